@@ -1,0 +1,89 @@
+//! Confinement. A [`Sandbox`] is a workspace with `put`, `get` and `spawn`.
+//!
+//! Files cross the boundary only through a process that runs inside, so a link made there is
+//! resolved there and can never lead to a host file.
+
+mod bubblewrap;
+mod command;
+mod files;
+pub mod frame;
+mod process;
+mod spec;
+mod unconfined;
+mod workspace;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use miette::{IntoDiagnostic, Result, WrapErr};
+
+pub use command::Command;
+pub use files::{Entry, EntryKind};
+pub use process::{Exit, Handle, Output, Process};
+pub use spec::{Limits, Spec, Toolchain};
+pub use workspace::Sandbox;
+
+/// The working folder and `HOME` inside a sandbox. Relative paths start here.
+pub const WORK: &str = "/work";
+
+/// What does the confining.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Engine {
+    #[default]
+    Bubblewrap,
+}
+
+/// Opens sandboxes. Cheap to make and to clone.
+#[derive(Clone, Debug)]
+pub struct Sandboxes {
+    engine: Engine,
+    program: PathBuf,
+}
+
+impl Sandboxes {
+    /// Sandboxes whose workers are the running program.
+    pub fn new(engine: Engine) -> Result<Self> {
+        let program = std::env::current_exe().into_diagnostic().wrap_err("cannot find reprove's own program")?;
+        Ok(Self::with_program(engine, program))
+    }
+
+    /// Sandboxes whose workers are the given `reprove` binary.
+    pub fn with_program(engine: Engine, program: PathBuf) -> Self {
+        Self { engine, program }
+    }
+
+    /// A fresh, empty sandbox. Everything in it ends when it is dropped, or when reprove ends.
+    pub fn open(&self, spec: Spec) -> Result<Sandbox> {
+        let backend = match self.engine {
+            Engine::Bubblewrap => bubblewrap::start(&self.program, &spec)?,
+        };
+        Ok(Sandbox::new(Box::new(backend), spec.limits, None))
+    }
+
+    /// As [`Self::open`], for parsers. Where no sandbox can start, this gives a limited child
+    /// process that runs reprove's own workers only, and [`Sandbox::limitation`] says so.
+    pub fn open_for_reading(&self, spec: Spec) -> Result<Sandbox> {
+        let limits = spec.limits;
+        self.open(spec).or_else(|error| {
+            let backend = unconfined::Unconfined::new(&self.program, limits)?;
+            let limitation = format!("Read in a limited child process, not in a sandbox: {error}");
+            Ok(Sandbox::new(Box::new(backend), limits, Some(limitation)))
+        })
+    }
+}
+
+/// The entry of `reprove __worker sandbox ARGS…`: this crate's half inside the boundary.
+pub fn worker(args: &[String]) -> ExitCode {
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let done = match args[..] {
+        ["init"] => bubblewrap::init::serve(),
+        _ => files::serve(&args),
+    };
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
