@@ -1,0 +1,94 @@
+//! The ledger: evidence, verdicts and each task's events, in one SQLite file that processes share.
+//!
+//! Only the host writes it. Keys are masked on the way in, and every read is confined to one scope.
+
+mod evidence;
+mod schema;
+mod tasks;
+mod verdicts;
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use miette::{Report, Result, miette};
+use rusqlite::Connection;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+pub use evidence::{Evidence, EvidenceId, EvidenceSummary};
+pub use tasks::{Recorded, TaskId, TaskLock};
+pub use verdicts::{Verdict, VerdictRecord};
+
+/// Whose records these are: a project's, or a private set that the project's tools cannot read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope(String);
+
+impl Scope {
+    pub fn project(folder: &Path) -> Scope {
+        Scope(format!("project:{}", folder.display()))
+    }
+
+    pub fn private(name: &str) -> Scope {
+        Scope(format!("private:{name}"))
+    }
+}
+
+/// A handle on the ledger, within one scope. Clones share a connection.
+#[derive(Clone)]
+pub struct Ledger {
+    connection: Arc<Mutex<Connection>>,
+    folder: PathBuf,
+    scope: Scope,
+}
+
+impl Ledger {
+    /// Opens the ledger in `folder`, creating or migrating it as needed.
+    pub fn open(folder: &Path, scope: Scope) -> Result<Ledger> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| failure(folder, error))?;
+        let connection = schema::open(folder)?;
+        Ok(Ledger { connection: Arc::new(Mutex::new(connection)), folder: folder.to_owned(), scope })
+    }
+
+    /// The same ledger, seen from another scope.
+    pub fn within(&self, scope: Scope) -> Ledger {
+        Ledger { scope, ..self.clone() }
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&connection).map_err(|error| failure(&self.folder, error))
+    }
+
+    fn encode(&self, record: &impl Serialize) -> Result<String> {
+        let mut value = serde_json::to_value(record).map_err(|error| failure(&self.folder, error))?;
+        settings::redact_json(&mut value);
+        Ok(value.to_string())
+    }
+
+    fn decode<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
+        serde_json::from_str(text).map_err(|error| failure(&self.folder, error))
+    }
+}
+
+/// The SHA-256 of `bytes` in lower-case hex, as every record writes it.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// Milliseconds since 1970.
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
+
+fn failure(folder: &Path, error: impl std::fmt::Display) -> Report {
+    miette!(
+        code = "ledger",
+        help = "check that the folder is writable and the disk has room, or set REPROVE_HOME to another folder",
+        "cannot use the ledger in {}: {error}",
+        folder.display()
+    )
+}

@@ -1,0 +1,84 @@
+//! Verdicts, each stored with what produced it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use miette::Result;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{EvidenceId, Ledger, TaskId, now};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Verified,
+    Exact,
+    Weak,
+    #[default]
+    Unchecked,
+    Differs,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Verdict::Verified => "verified",
+            Verdict::Exact => "exact",
+            Verdict::Weak => "weak",
+            Verdict::Unchecked => "unchecked",
+            Verdict::Differs => "differs",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct VerdictRecord {
+    pub verdict: Verdict,
+    /// The original's path on the host.
+    pub original: String,
+    pub original_sha256: String,
+    /// `None` for a whole program.
+    pub function: Option<String>,
+    /// The rebuild as the caller named it.
+    pub rebuild: String,
+    /// The SHA-256 of each file that went into the rebuild, by a path that the caller's `Files::read` accepts.
+    pub rebuild_files: BTreeMap<String, String>,
+    pub signature: Option<String>,
+    pub domains: Vec<String>,
+    pub domains_from_model: bool,
+    /// The gate fills in `evidence` and `result`.
+    pub evidence: EvidenceId,
+    pub result: Value,
+}
+
+impl Ledger {
+    pub fn record_verdict(&self, task: Option<TaskId>, record: &VerdictRecord) -> Result<()> {
+        let body = self.encode(record)?;
+        self.with(|connection| {
+            connection.execute(
+                "INSERT INTO verdicts (scope, task, time, body) VALUES (?, ?, ?, ?)",
+                params![self.scope.0, task.map(|task| task.to_string()), now(), body],
+            )
+        })?;
+        Ok(())
+    }
+
+    /// The scope's verdicts, oldest first.
+    pub fn verdicts(&self) -> Result<Vec<VerdictRecord>> {
+        self.select_verdicts("SELECT body FROM verdicts WHERE scope = ? ORDER BY seq", &self.scope.0)
+    }
+
+    /// The verdicts that a task's agents obtained, oldest first, in whichever scope they worked.
+    pub fn task_verdicts(&self, task: TaskId) -> Result<Vec<VerdictRecord>> {
+        self.select_verdicts("SELECT body FROM verdicts WHERE task = ? ORDER BY seq", &task.to_string())
+    }
+
+    fn select_verdicts(&self, query: &str, key: &str) -> Result<Vec<VerdictRecord>> {
+        let bodies: Vec<String> =
+            self.with(|connection| connection.prepare(query)?.query_map([key], |row| row.get(0))?.collect())?;
+        bodies.iter().map(|body| self.decode(body)).collect()
+    }
+}

@@ -1,0 +1,24 @@
+//! `reprove __worker NAME ARGS…`: the processes that reprove starts from its own binary.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+type Worker = fn(&[String]) -> ExitCode;
+
+/// Each worker is given the arguments after its name.
+const WORKERS: &[(&str, Worker)] = &[
+    // One line for each crate that has a worker.
+    ("sandbox", sandbox::worker),
+];
+
+pub fn run(arguments: &[OsString]) -> ExitCode {
+    let arguments: Vec<String> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let name = arguments.first().cloned().unwrap_or_default();
+    match WORKERS.iter().find(|(known, _)| name == *known) {
+        Some((_, worker)) => worker(&arguments[1..]),
+        None => {
+            crate::terminal::note(&format!("error: reprove has no worker {name:?}"));
+            ExitCode::from(2)
+        }
+    }
+}

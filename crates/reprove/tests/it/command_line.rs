@@ -1,0 +1,64 @@
+//! What every command shares: the error shape, exit codes, settings files and harmless output.
+
+use serde_json::json;
+
+use crate::bench::{Bench, Ran, assert_contains};
+
+#[test]
+fn a_usage_error_has_the_json_error_shape() {
+    let error = &Bench::new().json(&["evidence", "show"], 2)["error"];
+    assert_eq!(error["code"], "usage");
+    assert_contains(&error["message"], "<ID>");
+    assert_contains(&error["hint"], "Usage: reprove evidence show");
+}
+
+#[test]
+fn unknown_evidence_names_the_next_step() {
+    let ran = Bench::new().run(&["evidence", "show", "ev_0"]).exits(2);
+    assert_eq!(ran.stdout, "");
+    assert_contains(&ran.stderr, "error: there is no evidence \"ev_0\"\nhint: ");
+}
+
+#[test]
+fn control_characters_are_spelled_out() {
+    let bench = Bench::new();
+    bench.write("reprove.toml", "\"\\u001b[2J\\u202e\" = 1");
+    assert_contains(bench.run(&["evidence", "list"]).exits(2).stderr, "\\u{1b}[2J\\u{202e}");
+    let ran = bench.run(&["evidence", "list", "--json"]).exits(2);
+    assert!(ran.stdout.is_ascii());
+    assert_contains(ran.json()["error"]["message"].as_str().unwrap(), "\u{1b}[2J\u{202e}");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = Bench::new().command(&["evidence", "list", "--json"]).stdout(writer).output().unwrap();
+    assert_eq!(Ran::from(output).exits(0).stderr, "");
+}
+
+#[test]
+fn many_processes_can_create_one_ledger_at_once() {
+    let bench = Bench::new();
+    std::thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| {
+                assert_eq!(bench.json(&["evidence", "list"], 0), json!({"evidence": [], "total": 0, "next": null}))
+            });
+        }
+    });
+}
+
+#[test]
+fn a_project_file_may_not_redirect_a_key() {
+    let bench = Bench::new();
+    bench.write("reprove.toml", "\u{feff}format = 1\r\n[orchestrator]\r\nbase_url = \"http://localhost\"\r\n");
+    assert_contains(&bench.json(&["evidence", "list"], 2)["error"]["message"], "line 3: unknown field `base_url`");
+}
+
+#[test]
+fn a_bad_variable_is_named() {
+    let mut bench = Bench::new();
+    bench.set("REPROVE_MAX_COST", "-1");
+    assert_contains(&bench.json(&["evidence", "list"], 2)["error"]["message"], "REPROVE_MAX_COST: every cap");
+}

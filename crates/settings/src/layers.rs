@@ -1,0 +1,138 @@
+//! Reads each source of settings and lays one over the other.
+
+use std::io::Read;
+use std::path::Path;
+
+use miette::{Result, miette};
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use crate::{FORMAT, Project, SpecialistKind, Values};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Each variable with the setting that it overrides.
+const VARIABLES: [(&str, &str, &str); 13] = [
+    ("REPROVE_BASE_URL", "orchestrator", "base_url"),
+    ("REPROVE_MODEL", "orchestrator", "model"),
+    ("REPROVE_EFFORT", "orchestrator", "effort"),
+    ("REPROVE_SPECIALIST", "specialist", "kind"),
+    ("REPROVE_SPECIALIST_BASE_URL", "specialist", "base_url"),
+    ("REPROVE_SPECIALIST_MODEL", "specialist", "model"),
+    ("REPROVE_SPECIALIST_EFFORT", "specialist", "effort"),
+    ("REPROVE_SPECIALIST_COMMAND", "specialist", "command"),
+    ("REPROVE_MAX_COST", "caps", "cost"),
+    ("REPROVE_MAX_TURNS", "caps", "turns"),
+    ("REPROVE_MAX_MINUTES", "caps", "minutes"),
+    ("REPROVE_SANDBOX", "sandbox", "backend"),
+    ("REPROVE_SANDBOX_IMAGE", "sandbox", "image"),
+];
+
+pub(crate) fn resolve(config_file: &Path, project: &Project) -> Result<Values> {
+    let text = read(config_file)?;
+    check(&parse(config_file, &text)?, &config_file.display().to_string())?;
+    let mut table: Table = parse(config_file, &text)?;
+    for (role, choice) in [("orchestrator", &project.orchestrator), ("specialist", &project.specialist)] {
+        for (key, value) in Table::try_from(choice).unwrap_or_default() {
+            set(&mut table, role, &key, value);
+        }
+    }
+    for (variable, section, key) in VARIABLES {
+        let text = std::env::var(variable).unwrap_or_default();
+        if !text.trim().is_empty() {
+            set(&mut table, section, key, typed(section, key, text.trim()));
+            values(table.clone(), variable)?;
+        }
+    }
+    values(table, "the settings")
+}
+
+/// The value that `text` stands for, where it was not written as TOML.
+pub(crate) fn typed(section: &str, key: &str, text: &str) -> Value {
+    let numeric = section == "caps" || key.ends_with("_price") || key.ends_with("_tokens");
+    match (text.parse(), text.parse()) {
+        (Ok(whole), _) if numeric => Value::Integer(whole),
+        (_, Ok(real)) if numeric => Value::Float(real),
+        _ => Value::String(text.to_owned()),
+    }
+}
+
+fn set(table: &mut Table, section: &str, key: &str, value: Value) {
+    if let Value::Table(section) = table.entry(section).or_insert_with(|| Table::new().into()) {
+        section.insert(key.to_owned(), value);
+    }
+}
+
+pub(crate) fn values(table: Table, source: &str) -> Result<Values> {
+    let values = table.try_into().map_err(|error: toml::de::Error| {
+        miette!(code = "bad_setting", help = "docs/settings.md lists every setting", "{source}: {}", error.message())
+    })?;
+    check(&values, source)?;
+    Ok(values)
+}
+
+fn check(values: &Values, source: &str) -> Result<()> {
+    let refuse = |what: &str| {
+        Err(miette!(code = "bad_setting", help = "docs/settings.md lists every setting", "{source}: {what}"))
+    };
+    let caps = values.caps;
+    let amounts = [caps.cost, caps.minutes, caps.turns.into(), caps.parallel.into(), caps.builder_turns.into()];
+    if !amounts.iter().all(|amount| amount.is_finite() && *amount > 0.0) {
+        return refuse("every cap must be a number above zero");
+    }
+    if values.orchestrator.kind != SpecialistKind::Builtin || values.orchestrator.command.is_some() {
+        return refuse("only the specialist has a `kind` and a `command`");
+    }
+    for model in [&values.orchestrator, &values.specialist] {
+        if [model.input_price, model.output_price].iter().flatten().any(|price| !price.is_finite() || *price < 0.0) {
+            return refuse("a price must be zero or more");
+        }
+        if model.context_tokens.is_some_and(|tokens| tokens < 1024) {
+            return refuse("context_tokens must be at least 1024");
+        }
+    }
+    Ok(())
+}
+
+/// The text of a settings file. A missing file is an empty one.
+pub(crate) fn read(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(miette!(
+            code = "bad_setting",
+            help = "it must be a readable file, saved as UTF-8",
+            "cannot read {}: {error}",
+            path.display()
+        )),
+        Ok(size) if size as u64 > MAX_FILE_BYTES => {
+            Err(miette!(code = "bad_setting", help = "shorten it", "{} is larger than 1 MiB", path.display()))
+        }
+        _ => Ok(text),
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    let malformed = |error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        miette!(
+            code = "bad_setting",
+            help = "correct that line; docs/settings.md lists every setting",
+            "{}, line {}: {}",
+            path.display(),
+            before.matches('\n').count() + 1,
+            error.message()
+        )
+    };
+    // The version comes first: a newer file may hold keys that this build would call unknown.
+    let table: Table = toml::from_str(text).map_err(malformed)?;
+    if let Some(format) = table.get("format").and_then(Value::as_integer).filter(|format| *format != i64::from(FORMAT))
+    {
+        return Err(miette!(
+            code = "newer_format",
+            help = "upgrade reprove",
+            "{} has format {format}, and this reprove reads format {FORMAT}",
+            path.display()
+        ));
+    }
+    toml::from_str(text).map_err(malformed)
+}

@@ -1,0 +1,98 @@
+//! Keeps keys out of records, logs and prompts.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{PoisonError, RwLock};
+
+use serde_json::Value;
+
+const MASK: &str = "[redacted]";
+
+/// Local servers take placeholders such as `none`. Masking those would mangle ordinary text.
+const SHORTEST_KEY: usize = 8;
+
+const KEY_VARIABLES: [&str; 7] = [
+    "REPROVE_API_KEY",
+    "REPROVE_SPECIALIST_API_KEY",
+    "OPENROUTER_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+];
+
+static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// A key. Making one teaches [`redact`] to mask it for the rest of the process.
+#[derive(Clone)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: &str) -> Secret {
+        let text = text.trim().to_owned();
+        let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+        if text.len() >= SHORTEST_KEY && !known.contains(&text) {
+            known.push(text.clone());
+            // A key that contains another must be masked first, or its remainder would show.
+            known.sort_by_key(|key| std::cmp::Reverse(key.len()));
+        }
+        Secret(text)
+    }
+
+    pub fn from_variable(name: &str) -> Option<Secret> {
+        std::env::var(name).ok().filter(|text| !text.trim().is_empty()).map(|text| Secret::new(&text))
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(MASK)
+    }
+}
+
+pub(crate) fn learn_environment() {
+    for name in KEY_VARIABLES {
+        Secret::from_variable(name);
+    }
+}
+
+/// `text` with every key that this process knows masked.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    known.iter().fold(Cow::Borrowed(text), |text, key| {
+        if text.contains(key.as_str()) { Cow::Owned(text.replace(key.as_str(), MASK)) } else { text }
+    })
+}
+
+/// Masks keys in every string of `value`.
+pub fn redact_json(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            if let Cow::Owned(masked) = redact(text) {
+                *text = masked;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(redact_json),
+        Value::Object(fields) => fields.values_mut().for_each(redact_json),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_contains_another_is_masked_whole() {
+        Secret::new("sk-made-up-1");
+        Secret::new("sk-made-up-1-and-more\n");
+        Secret::new("none");
+        let mut value = serde_json::json!({"a": ["none of sk-made-up-1-and-more", {"b": "sk-made-up-1."}]});
+        redact_json(&mut value);
+        assert_eq!(value, serde_json::json!({"a": ["none of [redacted]", {"b": "[redacted]."}]}));
+    }
+}

@@ -1,0 +1,90 @@
+//! The settings themselves, with their defaults.
+
+use serde::{Deserialize, Serialize};
+
+/// Every setting, in the shape of `config.toml`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Values {
+    #[serde(skip_serializing)]
+    pub format: Option<u32>,
+    pub orchestrator: Model,
+    pub specialist: Model,
+    pub caps: Caps,
+    pub sandbox: SandboxSettings,
+}
+
+/// The model behind one role.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    /// Only the specialist has a choice.
+    pub kind: SpecialistKind,
+    /// The Claude Code program, when it is not `claude` on `PATH`.
+    pub command: Option<String>,
+    pub base_url: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    /// The size of the model's context window.
+    pub context_tokens: Option<u64>,
+    /// US dollars per million tokens, for providers that report no cost.
+    pub input_price: Option<f64>,
+    pub output_price: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SpecialistKind {
+    #[default]
+    Builtin,
+    Claude,
+}
+
+/// How hard a model reasons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    None,
+    Low,
+    Medium,
+    High,
+    Max,
+}
+
+/// What one task may use.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Caps {
+    /// US dollars, over all agents.
+    pub cost: f64,
+    /// Model replies, over all agents.
+    pub turns: u32,
+    /// Running time; waiting for the user is free.
+    pub minutes: f64,
+    /// Delegations at once.
+    pub parallel: u32,
+    /// Replies of the clean room's builder.
+    pub builder_turns: u32,
+}
+
+impl Default for Caps {
+    fn default() -> Caps {
+        Caps { cost: 5.0, turns: 200, minutes: 60.0, parallel: 3, builder_turns: 25 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    pub backend: Backend,
+    /// The image that the Docker back end runs.
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    #[default]
+    Bubblewrap,
+    Docker,
+}

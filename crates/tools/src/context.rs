@@ -1,0 +1,106 @@
+//! What a tool is given besides its input.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ledger::{Ledger, Scope, TaskId};
+use miette::{Result, miette};
+use sandbox::{Engine, Sandboxes};
+use settings::Settings;
+
+use crate::{Audience, Files, HostFiles};
+
+/// Who is calling.
+pub type Caller = Audience;
+
+impl Audience {
+    /// What a model chose, such as a domain, does not carry the user's authority.
+    pub fn is_model(self) -> bool {
+        self != Audience::User
+    }
+}
+
+#[derive(Clone)]
+pub struct Context {
+    pub settings: Arc<Settings>,
+    /// The ledger, within the caller's scope.
+    pub ledger: Ledger,
+    pub sandboxes: Sandboxes,
+    pub caller: Caller,
+    /// The task whose agent is calling.
+    pub task: Option<TaskId>,
+    /// The caller's view of files. Resolve targets with [`Context::target`], so that the evidence names them.
+    pub files: Arc<dyn Files>,
+    pub on_progress: Arc<dyn Fn(&str) + Send + Sync>,
+    pub cancel: Cancel,
+    named: Arc<Mutex<BTreeMap<String, PathBuf>>>,
+}
+
+impl Context {
+    /// The context of the user at the command line, in `working_folder`.
+    pub fn for_user(working_folder: &Path) -> Result<Context> {
+        let settings = Settings::load(working_folder)?;
+        let sandboxes = Sandboxes::new(Engine::Bubblewrap)?;
+        Ok(Context {
+            sandboxes,
+            ledger: Ledger::open(&settings.folders.data, Scope::project(&settings.project.folder))?,
+            caller: Audience::User,
+            task: None,
+            files: Arc::new(HostFiles::new(working_folder)),
+            on_progress: Arc::new(|_| {}),
+            cancel: Cancel::default(),
+            named: Arc::default(),
+            settings: Arc::new(settings),
+        })
+    }
+
+    /// The project's folder.
+    pub fn project(&self) -> &Path {
+        &self.settings.project.folder
+    }
+
+    /// The host path of a target that the caller may read. The call's evidence records its hash.
+    pub fn target(&self, name: &str) -> Result<PathBuf> {
+        let path = self.files.target(name)?;
+        self.named.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), path.clone());
+        Ok(path)
+    }
+
+    /// Says what the tool is doing now. Each message replaces the one before.
+    pub fn progress(&self, message: &str) {
+        (self.on_progress)(message);
+    }
+
+    pub(crate) fn for_one_call(&self) -> Context {
+        Context { named: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn targets_named(&self) -> BTreeMap<String, PathBuf> {
+        self.named.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// A request to stop, which long work checks as it goes. Clones share the flag.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// The flag itself, for the crates below this one.
+    pub fn flag(&self) -> &Arc<AtomicBool> {
+        &self.0
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.requested() { Err(miette!(code = "cancelled", "interrupted")) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,85 @@
+//! The gate that every call passes: it runs the tool and records what was seen.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ledger::{Evidence, EvidenceId, VerdictRecord};
+use miette::{IntoDiagnostic, Result};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{Context, Output, PAGE_BYTES, Status, Tool};
+
+/// What a call returned.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// The output, with `evidence` and `limitations`.
+    pub json: Value,
+    /// The output's rendering alone.
+    pub text: String,
+    pub limitations: Vec<String>,
+    pub evidence: EvidenceId,
+    pub status: Status,
+}
+
+impl Answer {
+    /// The limitations and the evidence id, as lines to show after the text.
+    pub fn footer(&self) -> String {
+        let limitations: String = self.limitations.iter().map(|line| format!("limitation: {line}\n")).collect();
+        format!("{limitations}evidence: {}", self.evidence)
+    }
+
+    /// Text and footer, bounded even where one item alone overflows a page.
+    pub fn for_model(&self) -> String {
+        let text = self.text.trim_end();
+        if text.len() <= 2 * PAGE_BYTES {
+            return format!("{text}\n{}", self.footer());
+        }
+        let shown = text.floor_char_boundary(2 * PAGE_BYTES);
+        let rest = format!("[cut at byte {shown} of {}; `recall` with offset {shown} gives the rest]", text.len());
+        format!("{}\n{rest}\n{}", &text[..shown], self.footer())
+    }
+}
+
+pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Result<Answer> {
+    context.cancel.check()?;
+    let context = context.for_one_call();
+    let mut given = serde_json::to_value(&input).into_diagnostic()?;
+    if let Value::Object(fields) = &mut given {
+        fields.retain(|_, value| !value.is_null());
+    }
+    let output = tool.call(&context, input)?;
+    // A tool that was cancelled may have returned half a result.
+    context.cancel.check()?;
+
+    let targets: BTreeMap<_, _> =
+        context.targets_named().into_iter().filter_map(|(name, path)| Some((name, file_hash(&path)?))).collect();
+    let mut record = Evidence {
+        tool: T::NAME.to_owned(),
+        input: given,
+        targets,
+        output: serde_json::to_value(&output).into_diagnostic()?,
+        text: settings::redact(&output.render()).into_owned(),
+        limitations: output.limitations(),
+    };
+    settings::redact_json(&mut record.output);
+    let evidence = context.ledger.record_evidence(&record)?;
+
+    let mut json = record.output;
+    if let Value::Object(fields) = &mut json {
+        fields.insert("evidence".into(), evidence.as_str().into());
+        fields.insert("limitations".into(), record.limitations.clone().into());
+    }
+    if let Some(verdict) = output.verdict() {
+        let verdict = VerdictRecord { evidence: evidence.clone(), result: json.clone(), ..verdict };
+        context.ledger.record_verdict(context.task, &verdict)?;
+    }
+    Ok(Answer { json, text: record.text, limitations: record.limitations, evidence, status: output.status() })
+}
+
+/// `None` for what is not a plain file, such as a folder.
+pub fn file_hash(path: &Path) -> Option<String> {
+    let mut hasher = Sha256::new();
+    std::io::copy(&mut std::fs::File::open(path.is_file().then_some(path)?).ok()?, &mut hasher).ok()?;
+    Some(hex::encode(hasher.finalize()))
+}

@@ -1,0 +1,28 @@
+//! The tool catalog and its gate.
+//!
+//! A tool is declared once, as a [`Tool`]. The command line, MCP and the agents are projections of the
+//! [`Catalog`], and each of their calls passes the same gate, which records it as evidence.
+
+mod catalog;
+mod context;
+mod failure;
+mod files;
+mod gate;
+mod paging;
+mod recall;
+mod tool;
+
+pub use catalog::{Catalog, Entry};
+pub use context::{Caller, Cancel, Context};
+pub use failure::Failure;
+pub use files::{Files, HostFiles, MAX_FILE_BYTES};
+pub use gate::{Answer, file_hash};
+pub use paging::{PAGE_BYTES, Page, Paging};
+pub use tool::{Audience, Effect, Output, Status, Tool};
+
+/// Every tool that works without a model, in the order that help lists them.
+pub fn catalog() -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.add_for_models(recall::Recall);
+    catalog
+}
