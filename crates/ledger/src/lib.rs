@@ -53,6 +53,11 @@ impl Ledger {
         Ok(Ledger { connection: Arc::new(Mutex::new(connection)), folder: folder.to_owned(), scope })
     }
 
+    /// Names this handle's scope, for what is stored beside the ledger.
+    pub fn scope_name(&self) -> &str {
+        &self.scope.0
+    }
+
     /// The same ledger, seen from another scope.
     pub fn within(&self, scope: Scope) -> Ledger {
         Ledger { scope, ..self.clone() }

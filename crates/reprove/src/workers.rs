@@ -8,6 +8,7 @@ type Worker = fn(&[String]) -> ExitCode;
 /// Each worker is given the arguments after its name.
 const WORKERS: &[(&str, Worker)] = &[
     // One line for each crate that has a worker.
+    ("native", target::worker),
     ("sandbox", sandbox::worker),
 ];
 

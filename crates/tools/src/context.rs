@@ -28,6 +28,7 @@ pub struct Context {
     /// The ledger, within the caller's scope.
     pub ledger: Ledger,
     pub sandboxes: Sandboxes,
+    pub targets: target::Targets,
     pub caller: Caller,
     /// The task whose agent is calling.
     pub task: Option<TaskId>,
@@ -44,6 +45,7 @@ impl Context {
         let settings = Settings::load(working_folder)?;
         let sandboxes = Sandboxes::new(Engine::Bubblewrap)?;
         Ok(Context {
+            targets: target::Targets::new(sandboxes.clone(), settings.folders.cache.clone()),
             sandboxes,
             ledger: Ledger::open(&settings.folders.data, Scope::project(&settings.project.folder))?,
             caller: Audience::User,

@@ -32,7 +32,7 @@ impl HostFiles {
 
 impl Files for HostFiles {
     fn target(&self, name: &str) -> Result<PathBuf> {
-        self.working_folder.join(name).canonicalize().map_err(|error| unreadable(name, error))
+        target::locate_from(&self.working_folder, name)
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {

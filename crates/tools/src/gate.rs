@@ -52,8 +52,11 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
     // A tool that was cancelled may have returned half a result.
     context.cancel.check()?;
 
-    let targets: BTreeMap<_, _> =
-        context.targets_named().into_iter().filter_map(|(name, path)| Some((name, file_hash(&path)?))).collect();
+    let targets: BTreeMap<_, _> = context
+        .targets_named()
+        .into_iter()
+        .filter_map(|(name, path)| Some((name, context.targets.sha256(&path).ok()?)))
+        .collect();
     let mut record = Evidence {
         tool: T::NAME.to_owned(),
         input: given,

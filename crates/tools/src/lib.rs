@@ -9,6 +9,7 @@ mod failure;
 mod files;
 mod gate;
 mod paging;
+mod reading;
 mod recall;
 mod tool;
 
@@ -23,6 +24,7 @@ pub use tool::{Audience, Effect, Output, Status, Tool};
 /// Every tool that works without a model, in the order that help lists them.
 pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
+    reading::register(&mut catalog);
     catalog.add_for_models(recall::Recall);
     catalog
 }

@@ -1,0 +1,13 @@
+// Ghidra's address spaces and p-code, as one compilation unit.
+#include "marshal.cc"
+#include "space.cc"
+#include "float.cc"
+#include "address.cc"
+#include "pcoderaw.cc"
+#include "translate.cc"
+#include "opcodes.cc"
+#include "globalcontext.cc"
+#include "loadimage.cc"
+#include "memstate.cc"
+#include "emulate.cc"
+#include "opbehavior.cc"

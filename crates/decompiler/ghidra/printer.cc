@@ -1,0 +1,12 @@
+// Ghidra's top-level actions and C printer, as one compilation unit.
+#include "coreaction.cc"
+#include "condexe.cc"
+#include "override.cc"
+#include "dynamic.cc"
+#include "crc32.cc"
+#include "prettyprint.cc"
+#include "printlanguage.cc"
+#include "printc.cc"
+#include "paramid.cc"
+#include "sleigh_arch.cc"
+#include "inject_sleigh.cc"

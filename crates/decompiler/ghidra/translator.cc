@@ -1,0 +1,12 @@
+// Ghidra's instruction translator, as one compilation unit.
+#include "sleigh.cc"
+#include "pcodecompile.cc"
+#include "sleighbase.cc"
+#include "slghsymbol.cc"
+#include "slghpatexpress.cc"
+#include "slghpattern.cc"
+#include "semantics.cc"
+#include "context.cc"
+#include "slaformat.cc"
+#include "compression.cc"
+#include "filemanage.cc"

@@ -1,0 +1,33 @@
+//! Machine code in ELF, PE, Mach-O, object, DOS and raw files.
+//!
+//! [`index`] reads a file once into an [`Index`]. A [`Workbench`] turns functions of an indexed file into
+//! disassembly, pseudocode and compilable C. Both run on untrusted bytes, so they belong in a sandboxed worker.
+
+mod address;
+mod annotations;
+pub mod declarations;
+mod decode;
+mod demangle;
+mod discover;
+mod formats;
+mod image;
+mod index;
+mod memory;
+mod metadata;
+mod processor;
+mod pseudocode;
+mod strings;
+
+pub use address::Address;
+pub use annotations::{Annotations, Load, Note};
+pub use decompiler::{Definition, Prototype, Type};
+pub use formats::recognises;
+pub use image::{DebugFile, Format};
+pub use index::{
+    Data, DebugTypes, Function, FunctionKind, Helper, Index, Reference, ReferenceKind, Summary, function_at,
+    function_containing, index,
+};
+pub use memory::{Memory, Patch, Region, RegionKind};
+pub use processor::{Machine, Processor};
+pub use pseudocode::{Compilable, Constant, Instruction, Line, Pseudocode, Subject, Workbench};
+pub use strings::{Encoding, Text};

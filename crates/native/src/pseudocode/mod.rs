@@ -1,0 +1,247 @@
+//! Turns the functions of an indexed target into disassembly, pseudocode and compilable C.
+
+mod blocks;
+mod compilable;
+mod listing;
+mod program;
+mod readable;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use decompiler::{Context, Engine, Inferred, Output, Prototype, Request, Style};
+use miette::{Result, miette};
+use serde::{Deserialize, Serialize};
+
+use crate::decode::{Flow, truncating_stores};
+use crate::discover::trace::{Body, Extent, Tracer};
+use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary};
+use program::{Knowledge, View};
+
+/// The parts of an index that decompiling needs, with the target's memory.
+pub struct Subject {
+    pub summary: Summary,
+    pub memory: Memory,
+    pub functions: Vec<Function>,
+    pub data: Vec<Data>,
+    pub types: DebugTypes,
+    pub landmarks: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pseudocode {
+    pub source: String,
+    /// The lines of `source` that come from instructions.
+    pub lines: Vec<Line>,
+    /// Each variable's name, and the key to annotate it by.
+    pub variables: Vec<(String, String)>,
+    pub constants: Vec<Constant>,
+    /// `source` is disassembly, because decompiling failed or took too long.
+    pub is_disassembly: bool,
+    pub limitations: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Line {
+    /// Counted from 1.
+    pub line: usize,
+    pub addresses: Vec<Address>,
+}
+
+/// A number that a function uses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Constant {
+    pub value: String,
+    /// Such as `u32` or `f64`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// Where its bytes are; nothing if they are spread over an instruction's bits.
+    pub address: Option<Address>,
+    /// The first instruction that uses it.
+    pub used_at: Address,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Instruction {
+    pub address: Address,
+    pub bytes: String,
+    pub text: String,
+    /// What it refers to, and any annotated comment.
+    pub comment: Option<String>,
+}
+
+/// Self-contained C for one function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compilable {
+    pub source: String,
+    pub limitations: Vec<String>,
+}
+
+/// How far into its callees a function's interface is worked out.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Depth {
+    /// Callees up to this many calls away, within a budget. Keeps reading quick.
+    Near(u8),
+    All,
+}
+
+/// Decompiles the functions of one target.
+pub struct Workbench {
+    known: Knowledge,
+    scratch: PathBuf,
+    engine: Option<Engine>,
+    /// `None` while it is being worked out, and when that failed.
+    inferred: HashMap<(u64, Depth), Option<Inferred>>,
+}
+
+impl Workbench {
+    /// `scratch` is a folder for the engine's own files.
+    pub fn new(subject: Subject, scratch: PathBuf) -> Self {
+        Self { known: Knowledge::new(subject), scratch, engine: None, inferred: HashMap::new() }
+    }
+
+    /// Replaces the annotations that later results reflect.
+    pub fn annotate(&mut self, annotations: Annotations) -> Result<()> {
+        if annotations != self.known.annotations {
+            // The engine keeps the types that it has seen.
+            self.engine = None;
+            self.inferred.clear();
+            self.known
+                .annotate(annotations)
+                .map_err(|error| miette!(code = "bad_annotation", help = "correct it with `annotate`", "{error}"))?;
+        }
+        Ok(())
+    }
+
+    fn engine<'a>(
+        slot: &'a mut Option<Engine>,
+        view: &View,
+        scratch: &std::path::Path,
+    ) -> Result<&'a mut Engine, String> {
+        match slot {
+            Some(engine) => Ok(engine),
+            None => Ok(slot.insert(Engine::new(&view.known.layout(), view, scratch)?)),
+        }
+    }
+
+    fn trace(&self, function: &Function) -> Body {
+        let is_found = function.size > 0;
+        let next = self
+            .known
+            .subject
+            .functions
+            .iter()
+            .map(|other| other.address)
+            .find(|other| !is_found && *other > function.address);
+        let limit = if is_found { function.end() } else { next.unwrap_or(u64::MAX) };
+        let extent =
+            Extent { start: function.address, limit, sized: is_found, thumb: function.thumb, entries: Vec::new() };
+        Tracer::new(self.known.decoder(), &self.known, &extent).detailed().run()
+    }
+
+    /// What the engine needs to know of `function`, and its callees. Moved parts count as the function's own.
+    fn survey(&self, function: &Function) -> (Request, Vec<u64>) {
+        let (known, bias) = (&self.known, self.known.bias);
+        let memory = &known.subject.memory;
+        let mut request = Request { address: function.address + bias, ..Request::default() };
+        let (mut callees, mut parts, mut done) = (Vec::new(), vec![function.clone()], 0);
+        while let Some(part) = parts.get(done).cloned() {
+            done += 1;
+            let body = self.trace(&part);
+            for (site, step, _) in &body.steps {
+                let leaves = body.exits.iter().any(|exit| exit.from == *site);
+                let to = match step.flow {
+                    Flow::Call(Some(to)) => to,
+                    Flow::Jump(to) | Flow::Branch(to) if leaves => to,
+                    _ => continue,
+                };
+                let to = memory.processor.split(to).0;
+                match known.function(to) {
+                    Some(callee) if leaves && callee.kind == FunctionKind::Fragment => {
+                        if parts.len() < 16 && parts.iter().all(|part| part.address != to) {
+                            parts.push(callee.clone());
+                        }
+                    }
+                    Some(callee) if !leaves || to != function.address => {
+                        request.tail_calls.extend(leaves.then_some(site + bias));
+                        request.resolved_calls.extend(step.indirect.then_some((site + bias, to + bias)));
+                        callees.push(callee.leads_to.unwrap_or(to));
+                    }
+                    _ => {}
+                }
+            }
+            if memory.processor.is_x86() {
+                request.truncations.extend(
+                    truncating_stores(memory, body.steps.iter().map(|(site, ..)| *site)).iter().map(|site| site + bias),
+                );
+            }
+            if done == 1 && memory.processor.is_arm() {
+                request.context = Some(Context {
+                    name: "TMode",
+                    value: function.thumb.into(),
+                    length: (body.end - function.address).max(2),
+                });
+            }
+        }
+        request.registers.extend(match memory.processor {
+            Processor::PowerPc64Little => Some(("r12", request.address)),
+            Processor::PowerPc64 => known.subject.summary.got.map(|table| ("r2", table + bias + 0x8000)),
+            processor if processor.is_mips() => Some(("t9", request.address)),
+            _ => None,
+        });
+        let mut seen = std::collections::HashSet::new();
+        callees.retain(|callee| seen.insert(*callee));
+        (request, callees)
+    }
+
+    /// The interface of the function at `address`, as read off its code.
+    fn infer(&mut self, address: u64, depth: Depth) -> Option<Inferred> {
+        if let Some(known) = self.inferred.get(&(address, depth)) {
+            return known.clone();
+        }
+        let function =
+            self.known.function(address).filter(|function| function.is_own() && function.helper.is_none())?.clone();
+        self.inferred.insert((address, depth), None);
+        let mut inferred = self.run(&function, Style::Silent, depth, None).ok()?.inferred;
+        inferred.open &= depth != Depth::All;
+        self.inferred.insert((address, depth), Some(inferred.clone()));
+        Some(inferred)
+    }
+
+    fn run(
+        &mut self,
+        function: &Function,
+        style: Style,
+        depth: Depth,
+        prototype: Option<&Prototype>,
+    ) -> Result<Output, String> {
+        /// Instructions of callees that are decompiled for the sake of one function, and the most in any one.
+        const BUDGET: u32 = 1500;
+        const LARGEST: u32 = 400;
+        /// A function this small is likely a wrapper, whose parameters are those of its own callee.
+        const WRAPPER: u32 = 24;
+        let (mut request, callees) = self.survey(function);
+        let mut interfaces = HashMap::new();
+        let mut budget = BUDGET;
+        for callee in callees.into_iter().filter(|callee| *callee != function.address) {
+            let size = self.known.function(callee).map_or(0, |callee| callee.instructions);
+            let deeper = match depth {
+                Depth::All => Depth::All,
+                Depth::Near(left) if left == 0 || size > LARGEST.min(budget) => continue,
+                Depth::Near(left) => Depth::Near(if size <= WRAPPER { left - 1 } else { 0 }),
+            };
+            budget = budget.saturating_sub(size);
+            interfaces.extend(self.infer(callee, deeper).map(|inferred| (callee, inferred)));
+        }
+        if style == Style::Compilable {
+            interfaces.extend(self.infer(function.address, depth).map(|inferred| (function.address, inferred)));
+        }
+        request.style = style;
+        request.exact = depth == Depth::All;
+        if style == Style::Readable {
+            request.variables = self.known.variables.get(&function.address).cloned().unwrap_or_default();
+        }
+        let view = View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact };
+        Self::engine(&mut self.engine, &view, &self.scratch)?.decompile(&view, &request)
+    }
+}

@@ -1,0 +1,62 @@
+//! A file's SHA-256, remembered while the file stays as it is.
+
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use miette::{Report, Result, miette};
+use sha2::{Digest, Sha256};
+
+use crate::cache::write_whole;
+
+/// Smaller files are hashed faster than anyone would notice.
+const WORTH_REMEMBERING: u64 = 4 << 20;
+
+/// Changes whenever a file is written or replaced. No program can set the time of a status change.
+pub(crate) fn stamp(file: &Metadata) -> String {
+    format!("{:x}-{:x}-{:x}-{:x}-{:x}", file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec())
+}
+
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..8])
+}
+
+pub(crate) fn unreadable(path: &Path, error: impl std::fmt::Display) -> Report {
+    miette!(
+        code = "unreadable_file",
+        help = "check the path and its permissions",
+        "cannot read {}: {error}",
+        path.display()
+    )
+}
+
+/// The SHA-256 of a plain file, in hexadecimal.
+pub fn file_hash(path: &Path, cache_dir: &Path) -> Result<String> {
+    let status = std::fs::metadata(path).map_err(|error| unreadable(path, error))?;
+    if !status.is_file() {
+        return Err(miette!(
+            code = "unreadable_file",
+            help = "name one file",
+            "{} is not a plain file",
+            path.display()
+        ));
+    }
+    let memo = cache_dir.join("hashes").join(stamp(&status));
+    if let Some(hash) = std::fs::read_to_string(&memo).ok().filter(|hash| hash.len() == 64) {
+        return Ok(hash);
+    }
+    // A second write within one tick of the file system's clock would leave the stamp as it is.
+    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(status.ctime().unsigned_abs());
+    let is_settled = changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
+    let mut hasher = Sha256::new();
+    File::open(path)
+        .and_then(|mut file| std::io::copy(&mut file, &mut hasher))
+        .map_err(|error| unreadable(path, error))?;
+    let hash = hex::encode(hasher.finalize());
+    if status.len() >= WORTH_REMEMBERING && is_settled {
+        // Without the memo, the next call is only slower.
+        write_whole(&memo, hash.as_bytes()).ok();
+    }
+    Ok(hash)
+}

@@ -1,0 +1,82 @@
+//! One interface over every format: resolves names, runs the workers, caches.
+//!
+//! The host hashes a target and reads caches. Everything that parses it runs in a sandboxed worker.
+
+mod cache;
+mod debug_files;
+mod diff;
+mod graph;
+mod hashing;
+mod locate;
+mod names;
+mod notebook;
+mod search;
+mod session;
+mod target;
+mod worker;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use diff::{Change, Pairing};
+pub use hashing::file_hash;
+pub use locate::{locate, locate_from};
+use miette::Result;
+pub use names::Function;
+pub use native::declarations::{Declarations, Declared};
+pub use native::{
+    Address, Annotations, Compilable, Constant, Encoding, Format, FunctionKind, Instruction, Line, Load, Note,
+    Processor, Pseudocode, Reference, ReferenceKind, Region, RegionKind, Summary, Text,
+};
+pub use notebook::{Notebook, parse_annotations};
+use sandbox::Sandboxes;
+pub use search::Pattern;
+use session::Analysis;
+pub use target::{DECOMPILE_DEADLINE, Target};
+pub use worker::worker;
+
+/// How many targets keep their worker and their index in memory. Others reopen from the cache.
+const KEPT: usize = 8;
+
+/// Told what slow work is going on.
+pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Opens targets. Clones share their workers.
+#[derive(Clone)]
+pub struct Targets {
+    sandboxes: Sandboxes,
+    cache_dir: PathBuf,
+    /// The most recently opened comes last.
+    recent: Arc<Mutex<Vec<Arc<Analysis>>>>,
+}
+
+impl Targets {
+    pub fn new(sandboxes: Sandboxes, cache_dir: PathBuf) -> Self {
+        Self { sandboxes, cache_dir, recent: Arc::default() }
+    }
+
+    /// The target at `path`, with no annotations. It is indexed unless the cache has it.
+    pub fn open(&self, path: &Path) -> Result<Arc<Target>> {
+        self.open_with(path, Annotations::default(), Arc::new(|_| {}))
+    }
+
+    /// As [`Self::open`], with annotations, such as those of a [`Notebook`].
+    pub fn open_with(&self, path: &Path, annotations: Annotations, progress: Progress) -> Result<Arc<Target>> {
+        let wanted = Analysis::new(self, path, annotations.load)?;
+        let analysis = {
+            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+            let kept = recent.iter().position(|kept| kept.is_same(&wanted)).map(|place| recent.remove(place));
+            let analysis = kept.unwrap_or_else(|| Arc::new(wanted));
+            recent.push(analysis.clone());
+            let excess = recent.len().saturating_sub(KEPT);
+            recent.drain(..excess);
+            analysis
+        };
+        Target::new(analysis, annotations, progress).map(Arc::new)
+    }
+
+    /// The SHA-256 of the file at `path`, in hexadecimal. A large file is read again only when it has changed.
+    pub fn sha256(&self, path: &Path) -> Result<String> {
+        file_hash(path, &self.cache_dir)
+    }
+}

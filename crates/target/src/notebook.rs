@@ -1,0 +1,172 @@
+//! Where annotations are kept, and their form as text.
+//!
+//! A project's `annotations/*.toml` are the user's files and are only read. What `annotate` adds goes into a
+//! file of reprove's own and lies over them, until the user exports it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Report, Result, miette};
+use native::{Address, Annotations, Load, Note, Processor};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::write_whole;
+use crate::hashing::{digest, unreadable};
+
+const FORMAT: u32 = 1;
+const MAX_BYTES: u64 = 64 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    format: u32,
+    /// The target's name, for the reader.
+    target: Option<String>,
+    sha256: String,
+    processor: Option<Processor>,
+    base: Option<Address>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    types: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    at: BTreeMap<String, Note>,
+}
+
+fn bad(source: &str, cause: impl std::fmt::Display) -> Report {
+    miette!(code = "bad_annotation", help = "correct the file; docs/targets.md shows its form", "in {source}: {cause}")
+}
+
+/// The hash of the target that an annotations file is for, and what it says. `source` names the file.
+pub fn parse_annotations(source: &str, text: &str) -> Result<(String, Annotations)> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let Version { format } = toml::from_str(text).map_err(|error| bad(source, error))?;
+    if format != FORMAT {
+        return Err(miette!(
+            code = "newer_format",
+            help = "use a newer reprove",
+            "{source} has format {format}, and this version reads {FORMAT}"
+        ));
+    }
+    let document: Document = toml::from_str(text).map_err(|error| bad(source, error))?;
+    let types = document.types.iter().map(|text| text.replace("\r\n", "\n")).collect();
+    let mut annotations =
+        Annotations { load: Load { processor: document.processor, base: document.base }, types, at: BTreeMap::new() };
+    for (address, mut note) in document.at {
+        note.comment = note.comment.map(|comment| comment.replace("\r\n", "\n"));
+        if annotations.at.insert(address.parse().map_err(|error| bad(source, error))?, note).is_some() {
+            return Err(bad(source, format!("{address} is annotated twice")));
+        }
+    }
+    Ok((document.sha256.to_lowercase(), annotations))
+}
+
+/// The annotations of one project.
+pub struct Notebook {
+    /// The project's `annotations` folder.
+    shared: PathBuf,
+    own: PathBuf,
+}
+
+impl Notebook {
+    /// `scope` keeps apart those who must not see each other's unexported annotations.
+    pub fn new(project: &Path, data_dir: &Path, scope: &str) -> Self {
+        Self { shared: project.join("annotations"), own: data_dir.join("annotations").join(digest(scope)) }
+    }
+
+    fn own_file(&self, sha256: &str) -> PathBuf {
+        self.own.join(format!("{sha256}.toml"))
+    }
+
+    fn read_file(path: &Path, sha256: &str) -> Result<Annotations> {
+        match path.metadata() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Annotations::default()),
+            Ok(status) if !status.is_file() || status.len() > MAX_BYTES => {
+                return Err(unreadable(path, "it is not a plain file of at most 64 MiB"));
+            }
+            _ => {}
+        }
+        let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, error))?;
+        // A file about another target is none of this one's business, even when it is broken.
+        if !text.to_lowercase().contains(sha256) {
+            return Ok(Annotations::default());
+        }
+        let (owner, annotations) = parse_annotations(&path.display().to_string(), &text)?;
+        Ok(if owner == sha256 { annotations } else { Annotations::default() })
+    }
+
+    /// All that is known of the target with this hash, with `addition` laid over it.
+    pub fn read_with(&self, sha256: &str, addition: Annotations) -> Result<Annotations> {
+        let mut files: Vec<_> =
+            self.shared.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+        files.sort();
+        let mut annotations = Annotations::default();
+        for path in files.into_iter().chain([self.own_file(sha256)]) {
+            annotations.merge(Self::read_file(&path, sha256)?);
+        }
+        annotations.merge(addition);
+        annotations.settle();
+        Ok(annotations)
+    }
+
+    pub fn read(&self, sha256: &str) -> Result<Annotations> {
+        self.read_with(sha256, Annotations::default())
+    }
+
+    /// Keeps other processes from changing the target's annotations until the answer is dropped.
+    fn lock(&self, sha256: &str) -> std::io::Result<std::fs::File> {
+        std::fs::create_dir_all(&self.own)?;
+        let file = std::fs::File::create(self.own.join(format!("{sha256}.lock")))?;
+        file.lock().map(|()| file)
+    }
+
+    pub fn add(&self, name: &str, sha256: &str, addition: Annotations) -> Result<()> {
+        let path = self.own_file(sha256);
+        let _lock = self.lock(sha256).map_err(|error| unwritable(&path, error))?;
+        let mut annotations = Self::read_file(&path, sha256)?;
+        annotations.merge(addition);
+        write_whole(&path, Self::text(name, sha256, annotations)?.as_bytes()).map_err(|error| unwritable(&path, error))
+    }
+
+    /// Writes all annotations to `path`. If the project reads that file, it becomes their only home.
+    pub fn export(&self, name: &str, sha256: &str, path: &Path) -> Result<()> {
+        let _lock = self.lock(sha256).map_err(|error| unwritable(path, error))?;
+        write_whole(path, Self::text(name, sha256, self.read(sha256)?)?.as_bytes())
+            .map_err(|error| unwritable(path, error))?;
+        let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+        if folder.is_some()
+            && folder == self.shared.canonicalize().ok()
+            && path.extension().is_some_and(|extension| extension == "toml")
+        {
+            std::fs::remove_file(self.own_file(sha256)).ok();
+        }
+        Ok(())
+    }
+
+    /// Annotations in the form of a file.
+    pub fn text(name: &str, sha256: &str, Annotations { load, types, at }: Annotations) -> Result<String> {
+        let at = at.into_iter().map(|(address, note)| (address.to_string(), note)).collect();
+        let (target, sha256) = (Some(name.to_owned()), sha256.to_owned());
+        toml::to_string(&Document {
+            format: FORMAT,
+            target,
+            sha256,
+            processor: load.processor,
+            base: load.base,
+            types,
+            at,
+        })
+        .into_diagnostic()
+    }
+}
+
+fn unwritable(path: &Path, error: std::io::Error) -> Report {
+    miette!(
+        code = "unwritable_file",
+        help = "check the folder and its permissions",
+        "cannot write {}: {error}",
+        path.display()
+    )
+}

@@ -1,0 +1,255 @@
+//! `annotate`: names, comments and types that last and change later pseudocode.
+
+use miette::{Result, miette};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use target::{Address, Annotations, Declared, Note, Notebook, Target};
+
+use super::import;
+use crate::{Audience, Context, Effect, Output, Tool};
+
+pub struct Annotate;
+
+#[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
+pub struct Input {
+    /// A path, or a program or library name
+    target: String,
+    /// A function, data or any address
+    at: Option<String>,
+    #[arg(long, help = "Its name")]
+    name: Option<String>,
+    #[arg(long, allow_hyphen_values = true, help = "A comment on it")]
+    comment: Option<String>,
+    /// A function's C prototype, or the C type of data
+    #[arg(long = "type", visible_alias = "prototype", value_name = "C")]
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    /// Each OLD=NEW, where NEW is a name or a C declaration
+    #[arg(long = "variable", value_name = "OLD=NEW")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    variables: Vec<String>,
+    /// C structs, enums and typedefs
+    #[arg(long, value_name = "C")]
+    types: Option<String>,
+    /// A C header (.h), an export (.toml) or a symbol list
+    #[arg(long, value_name = "FILE")]
+    import: Option<String>,
+    /// Write all annotations as text; a project reads annotations/*.toml
+    #[arg(long, value_name = "FILE")]
+    export: Option<String>,
+    /// Of a raw image, or in a universal binary: x86, x86-64, aarch64, arm, thumb…
+    #[arg(long)]
+    processor: Option<String>,
+    /// Read the file as a raw image at this address
+    #[arg(long, value_name = "ADDRESS")]
+    base: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Recorded {
+    /// How many addresses this call annotated.
+    recorded: usize,
+    /// How many addresses have annotations now.
+    total: usize,
+    exported: Option<String>,
+    /// What the call added; or all annotations, when it changed nothing.
+    annotations: String,
+    #[serde(skip)]
+    limitations: Vec<String>,
+}
+
+impl Tool for Annotate {
+    type Input = Input;
+    type Output = Recorded;
+    const NAME: &str = "annotate";
+    const DESCRIPTION: &str = "Record names, comments and types, which later pseudocode uses. With no change, list them.\n\nAn empty text removes one.";
+    const EFFECT: Effect = Effect::Write;
+    const AUDIENCES: &[Audience] = Audience::ANALYSTS;
+    const USER_ONLY: &[&str] = &["export"];
+
+    fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
+        let (path, notebook) = (context.target(&input.target)?, context.notebook());
+        let sha256 = context.targets.sha256(&path)?;
+        let open = |addition: &Annotations| {
+            context.targets.open_with(
+                &path,
+                notebook.read_with(&sha256, addition.clone())?,
+                context.on_progress.clone(),
+            )
+        };
+        let (mut addition, mut limitations) = (Annotations::default(), Vec::new());
+        let imported =
+            input.import.as_deref().map(|file| import::text_of(context, file).map(|text| (file, text))).transpose()?;
+        if let Some((file, text)) = imported.as_ref().filter(|(file, _)| file.to_lowercase().ends_with(".toml")) {
+            let (owner, annotations) = target::parse_annotations(file, text)?;
+            if owner != sha256 {
+                return Err(bad(
+                    format!("{file} is for another file, whose addresses differ"),
+                    "import a header or a symbol list instead",
+                ));
+            }
+            addition = annotations;
+        }
+        let processor =
+            input.processor.as_deref().map(str::parse).transpose().map_err(|error| bad(error, "name one of them"))?;
+        let base = input
+            .base
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|error| bad(error, "write it in hexadecimal, with 0x"))?;
+        addition.merge(Annotations {
+            load: target::Load { processor, base },
+            types: input.types.iter().cloned().collect(),
+            ..Annotations::default()
+        });
+        let target = open(&addition)?;
+        if processor.is_some_and(|processor| processor != target.summary.machine.processor) {
+            return Err(bad(
+                format!("{} is for {}", target.name, target.summary.machine.processor),
+                "add a base to read it as a raw image",
+            ));
+        }
+        match imported {
+            Some((file, text)) if file.to_lowercase().ends_with(".h") => {
+                addition.types.insert(0, import::header(&target, file, &text, &mut limitations)?)
+            }
+            Some((file, text)) if !file.to_lowercase().ends_with(".toml") => {
+                addition.at.extend(import::symbols(&target, file, &text, &mut limitations)?)
+            }
+            _ => {}
+        }
+        if let Some(note) = input.note(&target)? {
+            addition.merge(Annotations { at: [note].into(), ..Annotations::default() });
+        }
+        let annotated = open(&addition)?;
+        check(&annotated, &addition)?;
+        let changes = addition != Annotations::default();
+        if changes {
+            notebook.add(&target.name, &sha256, addition.clone())?;
+        }
+        if let Some(file) = &input.export {
+            notebook.export(&target.name, &sha256, std::path::Path::new(file))?;
+        }
+        let (recorded, total) = (addition.at.len(), annotated.annotations.at.len());
+        let shown = if changes || input.export.is_some() { addition } else { annotated.annotations.clone() };
+        let mut annotations =
+            if shown == Annotations::default() { String::new() } else { Notebook::text(&target.name, &sha256, shown)? };
+        let most = if changes {
+            2048
+        } else if context.caller.is_model() {
+            crate::PAGE_BYTES
+        } else {
+            usize::MAX
+        };
+        if annotations.len() > most {
+            annotations.truncate(annotations.floor_char_boundary(most));
+            annotations += "\n…\n";
+        }
+        Ok(Recorded { recorded, total, exported: input.export, annotations, limitations })
+    }
+}
+
+pub(super) fn bad(cause: impl std::fmt::Display, help: &str) -> miette::Report {
+    miette!(code = "bad_annotation", help = help, "{cause}")
+}
+
+impl Input {
+    /// What the call says about one address, if anything.
+    fn note(&self, target: &Target) -> Result<Option<(Address, Note)>> {
+        let mut note =
+            Note { name: self.name.clone(), comment: self.comment.clone(), kind: self.kind.clone(), ..Note::default() };
+        let is_empty = note == Note::default() && self.variables.is_empty();
+        let address = match &self.at {
+            None if is_empty => return Ok(None),
+            None => {
+                return Err(bad(
+                    "there is no place to annotate",
+                    "name a function, data or an address after the target",
+                ));
+            }
+            Some(at) if is_empty => {
+                return Err(bad(format!("there is nothing to say about {at}"), "add a name, comment, type or variable"));
+            }
+            Some(at) => target.address(at)?,
+        };
+        if self.variables.is_empty() {
+            return Ok(Some((address, note)));
+        }
+        let function = target.function(&address.to_string())?;
+        let variables = target.decompile(&function)?.variables;
+        for change in &self.variables {
+            let (old, new) = change
+                .split_once('=')
+                .ok_or_else(|| bad(format!("{change:?} does not rename a variable"), "write OLD=NEW"))?;
+            let Some((_, key)) = variables.iter().find(|(name, _)| name == old.trim()) else {
+                let names = super::some_of(variables.iter().map(|(name, _)| name.as_str()), 40);
+                return Err(bad(format!("{} has no variable {old:?}", function.name), &format!("it has: {names}")));
+            };
+            note.variables.insert(key.clone(), new.trim().to_owned());
+        }
+        Ok(Some((function.address, note)))
+    }
+}
+
+/// Refuses an addition that later commands could not use. `target` already has it.
+fn check(target: &Target, addition: &Annotations) -> Result<()> {
+    let mut declarations = target.declarations()?;
+    for (address, note) in &addition.at {
+        let Some(region) = target.region(*address) else {
+            return Err(bad(format!("{} has nothing at {address}", target.name), "`inspect` lists the sections"));
+        };
+        let is_bad_name = |name: &&String| {
+            name.len() > 1024 || name.contains(|letter: char| letter.is_control()) || name.parse::<Address>().is_ok()
+        };
+        if let Some(name) = note.name.iter().chain(note.variables.values()).find(is_bad_name) {
+            return Err(bad(
+                format!("{name:.60?} cannot be a name"),
+                "use one line of at most 1024 bytes that is not an address",
+            ));
+        }
+        let mut read = |text: &str| {
+            declarations.one(text).map_err(|error| {
+                bad(format!("in {text:.80?}, {error}"), "write it as in C, and declare its types first")
+            })
+        };
+        if let Some(text) = note.kind.as_ref().filter(|text| !text.is_empty()) {
+            let is_function = target.function(&address.to_string()).is_ok_and(|function| function.address == *address);
+            match read(text)?.1 {
+                Declared::Function(_) if !is_function => {
+                    return Err(bad(
+                        format!("no function starts at {address}"),
+                        "give data a type such as uint32_t[256]",
+                    ));
+                }
+                Declared::Variable(_)
+                    if is_function && region.is_code() && target.function_around(*address)?.is_some() =>
+                {
+                    return Err(bad(format!("{text:?} is not a prototype"), "write it as in C: int f(char *text)"));
+                }
+                _ => {}
+            }
+        }
+        for text in note.variables.values().filter(|text| text.contains([' ', '*'])) {
+            let (Some(_), Declared::Variable(_)) = read(text)? else {
+                return Err(bad(
+                    format!("{text:?} does not declare a variable"),
+                    "write a type and a name: struct node *next",
+                ));
+            };
+        }
+    }
+    Ok(())
+}
+
+impl Output for Recorded {
+    fn render(&self) -> String {
+        let exported = self.exported.as_ref().map(|file| format!(", written to {file}")).unwrap_or_default();
+        let shown = self.annotations.splitn(4, '\n').nth(3).unwrap_or_default().trim_start();
+        format!("{shown}annotated addresses: {}{exported}\n", self.total)
+    }
+
+    fn limitations(&self) -> Vec<String> {
+        self.limitations.clone()
+    }
+}

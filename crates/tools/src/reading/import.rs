@@ -1,0 +1,119 @@
+//! Annotations from the files that other tools write: C headers and symbol lists.
+
+use std::collections::BTreeMap;
+
+use miette::Result;
+use target::{Address, Note, Target};
+
+use super::annotate::bad;
+use super::some_of;
+use crate::Context;
+
+pub(super) fn text_of(context: &Context, file: &str) -> Result<String> {
+    let text = String::from_utf8(context.files.read(file)?)
+        .map_err(|_| bad(format!("{file} is not UTF-8 text"), "save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The header's text, once it is known to parse. Its prototypes apply to the functions of the same names.
+pub(super) fn header(target: &Target, file: &str, text: &str, limitations: &mut Vec<String>) -> Result<String> {
+    let mut declarations = target.declarations()?;
+    declarations.symbols.clear();
+    declarations
+        .read(text)
+        .map_err(|error| bad(format!("in {file}, {error}"), "declare it above, or run the header through `cc -E`"))?;
+    let symbols = target.addresses_by_symbol()?;
+    let is_annotated = |name: &str| target.annotations.at.values().any(|note| note.name.as_deref() == Some(name));
+    let mut absent: Vec<_> = declarations
+        .symbols
+        .keys()
+        .map(String::as_str)
+        .filter(|name| !symbols.contains_key(name) && !is_annotated(name))
+        .collect();
+    absent.sort_unstable();
+    if !absent.is_empty() {
+        limitations.push(format!(
+            "These are declared, and apply once something has their name: {}.",
+            some_of(absent.into_iter(), 8)
+        ));
+    }
+    Ok(text.to_owned())
+}
+
+/// A list with an address and a name on each line, in either order, as `nm`, a linker script or a CSV file has them.
+pub(super) fn symbols(
+    target: &Target,
+    file: &str,
+    text: &str,
+    limitations: &mut Vec<String>,
+) -> Result<BTreeMap<Address, Note>> {
+    let (mut notes, mut outside, mut repeated) = (BTreeMap::new(), 0, 0);
+    let lines =
+        text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '/']));
+    for (place, (line, number)) in lines.enumerate() {
+        let unclear = |cause: &str| {
+            bad(format!("in {file}, line {number}: {cause}"), "write an address with 0x and a name on each line")
+        };
+        let words: Vec<_> = line
+            .split(|letter: char| letter.is_whitespace() || ",;=\"".contains(letter))
+            .filter(|word| !word.is_empty())
+            .collect();
+        let is_kind = |word: &str| word.len() == 1 && !word.starts_with(|letter: char| letter.is_ascii_digit());
+        let (address, name) = match words[..] {
+            [] | ["U" | "w" | "v", _] => continue,
+            // `nm`, with or without sizes. A demangled name may have spaces and parameters.
+            [address, kind, ..] | [address, _, kind, ..]
+                if is_kind(kind) && words.len() > 2 && hexadecimal(address).is_some() =>
+            {
+                let name = line.split_once(&format!(" {kind} ")).map_or(words[words.len() - 1], |(_, name)| name);
+                (hexadecimal(address), name.split(['(', '@']).next().unwrap_or_default().trim())
+            }
+            [first, second] => match (hexadecimal(first), hexadecimal(second)) {
+                (Some(_), Some(address)) if second.starts_with("0x") && !first.starts_with("0x") => {
+                    (Some(address), first)
+                }
+                (Some(_), Some(_)) if !first.starts_with(|digit: char| digit.is_ascii_digit()) => {
+                    return Err(unclear("either word could be the address"));
+                }
+                (Some(address), _) => (Some(address), second),
+                (None, address) => (address, first),
+            },
+            _ => (None, ""),
+        };
+        let Some(address) = address.filter(|_| !name.is_empty()) else {
+            // A table's first row may name its columns.
+            if place == 0 && words.iter().any(|word| word.eq_ignore_ascii_case("address")) {
+                continue;
+            }
+            return Err(unclear(&format!("{line:.80?} is not an address and a name")));
+        };
+        // On ARM, a Thumb function's symbol is one past its address.
+        let address = target
+            .function_around(address)?
+            .filter(|function| function.thumb && function.address.0 + 1 == address.0)
+            .map_or(address, |function| function.address);
+        if target.region(address).is_none() {
+            outside += 1;
+        } else if notes.contains_key(&address) {
+            repeated += 1;
+        } else {
+            notes.insert(address, Note { name: Some(name.to_owned()), ..Note::default() });
+        }
+    }
+    if notes.is_empty() {
+        return Err(bad(
+            format!("{file} names no address in {}", target.name),
+            "addresses are virtual, with PE's image base",
+        ));
+    }
+    limitations.extend((outside > 0).then(|| format!("{outside} addresses are outside the file, and were left out.")));
+    limitations.extend(
+        (repeated > 0)
+            .then(|| format!("{repeated} names are for an address that has an earlier one, and were left out.")),
+    );
+    Ok(notes)
+}
+
+fn hexadecimal(word: &str) -> Option<Address> {
+    word.parse().ok().or_else(|| format!("0x{word}").parse().ok())
+}

@@ -1,0 +1,149 @@
+//! `inspect`: what a target is, and where to start.
+
+use miette::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use target::{Address, Format, Function, Processor, RegionKind};
+
+use super::some_of;
+use crate::{Audience, Context, Effect, Output, Tool};
+
+/// The most sections, libraries, imports or exports that are named.
+const SHOWN: usize = 40;
+
+pub struct Inspect;
+
+#[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
+pub struct Input {
+    /// A path, or a program or library name
+    target: String,
+}
+
+#[derive(Serialize)]
+struct Section {
+    name: String,
+    kind: RegionKind,
+    address: Address,
+    size: u64,
+}
+
+#[derive(Serialize)]
+struct Names {
+    total: usize,
+    first: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Overview {
+    name: String,
+    format: Format,
+    kind: String,
+    processor: Processor,
+    /// Every program of a universal binary.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    processors: Vec<Processor>,
+    size: u64,
+    sha256: String,
+    build_id: Option<String>,
+    debug_information: Option<String>,
+    base: Address,
+    entry: Option<Address>,
+    functions: usize,
+    named_functions: usize,
+    start_at: Vec<Function>,
+    libraries: Names,
+    imports: Names,
+    exports: Names,
+    sections: Vec<Section>,
+    #[serde(skip)]
+    limitations: Vec<String>,
+}
+
+impl Tool for Inspect {
+    type Input = Input;
+    type Output = Overview;
+    const NAME: &str = "inspect";
+    const DESCRIPTION: &str = "Say what a file is: format, processor, sections, imports, exports and where to start.";
+    const EFFECT: Effect = Effect::Read;
+    const AUDIENCES: &[Audience] = Audience::ANALYSTS;
+
+    fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
+        let target = context.open_target(&input.target)?;
+        let summary = target.summary.clone();
+        let functions = target.functions(false, |_| true)?;
+        let names = |all: Vec<String>| Names {
+            total: all.len(),
+            first: all.iter().take(SHOWN).map(|name| name.chars().take(100).collect()).collect(),
+        };
+        let is_start = |function: &&Function| {
+            ["main", "main.main", "WinMain", "DllMain"].contains(&&*function.name)
+                || Some(function.address.0) == summary.entry
+        };
+        let sections = summary.regions.iter().filter(|region| region.kind != RegionKind::Imports);
+        let mut limitations = summary.limitations;
+        limitations
+            .extend((sections.clone().count() > SHOWN).then(|| format!("Only the first {SHOWN} sections are listed.")));
+        Ok(Overview {
+            name: target.name.clone(),
+            format: summary.format,
+            kind: summary.kind,
+            processor: summary.machine.processor,
+            processors: summary.processors,
+            size: target.size,
+            sha256: target.sha256.clone(),
+            build_id: summary.build_id,
+            debug_information: summary.debug,
+            base: Address(summary.base),
+            entry: summary.entry.map(Address),
+            functions: functions.len(),
+            named_functions: functions.iter().filter(|function| !function.name.starts_with("sub_")).count(),
+            start_at: functions.iter().filter(is_start).take(4).cloned().collect(),
+            libraries: names(summary.libraries),
+            imports: names(target.functions(true, |_| true)?.into_iter().map(|import| import.name).collect()),
+            exports: names(
+                functions.into_iter().filter(|function| function.exported).map(|export| export.name).collect(),
+            ),
+            sections: sections
+                .take(SHOWN)
+                .map(|region| Section {
+                    name: region.name.chars().take(100).collect(),
+                    kind: region.kind,
+                    address: Address(region.address),
+                    size: region.size,
+                })
+                .collect(),
+            limitations,
+        })
+    }
+}
+
+impl Output for Overview {
+    fn render(&self) -> String {
+        let Self { name, format, kind, processor, size, sha256, functions, named_functions, .. } = self;
+        let mut text = format!("{name}: {format} {kind} for {processor}, {size} bytes\nsha256: {sha256}\n");
+        let debug = self.debug_information.as_deref().unwrap_or("none found");
+        text += &format!("functions: {functions}, of which {named_functions} have names\ndebug information: {debug}\n");
+        for function in &self.start_at {
+            text += &format!("start at: {} ({})\n", function.name, function.address);
+        }
+        for (title, names) in [("libraries", &self.libraries), ("imports", &self.imports), ("exports", &self.exports)] {
+            if names.total > 0 {
+                let more = if names.total > SHOWN { ", …" } else { "" };
+                text += &format!(
+                    "{title} ({}): {}{more}\n",
+                    names.total,
+                    some_of(names.first.iter().map(String::as_str), SHOWN)
+                );
+            }
+        }
+        text += "sections:\n";
+        for Section { name, kind, address, size } in &self.sections {
+            text += &format!("  {address:>12} {size:>9}  {:<9}{name}\n", format!("{kind:?}").to_lowercase());
+        }
+        text
+    }
+
+    fn limitations(&self) -> Vec<String> {
+        self.limitations.clone()
+    }
+}

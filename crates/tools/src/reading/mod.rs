@@ -1,0 +1,69 @@
+//! The tools that read a target without running it.
+
+mod annotate;
+mod calls;
+mod decompile;
+mod diff;
+mod disassemble;
+mod functions;
+mod import;
+mod inspect;
+mod read;
+mod search;
+mod strings;
+mod xrefs;
+
+use std::sync::Arc;
+
+use miette::{Result, miette};
+use regex::{Regex, RegexBuilder};
+use target::{Notebook, Target};
+
+use crate::{Catalog, Context};
+
+pub(crate) fn register(catalog: &mut Catalog) {
+    catalog.add(inspect::Inspect);
+    catalog.add(functions::Functions);
+    catalog.add(decompile::Decompile);
+    catalog.add(disassemble::Disassemble);
+    catalog.add(strings::Strings);
+    catalog.add(xrefs::Xrefs);
+    catalog.add(calls::Calls);
+    catalog.add(search::Search);
+    catalog.add(read::Read);
+    catalog.add(annotate::Annotate);
+    catalog.add(diff::Diff);
+}
+
+impl Context {
+    /// The target called `name`, indexed, with the caller's annotations.
+    pub fn open_target(&self, name: &str) -> Result<Arc<Target>> {
+        let path = self.target(name)?;
+        let annotations = self.notebook().read(&self.targets.sha256(&path)?)?;
+        self.targets.open_with(&path, annotations, self.on_progress.clone())
+    }
+
+    fn notebook(&self) -> Notebook {
+        Notebook::new(self.project(), &self.settings.folders.data, self.ledger.scope_name())
+    }
+}
+
+/// The test that a `--match` option stands for.
+fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
+    let compiled = pattern.map(|pattern| RegexBuilder::new(pattern).case_insensitive(true).build()).transpose();
+    let regex: Option<Regex> = compiled.map_err(|error| {
+        miette!(
+            code = "bad_input",
+            help = "put \\ before a literal ( [ . * + ?",
+            "the pattern is not a regular expression: {error}"
+        )
+    })?;
+    Ok(move |text: &str| regex.as_ref().is_none_or(|regex| regex.is_match(text)))
+}
+
+/// Up to `most` names, and how many more there are.
+fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
+    let more = names.len().saturating_sub(most);
+    let shown = names.take(most).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{shown} and {more} more") } else { shown }
+}
