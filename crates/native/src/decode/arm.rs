@@ -37,9 +37,9 @@ pub(super) fn load_many(at: &mut Site, step: &mut Step, base: usize, list: u32) 
 /// `movw` and `movt`, which set a register's halves.
 pub(super) fn move_half(at: &mut Site, step: &mut Step, to: usize, half: u32, is_top: bool) {
     match at.state.get(to) {
-        Some(low) if is_top => drop(at.number(to, low & 0xffff | u64::from(half) << 16)),
+        Some(low) if is_top => _ = at.number(to, low & 0xffff | u64::from(half) << 16),
         _ if is_top => at.state.set(to, None),
-        _ => drop(at.number(to, half.into())),
+        _ => _ = at.number(to, half.into()),
     }
     if !at.decoder.position_independent {
         step.shape = to as u64;
@@ -96,9 +96,7 @@ pub(super) fn step(at: &mut Site, word: u32) -> Option<Step> {
                 }
                 (1, 0, _) => load_word(at, &mut step, to, place),
                 (1, ..) => at.state.set(to, None),
-                (_, byte, _) => {
-                    drop(place.map(|place| at.refer(place, ReferenceKind::Write, 4 - 3 * byte as u8, false)))
-                }
+                (_, byte, _) => _ = place.map(|place| at.refer(place, ReferenceKind::Write, 4 - 3 * byte as u8, false)),
             }
         }
         _ if bits(word, 26, 2) == 0 => compute(at, &mut step, word),
@@ -132,7 +130,7 @@ fn compute(at: &mut Site, step: &mut Step, word: u32) {
         }
         13 if to == PC => step.flow = at.state.jump_through(other),
         2 if to == SP => at.state.frame = Frame::Built,
-        4 if base == PC && !has_number => drop(at.form(to, both.map(|(base, more)| base.wrapping_add(more)))),
+        4 if base == PC && !has_number => _ = at.form(to, both.map(|(base, more)| base.wrapping_add(more))),
         4 => at.state.set(to, both.map(|(base, more)| at.wrap(base.wrapping_add(more)))),
         2 => at.state.set(to, both.map(|(base, less)| at.wrap(base.wrapping_sub(less)))),
         13 => at.state.set(to, operand),

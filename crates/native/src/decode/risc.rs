@@ -49,14 +49,14 @@ fn mips_compute(at: &mut Site, word: u32) -> u64 {
         15 => at.state.set(to, Some(at.wrap((offset << 16).cast_unsigned()))),
         9 | 25 if to == STACK => at.state.frame = if offset < 0 { Frame::Built } else { Frame::Released },
         9 | 25 if to == GLOBALS => at.state.set(to, place),
-        9 | 25 => drop(at.form(to, place)),
+        9 | 25 => _ = at.form(to, place),
         // The pointer to the globals is only ever reloaded with the value it had.
         35 | 55 if to == GLOBALS => {}
         35 | 55 => {
             let value = place.and_then(|place| at.load(place, if word >> 26 == 35 { 4 } else { 8 }));
             at.state.set(to, value);
         }
-        40..=46 | 63 => drop(place.map(|place| at.refer(place, ReferenceKind::Write, 4, false))),
+        40..=46 | 63 => _ = place.map(|place| at.refer(place, ReferenceKind::Write, 4, false)),
         8..=14 | 32..=39 => at.state.set(to, None),
         _ => {}
     }
@@ -93,14 +93,14 @@ pub(super) fn powerpc(at: &mut Site, word: u32) -> Option<Step> {
         (15, _) => at.state.set(to, start.map(|start| at.wrap(start.wrapping_add_signed(offset << 16)))),
         (14, _) if to == STACK => at.state.frame = Frame::Released,
         (14, _) if base == 0 => at.state.set(to, None),
-        (14, _) => drop(at.form(to, start.map(|start| start.wrapping_add_signed(offset)))),
+        (14, _) => _ = at.form(to, start.map(|start| start.wrapping_add_signed(offset))),
         (37 | 62, _) if base == STACK && to == STACK => at.state.frame = Frame::Built,
         (32, _) => {
             let value = start.and_then(|start| at.load(start.wrapping_add_signed(offset), 4));
             at.state.set(to, value);
         }
         (36 | 38 | 44, _) => {
-            drop(start.map(|start| at.refer(start.wrapping_add_signed(offset), ReferenceKind::Write, 4, false)))
+            _ = start.map(|start| at.refer(start.wrapping_add_signed(offset), ReferenceKind::Write, 4, false))
         }
         (20..=31, _) => at.state.clobber(1 << to | 1 << base),
         (7..=13 | 33..=35 | 40..=43 | 58, _) => at.state.set(to, None),

@@ -55,14 +55,14 @@ fn narrow(at: &mut Site, step: &mut Step, half: u32) {
             match entry {
                 Some((table, base)) => at.state.set_entry(any_to, Table { base, signed: true, ..table }),
                 None if any_to == PC => step.flow = Flow::IndirectJump,
-                None => drop(at.form(any_to, sum)),
+                None => _ = at.form(any_to, sum),
             }
         }
         0x4800..=0x4fff => {
             load_word(at, step, high, Some(literal));
             step.shape &= !0xff;
         }
-        0xa000..=0xa7ff => drop(at.form(high, Some(literal))),
+        0xa000..=0xa7ff => _ = at.form(high, Some(literal)),
         0x2000..=0x27ff => at.state.set(high, Some(bits(half, 0, 8).into())),
         0x2800..=0x2fff => at.state.bound = Some(bits(half, 0, 8).into()),
         0xb400..=0xb5ff | 0xb080..=0xb0ff => at.state.frame = Frame::Built,
@@ -71,7 +71,7 @@ fn narrow(at: &mut Site, step: &mut Step, half: u32) {
             let place = at.state.get(middle).map(|base| base + u64::from(bits(half, 6, 5)) * 4);
             match place {
                 _ if half >= 0x6800 => load_word(at, step, low, place),
-                Some(place) => drop(at.refer(place, ReferenceKind::Write, 4, false)),
+                Some(place) => _ = at.refer(place, ReferenceKind::Write, 4, false),
                 None => {}
             }
         }
@@ -122,7 +122,7 @@ fn wide(at: &mut Site, step: &mut Step, word: u32) {
         _ if word & 0xfb70_8000 == 0xf240_0000 => {
             move_half(at, step, to, bits(word, 16, 4) << 12 | twelve, bits(word, 23, 1) == 1)
         }
-        _ if word & 0xfbff_8000 == 0xf20f_0000 => drop(at.form(to, Some(aligned + u64::from(twelve)))),
+        _ if word & 0xfbff_8000 == 0xf20f_0000 => _ = at.form(to, Some(aligned + u64::from(twelve))),
         _ if word & 0xfff0_ff00 == 0xf1b0_0f00 => at.state.bound = Some(twelve.into()),
         _ if word & 0xff20_0e00 == 0xed00_0a00 => access_float(at, word, pointer),
         _ if word & 0xffff_0000 == 0xf85f_0000 => {

@@ -54,13 +54,13 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
         let is_float = matches!(instruction.memory_size().element_type(), MemorySize::Float32 | MemorySize::Float64);
         let count = at.uses.len();
         match place {
-            Some(to) if mnemonic == Mnemonic::Lea || indexed => drop(at.refer(to, ReferenceKind::Address, 0, false)),
-            Some(to) if stores => drop(at.refer(to, ReferenceKind::Write, size, is_float)),
+            Some(to) if mnemonic == Mnemonic::Lea || indexed => _ = at.refer(to, ReferenceKind::Address, 0, false),
+            Some(to) if stores => _ = at.refer(to, ReferenceKind::Write, size, is_float),
             Some(to) if is_float => {
-                drop(at.refer(to, ReferenceKind::Read, instruction.memory_size().element_size() as u8, true))
+                _ = at.refer(to, ReferenceKind::Read, instruction.memory_size().element_size() as u8, true)
             }
             Some(to) if size == memory.processor.word() => loaded = at.load(to, size),
-            Some(to) => drop(at.refer(to, ReferenceKind::Read, size, false)),
+            Some(to) => _ = at.refer(to, ReferenceKind::Read, size, false),
             None => {}
         }
         let is_address = at.uses.len() > count || instruction.is_ip_rel_memory_operand();

@@ -126,7 +126,7 @@ impl Workbench {
                 lines[place - 1].push(';');
             }
         }
-        let text = lines.join("\n") + "\n";
+        let text = lines.join("\n").replace("while( true )", "while (1)") + "\n";
         let mut notes = limitations(&output.warnings, bias);
         notes.extend(output.notes);
         notes.extend(
@@ -212,9 +212,7 @@ impl Workbench {
             return Ok(());
         }
         match function {
-            Some(import) if import.kind == FunctionKind::Import => {
-                drop(unit.imports.entry(import.address).or_default())
-            }
+            Some(import) if import.kind == FunctionKind::Import => _ = unit.imports.entry(import.address).or_default(),
             Some(function) => self.print(unit, &function, None)?,
             None => {
                 let patches = unit

@@ -169,7 +169,10 @@ impl Input {
                 ));
             }
             Some(at) if is_empty => {
-                return Err(bad(format!("there is nothing to say about {at}"), "add a name, comment, type or variable"));
+                return Err(bad(
+                    format!("there is nothing to say about {at}"),
+                    "add a name, comment, type or variable",
+                ));
             }
             Some(at) => target.address(at)?,
         };
