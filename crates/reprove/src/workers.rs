@@ -10,6 +10,7 @@ const WORKERS: &[(&str, Worker)] = &[
     // One line for each crate that has a worker.
     ("native", target::worker),
     ("sandbox", sandbox::worker),
+    ("oracle", oracle::worker),
 ];
 
 pub fn run(arguments: &[OsString]) -> ExitCode {

@@ -1,0 +1,158 @@
+//! Turns what a run saw into a report's coverage, planted faults and blind spots.
+
+use super::case::Case;
+use super::case_text;
+use super::pair::{Notes, ORIGINAL, REBUILD};
+use super::signature::{Domain, Signature};
+use super::wire::{Fate, Fault, Standing, Survey};
+use crate::{Coverage, Report, Spot, SpotKind};
+
+/// Whether a C library function has no effect but its result and the memory that it is given.
+fn is_pure(import: &str) -> bool {
+    const FAMILIES: [&str; 8] = ["mem", "str", "stp", "wcs", "wmem", "ctype_", "isoc99_sscanf", "cxa_guard"];
+    const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs \
+        fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp llrint llround log log10 log1p log2 logb lrint lround modf \
+        nearbyint nextafter pow remainder rint round scalbn sin sincos sinh sqrt tan tanh tgamma trunc";
+    const OTHERS: &str = "malloc calloc realloc free aligned_alloc posix_memalign errno_location bcmp bzero explicit_bzero \
+        qsort bsearch abs labs llabs div ldiv atoi atol atoll atof tolower toupper isalnum isalpha isdigit islower isprint \
+        ispunct isspace isupper isxdigit snprintf sprintf vsnprintf sscanf rawmemchr popcountdi2 udivti3 umodti3 divti3 \
+        modti3 Znwm Znam ZdlPv ZdlPvm ZdaPv";
+    let name = import.trim_start_matches('_').trim_end_matches("_chk");
+    let listed = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
+    (FAMILIES.iter().any(|family| name.starts_with(family)) && !matches!(name, "strtok" | "strfry" | "memfd_create"))
+        || listed(OTHERS, name)
+        || listed(MATH, name)
+        || name.strip_suffix(['f', 'l']).is_some_and(|name| listed(MATH, name))
+}
+
+pub(crate) fn add_original(report: &mut Report, survey: &Survey) {
+    for way in &survey.ways {
+        let excuse = |kind, why: &str| Spot::at(kind, way.address, format!("{}: {}, {why}", way.condition, way.missed));
+        match way.standing {
+            Standing::BySignature => report.excused.push(excuse(SpotKind::Signature, "which the signature rules out")),
+            Standing::ByDomain => report.excused.push(excuse(SpotKind::Domain, "which the domain rules out")),
+            Standing::StackProtector => {
+                report.excused.push(excuse(SpotKind::StackProtector, "which is a stack-protector failure"))
+            }
+            Standing::Seen => report.coverage.taken += 1,
+            Standing::Dead => report.blind_spots.push(excuse(SpotKind::Condition, "and it looks like dead code")),
+            Standing::Missed | Standing::Guard => {
+                report.blind_spots.push(Spot::at(
+                    SpotKind::Condition,
+                    way.address,
+                    format!("{}: {}", way.condition, way.missed),
+                ));
+            }
+        }
+    }
+    report.coverage.total = survey.ways.len() - report.excused.len();
+    report
+        .blind_spots
+        .extend(survey.unmeasured.iter().map(|(address, why)| Spot::at(SpotKind::Unmeasured, *address, why)));
+    let effects: Vec<&str> = survey.imports.iter().map(String::as_str).filter(|import| !is_pure(import)).collect();
+    if !effects.is_empty() {
+        let what = format!("the original calls {}, whose effects are not compared", effects.join(", "));
+        report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
+    }
+    if !survey.imports.is_empty() {
+        let imports = survey.imports.join(", ");
+        report.limitations.push(format!("Coverage and planted faults stop at the original's calls to {imports}."));
+    }
+}
+
+/// `lines` has each way's place in the rebuild's own source, or `None` where it is a library's.
+pub(super) fn add_rebuild(report: &mut Report, survey: &Survey, lines: &[Option<String>]) {
+    let (mut coverage, mut guards) = (Coverage::default(), 0);
+    for (way, line) in survey.ways.iter().zip(lines).filter(|(_, line)| line.is_some()) {
+        match way.standing {
+            Standing::Seen => coverage.taken += 1,
+            Standing::Guard => {
+                guards += 1;
+                continue;
+            }
+            Standing::Missed => {
+                let what = format!("in the rebuild, {}: {}", way.condition, way.missed);
+                report.blind_spots.push(Spot { line: line.clone(), ..Spot::new(SpotKind::RebuildCondition, what) });
+            }
+            _ => continue,
+        }
+        coverage.total += 1;
+    }
+    report.rebuild_coverage = Some(coverage);
+    if guards > 0 {
+        report.limitations.push(format!(
+            "The rebuild has {guards} checks that lead only to an abort or a panic; no case set one off."
+        ));
+    }
+}
+
+pub(crate) fn add_faults(report: &mut Report, faults: &[Fault], fates: &[Option<Fate>]) {
+    report.planted.total = faults.len();
+    for (fault, fate) in faults.iter().zip(fates) {
+        let spot = |kind, how: &str| Spot::at(kind, fault.address, format!("{}: {how}", fault.text));
+        match fate {
+            Some(Fate::Caught(_)) => report.planted.caught += 1,
+            Some(Fate::Harmless(_)) => {
+                report.planted.harmless += 1;
+                report.planted.survivors.push(spot(SpotKind::Harmless, "it acted differently, and no result changed"));
+            }
+            Some(Fate::Unexercised) => {
+                let spot = spot(SpotKind::Undecided, "no case made it act differently");
+                report.blind_spots.push(spot.clone());
+                report.planted.survivors.push(spot);
+            }
+            None => {}
+        }
+    }
+    if let untried @ 1.. = fates.iter().filter(|fate| fate.is_none()).count() {
+        report.blind_spots.push(Spot::new(SpotKind::Unfinished, format!("{untried} planted faults were not tried")));
+    }
+}
+
+pub(super) fn add_notes(report: &mut Report, signature: &Signature, notes: &Notes) {
+    let show = |case: &Case| crate::report::abridge(&case_text::write(signature, case).to_string());
+    let mut spots = Vec::new();
+    let mut add = |kind, case: &Option<Case>, what: &str, advice: &str| {
+        spots.extend(case.as_ref().map(|case| Spot::new(kind, format!("{what} on {}{advice}", show(case)))));
+    };
+    add(
+        SpotKind::Unstable,
+        &notes.unstable[ORIGINAL],
+        "the original disagrees with itself",
+        "; it may read the time, random numbers or memory that was never set",
+    );
+    add(
+        SpotKind::Unstable,
+        &notes.unstable[REBUILD],
+        "the rebuild disagrees with itself",
+        "; look for undefined behaviour, or for state kept between calls",
+    );
+    add(SpotKind::Unfinished, &notes.unfinished, "a side did not finish", "; a domain can leave such inputs out");
+    add(
+        SpotKind::Unmeasured,
+        &notes.trespassed,
+        "both sides touched memory that is not theirs",
+        "; check the signature and the domains",
+    );
+    if notes.wrote_globals {
+        spots.push(Spot::new(
+            SpotKind::Unmeasured,
+            "the original writes global data, which is reset for each case and not compared",
+        ));
+    }
+    if !notes.returned && report.cases > 0 {
+        spots.push(Spot::new(SpotKind::Unmeasured, "the original returned from no case"));
+    }
+    report.blind_spots.splice(..0, spots);
+    let failed = notes.failed.as_ref().map(show);
+    report
+        .limitations
+        .extend(failed.map(|case| format!("Both sides fail on some cases, such as {case}; that counts as agreement.")));
+    for (index, param) in signature.params.iter().enumerate().filter(|(_, param)| param.domain.is_none()) {
+        if let Some(Domain::Int(_, longest)) = signature.generated(index) {
+            report
+                .limitations
+                .push(format!("{} was generated up to a length of {longest}; a domain can raise that.", param.name));
+        }
+    }
+}

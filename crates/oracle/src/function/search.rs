@@ -1,0 +1,218 @@
+//! The search for a difference, and then the trial of its cases against planted faults.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use miette::Result;
+
+use super::case::{self, Case};
+use super::generate::{Generator, Planned};
+use super::pair::{Difference, ORIGINAL, Pair};
+use super::wire::{Batch, Fate, Fault, Survey};
+use crate::{Budget, Session};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+const CHUNK_CASES: usize = 512;
+const CHUNK_BYTES: usize = 4 << 20;
+/// The hunt for cases that catch the surviving faults: at most this many batches, or this much fuel.
+const HUNT_ROUNDS: usize = 24;
+const HUNT_FUEL: u64 = 12_000_000;
+/// Planting is bounded by work, so that a replay is exact. This is for when that is not enough.
+const PLANTING_TIME: Duration = Duration::from_secs(60);
+
+pub(super) struct Run<'a> {
+    pub session: Session<'a>,
+    pub pair: Pair,
+    pub generator: Generator,
+    pub started: Instant,
+    pub tried: u64,
+    pub compared: u64,
+    /// Generated cases that caught or exercised a fault.
+    pub separating: BTreeSet<Case>,
+}
+
+/// Ends a run early: with a difference, or with an error.
+pub(super) enum Stop {
+    Differs(Box<Difference>),
+    Failed(miette::Report),
+}
+
+impl From<miette::Report> for Stop {
+    fn from(error: miette::Report) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(super) struct Audit {
+    pub surveys: [Survey; 2],
+    /// For each of the original's faults. `None` if time ran out before it was tried.
+    pub fates: Vec<Option<Fate>>,
+}
+
+impl Run<'_> {
+    fn chunks(&self, cases: &[&Case]) -> Vec<Batch> {
+        let mut batches: Vec<Batch> = Vec::new();
+        for case in cases {
+            if batches
+                .last()
+                .is_none_or(|last| last.len() == CHUNK_CASES || last.bytes.len() + case::size(case) > CHUNK_BYTES)
+            {
+                batches.push(Batch::default());
+            }
+            batches.last_mut().into_iter().for_each(|batch| batch.push(&self.pair.signature, case, 0));
+        }
+        batches
+    }
+
+    /// Compares every one of the cases, and gives how many could be compared.
+    pub(super) fn compare(&mut self, cases: &[&Case], traced: bool) -> Result<u64, Stop> {
+        let (mut batches, mut compared) = (self.chunks(cases), 0);
+        batches.reverse();
+        while let Some(batch) = batches.pop().filter(|_| !self.pair.is_hopeless()) {
+            self.session.check()?;
+            let planned = Planned::given(batch);
+            let exchange = self.pair.exchange(traced, &planned.batch)?;
+            compared += exchange.compared as u64;
+            if traced {
+                self.generator.absorb(&planned, &exchange);
+            }
+            if let Some(difference) = exchange.difference {
+                return Err(Stop::Differs(difference.into()));
+            }
+            // A runner gives up on a batch after a hang.
+            let skipped: Vec<_> =
+                exchange.skipped.iter().map(|index| planned.batch.case(&self.pair.signature, *index)).collect();
+            if skipped.len() < planned.batch.len() {
+                batches.extend(self.chunks(&skipped.iter().collect::<Vec<_>>()));
+            }
+        }
+        Ok(compared)
+    }
+
+    /// The next batch is made while the runners work on this one.
+    pub(super) fn search(&mut self, budget: Budget) -> Result<(), Stop> {
+        let (mut planned, mut shown) = (self.generator.next(), Instant::now());
+        while let left @ 1.. = budget.left(self.started, self.tried) {
+            self.session.check()?;
+            planned.batch.truncate(left);
+            let sent = self.pair.send(planned.traced, &planned.batch);
+            let next = self.generator.next();
+            let exchange = self.pair.receive(sent, &planned.batch)?;
+            self.tried += exchange.tried as u64;
+            self.compared += exchange.compared as u64;
+            self.generator.absorb(&planned, &exchange);
+            if let Some(difference) = exchange.difference {
+                return Err(Stop::Differs(difference.into()));
+            }
+            if self.pair.is_hopeless() {
+                break;
+            }
+            if shown.elapsed() > PROGRESS_EVERY {
+                let (seconds, ways) = (self.started.elapsed().as_secs_f64(), self.generator.corpus.ways());
+                let (rate, ways) =
+                    (self.compared as f64 / seconds, ways.keys().filter(|(side, ..)| *side == ORIGINAL).count());
+                (self.session.progress)(&format!(
+                    "{seconds:.1} s: {} cases, {rate:.0} a second, {ways} ways taken, no difference",
+                    self.compared
+                ));
+                shown = Instant::now();
+            }
+            planned = next;
+        }
+        Ok(())
+    }
+
+    /// Compares the corpus once more, as built and as traced, and asks each side what it has seen.
+    fn survey(&mut self, trust_domains: bool) -> Result<[Survey; 2], Stop> {
+        let corpus: Vec<Case> = self.generator.corpus.cases().into_iter().cloned().collect();
+        let corpus: Vec<&Case> = corpus.iter().collect();
+        self.compare(&corpus, false)?;
+        self.compare(&corpus, true)?;
+        let [original, rebuild] = &mut self.pair.sides;
+        Ok([original.survey(trust_domains)?, rebuild.survey(trust_domains)?])
+    }
+
+    /// Plants each fault against the given cases, then the corpus, and if `hunt`, new cases too.
+    pub(super) fn audit(&mut self, given: &[&Case], hunt: bool, trust_domains: bool) -> Result<Audit, Stop> {
+        let deadline = Instant::now() + PLANTING_TIME;
+        let mut surveys = self.survey(trust_domains)?;
+        let mut faults: Vec<(Fault, Option<Fate>)> =
+            surveys[ORIGINAL].faults.iter().map(|fault| (fault.clone(), None)).collect();
+        let (mut rounds, mut fuel) = (0, 0);
+        loop {
+            self.plant(&mut faults, given, false, deadline)?;
+            let corpus: Vec<Case> = self.generator.corpus.cases().into_iter().filter(|_| hunt).cloned().collect();
+            self.plant(&mut faults, &corpus.iter().collect::<Vec<_>>(), true, deadline)?;
+            if rounds > 0 || !hunt {
+                break;
+            }
+            while let alive @ 1.. =
+                faults.iter().filter(|(_, fate)| !matches!(fate, Some(Fate::Caught(_)))).count() as u64
+            {
+                if rounds == HUNT_ROUNDS || fuel > HUNT_FUEL || self.pair.is_hopeless() {
+                    break;
+                }
+                let planned = self.generator.plan(true);
+                let exchange = self.pair.exchange(true, &planned.batch)?;
+                self.generator.absorb(&planned, &exchange);
+                if let Some(difference) = exchange.difference {
+                    return Err(Stop::Differs(difference.into()));
+                }
+                // Only a case that both sides have run may take the credit for a fault.
+                let compared = (0..exchange.tried)
+                    .filter(|index| !exchange.slow.contains(index) && !exchange.skipped.contains(index));
+                let cases: Vec<Case> = compared.map(|index| planned.batch.case(&self.pair.signature, index)).collect();
+                self.plant(&mut faults, &cases.iter().collect::<Vec<_>>(), true, deadline)?;
+                fuel += alive
+                    * (exchange.feedback[ORIGINAL].fuel
+                        + cases.len() as u64 * 8
+                        + planned.batch.bytes.len() as u64 / 16);
+                rounds += 1;
+            }
+            // The hunt may have reached new code, with faults of its own.
+            let separating: Vec<Case> = self.separating.iter().cloned().collect();
+            self.compare(&separating.iter().collect::<Vec<_>>(), false)?;
+            surveys = self.survey(trust_domains)?;
+            let known = |fault: &Fault| faults.iter().find(|(known, _)| known == fault).and_then(|(_, fate)| *fate);
+            faults = surveys[ORIGINAL].faults.iter().map(|fault| (fault.clone(), known(fault))).collect();
+            if rounds == 0 || faults.iter().all(|(_, fate)| fate.is_some()) {
+                break;
+            }
+        }
+        Ok(Audit { surveys, fates: faults.into_iter().map(|(_, fate)| fate).collect() })
+    }
+
+    fn plant(
+        &mut self,
+        faults: &mut [(Fault, Option<Fate>)],
+        cases: &[&Case],
+        generated: bool,
+        deadline: Instant,
+    ) -> Result<()> {
+        let (session, total) = (self.session, faults.len());
+        for batch in self.chunks(cases) {
+            let mut alive: Vec<_> =
+                faults.iter_mut().filter(|(_, fate)| !matches!(fate, Some(Fate::Caught(_)))).collect();
+            let planted: Vec<Fault> = alive.iter().map(|(fault, _)| fault.clone()).collect();
+            (session.progress)(&format!("planting faults: {} of {total} caught", total - planted.len()));
+            let go_on = || Instant::now() < deadline && session.check().is_ok();
+            if !go_on() {
+                break;
+            }
+            let fates = self.pair.sides[ORIGINAL].plant(&planted, &batch, self.pair.fuel[ORIGINAL], &go_on)?;
+            for ((_, known), fate) in alive.iter_mut().zip(fates) {
+                let by = match (fate, *known) {
+                    (Fate::Caught(by), _) => by,
+                    (Fate::Harmless(by), None | Some(Fate::Unexercised)) => Some(by),
+                    (_, None) => None,
+                    (_, Some(_)) => continue,
+                };
+                *known = Some(fate);
+                self.separating.extend(
+                    by.filter(|by| generated && *by < batch.len()).map(|by| batch.case(&self.pair.signature, by)),
+                );
+            }
+        }
+        session.check()
+    }
+}

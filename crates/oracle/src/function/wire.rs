@@ -1,0 +1,338 @@
+//! What the host and a runner say to each other.
+//!
+//! Cases and outcomes travel in batches of plain little-endian bytes, which the Python and
+//! JavaScript runners read too. A case is a flags byte, then for each parameter its 64 bits and,
+//! for a pointer, a 32-bit length and the bytes. An outcome is a 32-bit length, a status byte,
+//! 64 bits and the writable buffers.
+
+use serde::{Deserialize, Serialize};
+
+use super::case::{Case, Value};
+use super::scalar::Scalar;
+use super::signature::Signature;
+
+/// In a case's flags: report the comparisons that it makes.
+pub(crate) const LOG: u8 = 1;
+/// In a case's flags: do not run it.
+pub(crate) const SKIP: u8 = 2;
+
+#[derive(Clone, Default)]
+pub(crate) struct Batch {
+    pub bytes: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Batch {
+    pub(crate) fn of<'a>(signature: &Signature, cases: impl IntoIterator<Item = &'a Case>) -> Self {
+        let mut batch = Self::default();
+        cases.into_iter().for_each(|case| batch.push(signature, case, 0));
+        batch
+    }
+
+    pub(crate) fn push(&mut self, signature: &Signature, case: &Case, flags: u8) {
+        self.starts.push(self.bytes.len());
+        self.bytes.push(flags);
+        for (param, value) in signature.params.iter().zip(case) {
+            self.bytes.extend_from_slice(&value.bits.to_le_bytes());
+            if param.kind.is_pointer() {
+                self.bytes.extend_from_slice(&(value.bytes.len() as u32).to_le_bytes());
+                self.bytes.extend_from_slice(&value.bytes);
+            }
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub(crate) fn truncate(&mut self, count: usize) {
+        if let Some(end) = self.starts.get(count) {
+            self.bytes.truncate(*end);
+            self.starts.truncate(count);
+        }
+    }
+
+    pub(crate) fn skip(&mut self, index: usize) {
+        self.bytes[self.starts[index]] |= SKIP;
+    }
+
+    pub(crate) fn raw(&self, index: usize) -> &[u8] {
+        &self.bytes[self.starts[index]..self.starts.get(index + 1).copied().unwrap_or(self.bytes.len())]
+    }
+
+    pub(crate) fn case(&self, signature: &Signature, index: usize) -> Case {
+        let mut arguments = Vec::new();
+        take_case(signature, &mut self.raw(index), &mut arguments);
+        arguments.into_iter().map(|(bits, bytes)| Value { bits, bytes: bytes.to_vec() }).collect()
+    }
+}
+
+/// A [`Value`] that borrows its bytes from a batch.
+pub(crate) type Argument<'a> = (u64, &'a [u8]);
+
+/// Takes the next case off a batch's bytes, and gives its flags.
+pub(crate) fn take_case<'a>(signature: &Signature, rest: &mut &'a [u8], into: &mut Vec<Argument<'a>>) -> Option<u8> {
+    let flags = *rest.split_off_first()?;
+    into.clear();
+    for param in &signature.params {
+        let bits = u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
+        let length =
+            if param.kind.is_pointer() { u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?) } else { 0 };
+        into.push((bits, rest.split_off(..length as usize)?));
+    }
+    Some(flags)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Returned,
+    /// The value is the signal.
+    Crashed,
+    /// Out of time, or of fuel.
+    Hung,
+    /// The value is the parameter's index, here and in the next.
+    Overran,
+    WroteInput,
+    Exited,
+    /// A script's exception. The message follows.
+    Threw,
+    Skipped,
+}
+
+impl Status {
+    pub(crate) fn is_crash(self) -> bool {
+        matches!(self, Self::Crashed | Self::Threw)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Outcome<'a>(&'a [u8]);
+
+impl<'a> Outcome<'a> {
+    const HEAD: usize = 9;
+
+    pub(crate) fn status(self) -> Status {
+        use Status::*;
+        [Returned, Crashed, Hung, Overran, WroteInput, Exited, Threw, Skipped][usize::from(self.0[0])]
+    }
+
+    pub(crate) fn value(self) -> u64 {
+        Scalar::F64.load(&self.0[1..])
+    }
+
+    pub(crate) fn rest(self) -> &'a [u8] {
+        &self.0[Self::HEAD..]
+    }
+
+    /// Two crashes agree, whatever their kind: a division by zero is a signal in C and an exception in Python.
+    pub(crate) fn agrees(self, other: Self) -> bool {
+        self == other || (self.status().is_crash() && other.status().is_crash())
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Outcomes {
+    pub bytes: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Outcomes {
+    /// `None` unless the bytes are exactly `count` well-formed outcomes.
+    pub(crate) fn parse(bytes: Vec<u8>, count: usize) -> Option<Self> {
+        let (mut starts, mut at) = (Vec::with_capacity(count), 0);
+        while at < bytes.len() {
+            let length = u32::from_le_bytes(bytes.get(at..at + 4)?.try_into().ok()?) as usize;
+            bytes
+                .get(at + 4..at + 4 + length)
+                .filter(|it| length >= Outcome::HEAD && it[0] <= Status::Skipped as u8)?;
+            starts.push(at);
+            at += 4 + length;
+        }
+        (starts.len() == count).then_some(Self { bytes, starts })
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+        self.starts.clear();
+    }
+
+    /// Adds an outcome, whose last part `rest` appends.
+    pub(crate) fn push(&mut self, status: Status, value: u64, rest: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        self.starts.push(start);
+        self.bytes.extend_from_slice(&[0, 0, 0, 0, status as u8]);
+        self.bytes.extend_from_slice(&value.to_le_bytes());
+        rest(&mut self.bytes);
+        let length = (self.bytes.len() - start - 4) as u32;
+        self.bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Outcome<'_> {
+        Outcome(&self.bytes[self.starts[index] + 4..self.starts.get(index + 1).copied().unwrap_or(self.bytes.len())])
+    }
+}
+
+/// The host's first message to a native runner.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Load {
+    pub signature: Signature,
+    pub file: String,
+    /// The same source built without optimisation, whose branches follow it. It is traced in place of `file`.
+    pub guide: Option<String>,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Entry {
+    Original {
+        name: String,
+        address: u64,
+    },
+    /// The first of these names that is defined; or, if `guess`, the only exported function.
+    Rebuild {
+        names: Vec<String>,
+        guess: bool,
+    },
+}
+
+/// The answer to [`Load`]: the numbers that the code holds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Constants {
+    pub ints: Vec<u64>,
+    pub floats: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// A batch follows. The answer is its outcomes, then [`Feedback`].
+    Run { mode: Mode, fresh_globals: bool },
+    /// The answer is a [`Survey`].
+    Survey { trust_domains: bool },
+    /// A batch follows. The answer is one [`Fate`] for each fault.
+    Plant { faults: Vec<Fault>, fuel: u64, fresh_globals: bool },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Mode {
+    /// The code itself, with this much processor time for a case.
+    Plain { patience_ms: u64 },
+    /// An instrumented copy, with this many backward jumps for a case.
+    Traced { fuel: u64 },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Feedback {
+    /// For each goal that was bettered, the case that now holds it.
+    pub claims: Vec<(Goal, usize)>,
+    pub logs: Vec<(usize, Vec<Comparison>)>,
+    pub fuel: u64,
+    pub wrote_globals: bool,
+}
+
+/// Something worth keeping a case for. Addresses are those of the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Goal {
+    /// Going one way at a condition, about so many times in one call.
+    Way {
+        address: u64,
+        way: u32,
+        times: u8,
+    },
+    Near {
+        address: u64,
+        approach: Approach,
+    },
+    /// Reading an entry of a constant table.
+    Entry {
+        address: u64,
+    },
+}
+
+/// How the two sides of a comparison come close.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Approach {
+    Below,
+    Above,
+    Bits,
+    Equal,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Comparison {
+    pub site: u32,
+    /// Which time the site ran in this call; negative counts from the end.
+    pub turn: i32,
+    pub scalar: Scalar,
+    pub left: u64,
+    pub right: u64,
+}
+
+/// What a runner has seen of its code so far.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Survey {
+    pub ways: Vec<Way>,
+    pub faults: Vec<Fault>,
+    pub imports: Vec<String>,
+    /// Code that could not be followed.
+    pub unmeasured: Vec<(u64, String)>,
+}
+
+/// One direction of a condition.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Way {
+    pub address: u64,
+    /// The condition as written.
+    pub condition: String,
+    /// Such as `never taken`.
+    pub missed: String,
+    pub standing: Standing,
+    /// `file:line`, from a script's runner.
+    pub place: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Standing {
+    Seen,
+    Missed,
+    /// Missed, and no argument of any type could reach it.
+    Dead,
+    /// Missed, and it leads straight to an abort or a panic.
+    Guard,
+    BySignature,
+    ByDomain,
+    StackProtector,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fault {
+    /// Of the instruction.
+    pub address: u64,
+    pub change: Change,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Change {
+    SwapBranches,
+    OffByOne,
+    Immediate,
+    /// A constant that the instruction reads from read-only data.
+    Data,
+    TableEntry {
+        address: u64,
+    },
+}
+
+/// What became of a planted fault, with the index of the case that showed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    Caught(Option<usize>),
+    /// The instruction acted differently, and no result changed.
+    Harmless(usize),
+    Unexercised,
+}

@@ -1,0 +1,198 @@
+//! The behaviour oracle: runs an original and a rebuild on the same inputs, then plants faults in
+//! the original to learn whether those inputs would have caught them.
+//!
+//! Each side runs in a sandbox of its own and only the host compares. [`verify`] gives a verdict;
+//! [`observe_original`] and [`observe_rebuild`] give what one side does on given cases.
+
+mod bytes_text;
+pub mod cases;
+mod function;
+mod link;
+mod program;
+mod rebuild;
+mod report;
+mod runner;
+mod spelling;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use miette::{Result, miette};
+use sandbox::{Sandbox, Sandboxes, Spec};
+use serde_json::Value as Json;
+
+pub use function::signature::Signature;
+pub use rebuild::{Files, Rebuild};
+pub use report::{Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
+
+/// Changes whenever the oracle's source does.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_SOURCE"));
+
+/// What the oracle needs from its caller.
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    pub sandboxes: &'a Sandboxes,
+    pub progress: &'a dyn Fn(&str),
+    pub cancel: &'a AtomicBool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Original {
+    pub path: PathBuf,
+    /// The file name that the user knows it by. Whole programs run under it.
+    pub name: String,
+    pub sha256: String,
+}
+
+/// What is compared.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Function(Function),
+    Program(Program),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// Command lines with holes.
+    pub args: Vec<String>,
+    /// Regular expressions for output that is not compared.
+    pub masks: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    /// As in the original's file.
+    pub address: u64,
+    pub signature: Signature,
+}
+
+/// Which inputs are tried. Cases are JSON, as a case file holds them.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// Run first. They count towards coverage, and the search builds on them.
+    pub cases: Vec<cases::Given>,
+    /// Counterexamples to earlier rebuilds. They are compared, and have no other effect.
+    pub remembered: Vec<Json>,
+    pub generate: bool,
+    pub seed: u64,
+    pub budget: Budget,
+    /// Whether the user chose the domains, without which they excuse nothing.
+    pub trust_domains: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Budget {
+    Time(Duration),
+    Count(u64),
+}
+
+impl Budget {
+    /// How many more cases may be tried.
+    fn left(self, started: Instant, tried: u64) -> usize {
+        match self {
+            Self::Time(time) if started.elapsed() < time => usize::MAX,
+            Self::Time(_) => 0,
+            Self::Count(count) => count.saturating_sub(tried) as usize,
+        }
+    }
+}
+
+pub fn verify(
+    session: Session<'_>,
+    original: &Original,
+    subject: &Subject,
+    rebuild: &Rebuild,
+    search: &Search,
+) -> Result<Report> {
+    match subject {
+        Subject::Function(function) => function::verify(session, original, function, rebuild, search),
+        Subject::Program(program) => program::verify(session, original, program, rebuild, search),
+    }
+}
+
+/// What the original does on each case. For a function that is `{"result": …}` with each writable
+/// buffer by name, or `{"failure": …}`; for a program, `stdout`, `status` and `files`.
+pub fn observe_original(
+    session: Session<'_>,
+    original: &Original,
+    subject: &Subject,
+    cases: &[Json],
+) -> Result<Vec<Json>> {
+    match subject {
+        Subject::Function(function) => function::observe(session, original, function, None, cases),
+        Subject::Program(program) => program::observe(session, original, program, None, cases),
+    }
+}
+
+/// As [`observe_original`]. A rebuild that takes a shortcut is refused, as by [`verify`].
+pub fn observe_rebuild(
+    session: Session<'_>,
+    original: &Original,
+    subject: &Subject,
+    rebuild: &Rebuild,
+    cases: &[Json],
+) -> Result<Vec<Json>> {
+    match subject {
+        Subject::Function(function) => function::observe(session, original, function, Some(rebuild), cases),
+        Subject::Program(program) => program::observe(session, original, program, Some(rebuild), cases),
+    }
+}
+
+impl Subject {
+    /// Whether every field of `claimed`, however it spells its numbers and bytes, is as `observed`
+    /// has it. A bare value stands for a function's `result`, or a program's `stdout`.
+    pub fn confirms(&self, observed: &Json, claimed: &Json) -> Result<bool> {
+        let claimed = match self {
+            Self::Function(function) => function::case_text::respell_outcome(&function.signature, claimed),
+            Self::Program(_) => program::invocation::respell_outcome(claimed),
+        };
+        let claimed = claimed.map_err(|why| miette!(code = "bad_case", "the expected output is malformed: {why}"))?;
+        Ok(claimed.as_object().is_some_and(|fields| {
+            !fields.is_empty() && fields.iter().all(|(name, value)| observed.get(name) == Some(value))
+        }))
+    }
+}
+
+impl Session<'_> {
+    fn check(&self) -> Result<()> {
+        if self.cancel.load(Ordering::Relaxed) { Err(miette!(code = "cancelled", "interrupted")) } else { Ok(()) }
+    }
+}
+
+impl Original {
+    /// Its path inside the sandbox that [`Self::sandbox`] gives.
+    fn place(&self) -> String {
+        format!("{}/bin/{}", sandbox::WORK, self.name)
+    }
+
+    fn sandbox(&self, session: Session<'_>) -> Result<Sandbox> {
+        let sandbox = session.sandboxes.open(Spec::default())?;
+        sandbox.put_copy(&self.place(), &self.path)?;
+        Ok(sandbox)
+    }
+}
+
+fn signal_name(signal: i32) -> String {
+    nix::sys::signal::Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string())
+}
+
+/// The entry of `reprove __worker oracle ARGS…`.
+pub fn worker(args: &[String]) -> ExitCode {
+    let done = match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
+        Some(("function", [])) => runner::serve(),
+        Some(("program", [])) => program::runner::serve(),
+        Some(("screen", [])) => rebuild::screen::serve(),
+        Some(("watch", paths)) => rebuild::watch::serve(paths),
+        _ => Err(std::io::Error::other(format!("unknown request {args:?}"))),
+    };
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The search for a difference between two programs, and the trial of its cases against planted faults.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use miette::Result;
+
+use super::invocation::{End, Invocation, Ran};
+use super::side::{PATIENT_MS, Side, USUAL_MS};
+use super::template::Template;
+use super::wire::{Event, Reached};
+use crate::function::case::Case;
+use crate::function::shrink::candidates;
+use crate::function::values::Values;
+use crate::function::wire::{Constants, Fate};
+use crate::{Budget, Session};
+
+const BATCH: usize = 12;
+/// Tracing costs several runs, so after the first cases only one in this many is traced.
+const TRACE_ONE_IN: u64 = 4;
+const TRACED_AT_FIRST: u64 = 120;
+/// Longer than a tick of the clocks that programs print.
+const CLOCK_TICK: Duration = Duration::from_millis(1100);
+const MOST_UNSTABLE: u32 = 8;
+const SHRINK_RUNS: usize = 3000;
+const SHRINK_TIME: Duration = Duration::from_secs(10);
+/// A fault is tried on the cases that showed something at its condition, and then on this many others.
+const OTHER_CASES: usize = 6;
+const FAULT_MS: u64 = 200;
+
+/// A case, and the index of its template.
+pub(super) type Filled = (usize, Case);
+
+pub(super) struct Difference {
+    pub case: Invocation,
+    pub ran: [Ran; 2],
+}
+
+pub(super) struct Run<'a> {
+    pub session: Session<'a>,
+    pub sides: [Side; 2],
+    pub templates: Vec<Template>,
+    pub values: Values,
+    pub started: Instant,
+    pub tried: u64,
+    pub compared: u64,
+    /// Cases that were the first to do something, each with what the original made of it.
+    pub corpus: Vec<(Filled, Ran)>,
+    /// Which case of the corpus first showed each event in the original.
+    pub witnesses: BTreeMap<(u64, Event), usize>,
+    /// How many cases ended in each way.
+    pub endings: BTreeMap<Option<i32>, u64>,
+    pub unfinished: Option<Invocation>,
+    /// A case on which the original disagreed with itself, and how often that has happened.
+    pub unstable: Option<(Difference, u32)>,
+    pub rebuild_unstable: Option<Invocation>,
+}
+
+impl Run<'_> {
+    pub(super) fn invocation(&self, (template, case): &Filled) -> Invocation {
+        self.templates[*template].fill(case)
+    }
+
+    /// Compares some cases. Unless `counted`, they leave no other mark on the run.
+    pub(super) fn compare(&mut self, cases: &[Filled], counted: bool, trace_all: bool) -> Result<Option<Difference>> {
+        self.session.check()?;
+        let trace =
+            |index: u64| counted && (trace_all || index < TRACED_AT_FIRST || index.is_multiple_of(TRACE_ONE_IN));
+        let batch: Vec<_> =
+            cases.iter().zip(self.tried..).map(|(case, index)| (self.invocation(case), trace(index))).collect();
+        self.sides.iter_mut().for_each(|side| side.send(batch.clone(), USUAL_MS, None));
+        let mut answers = [Vec::new(), Vec::new()];
+        for (side, answers) in self.sides.iter_mut().zip(&mut answers) {
+            *answers = cases.iter().map(|_| side.receive()).collect::<Result<_>>()?;
+        }
+        let [ours, theirs] = answers;
+        for ((case, ours), theirs) in cases.iter().zip(ours).zip(theirs) {
+            self.tried += u64::from(counted);
+            if ours.ran.end == End::Hung && theirs.ran.end == End::Hung {
+                self.unfinished.get_or_insert_with(|| self.templates[case.0].fill(&case.1));
+                continue;
+            }
+            if ours.ran != theirs.ran {
+                let Some(difference) = self.judge(self.invocation(case), [ours.ran, theirs.ran])? else { continue };
+                self.compared += u64::from(counted);
+                return self.shrink(case, difference).map(Some);
+            }
+            if !counted {
+                continue;
+            }
+            self.compared += 1;
+            *self
+                .endings
+                .entry(if let End::Status(status) = ours.ran.end { Some(status) } else { None })
+                .or_default() += 1;
+            self.values
+                .add_constants(&Constants { ints: [ours.constants, theirs.constants].concat(), floats: Vec::new() });
+            if !ours.news.is_empty() || !theirs.news.is_empty() {
+                self.witnesses.extend(ours.news.into_iter().map(|event| (event, self.corpus.len())));
+                self.corpus.push((case.clone(), ours.ran));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Runs both again, and the original once more a little later. Only this can call a difference.
+    fn judge(&mut self, case: Invocation, first: [Ran; 2]) -> Result<Option<Difference>> {
+        if self.is_hopeless() {
+            return Ok(None);
+        }
+        let ran = [self.sides[0].run(&case, PATIENT_MS, None)?, self.sides[1].run(&case, PATIENT_MS, None)?];
+        let slow = first.iter().any(|ran| ran.end == End::Hung);
+        let mut before = Some(first[0].clone()).filter(|first| first.end != End::Hung && *first != ran[0]);
+        if before.is_none() && ran[0].end != End::Hung && !(slow && ran[0] == ran[1]) {
+            std::thread::sleep(CLOCK_TICK);
+            before = Some(self.sides[0].run(&case, PATIENT_MS, None)?).filter(|later| *later != ran[0]);
+        }
+        if let Some(other) = before {
+            let [ours, _] = ran;
+            self.unstable.get_or_insert((Difference { case, ran: [ours, other] }, 0)).1 += 1;
+            return Ok(None);
+        }
+        if ran[0] == ran[1] && !slow {
+            self.rebuild_unstable.get_or_insert_with(|| case.clone());
+        }
+        Ok((ran[0] != ran[1]).then_some(Difference { case, ran }))
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.unstable.as_ref().is_some_and(|(_, times)| *times >= MOST_UNSTABLE)
+    }
+
+    fn shrink(&mut self, (template, case): &Filled, found: Difference) -> Result<Difference> {
+        (self.session.progress)("shrinking the counterexample");
+        let (started, mut case, mut smaller, mut tried) = (Instant::now(), case.clone(), None, Vec::new());
+        'rounds: while found.ran.iter().all(|ran| ran.end != End::Hung) {
+            for candidate in candidates(&self.templates[*template].shape, &case) {
+                self.session.check()?;
+                let invocation = self.templates[*template].fill(&candidate);
+                if tried.len() == SHRINK_RUNS || started.elapsed() > SHRINK_TIME {
+                    break 'rounds;
+                }
+                let known = tried.iter().find(|(known, _)| *known == invocation).map(|(_, differs)| *differs);
+                if known.is_none() {
+                    self.sides.iter_mut().for_each(|side| side.send(vec![(invocation.clone(), false)], USUAL_MS, None));
+                    let ran = [self.sides[0].receive()?.ran, self.sides[1].receive()?.ran];
+                    // It must stay the same kind of difference: output should not shrink into an error that hides it.
+                    let differs =
+                        ran[0] != ran[1] && ran.iter().zip(&found.ran).all(|(now, before)| now.end == before.end);
+                    smaller = differs.then(|| Difference { case: invocation.clone(), ran }).or(smaller);
+                    tried.push((invocation, differs));
+                }
+                if known.or(tried.last().map(|(_, differs)| *differs)) == Some(true) {
+                    case = candidate;
+                    continue 'rounds;
+                }
+            }
+            break;
+        }
+        match smaller {
+            Some(smaller) if self.sides[0].run(&smaller.case, PATIENT_MS, None)? == smaller.ran[0] => Ok(smaller),
+            _ => Ok(found),
+        }
+    }
+
+    /// `lines` are the templates that the user's command lines gave.
+    pub(super) fn search(&mut self, budget: Budget, lines: usize) -> Result<Option<Difference>> {
+        while let left @ 1.. = budget.left(self.started, self.tried) {
+            let mut batch: Vec<Filled> = (0..BATCH).map(|_| self.generate(lines)).collect();
+            batch.truncate(left);
+            let difference = self.compare(&batch, true, false)?;
+            if difference.is_some() || self.is_hopeless() {
+                return Ok(difference);
+            }
+            let (seconds, ways) = (
+                self.started.elapsed().as_secs_f64(),
+                self.witnesses.keys().filter(|(_, event)| *event <= Event::Held).count(),
+            );
+            (self.session.progress)(&format!(
+                "{seconds:.1} s: {} cases, {ways} ways taken, no difference",
+                self.compared
+            ));
+        }
+        Ok(None)
+    }
+
+    fn generate(&mut self, lines: usize) -> Filled {
+        let rng = &mut self.values.rng;
+        let (choice, line, parent, other) =
+            (rng.u32(..16), rng.usize(..lines.max(1)), rng.choice(&self.corpus), rng.choice(&self.corpus));
+        match (choice, parent) {
+            (8.., Some(((template, parent), _))) => {
+                let other = other.filter(|((theirs, _), _)| theirs == template).map_or(parent, |((_, case), _)| case);
+                let mut case = parent.clone();
+                self.values.mutate(&self.templates[*template].shape, &mut case, other);
+                (*template, case)
+            }
+            // What a program writes is often what it, or another of its modes, reads.
+            (0, Some((_, ran))) => (line, self.templates[line].fresh(&mut self.values, Some(&ran.stdout))),
+            _ => (line, self.templates[line].fresh(&mut self.values, None)),
+        }
+    }
+
+    /// `None` for a fault that there was no time for.
+    pub(super) fn plant(&mut self, reached: &Reached, time: Duration) -> Result<Vec<Option<Fate>>> {
+        let (started, mut fates, total) = (Instant::now(), Vec::new(), reached.survey.faults.len());
+        // Only a case that still gives its result can catch a fault.
+        let mut stable = BTreeSet::new();
+        for index in 0..self.corpus.len() {
+            let case = self.invocation(&self.corpus[index].0);
+            match self.sides[0].run(&case, FAULT_MS, None)? {
+                again if again == self.corpus[index].1 => drop(stable.insert(index)),
+                again if again.end == End::Hung => {}
+                again => drop(
+                    self.unstable.get_or_insert((Difference { case, ran: [again, self.corpus[index].1.clone()] }, 1)),
+                ),
+            }
+        }
+        for (fault, (address, events)) in reached.survey.faults.iter().zip(&reached.exercised_by) {
+            self.session.check()?;
+            (self.session.progress)(&format!("planting fault {} of {total}", fates.len() + 1));
+            let witnesses = |events: &[Event]| {
+                events.iter().filter_map(|event| self.witnesses.get(&(*address, *event)).copied()).collect::<Vec<_>>()
+            };
+            let (exercising, reaching) =
+                (witnesses(events), witnesses(&[Event::Failed, Event::Held, Event::Tied, Event::Hinged]));
+            let others = (0..OTHER_CASES).filter_map(|_| self.values.rng.choice(0..self.corpus.len()));
+            let (mut fate, mut done) = (Fate::Unexercised, BTreeSet::new());
+            for index in exercising
+                .iter()
+                .copied()
+                .chain(reaching)
+                .chain(others)
+                .filter(|index| stable.contains(index) && done.insert(*index))
+            {
+                let (case, clean) = &self.corpus[index];
+                if started.elapsed() > time {
+                    break;
+                } else if self.sides[0].run(&self.templates[case.0].fill(&case.1), FAULT_MS * 2, Some(fault))? != *clean
+                {
+                    fate = Fate::Caught(Some(index));
+                    break;
+                } else if exercising.contains(&index) {
+                    fate = Fate::Harmless(index);
+                }
+            }
+            fates.push((started.elapsed() <= time).then_some(fate));
+        }
+        Ok(fates)
+    }
+}

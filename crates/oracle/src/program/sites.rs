@@ -1,0 +1,227 @@
+//! The conditions in a program's code, and what has been seen at each.
+
+use std::collections::BTreeMap;
+
+use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, Mnemonic, OpKind};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection};
+
+use super::wire::{Event, Reached};
+use crate::function::wire::{Change, Fault, Standing, Way};
+use crate::runner::conditions;
+use crate::runner::faults::with_other_immediate;
+
+/// Breakpoints in more code than this would cost more than the runs.
+const MAX_TEXT_BYTES: usize = 32 << 20;
+const LONGEST_RUNS: usize = 4;
+
+pub(super) struct Site {
+    pub instruction: Instruction,
+    pub nibble: u8,
+    setter: Option<Instruction>,
+    /// Whether the setter is `cmp register, constant` just before, so that a breakpoint here can read both.
+    readable: bool,
+    seen: [bool; 4],
+}
+
+pub(super) struct Sites {
+    /// As the file has them.
+    pub entry: u64,
+    pub start: u64,
+    pub text: Vec<u8>,
+    /// The text with a breakpoint on each condition that still has something to show.
+    pub armed: Vec<u8>,
+    pub all: BTreeMap<u64, Site>,
+    indirect: Vec<u64>,
+}
+
+/// Whether a condition holds, given the carry, parity, zero, sign and overflow flags.
+fn holds(nibble: u8, [carry, parity, zero, sign, overflow]: [bool; 5]) -> bool {
+    let truths = [overflow, carry, zero, carry || zero, sign, parity, sign != overflow, zero || sign != overflow];
+    truths[usize::from(nibble / 2)] != (nibble % 2 == 1)
+}
+
+fn flags_of_comparing(left: u64, right: u64, size: usize) -> [bool; 5] {
+    let (left, right) = (left << (64 - size * 8), right << (64 - size * 8));
+    let (difference, overflow) = (left as i64).overflowing_sub(right as i64);
+    [left < right, false, left == right, difference < 0, overflow]
+}
+
+impl Site {
+    fn wanted(&self) -> [bool; 4] {
+        if self.setter.as_ref().is_some_and(conditions::checks_stack) {
+            return [!self.seen.contains(&true); 4];
+        }
+        [true, true, conditions::off_by_one(self.nibble).is_some(), self.readable]
+    }
+
+    pub(super) fn is_done(&self, also: [bool; 4]) -> bool {
+        (0..4).all(|event| !self.wanted()[event] || self.seen[event] || also[event])
+    }
+
+    /// What is happening, at a breakpoint here. `register` reads the one with that number.
+    pub(super) fn events(&self, flags: u64, register: impl Fn(usize) -> u64) -> [bool; 4] {
+        let flags = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
+        let held = holds(self.nibble, flags);
+        let hinged = self.setter.filter(|_| self.readable).and_then(|setter| {
+            let (compared, other) = (setter.op0_register(), with_other_immediate(&setter)?.try_immediate(1).ok()?);
+            Some(
+                holds(
+                    self.nibble,
+                    flags_of_comparing(register(compared.full_register().number()), other, compared.size()),
+                ) != held,
+            )
+        });
+        [
+            !held,
+            held,
+            conditions::off_by_one(self.nibble).is_some_and(|other| holds(other, flags) != held),
+            hinged == Some(true),
+        ]
+    }
+}
+
+impl Sites {
+    /// By a linear sweep, which compilers for x86-64 allow. `None` if the file is not such a program.
+    pub(super) fn read(data: &[u8]) -> Option<Self> {
+        let elf = ElfFile64::<Endianness>::parse(data)
+            .ok()
+            .filter(|elf| elf.architecture() == object::Architecture::X86_64)?;
+        let section = elf.section_by_name(".text")?;
+        let (start, text) =
+            (section.address(), section.data().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_vec());
+        let (mut all, mut indirect, mut armed, mut setter) =
+            (BTreeMap::new(), Vec::new(), text.clone(), None::<Instruction>);
+        for instruction in Decoder::with_ip(64, &text, start, DecoderOptions::NONE) {
+            let address = instruction.ip();
+            if let Some(nibble) = conditions::nibble(&instruction) {
+                let readable = setter.is_some_and(|setter| {
+                    let plain = setter.op0_kind() == OpKind::Register
+                        && !(iced_x86::Register::AH..=iced_x86::Register::BH).contains(&setter.op0_register());
+                    setter.next_ip() == address
+                        && setter.mnemonic() == Mnemonic::Cmp
+                        && plain
+                        && with_other_immediate(&setter).is_some()
+                });
+                all.insert(address, Site { instruction, nibble, setter, readable, seen: [false; 4] });
+                armed[(address - start) as usize] = 0xcc;
+            } else if instruction.flow_control() == FlowControl::IndirectBranch
+                && !instruction.is_ip_rel_memory_operand()
+            {
+                indirect.push(address);
+            }
+            setter = match instruction.flow_control() {
+                FlowControl::Next if instruction.rflags_modified() != 0 => Some(instruction),
+                FlowControl::Next | FlowControl::ConditionalBranch => setter,
+                _ => None,
+            };
+        }
+        Some(Self { entry: elf.entry(), start, text, armed, all, indirect })
+    }
+
+    pub(super) fn own_bytes(&self, instruction: &Instruction) -> &[u8] {
+        &self.text[(instruction.ip() - self.start) as usize..][..instruction.len()]
+    }
+
+    /// Takes in one run's events. Gives those that are new, and the constants of newly reached comparisons.
+    pub(super) fn absorb(&mut self, events: &BTreeMap<u64, [bool; 4]>) -> (Vec<(u64, Event)>, Vec<u64>) {
+        let (mut news, mut constants) = (Vec::new(), Vec::new());
+        for (&address, happened) in events {
+            let Some(site) = self.all.get_mut(&address) else { continue };
+            constants.extend(
+                site.setter.filter(|_| !site.seen.contains(&true)).and_then(|setter| setter.try_immediate(1).ok()),
+            );
+            for event in [Event::Failed, Event::Held, Event::Tied, Event::Hinged]
+                .into_iter()
+                .filter(|event| happened[*event as usize])
+            {
+                news.extend((!std::mem::replace(&mut site.seen[event as usize], true)).then_some((address, event)));
+            }
+            if site.is_done([false; 4]) {
+                let offset = (address - self.start) as usize;
+                self.armed[offset] = self.text[offset];
+            }
+        }
+        (news, constants)
+    }
+
+    /// Where a fault goes in the file's addresses, and its bytes.
+    pub(super) fn patch(&self, fault: &Fault) -> Option<(u64, Vec<u8>)> {
+        if fault.change == Change::Immediate {
+            let setter = self.all.range(fault.address..).next()?.1.setter?;
+            let mut encoder = Encoder::new(64);
+            encoder
+                .encode(&with_other_immediate(&setter)?, setter.ip())
+                .ok()
+                .filter(|length| *length == setter.len())?;
+            return Some((setter.ip(), encoder.take_buffer()));
+        }
+        let site = self.all.get(&fault.address)?;
+        let mut bytes = self.own_bytes(&site.instruction).to_vec();
+        let (offset, swap) = (conditions::nibble_offset(&bytes)?, fault.change == Change::SwapBranches);
+        bytes[offset] =
+            bytes[offset] & 0xf0 | if swap { site.nibble ^ 1 } else { conditions::off_by_one(site.nibble)? };
+        Some((fault.address, bytes))
+    }
+
+    pub(super) fn reached(&self) -> Reached {
+        let (mut reached, mut run) = (Reached::default(), None::<usize>);
+        for (&address, site) in &self.all {
+            if !site.seen.contains(&true) {
+                reached.unreached += 1;
+                let run = *run.get_or_insert_with(|| {
+                    reached.unreached_runs.push((address, 0));
+                    reached.unreached_runs.len() - 1
+                });
+                reached.unreached_runs[run].1 += 1;
+                continue;
+            }
+            run = None;
+            let (condition, protector) = (
+                conditions::show_with(site.setter.as_ref(), &site.instruction, 0),
+                site.setter.as_ref().is_some_and(conditions::checks_stack),
+            );
+            for held in [false, true] {
+                let missed = if protector { Standing::StackProtector } else { Standing::Missed };
+                let standing = if site.seen[usize::from(held)] { Standing::Seen } else { missed };
+                let missed = conditions::missed(&site.instruction, held).into();
+                reached.survey.ways.push(Way { address, condition: condition.clone(), missed, standing, place: None });
+            }
+            let changed = site.setter.as_ref().filter(|_| site.readable).and_then(with_other_immediate);
+            let faults = [
+                Some((
+                    address,
+                    Change::SwapBranches,
+                    "with its branches swapped".to_owned(),
+                    vec![Event::Failed, Event::Held],
+                )),
+                Some((address, Change::OffByOne, "off by one".to_owned(), vec![Event::Tied])),
+                changed.map(|it| {
+                    (
+                        it.ip(),
+                        Change::Immediate,
+                        format!("changed to {}", conditions::show(&it, 0)),
+                        vec![Event::Hinged],
+                    )
+                }),
+            ];
+            for (at, change, how, events) in faults.into_iter().flatten().filter(|_| !protector) {
+                let fault = Fault { address: at, change, text: format!("{condition}, {how}") };
+                if self.patch(&fault).is_some() {
+                    reached.survey.faults.push(fault);
+                    reached.exercised_by.push((address, events));
+                }
+            }
+        }
+        reached.unreached_runs.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        reached.unreached_runs.truncate(LONGEST_RUNS);
+        let jumps = self.indirect.first().map(|first| {
+            (
+                *first,
+                format!("the targets of this and {} more indirect jumps are not measured", self.indirect.len() - 1),
+            )
+        });
+        reached.survey.unmeasured.extend(jumps);
+        reached
+    }
+}

@@ -1,0 +1,55 @@
+//! What the host and a program's runner say to each other.
+
+use serde::{Deserialize, Serialize};
+
+use super::invocation::{Invocation, Ran};
+use crate::function::wire::{Fault, Survey};
+
+/// The host's first message. The answer says whether the program's coverage can be measured.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Start {
+    pub file: String,
+    /// What comes before a case's arguments, from `argv[0]` on.
+    pub words: Vec<String>,
+    /// Whether `file` is the program itself, and not its interpreter.
+    pub own: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    /// The answer is a `Result<Answer, String>` for each case. A case marked `true` is run again, traced.
+    Run { cases: Vec<(Invocation, bool)>, patience_ms: u64, fault: Option<Fault> },
+    /// The answer is a [`Reached`].
+    Survey,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
+    pub ran: Ran,
+    /// What this case was the first to do at each condition.
+    pub news: Vec<(u64, Event)>,
+    /// The constants of the comparisons that it was the first to reach.
+    pub constants: Vec<u64>,
+}
+
+/// Something that can happen at a condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Event {
+    Failed,
+    Held,
+    /// Both sides were equal, so an off-by-one would have gone the other way.
+    Tied,
+    /// With the comparison's constant changed, it would have gone the other way.
+    Hinged,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Reached {
+    /// Of the conditions that were reached.
+    pub survey: Survey,
+    /// For each of its faults: the condition, and the events there that exercise it.
+    pub exercised_by: Vec<(u64, Vec<Event>)>,
+    /// The number of conditions that were not, and the start and size of the longest runs of them.
+    pub unreached: usize,
+    pub unreached_runs: Vec<(u64, usize)>,
+}

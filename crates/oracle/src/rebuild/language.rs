@@ -1,0 +1,87 @@
+//! The languages that a rebuild can be in, and the commands that build each.
+
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Language {
+    C,
+    Cpp,
+    Rust,
+    Python,
+    JavaScript,
+    TypeScript,
+}
+
+impl Language {
+    pub(super) fn of(file: &Path) -> Option<Self> {
+        Some(match file.extension()?.to_str()? {
+            "c" => Self::C,
+            "cc" | "cpp" | "cxx" | "C" => Self::Cpp,
+            "rs" => Self::Rust,
+            "py" => Self::Python,
+            "js" | "mjs" | "cjs" => Self::JavaScript,
+            "ts" | "mts" | "cts" => Self::TypeScript,
+            _ => return None,
+        })
+    }
+
+    /// The programs that building and running need, each with its Debian package.
+    pub(super) fn tools(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::C => &[("cc", "gcc")],
+            Self::Cpp => &[("c++", "g++")],
+            Self::Rust => &[("rustc", "rustc")],
+            Self::Python => &[("python3", "python3")],
+            Self::JavaScript | Self::TypeScript => &[("esbuild", "esbuild"), ("node", "nodejs")],
+        }
+    }
+
+    pub(super) fn interpreter(self) -> Option<&'static str> {
+        match self {
+            Self::Python => Some("python3"),
+            Self::JavaScript | Self::TypeScript => Some("node"),
+            _ => None,
+        }
+    }
+
+    /// Shell commands, to be run side by side, that turn `$MAIN` into `$OUT`. For a function they also
+    /// make `$OUT.guide`, whose branches are those of the source. C and C++ leave `$OUT.s` to be screened.
+    pub(super) fn commands(self, function: bool) -> Vec<String> {
+        let (optimised, guide) = match self {
+            Self::C | Self::Cpp => {
+                // Without builtins, a call of a C library function stays an import that can be seen.
+                let cc = format!("{} -fno-builtin -fPIC", self.tools()[0].0);
+                let link = if function { "-shared -Wl,-Bsymbolic -lm" } else { "-lm" };
+                let listing = format!(r#"{cc} -O0 -g -w -fno-jump-tables -fno-stack-protector -S "$MAIN" -o "$OUT.s""#);
+                let guide =
+                    if function { format!(r#"{listing} && {cc} "$OUT.s" -o "$OUT.guide" {link}"#) } else { listing };
+                (format!(r#"{cc} -O2 -w "$MAIN" -o "$OUT" {link}"#), Some(guide))
+            }
+            Self::Rust => {
+                let kind = if function { "cdylib -C panic=abort" } else { "bin" };
+                let rustc = format!(
+                    r#"rustc --edition 2021 --crate-name rebuild --cap-lints allow --crate-type {kind} "$MAIN""#
+                );
+                let guide = format!(
+                    r#"mkdir guide && {rustc} -g -C debug-assertions=off -o guide/out && mv guide/out "$OUT.guide""#
+                );
+                (format!(r#"{rustc} -O -C strip=debuginfo -o "$OUT""#), function.then_some(guide))
+            }
+            Self::Python => (
+                r#"python3 -I -c 'import sys; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")' "$MAIN""#
+                    .into(),
+                None,
+            ),
+            Self::JavaScript | Self::TypeScript => {
+                // A function is bundled for no platform, which leaves it no module of Node's to lean on.
+                let form = if function {
+                    "--platform=neutral --format=iife --global-name=exported --sourcemap=inline"
+                } else {
+                    "--platform=node"
+                };
+                (format!(r#"esbuild "$MAIN" --bundle --log-level=error {form} --outfile="$OUT""#), None)
+            }
+        };
+        [optimised].into_iter().chain(guide).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! A rebuild: its files, how they are built, and the shortcuts that it may not take.
+
+mod built;
+mod includes;
+mod language;
+pub(crate) mod screen;
+pub(crate) mod watch;
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use miette::{Report, Result, miette};
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::built::Built;
+use self::language::Language;
+
+const MAX_FILES: usize = 5000;
+const MAX_BYTES: usize = 512 << 20;
+/// Where a rebuild's files are, in the sandboxes that build and run it.
+const SOURCES: &str = "/work/src";
+/// What a runner prints, before the reason, when it stops a shortcut.
+const REFUSAL: &str = "reprove refuses: ";
+
+/// The caller's files.
+pub trait Files {
+    fn read(&self, path: &str) -> Result<Vec<u8>>;
+    /// The plain files in a folder and below, relative to it; `None` if the path is no folder.
+    fn list(&self, folder: &str) -> Result<Option<Vec<String>>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Kind {
+    Source(Language),
+    /// A library or a program, or a script with a `#!` line.
+    Ready,
+    /// The user's own command, which writes `$OUT`.
+    Command(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Rebuild {
+    /// As the caller named it.
+    name: String,
+    kind: Kind,
+    symbol: Option<String>,
+    /// The folder that `files` are relative to.
+    folder: PathBuf,
+    files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Empty for a folder.
+    main: PathBuf,
+}
+
+impl Rebuild {
+    /// Reads a file and the local files that it includes or imports; or, with `build`, a folder.
+    pub fn gather(from: &dyn Files, path: &str, symbol: Option<&str>, build: Option<&str>) -> Result<Self> {
+        let (name, symbol, kind) =
+            (path.to_owned(), symbol.map(str::to_owned), build.map(|build| Kind::Command(build.into())));
+        let mut rebuild =
+            Self { name, kind: Kind::Ready, symbol, folder: path.into(), files: BTreeMap::new(), main: PathBuf::new() };
+        if let Some(listed) = from.list(path)? {
+            let help = "give --build a command that writes the library or program to $OUT, or name one source file";
+            rebuild.kind =
+                kind.ok_or_else(|| miette!(code = "bad_rebuild", help = help, "the rebuild {path} is a folder"))?;
+            let is_source =
+                |file: &&String| !["target/", "node_modules/", "checks/"].iter().any(|folder| file.starts_with(folder));
+            for file in listed.iter().filter(is_source) {
+                rebuild.add(file.into(), from.read(&format!("{path}/{file}"))?)?;
+            }
+            return Ok(rebuild);
+        }
+        let bytes = from.read(path)?;
+        rebuild.main = Path::new(path).file_name().unwrap_or_default().into();
+        rebuild.folder.pop();
+        let language = Language::of(&rebuild.main).filter(|_| !bytes.starts_with(b"\x7fELF"));
+        let ready = (bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"#!")).then_some(Kind::Ready);
+        rebuild.kind = kind.or(language.map(Kind::Source)).or(ready).ok_or_else(|| {
+            let help =
+                "give C, C++, Rust, Python, JavaScript or TypeScript source, an ELF library or program, or --build";
+            let what = if bytes.is_empty() { "is empty" } else { "is of no known kind" };
+            miette!(code = "bad_rebuild", help = help, "the rebuild {path} {what}")
+        })?;
+        let mut pending = vec![(rebuild.main.clone(), bytes)];
+        while let Some((file, bytes)) = pending.pop() {
+            for named in
+                language.into_iter().flat_map(|language| includes::named(language, &file, &bytes)).map(|it| tidy(&it))
+            {
+                let known = named == file
+                    || rebuild.files.contains_key(&named)
+                    || pending.iter().any(|(file, _)| *file == named);
+                // What is not there is the system's, or is for the compiler to complain of.
+                if !known && let Ok(bytes) = from.read(&rebuild.folder.join(&named).to_string_lossy()) {
+                    pending.push((named, bytes));
+                }
+            }
+            rebuild.add(file, bytes)?;
+        }
+        Ok(rebuild)
+    }
+
+    /// C source that is in no file.
+    pub fn from_c(name: &str, source: String, symbol: &str) -> Self {
+        let (main, kind) = (PathBuf::from("rebuild.c"), Kind::Source(Language::C));
+        let files = BTreeMap::from([(main.clone(), source.into_bytes())]);
+        Self { name: name.into(), kind, symbol: Some(symbol.into()), folder: PathBuf::new(), files, main }
+    }
+
+    fn add(&mut self, file: PathBuf, bytes: Vec<u8>) -> Result<()> {
+        self.files.insert(file, bytes);
+        if self.files.len() > MAX_FILES || self.files.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
+            let (name, help) = (&self.name, "name a folder that holds only the rebuild");
+            return Err(miette!(
+                code = "too_large",
+                help = help,
+                "{name} is over the limit of {MAX_FILES} files or 512 MiB"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The SHA-256 of each file, by the path at which it was read.
+    pub fn hashes(&self) -> BTreeMap<String, String> {
+        let path = |file| tidy(&self.folder.join(file)).to_string_lossy().into_owned();
+        self.files.iter().map(|(file, bytes)| (path(file), hex::encode(Sha256::digest(bytes)))).collect()
+    }
+
+    /// A file's path inside a sandbox. The root is deep enough for every `../` in an include.
+    fn place(&self, file: &Path) -> String {
+        let ups = |file: &PathBuf| file.components().take_while(|part| *part == Component::ParentDir).count();
+        let root = PathBuf::from(SOURCES.to_owned() + &"/_".repeat(self.files.keys().map(ups).max().unwrap_or(0)));
+        tidy(&root.join(file)).to_string_lossy().into_owned()
+    }
+
+    /// `file:line: text`, from `path:line` in a sandbox. `None` if the file is not the rebuild's own.
+    fn quote(&self, place: &str) -> Option<String> {
+        let (path, line) = place.split(" (").next()?.rsplit_once(':')?;
+        let (file, bytes) =
+            self.files.iter().find(|(file, _)| Path::new(&self.place(file)) == tidy(Path::new(path)))?;
+        let text = String::from_utf8_lossy(bytes);
+        let text = text.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?.trim();
+        Some(format!("{}:{line}: {}", file.display(), crate::report::abridge(text)))
+    }
+}
+
+/// Without `.`, and without any `..` that can be taken back.
+fn tidy(path: &Path) -> PathBuf {
+    let mut parts = Vec::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        match (part, parts.last()) {
+            (Component::ParentDir, Some(Component::Normal(_))) => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.into_iter().collect()
+}
+
+fn refusal(reason: &str) -> Report {
+    let help = "a rebuild must do the work itself, in its own source";
+    miette!(code = "shortcut", help = help, "the rebuild is refused: it {reason}")
+}
+
+/// The refusal that a runner's last words hold, if any.
+pub(crate) fn refusal_in(said: &str) -> Option<Report> {
+    said.split_once(REFUSAL).map(|(_, reason)| refusal(reason.lines().next().unwrap_or_default()))
+}

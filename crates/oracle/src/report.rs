@@ -1,0 +1,149 @@
+//! What a run of the oracle found, and the rule that turns it into a verdict.
+
+use serde::{Serialize, Serializer};
+use serde_json::Value as Json;
+
+/// A list in a report holds no more than this. Its total is given beside it.
+const LISTED: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Verified,
+    #[default]
+    Weak,
+    Differs,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// Cases of the search that were compared.
+    pub cases: u64,
+    pub seconds: f64,
+    /// With `count`, replays this run.
+    pub seed: u64,
+    /// Cases of the search that were tried. It is more than `cases` only where some did not finish.
+    pub count: u64,
+    pub counterexample: Option<Counterexample>,
+    pub coverage: Coverage,
+    pub rebuild_coverage: Option<Coverage>,
+    pub planted: Planted,
+    /// Why the verdict is not `verified`.
+    pub blind_spots: Vec<Spot>,
+    pub blind_spots_total: usize,
+    pub excused: Vec<Spot>,
+    pub excused_total: usize,
+    /// What the rebuild takes from libraries.
+    pub imports: Vec<String>,
+    #[serde(skip)]
+    pub limitations: Vec<String>,
+    /// Generated cases worth saving: each takes a way, or catches a fault, that the given ones do not.
+    #[serde(skip)]
+    pub kept: Vec<Json>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Counterexample {
+    /// In the form of a case.
+    pub input: Json,
+    pub original: Json,
+    pub rebuild: Json,
+}
+
+/// Ways of conditions: two for each, or one for each target of a jump table. Excused ways are not counted.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Coverage {
+    pub taken: usize,
+    pub total: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Planted {
+    pub caught: usize,
+    /// Exercised without effect.
+    pub harmless: usize,
+    pub total: usize,
+    /// Faults that were not caught: the undecided, then the harmless.
+    pub survivors: Vec<Spot>,
+}
+
+/// A place, or a circumstance, that a verdict must mention.
+#[derive(Clone, Debug, Serialize)]
+pub struct Spot {
+    pub kind: SpotKind,
+    /// In the original.
+    #[serde(serialize_with = "hexadecimal")]
+    pub address: Option<u64>,
+    pub what: String,
+    /// The line of the original's pseudocode, or of the rebuild's source.
+    pub line: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpotKind {
+    /// A way of a condition in the original that no case took.
+    Condition,
+    RebuildCondition,
+    /// A planted fault that no case caught or exercised.
+    Undecided,
+    Harmless,
+    /// Code or effects that could not be followed or compared.
+    Unmeasured,
+    /// Cases, or a stage of the run, that did not finish.
+    Unfinished,
+    /// A side that disagrees with itself.
+    Unstable,
+    Signature,
+    Domain,
+    StackProtector,
+}
+
+fn hexadecimal<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    address.map(|address| format!("{address:#x}")).serialize(serializer)
+}
+
+impl Spot {
+    pub(crate) fn new(kind: SpotKind, what: impl Into<String>) -> Self {
+        Self { kind, address: None, what: what.into(), line: None }
+    }
+
+    pub(crate) fn at(kind: SpotKind, address: u64, what: impl Into<String>) -> Self {
+        Self { address: Some(address), ..Self::new(kind, what) }
+    }
+}
+
+impl Report {
+    /// Gives the verdict: nothing but a run with no blind spot at all is `verified`.
+    pub(crate) fn conclude(mut self) -> Self {
+        if self.counterexample.is_none() && self.cases == 0 {
+            self.blind_spots.insert(0, Spot::new(SpotKind::Unfinished, "no case was compared"));
+        }
+        self.verdict = match self.counterexample {
+            Some(_) => Verdict::Differs,
+            None if self.blind_spots.is_empty() => Verdict::Verified,
+            None => Verdict::Weak,
+        };
+        if self.verdict == Verdict::Differs {
+            self.blind_spots.clear();
+        }
+        self.planted.survivors.sort_by_key(|spot| spot.kind == SpotKind::Harmless);
+        (self.blind_spots_total, self.excused_total) = (self.blind_spots.len(), self.excused.len());
+        for list in [&mut self.blind_spots, &mut self.excused, &mut self.planted.survivors] {
+            list.truncate(LISTED);
+        }
+        self.seconds = (self.seconds * 1000.0).round() / 1000.0;
+        self
+    }
+
+    pub fn spots_mut(&mut self) -> impl Iterator<Item = &mut Spot> {
+        self.blind_spots.iter_mut().chain(&mut self.excused).chain(&mut self.planted.survivors)
+    }
+}
+
+/// Short enough to stand in a sentence.
+pub(crate) fn abridge(text: &str) -> String {
+    const CHARACTERS: usize = 240;
+    text.char_indices().nth(CHARACTERS).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}

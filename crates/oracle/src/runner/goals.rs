@@ -1,0 +1,108 @@
+//! Reads what a traced call logged, and keeps the best that any case has done towards each goal.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cache::{LOG_ENTRIES, Logged};
+use super::traced::{Site, Traced};
+use crate::function::wire::{Approach, Comparison, Goal};
+
+const APPROACHES: [Approach; 4] = [Approach::Below, Approach::Above, Approach::Bits, Approach::Equal];
+const BUCKETS: usize = 24;
+/// Of each site's comparisons in one call, this many of the first and of the last are reported.
+const FIRST_TURNS: i32 = 24;
+const LAST_TURNS: i32 = 2;
+
+/// A distance, then a cost. Less is better.
+type Best = (u64, u64);
+const UNREACHED: Best = (u64::MAX, u64::MAX);
+
+#[derive(Default)]
+pub(super) struct Goals {
+    ways: Vec<[u64; BUCKETS]>,
+    sites: Vec<[Best; 4]>,
+    /// For each load, the addresses of the constants that it was the first to read.
+    pub reads: BTreeMap<u64, BTreeSet<u64>>,
+    pub claims: BTreeMap<Goal, usize>,
+}
+
+/// Small counts apart, so that a loop which matches one more byte is progress.
+fn bucket(times: u32) -> usize {
+    if times <= 16 { times as usize - 1 } else { (14 + times.ilog2() as usize / 2).min(BUCKETS - 1) }
+}
+
+/// A case that is only a little cheaper is not worth the exchange.
+fn cheaper(cost: u64, best: u64) -> bool {
+    cost < best - best / 4
+}
+
+fn operands(site: Site, logged: &Logged) -> (u64, u64) {
+    let (left, right) = if site.masked { (logged.left & logged.right, 0) } else { (logged.left, logged.right) };
+    (site.scalar.wrap(left), site.scalar.wrap(right))
+}
+
+impl Goals {
+    pub(super) fn seen(&self, way: usize) -> bool {
+        self.ways.get(way).is_some_and(|buckets| buckets.iter().any(|cost| *cost != u64::MAX))
+    }
+
+    /// Credits `case`, which cost about `cost` to run, with what it did.
+    pub(super) fn credit(&mut self, traced: &mut Traced, case: usize, cost: u64) {
+        let Traced { cache, ways, sites, loads, module, .. } = traced;
+        let cells = cache.cells();
+        self.ways.resize(ways.len(), [u64::MAX; BUCKETS]);
+        self.sites.resize(sites.len(), [UNREACHED; 4]);
+        for (index, &times) in cells.counters[..ways.len()].iter().enumerate().filter(|(_, times)| **times > 0) {
+            let best = &mut self.ways[index][bucket(times)];
+            if cheaper(cost, *best) {
+                *best = cost;
+                let (address, way) = ways[index];
+                self.claims.insert(Goal::Way { address: address - module.base, way, times: bucket(times) as u8 }, case);
+            }
+        }
+        for logged in &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)] {
+            let (Some(&site), Some(bests)) =
+                (sites.get(logged.site as usize), self.sites.get_mut(logged.site as usize))
+            else {
+                continue;
+            };
+            let (left, right) = operands(site, logged);
+            let gap = match site.scalar {
+                float if float.is_float() => {
+                    (float.rank(left) - float.rank(right)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+                }
+                int => int.wrap(left.wrapping_sub(right)) as i64,
+            };
+            let mut approach = |approach: Approach, distance: u64| {
+                let best = &mut bests[approach as usize];
+                if distance < best.0 || (distance == best.0 && cheaper(cost, best.1)) {
+                    *best = (distance, cost);
+                    self.claims.insert(Goal::Near { address: site.address - module.base, approach }, case);
+                }
+            };
+            approach(APPROACHES[if gap == 0 { 3 } else { usize::from(gap > 0) }], gap.unsigned_abs());
+            approach(Approach::Bits, (left ^ right).count_ones().into());
+        }
+        for &[load, offset] in &cells.reads[..(cells.first_reads as usize).min(LOG_ENTRIES)] {
+            let address = module.constants.start + u64::from(offset);
+            self.reads.entry(loads[load as usize]).or_default().insert(address);
+            self.claims.insert(Goal::Entry { address: address - module.base }, case);
+        }
+    }
+}
+
+/// The comparisons of the call just made, in order, thinned to each site's first and last turns.
+pub(super) fn comparisons(traced: &mut Traced) -> Vec<Comparison> {
+    let cells = traced.cache.cells();
+    let log = &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)];
+    let log = || log.iter().filter_map(|logged| Some((logged, *traced.sites.get(logged.site as usize)?)));
+    let mut turns = vec![(0, 0); traced.sites.len()];
+    log().for_each(|(logged, _)| turns[logged.site as usize].1 += 1);
+    let kept = log().filter_map(|(logged, site)| {
+        let (done, total) = &mut turns[logged.site as usize];
+        let turn = if *done < FIRST_TURNS { *done } else { *done - *total };
+        *done += 1;
+        let (left, right) = operands(site, logged);
+        (turn >= -LAST_TURNS).then_some(Comparison { site: logged.site as u32, turn, scalar: site.scalar, left, right })
+    });
+    kept.take(1024).collect()
+}

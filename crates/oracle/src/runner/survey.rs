@@ -1,0 +1,252 @@
+//! Reports what a runner's code holds: its constants, its conditions and the faults worth planting.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{Instruction, Mnemonic};
+
+use super::flow::{Callee, Flow, Step, fixed_address};
+use super::interval::Known;
+use super::ranges::{self, Open};
+use super::traced::{Traced, WayId};
+use super::{Runner, conditions, faults};
+use crate::function::scalar::Scalar;
+use crate::function::signature::{Domain, Kind, Signature};
+use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
+
+/// Of each table, faults go into this many entries that were read, and this many that were not.
+const READ_ENTRIES: usize = 16;
+const UNREAD_ENTRIES: usize = 4;
+const MAX_ENTRIES: u64 = 4096;
+/// No object lies in the first page, or is larger than the address space.
+const ADDRESSES: (i128, i128) = (4096, 1 << 56);
+
+/// The constant that an instruction reads from read-only data.
+fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
+    let size = instruction.memory_size().size();
+    let address = fixed_address(instruction).filter(|at| size > 0 && traced.module.constants.contains(at))?;
+    let read = traced.module.read(address, size);
+    (instruction.flow_control() == iced_x86::FlowControl::Next && read.len() == size).then_some(read)
+}
+
+pub(super) fn constants(traced: &Traced) -> Constants {
+    let (mut ints, mut floats) = (BTreeSet::new(), BTreeSet::new());
+    for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
+        if faults::with_other_immediate(instruction).is_some() || instruction.mnemonic() == Mnemonic::Cmp {
+            let displacement = (instruction.mnemonic() == Mnemonic::Lea).then(|| instruction.memory_displacement64());
+            ints.extend(
+                (0..instruction.op_count()).filter_map(|it| instruction.try_immediate(it).ok()).chain(displacement),
+            );
+        }
+        let element = instruction.memory_size().element_type();
+        let scalar = match (element, element.size()) {
+            (iced_x86::MemorySize::Float32, _) => Scalar::F32,
+            (iced_x86::MemorySize::Float64, _) => Scalar::F64,
+            (_, bytes @ (1 | 2 | 4 | 8)) => Scalar::Int { bytes: bytes as u8, signed: false },
+            _ => continue,
+        };
+        for bits in
+            data(traced, instruction).unwrap_or_default().chunks_exact(scalar.size()).map(|bytes| scalar.load(bytes))
+        {
+            if scalar.is_float() {
+                floats.insert(scalar.float(bits).to_bits())
+            } else {
+                ints.insert(bits)
+            };
+        }
+    }
+    Constants { ints: ints.into_iter().collect(), floats: floats.into_iter().map(f64::from_bits).collect() }
+}
+
+/// What is known of each argument: by its type and whether it is a length, and then by its domain.
+fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
+    let argument = |(index, param): (usize, &crate::function::signature::Param)| {
+        let scalar = param.kind.scalar();
+        let (low, high) = match (param.kind, param.domain.filter(|_| domains)) {
+            (kind, _) if kind.is_nullable() => (0, ADDRESSES.1),
+            (Kind::Buffer { .. } | Kind::Text { .. }, _) => ADDRESSES,
+            (_, Some(Domain::Float(low, high))) => return (true, Known::Float { low, high, bytes: scalar.size() }),
+            (_, Some(Domain::Int(low, high))) => (low, high),
+            _ if scalar.is_float() => return (true, Known::Nothing),
+            _ if signature.measures(index).is_some() => (0, scalar.limits().1.min(ADDRESSES.1)),
+            _ => scalar.limits(),
+        };
+        (false, Known::between(low, high, 8))
+    };
+    signature.params.iter().enumerate().map(argument).collect()
+}
+
+/// What is open to any arguments at all, to those of the signature, and to those of the domains.
+struct Openings([Open; 3]);
+
+impl Openings {
+    fn standing(&self, way: WayId) -> Standing {
+        let Self([free, typed, bounded]) = self;
+        let rules_out = |open: &Open| {
+            let unreached = free.instructions.contains(&way.0) && !open.instructions.contains(&way.0);
+            !open.ways.contains(&way) && (free.ways.contains(&way) || unreached)
+        };
+        match () {
+            () if rules_out(typed) => Standing::BySignature,
+            () if rules_out(bounded) => Standing::ByDomain,
+            () if !free.ways.contains(&way) => Standing::Dead,
+            () => Standing::Missed,
+        }
+    }
+
+    fn rules_out(&self, address: u64) -> bool {
+        self.0[0].instructions.contains(&address) && !self.0[2].instructions.contains(&address)
+    }
+}
+
+/// Whether the way ends, with no further choice, in a call that does not return.
+fn is_fatal(flow: &Flow, (address, way): WayId) -> bool {
+    let Step::Branch(target) = flow.nodes[&address].step else { return false };
+    let start = if way == 1 { target } else { flow.nodes[&address].instruction.next_ip() };
+    let path = std::iter::successors(flow.nodes.get(&start), |node| match node.successors()[..] {
+        [next] => flow.nodes.get(&next),
+        _ => None,
+    });
+    path.take(24).any(|node| {
+        matches!(node.step, Step::Leave { returns: false, .. }) || node.instruction.mnemonic() == Mnemonic::Ud2
+    })
+}
+
+pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
+    let Runner { traced, goals, arena, .. } = &*runner;
+    let (flow, base) = (&traced.flow, traced.module.base);
+    let analyse = |arguments: &[_]| ranges::analyse(&traced.module, flow, arguments);
+    let openings = (|| {
+        Some(Openings([
+            analyse(&[])?,
+            analyse(&arguments(&arena.signature, false))?,
+            analyse(&arguments(&arena.signature, trust_domains))?,
+        ]))
+    })();
+    // If a case did what the analysis ruled out, the analysis does not fit this code and excuses nothing.
+    let seen = || traced.ways.iter().enumerate().filter(|(index, _)| goals.seen(*index)).map(|(_, way)| way);
+    let openings = openings.filter(|openings| seen().all(|way| openings.0.iter().all(|open| open.ways.contains(way))));
+
+    let mut survey = Survey::default();
+    let mut half_excused = BTreeSet::new();
+    for (index, &(address, way)) in traced.ways.iter().enumerate() {
+        let (node, setter) = (&flow.nodes[&address], flow.flag_setter(address));
+        let standing = match openings.as_ref().map_or(Standing::Missed, |openings| openings.standing((address, way))) {
+            _ if goals.seen(index) => Standing::Seen,
+            Standing::Missed if setter.is_some_and(conditions::checks_stack) && is_fatal(flow, (address, way)) => {
+                Standing::StackProtector
+            }
+            Standing::Missed if is_fatal(flow, (address, way)) => Standing::Guard,
+            standing => standing,
+        };
+        if matches!(standing, Standing::BySignature | Standing::ByDomain | Standing::StackProtector) {
+            half_excused.extend([address].into_iter().chain(setter.map(Instruction::ip)));
+        }
+        let missed = match &node.step {
+            Step::Table(targets) => format!("the jump never went to {:#x}", targets[way as usize] - base),
+            _ => conditions::missed(&node.instruction, way == 1).into(),
+        };
+        let condition = conditions::show_with(setter, &node.instruction, base);
+        survey.ways.push(Way { address: address - base, condition, missed, standing, place: None });
+    }
+    let live = |address: &u64| openings.as_ref().is_none_or(|openings| !openings.rules_out(*address));
+    let imports = flow.nodes.iter().filter(|(address, _)| live(address)).filter_map(|(_, node)| match &node.step {
+        Step::Leave { to: Callee::Import(name), returns: true, .. } => Some(name.clone()),
+        _ => None,
+    });
+    survey.imports = imports.collect::<BTreeSet<_>>().into_iter().collect();
+    survey.unmeasured =
+        flow.unmeasured.iter().filter(|(address, _)| live(address)).map(|(at, why)| (at - base, why.clone())).collect();
+    if runner.original {
+        let open = openings.as_ref().map(|openings| &openings.0[2]);
+        let plantable: Vec<u64> = flow.nodes.keys().copied().filter(live).collect();
+        for address in plantable {
+            instruction_faults(traced, address, open, half_excused.contains(&address), &mut survey.faults);
+        }
+        let bounds = open.map(|open| open.reads.clone()).unwrap_or_default();
+        table_faults(runner, &bounds, &mut survey.faults);
+    }
+    survey
+}
+
+/// Where one way of a condition is excused, so is its boundary, which lies on that side.
+fn instruction_faults(traced: &Traced, address: u64, open: Option<&Open>, half_excused: bool, faults: &mut Vec<Fault>) {
+    let (instruction, base) = (&traced.flow.nodes[&address].instruction, traced.module.base);
+    let shown = conditions::show(instruction, base);
+    let mut add = |change, text| faults.push(Fault { address: address - base, change, text });
+    let own = traced.module.read(address, instruction.len());
+    if let Some(nibble) = conditions::nibble(instruction).filter(|_| conditions::nibble_offset(own).is_some()) {
+        let shown = conditions::show_with(traced.flow.flag_setter(address), instruction, base);
+        add(Change::SwapBranches, format!("{shown}, with its branches swapped"));
+        // Where the sides cannot be equal, the other condition is the same program and no fault.
+        let tie = !half_excused && open.is_none_or(|open| open.ties.contains(&address));
+        if let Some(other) = conditions::off_by_one(nibble).filter(|_| tie) {
+            add(
+                Change::OffByOne,
+                format!("{shown}, off by one ({} for {})", conditions::name(other), conditions::name(nibble)),
+            );
+        }
+    }
+    if half_excused || traced.flow.nodes[&address].step != Step::Next {
+        return;
+    }
+    if let Some(changed) = faults::with_other_immediate(instruction) {
+        add(Change::Immediate, format!("{shown}, changed to {}", conditions::show(&changed, base)));
+    }
+    if let Some(bytes) = data(traced, instruction) {
+        let value = match instruction.memory_size() {
+            iced_x86::MemorySize::Float32 => format!(" ({:?})", Scalar::F32.float(Scalar::F32.load(bytes)) as f32),
+            iced_x86::MemorySize::Float64 => format!(" ({:?})", Scalar::F64.float(Scalar::F64.load(bytes))),
+            _ => String::new(),
+        };
+        add(Change::Data, format!("{shown}, with the lowest bit of its constant{value} changed"));
+    }
+}
+
+/// A table reaches as far as its index can, where that is known, and else as far as it was read.
+fn table_faults(
+    runner: &mut Runner,
+    bounds: &std::collections::BTreeMap<u64, (u64, u64, u64)>,
+    faults: &mut Vec<Fault>,
+) {
+    let (traced, mut planted) = (&mut runner.traced, BTreeSet::new());
+    let gcd = |mut a: u64, mut b: u64| loop {
+        if b == 0 {
+            return a;
+        }
+        (a, b) = (b, a % b);
+    };
+    for load in traced.loads.clone() {
+        let (constants, read) = (traced.module.constants.clone(), runner.goals.reads.get(&load));
+        let instruction = traced.flow.nodes[&load].instruction;
+        let as_read = read.and_then(|read| {
+            let (first, last) = (*read.first()?, *read.last()?);
+            Some((first, last, read.iter().fold(0, |stride, address| gcd(address - first, stride)).max(1)))
+        });
+        let bounded = bounds.get(&load).filter(|(low, high, _)| constants.contains(low) && constants.contains(high));
+        let size = instruction.memory_size().size() as u64;
+        let Some((first, last, stride)) = bounded.map(|&(low, high, scale)| (low, high, scale.max(size))).or(as_read)
+        else {
+            continue;
+        };
+        if traced.flow.jump_tables.iter().any(|table| table.contains(&first)) {
+            continue;
+        }
+        let entries: Vec<u64> = match read {
+            Some(read) if (last - first) / stride > MAX_ENTRIES => read.iter().copied().collect(),
+            _ => (first..=last).step_by(stride as usize).collect(),
+        };
+        let (read, unread): (Vec<u64>, Vec<u64>) = entries.into_iter().partition(|entry| *traced.mark(*entry) != 0);
+        let spread = |entries: Vec<u64>, most: usize| {
+            let step = entries.len().div_ceil(most).max(1);
+            entries.into_iter().step_by(step)
+        };
+        for entry in
+            spread(read, READ_ENTRIES).chain(spread(unread, UNREAD_ENTRIES)).filter(|entry| planted.insert(*entry))
+        {
+            let (base, address) = (traced.module.base, entry - traced.module.base);
+            let text =
+                format!("{}, with the table entry at {address:#x} changed", conditions::show(&instruction, base));
+            faults.push(Fault { address: load - base, change: Change::TableEntry { address }, text });
+        }
+    }
+}
