@@ -19,7 +19,7 @@ ParameterPieces locked(const Address &address, Datatype *type) {
 
 void setPrototype(Engine &engine, FuncProto &proto, const PrototypePieces &pieces) {
   proto.setPieces(pieces);
-  proto.resolveExtraPop();
+  if (proto.getModelExtraPop() == ProtoModel::extrapop_unknown) proto.resolveExtraPop();
   // Ghidra assigns a float result to EAX on x86-32, where every convention returns it in ST0.
   if (pieces.outtype->getMetatype() == TYPE_FLOAT && engine.archid.rfind("x86:LE:32", 0) == 0) {
     Address top = engine.translate->getRegister("ST0").getAddr();

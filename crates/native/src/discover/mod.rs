@@ -236,7 +236,8 @@ impl<'a> Discovery<'a> {
             return false;
         }
         let owner = self.before(address).filter(|(start, found)| {
-            let leads_back = body.exits.iter().any(|exit| exit.to > start + 1 && exit.to < address);
+            let returns = |exit: &trace::Exit| exit.to < address && (!exit.is_clean || exit.to < found.body.end);
+            let leads_back = body.exits.iter().any(|exit| exit.to > start + 1 && returns(exit));
             let is_case = found.body.has_unknown_jump && !address.is_multiple_of(16) && start.is_multiple_of(16);
             let same_region = self.memory().region(*start) == self.memory().region(address);
             found.size.is_none() && same_region && (leads_back || is_case && self.memory().processor.is_x86())
