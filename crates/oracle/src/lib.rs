@@ -175,6 +175,14 @@ impl Original {
     }
 }
 
+/// What runs the code. The loader picks some functions by the processor, so its model is part of a verdict.
+pub fn executor() -> String {
+    let about = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model =
+        about.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':')).map(|(_, model)| model.trim());
+    format!("native {} on {}", std::env::consts::ARCH, model.unwrap_or("an unknown processor"))
+}
+
 fn signal_name(signal: i32) -> String {
     nix::sys::signal::Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string())
 }

@@ -4,6 +4,7 @@
 //! [`Catalog`], and each of their calls passes the same gate, which records it as evidence.
 
 mod catalog;
+mod checking;
 mod context;
 mod failure;
 mod files;
@@ -14,6 +15,7 @@ mod recall;
 mod tool;
 
 pub use catalog::{Catalog, Entry};
+pub use checking::{Check, Checked, Prepared, Verify, with_session};
 pub use context::{Caller, Cancel, Context};
 pub use failure::Failure;
 pub use files::{Files, HostFiles, MAX_FILE_BYTES};
@@ -25,6 +27,7 @@ pub use tool::{Audience, Effect, Output, Status, Tool};
 pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
     reading::register(&mut catalog);
+    checking::register(&mut catalog);
     catalog.add_for_models(recall::Recall);
     catalog
 }

@@ -110,9 +110,7 @@ fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Medd
                 std::ptr::null_mut(),
             )
         };
-        Ok(if traced {
-            nix::sys::ptrace::traceme()?
-        })
+        if traced { nix::sys::ptrace::traceme().map_err(Into::into) } else { Ok(()) }
     };
     // SAFETY: the closure makes system calls only, and allocates nothing.
     let pid = Pid::from_raw(unsafe { command.pre_exec(prepare) }.spawn()?.id() as i32);

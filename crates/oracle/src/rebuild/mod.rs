@@ -99,10 +99,10 @@ impl Rebuild {
     }
 
     /// C source that is in no file.
-    pub fn from_c(name: &str, source: String, symbol: &str) -> Self {
+    pub fn from_c(name: &str, source: String) -> Self {
         let (main, kind) = (PathBuf::from("rebuild.c"), Kind::Source(Language::C));
         let files = BTreeMap::from([(main.clone(), source.into_bytes())]);
-        Self { name: name.into(), kind, symbol: Some(symbol.into()), folder: PathBuf::new(), files, main }
+        Self { name: name.into(), kind, symbol: None, folder: PathBuf::new(), files, main }
     }
 
     fn add(&mut self, file: PathBuf, bytes: Vec<u8>) -> Result<()> {

@@ -66,7 +66,16 @@ impl Arena {
                     buffer[..bytes.len()].copy_from_slice(bytes);
                     buffer[bytes.len()..].fill(0);
                     after.copy_from_slice(FENCE);
-                    place.0
+                    // Inputs that are alike in every way are one object, which a function may well test for.
+                    let alike = |earlier: &usize| {
+                        let theirs = self.signature.params[*earlier].kind;
+                        let shareable = |kind: Kind| kind.is_pointer() && !kind.is_writable();
+                        shareable(kind)
+                            && shareable(theirs)
+                            && arguments[*earlier] == (bits, bytes)
+                            && self::place(*earlier, theirs, (bits, bytes)).1 == place.1
+                    };
+                    (0..index).find(alike).map_or(place.0, |earlier| self::place(earlier, kind, (bits, bytes)).0)
                 }
             };
             let (bank, used) = match param.kind {

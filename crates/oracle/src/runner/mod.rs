@@ -16,6 +16,7 @@ mod memory;
 mod module;
 mod probes;
 mod ranges;
+mod state;
 mod strings;
 mod survey;
 mod traced;

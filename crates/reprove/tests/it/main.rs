@@ -4,4 +4,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod bench;
+mod checking;
 mod command_line;
+mod rebuild;
+mod saved_checks;
+mod verify_programs;
+mod verify_rebuilds;
+mod verify_search;
+mod verify_verdicts;

@@ -1,0 +1,75 @@
+//! `rebuild`: from Debian's own libz to verified C, with no model.
+
+use serde_json::Value;
+
+use crate::bench::{Bench, assert_contains};
+
+fn rebuild(bench: &Bench, function: &str, signature: &str, count: &str) -> (Option<i32>, Value) {
+    let ran = bench.run(&[
+        "rebuild",
+        "libz.so.1",
+        function,
+        "--signature",
+        signature,
+        "--out",
+        "mine.c",
+        "--seed",
+        "1",
+        "--count",
+        count,
+        "--json",
+    ]);
+    (ran.code, ran.json())
+}
+
+#[test]
+fn adler32_z_and_compress_bound_are_verified() {
+    let bench = Bench::new();
+    for (function, signature) in [
+        ("compressBound", "uint64_t f(uint64_t n)"),
+        ("adler32_z", "uint64_t f(uint64_t adler, const uint8_t buf[len], uint64_t len)"),
+    ] {
+        let (code, result) = rebuild(&bench, function, signature, "30000");
+        assert_eq!((code, result["verdict"].as_str()), (Some(0), Some("verified")), "{result:#}");
+        assert_contains(bench.shell("cc -c mine.c && nm mine.o"), &format!("T {function}"));
+    }
+}
+
+#[test]
+fn the_combining_functions_show_no_difference() {
+    let bench = Bench::new();
+    for function in ["adler32_combine", "crc32_combine64"] {
+        let (_, result) =
+            rebuild(&bench, function, "uint64_t f(uint64_t first, uint64_t second, int64_t len)", "10000");
+        assert!(result["counterexample"].is_null() && result["cases"].as_u64().unwrap() > 9000, "{result:#}");
+    }
+}
+
+#[test]
+fn without_a_signature_only_no_verify_runs() {
+    let bench = Bench::new();
+    assert_contains(bench.run(&["rebuild", "libz.so.1", "compressBound"]).exits(2).stderr, "--signature");
+    let result = bench.json(&["rebuild", "libz.so.1", "compressBound", "--no-verify"], 0);
+    assert!(result.get("verdict").is_none());
+    assert_contains(&result["source"], "compressBound(");
+    assert_contains(&result["limitations"], "neither compiled nor run");
+}
+
+#[test]
+fn ctrl_c_ends_a_search_and_leaves_no_process() {
+    let bench = Bench::new();
+    // The copy's name is its runner's mark in /proc.
+    let mark = format!("marked-{}.so", std::process::id());
+    bench.shell(&format!("cp /usr/lib/x86_64-linux-gnu/libz.so.1 {mark}"));
+    let running = || !bench.shell(&format!("grep -ls /work/bin/{mark} /proc/[0-9]*/maps || true")).is_empty();
+    let mut child = bench
+        .command(&["rebuild", &mark, "compressBound", "--signature", "long f(long n)", "--seconds", "600"])
+        .spawn()
+        .unwrap();
+    while !running() {
+        assert!(child.try_wait().unwrap().is_none());
+    }
+    bench.shell(&format!("kill -INT {}", child.id()));
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert!(!running());
+}

@@ -1,0 +1,121 @@
+//! `verify` on whole programs.
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, assert_contains};
+use crate::checking::kinds;
+
+fn verify(bench: &Bench, original: &str, rebuild: &str, more: &[&str], count: &str, code: i32) -> Value {
+    let arguments = ["verify", "--original", original, "--rebuild", rebuild, "--seed", "1", "--count", count];
+    bench.json(&[&arguments, more].concat(), code)
+}
+
+fn program(source: &str) -> Bench {
+    let bench = Bench::new();
+    bench.write("original.c", format!("#include <stdio.h>\n#include <stdlib.h>\n#include <time.h>\n{source}"));
+    bench.shell("cc -O2 -s original.c -o tool");
+    bench
+}
+
+#[test]
+fn real_differences_between_coreutils_and_toybox_are_found() {
+    let (bench, toybox) = (Bench::new(), Bench::new().shell("command -v toybox"));
+    let found =
+        |tool, args| verify(&bench, tool, toybox.trim(), &["--args", args], "20000", 1)["counterexample"].take();
+    assert_contains(&found("tac", "")["input"]["stdin"]["hex"], "00");
+    assert_eq!(found("basename", "{path}")["input"]["args"], json!([""]));
+}
+
+#[test]
+fn programs_that_agree_are_weak_with_what_was_compared_and_never_reached() {
+    let bench = Bench::new();
+    let result = verify(
+        &bench,
+        "md5sum",
+        bench.shell("command -v toybox").trim(),
+        &["--args", "", "--args", "{file}"],
+        "150",
+        3,
+    );
+    assert_eq!((&result["cases"], &result["counterexample"]), (&json!(150), &json!(null)));
+    let (taken, total) = (result["coverage"]["taken"].as_u64().unwrap(), result["coverage"]["total"].as_u64().unwrap());
+    assert!(0 < taken && taken < total && result["planted"]["caught"].as_u64().unwrap() > 10, "{result}");
+    assert_contains(&result["blind_spots"][0]["what"], "never reached");
+    assert_contains(&result["limitations"], "150 exited with 0");
+}
+
+const COPY: &str = r#"int main(int n, char **v) {
+    FILE *out = fopen("copy", "w"); int c, count = 0;
+    while ((c = getchar()) != EOF) { putc(c, out); count += c == 0xfe; }
+    printf("%s %d\n", v[0], count); return n > 1 && atoi(v[1]) == 3;
+}"#;
+
+#[test]
+fn status_output_and_written_files_are_compared_byte_for_byte() {
+    let bench = program(COPY);
+    let wrong = |piece: &str, with: &str| {
+        bench.write("mine.c", bench.read("original.c").replace(piece, with));
+        verify(&bench, "./tool", "mine.c", &["--args", "{int:0..9}"], "5000", 1)["counterexample"].take()
+    };
+    let found = wrong("== 3", "== 4");
+    assert_ne!(found["original"]["status"], found["rebuild"]["status"]);
+    assert_eq!(found["original"]["stdout"], "tool 0\n");
+    assert_eq!(wrong("c == 0xfe", "0")["input"]["stdin"], json!({"hex": "fe"}));
+    let found = wrong("putc(c, out)", "c && putc(c, out)");
+    assert_eq!(
+        [&found["original"]["files"], &found["rebuild"]["files"]],
+        [&json!({"copy": {"hex": "00"}}), &json!({"copy": ""})]
+    );
+}
+
+#[test]
+fn a_program_can_be_rebuilt_in_a_script() {
+    let bench = program(COPY);
+    let python = "import sys\ndata = sys.stdin.buffer.read()\nopen('copy', 'wb').write(data)\nprint(sys.argv[0], data.count(0xfe))\n";
+    let typescript = "import fs from 'node:fs';\nconst data: Buffer = fs.readFileSync(0);\nfs.writeFileSync('copy', data);\n\
+        console.log('tool', data.filter((c) => c == 0xfe).length);";
+    for (name, source) in [("mine.py", python), ("mine.ts", typescript)] {
+        bench.write(name, source);
+        assert_eq!(verify(&bench, "./tool", name, &[], "12", 3)["cases"], 12);
+        assert_eq!(
+            verify(&bench, "./tool", name, &["--args", "3"], "12", 1)["counterexample"]["original"]["status"],
+            1
+        );
+    }
+}
+
+#[test]
+fn an_original_that_disagrees_with_itself_is_offered_a_mask_that_works() {
+    let bench = program(
+        r#"int main(void) { struct timespec t; clock_gettime(CLOCK_REALTIME, &t); printf("done at %ld\nok\n", t.tv_nsec); }"#,
+    );
+    bench.write("mine.sh", "#!/bin/sh\necho done at 0; echo ok");
+    let spots = verify(&bench, "./tool", "mine.sh", &[], "12", 3)["blind_spots"].take();
+    assert!(kinds(&spots).contains(&"unstable"));
+    assert_contains(&spots, "--mask 'done at [0-9]+'");
+    let masked = verify(&bench, "./tool", "mine.sh", &["--mask", "done at [0-9]+"], "12", 3);
+    assert!(masked["cases"] == 12 && !kinds(&masked["blind_spots"]).contains(&"unstable"), "{masked}");
+    bench.write("mine.sh", "#!/bin/sh\necho done at 0; echo no");
+    verify(&bench, "./tool", "mine.sh", &["--mask", "done at [0-9]+"], "12", 1);
+}
+
+#[test]
+fn a_program_that_hangs_on_one_side_differs() {
+    let bench = program("int main(void) { return 0; }");
+    bench.write("mine.c", "int main(void) { for (;;) {} }");
+    assert_eq!(verify(&bench, "./tool", "mine.c", &[], "1", 1)["counterexample"]["rebuild"]["failure"], "hung");
+}
+
+#[test]
+fn a_rebuild_that_is_or_starts_the_original_is_refused() {
+    let bench = Bench::new();
+    bench.write("wraps.sh", "#!/bin/sh\nexec base64 \"$@\"");
+    assert_contains(
+        &verify(&bench, "base64", "wraps.sh", &[], "5", 2)["error"]["message"],
+        "loads or starts the original",
+    );
+    assert_contains(
+        &verify(&bench, "base64", "/usr/bin/base64", &[], "5", 2)["error"]["message"],
+        "is the original file",
+    );
+}

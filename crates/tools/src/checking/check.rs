@@ -1,0 +1,162 @@
+//! A check: what is compared with what. `verify` takes one as its flags, and `checks/NAME.toml` holds one.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use miette::{Result, miette};
+use oracle::cases::Given;
+use oracle::{Function, Original, Program, Rebuild, Session, Signature, Subject};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{Context, Files};
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize, Serialize, JsonSchema)]
+pub struct Check {
+    /// The original: a path, or the name of a program or system library
+    #[arg(long, value_name = "TARGET")]
+    pub original: String,
+    /// The function in it, by name or address. Without one, whole programs are compared
+    #[arg(long)]
+    pub function: Option<String>,
+    /// Its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'
+    #[arg(long, value_name = "PROTOTYPE")]
+    pub signature: Option<String>,
+    /// The inclusive range of an argument, such as n=0..4096
+    #[arg(long, value_name = "NAME=LOW..HIGH")]
+    #[serde(default)]
+    pub domain: Vec<String>,
+    /// A .c, .cpp, .rs, .py, .js or .ts file; an ELF library or program; or, with `build`, a folder
+    #[arg(long, value_name = "PATH")]
+    pub rebuild: String,
+    /// The rebuilt function's name, unless it is the original's, `rebuild`, or the only function
+    #[arg(long, value_name = "NAME")]
+    pub symbol: Option<String>,
+    /// A shell command, run in a copy of the rebuild, that writes the library or program to $OUT
+    #[arg(long, value_name = "COMMAND")]
+    pub build: Option<String>,
+    /// For whole programs: a command line to try, with holes {int:A..B}, {text}, {path}, {a|b}, {file}
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true)]
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// For whole programs: a regular expression for output that is not compared
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    #[serde(default)]
+    pub mask: Vec<String>,
+}
+
+/// A check whose original has been found and whose rebuild has been read.
+pub struct Prepared {
+    pub check: Check,
+    pub original: Original,
+    pub subject: Subject,
+    pub rebuild: Rebuild,
+}
+
+/// Each thing that a verdict belongs to, by its name in messages.
+pub type Fingerprint = BTreeMap<String, String>;
+
+/// The versions of the compilers, by recipe. Asking costs a sandbox.
+pub(super) type Compilers = BTreeMap<String, String>;
+
+struct CallersFiles<'a>(&'a dyn Files);
+
+impl oracle::Files for CallersFiles<'_> {
+    fn read(&self, path: &str) -> Result<Vec<u8>> {
+        self.0.read(path)
+    }
+
+    fn list(&self, folder: &str) -> Result<Option<Vec<String>>> {
+        Ok(self.0.list(folder).ok().filter(|files| files.iter().any(|file| !file.is_empty())))
+    }
+}
+
+/// Does some work with the oracle on the caller's behalf.
+pub fn with_session<T>(context: &Context, work: impl FnOnce(Session<'_>) -> T) -> T {
+    work(Session { sandboxes: &context.sandboxes, progress: &*context.on_progress, cancel: context.cancel.flag() })
+}
+
+fn usage(message: &str, help: &str) -> miette::Report {
+    miette!(code = "usage", help = help, "{message}")
+}
+
+impl Check {
+    /// Finds the original, and the function in it.
+    pub fn locate(&self, context: &Context) -> Result<(Original, Subject)> {
+        let signature = match (&self.function, &self.signature) {
+            (Some(_), _) if !self.args.is_empty() || !self.mask.is_empty() => {
+                return Err(usage("args and mask are for whole programs", "leave them out, or leave out the function"));
+            }
+            (Some(_), Some(signature)) => Some(Signature::parse(signature, &self.domain)?),
+            (Some(function), None) => {
+                let help = "give its C prototype, such as --signature 'uint32_t f(const uint8_t buf[len], size_t len)'";
+                return Err(usage(&format!("{function} cannot be called without a signature"), help));
+            }
+            (None, _) if self.signature.is_some() || self.symbol.is_some() || !self.domain.is_empty() => {
+                return Err(usage(
+                    "a signature, a domain or a symbol needs a function",
+                    "name the function in the original",
+                ));
+            }
+            (None, _) => None,
+        };
+        let path = context.target(&self.original)?;
+        let subject = match self.function.as_ref().zip(signature) {
+            Some((function, signature)) => {
+                let function = context.open_target(&self.original)?.function(function)?;
+                Subject::Function(Function { name: function.name, address: function.address.0, signature })
+            }
+            None => Subject::Program(Program { args: self.args.clone(), masks: self.mask.clone() }),
+        };
+        // The name as given, not as links resolve it: a program may act on its own name.
+        let name = Path::new(&self.original)
+            .file_name()
+            .or(path.file_name())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Ok((Original { name, sha256: context.targets.sha256(&path)?, path }, subject))
+    }
+
+    pub fn prepare(&self, context: &Context) -> Result<Prepared> {
+        let (original, subject) = self.locate(context)?;
+        let rebuild = Rebuild::gather(
+            &CallersFiles(&*context.files),
+            &self.rebuild,
+            self.symbol.as_deref(),
+            self.build.as_deref(),
+        )?;
+        Ok(Prepared { check: self.clone(), original, subject, rebuild })
+    }
+}
+
+impl Prepared {
+    /// By content and not by path or layout, so that moving a project or reformatting a check changes nothing.
+    pub(super) fn fingerprint(
+        &self,
+        context: &Context,
+        cases: &[Given],
+        search: impl Serialize,
+        known: &mut Compilers,
+    ) -> Result<Fingerprint> {
+        let digest = |json: serde_json::Value| hex::encode(&Sha256::digest(json.to_string())[..16]);
+        let recipe = self.rebuild.recipe(self.check.function.is_some());
+        if !known.contains_key(&recipe) {
+            known.insert(recipe.clone(), with_session(context, |session| self.rebuild.compilers(session))?);
+        }
+        let check = Check { original: self.original.name.clone(), rebuild: String::new(), ..self.check.clone() };
+        let parts = [
+            ("original", self.original.sha256.clone()),
+            ("rebuild", digest(json!(self.rebuild.hashes().into_values().collect::<Vec<_>>()))),
+            ("compiler", known[&recipe].clone()),
+            ("build command", digest(json!(recipe))),
+            ("check", digest(json!([check, search]))),
+            ("cases", digest(cases.iter().map(|case| case.json.clone()).collect())),
+            ("executor", oracle::executor()),
+            ("oracle", oracle::VERSION.to_owned()),
+        ];
+        Ok(parts.into_iter().map(|(part, value)| (part.to_owned(), value)).collect())
+    }
+}

@@ -1,0 +1,275 @@
+//! A check kept in the project: `checks/NAME.toml`, with its cases in `checks/NAME.cases.jsonl`.
+
+use std::collections::HashSet;
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use miette::{Report, Result, miette};
+use oracle::cases::Given;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toml_edit::DocumentMut;
+
+use super::check::{Check, Prepared};
+use super::checked::Checked;
+use crate::{Context, MAX_FILE_BYTES};
+
+const FOLDER: &str = "checks";
+const FORMAT: u32 = 1;
+const MAX_CHECK_BYTES: u64 = 1 << 20;
+
+/// How a saved check searches.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Searching {
+    pub seconds: Option<f64>,
+    pub generate: bool,
+}
+
+/// The keys are `verify`'s flags. Spelt out, since a flattened [`Check`] could not refuse a misspelt one.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct CheckFile {
+    format: Option<u32>,
+    original: String,
+    function: Option<String>,
+    signature: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    domain: Vec<String>,
+    rebuild: String,
+    symbol: Option<String>,
+    build: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    args: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    mask: Vec<String>,
+    seconds: Option<f64>,
+    no_generate: Option<bool>,
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string, or an array of strings")]
+    enum Strings {
+        One(String),
+        Many(Vec<String>),
+    }
+    Strings::deserialize(from).map(|strings| match strings {
+        Strings::One(one) => vec![one],
+        Strings::Many(many) => many,
+    })
+}
+
+pub(super) struct Saved {
+    pub name: String,
+    file: PathBuf,
+    pub cases: Vec<Given>,
+}
+
+fn malformed(file: &str, why: impl std::fmt::Display) -> Report {
+    miette!(
+        code = "bad_check",
+        help = "a check's keys are the flags of `reprove verify`; docs/checks.md lists them",
+        "{file}: {why}"
+    )
+}
+
+fn unwritable(path: &Path, error: impl std::fmt::Display) -> Report {
+    miette!(
+        code = "unwritable_file",
+        help = "check the folder's permissions",
+        "cannot write {}: {error}",
+        path.display()
+    )
+}
+
+/// `None` if there is no such file. A repository comes from anyone, so a link in it is not followed.
+fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let (name, mut bytes) = (path.display().to_string(), Vec::new());
+    if path.is_symlink() || path.parent().is_some_and(Path::is_symlink) {
+        return Err(malformed(&name, "it is behind a link, and must be a plain file in the project"));
+    }
+    match std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(malformed(&name, error)),
+        Ok(size) if size as u64 > limit => Err(malformed(&name, format!("it is larger than {} MiB", limit >> 20))),
+        Ok(_) => Ok(Some(bytes)),
+    }
+}
+
+/// The names of the project's checks, sorted.
+pub(super) fn names(context: &Context) -> Result<Vec<String>> {
+    let entries = match std::fs::read_dir(context.project().join(FOLDER)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(|error| malformed(FOLDER, error))?,
+    };
+    let name = |entry: std::fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned());
+    let mut names: Vec<_> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
+    names.sort();
+    Ok(names)
+}
+
+impl Saved {
+    pub(super) fn open(context: &Context, name: &str) -> Result<Self> {
+        let mut saved = Self {
+            name: name.into(),
+            file: context.project().join(FOLDER).join(format!("{name}.toml")),
+            cases: Vec::new(),
+        };
+        let bytes = read(&saved.cases_file(), MAX_FILE_BYTES)?.unwrap_or_default();
+        saved.cases = oracle::cases::parse(&format!("{FOLDER}/{name}.cases.jsonl"), &bytes)?;
+        Ok(saved)
+    }
+
+    /// Fails now, and not after the search, if the check could not be saved.
+    pub(super) fn for_saving(context: &Context, name: &str) -> Result<Self> {
+        if name.is_empty()
+            || name.len() > 200
+            || name.starts_with('.')
+            || !name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+        {
+            return Err(miette!(
+                code = "usage",
+                help = "use letters, digits, '.', '_' and '-'",
+                "{name:?} cannot be a check's name"
+            ));
+        }
+        let saved = Self::open(context, name)?;
+        saved.document().map(|_| saved)
+    }
+
+    fn cases_file(&self) -> PathBuf {
+        self.file.with_extension("cases.jsonl")
+    }
+
+    fn shown(&self) -> String {
+        format!("{FOLDER}/{}.toml", self.name)
+    }
+
+    fn text(&self) -> Result<String> {
+        let bytes = read(&self.file, MAX_CHECK_BYTES)?.unwrap_or_default();
+        String::from_utf8(bytes).map_err(|error| malformed(&self.shown(), format!("it is not UTF-8 text: {error}")))
+    }
+
+    fn document(&self) -> Result<DocumentMut> {
+        let document: DocumentMut = self.text()?.parse().map_err(|error| malformed(&self.shown(), error))?;
+        match document.get("format").and_then(|format| format.as_integer()).filter(|format| *format > FORMAT.into()) {
+            Some(format) => Err(miette!(
+                code = "newer_format",
+                help = "update reprove",
+                "{} has format {format}, and this reprove reads {FORMAT}",
+                self.shown()
+            )),
+            None => Ok(document),
+        }
+    }
+
+    /// The check, with its paths made absolute.
+    pub(super) fn check(&self, context: &Context) -> Result<(Check, Searching)> {
+        self.document()?;
+        let text = self.text()?;
+        let file: CheckFile = toml::from_str(&text).map_err(|error| {
+            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            malformed(&format!("{}, line {line}", self.shown()), error.message())
+        })?;
+        let CheckFile {
+            original,
+            function,
+            signature,
+            domain,
+            rebuild,
+            symbol,
+            build,
+            args,
+            mask,
+            seconds,
+            no_generate,
+            ..
+        } = file;
+        let within = |path: &str| context.project().join(path).to_string_lossy().into_owned();
+        let original = if original.contains('/') || context.project().join(&original).exists() {
+            within(&original)
+        } else {
+            original
+        };
+        let check =
+            Check { original, function, signature, domain, rebuild: within(&rebuild), symbol, build, args, mask };
+        Ok((check, Searching { seconds, generate: no_generate != Some(true) }))
+    }
+
+    /// Writes the check, with paths relative to the project. Comments in an earlier version stay.
+    pub(super) fn write(&self, context: &Context, check: &Check, searching: Searching) -> Result<()> {
+        let relative = |path: &str| {
+            let absolute = std::path::absolute(path).ok().filter(|absolute| absolute.exists());
+            let inside =
+                absolute.filter(|absolute| Path::new(path).is_relative() || absolute.starts_with(context.project()));
+            let relative = inside.and_then(|absolute| pathdiff::diff_paths(absolute, context.project()));
+            relative.map_or(path.into(), |path| {
+                if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into_owned() }
+            })
+        };
+        let Check { original, function, signature, domain, rebuild, symbol, build, args, mask } = check.clone();
+        let (original, rebuild, seconds, no_generate) =
+            (relative(&original), relative(&rebuild), searching.seconds, (!searching.generate).then_some(true));
+        let file = CheckFile {
+            format: Some(FORMAT),
+            original,
+            function,
+            signature,
+            domain,
+            rebuild,
+            symbol,
+            build,
+            args,
+            mask,
+            seconds,
+            no_generate,
+        };
+        let fresh = toml::to_string(&file).map_err(|error| unwritable(&self.file, error))?;
+        let (fresh, mut document) =
+            (fresh.parse::<DocumentMut>().map_err(|error| unwritable(&self.file, error))?, self.document()?);
+        document.retain(|key, _| fresh.contains_key(key));
+        for (key, item) in fresh.iter() {
+            let decor = document.get(key).and_then(|old| old.as_value()).map(|old| old.decor().clone());
+            document[key] = item.clone();
+            if let (Some(value), Some(decor)) = (document[key].as_value_mut(), decor) {
+                *value.decor_mut() = decor;
+            }
+        }
+        let folder = context.project().join(FOLDER);
+        let written = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&self.file, document.to_string()));
+        written.map_err(|error| unwritable(&self.file, error))
+    }
+
+    /// Appends the cases that the file lacks, under a heading. Nothing is ever taken out of it.
+    pub(super) fn add_cases(&mut self, heading: &str, cases: impl IntoIterator<Item = Value>) -> Result<()> {
+        let mut known: HashSet<String> = self.cases.iter().map(|case| case.json.to_string()).collect();
+        let new: Vec<Value> = cases.into_iter().filter(|json| known.insert(json.to_string())).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let path = self.cases_file();
+        let opening = if path.exists() { String::new() } else { oracle::cases::header() };
+        let lines: String = new.iter().map(|json| format!("{json}\n")).collect();
+        let file = std::fs::File::options().append(true).create(true).open(&path);
+        file.and_then(|mut file| file.write_all(format!("{opening}\n# {heading}\n{lines}").as_bytes()))
+            .map_err(|error| unwritable(&path, error))?;
+        self.cases.extend(Given::numbered(&new));
+        Ok(())
+    }
+
+    /// Makes a result this check's: its counterexample becomes a case, and it stands for the cases as they now are.
+    pub(super) fn adopt(
+        &mut self,
+        context: &Context,
+        prepared: &Prepared,
+        searching: Searching,
+        checked: &mut Checked,
+    ) -> Result<()> {
+        if !context.caller.is_model() {
+            self.add_cases("counterexample", checked.report.counterexample.as_ref().map(|found| found.input.clone()))?;
+        }
+        checked.check = Some(self.name.clone());
+        checked.fingerprint = prepared.fingerprint(context, &self.cases, searching, &mut Default::default())?;
+        Ok(())
+    }
+}

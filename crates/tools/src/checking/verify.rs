@@ -1,0 +1,152 @@
+//! `verify`: runs a check.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use miette::{Result, miette};
+use oracle::cases::Given;
+use oracle::{Budget, Search, Subject};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::check::{Check, Prepared, with_session};
+use super::checked::Checked;
+use super::saved::{Saved, Searching};
+use crate::{Audience, Context, Effect, Tool};
+
+const FUNCTION_SECONDS: f64 = 3.0;
+const PROGRAM_SECONDS: f64 = 20.0;
+const MOST_SECONDS: f64 = 86_400.0;
+/// A model's call holds up its task.
+const MOST_SECONDS_FOR_MODELS: f64 = 300.0;
+const MOST_COUNT_FOR_MODELS: u64 = 100_000_000;
+
+pub struct Verify;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize, Serialize, JsonSchema)]
+pub struct Effort {
+    /// How long to search: 3 for a function, 20 for a program, unless given. Building and planting are extra
+    #[arg(long)]
+    pub seconds: Option<f64>,
+    /// With `count`, replays an earlier run
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Try this many cases, however long it takes
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize, Serialize, JsonSchema)]
+pub struct Input {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub check: Check,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub effort: Effort,
+    /// A file of cases to try first, one on each line: {"n": 2, "in": {"hex": "00ff"}}, or {"args": ["-d"], "stdin": "text"}
+    #[arg(long, value_name = "FILE")]
+    pub cases: Option<String>,
+    /// Try only the given cases, to learn what they miss
+    #[arg(long)]
+    #[serde(default)]
+    pub no_generate: bool,
+    /// Keep the check and its cases in the project, as checks/NAME.toml
+    #[arg(long, value_name = "NAME")]
+    pub save: Option<String>,
+}
+
+impl Tool for Verify {
+    type Input = Input;
+    type Output = Checked;
+    const NAME: &str = "verify";
+    const DESCRIPTION: &str = "Run a rebuild against the original and search for an input that separates them.\n\
+        The verdict is `differs`, with a shrunk counterexample; `verified`, when there is no difference, every condition \
+        went both ways and planted faults were noticed; or `weak`, when there is no difference but a named blind spot.";
+    const EFFECT: Effect = Effect::Execute;
+    const AUDIENCES: &[Audience] = Audience::CHECKERS;
+    const USER_ONLY: &[&str] = &["save"];
+
+    fn call(&self, context: &Context, input: Input) -> Result<Checked> {
+        let searching = Searching { seconds: input.effort.seconds, generate: !input.no_generate };
+        let mut saved = input.save.as_deref().map(|name| Saved::for_saving(context, name)).transpose()?;
+        let prepared = input.check.prepare(context)?;
+        let mut cases = saved.as_ref().map(|saved| saved.cases.clone()).unwrap_or_default();
+        if let Some(file) = &input.cases {
+            cases.extend(oracle::cases::parse(file, &context.files.read(file)?)?);
+        }
+        if cases.is_empty() && input.no_generate {
+            return Err(miette!(
+                code = "usage",
+                help = "give a file of cases, or let them be generated",
+                "there are no cases to try"
+            ));
+        }
+        let mut checked =
+            run(context, &prepared, &cases, &input.effort, searching.generate, context.caller.is_model())?;
+        if let Some(saved) = &mut saved {
+            saved.write(context, &input.check, searching)?;
+            saved.add_cases("given", cases.iter().map(|case| case.json.clone()))?;
+            saved.add_cases("generated", std::mem::take(&mut checked.report.kept))?;
+            saved.add_cases("counterexamples", remembered(context, &prepared)?)?;
+            saved.adopt(context, &prepared, searching, &mut checked)?;
+        }
+        Ok(checked)
+    }
+}
+
+/// The counterexamples to earlier rebuilds of the same thing, in this project.
+fn remembered(context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
+    let function = if let Subject::Function(function) = &prepared.subject { Some(&function.name) } else { None };
+    let Check { signature, domain, args, .. } = &prepared.check;
+    let mut inputs = Vec::new();
+    for record in context.ledger.verdicts()? {
+        let same = record.original_sha256 == prepared.original.sha256 && record.function.as_ref() == function;
+        let same = same
+            && record.signature == *signature
+            && record.domains == *domain
+            && record.result["args"] == serde_json::json!(args);
+        inputs.extend(
+            record.result.pointer("/counterexample/input").filter(|input| same && !inputs.contains(*input)).cloned(),
+        );
+    }
+    Ok(inputs)
+}
+
+pub(super) fn run(
+    context: &Context,
+    prepared: &Prepared,
+    cases: &[Given],
+    effort: &Effort,
+    generate: bool,
+    by_model: bool,
+) -> Result<Checked> {
+    let seconds =
+        effort.seconds.unwrap_or(if prepared.check.function.is_some() { FUNCTION_SECONDS } else { PROGRAM_SECONDS });
+    let (most, most_count) = if context.caller.is_model() {
+        (MOST_SECONDS_FOR_MODELS, MOST_COUNT_FOR_MODELS)
+    } else {
+        (MOST_SECONDS, u64::MAX)
+    };
+    if !(seconds > 0.0 && seconds <= most) || effort.count.is_some_and(|count| count > most_count) {
+        let help = format!("give more than 0 and at most {most} seconds");
+        return Err(miette!(code = "usage", help = help, "the search cannot be as long, or as short, as was asked"));
+    }
+    let domains_from_model = by_model && !prepared.check.domain.is_empty();
+    let search = Search {
+        cases: cases.to_vec(),
+        // A replay, and an audit of given cases, must not depend on what the ledger holds.
+        remembered: if generate && effort.count.is_none() { remembered(context, prepared)? } else { Vec::new() },
+        generate,
+        // Short enough to type, and exact as a JSON number.
+        seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
+        budget: effort.count.map_or(Budget::Time(Duration::from_secs_f64(seconds)), Budget::Count),
+        trust_domains: !domains_from_model,
+    };
+    let Prepared { original, subject, rebuild, .. } = prepared;
+    let report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;
+    let searching = Searching { seconds: effort.seconds, generate };
+    let fingerprint = prepared.fingerprint(context, cases, searching, &mut Default::default())?;
+    Ok(Checked::new(context, prepared, report, domains_from_model, fingerprint))
+}
