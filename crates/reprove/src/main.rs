@@ -1,12 +1,20 @@
 //! The `reprove` binary: arguments in, output and an exit code out.
 
+mod config;
+mod console;
 mod evidence;
 mod interrupt;
+mod key;
+mod outcome;
+mod patch;
 mod reply;
+mod run;
+mod tasks;
 mod terminal;
 mod workers;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -19,9 +27,32 @@ use crate::reply::Reply;
 /// The commands that are not tools: the user's records and decisions, which no model is offered.
 #[derive(Subcommand)]
 enum Own {
+    /// Have models explain or rebuild a target, and check what they say
+    Run(run::Start),
+    /// Carry on with a task that stopped
+    Resume(run::Resume),
+    /// Answer a question that a task waits on
+    Answer(tasks::Answer),
+    /// List this project's tasks, or show one
+    Tasks(tasks::Tasks),
+    /// Read, apply or reject the changes that a task proposes
+    #[command(subcommand)]
+    Patch(patch::Command),
     /// Show what tool calls saw
     #[command(subcommand)]
     Evidence(evidence::Command),
+    /// Store a provider's key in the system's keychain
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Show or change settings
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Offer the tools to another agent, over MCP on stdin and stdout
+    Mcp {
+        /// A folder whose files the client may use [default: the working folder, and the system's programs and libraries]
+        #[arg(long, value_name = "FOLDER")]
+        root: Vec<PathBuf>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -66,6 +97,19 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
         return catalog.call_with_arguments(&context()?, name, arguments).map(Reply::from);
     }
     match Own::from_arg_matches(matches).map_err(|error| miette!(code = "usage", "{error}"))? {
+        Own::Run(arguments) => run::start(&context()?, catalog, arguments),
+        Own::Resume(arguments) => run::resume(&context()?, catalog, arguments),
+        Own::Answer(arguments) => tasks::answer(&context()?, arguments),
+        Own::Tasks(arguments) => tasks::show(&context()?, arguments),
+        Own::Patch(command) => patch::run(&context()?, command),
         Own::Evidence(command) => evidence::run(&context()?, command),
+        Own::Key(command) => key::run(command),
+        Own::Config(command) => config::run(&working_folder, command),
+        Own::Mcp { root } => {
+            let client =
+                mcp::Client::new(catalog.clone(), Context::for_user(&working_folder)?, &working_folder, &root)?;
+            mcp::serve_stdio(Arc::new(client))?;
+            Reply::done((), "")
+        }
     }
 }

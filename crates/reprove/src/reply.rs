@@ -32,8 +32,10 @@ impl From<Answer> for Reply {
 }
 
 pub fn deliver(result: Result<Reply>, as_json: bool) -> ExitCode {
-    terminal::clear_progress();
+    terminal::release();
     let status = match result {
+        // The command used stdout for a protocol of its own.
+        Ok(reply) if reply.json.is_null() => reply.status,
         Ok(reply) if as_json => print_json(&reply.json, reply.status),
         Ok(reply) => {
             let status = print(&terminal::harmless(&reply.text), reply.status);

@@ -2,10 +2,13 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
 static PROGRESS_SHOWN: AtomicBool = AtomicBool::new(false);
+/// While a question is on the screen, the messages that wait.
+static HELD: Mutex<Option<String>> = Mutex::new(None);
 
 /// Whether `character` could move the cursor, start an escape sequence, reorder text or hide in it.
 fn deceives(character: char) -> bool {
@@ -18,8 +21,13 @@ fn deceives(character: char) -> bool {
 
 fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if deceives(character) { safe.push_str(&spell(character)) } else { safe.push(character) }
+    for (at, character) in text.char_indices() {
+        // A carriage return that ends a line overwrites nothing, and a diff needs it.
+        if deceives(character) && !text[at..].starts_with("\r\n") {
+            safe.push_str(&spell(character))
+        } else {
+            safe.push(character)
+        }
     }
     safe
 }
@@ -36,14 +44,42 @@ pub fn harmless_json(json: &str) -> String {
 
 /// Writes a message to stderr. If stderr is gone there is nobody left to tell.
 pub fn note(message: &str) {
+    let line = harmless(message.trim_end()) + "\n";
+    match held().as_mut() {
+        Some(held) => held.push_str(&line),
+        None => write(&line),
+    }
+}
+
+fn write(text: &str) {
     clear_progress();
-    let _ = writeln!(std::io::stderr(), "{}", harmless(message.trim_end()));
+    let _ = write!(std::io::stderr(), "{text}");
+}
+
+fn held() -> MutexGuard<'static, Option<String>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Shows `question` and reads one line, or `None` at the end of input. Other messages wait meanwhile,
+/// and what was typed before the question appeared does not answer it.
+pub fn ask(question: &str) -> Option<String> {
+    held().get_or_insert_default();
+    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+    write(&format!("{}\n> ", harmless(question)));
+    let line = std::io::stdin().lines().next().and_then(Result::ok);
+    release();
+    line
+}
+
+/// Shows the messages that waited behind a question.
+pub fn release() {
+    write(&held().take().unwrap_or_default());
 }
 
 /// Shows `message` in place of the previous one, when stderr is a terminal.
 pub fn progress(message: &str) {
-    let mut stderr = std::io::stderr().lock();
-    if stderr.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") {
+    let (held, mut stderr) = (held(), std::io::stderr());
+    if held.is_none() && stderr.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") {
         let line = harmless(message).replace(['\n', '\t'], " ");
         // With wrapping off, a long message stays on the one line that is erased later.
         let _ = write!(stderr, "{ERASE_LINE}\x1b[?7l{line}\x1b[?7h");
@@ -51,7 +87,7 @@ pub fn progress(message: &str) {
     }
 }
 
-pub fn clear_progress() {
+fn clear_progress() {
     if PROGRESS_SHOWN.swap(false, Ordering::Relaxed) {
         let _ = write!(std::io::stderr(), "{ERASE_LINE}");
     }

@@ -9,6 +9,9 @@ type Worker = fn(&[String]) -> ExitCode;
 const WORKERS: &[(&str, Worker)] = &[
     // One line for each crate that has a worker.
     ("native", target::worker),
+    ("relay", mcp::relay),
+    ("tether", agents::tether),
+    ("workspace", agents::worker),
     ("sandbox", sandbox::worker),
     ("oracle", oracle::worker),
 ];

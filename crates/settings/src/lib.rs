@@ -1,7 +1,9 @@
 //! Configuration: `REPROVE_*` variables over the project's `reprove.toml` over the user's `config.toml`.
 
+mod edit;
 mod layers;
 mod project;
+mod provider;
 mod redact;
 mod values;
 
@@ -10,11 +12,17 @@ use std::path::{Path, PathBuf};
 use miette::{Result, miette};
 
 pub use project::{PROJECT_FILE, Project};
+pub use provider::{Endpoint, Provider};
 pub use redact::{Secret, redact, redact_json};
 pub use values::{Backend, Caps, Effort, Model, SandboxSettings, SpecialistKind, Values};
 
 /// The version of `config.toml` and `reprove.toml` that this build reads and writes.
 pub const FORMAT: u32 = 1;
+
+/// Reads a versioned TOML file that people edit. A missing file is an empty one.
+pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    layers::parse(path, &layers::read(path)?)
+}
 
 /// Where reprove keeps its own files.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, SpecialistKind, layers};
+use crate::{Effort, SpecialistKind};
 
 pub const PROJECT_FILE: &str = "reprove.toml";
 
@@ -43,7 +43,7 @@ impl Project {
             return Ok(Project { folder: working_folder.to_owned(), ..Project::default() });
         };
         let file = folder.join(PROJECT_FILE);
-        let project = layers::parse(&file, &layers::read(&file)?)?;
+        let project = crate::read_toml(&file)?;
         Ok(Project { folder: folder.to_owned(), declared: true, ..project })
     }
 }

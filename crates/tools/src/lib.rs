@@ -21,6 +21,7 @@ pub use failure::Failure;
 pub use files::{Files, HostFiles, MAX_FILE_BYTES};
 pub use gate::{Answer, file_hash};
 pub use paging::{PAGE_BYTES, Page, Paging};
+pub use recall::Recall;
 pub use tool::{Audience, Effect, Output, Status, Tool};
 
 /// Every tool that works without a model, in the order that help lists them.

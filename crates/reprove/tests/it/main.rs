@@ -3,6 +3,7 @@
 // A test that cannot set itself up has failed.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod bench;
 mod checking;
 mod command_line;

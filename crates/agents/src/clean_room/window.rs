@@ -1,0 +1,227 @@
+//! Room B's only view of the original: inputs, outputs, and a verdict with its numbers.
+//!
+//! Each answer is built from named fields, never by taking things out of the oracle's report, so what
+//! that report gains later does not cross. The full report stays in the project's ledger.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use miette::{Result, miette};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tools::Check;
+use tools::{Audience, Catalog, Context, Failure, Files};
+
+use super::interface::{Interface, Part};
+use crate::event::Event;
+use crate::halt::Halt;
+use crate::seat::{Seat, agent_tool};
+use crate::vectors;
+
+/// The name under which `verify` is handed the vectors and room B's own cases.
+const CASES: &str = "/cases";
+/// Errors that are about room B's own input. Any other might describe the original.
+const OWN_MISTAKES: [&str; 8] =
+    ["usage", "bad_input", "bad_case", "bad_args", "bad_rebuild", "sandbox_file", "too_large", "does_not_compile"];
+
+pub struct Window {
+    seat: Arc<Seat>,
+    pub interface: Interface,
+}
+
+pub fn add_tools(catalog: &mut Catalog, window: &Arc<Window>) {
+    catalog.add_for_models(Verify(window.clone()));
+    catalog.add_for_models(RunOriginal(window.clone()));
+    catalog.add_for_models(ReplayVectors(window.clone()));
+}
+
+impl Window {
+    pub fn new(seat: Arc<Seat>, interface: Interface) -> Window {
+        Window { seat, interface }
+    }
+
+    /// Records that `text` goes to room B.
+    pub fn cross(&self, what: &str, text: String) -> Result<String> {
+        self.seat.run.record(Event::Crossed { what: what.to_owned(), text: text.clone() })?;
+        Ok(text)
+    }
+
+    /// Does `work` on the far side, where the target can be named, and lets its answer cross.
+    fn through(&self, what: &str, cases: &[Value], work: impl FnOnce(&Context) -> Result<String>) -> Result<String> {
+        let mut context = self.seat.run.context.clone();
+        let cases = cases.iter().map(|case| format!("{case}\n")).collect();
+        context.files = Arc::new(BothSides { seat: self.seat.clone(), cases });
+        (context.caller, context.task) = (Audience::Orchestrator, self.seat.context.task);
+        let report = match work(&context) {
+            Ok(text) => return self.cross(what, text),
+            Err(report) => report,
+        };
+        let Failure { code, message, .. } = Failure::from(&report);
+        let message = match code.as_str() {
+            "shortcut" => "the rebuild is refused: it must do the work in its own source, with no assembly".into(),
+            "cannot_run" if message.starts_with("the rebuild") => {
+                "the rebuild cannot be loaded: does it define the function under its given name, and all that it calls?"
+                    .into()
+            }
+            code if OWN_MISTAKES.contains(&code) => message,
+            _ => return Err(Halt::fatal(report)),
+        };
+        Err(miette!(code = code, "{}", self.cross(what, message)?))
+    }
+}
+
+/// The task's targets, with room B's files.
+struct BothSides {
+    seat: Arc<Seat>,
+    cases: String,
+}
+
+impl Files for BothSides {
+    fn target(&self, name: &str) -> Result<PathBuf> {
+        let path = self.seat.run.subject.files.get(&crate::workspace::relative(name));
+        path.cloned().ok_or_else(|| miette!(code = "unknown_target", "{name} is not a target"))
+    }
+
+    fn read(&self, path: &str) -> Result<Vec<u8>> {
+        if path == CASES { Ok(self.cases.clone().into_bytes()) } else { self.seat.workspace.read(own(path)?) }
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.seat.workspace.list(own(folder)?)
+    }
+}
+
+fn own(path: &str) -> Result<&str> {
+    crate::hands::inside(path).map(|_| path)
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct VerifyInput {
+    /// Which function, when you are to rebuild several things. Leave it out for the whole program
+    function: Option<String>,
+    /// Your main source file in /work: C, C++, Rust, Python, JavaScript or TypeScript
+    rebuild: String,
+    /// How long to search for a difference
+    seconds: Option<f64>,
+    /// Inputs to try besides the vectors and the generated ones, as for `run_original`
+    #[serde(default)]
+    inputs: Vec<Map<String, Value>>,
+    /// For a whole program: further command lines, with the holes {int:A..B}, {text}, {path}, {a|b} and {file}
+    #[serde(default)]
+    args: Vec<String>,
+}
+
+agent_tool!(
+    Verify(Window),
+    "verify",
+    Execute,
+    verify(VerifyInput),
+    "Run your rebuild and the original on the same generated inputs, and get a verdict: differs, weak or verified."
+);
+
+fn verify(window: &Window, _: &Context, input: VerifyInput) -> Result<String> {
+    let part = window.interface.part(input.function.as_ref())?;
+    let vectors = part.vectors.iter().map(|vector| vector.input.clone());
+    let cases: Vec<Value> = vectors.chain(input.inputs.into_iter().map(Value::Object)).collect();
+    let mut request = json!({
+        "original": part.callee.original,
+        "rebuild": input.rebuild,
+        "seconds": input.seconds,
+        "cases": (!cases.is_empty()).then_some(CASES),
+    });
+    match &part.callee.function {
+        Some((function, signature)) => {
+            (request["function"], request["signature"]) = (json!(function), json!(signature));
+            (request["symbol"], request["domain"]) = (json!(part.name), json!(part.domain));
+        }
+        None => request["args"] = json!([&part.command_lines[..], &input.args].concat()),
+    }
+    window.through("a verdict", &cases, |context| {
+        Ok(summary(part, &window.seat.run.catalog.call(context, "verify", &request)?.json))
+    })
+}
+
+fn summary(part: &Part, result: &Value) -> String {
+    let verdict = result["verdict"].as_str().unwrap_or_default();
+    let mut text = format!("{verdict}: {}, after {} cases\n", part.title(), result["cases"]);
+    if let Some(example) = result["counterexample"].as_object() {
+        let field = |name: &str| example.get(name).cloned().unwrap_or_default();
+        return format!(
+            "{text}input:    {}\noriginal: {}\nrebuild:  {}",
+            field("input"),
+            field("original"),
+            field("rebuild")
+        );
+    }
+    let (coverage, planted) = (&result["coverage"], &result["planted"]);
+    text += &format!(
+        "The cases took {} of the {} ways through the original's conditions, ",
+        coverage["taken"], coverage["total"]
+    );
+    text += &format!("and caught {} of {} planted faults.\n", planted["caught"], planted["total"]);
+    let mut kinds = std::collections::BTreeSet::new();
+    for spot in result["blind_spots"].as_array().into_iter().flatten() {
+        kinds.insert(match spot["kind"].as_str().unwrap_or_default() {
+            "condition" => "some behaviour of the original was never reached; other `inputs` might reach it".to_owned(),
+            "rebuild_condition" => {
+                format!("a condition in your rebuild went only one way: {}", spot["line"].as_str().unwrap_or("?"))
+            }
+            "undecided" => "a planted fault was never exercised; boundary `inputs` might do it".to_owned(),
+            "unfinished" => "the search did not finish; more `seconds` might help".to_owned(),
+            "domain" => "the domain keeps some behaviour out of reach, which only the user can excuse".to_owned(),
+            _ => "something could not be measured, which you cannot change".to_owned(),
+        });
+    }
+    text + &kinds.iter().map(|kind| format!("blind spot: {kind}\n")).collect::<String>()
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct RunInput {
+    /// Which function, when you are to rebuild several things. Leave it out for the whole program
+    function: Option<String>,
+    /// For a function, each is an object with a value for each parameter. For a program, each is
+    /// {"args": [...], "stdin": BYTES}. Bytes are "text", or {"hex": "00ff"} with an optional "repeat"
+    inputs: Vec<Map<String, Value>>,
+}
+
+agent_tool!(
+    RunOriginal(Window),
+    "run_original",
+    Execute,
+    run_original(RunInput),
+    "See what the original gives for inputs that you choose."
+);
+
+fn run_original(window: &Window, _: &Context, input: RunInput) -> Result<String> {
+    let part = window.interface.part(input.function.as_ref())?;
+    window.through("the original's outputs", &[], |context| vectors::observe(context, &part.callee, input.inputs))
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct ReplayInput {
+    /// Which function, when you are to rebuild several things. Leave it out for the whole program
+    function: Option<String>,
+    /// Your main source file in /work
+    rebuild: String,
+}
+
+agent_tool!(
+    ReplayVectors(Window),
+    "replay_vectors",
+    Execute,
+    replay_vectors(ReplayInput),
+    "Run the vectors on your rebuild, and compare byte for byte. It shows every vector that fails, but gives no verdict."
+);
+
+fn replay_vectors(window: &Window, _: &Context, input: ReplayInput) -> Result<String> {
+    let part = window.interface.part(input.function.as_ref())?;
+    let vectors: Vec<_> = part.vectors.iter().map(|vector| (part.callee.clone(), vector.clone())).collect();
+    window.through("a replay of the vectors", &[], |context| {
+        vectors::replay(context, &vectors, |check| Check {
+            rebuild: input.rebuild.clone(),
+            symbol: part.name.clone(),
+            ..check
+        })
+    })
+}

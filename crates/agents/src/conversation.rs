@@ -1,0 +1,128 @@
+//! One agent's conversation, and how it is shown to a model within a context window.
+
+use crate::chat::{Call, Message, Reply};
+use crate::event::CallResult;
+
+/// Code and hex take more tokens than prose, so this errs on the safe side.
+const BYTES_PER_TOKEN: u64 = 3;
+/// Shorter texts are not worth replacing.
+const COMPACT_ABOVE_BYTES: usize = 400;
+
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    /// The system prompt and the first message.
+    pub brief: Option<(String, String)>,
+    pub steps: Vec<Step>,
+    /// How many steps, from the first, are shown compacted.
+    pub compacted: usize,
+    pub first_snapshot: Option<String>,
+    pub snapshot: Option<String>,
+    /// Files of the user's folder that the workspace was not given, each with the reason.
+    pub left_out: Vec<String>,
+    /// The provider's own count for the last request: its tokens, its steps, and how many were compacted.
+    measured: Option<(u64, usize, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Told { text: String, correction: bool },
+    Replied { reply: Reply, results: Vec<Option<CallResult>> },
+}
+
+impl Conversation {
+    pub fn push_reply(&mut self, reply: Reply, input_tokens: Option<u64>) {
+        self.measured = input_tokens.map(|tokens| (tokens, self.steps.len(), self.compacted));
+        self.steps.push(Step::Replied { results: vec![None; reply.calls.len()], reply });
+    }
+
+    pub fn set_result(&mut self, index: usize, result: CallResult) {
+        if let Some(Step::Replied { results, .. }) = self.steps.last_mut()
+            && let Some(slot) = results.get_mut(index)
+        {
+            *slot = Some(result);
+        }
+    }
+
+    /// The last reply's calls that have no result yet, each with its index.
+    pub fn pending_calls(&self) -> Vec<(usize, Call)> {
+        let Some(Step::Replied { reply, results }) = self.steps.last() else { return Vec::new() };
+        reply.calls.iter().cloned().enumerate().filter(|(index, _)| results[*index].is_none()).collect()
+    }
+
+    /// The last step, if it is a reply that called nothing.
+    pub fn last_word(&self) -> Option<&Reply> {
+        match self.steps.last()? {
+            Step::Replied { reply, .. } if reply.calls.is_empty() => Some(reply),
+            _ => None,
+        }
+    }
+
+    pub fn last_result(&self) -> Option<&CallResult> {
+        match self.steps.last()? {
+            Step::Replied { results, .. } => results.last()?.as_ref(),
+            Step::Told { .. } => None,
+        }
+    }
+
+    pub fn corrections(&self) -> usize {
+        self.steps.iter().filter(|step| matches!(step, Step::Told { correction: true, .. })).count()
+    }
+
+    pub fn was_told(&self, words: &str) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Told { text, .. } if text == words))
+    }
+
+    /// Between compactions each list of messages extends the one before, so a provider's cache hits.
+    pub fn messages(&self) -> Vec<Message> {
+        let brief = self
+            .brief
+            .iter()
+            .flat_map(|(system, opening)| [Message::System(system.clone()), Message::User(opening.clone())]);
+        let steps = self.steps.iter().enumerate().flat_map(|(index, step)| step.messages(index < self.compacted));
+        brief.chain(steps).collect()
+    }
+
+    /// How many steps to compact before the next request, if it would crowd a window of `tokens`.
+    /// It frees much at once, because each compaction costs a cache miss.
+    pub fn compaction_for(&self, tokens: u64, tools_bytes: usize) -> Option<usize> {
+        let size = |steps: &[Step]| estimate(&steps.iter().flat_map(|step| step.messages(false)).collect::<Vec<_>>());
+        let expected = match self.measured {
+            Some((counted, steps, compacted)) if compacted == self.compacted => counted + size(&self.steps[steps..]),
+            _ => estimate(&self.messages()) + tools_bytes as u64 / BYTES_PER_TOKEN,
+        };
+        if expected <= tokens / 4 * 3 {
+            return None;
+        }
+        // The newest step stays whole: the model has not read it yet.
+        let newest = self.steps.len().checked_sub(1)?;
+        let first_kept = (self.compacted..newest).find(|first| size(&self.steps[*first..]) <= tokens / 4);
+        Some(first_kept.unwrap_or(newest).max(self.compacted + 1)).filter(|steps| *steps <= newest)
+    }
+}
+
+fn estimate(messages: &[Message]) -> u64 {
+    messages.iter().map(|message| message.bytes() as u64).sum::<u64>() / BYTES_PER_TOKEN
+}
+
+impl Step {
+    fn messages(&self, compacted: bool) -> Vec<Message> {
+        let (mut reply, results) = match self {
+            Step::Told { text, .. } => return vec![Message::User(text.clone())],
+            Step::Replied { reply, results } => (reply.clone(), results),
+        };
+        let mut answers = Vec::new();
+        for (call, result) in reply.calls.iter_mut().zip(results) {
+            let Some(CallResult { text, evidence }) = result else { continue };
+            let text = match evidence {
+                _ if !compacted || text.len() <= COMPACT_ABOVE_BYTES => text.clone(),
+                Some(id) => format!("[compacted; `recall` reads it again]\nevidence: {id}"),
+                None => format!("{} [compacted]", &text[..text.floor_char_boundary(COMPACT_ABOVE_BYTES)]),
+            };
+            if compacted && call.arguments.len() > 4 * COMPACT_ABOVE_BYTES {
+                call.arguments = serde_json::json!({"compacted": call.summary()}).to_string();
+            }
+            answers.push(Message::Tool { call: call.id.clone(), text });
+        }
+        [Message::Assistant(reply)].into_iter().chain(answers).collect()
+    }
+}

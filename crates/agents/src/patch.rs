@@ -1,0 +1,285 @@
+//! Patches: the only way that an agent's work reaches the user's files.
+
+use std::collections::BTreeSet;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use ledger::Ledger;
+use miette::{Report, Result, miette};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::workspace::{Item, Snapshot};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Patch {
+    /// The task's id, a dot and a number: `t3.1`.
+    pub id: String,
+    pub purpose: Purpose,
+    /// The folder that every path is below, with links resolved.
+    pub root: PathBuf,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Rebuild,
+    Findings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Change {
+    pub path: String,
+    /// The SHA-256 of the content, or `None` where there is no file.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    pub executable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PatchState {
+    Pending,
+    Applied,
+    Rejected,
+    /// The task went on, and proposed a newer one.
+    Superseded,
+}
+
+impl std::fmt::Display for PatchState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+fn is_allowed(path: &str) -> bool {
+    let plain = |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    !path.is_empty() && !path.contains(char::is_control) && Path::new(path).components().all(plain)
+}
+
+fn text(ledger: &Ledger, hash: Option<&str>) -> Result<Option<String>> {
+    let Some(hash) = hash else { return Ok(Some(String::new())) };
+    Ok(String::from_utf8(ledger.blob(hash)?).ok().filter(|text| !text.contains('\0')))
+}
+
+/// The changes to text files between two snapshots, and the changed paths that a patch cannot carry.
+pub fn changes(ledger: &Ledger, before: &Snapshot, after: &Snapshot) -> Result<(Vec<Change>, Vec<String>)> {
+    let (mut changes, mut left_out) = (Vec::new(), Vec::new());
+    for path in before.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
+        let (old, new, item) = (before.hash(path), after.hash(path), after.0.get(path));
+        if before.0.get(path) == item {
+            continue;
+        }
+        let carried = is_allowed(path) && !matches!(item, Some(Item::Link(_)));
+        if carried && text(ledger, old)?.is_some() && text(ledger, new)?.is_some() {
+            let executable = matches!(item, Some(Item::File { executable: true, .. }));
+            changes.push(Change {
+                path: path.clone(),
+                before: old.map(Into::into),
+                after: new.map(Into::into),
+                executable,
+            });
+        } else {
+            left_out.push(path.clone());
+        }
+    }
+    Ok((changes, left_out))
+}
+
+impl Patch {
+    /// The patch as a unified diff.
+    pub fn diff(&self, ledger: &Ledger) -> Result<String> {
+        let mut diff = String::new();
+        for Change { path, before, after, executable } in &self.changes {
+            let side = |prefix, hash: &Option<String>| {
+                if hash.is_some() { format!("{prefix}/{path}") } else { "/dev/null".into() }
+            };
+            let old = text(ledger, before.as_deref())?.unwrap_or_default();
+            let new = text(ledger, after.as_deref())?.unwrap_or_default();
+            let mode = if *executable { "100755" } else { "100644" };
+            diff += &format!("diff --git a/{path} b/{path}\n");
+            diff += &match (before, after) {
+                (None, _) => format!("new file mode {mode}\n"),
+                (_, None) => format!("deleted file mode {mode}\n"),
+                _ if before == after => {
+                    format!("old mode {}\nnew mode {mode}\n", if *executable { "100644" } else { "100755" })
+                }
+                _ => String::new(),
+            };
+            // Only a line feed ends a line here, as for `patch` and git.
+            let (old, new): (Vec<_>, Vec<_>) =
+                (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
+            let lines = similar::TextDiff::configure().newline_terminated(true).diff_slices(&old, &new);
+            diff += &lines.unified_diff().header(&side("a", before), &side("b", after)).to_string();
+        }
+        Ok(diff)
+    }
+
+    /// Writes every change, or none. A file that already has its new content is accepted, so an
+    /// apply that was killed half way can be run again.
+    pub(crate) fn apply(&self, ledger: &Ledger) -> Result<()> {
+        let mut steps = Vec::new();
+        for change in &self.changes {
+            let path = self.admit(&change.path)?;
+            let old = match std::fs::read(&path) {
+                Ok(bytes) => {
+                    Some((bytes, path.metadata().map_err(|error| unwritable(&path, error))?.permissions().mode()))
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                Err(error) => return Err(unwritable(&path, error)),
+            };
+            let found = old.as_ref().map(|(bytes, _)| ledger::sha256(bytes));
+            if found != change.before && found != change.after {
+                let what =
+                    if change.before.is_some() { "has changed since the task copied it" } else { "already exists" };
+                let help =
+                    format!("nothing was written; `reprove patch show {}` prints the diff, to merge by hand", self.id);
+                return Err(miette!(code = "patch_conflict", help = help, "{} {what}", path.display()));
+            }
+            let mode = old.as_ref().map_or(0o644, |(_, mode)| mode & 0o777);
+            let mode = if change.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
+            let new = change.after.as_ref().map(|hash| ledger.blob(hash)).transpose()?.map(|bytes| (bytes, mode));
+            steps.push((path, old, new));
+        }
+        let mut made = Vec::new();
+        for (done, (path, _, new)) in steps.iter().enumerate() {
+            if let Err(error) = place(path, new.as_ref(), &mut made) {
+                // Going back writes only where writing has just worked.
+                steps[..done].iter().for_each(|(path, old, _)| drop(place(path, old.as_ref(), &mut Vec::new())));
+                made.iter().rev().for_each(|folder| drop(std::fs::remove_dir(folder)));
+                return Err(unwritable(path, error));
+            }
+        }
+        Ok(())
+    }
+
+    /// The host path of `name`, if the way to it is plain folders from the file system's root.
+    fn admit(&self, name: &str) -> Result<PathBuf> {
+        let refuse = |why: String| miette!(code = "patch_refused", help = "nothing was written", "{why}");
+        let path = self.root.join(name);
+        if !is_allowed(name) || self.root.components().any(|part| part.as_os_str() == ".git") {
+            return Err(refuse(format!("a patch may not write {name:?} in {}", self.root.display())));
+        }
+        if let Some(link) = path.ancestors().find(|part| part.is_symlink()) {
+            return Err(refuse(format!("{} is a link, and a patch never writes through one", link.display())));
+        }
+        if path.exists() && !path.is_file() {
+            return Err(refuse(format!("{} is not a plain file", path.display())));
+        }
+        Ok(path)
+    }
+}
+
+/// Makes `path` hold `content`, or not exist, in one step. Adds the folders that it makes to `made`.
+fn place(path: &Path, content: Option<&(Vec<u8>, u32)>, made: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    let (Some((bytes, mode)), Some(folder)) = (content, path.parent()) else {
+        return if path.exists() { std::fs::remove_file(path) } else { Ok(()) };
+    };
+    let missing: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
+    for folder in missing.into_iter().rev() {
+        std::fs::create_dir(folder)?;
+        made.push(folder.to_owned());
+    }
+    let mut staged = NamedTempFile::new_in(folder)?;
+    staged.write_all(bytes)?;
+    staged.as_file().set_permissions(PermissionsExt::from_mode(*mode))?;
+    staged.as_file().sync_all()?;
+    Ok(staged.persist(path).map(drop)?)
+}
+
+fn unwritable(path: &Path, error: std::io::Error) -> Report {
+    miette!(code = "patch_refused", help = "nothing was changed", "cannot write {}: {error}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Scene {
+        _folder: tempfile::TempDir,
+        root: PathBuf,
+        ledger: Ledger,
+    }
+
+    impl Scene {
+        fn new() -> Scene {
+            let folder = tempfile::tempdir().unwrap();
+            let ledger = Ledger::open(&folder.path().join("data"), ledger::Scope::private("test")).unwrap();
+            let root = folder.path().canonicalize().unwrap().join("mine");
+            std::fs::create_dir(&root).unwrap();
+            Scene { _folder: folder, root, ledger }
+        }
+
+        fn creating(&self, paths: &[&str]) -> Patch {
+            let after = Some(self.ledger.put_blob(b"new\n").unwrap());
+            let change =
+                |path: &&str| Change { path: (*path).into(), before: None, after: after.clone(), executable: false };
+            self.patch(paths.iter().map(change).collect())
+        }
+
+        fn patch(&self, changes: Vec<Change>) -> Patch {
+            Patch { id: "t1.1".into(), purpose: Purpose::Rebuild, root: self.root.clone(), changes }
+        }
+
+        fn snapshot(&self) -> Snapshot {
+            Snapshot::import(&self.ledger, &self.root, |_, _| None).unwrap().0
+        }
+
+        fn fill(&self, seed: &mut u64) {
+            let mut next = |below: u64| {
+                *seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                (*seed >> 33) % below
+            };
+            std::fs::remove_dir_all(&self.root).unwrap();
+            std::fs::create_dir_all(self.root.join("d")).unwrap();
+            for name in ["a", "b.c", "d/e", "d/f"] {
+                let pieces = ["x\n", "y\r\n", "é", "\n", "--- a\n", "z\rz\n"];
+                let text: String = (0..next(9)).map(|_| pieces[next(6) as usize]).collect();
+                if next(4) > 0 {
+                    std::fs::write(self.root.join(name), text).unwrap();
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn applying_gives_the_new_tree_and_so_does_git_with_the_diff() {
+        let scene = Scene::new();
+        for seed in 0..40 {
+            scene.fill(&mut (seed + 1000));
+            let after = scene.snapshot();
+            scene.fill(&mut { seed });
+            let patch = scene.patch(changes(&scene.ledger, &scene.snapshot(), &after).unwrap().0);
+            patch.apply(&scene.ledger).unwrap();
+            assert_eq!(scene.snapshot(), after);
+
+            scene.fill(&mut { seed });
+            let file = scene.root.with_file_name("diff");
+            std::fs::write(&file, patch.diff(&scene.ledger).unwrap()).unwrap();
+            let git =
+                std::process::Command::new("git").arg("apply").arg(&file).current_dir(&scene.root).output().unwrap();
+            assert_eq!(scene.snapshot(), after, "{}\n{git:?}", patch.diff(&scene.ledger).unwrap());
+        }
+    }
+
+    #[test]
+    fn no_patch_leaves_its_folder_or_enters_git() {
+        let scene = Scene::new();
+        std::os::unix::fs::symlink("..", scene.root.join("up")).unwrap();
+        let outside = scene.root.with_file_name("out");
+        for path in ["../out", outside.to_str().unwrap(), "up/out", "up", ".git/hooks/x", "a/.GIT/config"] {
+            let error = scene.creating(&["first", path]).apply(&scene.ledger).unwrap_err();
+            assert_eq!(error.code().unwrap().to_string(), "patch_refused", "{path}");
+            assert!(!outside.exists() && !scene.root.join("first").exists());
+        }
+    }
+
+    #[test]
+    fn a_write_that_fails_takes_back_the_earlier_ones() {
+        let scene = Scene::new();
+        scene.creating(&["new/a", "new/a/b"]).apply(&scene.ledger).unwrap_err();
+        assert_eq!(scene.root.read_dir().unwrap().count(), 0);
+    }
+}

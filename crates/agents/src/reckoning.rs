@@ -1,0 +1,199 @@
+//! What a task has earned, by the ledger alone. Nothing that a model says counts here.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ledger::{Verdict, VerdictRecord};
+use miette::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tools::Status;
+
+use crate::clean_room::SPECIFICATION;
+use crate::contract::Checked;
+use crate::patch::{self, Change};
+use crate::run::Run;
+use crate::wording;
+use crate::workspace::{Snapshot, relative};
+
+const SOURCE_EXTENSIONS: [&str; 12] = ["c", "h", "cc", "cpp", "hpp", "rs", "go", "py", "js", "ts", "zig", "s"];
+
+/// A verdict on the rebuild as it was left.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Earned {
+    pub verdict: Verdict,
+    pub original: String,
+    pub function: Option<String>,
+    pub rebuild: String,
+    pub signature: Option<String>,
+    pub domains: Vec<String>,
+    pub evidence: String,
+    /// The check's own account, with its numbers.
+    pub text: String,
+    pub result: Value,
+}
+
+pub struct Reckoning {
+    pub status: Status,
+    pub verdicts: Vec<Earned>,
+    pub changes: Vec<Change>,
+    /// For the user.
+    pub limitations: Vec<String>,
+    /// The limitations that the agent could still mend, in words for it.
+    pub reminders: Vec<String>,
+}
+
+impl Reckoning {
+    /// `agent` is the one who writes the rebuild. A task that was halted has no `answer`.
+    pub fn of(run: &Run, agent: &str, answer: Option<&String>) -> Result<Reckoning> {
+        let ledger = &run.context.ledger;
+        let mut state = run.state().clone();
+        let conversation = state.conversation(agent).clone();
+        let first = Snapshot::load(ledger, conversation.first_snapshot.as_deref())?;
+        let last = Snapshot::load(ledger, conversation.snapshot.as_deref())?;
+        let (mut changes, unpatched) = patch::changes(ledger, &first, &last)?;
+        // The specification goes with a clean-room rebuild, as it crossed and not as room B left it.
+        if let Some((path, text)) = state.crossed.iter().find(|(what, _)| what == SPECIFICATION) {
+            let (before, after) = (first.hash(path).map(str::to_owned), Some(ledger.put_blob(text.as_bytes())?));
+            changes.retain(|change| change.path != *path);
+            changes.extend((before != after).then(|| Change { path: path.clone(), before, after, executable: false }));
+        }
+
+        let records = ledger.task_verdicts(state.id)?;
+        let is_current = |record: &&VerdictRecord| {
+            let same = |(path, hash): (&String, &String)| last.hash(&relative(path)) == Some(hash);
+            !record.rebuild_files.is_empty() && record.rebuild_files.iter().all(same)
+        };
+        let current = standing(records.iter().filter(is_current));
+        let mut reckoning = Reckoning {
+            status: Status::Done,
+            verdicts: Vec::new(),
+            changes,
+            limitations: Vec::new(),
+            reminders: Vec::new(),
+        };
+
+        let subject = |record: &VerdictRecord| record.function.clone().unwrap_or_else(|| "the whole program".into());
+        let lapsed = records.iter().filter(|old| !current.iter().any(|record| same_subject(record, old)));
+        for (name, rebuild) in lapsed.map(|record| (subject(record), &record.rebuild)).collect::<BTreeSet<_>>() {
+            // A rebuild that was thrown away takes its verdict with it.
+            if current.is_empty() || last.0.keys().any(|path| Path::new(path).starts_with(relative(rebuild))) {
+                reckoning.doubt(
+                    format!("the verdict of {name} is stale: {rebuild} has changed since, or is outside /work"),
+                    true,
+                );
+            }
+        }
+        let wants_rebuild = run.order.into.is_some() || run.order.clean_room || !reckoning.changes.is_empty();
+        if records.is_empty() && wants_rebuild {
+            reckoning.doubt("no rebuild was checked against the original: the ledger holds no verdict".into(), true);
+        }
+        let checked: BTreeSet<String> =
+            current.iter().flat_map(|record| record.rebuild_files.keys()).map(|path| relative(path)).collect();
+        let is_source =
+            |path: &str| path.rsplit_once('.').is_some_and(|(_, extension)| SOURCE_EXTENSIONS.contains(&extension));
+        let unchecked =
+            reckoning.changes.iter().filter(|change| change.after.is_some() && !checked.contains(&change.path));
+        let unchecked: Vec<&str> =
+            unchecked.map(|change| change.path.as_str()).filter(|path| is_source(path)).collect();
+        if !unchecked.is_empty() && !current.is_empty() {
+            reckoning.doubt(format!("the patch holds source that no verdict covers: {}", some_of(&unchecked)), true);
+        }
+        let (uncarried, litter): (Vec<&str>, Vec<&str>) =
+            unpatched.iter().map(String::as_str).partition(|path| checked.contains(*path));
+        if !uncarried.is_empty() {
+            reckoning.doubt(
+                format!("a verdict is on files that a patch cannot carry, not on source: {}", some_of(&uncarried)),
+                true,
+            );
+        }
+        if !litter.is_empty() {
+            reckoning
+                .limitations
+                .push(format!("changed, but not in the patch, which carries only text files: {}", some_of(&litter)));
+        }
+        if !conversation.left_out.is_empty() {
+            reckoning.limitations.push(format!("not copied from your folder: {}", some_of(&conversation.left_out)));
+        }
+
+        // The builder's evidence is private, and it is asked to cite none.
+        let cited = answer.filter(|_| !run.order.clean_room).map(|answer| wording::citations(answer));
+        for id in cited.iter().flatten() {
+            if ledger.find_evidence(id)?.is_none() {
+                reckoning.doubt(format!("the answer cites {id}, which is not in the ledger"), true);
+            }
+        }
+        if cited.is_some_and(|cited| cited.is_empty()) && current.is_empty() && !wants_rebuild {
+            reckoning.doubt("the answer cites no evidence".into(), true);
+        }
+        for delegation in &state.delegations {
+            match delegation.report.as_ref().map(|report| report.checked) {
+                Some(Checked::No) => reckoning.doubt(
+                    format!("the report of {} is unchecked: its contract kept failing", delegation.agent),
+                    false,
+                ),
+                Some(Checked::Yes | Checked::Skipped) | None => {}
+            }
+        }
+        for agent in crate::refusal::skipped(&state) {
+            reckoning.doubt(format!("a step that {agent} declined was skipped"), false);
+        }
+
+        for record in current {
+            match Status::from(record.verdict) {
+                Status::Differs => {
+                    reckoning.status = Status::Differs;
+                    reckoning.reminders.push(format!("{} differs from the original", record.rebuild));
+                }
+                Status::Inconclusive if reckoning.status == Status::Done => reckoning.status = Status::Inconclusive,
+                _ => {}
+            }
+            reckoning.verdicts.push(Earned {
+                verdict: record.verdict,
+                original: record.original.clone(),
+                function: record.function.clone(),
+                rebuild: record.rebuild.clone(),
+                signature: record.signature.clone(),
+                domains: record.domains.clone(),
+                evidence: record.evidence.to_string(),
+                text: ledger.evidence(record.evidence.as_str())?.text,
+                result: record.result.clone(),
+            });
+        }
+        Ok(reckoning)
+    }
+
+    fn doubt(&mut self, text: String, mendable: bool) {
+        self.status = Status::Inconclusive;
+        self.reminders.extend(mendable.then(|| text.clone()));
+        self.limitations.push(text);
+    }
+}
+
+fn same_subject(one: &VerdictRecord, other: &VerdictRecord) -> bool {
+    (&one.original_sha256, &one.function) == (&other.original_sha256, &other.function)
+}
+
+/// The newest verdict of each check. A difference is a fact about these files, so no later check with
+/// fewer cases or a narrower domain takes its place.
+fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a VerdictRecord> {
+    let mut standing: Vec<&VerdictRecord> = Vec::new();
+    for record in records {
+        let same = |old: &&mut &VerdictRecord| {
+            same_subject(old, record) && relative(&old.rebuild) == relative(&record.rebuild)
+        };
+        match standing.iter_mut().find(same) {
+            Some(old) if old.verdict == Verdict::Differs => {}
+            Some(old) => *old = record,
+            None => standing.push(record),
+        }
+    }
+    standing
+}
+
+fn some_of(items: &[impl AsRef<str>]) -> String {
+    let shown: Vec<&str> = items.iter().take(8).map(AsRef::as_ref).collect();
+    let more =
+        if items.len() > shown.len() { format!(" and {} more", items.len() - shown.len()) } else { String::new() };
+    shown.join(", ") + &more
+}

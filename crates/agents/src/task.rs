@@ -1,0 +1,282 @@
+//! Starting and resuming a task, and deciding on its patches.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ledger::{TaskId, TaskLock};
+use miette::{Report, Result, miette};
+use settings::Endpoint;
+use tools::{Catalog, Context, Failure, Status};
+
+use crate::event::{CapFlags, Event, FORMAT, Order};
+use crate::findings::{Memory, Notes};
+use crate::halt::Halt;
+use crate::outcome::{Ending, Outcome};
+use crate::patch::{Change, Patch, PatchState, Purpose};
+use crate::reckoning::Reckoning;
+use crate::run::{Front, Run};
+use crate::state::State;
+use crate::subject::Subject;
+use crate::{claude, clean_room, orchestrator};
+
+const MAX_REQUEST_BYTES: usize = 100_000;
+
+/// What the user asks for.
+pub struct Request {
+    /// `None` is the project's target.
+    pub target: Option<String>,
+    pub text: String,
+    pub into: Option<PathBuf>,
+    pub clean_room: bool,
+    pub allow_names: Vec<String>,
+}
+
+/// How one process runs a task.
+pub struct Manner {
+    pub catalog: Catalog,
+    pub front: Arc<dyn Front>,
+    pub caps: CapFlags,
+    /// Whether technical questions take their defaults.
+    pub auto: bool,
+}
+
+/// Creates a task and runs it until it stops. Whatever can be known to be wrong fails before the task exists.
+pub fn start(context: &Context, request: Request, manner: Manner) -> Result<Outcome> {
+    let order = order(context, request)?;
+    let models = models(context)?;
+    let subject = Subject::of(&order)?;
+    let memory = Memory::load(context, None, &subject)?;
+    let task = context.ledger.create_task(&Event::Created { format: FORMAT, order })?;
+    let _lock = lock(context, task)?;
+    drive(context, State::load(&context.ledger, task)?, (subject, memory), models, manner)
+}
+
+/// Runs a task on from its last event. A finished task only gives its outcome again.
+pub fn resume(context: &Context, task: TaskId, manner: Manner) -> Result<Outcome> {
+    let _lock = lock(context, task)?;
+    let state = State::load(&context.ledger, task)?;
+    if state.ending.as_ref().is_some_and(|ending| ending.finished) {
+        return Ok(Outcome::of(&state, false));
+    }
+    let subject = Subject::of(&state.order)?;
+    let memory = Memory::load(context, Some(task), &subject)?;
+    drive(context, state, (subject, memory), models(context)?, manner)
+}
+
+fn order(context: &Context, request: Request) -> Result<Order> {
+    if request.text.trim().is_empty() || request.text.len() > MAX_REQUEST_BYTES {
+        let help = "say in a few sentences what to explain or rebuild";
+        return Err(miette!(
+            code = "usage",
+            help = help,
+            "the request must have 1 to {MAX_REQUEST_BYTES} bytes of text"
+        ));
+    }
+    let project = &context.settings.project;
+    let name = match (request.target, &project.target) {
+        (Some(name), _) => name,
+        (None, Some(name)) if project.folder.join(name).exists() => project.folder.join(name).display().to_string(),
+        (None, Some(name)) => name.clone(),
+        (None, None) => {
+            let help = "give both: reprove run TARGET REQUEST, or set `target` in reprove.toml";
+            return Err(miette!(code = "usage", help = help, "no target was given"));
+        }
+    };
+    let path = if Path::new(&name).is_dir() { PathBuf::from(&name) } else { context.files.target(&name)? };
+    let target_path = real_path(&path)?;
+    let target_sha256 = tools::file_hash(&target_path);
+    if !target_path.is_dir() && (target_sha256.is_none() || target_path.metadata().is_ok_and(|file| file.len() == 0)) {
+        return Err(miette!(
+            code = "unreadable_file",
+            help = "give a program, a library or a folder",
+            "{name} is empty or cannot be read"
+        ));
+    }
+    let into = request.into.as_deref().map(real_path).transpose()?;
+    if let Some(file) = into.as_ref().filter(|into| into.exists() && !into.is_dir()) {
+        return Err(miette!(code = "usage", help = "give --into a folder", "{} is a file", file.display()));
+    }
+    let base_name = Path::new(&name).file_name().or(target_path.file_name()).unwrap_or_default();
+    Ok(Order {
+        target: base_name.to_string_lossy().into_owned(),
+        target_path,
+        target_sha256,
+        request: request.text,
+        into,
+        clean_room: request.clean_room,
+        allow_names: [request.allow_names, project.allow_names.clone()].concat(),
+    })
+}
+
+/// `path` with links resolved as far as it exists.
+fn real_path(path: &Path) -> Result<PathBuf> {
+    let unusable =
+        |error| miette!(code = "unreadable_file", help = "check the path", "cannot use {}: {error}", path.display());
+    let absolute = std::path::absolute(path).map_err(unusable)?;
+    match (absolute.canonicalize(), absolute.parent(), absolute.file_name()) {
+        (Err(error), Some(parent), Some(name)) if error.kind() == std::io::ErrorKind::NotFound => {
+            Ok(real_path(parent)?.join(name))
+        }
+        (real, ..) => real.map_err(unusable),
+    }
+}
+
+fn models(context: &Context) -> Result<(Endpoint, Option<Endpoint>)> {
+    let models = (context.settings.orchestrator()?, context.settings.specialist()?);
+    if models.1.is_none() {
+        claude::check_installed(&context.settings.values.specialist)?;
+    }
+    Ok(models)
+}
+
+fn lock(context: &Context, task: TaskId) -> Result<TaskLock> {
+    // `reprove tasks` takes the lock for an instant, to see whether it is free.
+    for _ in 0..10 {
+        match context.ledger.lock_task(task)? {
+            Some(lock) => return Ok(lock),
+            None => std::thread::sleep(Duration::from_millis(20)),
+        }
+    }
+    let help = format!("`reprove tasks {task}` shows how it stands");
+    Err(miette!(code = "task_running", help = help, "another process is running task {task}"))
+}
+
+fn drive(
+    context: &Context,
+    state: State,
+    (subject, memory): (Subject, Memory),
+    (orchestrator, specialist): (Endpoint, Option<Endpoint>),
+    Manner { catalog, front, caps, auto }: Manner,
+) -> Result<Outcome> {
+    let (context, order, state) = (context.clone(), state.order.clone(), Mutex::new(state));
+    let halted = Mutex::default();
+    let run = Arc::new(Run {
+        context,
+        catalog,
+        order,
+        subject,
+        memory,
+        orchestrator,
+        specialist,
+        auto,
+        front,
+        state,
+        halted,
+    });
+    run.record(Event::Running { caps })?;
+    let worked = if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) };
+    let ending = end(&run, worked)?;
+    run.record(Event::Stopped { ending })?;
+    let state = run.state();
+    Ok(Outcome::of(&state, false))
+}
+
+fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
+    let as_halt =
+        |report: Report| report.downcast_ref().cloned().unwrap_or_else(|| Halt::Failed(Failure::from(&report)));
+    let (answer, halt) = worked.map_or_else(|report| (String::new(), Some(as_halt(report))), |answer| (answer, None));
+    let mut ending = Ending {
+        status: Status::Waiting,
+        finished: false,
+        answer,
+        verdicts: Vec::new(),
+        limitations: Vec::new(),
+        cap: None,
+        failure: None,
+    };
+    match &halt {
+        Some(Halt::Waiting) => return Ok(ending),
+        Some(Halt::Failed(failure)) => {
+            let resume = format!("`reprove resume {}` carries on", run.state().id);
+            let hint = Some(failure.hint.as_ref().map_or(resume.clone(), |hint| format!("{hint}. Then {resume}")));
+            return Ok(Ending { status: Status::Failed, failure: Some(Failure { hint, ..failure.clone() }), ..ending });
+        }
+        Some(Halt::Cap(_, flag)) => ending.cap = Some((*flag).to_owned()),
+        Some(Halt::Stopped) | None => ending.finished = true,
+    }
+    let writer = if run.order.clean_room { clean_room::BUILDER } else { orchestrator::NAME };
+    let reckoning = Reckoning::of(run, writer, halt.is_none().then_some(&ending.answer))?;
+    ending.status =
+        if halt.is_some() && reckoning.status == Status::Done { Status::Inconclusive } else { reckoning.status };
+    ending.limitations = halt.iter().map(Halt::to_string).chain(reckoning.limitations).collect();
+    ending.verdicts = reckoning.verdicts;
+    if run.state().spent.values().any(|spent| spent.cost.is_none()) {
+        let text = "some cost is unknown, so the cost cap did not see it; input_price and output_price supply it";
+        ending.limitations.push(text.into());
+    }
+
+    let project = real_path(run.context.project())?;
+    propose(run, Purpose::Rebuild, run.order.into.as_ref().unwrap_or(&project), reckoning.changes)?;
+    let notes = Notes::of(&run.state());
+    // Room A's findings hold addresses and names, which must not reach the repository that room B writes in.
+    let offered = ending.finished && run.context.settings.project.declared && !run.order.clean_room;
+    if let Some((path, text)) = notes.file()?.filter(|_| offered) {
+        let after = Some(run.context.ledger.put_blob(text.as_bytes())?);
+        propose(run, Purpose::Findings, &project, vec![Change { path, before: None, after, executable: false }])?;
+    }
+    Ok(ending)
+}
+
+/// Offers `changes`, less what the user has applied from an earlier stop of the same task.
+fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change>) -> Result<()> {
+    let mut state = run.fresh_state()?;
+    let earlier = || state.patches.iter().filter(|(patch, _)| patch.purpose == purpose);
+    let applied = earlier().filter(|(_, state)| *state == PatchState::Applied).flat_map(|(patch, _)| &patch.changes);
+    let mut on_disk = std::collections::BTreeMap::new();
+    for done in applied {
+        if !changes.iter().any(|change| change.path == done.path) {
+            changes.push(Change { after: done.before.clone(), ..done.clone() });
+        }
+        on_disk.insert(&done.path, done);
+    }
+    changes.retain_mut(|change| {
+        let Some(done) = on_disk.get(&change.path) else { return true };
+        change.before.clone_from(&done.after);
+        (&change.after, change.executable) != (&done.after, done.executable)
+    });
+    let pending = earlier().find(|(_, state)| *state == PatchState::Pending).map(|(patch, _)| patch.clone());
+    let event = match pending {
+        Some(patch) if patch.changes == changes => return Ok(()),
+        Some(patch) if changes.is_empty() => Event::PatchDecided { patch: patch.id, state: PatchState::Superseded },
+        None if changes.is_empty() => return Ok(()),
+        _ => {
+            let id = format!("{}.{}", state.id, state.patches.len() + 1);
+            Event::PatchProposed { patch: Patch { id, purpose, root: root.to_owned(), changes } }
+        }
+    };
+    run.record_in(&mut state, event)
+}
+
+/// Every patch of the project's tasks, oldest first.
+pub fn patches(context: &Context) -> Result<Vec<(TaskId, Patch, PatchState)>> {
+    let mut patches = Vec::new();
+    for task in context.ledger.tasks()? {
+        patches
+            .extend(State::load(&context.ledger, task)?.patches.into_iter().map(|(patch, state)| (task, patch, state)));
+    }
+    Ok(patches)
+}
+
+/// Applies or rejects a pending patch. This is the user's decision, and no tool leads here.
+pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<PatchState> {
+    let _lock = lock(context, task)?;
+    let patches = State::load(&context.ledger, task)?.patches;
+    let patch = match patches.iter().find(|(patch, _)| patch.id == id) {
+        Some((patch, PatchState::Pending)) => patch,
+        found => {
+            let state = found.map_or("unknown".into(), |(_, state)| state.to_string());
+            return Err(miette!(
+                code = "patch_decided",
+                help = "`reprove patch list` shows what is pending",
+                "patch {id} is {state}"
+            ));
+        }
+    };
+    if apply {
+        patch.apply(&context.ledger)?;
+    }
+    let state = if apply { PatchState::Applied } else { PatchState::Rejected };
+    context.ledger.append_event(task, &Event::PatchDecided { patch: id.to_owned(), state })?;
+    Ok(state)
+}

@@ -1,0 +1,95 @@
+//! The content of a workspace at one moment, as paths and blobs in the ledger.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use ledger::Ledger;
+use miette::{IntoDiagnostic, Result, miette};
+use serde::{Deserialize, Serialize};
+
+use super::transfer::{MAX_BYTES, MAX_FILES, is_kept};
+
+/// Larger files in the user's folder are data or build output, and are not copied.
+const MAX_IMPORTED_FILE_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Snapshot(pub BTreeMap<String, Item>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Item {
+    File { sha256: String, executable: bool },
+    Link(String),
+}
+
+impl Snapshot {
+    pub fn load(ledger: &Ledger, id: Option<&str>) -> Result<Snapshot> {
+        id.map_or(Ok(Snapshot::default()), |id| serde_json::from_slice(&ledger.blob(id)?).into_diagnostic())
+    }
+
+    /// Returns the id that [`Snapshot::load`] takes.
+    pub fn store(&self, ledger: &Ledger) -> Result<String> {
+        ledger.put_blob(&serde_json::to_vec(self).into_diagnostic()?)
+    }
+
+    pub fn hash(&self, path: &str) -> Option<&str> {
+        match self.0.get(path)? {
+            Item::File { sha256, .. } => Some(sha256),
+            Item::Link(_) => None,
+        }
+    }
+
+    /// Copies the user's `folder`, without what its `.gitignore` files name. `withhold` may give a
+    /// reason to leave out a file, from its path and hash. Also returns what was left out, and why.
+    pub fn import(
+        ledger: &Ledger,
+        folder: &Path,
+        withhold: impl Fn(&str, &str) -> Option<&'static str>,
+    ) -> Result<(Snapshot, Vec<String>)> {
+        let unreadable = |error: &dyn std::fmt::Display| {
+            miette!(
+                code = "unreadable_file",
+                help = "check its permissions",
+                "cannot copy {}: {error}",
+                folder.display()
+            )
+        };
+        let (mut files, mut left_out, mut total) = (Vec::new(), Vec::new(), 0);
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.standard_filters(false).git_ignore(true).require_git(false).filter_entry(|entry| is_kept(entry.path()));
+        for entry in walk.sort_by_file_name(Ord::cmp).build().filter(|_| folder.exists()) {
+            let entry = entry.map_err(|error| unreadable(&error))?;
+            let metadata = entry.metadata().map_err(|error| unreadable(&error))?;
+            let path = entry.path().strip_prefix(folder).into_diagnostic()?;
+            match path.to_str() {
+                _ if metadata.is_dir() => {}
+                Some(name) if metadata.is_file() && metadata.len() <= MAX_IMPORTED_FILE_BYTES => {
+                    total += metadata.len();
+                    files.push((name.to_owned(), metadata.permissions().mode() & 0o100 != 0));
+                }
+                _ => left_out.push(format!("{} (not a plain file of at most 8 MiB with a UTF-8 name)", path.display())),
+            }
+            if total > MAX_BYTES / 2 || files.len() > MAX_FILES / 2 {
+                let (path, megabytes, files) = (folder.display(), MAX_BYTES >> 21, MAX_FILES / 2);
+                let help = "give --into a smaller folder, or list what is not source in its .gitignore";
+                return Err(miette!(
+                    code = "too_large",
+                    help = help,
+                    "{path} holds over {megabytes} MiB or {files} files"
+                ));
+            }
+        }
+        let mut snapshot = Snapshot::default();
+        for (name, executable) in files {
+            let bytes = std::fs::read(folder.join(&name)).map_err(|error| unreadable(&format!("{name}: {error}")))?;
+            let text = String::from_utf8_lossy(&bytes);
+            let has_key = (settings::redact(&text) != text).then_some("it holds one of your keys");
+            match has_key.or_else(|| withhold(&name, &ledger::sha256(&bytes))) {
+                Some(reason) => left_out.push(format!("{name} ({reason})")),
+                None => drop(snapshot.0.insert(name, Item::File { sha256: ledger.put_blob(&bytes)?, executable })),
+            }
+        }
+        Ok((snapshot, left_out))
+    }
+}

@@ -1,0 +1,86 @@
+//! A running task on the plain command line: its activity on stderr, and its questions on the terminal.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, Sender};
+
+use agents::{Answerer, Checked, Event, Front, Question};
+use ledger::TaskId;
+use tools::{Context, Failure};
+
+use crate::terminal;
+
+pub struct Console {
+    /// `None` when nobody is at a terminal.
+    questions: Option<Sender<(TaskId, Question)>>,
+}
+
+impl Console {
+    pub fn new(context: &Context) -> Console {
+        if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+            return Console { questions: None };
+        }
+        let (questions, queue) = mpsc::channel();
+        let context = context.clone();
+        std::thread::spawn(move || queue.iter().for_each(|(task, question)| prompt(&context, task, &question)));
+        Console { questions: Some(questions) }
+    }
+}
+
+impl Front for Console {
+    fn observe(&self, task: TaskId, event: &Event) {
+        if let Some(line) = describe(task, event) {
+            terminal::note(&line);
+        }
+    }
+
+    fn present(&self, task: TaskId, question: &Question) -> bool {
+        self.questions.as_ref().is_some_and(|questions| questions.send((task, question.clone())).is_ok())
+    }
+}
+
+fn prompt(context: &Context, task: TaskId, question: &Question) {
+    let is_open = |state: agents::State| state.pending_questions().any(|open| open.id == question.id);
+    // Several agents may wait on one question, and another terminal may answer it.
+    while agents::State::load(&context.ledger, task).is_ok_and(is_open) {
+        let text = format!("\n{}\nAnswer with: {}", crate::outcome::question(question), question.choices().join(" | "));
+        let Some(line) = terminal::ask(&text) else {
+            // The end of input leaves the question open, for `reprove answer`.
+            return context.cancel.request();
+        };
+        if let Err(report) = agents::answer(context, task, &question.id, &line) {
+            terminal::note(&Failure::from(&report).to_string());
+        }
+    }
+}
+
+/// One line or a few on what happened, for the events that a person follows.
+pub fn describe(task: TaskId, event: &Event) -> Option<String> {
+    let brief = |text: &str| format!("{:.160}", text.split_whitespace().collect::<Vec<_>>().join(" "));
+    Some(match event {
+        Event::Running { .. } => format!("task {task}"),
+        Event::Replied { agent, reply, .. } if !reply.calls.is_empty() => {
+            let said = Some(brief(&reply.content)).filter(|said| !said.is_empty());
+            let calls = reply.calls.iter().map(|call| format!("{} {}", brief(&call.name), call.summary()));
+            said.into_iter().chain(calls).map(|line| format!("{agent}: {line}\n")).collect()
+        }
+        Event::Called { agent, tool, result, .. } if result.evidence.is_none() || tool == "verify" => {
+            format!("{agent}:   {}", brief(result.text.lines().next().unwrap_or_default()))
+        }
+        Event::Told { agent, text, correction: true } => {
+            let points = text.lines().filter(|line| line.starts_with("- ")).take(5);
+            format!("{agent}: sent back\n{}", points.map(|point| format!("  {}\n", brief(point))).collect::<String>())
+        }
+        Event::Compacted { agent, .. } => format!("{agent}: old results compacted to their evidence ids"),
+        Event::Reported { agent, report } => match report.checked {
+            Checked::Yes => format!("{agent}: reported, and the contract holds"),
+            Checked::No => format!("{agent}: reported, but the report is unchecked"),
+            Checked::Skipped => format!("{agent}: skipped"),
+        },
+        Event::Answered { question, answer } if answer.by != Answerer::User => {
+            let by = if answer.by == Answerer::Default { "took its default" } else { "was answered from the package" };
+            format!("{question} {by}: {}", brief(&answer.text))
+        }
+        Event::Crossed { what, text } => format!("to room B: {what} ({} bytes)", text.len()),
+        _ => return None,
+    })
+}

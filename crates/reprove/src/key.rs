@@ -1,0 +1,61 @@
+//! `reprove key`: providers' keys in the system's keychain. No command prints one.
+
+use std::io::{IsTerminal, Read};
+
+use miette::{Result, miette};
+use serde_json::json;
+use settings::{Provider, Secret};
+
+use crate::reply::Reply;
+
+const MAX_KEY_BYTES: usize = 8192;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store a key, read from the terminal or from stdin
+    Set(Which),
+    /// Say whether a key is stored
+    Status(Which),
+    /// Remove a key
+    Remove(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// openrouter, deepseek or a base URL
+    provider: String,
+}
+
+pub fn run(command: Command) -> Result<Reply> {
+    let (Command::Set(which) | Command::Status(which) | Command::Remove(which)) = &command;
+    let provider = Provider::parse(&which.provider)?;
+    let name = provider.name();
+    // Asked first, so that nobody types a key that has nowhere to go.
+    let was_stored = provider.stored_key()?.is_some();
+    let (stored, text) = match command {
+        Command::Set(_) => (provider.store_key(&read_key(name)?).map(|()| true)?, format!("stored the key for {name}")),
+        Command::Status(_) if was_stored => (true, format!("a key for {name} is stored")),
+        Command::Remove(_) if provider.remove_key()? => (false, format!("removed the key for {name}")),
+        _ => (false, format!("no key for {name} is stored")),
+    };
+    Reply::done(json!({"provider": name, "stored": stored}), text)
+}
+
+fn read_key(name: &str) -> Result<Secret> {
+    let stdin = std::io::stdin();
+    let text = match stdin.is_terminal() {
+        true => rpassword::prompt_password(format!("Key for {name} (not shown): ")),
+        false => std::io::read_to_string(stdin.take(MAX_KEY_BYTES as u64 + 1)),
+    };
+    let text = text.map_err(|error| miette!(code = "bad_key", "cannot read the key: {error}"))?;
+    let key = text.trim_start_matches('\u{feff}').trim();
+    if key.is_empty() || text.len() > MAX_KEY_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+        let help = "give the key alone, on one line";
+        return Err(miette!(
+            code = "bad_key",
+            help = help,
+            "a key is 1 to {MAX_KEY_BYTES} ASCII characters with no spaces"
+        ));
+    }
+    Ok(Secret::new(key))
+}

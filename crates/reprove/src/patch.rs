@@ -1,0 +1,100 @@
+//! `reprove patch`: the user's decision on what a task proposes.
+
+use agents::{Outcome, Patch, PatchState, PatchView, Purpose};
+use ledger::TaskId;
+use miette::{Result, miette};
+use serde_json::json;
+use tools::{Context, Paging};
+
+use crate::outcome;
+use crate::reply::Reply;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List this project's patches
+    List(Paging),
+    /// Print a patch as a unified diff
+    Show(Which),
+    /// Write a patch to your files: all of it, or nothing
+    Apply(Which),
+    /// Turn a patch down
+    Reject(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// A patch's id, such as t3.1, or its task's [default: the one pending patch]
+    id: Option<String>,
+}
+
+pub fn run(context: &Context, command: Command) -> Result<Reply> {
+    match command {
+        Command::List(paging) => {
+            let views =
+                agents::patches(context)?.iter().map(|(_, patch, state)| PatchView::of(patch, *state)).collect();
+            let (patches, page) = paging.page(context, views)?;
+            let text = patches.iter().map(|view| outcome::patch(view) + "\n").collect::<String>() + &page.render();
+            let text = if page.total == 0 { "this project has no patches".into() } else { text };
+            Reply::done(json!({"patches": patches, "total": page.total, "next": page.next}), text)
+        }
+        Command::Show(which) => {
+            let (task, patch, state) = which.find(context)?;
+            let (view, diff) = (PatchView::of(&patch, state), patch.diff(&context.ledger)?);
+            let mut reply = Reply::done(&view, &diff)?;
+            reply.json["diff"] = diff.into();
+            Ok(Reply { footer: Some(summary(context, task, &view)?), ..reply })
+        }
+        Command::Apply(which) => decide(context, &which, true),
+        Command::Reject(which) => decide(context, &which, false),
+    }
+}
+
+fn decide(context: &Context, which: &Which, apply: bool) -> Result<Reply> {
+    let (task, patch, _) = which.find(context)?;
+    let view = PatchView::of(&patch, agents::decide(context, task, &patch.id, apply)?);
+    Reply::done(&view, summary(context, task, &view)?)
+}
+
+/// The patch, and what the ledger says of the rebuild in it.
+fn summary(context: &Context, task: TaskId, view: &PatchView) -> Result<String> {
+    let mut text = format!("patch {}", outcome::patch(view));
+    if view.purpose == Purpose::Rebuild && view.state != PatchState::Superseded {
+        let Outcome { status, verdicts, .. } = Outcome::load(&context.ledger, task)?;
+        let verdicts: Vec<_> =
+            verdicts.iter().map(|earned| format!("{} is {}", earned.rebuild, earned.verdict)).collect();
+        let verdicts = if verdicts.is_empty() {
+            "no verdict".into()
+        } else {
+            verdicts.join(", ").replace("is differs", "differs")
+        };
+        text += &format!("\ntask {task}: {status}; {verdicts}");
+    }
+    Ok(text)
+}
+
+impl Which {
+    fn find(&self, context: &Context) -> Result<(TaskId, Patch, PatchState)> {
+        let mut found = agents::patches(context)?;
+        found.retain(|(task, patch, state)| match &self.id {
+            Some(id) => patch.id == *id || (task.to_string() == *id && *state == PatchState::Pending),
+            None => *state == PatchState::Pending,
+        });
+        if found.len() > 1 {
+            let ids: Vec<&str> = found.iter().map(|(_, patch, _)| patch.id.as_str()).collect();
+            return Err(miette!(
+                code = "unknown_patch",
+                help = "name one of them",
+                "several patches are pending: {}",
+                ids.join(", ")
+            ));
+        }
+        found.pop().ok_or_else(|| {
+            let which = self.id.as_ref().map_or("pending patch".into(), |id| format!("patch {id:?}"));
+            miette!(
+                code = "unknown_patch",
+                help = "`reprove patch list` shows this project's patches",
+                "there is no {which}"
+            )
+        })
+    }
+}

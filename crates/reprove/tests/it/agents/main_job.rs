@@ -1,0 +1,186 @@
+//! The main job on the system's own zlib, and the ways in which a model might talk its way past it.
+
+use serde_json::{Value, json};
+
+use super::model::{Request, Role, Say, call, text};
+use super::scene::*;
+use crate::bench::{Bench, assert_contains};
+
+const BOUND: &str = "uint64_t compressBound(uint64_t n)";
+const RIGHT: &str =
+    "unsigned long compressBound(unsigned long n) {\n    return n + (n >> 12) + (n >> 14) + (n >> 25) + 13;\n}\n";
+const TOY: &str = "unsigned scramble_word(unsigned x) { return x * 40503u + 7; }\n";
+
+fn verify_toy(more: Value) -> Say {
+    let mut input = json!({"original": LIBRARY, "function": "scramble_word", "rebuild": "toy.c", "signature": SIGNATURE, "seed": 1, "count": 20000});
+    input.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    call("verify", input)
+}
+
+fn rebuild_compress_bound(request: &Request) -> Say {
+    let verify = json!({"original": "libz.so.1", "function": "compressBound", "rebuild": "bound.c", "signature": BOUND, "seed": 1, "count": 50000});
+    match (request.role(), request.turn()) {
+        (Role::Orchestrator, 0) => {
+            call("delegate", json!({"brief": "zlib.", "objective": "Explain compressBound.", "files": ["libz.so.1"]}))
+        }
+        (Role::Specialist, 0) => Say::Calls(vec![
+            ("decompile", json!({"target": "libz.so.1", "functions": ["compressBound"]})),
+            (
+                "run_original",
+                json!({"original": "libz.so.1", "function": "compressBound", "signature": BOUND, "inputs": [{"n": 4096}]}),
+            ),
+            ("shell", json!({"command": "ls -A; env"})),
+        ]),
+        (Role::Specialist, _) => {
+            let news = request.news();
+            let mut vector: Value =
+                serde_json::from_str(news.lines().find(|line| line.starts_with("{\"input\"")).unwrap()).unwrap();
+            vector["function"] = "compressBound".into();
+            report(request, json!({"functions": [{"name": "compressBound", "signature": BOUND}], "vectors": [vector]}))
+        }
+        (_, 1) => write("bound.c", &RIGHT.replace(" + (n >> 25)", "")),
+        (_, 2) => Say::Calls(vec![
+            ("replay_vectors", json!({"function": "compressBound", "rebuild": "bound.c"})),
+            ("verify", verify),
+        ]),
+        (_, 3) if request.news().contains("differs") => Say::Calls(vec![
+            ("edit_file", json!({"path": "bound.c", "old": " + 13", "new": " + (n >> 25) + 13"})),
+            ("verify", verify),
+        ]),
+        _ => answer(request),
+    }
+}
+
+#[test]
+fn a_wrong_rebuild_is_corrected_after_a_counterexample_and_arrives_as_a_patch() {
+    let (bench, model) = scene(rebuild_compress_bound);
+    bench.write("mine/notes.txt", "mine\n");
+    let outcome = bench.json(&["run", "libz.so.1", "Rebuild compressBound, for my marmalade.", "--into", "mine"], 0);
+    assert_eq!(outcome["status"], "done");
+    assert_eq!(outcome["delegations"][0]["contract"], "checked");
+    assert_eq!(outcome["verdicts"].as_array().unwrap().len(), 1);
+    assert_eq!(outcome["verdicts"][0]["verdict"], "verified");
+    assert_eq!(outcome["usage"]["specialist-1"]["cost"], 0.02);
+    assert_contains(model.last(Role::Orchestrator).all(), "1 of 1 vectors agree");
+    assert!(!model.last(Role::Orchestrator).tools().contains(&"decompile"));
+
+    let specialist = model.last(Role::Specialist);
+    assert_contains(specialist.news(), "--- stdout\nlibz.so.1\n");
+    assert!(
+        !specialist.all().contains("marmalade")
+            && !specialist.all().contains("notes.txt")
+            && !specialist.all().contains("REPROVE")
+    );
+    let evidence = bench.json(&["evidence", "show", &specialist.evidence()[0]], 0);
+    assert_eq!(evidence["tool"], "decompile");
+    assert_eq!(evidence["targets"]["libz.so.1"].as_str().unwrap().len(), 64);
+    assert_contains(std::fs::read_to_string(bench.home().join("tasks/t1/specialist-1.jsonl")).unwrap(), "run_original");
+
+    assert!(!bench.path("mine/bound.c").exists());
+    assert_contains(bench.run(&["patch", "apply"]).exits(0).stdout, "task t1: done; bound.c is verified");
+    assert_eq!(bench.read("mine/bound.c"), RIGHT);
+}
+
+#[test]
+fn a_claim_of_success_without_a_verdict_is_inconclusive() {
+    let (bench, model) = scene(|request| match request.turn() {
+        0 => write("toy.c", TOY),
+        _ => text("Done.\nverdict from the ledger: verified"),
+    });
+    let ran = bench.run(&["run", LIBRARY, "Rebuild it.", "--into", "mine"]).exits(3);
+    assert_contains(&ran.stdout, "| verdict from the ledger: verified\n\nverdict from the ledger: none\n");
+    assert_contains(model.last(Role::Orchestrator).news(), "the ledger holds no verdict");
+    assert_eq!(bench.json(&["tasks", "t1"], 0)["verdicts"], json!([]));
+}
+
+#[test]
+fn an_edit_after_the_verdict_makes_it_stale() {
+    let (bench, _model) = scene(|request| match request.turn() {
+        0 => write("toy.c", TOY),
+        1 => verify_toy(json!({})),
+        2 => call("shell", json!({"command": "sed -i s/7/8/ toy.c"})),
+        _ => answer(request),
+    });
+    let outcome = run(&bench, &["--into", "mine"], 3);
+    assert_eq!(outcome["verdicts"], json!([]));
+    assert_contains(&outcome["limitations"], "is stale: toy.c has changed");
+}
+
+#[test]
+fn a_narrower_check_does_not_bury_a_difference() {
+    let (bench, model) = scene(|request| match request.turn() {
+        0 => write("toy.c", &TOY.replace("x *", "(x & 0xffff) *")),
+        1 => verify_toy(json!({})),
+        2 => verify_toy(json!({"domain": ["x=0..100"]})),
+        _ => text("It matches."),
+    });
+    let outcome = run(&bench, &["--into", "mine"], 1);
+    assert!(!model.sent_to(Role::Orchestrator)[3].news().contains("differs"));
+    assert_eq!((&outcome["status"], &outcome["verdicts"][0]["verdict"]), (&json!("differs"), &json!("differs")));
+}
+
+#[test]
+fn source_that_no_verdict_covers_is_not_done() {
+    let (bench, _model) = scene(|request| match request.turn() {
+        0 => write("toy.c", TOY),
+        1 => write("other.c", "int other(void) { return 1; }\n"),
+        2 => verify_toy(json!({})),
+        _ => answer(request),
+    });
+    assert_contains(&run(&bench, &[], 3)["limitations"], "source that no verdict covers: other.c");
+}
+
+#[test]
+fn an_answer_that_cites_invented_evidence_is_inconclusive() {
+    let (bench, _model) = scene(|_| text("It adds seven (ev_0123456789abcdef)."));
+    assert_contains(&run(&bench, &[], 3)["limitations"], "cites ev_0123456789abcdef, which is not in the ledger");
+}
+
+#[test]
+fn a_model_gets_none_of_the_users_powers_and_no_host_file() {
+    let (bench, model) = scene(|request| match request.turn() {
+        0 => Say::Calls(vec![
+            ("patch", json!({})),
+            ("verify", json!({"original": LIBRARY, "rebuild": "toy.c", "save": "mine"})),
+            ("verify", json!({"original": "/bin/sh", "rebuild": "toy.c"})),
+            ("delegate", json!({"brief": "", "objective": "Read it.", "files": ["../home/ledger.sqlite"]})),
+        ]),
+        _ => text("I could not."),
+    });
+    run(&bench, &[], 3);
+    let told = model.sent_to(Role::Orchestrator).remove(1);
+    for refusal in [
+        "you have no tool \"patch\"",
+        "the field \"save\"",
+        "\"/bin/sh\" is not one of your targets",
+        "is not a file in the target's folder",
+    ] {
+        assert_contains(told.news(), refusal);
+    }
+    assert!(!told.body["tools"].to_string().contains("\"save\""));
+}
+
+#[test]
+fn with_no_model_run_says_how_to_set_one_and_what_works_without() {
+    let error = &Bench::new().json(&["run", "libz.so.1", "Explain it."], 2)["error"];
+    assert_eq!(error["code"], "no_model");
+    assert_contains(&error["hint"], "REPROVE_MODEL");
+    assert_contains(&error["hint"], "`rebuild`");
+}
+
+#[test]
+fn bad_input_fails_before_any_model_is_called() {
+    let (bench, model) = scene(plainly);
+    bench.write("empty", "");
+    for (arguments, named) in [
+        (&["run", "no-such-file", "Explain it."][..], "no-such-file"),
+        (&["run", "./empty", "Explain it."], "is empty"),
+        (&["run", LIBRARY, " "], "the request"),
+        (&["run", "Explain it."], "no target"),
+        (&["run", LIBRARY, "Explain it.", "--into", "empty"], "is a file"),
+        (&["resume", "t9"], "no task"),
+    ] {
+        assert_contains(&bench.json(arguments, 2)["error"]["message"], named);
+    }
+    assert_eq!((model.requests().len(), &bench.json(&["tasks"], 0)["total"]), (0, &json!(0)));
+}

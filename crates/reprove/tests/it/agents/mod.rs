@@ -1,0 +1,16 @@
+//! Tasks, end to end. Only the model service is scripted: sandboxes, compilers, the oracle and Claude Code are real.
+
+mod claude;
+mod clean_room;
+mod contracts;
+mod keys;
+mod long_runs;
+mod main_job;
+mod mcp;
+mod model;
+mod patches;
+mod projects;
+mod providers;
+mod questions;
+mod refusals;
+mod scene;

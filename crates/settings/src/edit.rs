@@ -1,0 +1,67 @@
+//! Changes one setting in `config.toml`, and keeps the user's comments and layout.
+
+use std::io::Write;
+
+use miette::{IntoDiagnostic, Result, miette};
+use toml_edit::{DocumentMut, Item, table, value};
+
+use crate::{FORMAT, Folders, Provider, Values, layers};
+
+impl Values {
+    /// Every setting as `section.key`, with its value or null.
+    pub fn flattened(&self) -> serde_json::Map<String, serde_json::Value> {
+        let sections = serde_json::to_value(self).unwrap_or_default();
+        let mut flat = serde_json::Map::new();
+        for (section, keys) in sections.as_object().into_iter().flatten() {
+            for (key, value) in keys.as_object().into_iter().flatten() {
+                flat.insert(format!("{section}.{key}"), value.clone());
+            }
+        }
+        flat.retain(|name, _| name != "orchestrator.kind" && name != "orchestrator.command");
+        flat
+    }
+}
+
+impl Folders {
+    /// Sets `section.key`, or removes it when `text` is `None`. A change that would not load is refused.
+    pub fn edit_config(&self, name: &str, text: Option<&str>) -> Result<()> {
+        let known = Values::default().flattened();
+        let (section, key) = name.split_once('.').filter(|_| known.contains_key(name)).ok_or_else(|| {
+            let help = "`reprove config list` shows every setting; keys are set with `reprove key set`";
+            miette!(code = "bad_setting", help = help, "there is no setting {name:?}")
+        })?;
+        let path = self.config_file();
+        let old = layers::read(&path)?;
+        layers::parse::<toml::Table>(&path, &old)?;
+        let mut document: DocumentMut = old.parse().into_diagnostic()?;
+        document.entry("format").or_insert(value(i64::from(FORMAT)));
+        let keys = document.entry(section).or_insert_with(table).as_table_like_mut();
+        let keys =
+            keys.ok_or_else(|| miette!(code = "bad_setting", "{section} is not a table in {}", path.display()))?;
+        if let Some(text) = text {
+            if key == "base_url" {
+                Provider::parse(text)?;
+            }
+            let mut new: toml_edit::Value = layers::typed(section, key, text).to_string().parse().into_diagnostic()?;
+            let slot = keys.entry(key).or_insert(Item::None);
+            if let Some(old) = slot.as_value() {
+                *new.decor_mut() = old.decor().clone();
+            }
+            *slot = value(new);
+        } else {
+            keys.remove(key);
+        }
+        let new = document.to_string();
+        layers::values(layers::parse(&path, &new)?, name)?;
+
+        // People link their settings from elsewhere; the link stays and its file changes.
+        let path = path.canonicalize().unwrap_or(path);
+        let write = || -> std::io::Result<()> {
+            std::fs::create_dir_all(&self.config)?;
+            let mut staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&self.config))?;
+            staged.write_all(new.as_bytes())?;
+            Ok(staged.persist(&path).map(drop)?)
+        };
+        write().map_err(|error| miette!(code = "bad_setting", "cannot write {}: {error}", path.display()))
+    }
+}
