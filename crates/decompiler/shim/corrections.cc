@@ -1,6 +1,8 @@
 // Steps added to Ghidra's analysis, for what it gets wrong without saying so: which registers hold the
 // result, the object passed to a virtual call, and the rounding of x87 casts.
 #include "engine.hh"
+#include <functional>
+#include <memory>
 
 namespace reprove {
 namespace {
@@ -184,6 +186,8 @@ void surveyRawCode(Engine &engine, Funcdata &function) {
   }
   for (int4 index = 0; index < function.numCalls(); ++index) {
     FuncCallSpecs *call = function.getCallSpecs(index);
+    ProtoModel *method = engine.getModel("__thiscall");
+    if (method && job.methodCalls.count(call->getOp()->getAddr().getOffset())) call->setModel(method);
     const Callee *callee = engine.callee(call);
     if (callee && callee->writesKnown) job.writes.insert(callee->writes.begin(), callee->writes.end());
     else if (!call->isNoReturn() && call->getFuncdata() != &function) job.writesUnknown = true;
@@ -228,7 +232,7 @@ void keepObjectArgument(Engine &, Funcdata &function) {
     Varnode *table = loadedThrough(call->getOp()->getIn(0));
     Varnode *object = table ? loadedThrough(table) : nullptr;
     const list<ParamEntry> &entries = entriesOf(call->model->input);
-    auto first = find_if(entries.begin(), entries.end(), [](const ParamEntry &entry) { return entry.getType() == TYPECLASS_GENERAL; });
+    auto first = find_if(entries.begin(), entries.end(), [](const ParamEntry &entry) { return entry.getType() == TYPECLASS_GENERAL || entry.getType() == TYPECLASS_PTR; });
     ParamActive *active = call->getActiveInput();
     for (int4 place = 0; object && first != entries.end() && place < active->getNumTrials(); ++place) {
       ParamTrial &trial = active->getTrial(place);
@@ -238,25 +242,90 @@ void keepObjectArgument(Engine &, Funcdata &function) {
   }
 }
 
-bool insertBefore(Action *action, const string &name, Action *step) {
+// Ghidra lets a value share a variable with the memory that it came from or goes to. That adds stores which
+// the code never makes, and a pointer to that memory would see them. A copy on each edge keeps the two apart.
+void separateFromMemory(Engine &engine, Funcdata &function) {
+  if (!engine.compilable) return;
+  vector<PcodeOp *> joins;
+  for (auto at = function.beginOpAlive(); at != function.endOpAlive(); ++at)
+    if ((*at)->code() == CPUI_MULTIEQUAL && !(*at)->getOut()->isAddrTied()) joins.push_back(*at);
+  for (PcodeOp *join : joins)
+    for (int4 slot = 0; slot < join->numInput(); ++slot)
+      if (join->getIn(slot)->isAddrTied()) function.getMerge().trimOpInput(join, slot);
+}
+
+// One of Ghidra's own actions, run only while `allowed` holds.
+class Optional : public Action {
+  Engine &engine;
+  std::unique_ptr<Action> action;
+  bool (*allowed)(const Engine &);
+
+public:
+  Optional(Engine &engine, Action *action, bool (*allowed)(const Engine &))
+      : Action(0, "optional", "base"), engine(engine), action(action), allowed(allowed) {}
+  Action *clone(const ActionGroupList &) const override { return nullptr; }
+  void reset(Funcdata &function) override {
+    Action::reset(function);
+    action->reset(function);
+  }
+  int4 apply(Funcdata &function) override {
+    if (allowed(engine)) count += std::max(0, action->perform(function));
+    return 0;
+  }
+};
+
+typedef std::function<void(vector<Action *> &, vector<Action *>::iterator)> Edit;
+
+// Applies `edit` at the first action called `name`. False if there is none.
+bool editAt(Action *action, const string &name, const Edit &edit) {
   auto *group = dynamic_cast<ActionGroup *>(action);
   if (!group) return false;
   for (auto at = group->list.begin(); at != group->list.end(); ++at) {
-    if ((*at)->getName() == name) {
-      group->list.insert(at, step);
-      return true;
-    }
-    if (insertBefore(*at, name, step)) return true;
+    if ((*at)->getName() == name) return edit(group->list, at), true;
+    if (editAt(*at, name, edit)) return true;
   }
   return false;
 }
 }  // namespace
 
+// Ghidra takes a jump through a table of functions for a switch, and copies them in, even if the table can change.
+bool findDispatches(Engine &engine) {
+  Funcdata &function = *engine.job.function;
+  bool found = false;
+  for (int4 index = 0; index < function.numJumpTables(); ++index) {
+    JumpTable *table = function.getJumpTable(index);
+    if (table->numEntries() == 0) continue;
+    Funcdata *first = engine.symboltab->getGlobalScope()->queryFunction(table->getAddressByIndex(0));
+    if (!first || first == &function) continue;
+    function.getOverride().insertFlowOverride(table->getOpAddress(), Override::CALL_RETURN);
+    found = true;
+  }
+  return found;
+}
+
+// Simplifying conditions now and then loses a value's definition, which leaves a temporary that nothing sets.
+bool findLostValues(Engine &engine) {
+  Funcdata &function = *engine.job.function;
+  for (auto input = function.beginDef(Varnode::input); input != function.endDef(Varnode::input); ++input)
+    if ((*input)->getSpace()->getType() == IPTR_INTERNAL && !(*input)->hasNoDescend()) return engine.job.isCautious = true;
+  return false;
+}
+
 void installCorrections(Engine &engine) {
-  Action *root = engine.allacts.getCurrent();
-  if (!insertBefore(root, "extrapopsetup", new Step(engine, "survey", surveyRawCode)) ||
-      !insertBefore(root, "activeparam", new Step(engine, "objectargument", keepObjectArgument)) ||
-      !insertBefore(root, "returnrecovery", new Step(engine, "selectresult", selectResult)))
-    throw LowlevelError("Ghidra's actions are not the ones this build expects");
+  auto at = [&](const string &name, const Edit &edit) {
+    if (!editAt(engine.allacts.getCurrent(), name, edit)) throw LowlevelError("Ghidra has no action " + name);
+  };
+  auto before = [&](const string &name, void (*step)(Engine &, Funcdata &)) {
+    at(name, [&](auto &actions, auto place) { actions.insert(place, new Step(engine, "correction", step)); });
+  };
+  auto only = [&](const string &name, bool (*allowed)(const Engine &)) {
+    at(name, [&](auto &, auto place) { *place = new Optional(engine, *place, allowed); });
+  };
+  before("extrapopsetup", surveyRawCode);
+  before("activeparam", keepObjectArgument);
+  before("returnrecovery", selectResult);
+  before("mergerequired", separateFromMemory);
+  for (const char *name : {"mergecopy", "mergeadjacent"}) only(name, [](const Engine &engine) { return !engine.compilable; });
+  for (const char *name : {"condconst", "conditionalexe"}) only(name, [](const Engine &engine) { return !engine.job.isCautious; });
 }
 }  // namespace reprove

@@ -63,6 +63,7 @@ class HostScope : public ScopeInternal {
     } else if (kind == "data") {
       Address start = engine.at(words.number());
       Datatype *type = readType(engine, words);
+      if (type->getSize() == 0) engine.names[start.getOffset()] = name;
       if (type->getSize() == 0 || ScopeInternal::findOverlap(start, type->getSize())) return;
       engine.asked.insert(start.getOffset());
       Symbol *symbol = self->addSymbol(name, type, start, Address())->getSymbol();
@@ -85,7 +86,7 @@ public:
     return ScopeInternal::findFunction(address);
   }
   string buildVariableName(const Address &address, const Address &pc, Datatype *type, int4 &index, uint4 flags) const override {
-    if (address.getSpace() == engine.getDefaultCodeSpace()) return makeNameUnique(engine.label("data_", address.getOffset()));
+    if (address.getSpace() == engine.getDefaultCodeSpace()) return makeNameUnique(engine.dataName(address.getOffset()));
     return ScopeInternal::buildVariableName(address, pc, type, index, flags);
   }
 };
@@ -151,6 +152,7 @@ void decompile(Engine &engine, Words &words, ostream &out) {
   globals->clear();
   engine.commentdb->clear();
   engine.asked.clear();
+  engine.names.clear();
   engine.callees.clear();
   engine.job = Job();
 
@@ -167,6 +169,7 @@ void decompile(Engine &engine, Words &words, ostream &out) {
       Address site = engine.at(words.number());
       function->getOverride().insertIndirectOverride(site, engine.at(words.number()));
     } else if (word == "truncates") engine.job.truncations.insert(words.number());
+    else if (word == "method") engine.job.methodCalls.insert(words.number());
     else if (word == "context") setContext(engine, entry, words);
     else if (word == "register") {
       VarnodeData location = engine.translate->getRegister(words.word());
@@ -180,10 +183,12 @@ void decompile(Engine &engine, Words &words, ostream &out) {
   }
 
   analyse(engine);
-  if (applyFormats(engine)) {
+  for (auto correct : {findDispatches, applyFormats, findLostValues}) {
+    if (!correct(engine)) continue;
     engine.clearAnalysis(function);
     analyse(engine);
   }
+  if (findLostValues(engine)) engine.job.notes.push_back("The decompiler lost a value; a variable named unaff_ or in_ stands for it.");
   writeInferred(engine, out);
   if (style == "readable") {
     nameVariables(engine, names, out);
@@ -212,6 +217,7 @@ void disassemble(Engine &engine, Words &words, ostream &out) {
 
 void start(Engine &engine, Words &words) {
   engine.bias = words.number();
+  engine.variadicsOnStack = words.number();
   for (string word; !(word = words.word()).empty();) {
     uintb first = words.number(), last = words.number();
     (word == "constant" ? engine.pendingConstant : engine.pendingMapped).emplace_back(first, last);

@@ -38,10 +38,12 @@ struct Result {
 struct Job {
   Funcdata *function = nullptr;
   set<uintb> truncations;  // x87 stores that run with rounding toward zero.
+  set<uintb> methodCalls;  // Calls that pass an object in ECX.
   Result result;
   set<pair<uintb, int4>> writes;
   bool writesUnknown = false;
   bool growsStack = false;
+  bool isCautious = false;  // Leave conditions as they are.
   vector<string> notes;
 };
 
@@ -64,6 +66,8 @@ public:
   Job job;
   map<uintb, Callee> callees;
   set<uintb> asked;
+  map<uintb, string> names;  // Of data whose size is unknown, which its uses then decide.
+  bool variadicsOnStack = false;
   bool compilable = false;
   string answer;
 
@@ -76,6 +80,7 @@ public:
   bool isMapped(uintb offset) { return offset <= getDefaultCodeSpace()->getHighest() && mapped.inRange(at(offset), 1); }
   string ask(const string &question) { return host.ask(host.program, question.c_str()); }
   string label(const string &prefix, uintb offset) const;
+  string dataName(uintb offset) const { return names.count(offset) ? names.at(offset) : label("data_", offset); }
   const Callee *callee(const FuncCallSpecs *call) const;
 };
 
@@ -115,6 +120,8 @@ const list<ParamEntry> &entriesOf(const ParamList *);
 
 // corrections.cc
 void installCorrections(Engine &);
+bool findDispatches(Engine &);
+bool findLostValues(Engine &);
 
 // readable.cc and compilable.cc
 void printReadable(Engine &, ostream &);

@@ -37,7 +37,7 @@ public:
     if (size != engine.getDefaultCodeSpace()->getAddrSize() || !(engine.bias || isPointer) || !engine.isMapped(value))
       return PrintC::push_integer(value, size, isSigned, tag, vn, op);
     SymbolEntry *entry = engine.symboltab->getGlobalScope()->queryByAddr(engine.at(value), Address());
-    string name = entry ? entry->getSymbol()->getDisplayName() : engine.label("data_", value);
+    string name = entry ? entry->getSymbol()->getDisplayName() : engine.dataName(value);
     pushOp(&addressof, op);
     pushAtom(Atom(name, vartoken, Emit::global_color, op, vn));
   }
@@ -57,7 +57,9 @@ public:
   string genericFunctionName(const Address &address) override { return engine.label("sub_", address.getOffset()); }
 
   string genericTypeName(const Datatype *type) override {
-    return type->getMetatype() == TYPE_UNKNOWN ? "undefined" + std::to_string(type->getSize()) : PrintC::genericTypeName(type);
+    type_metatype kind = type->getMetatype();
+    if (kind == TYPE_INT || kind == TYPE_UINT) return (kind == TYPE_INT ? "int" : "uint") + std::to_string(type->getSize() * 8) + "_t";
+    return kind == TYPE_UNKNOWN ? "undefined" + std::to_string(type->getSize()) : PrintC::genericTypeName(type);
   }
 };
 }  // namespace

@@ -43,9 +43,9 @@ int4 bytesRead(Funcdata &function, const ParamEntry &entry) {
 
 // Ghidra drops a parameter that follows several unused ones, or that is read as a whole vector register.
 // When it has, this lists the register parameters again from what the function reads.
-void recoverDropped(Engine &engine, vector<Slot> &slots) {
+bool recoverDropped(Engine &engine, vector<Slot> &slots) {
   Funcdata &function = *engine.job.function;
-  if (engine.translate->isBigEndian() || engine.archid.rfind("ARM", 0) == 0) return;
+  if (engine.translate->isBigEndian() || engine.archid.rfind("ARM", 0) == 0) return false;
   const list<ParamEntry> &entries = entriesOf(function.getFuncProto().model->input);
   auto slotOf = [&](const ParamEntry &entry) {
     return find_if(slots.begin(), slots.end(), [&](const Slot &slot) { return slot.address == addressOf(entry); });
@@ -62,7 +62,7 @@ void recoverDropped(Engine &engine, vector<Slot> &slots) {
     lastGroup[entry.getType()] = entry.getGroup();
     groupsRead.insert(entry.getGroup());
   }
-  if (!dropped) return;
+  if (!dropped) return false;
   vector<Slot> all;
   for (const ParamEntry &entry : entries) {
     if (!isRegister(entry) || !lastGroup.count(entry.getType()) || entry.getGroup() > lastGroup[entry.getType()]) continue;
@@ -77,6 +77,27 @@ void recoverDropped(Engine &engine, vector<Slot> &slots) {
   for (const Slot &slot : slots)
     if (slot.address.getSpace()->getType() != IPTR_PROCESSOR) all.push_back(slot);
   slots = all;
+  return true;
+}
+
+// Compilers for 16- and 32-bit x86 pass arguments to private functions in registers of their own choosing.
+bool addPrivateRegisters(Engine &engine, vector<Slot> &slots) {
+  static const vector<string> narrow{"AX", "BX", "CX", "DX", "SI", "DI"}, wide{"EAX", "EDX", "ECX"};
+  bool isNarrow = engine.archid.rfind("x86:LE:16", 0) == 0;
+  if (!isNarrow && engine.archid.rfind("x86:LE:32", 0) != 0) return false;
+  Funcdata &function = *engine.job.function;
+  size_t count = slots.size();
+  for (const string &name : isNarrow ? narrow : wide) {
+    const VarnodeData &whole = engine.translate->getRegister(name);
+    auto holds = [&](const Slot &slot) { return overlaps(slot.address, slot.type->getSize(), whole.getAddr(), whole.size); };
+    for (auto input = function.beginDef(Varnode::input); input != function.endDef(Varnode::input); ++input) {
+      Varnode *value = *input;
+      bool isRead = any_of(value->beginDescend(), value->endDescend(), [](PcodeOp *op) { return op->code() != CPUI_INDIRECT; });
+      if (isRead && value->getAddr() == whole.getAddr() && value->getSize() <= whole.size && none_of(slots.begin(), slots.end(), holds))
+        slots.push_back({value->getAddr(), value->getHigh()->getType()});
+    }
+  }
+  return slots.size() > count;
 }
 
 Slot inferredResult(Engine &engine) {
@@ -188,7 +209,8 @@ void writeInferred(Engine &engine, ostream &out) {
   vector<Slot> slots;
   for (int4 index = 0; index < proto.numParams(); ++index)
     slots.push_back({proto.getParam(index)->getAddress(), proto.getParam(index)->getType()});
-  if (!proto.isInputLocked()) recoverDropped(engine, slots);
+  bool isPrivate = !proto.isInputLocked() && addPrivateRegisters(engine, slots);
+  if (isPrivate || (!proto.isInputLocked() && recoverDropped(engine, slots))) out << "revised\n";
   Slot result = inferredResult(engine);
   out << "inferred " << proto.getModelName();
   writeType(out, result.type);
@@ -199,7 +221,7 @@ void writeInferred(Engine &engine, ostream &out) {
     writeStorage(out, slot.address);
   }
   out << '\n';
-  for (int4 index = 0; index < function.numCalls(); ++index)
+  for (int4 index = 0; index < function.numCalls() && !isPrivate; ++index)
     if (!function.getCallSpecs(index)->isInputLocked() || function.getCallSpecs(index)->isDotdotdot()) out << "open\n";
   // A variadic function on x86-64 learns from AL how many vector registers to save.
   if (engine.archid.rfind("x86:LE:64", 0) == 0) {
@@ -234,6 +256,9 @@ bool applyFormats(Engine &engine) {
     proto->setInternal(pieces.model, engine.types->getTypeVoid());
     setPrototype(engine, *proto, pieces);
     proto->setDotdotdot(false);
+    int4 fixed = callee->formatSlot + 1;
+    for (int4 place = fixed; engine.variadicsOnStack && place < proto->numParams(); ++place)
+      proto->setParam(place, "", locked(Address(engine.getStackSpace(), 8 * (place - fixed)), pieces.intypes[place]));
     proto->setNoReturn(call->isNoReturn());
     function.getOverride().insertProtoOverride(call->getOp()->getAddr(), proto);
     changed = true;

@@ -30,6 +30,8 @@ pub struct Layout {
     pub language: String,
     /// Added to every address, so that none looks like a small number. Printed names leave it out.
     pub bias: u64,
+    /// As on Apple's ARM processors.
+    pub variadics_on_stack: bool,
     pub mapped: Vec<Range<u64>>,
     /// Memory that never changes, whose values are folded into the code.
     pub constant: Vec<Range<u64>>,
@@ -74,6 +76,8 @@ pub struct Inferred {
     /// It makes calls of unknown shape, so it may pass on parameters that it was not seen to read.
     pub open: bool,
     pub variadic: bool,
+    /// It has parameters that the pseudocode, printed without it, shows as stray registers.
+    pub revised: bool,
 }
 
 impl Inferred {
@@ -107,6 +111,8 @@ pub struct Request {
     pub resolved_calls: Vec<(u64, u64)>,
     /// x87 stores that run with rounding toward zero.
     pub truncations: Vec<u64>,
+    /// Virtual calls that pass their object in ECX.
+    pub method_calls: Vec<u64>,
     pub context: Option<Context>,
     /// Registers whose value on entry is known.
     pub registers: Vec<(&'static str, u64)>,

@@ -4,7 +4,7 @@ use crate::types::{Word, Words};
 use crate::{Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Style, Symbol, Variable};
 
 pub(crate) fn start(layout: &Layout) -> String {
-    let mut words = vec![format!("start {}", layout.bias)];
+    let mut words = vec![format!("start {} {}", layout.bias, u8::from(layout.variadics_on_stack))];
     for (kind, ranges) in [("mapped", &layout.mapped), ("constant", &layout.constant)] {
         let ranges = ranges.iter().filter(|range| !range.is_empty());
         words.extend(ranges.map(|range| format!("{kind} {} {}", range.start, range.end - 1)));
@@ -26,6 +26,7 @@ pub(crate) fn decompile(request: &Request) -> String {
     words.push(context(request.context));
     words.extend(request.tail_calls.iter().map(|site| format!("tail {site}")));
     words.extend(request.resolved_calls.iter().map(|(site, target)| format!("calls {site} {target}")));
+    words.extend(request.method_calls.iter().map(|site| format!("method {site}")));
     words.extend(request.truncations.iter().map(|site| format!("truncates {site}")));
     words.extend(request.registers.iter().map(|(name, value)| format!("register {name} {value}")));
     words.extend(request.variables.iter().map(|(key, name, kind)| match kind {
@@ -48,6 +49,7 @@ pub(crate) fn output(answer: &str) -> Output {
         match kind {
             "inferred" => output.inferred.storage = Some(rest.to_owned()),
             "writes" => output.inferred.writes = Some(rest.to_owned()),
+            "revised" => output.inferred.revised = true,
             "open" => output.inferred.open = true,
             "variadic" => output.inferred.variadic = true,
             "type" => output.c_type = rest.to_owned(),

@@ -38,8 +38,8 @@ const PROCESSORS: &[(Processor, &str, &str)] = &[
     (Processor::Mips64, "mips64", "MIPS:BE:64:default"),
     (Processor::Mips64Little, "mips64el", "MIPS:LE:64:default"),
     (Processor::PowerPc, "powerpc", "PowerPC:BE:32:default"),
-    (Processor::PowerPc64, "powerpc64", "PowerPC:BE:64:default"),
-    (Processor::PowerPc64Little, "powerpc64le", "PowerPC:LE:64:default"),
+    (Processor::PowerPc64, "powerpc64", "PowerPC:BE:64:A2ALT"),
+    (Processor::PowerPc64Little, "powerpc64le", "PowerPC:LE:64:A2ALT"),
 ];
 
 impl Processor {

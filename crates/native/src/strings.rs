@@ -75,6 +75,16 @@ fn narrow(bytes: &[u8], mut address: u64, used: &[u64], texts: &mut Vec<Text>) {
 /// Go and Rust store their strings end to end, so a long run is cut where the code points into it.
 fn push_pieces(mut text: &str, mut address: u64, used: &[u64], texts: &mut Vec<Text>) {
     let is_long = text.len() > 256;
+    // The last bytes of a number just before the text may happen to be printable.
+    let stray = used.get(used.partition_point(|used| *used < address)).map_or(0, |start| start - address);
+    if let Some(rest) = text.get(stray as usize..).filter(|rest| {
+        stray < 3
+            && rest.len() >= MIN_LENGTH
+            && (address + stray).is_multiple_of(4)
+            && used.binary_search(&(address & !3)).is_ok()
+    }) {
+        (text, address) = (rest, address + stray);
+    }
     while !text.is_empty() {
         let next = used.get(used.partition_point(|used| *used <= address)).filter(|_| is_long);
         let length = next.map_or(MAX_BYTES, |next| (next - address).min(MAX_BYTES as u64) as usize);

@@ -8,8 +8,10 @@ mod arm;
 mod risc;
 mod thumb;
 mod x86;
+mod x86_idioms;
 
-pub(crate) use x86::{is_program_counter_thunk, text as x86_text, truncating_stores};
+pub(crate) use x86::{is_program_counter_thunk, text as x86_text};
+pub(crate) use x86_idioms::{addresses_taken, method_calls, truncating_stores};
 
 use crate::{Memory, Processor, ReferenceKind};
 

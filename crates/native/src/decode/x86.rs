@@ -11,11 +11,11 @@ use crate::{Memory, Processor, ReferenceKind};
 const CLOBBERED: [u32; 2] = [0b111, 0b1111_1100_0111];
 const STACK: usize = 4;
 
-fn decoder(processor: Processor, address: u64, bytes: &[u8]) -> Decoder<'_> {
+pub(super) fn decoder(processor: Processor, address: u64, bytes: &[u8]) -> Decoder<'_> {
     Decoder::with_ip(u32::from(processor.word()) * 8, bytes, address, 0)
 }
 
-fn number_of(register: Register) -> Option<usize> {
+pub(super) fn number_of(register: Register) -> Option<usize> {
     register.is_gpr().then(|| register.full_register().number() % 32)
 }
 
@@ -145,6 +145,7 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
         (Mnemonic::Add, Some(STACK)) if memory.processor == Processor::X86_64 => at.state.frame = Frame::Released,
         (Mnemonic::Call, _) if at.state.frame == Frame::Released => at.state.frame = Frame::Built,
         (Mnemonic::Cmp, _) => at.state.bound = immediate,
+        (Mnemonic::Call | Mnemonic::Bsf | Mnemonic::Tzcnt, _) => at.state.bound = None,
         _ => {}
     }
     if let Some(to) = first.filter(|_| !only_reads(mnemonic) && !step.indirect) {
@@ -155,6 +156,10 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
             Mnemonic::Mov | Mnemonic::Movsxd => table.or(second.and_then(|from| at.state.entry_in(from))),
             Mnemonic::Add => (at.state.entry_in(to).zip(source))
                 .or(table.or(second.and_then(|from| at.state.entry_in(from))).zip(own))
+                .map(|(table, base)| based(table, base)),
+            Mnemonic::Lea => number_of(instruction.memory_index())
+                .and_then(|index| at.state.entry_in(index))
+                .zip(place)
                 .map(|(table, base)| based(table, base)),
             _ => None,
         };
@@ -246,22 +251,4 @@ pub(crate) fn text(memory: &Memory, address: u64) -> Option<(u8, String)> {
     let mut text = String::new();
     formatter.format(&instruction, &mut text);
     (!instruction.is_invalid()).then_some((instruction.len() as u8, text))
-}
-
-/// The x87 integer stores, among the instructions at `addresses`, that run with rounding set toward zero.
-/// A C cast compiles to: set both rounding bits in a copy of the control word, load it, store, load the old one.
-pub(crate) fn truncating_stores(memory: &Memory, addresses: impl Iterator<Item = u64>) -> Vec<u64> {
-    let (mut prepared, mut toward_zero, mut stores) = (false, false, Vec::new());
-    for address in addresses {
-        let instruction = decoder(memory.processor, address, memory.from(address)).decode();
-        let high_byte = matches!(instruction.op0_register(), Register::AH | Register::BH | Register::CH | Register::DH);
-        match (instruction.mnemonic(), instruction.try_immediate(1)) {
-            (Mnemonic::Or | Mnemonic::Mov, Ok(0xc)) if high_byte => prepared = true,
-            (Mnemonic::Or, Ok(0xc00)) => prepared = true,
-            (Mnemonic::Fldcw, _) => toward_zero = prepared && !toward_zero,
-            (Mnemonic::Fistp | Mnemonic::Fist, _) if toward_zero => stores.push(address),
-            _ => {}
-        }
-    }
-    stores
 }

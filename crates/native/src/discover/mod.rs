@@ -10,7 +10,7 @@ use crate::decode::{Decoder, Flow};
 use crate::{Memory, ReferenceKind, RegionKind};
 
 /// Each round can only add functions, and real programs settle in far fewer.
-const MAX_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 8;
 
 pub(crate) struct Found {
     /// From a symbol or an unwind table.
@@ -25,7 +25,7 @@ pub(crate) struct Found {
 pub(crate) struct Discovery<'a> {
     decoder: Decoder<'a>,
     pub functions: BTreeMap<u64, Found>,
-    pub dead_ends: DeadEnds,
+    pub learned: Learned,
     stale: BTreeSet<u64>,
     /// Places in gaps that turned out not to be code.
     rejected: HashSet<u64>,
@@ -33,22 +33,30 @@ pub(crate) struct Discovery<'a> {
     traced: usize,
 }
 
-/// The functions and imports that never return.
-#[derive(Default)]
-pub(crate) struct DeadEnds(pub HashSet<u64>);
+/// What tracing one function has taught about the others.
+pub(crate) struct Learned {
+    /// The functions and imports that never return.
+    pub dead_ends: HashSet<u64>,
+    /// Where tables start, those of switches among them.
+    pub tables: HashSet<u64>,
+}
 
-impl Surroundings for DeadEnds {
+impl Surroundings for Learned {
     fn never_returns(&self, function: u64) -> bool {
-        self.0.contains(&function)
+        self.dead_ends.contains(&function)
+    }
+
+    fn is_referred_to(&self, address: u64) -> bool {
+        self.tables.contains(&address)
     }
 }
 
 impl<'a> Discovery<'a> {
-    pub fn new(decoder: Decoder<'a>, dead_ends: DeadEnds, progress: &'a mut dyn FnMut(&str)) -> Self {
+    pub fn new(decoder: Decoder<'a>, learned: Learned, progress: &'a mut dyn FnMut(&str)) -> Self {
         Self {
             decoder,
             functions: BTreeMap::new(),
-            dead_ends,
+            learned,
             stale: BTreeSet::new(),
             rejected: HashSet::new(),
             progress,
@@ -67,25 +75,23 @@ impl<'a> Discovery<'a> {
             self.add(*pointer, Some(*size).filter(|size| *size > 0), None);
         }
         for _ in 0..MAX_ROUNDS {
+            let before = self.traced;
             self.trace_stale();
             if self.find_dead_ends() {
                 self.trace_stale();
             }
             self.follow_exits();
+            if only_code && self.decoder.position_independent && self.memory().processor == crate::Processor::X86_64 {
+                self.split_shared_code();
+            }
             self.follow_pointers(pointers);
-            if only_code && self.stale.is_empty() {
+            if only_code {
                 self.search_gaps();
             }
-            if self.stale.is_empty() {
+            if self.traced == before {
                 break;
             }
         }
-        self.trace_stale();
-        if only_code {
-            self.search_gaps();
-            self.trace_stale();
-        }
-        self.find_dead_ends();
     }
 
     /// The function that starts at or before `address`.
@@ -121,8 +127,7 @@ impl<'a> Discovery<'a> {
     fn trace(&self, start: u64, size: Option<u64>, thumb: bool, entries: Vec<u64>) -> Body {
         let next = self.functions.range(start + 1..).next().map_or(u64::MAX, |(next, _)| *next);
         let limit = size.map_or(next, |size| start.saturating_add(size).min(next));
-        Tracer::new(self.decoder, &self.dead_ends, &Extent { start, limit, sized: size.is_some(), thumb, entries })
-            .run()
+        Tracer::new(self.decoder, &self.learned, &Extent { start, limit, sized: size.is_some(), thumb, entries }).run()
     }
 
     fn trace_stale(&mut self) {
@@ -132,6 +137,7 @@ impl<'a> Discovery<'a> {
             let body = self.trace(start, found.size, found.thumb, found.entries.clone());
             let calls = body.references.iter().filter(|reference| reference.kind == ReferenceKind::Call);
             let callees: Vec<_> = calls.map(|call| call.to).filter(|_| !body.is_invalid).collect();
+            self.learned.tables.extend(&body.tables);
             self.functions.entry(start).and_modify(|found| found.body = body);
             for callee in callees {
                 let (address, _) = self.memory().processor.split(callee);
@@ -162,11 +168,11 @@ impl<'a> Discovery<'a> {
             for (start, Found { body, .. }) in &self.functions {
                 let ends = |exit: &trace::Exit| {
                     let holder = self.before(processor.split(exit.to).0).filter(|_| self.memory().is_code(exit.to));
-                    self.dead_ends.never_returns(exit.to)
-                        || holder.is_some_and(|(holder, _)| self.dead_ends.never_returns(holder))
+                    self.learned.never_returns(exit.to)
+                        || holder.is_some_and(|(holder, _)| self.learned.never_returns(holder))
                 };
                 let found = (!body.returns && body.count > 0 && body.exits.iter().all(ends)).then_some(*start);
-                fresh.extend(found.filter(|found| self.dead_ends.0.insert(*found)));
+                fresh.extend(found.filter(|found| self.learned.dead_ends.insert(*found)));
             }
             if fresh.len() == count {
                 break;
@@ -206,6 +212,32 @@ impl<'a> Discovery<'a> {
     fn attach(&mut self, start: u64, entry: u64) {
         self.functions.entry(start).and_modify(|found| found.entries.push(entry));
         self.stale.insert(start);
+    }
+
+    /// Hand-written functions fall and jump into each other. An aligned place that other code points to starts one.
+    fn split_shared_code(&mut self) {
+        let taken = self
+            .functions
+            .iter()
+            .flat_map(|(start, found)| found.body.references.iter().map(move |reference| (*start, reference)));
+        let taken = taken.filter(|(_, reference)| {
+            reference.kind == ReferenceKind::Address
+                && reference.to.is_multiple_of(16)
+                && self.memory().is_code(reference.to)
+        });
+        let is_foreign = |(from, to): &(u64, u64)| {
+            self.before(*to).is_some_and(|(holder, found)| holder != *from && holder != *to && found.size.is_none())
+        };
+        let starts: BTreeSet<_> =
+            taken.map(|(from, reference)| (from, reference.to)).filter(is_foreign).map(|(_, to)| to).collect();
+        // From the top down, so that each is bounded by the next.
+        for start in starts.into_iter().rev() {
+            let body = self.trace(start, None, false, Vec::new());
+            if !body.is_invalid && body.count > 0 {
+                self.add(start, None, None);
+            }
+        }
+        self.trace_stale();
     }
 
     fn follow_pointers(&mut self, in_data: &[u64]) {

@@ -12,6 +12,8 @@ const MAX_BYTES: u64 = 16 << 20;
 /// What lies around a function while it is traced.
 pub(crate) trait Surroundings {
     fn never_returns(&self, function: u64) -> bool;
+    /// Whether code is known to refer to `address`, which then starts a table of its own.
+    fn is_referred_to(&self, address: u64) -> bool;
 }
 
 /// Where to trace.
@@ -42,6 +44,7 @@ pub(crate) struct Body {
     /// Calls and uses of data. A call's destination keeps its Thumb bit.
     pub references: Vec<Reference>,
     pub exits: Vec<Exit>,
+    pub tables: Vec<u64>,
     /// Some path returns, or goes where it cannot be followed.
     pub returns: bool,
     pub has_unknown_jump: bool,
@@ -312,7 +315,9 @@ impl<'a> Tracer<'a> {
                 width if table.signed => memory.signed(slot, width).map(i64::cast_unsigned),
                 width => memory.number(slot, width),
             };
-            let Some(entry) = entry else { break };
+            let Some(entry) = entry.filter(|_| slot == table.address || !self.surroundings.is_referred_to(slot)) else {
+                break;
+            };
             let to = table.base.wrapping_add(entry.wrapping_shl(table.shift.into()));
             let (to, _) = memory.processor.split(if memory.processor.word() == 4 { to & 0xffff_ffff } else { to });
             // A table among the code ends where its first case begins.
@@ -330,6 +335,7 @@ impl<'a> Tracer<'a> {
             }
         }
         self.body.references.push(Reference { from, to: table.address, kind: ReferenceKind::Read });
+        self.body.tables.push(table.address);
         self.pending.extend(cases.iter().map(|to| (*to, state.clone())));
         !cases.is_empty()
     }

@@ -150,7 +150,7 @@ impl Linker<'_> {
 
     fn apply(&mut self, address: u64, relocation: &Relocation) -> Option<()> {
         let mut target = self.target(relocation)?;
-        let addend = relocation.addend().cast_unsigned();
+        let mut addend = relocation.addend().cast_unsigned();
         if let Some((field, through_table)) = self.field(relocation.flags()) {
             if through_table {
                 target = self.slot(target);
@@ -163,6 +163,9 @@ impl Linker<'_> {
         match (relocation.flags(), self.image.machine.processor) {
             (RelocationFlags::Elf { r_type }, Processor::X86_64) if matches!(r_type.0, 41 | 42) => {
                 (kind, size) = (RelocationKind::GotRelative, 4)
+            }
+            (RelocationFlags::MachO { r_type, .. }, Processor::X86_64) if matches!(r_type.0, 6..=8) => {
+                (kind, size, addend) = (RelocationKind::Relative, 4, 4_u64.wrapping_neg());
             }
             (RelocationFlags::Elf { r_type }, Processor::X86) if r_type.0 == 43 => {
                 (kind, size) = (RelocationKind::Got, 4)

@@ -4,9 +4,9 @@ use miette::Result;
 
 use super::functions::{self, never_returns};
 use super::{Data, FunctionKind, Index, Reference, ReferenceKind, Summary, function_at};
-use crate::decode::Decoder;
+use crate::decode::{Decoder, addresses_taken};
 use crate::demangle::demangle;
-use crate::discover::{DeadEnds, Discovery};
+use crate::discover::{Discovery, Learned};
 use crate::image::{DebugFile, Format, Image, Rank, Symbol};
 use crate::metadata::{classes, go, objective_c, read_debug, unwind};
 use crate::{Load, Memory, RegionKind, formats, strings};
@@ -41,11 +41,12 @@ pub fn index(
             .map(|symbol| (processor.split(symbol.address).0, &symbol.name))
             .filter(|(_, name)| name.starts_with('_')),
     );
-    let dead_ends = DeadEnds(known.filter(|(_, name)| never_returns(name)).map(|(address, _)| address).collect());
+    let dead_ends = known.filter(|(_, name)| never_returns(name)).map(|(address, _)| address).collect();
     let decoder = Decoder { memory: &memory, position_independent: image.position_independent, got: image.got };
     let has_sections = !matches!(image.format, Format::Raw | Format::Dos)
         && !memory.regions.iter().any(|region| region.name.starts_with("segment"));
-    let mut discovery = Discovery::new(decoder, dead_ends, progress);
+    let mut discovery =
+        Discovery::new(decoder, Learned { dead_ends, tables: addresses_taken(&memory).collect() }, progress);
     discovery.run(&starts, &pointers.iter().map(|(_, to)| *to).collect::<Vec<_>>(), has_sections);
 
     let mut references: Vec<_> =

@@ -99,7 +99,7 @@ pub(super) fn list(image: &Image, memory: &Memory, discovery: &Discovery, refere
             _ => FunctionKind::Function,
         };
         function.helper = helper(memory, address, &function.name);
-        function.never_returns = discovery.dead_ends.0.contains(&address);
+        function.never_returns = discovery.learned.dead_ends.contains(&address);
         (function.pops, function.instructions, function.fingerprint) = (body.pops, body.count, body.fingerprint);
         functions.push(function);
     }

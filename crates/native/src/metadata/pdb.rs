@@ -87,8 +87,7 @@ fn read_streams<'a>(
                         Rank::Listed,
                     ));
                     // A compiler may give a private function a convention of its own.
-                    let prototype =
-                        reader.prototype(procedure.type_index).filter(|_| procedure.global || reader.word == 8);
+                    let prototype = reader.prototype(procedure.type_index).filter(|_| procedure.global);
                     types.prototypes.extend(prototype.map(|prototype| (current.0, prototype)));
                     continue;
                 }

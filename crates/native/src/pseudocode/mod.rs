@@ -13,7 +13,7 @@ use decompiler::{Context, Engine, Inferred, Output, Prototype, Request, Style};
 use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 
-use crate::decode::{Flow, truncating_stores};
+use crate::decode::{Flow, method_calls, truncating_stores};
 use crate::discover::trace::{Body, Extent, Tracer};
 use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary};
 use program::{Knowledge, View};
@@ -153,6 +153,11 @@ impl Workbench {
                 let to = match step.flow {
                     Flow::Call(Some(to)) => to,
                     Flow::Jump(to) | Flow::Branch(to) if leaves => to,
+                    // The call that asks DOS to end the program.
+                    Flow::Stop if memory.processor == Processor::X86_16 && memory.number(*site, 1) == Some(0xcd) => {
+                        request.tail_calls.push(*site);
+                        continue;
+                    }
                     _ => continue,
                 };
                 let to = memory.processor.split(to).0;
@@ -174,6 +179,9 @@ impl Workbench {
                 request.truncations.extend(
                     truncating_stores(memory, body.steps.iter().map(|(site, ..)| *site)).iter().map(|site| site + bias),
                 );
+            }
+            if memory.processor == Processor::X86 && known.subject.summary.machine.windows {
+                request.method_calls.extend(method_calls(memory, body.steps.iter().map(|(site, ..)| *site)));
             }
             if done == 1 && memory.processor.is_arm() {
                 request.context = Some(Context {
@@ -241,7 +249,15 @@ impl Workbench {
         if style == Style::Readable {
             request.variables = self.known.variables.get(&function.address).cloned().unwrap_or_default();
         }
-        let view = View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact };
-        Self::engine(&mut self.engine, &view, &self.scratch)?.decompile(&view, &request)
+        let mut view =
+            View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact };
+        let engine = Self::engine(&mut self.engine, &view, &self.scratch)?;
+        let mut output = engine.decompile(&view, &request)?;
+        if style == Style::Readable && output.inferred.revised {
+            output.inferred.open = false;
+            view.interfaces.insert(function.address, output.inferred);
+            output = engine.decompile(&view, &request)?;
+        }
+        Ok(output)
     }
 }

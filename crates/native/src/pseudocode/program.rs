@@ -95,7 +95,15 @@ impl Knowledge {
         let fixed = memory.patches.iter().filter(|patch| patch.is_fixed && memory.region(patch.address).is_some());
         let fixed = fixed.map(|patch| patch.address..patch.address + u64::from(patch.size));
         let constant = constant.map(|region| region.range()).chain(fixed).map(shifted).collect();
-        Layout { language: self.subject.summary.machine.language(), bias: self.bias, mapped, constant }
+        let variadics_on_stack =
+            self.subject.summary.format == crate::Format::MachO && memory.processor == Processor::Aarch64;
+        Layout {
+            variadics_on_stack,
+            language: self.subject.summary.machine.language(),
+            bias: self.bias,
+            mapped,
+            constant,
+        }
     }
 
     pub fn function(&self, address: u64) -> Option<&Function> {
@@ -187,7 +195,7 @@ impl Knowledge {
             return Some((name_at(start).unwrap_or(format!("text_{start:x}")), start, kind));
         }
         let kind = match size {
-            0 => Type::Unknown(1),
+            0 => Type::Void,
             1 | 2 | 4 | 8 => Type::Unknown(size as u8),
             _ => Type::Array(size.min(1 << 24) as u32, Box::new(Type::Unknown(1))),
         };
@@ -198,6 +206,10 @@ impl Knowledge {
 impl Surroundings for Knowledge {
     fn never_returns(&self, address: u64) -> bool {
         self.function(address).is_some_and(|function| function.never_returns)
+    }
+
+    fn is_referred_to(&self, address: u64) -> bool {
+        self.subject.landmarks.binary_search(&address).is_ok()
     }
 }
 
@@ -272,7 +284,9 @@ impl Program for View<'_> {
         let known = self.known;
         let address = address.wrapping_sub(known.bias);
         let subject = self.subject.map(|(function, _)| function).filter(|function| function.address == address);
-        if let Some(function) = subject.or(known.function(address)) {
+        if let Some(function) =
+            subject.or(known.function(address).filter(|function| function.kind != FunctionKind::Fragment))
+        {
             return Some(Symbol::Function(self.callee(function)));
         }
         let (name, start, kind) = known.data_symbol(address).filter(|_| !self.exact)?;
