@@ -38,10 +38,14 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
     catalog.add_for_models(asking::RequestNetwork(seat.clone()));
     let agent = Agent { seat: seat.clone(), catalog, endpoint: Some(run.orchestrator.clone()) };
     agent.brief(include_str!("prompts/orchestrator.md"), || {
+        let settings::Caps { cost, turns, minutes, .. } = run.caps();
+        let caps =
+            format!("The task stops at {turns} replies (yours and the specialists'), ${cost} or {minutes} minutes.");
         Ok(section("The user's request", &run.order.request)
             + &section("The project's goal", run.context.settings.project.goal.as_deref().unwrap_or_default())
             + &section("The target's files", &run.subject.listing())
             + &section("Your workspace", &describe_workspace(&seat)?)
+            + &section("Caps", &caps)
             + &run.memory.render(&run.state()))
     })?;
     loop {

@@ -23,7 +23,10 @@ pub struct Callee {
 
 impl fmt::Display for Callee {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(self.function.as_ref().map_or(&self.original, |(function, _)| function))
+        match &self.function {
+            Some((function, _)) => formatter.pad(function),
+            None => write!(formatter, "the whole program {} (those that name no `function`)", self.original),
+        }
     }
 }
 

@@ -148,15 +148,17 @@ impl Reckoning {
                 Status::Inconclusive if reckoning.status == Status::Done => reckoning.status = Status::Inconclusive,
                 _ => {}
             }
+            let evidence = ledger.evidence(record.evidence.as_str())?;
+            reckoning.limitations.extend(evidence.limitations);
             reckoning.verdicts.push(Earned {
                 verdict: record.verdict,
                 original: record.original.clone(),
                 function: record.function.clone(),
-                rebuild: record.rebuild.clone(),
+                rebuild: relative(&record.rebuild),
                 signature: record.signature.clone(),
                 domains: record.domains.clone(),
                 evidence: record.evidence.to_string(),
-                text: ledger.evidence(record.evidence.as_str())?.text,
+                text: evidence.text,
                 result: record.result.clone(),
             });
         }

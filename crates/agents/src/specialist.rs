@@ -79,6 +79,7 @@ fn seat(run: &Arc<Run>, name: &str, package: &Package) -> Result<Agent> {
     catalog.add_for_models(asking::Decline(seat.clone()));
     let mut system = include_str!("prompts/specialist.md").to_owned();
     if run.order.clean_room {
+        catalog.add_for_models(clean_room::CheckSpec(seat.clone()));
         catalog.add_for_models(clean_room::RequestNames(seat.clone()));
         system = format!("{system}\n{}", include_str!("prompts/room-a.md"));
     }

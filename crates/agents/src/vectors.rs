@@ -26,6 +26,11 @@ pub struct Vector {
 }
 
 impl Function {
+    /// `run_original` may have been given its address, or the name that tools make from that.
+    fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.source.address.as_ref().is_some_and(|address| *address == name.replace("sub_", "0x"))
+    }
+
     /// How to call it, where the contract gives a signature.
     pub fn callee(&self, files: &[String]) -> Result<Callee> {
         let signature =
@@ -42,7 +47,7 @@ impl Vector {
         let Some(name) = &self.function else {
             return Ok(Callee { original: file_among(self.file.as_ref(), files)?.to_owned(), function: None });
         };
-        let function = contract.functions.iter().find(|function| function.name == *name);
+        let function = contract.functions.iter().find(|function| function.is_called(name));
         function.ok_or_else(|| miette!("{name} is not among the contract's functions"))?.callee(files)
     }
 }
@@ -52,6 +57,13 @@ impl Vector {
 pub fn confirm(context: &Context, files: &[String], contract: &mut Contract) -> Vec<(String, Result<()>)> {
     if contract.vectors.len() > MAX_CASES {
         return vec![("vectors".into(), Err(miette!("a contract may have {MAX_CASES}")))];
+    }
+    for vector in &mut contract.vectors {
+        let named = contract
+            .functions
+            .iter()
+            .find(|function| vector.function.as_ref().is_some_and(|name| function.is_called(name)));
+        vector.function = named.map(|function| function.name.clone()).or(vector.function.take());
     }
     let mut checks = Vec::new();
     let mut groups: Vec<(Callee, Vec<usize>)> = Vec::new();
@@ -69,7 +81,7 @@ pub fn confirm(context: &Context, files: &[String], contract: &mut Contract) -> 
         let outputs = match probe::run_original(context, &callee, &inputs) {
             Ok(outputs) => outputs,
             Err(error) => {
-                checks.push((format!("the vectors of {callee} could not be run"), Err(error)));
+                checks.push((format!("the vectors for {callee} could not be run"), Err(error)));
                 continue;
             }
         };
@@ -111,7 +123,7 @@ agent_tool!(
     Execute,
     run_original(RunInput),
     "Run a function of the target, or the whole program, on inputs that you choose. Each line of the result is a \
-     vector's `input` and `output`, ready for the contract."
+     vector, and its evidence id stands for them all in a contract's `vectors`."
 );
 
 fn run_original(_: &Seat, context: &Context, input: RunInput) -> Result<String> {
@@ -120,23 +132,44 @@ fn run_original(_: &Seat, context: &Context, input: RunInput) -> Result<String> 
         (None, None) => None,
         _ => return Err(miette!(code = "bad_input", "give `function` and `signature` together, or neither")),
     };
-    observe(context, &Callee { original: input.original, function }, input.inputs)
+    let name = function.as_ref().map(|(name, _)| name.clone());
+    let file = name.is_none().then(|| input.original.clone());
+    observe(context, &Callee { original: input.original, function }, input.inputs, (name, file))
 }
 
-/// Runs `inputs` on the original, and writes a line for each.
-pub fn observe(context: &Context, callee: &Callee, inputs: Vec<serde_json::Map<String, Value>>) -> Result<String> {
+/// Runs `inputs` on the original, and writes a vector for each, labelled with this function and file.
+pub fn observe(
+    context: &Context,
+    callee: &Callee,
+    inputs: Vec<serde_json::Map<String, Value>>,
+    (function, file): (Option<String>, Option<String>),
+) -> Result<String> {
     if inputs.is_empty() || inputs.len() > MAX_CASES {
         return Err(miette!(code = "bad_input", "give 1 to {MAX_CASES} inputs"));
     }
     let inputs: Vec<Value> = inputs.into_iter().map(Value::Object).collect();
     let outputs = probe::run_original(context, callee, &inputs)?;
-    let line = |(input, output)| format!("{}\n", serde_json::json!({"input": input, "output": output}));
-    Ok(inputs.iter().zip(outputs).map(line).collect())
+    let vector = |(input, output)| Vector { function: function.clone(), file: file.clone(), input, output };
+    Ok(inputs.into_iter().zip(outputs).map(|pair| format!("{}\n", serde_json::json!(vector(pair)))).collect())
+}
+
+/// Replaces each evidence id among a contract's `vectors` with the vectors that the call gave.
+pub fn expand(context: &Context, vectors: &mut Vec<Value>) -> Result<()> {
+    for entry in std::mem::take(vectors) {
+        let Some(id) = entry.as_str() else {
+            vectors.push(entry);
+            continue;
+        };
+        let evidence = context.ledger.find_evidence(id)?.filter(|evidence| evidence.tool == "run_original");
+        let evidence = evidence.ok_or_else(|| miette!("vectors: {id} is not the evidence of a run_original call"))?;
+        vectors.extend(evidence.text.lines().filter_map(|line| serde_json::from_str(line).ok()));
+    }
+    Ok(())
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct ReplayInput {
-    /// The function's name in the contract. Leave it out for a whole program
+    /// The function's name in the contract. Leave it out if there is only one, or for a whole program
     function: Option<String>,
     /// Your rebuild, as for `verify`
     rebuild: String,
@@ -168,12 +201,13 @@ fn replay_vectors(seat: &Seat, context: &Context, input: ReplayInput) -> Result<
         }
     }
     let names: std::collections::BTreeSet<_> = vectors.iter().map(|(_, vector)| vector.function.clone()).collect();
-    vectors.retain(|(_, vector)| vector.function == input.function);
+    let function = input.function.or_else(|| names.first().filter(|_| names.len() == 1)?.clone());
+    vectors.retain(|(_, vector)| vector.function == function);
     if vectors.is_empty() {
         let names: Vec<_> = names.into_iter().map(|name| name.unwrap_or_else(|| "the whole program".into())).collect();
         return Err(miette!(code = "no_vectors", "no checked contract has vectors for that; they are for {names:?}"));
     }
-    let ReplayInput { function, rebuild, symbol, build } = input;
+    let ReplayInput { rebuild, symbol, build, .. } = input;
     let symbol = symbol.or(function);
     replay(context, &vectors, |check| Check {
         rebuild: rebuild.clone(),

@@ -28,6 +28,7 @@ use crate::reply::Reply;
 #[derive(Subcommand)]
 enum Own {
     /// Have models explain or rebuild a target, and check what they say
+    #[command(display_order = 0)]
     Run(run::Start),
     /// Carry on with a task that stopped
     Resume(run::Resume),

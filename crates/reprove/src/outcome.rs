@@ -19,11 +19,7 @@ pub fn render(outcome: &Outcome) -> String {
         text += "\n";
     }
     for earned in &outcome.verdicts {
-        let subject = earned.function.as_deref().unwrap_or("the whole program");
-        text += &format!(
-            "verdict from the ledger: {} for {subject}, rebuilt as {} ({})\n",
-            earned.verdict, earned.rebuild, earned.evidence
-        );
+        text += &format!("verdict from the ledger ({}):\n", earned.evidence);
         text.extend(earned.text.lines().map(|line| format!("  {line}\n")));
     }
     if outcome.verdicts.is_empty() && !outcome.answer.is_empty() {

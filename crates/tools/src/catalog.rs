@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use miette::{Result, miette};
+use schemars::Schema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use serde_json::{Map, Value};
 
 use crate::gate::{self, Answer};
@@ -63,7 +65,11 @@ impl Catalog {
     pub fn commands(&self) -> impl Iterator<Item = Command> {
         self.offered_to(Audience::User).filter_map(|entry| {
             let command = (entry.command_line.as_ref()?.arguments)(Command::new(entry.name));
-            Some(command.about(entry.description.lines().next().unwrap_or_default()).long_about(entry.description))
+            Some(
+                command
+                    .about(entry.description.lines().next().unwrap_or_default().trim_end_matches('.'))
+                    .long_about(entry.description),
+            )
         })
     }
 
@@ -139,9 +145,29 @@ fn schema_of<T: Tool>() -> Map<String, Value> {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
+    let settings = settings.with_transform(RecursiveTransform(simplify));
     let schema = settings.into_generator().into_root_schema_for::<T::Input>();
     let mut schema = schema.as_object().cloned().unwrap_or_default();
     schema.retain(|key, _| key != "title" && key != "description");
     schema.entry("properties").or_insert_with(|| Map::new().into());
     schema
+}
+
+/// Some providers also reject lists of types and Rust's number formats. A field that is not required says enough.
+fn simplify(schema: &mut Schema) {
+    schema.remove("format");
+    for key in ["type", "enum"] {
+        if let Some(Value::Array(choices)) = schema.get_mut(key) {
+            choices.retain(|choice| !choice.is_null() && choice != "null");
+        }
+    }
+    if let Some([only]) = schema.get("type").and_then(Value::as_array).map(Vec::as_slice) {
+        schema.insert("type".into(), only.clone());
+    }
+    if schema
+        .get("default")
+        .is_some_and(|default| default.is_null() || *default == false || *default == Value::Array(Vec::new()))
+    {
+        schema.remove("default");
+    }
 }

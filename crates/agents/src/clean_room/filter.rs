@@ -25,7 +25,7 @@ const SECTIONS: [&str; 5] = ["behaviou?r", "inputs", "outputs", "edge cases", "u
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_]+"));
 static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^((FUN|DAT|LAB|PTR|sub|loc|off|unk|local|func|fcn)_(0x)?[0-9a-fA-F]{2,}|param_\d+|[a-z]{1,3}(Var|Stack)_?[0-9a-f]+|undefined\d)$",
+        r"^((FUN|DAT|LAB|PTR|sub|loc|off|unk|local|func|fcn)_(0x)?[0-9a-fA-F]{2,}|param_\d+|[a-z]{0,3}(Var|Stack)_?\d[0-9a-f]*|(undefined|unku?int|CONCAT|[SZ]EXT)\d+)$",
     )
 });
 static STANDARD: LazyLock<Regex> =
@@ -134,7 +134,10 @@ impl Filter {
     fn is_address(&self, word: &str) -> bool {
         let word = word.to_ascii_lowercase();
         let padded = word.len() >= 8 && word.starts_with("00");
-        let marked = word.strip_prefix("0x").or(word.strip_suffix('h')).or(padded.then_some(&word));
+        let marked = word
+            .strip_prefix("0x")
+            .or(word.strip_suffix('h').filter(|_| word.starts_with(|first: char| first.is_ascii_digit())))
+            .or(padded.then_some(&word));
         let is_round = |number: u64| number.is_power_of_two() || number.wrapping_add(1).is_power_of_two();
         match marked.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
             Some(number) if number < LOWEST_ADDRESS => false,
@@ -143,6 +146,7 @@ impl Filter {
                     || (!is_round(number) && self.mapped.iter().any(|range| range.contains(&number)))
             }
             // Written without a mark, only the very start of a function is taken for an address.
+            None if !word.contains(|digit: char| digit.is_ascii_digit()) => false,
             None => word.parse().or_else(|_| u64::from_str_radix(&word, 16)).is_ok_and(|number| {
                 number >= 10 * LOWEST_ADDRESS && !is_round(number) && self.starts.contains(&number)
             }),
@@ -208,7 +212,7 @@ mod tests {
 
     #[test]
     fn what_is_taken_from_the_original_is_found_wherever_it_stands() {
-        let filler = "[inference] It can compress a uint32_t, größer als 0xffff or 65521, into 0x10000 parts. ";
+        let filler = "[inference] It can compress each uint32_t, größer als 0xffff or 65521, into 0x10000 parts. ";
         assert_eq!(filter(&[]).leaks(filler), [""; 0]);
         let taken = [
             "mix_block",

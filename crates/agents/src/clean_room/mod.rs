@@ -65,20 +65,25 @@ fn allowed(run: &Run) -> Vec<String> {
     lines.filter_map(|line| serde_json::from_str(line).ok()).chain(run.order.allow_names.clone()).collect()
 }
 
-/// Adds to `report` the specification in room A's workspace, and whatever keeps it from crossing.
-pub fn screen(seat: &Seat, report: &mut Report) -> Result<()> {
+/// The specification in room A's workspace, and what keeps it from crossing.
+fn read_specification(seat: &Seat, filter: &Filter) -> (Option<String>, Vec<String>) {
     let bytes = seat.workspace.sandbox().get(SPECIFICATION, MAX_SPECIFICATION_BYTES);
-    let Some(specification) = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok()) else {
-        report
-            .problems
-            .push(format!("write /work/{SPECIFICATION}, as UTF-8 text of at most {MAX_SPECIFICATION_BYTES} bytes"));
-        return Ok(());
+    let Some(text) = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok()) else {
+        return (
+            None,
+            vec![format!("write /work/{SPECIFICATION}, as UTF-8 text of at most {MAX_SPECIFICATION_BYTES} bytes")],
+        );
     };
+    let problems = [filter.leaks(&text), filter::code(&text), filter::shape(&text)].concat();
+    (Some(text), problems.iter().map(|problem| format!("{SPECIFICATION}: {problem}")).collect())
+}
+
+/// Adds the specification to `report`, with whatever keeps it or the contract's interface from crossing.
+pub fn screen(seat: &Seat, report: &mut Report) -> Result<()> {
     let allowed = allowed(&seat.run);
     let filter = Filter::new(&seat.context, report.files.keys(), &allowed)?;
-    let mut problems = filter::shape(&specification);
-    problems.extend(filter.leaks(&specification).into_iter().chain(filter::code(&specification)));
-    report.problems.extend(problems.into_iter().map(|problem| format!("{SPECIFICATION}: {problem}")));
+    let (specification, problems) = read_specification(seat, &filter);
+    report.problems.extend(problems);
     match Interface::of(report, &allowed) {
         Ok(interface) => {
             let leaks = filter.leaks(&interface.names());
@@ -89,8 +94,25 @@ pub fn screen(seat: &Seat, report: &mut Report) -> Result<()> {
         Err(error) if report.contract.is_some() => report.problems.push(error.to_string()),
         Err(_) => {}
     }
-    report.specification = Some(specification);
+    report.specification = specification;
     Ok(())
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Nothing {}
+
+agent_tool!(
+    CheckSpec,
+    "check_spec",
+    Read,
+    check_spec(Nothing),
+    "Run the filter on SPEC.md as it is now, before you report."
+);
+
+fn check_spec(seat: &Seat, context: &Context, _: Nothing) -> Result<String> {
+    let (_, problems) =
+        read_specification(seat, &Filter::new(context, seat.run.subject.files.keys(), &allowed(&seat.run))?);
+    Ok(if problems.is_empty() { format!("{SPECIFICATION} passes the filter") } else { problems.join("\n") })
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

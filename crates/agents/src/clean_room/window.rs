@@ -195,7 +195,9 @@ agent_tool!(
 
 fn run_original(window: &Window, _: &Context, input: RunInput) -> Result<String> {
     let part = window.interface.part(input.function.as_ref())?;
-    window.through("the original's outputs", &[], |context| vectors::observe(context, &part.callee, input.inputs))
+    window.through("the original's outputs", &[], |context| {
+        vectors::observe(context, &part.callee, input.inputs, (None, None))
+    })
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

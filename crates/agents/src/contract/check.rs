@@ -11,19 +11,19 @@ use crate::seat::Seat;
 use crate::{probe, vectors, wording};
 
 /// These tools say what an agent did or was told, not what the target holds.
-const NOT_OBSERVATIONS: [&str; 7] =
-    ["write_file", "edit_file", "ask", "request_network", "request_names", "decline", "delegate"];
+const NOT_OBSERVATIONS: [&str; 8] =
+    ["check_spec", "write_file", "edit_file", "ask", "request_network", "request_names", "decline", "delegate"];
 
 pub fn check(seat: &Seat, package: &Package, text: String) -> Result<Report> {
     let (run, context) = (&seat.run, &seat.context);
     let selected = run.subject.select(&package.files)?;
     let files: Vec<String> = selected.keys().cloned().collect();
     let hashes = selected.iter().map(|(name, path)| (name.clone(), tools::file_hash(path).unwrap_or_default()));
-    let (prose, contract) = Contract::parse(&text);
+    let (prose, contract) = Contract::parse(context, &text);
     let mut report = Report { text: prose.to_owned(), files: hashes.collect(), ..Report::default() };
     let mut contract = match contract {
         Ok(contract) => contract,
-        Err(problem) => return Ok(Report { text: text.clone(), problems: vec![problem], ..report }),
+        Err(problem) => return Ok(Report { text: text.clone(), problems: vec![problem.to_string()], ..report }),
     };
 
     let mut note = |what: String, checked: Result<()>| {
@@ -70,7 +70,10 @@ pub fn check(seat: &Seat, package: &Package, text: String) -> Result<Report> {
     }
     // Checks that Ctrl-C cut short are no fault of the specialist's.
     context.cancel.check().map_err(Halt::fatal)?;
-    Ok(Report { contract: Some(contract), ..report })
+    let is_closed = |id: &String| contract.closes.iter().any(|closed| closed.question == *id);
+    let unanswered = package.numbered_questions().into_iter().filter(|(id, _)| !is_closed(id));
+    let unanswered = unanswered.map(|(id, text)| format!("{id}: {text}")).collect();
+    Ok(Report { contract: Some(contract), unanswered, ..report })
 }
 
 fn check_evidence(context: &Context, ids: &[String], needed: bool) -> Result<()> {

@@ -7,8 +7,10 @@ mod source;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use miette::miette;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use tools::Context;
 
 pub use check::check;
 pub use constant::Constant;
@@ -75,6 +77,7 @@ pub struct Closed {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Report {
     /// The prose before the contract.
     pub text: String,
@@ -82,6 +85,8 @@ pub struct Report {
     pub contract: Option<Contract>,
     pub checked: Checked,
     pub problems: Vec<String>,
+    /// The package's questions that the contract does not close.
+    pub unanswered: Vec<String>,
     /// The SHA-256 of each file in the package.
     pub files: BTreeMap<String, String>,
     /// In a clean room, the specification as it was screened.
@@ -113,18 +118,21 @@ pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Str
 
 impl Contract {
     /// Splits a report into its prose and its contract.
-    pub fn parse(report: &str) -> (&str, Result<Contract, String>) {
+    pub fn parse<'a>(context: &Context, report: &'a str) -> (&'a str, miette::Result<Contract>) {
         // A fence opens a line, which no text inside a JSON string can.
-        let fence = report
-            .rmatch_indices("```json")
-            .find(|(at, _)| report[..*at].trim_end_matches(' ').ends_with('\n') || *at == 0);
-        let Some((at, fence)) = fence else {
-            return (report, Err("the report does not end with a contract in a ```json block".into()));
+        let opens_line = |(at, _): &(usize, &str)| *at == 0 || report[..*at].trim_end_matches(' ').ends_with('\n');
+        let Some((at, fence)) = report.rmatch_indices("```json").find(opens_line) else {
+            return (report, Err(miette!("the report does not end with a contract in a ```json block")));
         };
-        let mut json = serde_json::Deserializer::from_str(&report[at + fence.len()..]);
-        let contract = serde_path_to_error::deserialize(&mut json)
-            .map_err(|error| format!("the contract does not parse: {error}"));
-        (report[..at].trim_end(), contract)
+        let read = || {
+            let mut json = Value::deserialize(&mut serde_json::Deserializer::from_str(&report[at + fence.len()..]))
+                .map_err(|error| miette!("the contract is not JSON: {error}"))?;
+            if let Some(Value::Array(vectors)) = json.get_mut("vectors") {
+                crate::vectors::expand(context, vectors)?;
+            }
+            serde_path_to_error::deserialize(json).map_err(|error| miette!("the contract is malformed: {error}"))
+        };
+        (report[..at].trim_end(), read())
     }
 }
 
@@ -168,7 +176,9 @@ impl Report {
         };
         let mut contract = serde_json::to_value(&self.contract).unwrap_or_default();
         prune(&mut contract);
-        format!("{heading}\n\n{}\n\nContract: {contract}", self.text)
+        let unanswered: String =
+            self.unanswered.iter().map(|question| format!("\nNot answered in the contract: {question}")).collect();
+        format!("{heading}{unanswered}\n\n{}\n\nContract: {contract}", self.text)
     }
 }
 

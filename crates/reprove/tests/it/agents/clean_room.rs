@@ -37,7 +37,9 @@ fn both_rooms(request: &Request) -> Say {
                 ),
             )
         }
-        (Role::Specialist, 4) => write("SPEC.md", SPEC),
+        (Role::Specialist, 4) => {
+            Say::Calls(vec![("write_file", json!({"path": "SPEC.md", "content": SPEC})), ("check_spec", json!({}))])
+        }
         (Role::Specialist, _) => toy_report(request),
         (_, 0) => Say::Calls(vec![
             ("shell", json!({"command": "ls -A"})),
@@ -78,6 +80,7 @@ fn room_b_reaches_a_verdict_and_never_receives_anything_of_the_original() {
     ] {
         assert_contains(&sent_back, problem);
     }
+    assert_contains(model.last(Role::Specialist).news(), "SPEC.md passes the filter");
     let requests = model.sent_to(Role::Builder);
     for seen in [
         "stdout\nREADME\nevidence",

@@ -32,17 +32,11 @@ fn rebuild_compress_bound(request: &Request) -> Say {
             ("shell", json!({"command": "ls -A; env"})),
         ]),
         (Role::Specialist, _) => {
-            let news = request.news();
-            let mut vector: Value =
-                serde_json::from_str(news.lines().find(|line| line.starts_with("{\"input\"")).unwrap()).unwrap();
-            vector["function"] = "compressBound".into();
-            report(request, json!({"functions": [{"name": "compressBound", "signature": BOUND}], "vectors": [vector]}))
+            let functions = json!([{"name": "compressBound", "signature": BOUND}]);
+            report(request, json!({"functions": functions, "vectors": [request.evidence()[1]]}))
         }
         (_, 1) => write("bound.c", &RIGHT.replace(" + (n >> 25)", "")),
-        (_, 2) => Say::Calls(vec![
-            ("replay_vectors", json!({"function": "compressBound", "rebuild": "bound.c"})),
-            ("verify", verify),
-        ]),
+        (_, 2) => Say::Calls(vec![("replay_vectors", json!({"rebuild": "bound.c"})), ("verify", verify)]),
         (_, 3) if request.news().contains("differs") => Say::Calls(vec![
             ("edit_file", json!({"path": "bound.c", "old": " + 13", "new": " + (n >> 25) + 13"})),
             ("verify", verify),
