@@ -199,7 +199,11 @@ impl Listener for Line<'_> {
         }
     }
 
-    fn retrying(&self, why: &str) {
+    fn before_retry(&self) -> Result<()> {
+        self.run.checkpoint()
+    }
+
+    fn pausing(&self, why: &str) {
         self.run.context.progress(&settings::redact(&format!("{}: {why}", self.agent)));
     }
 

@@ -96,17 +96,13 @@ impl Notes {
     }
 
     /// Notes about other files, or other versions of them, say nothing about this target.
-    fn are_about(&self, subject: &Subject, hashes: &mut BTreeMap<String, Option<String>>) -> bool {
-        let mut shared =
-            self.files.iter().filter_map(|(name, hash)| Some((name, hash, subject.files.get(name)?))).peekable();
-        (self.files.is_empty() || shared.peek().is_some())
-            && shared.all(|(name, hash, path)| {
-                hashes
-                    .entry(name.clone())
-                    .or_insert_with(|| tools::file_hash(path))
-                    .as_ref()
-                    .is_some_and(|found| found.eq_ignore_ascii_case(hash))
-            })
+    fn are_about(&self, context: &Context, subject: &Subject) -> bool {
+        let shared: Vec<_> =
+            self.files.iter().filter_map(|(name, hash)| Some((subject.files.get(name)?, hash))).collect();
+        (self.files.is_empty() || !shared.is_empty())
+            && shared
+                .iter()
+                .all(|(path, hash)| context.file_hash(path).is_some_and(|found| found.eq_ignore_ascii_case(hash)))
     }
 }
 
@@ -143,8 +139,7 @@ impl Memory {
         }
         memory.notes.reverse();
         memory.lessons = memory.notes.iter().flat_map(|notes| notes.lessons.clone()).collect();
-        let mut hashes = BTreeMap::new();
-        memory.notes.retain(|notes| notes.are_about(subject, &mut hashes));
+        memory.notes.retain(|notes| notes.are_about(context, subject));
         Ok(memory)
     }
 

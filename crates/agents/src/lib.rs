@@ -38,6 +38,7 @@ pub use event::{CapFlags, Event};
 pub use outcome::{Outcome, PatchView};
 pub use patch::{Patch, PatchState, Purpose};
 pub use question::{Answerer, Question, answer};
+pub use reckoning::Earned;
 pub use run::Front;
 pub use state::{Spent, State};
 pub use task::{Manner, Request, decide, patches, resume, start};

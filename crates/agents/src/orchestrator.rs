@@ -96,7 +96,7 @@ fn delegate(seat: &Seat, _: &Context, package: Package) -> Result<String> {
     }
     package.sandbox.as_deref().map(|name| specialist::saved_sandbox(run, name)).transpose()?;
     for path in run.subject.select(&package.files)?.values().filter(|path| !run.subject.covers(path)) {
-        let sha256 = tools::file_hash(path).unwrap_or_default();
+        let sha256 = run.context.file_hash(path).unwrap_or_default();
         let text = format!(
             "May the specialist also study {} (SHA-256 {sha256})? Its model would see the content.",
             path.display()

@@ -28,6 +28,8 @@ pub struct Earned {
     pub signature: Option<String>,
     pub domains: Vec<String>,
     pub evidence: String,
+    /// As the agent gave it, with paths in its workspace.
+    pub check: tools::Check,
     /// The check's own account, with its numbers.
     pub text: String,
     pub result: Value,
@@ -158,7 +160,14 @@ impl Reckoning {
                 signature: record.signature.clone(),
                 domains: record.domains.clone(),
                 evidence: record.evidence.to_string(),
-                text: evidence.text,
+                check: serde_json::from_value(evidence.input).unwrap_or_default(),
+                // After a blank line come the blind spots, with the original's pseudocode.
+                text: match evidence.text.split_once("\n\n").filter(|_| run.order.clean_room) {
+                    Some((numbers, _)) => {
+                        format!("{numbers}\n  The evidence has the details, which quote the original's code.")
+                    }
+                    None => evidence.text,
+                },
                 result: record.result.clone(),
             });
         }

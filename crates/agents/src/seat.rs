@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ledger::Scope;
-use miette::Result;
+use miette::{Result, miette};
 use sandbox::{Spec, Toolchain};
 use serde::Serialize;
 use tools::{Audience, Context};
@@ -76,6 +76,15 @@ impl Seat {
 
     pub fn tell(&self, text: String, correction: bool) -> Result<()> {
         self.run.record(Event::Told { agent: self.name.clone(), text, correction })
+    }
+
+    /// A plain file of the workspace as it was last recorded.
+    pub fn saved_file(&self, path: &str) -> Result<Vec<u8>> {
+        let snapshot = self.snapshot()?;
+        let hash = snapshot.hash(&crate::hands::inside(path)?);
+        self.context
+            .ledger
+            .blob(hash.ok_or_else(|| miette!(code = "sandbox_file", "there is no file {path} in /work"))?)
     }
 
     /// The workspace as it was last recorded.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use miette::{Result, miette};
-use tools::{Files, HostFiles};
+use tools::{Context, Files, HostFiles};
 
 use crate::event::Order;
 use crate::workspace::relative;
@@ -19,9 +19,9 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn of(order: &Order) -> Result<Subject> {
+    pub fn of(context: &Context, order: &Order) -> Result<Subject> {
         let path = &order.target_path;
-        if !path.exists() || tools::file_hash(path) != order.target_sha256 {
+        if !path.exists() || context.file_hash(path) != order.target_sha256 {
             let help = "start a new task: this one's evidence is about the old file";
             return Err(miette!(code = "target_changed", help = help, "{} has changed or is gone", path.display()));
         }

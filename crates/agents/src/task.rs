@@ -45,7 +45,7 @@ pub struct Manner {
 pub fn start(context: &Context, request: Request, manner: Manner) -> Result<Outcome> {
     let order = order(context, request)?;
     let models = models(context)?;
-    let subject = Subject::of(&order)?;
+    let subject = Subject::of(context, &order)?;
     let memory = Memory::load(context, None, &subject)?;
     let task = context.ledger.create_task(&Event::Created { format: FORMAT, order })?;
     let _lock = lock(context, task)?;
@@ -59,7 +59,7 @@ pub fn resume(context: &Context, task: TaskId, manner: Manner) -> Result<Outcome
     if state.ending.as_ref().is_some_and(|ending| ending.finished) {
         return Ok(Outcome::of(&state, false));
     }
-    let subject = Subject::of(&state.order)?;
+    let subject = Subject::of(context, &state.order)?;
     let memory = Memory::load(context, Some(task), &subject)?;
     drive(context, state, (subject, memory), models(context)?, manner)
 }
@@ -85,7 +85,7 @@ fn order(context: &Context, request: Request) -> Result<Order> {
     };
     let path = if Path::new(&name).is_dir() { PathBuf::from(&name) } else { context.files.target(&name)? };
     let target_path = real_path(&path)?;
-    let target_sha256 = tools::file_hash(&target_path);
+    let target_sha256 = context.file_hash(&target_path);
     if !target_path.is_dir() && (target_sha256.is_none() || target_path.metadata().is_ok_and(|file| file.len() == 0)) {
         return Err(miette!(
             code = "unreadable_file",

@@ -1,8 +1,10 @@
 //! `reprove patch`: the user's decision on what a task proposes.
 
-use agents::{Outcome, Patch, PatchState, PatchView, Purpose};
+use std::path::Path;
+
+use agents::{Earned, Outcome, Patch, PatchState, PatchView, Purpose};
 use ledger::TaskId;
-use miette::{Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 use tools::{Context, Paging};
 
@@ -52,7 +54,45 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
 fn decide(context: &Context, which: &Which, apply: bool) -> Result<Reply> {
     let (task, patch, _) = which.find(context)?;
     let view = PatchView::of(&patch, agents::decide(context, task, &patch.id, apply)?);
-    Reply::done(&view, summary(context, task, &view)?)
+    let mut reply = Reply::done(&view, summary(context, task, &view)?)?;
+    let verdicts = Outcome::load(&context.ledger, task)?.verdicts;
+    let checks = verdicts.iter().filter(|_| apply && patch.purpose == Purpose::Rebuild);
+    let commands: Vec<String> = checks.filter_map(|earned| verify_command(context, &patch, earned)).collect();
+    if !commands.is_empty() {
+        reply.text += &format!("\nto keep the check in this project, as your own:\n  {}", commands.join("\n  "));
+    }
+    reply.json["next"] = commands.into();
+    Ok(reply)
+}
+
+/// The command with which the user repeats an agent's check on the applied files, and so approves its domain.
+fn verify_command(context: &Context, patch: &Patch, earned: &Earned) -> Option<String> {
+    let check = &earned.check;
+    let by_name = context.files.target(&check.original).and_then(|path| path.canonicalize().into_diagnostic());
+    let original =
+        if by_name.is_ok_and(|path| path == Path::new(&earned.original)) { &check.original } else { &earned.original };
+    let rebuild = patch.root.join(&earned.rebuild);
+    let rebuild = rebuild.strip_prefix(std::env::current_dir().ok()?).unwrap_or(&rebuild).to_str()?;
+    let rebuild = if rebuild.is_empty() { "." } else { rebuild }.to_owned();
+    let name =
+        earned.function.as_ref().unwrap_or(&check.original).replace(|mark: char| !mark.is_ascii_alphanumeric(), "_");
+    let flags: [(&str, Vec<&String>); 10] = [
+        ("original", vec![original]),
+        ("function", earned.function.iter().collect()),
+        ("signature", check.signature.iter().collect()),
+        ("domain", check.domain.iter().collect()),
+        ("args", check.args.iter().collect()),
+        ("mask", check.mask.iter().collect()),
+        ("rebuild", vec![&rebuild]),
+        ("symbol", check.symbol.iter().collect()),
+        ("build", check.build.iter().collect()),
+        ("save", vec![&name]),
+    ];
+    let mut command = "reprove verify".to_owned();
+    for (flag, value) in flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value))) {
+        command += &format!(" --{flag}={}", shlex::try_quote(value).ok()?);
+    }
+    Some(command)
 }
 
 /// The patch, and what the ledger says of the rebuild in it.

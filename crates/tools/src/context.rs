@@ -70,6 +70,11 @@ impl Context {
         Ok(path)
     }
 
+    /// The SHA-256 of a host file. `None` for what is not a plain file that can be read.
+    pub fn file_hash(&self, path: &Path) -> Option<String> {
+        self.targets.sha256(path.is_file().then_some(path)?).ok()
+    }
+
     /// Says what the tool is doing now. Each message replaces the one before.
     pub fn progress(&self, message: &str) {
         (self.on_progress)(message);

@@ -1,12 +1,10 @@
 //! The gate that every call passes: it runs the tool and records what was seen.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use ledger::{Evidence, EvidenceId, VerdictRecord};
 use miette::{IntoDiagnostic, Result};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::{Context, Output, PAGE_BYTES, Status, Tool};
 
@@ -78,11 +76,4 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
         context.ledger.record_verdict(context.task, &verdict)?;
     }
     Ok(Answer { json, text: record.text, limitations: record.limitations, evidence, status: output.status() })
-}
-
-/// `None` for what is not a plain file, such as a folder.
-pub fn file_hash(path: &Path) -> Option<String> {
-    let mut hasher = Sha256::new();
-    std::io::copy(&mut std::fs::File::open(path.is_file().then_some(path)?).ok()?, &mut hasher).ok()?;
-    Some(hex::encode(hasher.finalize()))
 }

@@ -19,7 +19,7 @@ pub use checking::{Check, Checked, Prepared, Verify, with_session};
 pub use context::{Caller, Cancel, Context};
 pub use failure::Failure;
 pub use files::{Files, HostFiles, MAX_FILE_BYTES};
-pub use gate::{Answer, file_hash};
+pub use gate::Answer;
 pub use paging::{PAGE_BYTES, Page, Paging};
 pub use recall::Recall;
 pub use tool::{Audience, Effect, Output, Status, Tool};

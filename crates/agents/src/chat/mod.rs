@@ -93,7 +93,9 @@ impl Call {
 pub trait Listener {
     /// Gets each chunk as the provider sent it, and the text so far.
     fn chunk(&self, raw: &Value, text: &str);
-    fn retrying(&self, why: &str);
+    fn pausing(&self, why: &str);
+    /// Fails when the request may not be sent again.
+    fn before_retry(&self) -> Result<()>;
     /// Fails when the request must be abandoned.
     fn check(&self) -> Result<()>;
 }
@@ -126,12 +128,13 @@ pub fn complete(
             Err(trouble) => return Err(trouble.report(endpoint)),
         };
         let pause = after.unwrap_or(FIRST_PAUSE * 2_u32.pow(attempts - 1)).min(LONGEST_PAUSE);
-        listener.retrying(&format!("{why}; trying again in {:.1} s", pause.as_secs_f64()));
+        listener.pausing(&format!("{why}; trying again in {:.1} s", pause.as_secs_f64()));
         let until = Instant::now() + pause;
         while Instant::now() < until {
             listener.check()?;
             std::thread::sleep(Duration::from_millis(50));
         }
+        listener.before_retry()?;
     }
 }
 

@@ -126,7 +126,10 @@ mod tests {
 
     impl Listener for Deaf {
         fn chunk(&self, _: &Value, _: &str) {}
-        fn retrying(&self, _: &str) {}
+        fn pausing(&self, _: &str) {}
+        fn before_retry(&self) -> miette::Result<()> {
+            Ok(())
+        }
         fn check(&self) -> miette::Result<()> {
             Ok(())
         }

@@ -1,6 +1,7 @@
 //! Room B: a fresh agent, in a sandbox without the target, that works until the verdict will not improve.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use ledger::Verdict;
@@ -23,7 +24,7 @@ use crate::{asking, findings, hands, refusal};
 
 pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Result<String> {
     // A system library or program is in every sandbox, unless it is hidden there.
-    let hidden: Vec<String> = run.subject.files.values().map(|path| path.display().to_string()).collect();
+    let hidden: Vec<String> = run.subject.files.values().flat_map(|path| with_archive(path)).collect();
     let trial = run.context.sandboxes.open(Spec { hidden: hidden.clone(), ..Spec::default() });
     let has_shell =
         trial.and_then(|sandbox| sandbox.run(&Command::shell("true"), b"")).is_ok_and(|output| output.success());
@@ -84,11 +85,19 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
 /// The user's folder, without the target and without what earlier analyses left there.
 fn furnish(run: &Run) -> Result<(Snapshot, Vec<String>)> {
     let Some(into) = &run.order.into else { return Ok(Default::default()) };
-    let originals: BTreeSet<String> = run.subject.files.values().filter_map(|path| tools::file_hash(path)).collect();
+    let originals: BTreeSet<String> =
+        run.subject.files.values().filter_map(|path| run.context.file_hash(path)).collect();
     let project = run.context.project().canonicalize().unwrap_or_default();
     let analysis = [findings::FOLDER, "checks", "annotations", settings::PROJECT_FILE].map(|name| project.join(name));
     Snapshot::import(&run.context.ledger, into, |name, hash| {
         let is_analysis = analysis.iter().any(|path| into.join(name).starts_with(path));
         (originals.contains(hash) || is_analysis).then_some("room B may not see it")
     })
+}
+
+/// `path` and, for a shared library, the static one beside it, which holds the same code.
+fn with_archive(path: &Path) -> Vec<String> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let archive = name.split_once(".so").map(|(stem, _)| path.with_file_name(format!("{stem}.a")));
+    [path.to_owned()].into_iter().chain(archive).map(|path| path.display().to_string()).collect()
 }

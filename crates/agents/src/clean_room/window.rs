@@ -71,7 +71,7 @@ impl Window {
     }
 }
 
-/// The task's targets, with room B's files.
+/// The task's targets, with room B's own files.
 struct BothSides {
     seat: Arc<Seat>,
     cases: String,
@@ -84,16 +84,12 @@ impl Files for BothSides {
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {
-        if path == CASES { Ok(self.cases.clone().into_bytes()) } else { self.seat.workspace.read(own(path)?) }
+        if path == CASES { Ok(self.cases.clone().into_bytes()) } else { self.seat.saved_file(path) }
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.seat.workspace.list(own(folder)?)
+        self.seat.workspace.list(&crate::hands::inside(folder)?)
     }
-}
-
-fn own(path: &str) -> Result<&str> {
-    crate::hands::inside(path).map(|_| path)
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

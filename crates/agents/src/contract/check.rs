@@ -18,7 +18,7 @@ pub fn check(seat: &Seat, package: &Package, text: String) -> Result<Report> {
     let (run, context) = (&seat.run, &seat.context);
     let selected = run.subject.select(&package.files)?;
     let files: Vec<String> = selected.keys().cloned().collect();
-    let hashes = selected.iter().map(|(name, path)| (name.clone(), tools::file_hash(path).unwrap_or_default()));
+    let hashes = selected.iter().map(|(name, path)| (name.clone(), context.file_hash(path).unwrap_or_default()));
     let (prose, contract) = Contract::parse(context, &text);
     let mut report = Report { text: prose.to_owned(), files: hashes.collect(), ..Report::default() };
     let mut contract = match contract {
@@ -83,7 +83,7 @@ fn check_evidence(context: &Context, ids: &[String], needed: bool) -> Result<()>
         let evidence =
             evidence.ok_or_else(|| miette!("there is no evidence {id}; cite only ids that your tool results gave"))?;
         for (name, hash) in &evidence.targets {
-            if context.target(name).is_ok_and(|path| tools::file_hash(&path).as_ref() != Some(hash)) {
+            if context.target(name).is_ok_and(|path| context.file_hash(&path).as_ref() != Some(hash)) {
                 return Err(miette!("{id} is about another version of {name}"));
             }
         }

@@ -168,3 +168,25 @@ fn a_system_program_is_hidden_from_room_b_and_weak_is_an_honest_end() {
     assert!(news.contains("never reached") && !news.contains("0x"), "{news}");
     assert_eq!(model.sent_to(Role::Builder).len(), 2);
 }
+
+#[test]
+fn where_nothing_runs_without_the_target_room_b_has_no_shell() {
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Specialist, 0) => call("decompile", json!({"target": "libc.so.6", "functions": ["toascii"]})),
+        (Role::Specialist, 1) => write("SPEC.md", SPEC),
+        (Role::Specialist, _) => {
+            report(request, json!({"functions": [{"name": "toascii", "signature": "int toascii(int c)"}]}))
+        }
+        (_, 0) => Say::Calls(vec![
+            ("read_file", json!({"path": "/usr/include/ctype.h"})),
+            ("verify", json!({"rebuild": "/lib/x86_64-linux-gnu/libc.so.6"})),
+            source("int function_1(int c) { return c & 127; }\n"),
+            verify(),
+        ]),
+        _ => text("Built."),
+    });
+    bench.json(&["run", "libc.so.6", "Rebuild toascii.", "--clean-room"], 0);
+    let last = model.last(Role::Builder);
+    assert!(!last.tools().contains(&"shell") && !last.all().contains("toascii"));
+    assert_eq!(last.news().matches("is outside the workspace").count(), 2);
+}

@@ -71,8 +71,13 @@ fn a_wrong_rebuild_is_corrected_after_a_counterexample_and_arrives_as_a_patch() 
     assert_contains(std::fs::read_to_string(bench.home().join("tasks/t1/specialist-1.jsonl")).unwrap(), "run_original");
 
     assert!(!bench.path("mine/bound.c").exists());
-    assert_contains(bench.run(&["patch", "apply"]).exits(0).stdout, "task t1: done; bound.c is verified");
+    let applied = bench.run(&["patch", "apply"]).exits(0).stdout;
+    assert_contains(&applied, "task t1: done; bound.c is verified");
     assert_eq!(bench.read("mine/bound.c"), RIGHT);
+
+    let command = shlex::split(applied.lines().last().unwrap()).unwrap();
+    bench.json(&command[1..].iter().map(String::as_str).collect::<Vec<_>>(), 0);
+    assert_eq!(bench.json(&["status"], 0)["counts"], json!({"verified": 1}));
 }
 
 #[test]
