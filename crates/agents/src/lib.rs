@@ -24,6 +24,7 @@ mod reckoning;
 mod refusal;
 mod run;
 mod seat;
+mod second_look;
 mod specialist;
 mod state;
 mod subject;

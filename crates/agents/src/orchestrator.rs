@@ -16,7 +16,7 @@ use crate::reckoning::Reckoning;
 use crate::run::Run;
 use crate::seat::{Seat, agent_tool};
 use crate::workspace::{Snapshot, relative};
-use crate::{asking, hands, refusal, specialist, vectors, wording};
+use crate::{asking, hands, refusal, second_look, specialist, vectors, wording};
 
 pub const NAME: &str = "orchestrator";
 const MAX_REMINDERS: usize = 2;
@@ -50,6 +50,7 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
     })?;
     loop {
         let answer = agent.converse(&|| Ok(()))?.unwrap_or_default();
+        second_look::retry_counterexamples(&seat)?;
         let doubts = Reckoning::of(run, NAME, Some(&answer))?.reminders;
         let reminder = format!("{}\n- {}", include_str!("prompts/reminder.md"), doubts.join("\n- "));
         // A model that has heard these very doubts and still answers has nothing more to offer.

@@ -141,11 +141,19 @@ impl Reckoning {
             reckoning.doubt(format!("a step that {agent} declined was skipped"), false);
         }
 
+        for record in current.iter().filter(|record| record.domains_from_model && record.verdict == Verdict::Verified) {
+            let (name, domains) = (subject(record), record.domains.join(", "));
+            reckoning.doubt(format!("{name} is verified only for {domains}, which you have not approved"), false);
+        }
+
         for record in current {
             match Status::from(record.verdict) {
                 Status::Differs => {
                     reckoning.status = Status::Differs;
-                    reckoning.reminders.push(format!("{} differs from the original", record.rebuild));
+                    reckoning.reminders.push(format!(
+                        "{} differs from the original; `recall` {} shows on what",
+                        record.rebuild, record.evidence
+                    ));
                 }
                 Status::Inconclusive if reckoning.status == Status::Done => reckoning.status = Status::Inconclusive,
                 _ => {}

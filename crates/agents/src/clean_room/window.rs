@@ -17,10 +17,9 @@ use super::interface::{Interface, Part};
 use crate::event::Event;
 use crate::halt::Halt;
 use crate::seat::{Seat, agent_tool};
+use crate::second_look::{CASES, with_cases};
 use crate::vectors;
 
-/// The name under which `verify` is handed the vectors and room B's own cases.
-const CASES: &str = "/cases";
 /// Errors that are about room B's own input. Any other might describe the original.
 const OWN_MISTAKES: [&str; 8] =
     ["usage", "bad_input", "bad_case", "bad_args", "bad_rebuild", "sandbox_file", "too_large", "does_not_compile"];
@@ -50,10 +49,9 @@ impl Window {
     /// Does `work` on the far side, where the target can be named, and lets its answer cross.
     fn through(&self, what: &str, cases: &[Value], work: impl FnOnce(&Context) -> Result<String>) -> Result<String> {
         let mut context = self.seat.run.context.clone();
-        let cases = cases.iter().map(|case| format!("{case}\n")).collect();
-        context.files = Arc::new(BothSides { seat: self.seat.clone(), cases });
+        context.files = Arc::new(BothSides { seat: self.seat.clone() });
         (context.caller, context.task) = (Audience::Orchestrator, self.seat.context.task);
-        let report = match work(&context) {
+        let report = match work(&with_cases(&context, cases)) {
             Ok(text) => return self.cross(what, text),
             Err(report) => report,
         };
@@ -74,7 +72,6 @@ impl Window {
 /// The task's targets, with room B's own files.
 struct BothSides {
     seat: Arc<Seat>,
-    cases: String,
 }
 
 impl Files for BothSides {
@@ -84,7 +81,7 @@ impl Files for BothSides {
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {
-        if path == CASES { Ok(self.cases.clone().into_bytes()) } else { self.seat.saved_file(path) }
+        self.seat.saved_file(path)
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {

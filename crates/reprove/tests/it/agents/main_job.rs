@@ -119,6 +119,30 @@ fn a_narrower_check_does_not_bury_a_difference() {
 }
 
 #[test]
+fn nor_does_touching_the_rebuild_and_narrowing_the_signature() {
+    let (bench, model) = scene(|request| match request.turn() {
+        0 => write("toy.c", &TOY.replace("x *", "(x & 0xffff) *")),
+        1 => verify_toy(json!({})),
+        2 => call("shell", json!({"command": "echo >> toy.c"})),
+        3 => verify_toy(json!({"signature": "uint32_t f(uint8_t x)"})),
+        _ => text("It matches."),
+    });
+    let outcome = run(&bench, &["--into", "mine"], 1);
+    assert_contains(model.sent_to(Role::Orchestrator)[4].news(), "verified: toy.c");
+    assert_eq!(outcome["verdicts"][0]["signature"], SIGNATURE);
+}
+
+#[test]
+fn a_domain_that_only_a_model_chose_is_not_done() {
+    let (bench, _model) = scene(|request| match request.turn() {
+        0 => write("toy.c", &TOY.replace("x *", "(x & 0xffff) *")),
+        1 => verify_toy(json!({"domain": ["x=0..100"]})),
+        _ => answer(request),
+    });
+    assert_contains(&run(&bench, &["--into", "mine"], 3)["limitations"], "A model chose the domain");
+}
+
+#[test]
 fn source_that_no_verdict_covers_is_not_done() {
     let (bench, _model) = scene(|request| match request.turn() {
         0 => write("toy.c", TOY),
