@@ -189,18 +189,11 @@ fn signal_name(signal: i32) -> String {
 
 /// The entry of `reprove __worker oracle ARGS…`.
 pub fn worker(args: &[String]) -> ExitCode {
-    let done = match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
+    sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("function", [])) => runner::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("screen", [])) => rebuild::screen::serve(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),
         _ => Err(std::io::Error::other(format!("unknown request {args:?}"))),
-    };
-    match done {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("{error}");
-            ExitCode::FAILURE
-        }
-    }
+    })
 }

@@ -118,7 +118,7 @@ impl Report {
     /// Gives the verdict: nothing but a run with no blind spot at all is `verified`.
     pub(crate) fn conclude(mut self) -> Self {
         if self.counterexample.is_none() && self.cases == 0 {
-            self.blind_spots.insert(0, Spot::new(SpotKind::Unfinished, "no case was compared"));
+            self.blind_spots.push(Spot::new(SpotKind::Unfinished, "no case was compared"));
         }
         self.verdict = match self.counterexample {
             Some(_) => Verdict::Differs,

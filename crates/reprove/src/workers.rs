@@ -13,6 +13,7 @@ const WORKERS: &[(&str, Worker)] = &[
     ("tether", agents::tether),
     ("workspace", agents::worker),
     ("sandbox", sandbox::worker),
+    ("container", |_| sandbox::container_worker(oracle::VERSION)),
     ("oracle", oracle::worker),
 ];
 

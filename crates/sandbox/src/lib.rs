@@ -5,13 +5,17 @@
 
 mod bubblewrap;
 mod command;
+mod docker;
 mod files;
 pub mod frame;
+mod init;
+mod jobs;
 mod process;
 mod spec;
 mod unconfined;
 mod workspace;
 
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -31,6 +35,14 @@ pub const WORK: &str = "/work";
 pub enum Engine {
     #[default]
     Bubblewrap,
+    /// Toolchains are not shown to it: its image must hold them.
+    Docker {
+        /// `DOCKER_HOST`, or the usual socket, unless given.
+        host: Option<String>,
+        image: String,
+        /// What the image's reprove must say that it is.
+        version: String,
+    },
 }
 
 /// Opens sandboxes. Cheap to make and to clone.
@@ -54,10 +66,11 @@ impl Sandboxes {
 
     /// A fresh, empty sandbox. Everything in it ends when it is dropped, or when reprove ends.
     pub fn open(&self, spec: Spec) -> Result<Sandbox> {
-        let backend = match self.engine {
-            Engine::Bubblewrap => bubblewrap::start(&self.program, &spec)?,
+        let backend = match &self.engine {
+            Engine::Bubblewrap => Box::new(bubblewrap::start(&self.program, &spec)?) as Box<dyn workspace::Backend>,
+            Engine::Docker { host, image, version } => Box::new(docker::start(host.as_deref(), image, version, &spec)?),
         };
-        Ok(Sandbox::new(Box::new(backend), spec.limits, None))
+        Ok(Sandbox::new(backend, spec.limits, None))
     }
 
     /// As [`Self::open`], for parsers. Where no sandbox can start, this gives a limited child
@@ -75,10 +88,19 @@ impl Sandboxes {
 /// The entry of `reprove __worker sandbox ARGS…`: this crate's half inside the boundary.
 pub fn worker(args: &[String]) -> ExitCode {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
-    let done = match args[..] {
-        ["init"] => bubblewrap::init::serve(),
+    exit_code(match args[..] {
+        ["init"] => std::io::stdin().as_fd().try_clone_to_owned().and_then(|socket| init::serve(socket.into())),
         _ => files::serve(&args),
-    };
+    })
+}
+
+/// The entry of `reprove __worker container`: process 1 under [`Engine::Docker`].
+pub fn container_worker(version: &str) -> ExitCode {
+    exit_code(docker::relay::serve(version))
+}
+
+/// Ends a worker. The host reads its stderr when it fails.
+pub fn exit_code(done: std::io::Result<()>) -> ExitCode {
     match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

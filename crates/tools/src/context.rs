@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ledger::{Ledger, Scope, TaskId};
 use miette::{Result, miette};
 use sandbox::{Engine, Sandboxes};
-use settings::Settings;
+use settings::{Backend, Settings};
 
 use crate::{Audience, Files, HostFiles};
 
@@ -43,7 +43,14 @@ impl Context {
     /// The context of the user at the command line, in `working_folder`.
     pub fn for_user(working_folder: &Path) -> Result<Context> {
         let settings = Settings::load(working_folder)?;
-        let sandboxes = Sandboxes::new(Engine::Bubblewrap)?;
+        let sandboxes = Sandboxes::new(match settings.values.sandbox.backend {
+            Backend::Bubblewrap => Engine::Bubblewrap,
+            Backend::Docker => {
+                let image = settings.values.sandbox.image.clone();
+                let image = image.unwrap_or_else(|| concat!("reprove-sandbox:", env!("CARGO_PKG_VERSION")).into());
+                Engine::Docker { host: None, image, version: oracle::VERSION.into() }
+            }
+        })?;
         Ok(Context {
             targets: target::Targets::new(sandboxes.clone(), settings.folders.cache.clone()),
             sandboxes,

@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, so a seed always gives the same batches.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::case::{self, Case, Shape};
 use super::corpus::Corpus;
@@ -106,6 +107,8 @@ impl Generator {
                 }
             }
             self.values.rng.shuffle(&mut self.aimed);
+            // Levelling one comparison may upset an earlier one, which a second probe can then mend.
+            self.corpus.fresh.extend(self.aimed.iter().take(size / CASES_PER_PROBE / 3).cloned().map(Rc::new));
             let (room, space) = (batch.len() + size / 2, batch.bytes.len() + bytes / 2);
             for case in std::mem::take(&mut self.aimed) {
                 if batch.len() < room && batch.bytes.len() < space && !self.is_likely_slow(&case) {

@@ -105,6 +105,8 @@ impl Values {
         let bytes = &mut case[index].bytes;
         let (end, mut piece) = ((at + run).min(bytes.len()), Vec::new());
         match choice {
+            // Zeros leave sums and most state as they are.
+            23 => drop(bytes.splice(at..at, vec![0; run])),
             4 => case[index].bits = self.rng.u64(..ALIGNMENT),
             5 | 6 => drop(bytes.drain(at..end)),
             7 => bytes.truncate(at),

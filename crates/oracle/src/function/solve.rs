@@ -23,6 +23,8 @@ struct Knob {
     scalar: Scalar,
     /// In a buffer: the offset, and whether the bytes are big-endian.
     word: Option<(usize, bool)>,
+    /// For a length: whether its buffers grow by zeros, and not by repetition.
+    zeros: bool,
 }
 
 impl Knob {
@@ -45,7 +47,15 @@ impl Knob {
                 self.scalar.store(self.order(bits, big_endian), &mut case[self.param].bytes[at..])
             }
         }
+        let lengths: Vec<_> = case.iter().map(|value| value.bytes.len()).collect();
         shape.settle(&mut case);
+        if self.zeros {
+            case.iter_mut()
+                .zip(lengths)
+                .filter_map(|(value, old)| value.bytes.get_mut(old..))
+                .for_each(|grown| grown.fill(0));
+            shape.settle(&mut case);
+        }
         case
     }
 }
@@ -137,14 +147,14 @@ fn pick_knob(values: &mut Values, shape: &Shape, case: &Case) -> Option<Knob> {
     let (kind, length) = (shape.kind(param), case[param].bytes.len());
     let size = kind.scalar().size();
     let scalar = match kind {
-        Kind::Value(scalar) => return Some(Knob { param, scalar, word: None }),
+        Kind::Value(scalar) => return Some(Knob { param, scalar, word: None, zeros: values.rng.bool() }),
         _ if length == 0 => return None,
         _ if size > 1 => kind.scalar(),
         _ => Scalar::Int { bytes: 1 << values.rng.u32(..=length.ilog2().min(3)), signed: false },
     };
     let at = values.position((length - scalar.size()) / size + 1) * size;
     let at = if values.rng.bool() { at / scalar.size() * scalar.size() } else { at };
-    Some(Knob { param, scalar, word: Some((at, size == 1 && values.chance(4))) })
+    Some(Knob { param, scalar, word: Some((at, size == 1 && values.chance(4))), zeros: false })
 }
 
 /// Where the knob would level the comparison: along a straight line, modulo the word size, and by exclusive or.
@@ -191,7 +201,7 @@ fn replace(values: &mut Values, shape: &Shape, case: &Case, compared: Scalar, fo
     };
     let scalar = match shape.kind(param) {
         Kind::Value(scalar) if scalar.is_float() || compared.is_float() => {
-            let knob = Knob { param, scalar, word: None };
+            let knob = Knob { param, scalar, word: None, zeros: values.rng.bool() };
             return (scalar.float(value.bits).abs() == compared.float(found).abs()).then(|| {
                 let sign = if scalar.float(value.bits) == compared.float(found) { 1.0 } else { -1.0 };
                 knob.turned(shape, case, scalar.float_bits(sign * compared.float(wanted)))
@@ -201,7 +211,7 @@ fn replace(values: &mut Values, shape: &Shape, case: &Case, compared: Scalar, fo
             let mask = u64::MAX >> (64 - scalar.size().min(compared.size()) * 8);
             let bits = if values.rng.bool() { wanted } else { value.bits & !mask | wanted & mask };
             return (value.bits & mask == found & mask)
-                .then(|| Knob { param, scalar, word: None }.turned(shape, case, bits));
+                .then(|| Knob { param, scalar, word: None, zeros: values.rng.bool() }.turned(shape, case, bits));
         }
         _ if value.bits == NULL => return None,
         _ if compared.is_float() => compared,
@@ -216,8 +226,12 @@ fn replace(values: &mut Values, shape: &Shape, case: &Case, compared: Scalar, fo
     let big_endian = scalar.size() > 1 && values.chance(3);
     let places = (value.bytes.len() + 1).checked_sub(scalar.size()).filter(|places| *places > 0)?;
     let start = values.position(places);
-    let mut knobs =
-        (start..places).chain(0..start).take(4096).map(|at| Knob { param, scalar, word: Some((at, big_endian)) });
+    let mut knobs = (start..places).chain(0..start).take(4096).map(|at| Knob {
+        param,
+        scalar,
+        word: Some((at, big_endian)),
+        zeros: false,
+    });
     knobs.find(|knob| knob.get(case) == scalar.wrap(found)).map(|knob| knob.turned(shape, case, wanted))
 }
 

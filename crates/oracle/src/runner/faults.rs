@@ -4,7 +4,7 @@ use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 
 use super::cache::{Emitted, cell};
 use super::flow::fixed_address;
-use super::probes::JMP;
+use super::probes::{JMP, operand_size};
 use super::traced::Traced;
 use super::{conditions, memory};
 use crate::function::wire::Change;
@@ -36,6 +36,8 @@ pub(crate) fn with_other_immediate(instruction: &Instruction) -> Option<Instruct
     let other = match instruction.mnemonic() {
         // The short form of a shift by one holds no constant.
         Shl | Shr | Sar | Rol | Ror | Rcl | Rcr | Sal if value == 1 => return None,
+        // This takes the sign, and one less would do the same for any number that is not huge.
+        Sar | Shr if value as usize + 1 == operand_size(instruction, 0) * 8 => 1,
         Shl | Shr | Sar | Rol | Ror | Sal | Shld | Shrd | Rorx | Bt | Bts | Btr | Btc => {
             value.checked_sub(1).unwrap_or(1)
         }

@@ -85,7 +85,10 @@ impl Known {
     /// Adds that the low `size` bytes are in a range, where that says something of the whole value.
     pub(super) fn narrowed(self, (low, high): (i128, i128), size: usize) -> Self {
         match self {
-            Self::Int { bytes, hole, .. } if bytes == size => Self::Int { low, high, bytes, hole },
+            Self::Int { bytes, hole, .. } if bytes == size => {
+                let is_hole = |end: i128| i128::from(low < high && hole == Some(end.rem_euclid(1 << (size * 8))));
+                Self::Int { low: low + is_hole(low), high: high - is_hole(high), bytes, hole }
+            }
             Self::Nothing if size == 8 => Self::between(low, high, 8),
             Self::Int { low: old_low, high: old_high, bytes, .. } if bytes > size => {
                 let whole = [false, true].into_iter().any(|signed| {

@@ -8,6 +8,7 @@ mod bench;
 mod checking;
 mod command_line;
 mod rebuild;
+mod sandboxes;
 mod saved_checks;
 mod verify_programs;
 mod verify_rebuilds;

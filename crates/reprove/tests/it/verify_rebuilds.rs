@@ -14,9 +14,8 @@ const FEW: [&str; 6] = ["--seed", "1", "--count", "4000", "--domain", "n=0..40"]
 fn right_and_wrong(files: &[(&str, &str)], more: &[&str]) {
     let mut subject = Subject::new(SIGNATURE, ORIGINAL);
     // The tests' own HOME would hide rustup's toolchains.
-    for name in ["RUSTUP_HOME", "RUSTUP_TOOLCHAIN"] {
-        std::env::var(name).into_iter().for_each(|value| subject.bench.set(name, &value));
-    }
+    let toolchain = subject.bench.shell("rustc --print sysroot");
+    subject.bench.set("PATH", &format!("{}/bin:{}", toolchain.trim(), std::env::var("PATH").unwrap()));
     let main = files[0].0.split('/').next().unwrap();
     let run = |piece: &str, with: &str, code| {
         files.iter().for_each(|(name, source)| subject.bench.write(name, source.replace(piece, with)));
@@ -159,16 +158,9 @@ fn adler(bench: &Bench, rebuild: &str, code: i32) -> Value {
 fn each_shortcut_is_refused_with_its_reason() {
     let bench = Bench::new();
     let head = "unsigned long f(unsigned long a, const void *b, unsigned long n)";
-    let bytes = bench.json(&["read", "libz.so.1", "adler32_z", "--length", "96"], 0);
-    let bytes = bytes
-        .as_object()
-        .unwrap()
-        .values()
-        .filter_map(Value::as_str)
-        .max_by_key(|text| text.len())
-        .unwrap()
-        .replace(' ', "");
-    let code: String = bytes.as_bytes().chunks(2).map(|pair| format!("0x{},", str::from_utf8(pair).unwrap())).collect();
+    let start = format!("0x$(nm -D {LIBZ} | grep adler32_z | cut -c1-16)");
+    let listing = bench.shell(&format!("objdump -d --start-address={start} {LIBZ} | cut -s -f2"));
+    let code: String = listing.split_whitespace().take(96).map(|byte| format!("0x{byte},")).collect();
     bench.write("imports.c", format!("unsigned long adler32_z(); {head} {{ return adler32_z(a, b, n); }}"));
     bench.write("loads.c", format!("#include <dlfcn.h>\n{head} {{ return ((long (*)())dlsym(dlopen(\"libz.so.1\", 2), \"adler32_z\"))(a, b, n); }}"));
     bench.write(

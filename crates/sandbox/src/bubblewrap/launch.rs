@@ -17,7 +17,7 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, geteuid, mkdir, setgid, setgroups, setuid};
 
-use super::PROGRAM;
+use crate::jobs::PROGRAM;
 use crate::{Spec, WORK};
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];

@@ -1,6 +1,6 @@
 //! Process 1 of a sandbox: starts what the host asks for, reports exits and holds the limits.
 //!
-//! It has one thread, so that a sandbox at its process limit can still be told to kill things.
+//! Its loop needs no new thread, so that a sandbox at its process limit can still be told to kill things.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
 
-use super::{PROGRAM, Setup};
+use crate::jobs::{PROGRAM, Setup};
 use crate::{Command, Exit, frame};
 
 const MEMORY_CHECK_MS: u16 = 250;
@@ -28,12 +28,13 @@ struct Job {
     killed: bool,
 }
 
-pub(crate) fn serve() -> io::Result<()> {
+pub(crate) fn serve(mut control: UnixStream) -> io::Result<()> {
     // Keeps the processes inside from tracing this one or taking its socket.
     nix::sys::prctl::set_dumpable(false)?;
-    let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let setup: Setup = frame::read(&mut control)?;
-    setrlimit(Resource::RLIMIT_NPROC, setup.limits.processes, setup.limits.processes)?;
+    if setup.count_processes {
+        setrlimit(Resource::RLIMIT_NPROC, setup.limits.processes, setup.limits.processes)?;
+    }
     let children = SigSet::from(Signal::SIGCHLD);
     children.thread_block()?;
     let exits = SignalFd::with_flags(&children, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
