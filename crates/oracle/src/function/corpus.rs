@@ -1,6 +1,6 @@
 //! The cases worth building on: one for each goal, so its size is bounded by the code and not by time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use fastrand::Rng;
@@ -11,6 +11,7 @@ use super::wire::{Approach, Goal};
 const MAX_BYTES: usize = 256 << 20;
 /// A case longer than this is picked less often, in proportion.
 const CHEAP_BYTES: usize = 512;
+const CLIMBERS: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Corpus {
@@ -20,6 +21,10 @@ pub(super) struct Corpus {
     pools: [Vec<Rc<Case>>; 4],
     /// Cases that have just won a goal, to be probed first.
     pub fresh: Vec<Rc<Case>>,
+    /// Cases that were the first on a route, to have each of their parts changed in turn.
+    pub unwalked: VecDeque<Rc<Case>>,
+    /// The latest cases to come nearer to a comparison, which are the likeliest to come nearer still.
+    climbing: Vec<Rc<Case>>,
     bytes: usize,
 }
 
@@ -30,19 +35,29 @@ impl Corpus {
             let case = cases.entry(index).or_insert_with(|| Rc::new(case_at(index)));
             if self.bytes < MAX_BYTES || matches!(goal, Goal::Way { times: 0, .. }) {
                 self.bytes += case::size(case);
-                self.bytes -= self.holders.insert((side, goal), Rc::clone(case)).map_or(0, |old| case::size(&old));
+                match self.holders.insert((side, goal), Rc::clone(case)) {
+                    Some(old) => self.bytes -= case::size(&old),
+                    None if matches!(goal, Goal::Route { .. }) && !self.unwalked.contains(case) => {
+                        self.unwalked.push_back(Rc::clone(case))
+                    }
+                    None => {}
+                }
             }
         }
         if claims.is_empty() {
             return;
         }
+        let nearer: BTreeSet<_> =
+            claims.iter().filter(|(goal, _)| matches!(goal, Goal::Near { .. })).map(|(_, index)| index).collect();
+        self.climbing.extend(nearer.into_iter().map(|index| Rc::clone(&cases[index])));
+        self.climbing.drain(..self.climbing.len().saturating_sub(CLIMBERS));
         self.fresh.extend(cases.into_values());
         self.fresh.drain(..self.fresh.len().saturating_sub(256));
         self.pools = Default::default();
         let mut pooled = BTreeSet::new();
         for (&(side, goal), case) in &self.holders {
             let pool = match goal {
-                Goal::Way { .. } => 0,
+                Goal::Way { .. } | Goal::Route { .. } => 0,
                 Goal::Near { address, .. } => {
                     1 + usize::from(
                         self.holders.contains_key(&(side, Goal::Near { address, approach: Approach::Equal })),
@@ -59,7 +74,9 @@ impl Corpus {
     pub(super) fn pick(&self, rng: &mut Rng) -> Option<&Case> {
         let mut draw = || {
             let pool = [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3][rng.usize(..13)];
-            let case = self.pools[pool..].iter().chain(&self.pools).find_map(|pool| rng.choice(pool))?;
+            let climbing = (rng.u32(..6) == 0).then_some(&self.climbing);
+            let case =
+                climbing.into_iter().chain(&self.pools[pool..]).chain(&self.pools).find_map(|pool| rng.choice(pool))?;
             Some((&**case, rng.usize(..=case::size(case)) <= CHEAP_BYTES))
         };
         let (first, cheap) = draw()?;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use super::case::{self, Case, Shape};
 use super::corpus::Corpus;
+use super::mutate;
 use super::pair::{Exchange, Pair};
 use super::signature::Kind;
 use super::solve::Probe;
@@ -22,6 +23,7 @@ const BATCH_FUEL: u64 = 200_000;
 /// The first batches are all traced, to find the hangs while fuel makes them cheap.
 const TRACED_AT_FIRST: u64 = 12;
 const CASES_PER_PROBE: usize = 96;
+const LARGEST_WALKED: usize = 2048;
 
 pub(super) struct Planned {
     pub batch: Batch,
@@ -41,6 +43,7 @@ pub(super) struct Generator {
     pub corpus: Corpus,
     values: Values,
     aimed: Vec<Case>,
+    walking: Vec<Case>,
     size: usize,
     made: u64,
     /// For a parameter and a size of number: how many cases with it were too slow, and how many not.
@@ -73,6 +76,7 @@ impl Generator {
             corpus: Corpus::default(),
             values,
             aimed: Vec::new(),
+            walking: Vec::new(),
             size: FIRST_SIZE,
             made: 0,
             slowness: BTreeMap::new(),
@@ -114,6 +118,20 @@ impl Generator {
                 if batch.len() < room && batch.bytes.len() < space && !self.is_likely_slow(&case) {
                     batch.push(signature, &case, 0);
                 }
+            }
+        }
+        let (room, space) = (batch.len() + size / 4, batch.bytes.len() + bytes / 4);
+        while batch.len() < room && batch.bytes.len() < space {
+            match self.walking.pop() {
+                Some(case) if self.is_likely_slow(&case) => {}
+                Some(case) => batch.push(signature, &case, 0),
+                None => match self.corpus.unwalked.pop_front() {
+                    Some(case) if case::size(&case) <= LARGEST_WALKED => {
+                        self.walking = mutate::walk(&self.shape, &case)
+                    }
+                    Some(_) => {}
+                    None => break,
+                },
             }
         }
         let (size, bytes) = (size.max(batch.len() + size / 4), bytes.max(batch.bytes.len() + bytes / 4));

@@ -1,9 +1,34 @@
 //! Small random changes to a case.
 
-use super::case::{ALIGNMENT, Case, NULL, Shape};
+use super::case::{ALIGNMENT, Case, NULL, Shape, Value};
 use super::scalar::Scalar;
 use super::signature::Kind;
 use super::values::Values;
+
+/// A walk covers this many bytes at each end of a buffer.
+const WALKED_BYTES: usize = 64;
+
+/// The case with each bit of each value flipped, and each byte of each buffer made high or moved on,
+/// one at a time. Chance alone is slow to hit the one byte that matters in a case with structure.
+pub(super) fn walk(shape: &Shape, case: &Case) -> Vec<Case> {
+    let mut steps = Vec::new();
+    for (index, value) in case.iter().enumerate() {
+        let mut step = |change: &dyn Fn(&mut Value)| {
+            let mut changed = case.clone();
+            change(&mut changed[index]);
+            shape.settle(&mut changed);
+            steps.push(changed);
+        };
+        if let (Kind::Value(scalar), None) = (shape.kind(index), shape.signature.measures(index)) {
+            (0..scalar.size() * 8).for_each(|bit| step(&|value| value.bits ^= 1 << bit));
+        }
+        for at in (0..value.bytes.len()).filter(|at| *at < WALKED_BYTES || value.bytes.len() - at <= WALKED_BYTES) {
+            step(&|value| value.bytes[at] ^= 0x80);
+            step(&|value| value.bytes[at] = value.bytes[at].wrapping_add(1));
+        }
+    }
+    steps
+}
 
 impl Values {
     /// Makes one to four changes. `other` is another case, to borrow from.

@@ -223,6 +223,14 @@ impl Values {
                     bytes.extend(char::from_u32(code as u32).unwrap_or('a').encode_utf8(&mut [0; 4]).bytes());
                 }
             }
+            // Numbers as text, for whatever parses them.
+            9 => {
+                while bytes.len() < short {
+                    let number = self.int(Scalar::Int { bytes: 8, signed: true }, None) as i64;
+                    bytes.extend(if self.chance(8) { format!("{number:#x}") } else { number.to_string() }.bytes());
+                    bytes.push(if self.chance(3) { self.rng.digit(10) as u8 } else { self.byte() });
+                }
+            }
             8 => (0..short).for_each(|_| bytes.push(self.byte())),
             _ => {
                 let alphabet = ALPHABETS[self.rng.usize(..ALPHABETS.len())];

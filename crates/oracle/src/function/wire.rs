@@ -246,6 +246,10 @@ pub(crate) enum Goal {
         address: u64,
         approach: Approach,
     },
+    /// Going one way and later leaving by a certain other, hashed. What a branch computes may show at one exit only.
+    Route {
+        hash: u16,
+    },
     /// Reading an entry of a constant table.
     Entry {
         address: u64,

@@ -17,8 +17,8 @@ use crate::{Budget, Session};
 
 const BATCH: usize = 12;
 /// Tracing costs several runs, so after the first cases only one in this many is traced.
-const TRACE_ONE_IN: u64 = 4;
-const TRACED_AT_FIRST: u64 = 120;
+const TRACE_ONE_IN: u64 = 8;
+const TRACED_AT_FIRST: u64 = 24;
 /// Longer than a tick of the clocks that programs print.
 const CLOCK_TICK: Duration = Duration::from_millis(1100);
 const MOST_UNSTABLE: u32 = 8;

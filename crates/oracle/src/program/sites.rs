@@ -22,6 +22,8 @@ pub(super) struct Site {
     /// Whether the setter is `cmp register, constant` just before, so that a breakpoint here can read both.
     readable: bool,
     seen: [bool; 4],
+    /// Traced runs that have reached it since it last showed something new.
+    dull_runs: u32,
 }
 
 pub(super) struct Sites {
@@ -53,6 +55,11 @@ impl Site {
             return [!self.seen.contains(&true); 4];
         }
         [true, true, conditions::off_by_one(self.nibble).is_some(), self.readable]
+    }
+
+    /// A breakpoint costs microseconds, so in one run it is hit only this often: seldom, once it has long shown nothing.
+    pub(super) fn hits_allowed(&self) -> u32 {
+        if self.dull_runs < 4 || self.dull_runs.is_multiple_of(16) { 48 } else { 3 }
     }
 
     pub(super) fn is_done(&self, also: [bool; 4]) -> bool {
@@ -103,7 +110,7 @@ impl Sites {
                         && plain
                         && with_other_immediate(&setter).is_some()
                 });
-                all.insert(address, Site { instruction, nibble, setter, readable, seen: [false; 4] });
+                all.insert(address, Site { instruction, nibble, setter, readable, seen: [false; 4], dull_runs: 0 });
                 armed[(address - start) as usize] = 0xcc;
             } else if instruction.flow_control() == FlowControl::IndirectBranch
                 && !instruction.is_ip_rel_memory_operand()
@@ -131,6 +138,8 @@ impl Sites {
             constants.extend(
                 site.setter.filter(|_| !site.seen.contains(&true)).and_then(|setter| setter.try_immediate(1).ok()),
             );
+            site.dull_runs =
+                if (0..4).any(|event| happened[event] && !site.seen[event]) { 0 } else { site.dull_runs + 1 };
             for event in [Event::Failed, Event::Held, Event::Tied, Event::Hinged]
                 .into_iter()
                 .filter(|event| happened[*event as usize])

@@ -13,9 +13,6 @@ use nix::unistd::Pid;
 use super::invocation::End;
 use super::sites::Sites;
 
-/// A breakpoint costs microseconds, so in one run each is hit only this often.
-const HITS: u32 = 48;
-
 /// What to do to a program that has stopped at its start.
 pub(super) enum Meddling<'a> {
     Patch(&'a Sites, u64, &'a [u8]),
@@ -109,7 +106,8 @@ fn watch(main: Pid, sites: &Sites, events: &mut BTreeMap<u64, [bool; 4]>) -> io:
                     });
                     let (all, count) = (events.entry(address).or_default(), hits.entry(address).or_default());
                     (*all, *count) = (std::array::from_fn(|event| all[event] || now[event]), *count + 1);
-                    let (retire, instruction) = (*count >= HITS || site.is_done(*all), &site.instruction);
+                    let (retire, instruction) =
+                        (*count >= site.hits_allowed() || site.is_done(*all), &site.instruction);
                     if instruction.is_jcc_short_or_near() && !retire {
                         regs.rip = bias + if now[1] { instruction.near_branch_target() } else { instruction.next_ip() };
                         return ptrace::setregs(pid, regs).and_then(|()| ptrace::cont(pid, None));

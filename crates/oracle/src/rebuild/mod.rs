@@ -100,7 +100,8 @@ impl Rebuild {
 
     /// C source that is in no file.
     pub fn from_c(name: &str, source: String) -> Self {
-        let (main, kind) = (PathBuf::from("rebuild.c"), Kind::Source(Language::C));
+        let own = Path::new(name).file_name().filter(|_| name.ends_with(".c"));
+        let (main, kind): (PathBuf, _) = (own.unwrap_or("rebuild.c".as_ref()).into(), Kind::Source(Language::C));
         let files = BTreeMap::from([(main.clone(), source.into_bytes())]);
         Self { name: name.into(), kind, symbol: None, folder: PathBuf::new(), files, main }
     }

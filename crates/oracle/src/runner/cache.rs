@@ -38,6 +38,8 @@ pub(super) struct Cells {
     pub missed: u64,
     /// The site of the string comparison being called.
     pub site: u64,
+    /// The way that was counted last.
+    pub last_way: u64,
     pub compared: u64,
     pub first_reads: u64,
     pub counters: [u32; MAX_WAYS],

@@ -8,6 +8,8 @@ use crate::function::wire::{Approach, Comparison, Goal};
 
 const APPROACHES: [Approach; 4] = [Approach::Below, Approach::Above, Approach::Bits, Approach::Equal];
 const BUCKETS: usize = 24;
+const ROUTE_BITS: u32 = 12;
+const LONG_ROUTE: u64 = 64;
 /// Of each site's comparisons in one call, this many of the first and of the last are reported.
 const FIRST_TURNS: i32 = 24;
 const LAST_TURNS: i32 = 2;
@@ -19,6 +21,7 @@ const UNREACHED: Best = (u64::MAX, u64::MAX);
 #[derive(Default)]
 pub(super) struct Goals {
     ways: Vec<[u64; BUCKETS]>,
+    routes: Vec<u64>,
     sites: Vec<[Best; 4]>,
     /// For each load, the addresses of the constants that it was the first to read.
     pub reads: BTreeMap<u64, BTreeSet<u64>>,
@@ -50,8 +53,17 @@ impl Goals {
         let Traced { cache, ways, sites, loads, module, .. } = traced;
         let cells = cache.cells();
         self.ways.resize(ways.len(), [u64::MAX; BUCKETS]);
+        self.routes.resize(1 << ROUTE_BITS, u64::MAX);
         self.sites.resize(sites.len(), [UNREACHED; 4]);
+        // A short call also counts its length, in half octaves, so that one more turn of a parser's loop is progress.
+        let decisions: u64 = cells.counters[..ways.len()].iter().map(|times| u64::from(*times)).sum();
+        let ending = cells.last_way << 8 | u64::from(decisions.clamp(1, LONG_ROUTE).pow(2).ilog2());
         for (index, &times) in cells.counters[..ways.len()].iter().enumerate().filter(|(_, times)| **times > 0) {
+            let hash = (ending << 32 | index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - ROUTE_BITS);
+            if cheaper(cost, self.routes[hash as usize]) {
+                self.routes[hash as usize] = cost;
+                self.claims.insert(Goal::Route { hash: hash as u16 }, case);
+            }
             let best = &mut self.ways[index][bucket(times)];
             if cheaper(cost, *best) {
                 *best = cost;

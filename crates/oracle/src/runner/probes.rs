@@ -41,6 +41,7 @@ fn plus(base: Register, displacement: i64) -> MemoryOperand {
 impl Cache {
     pub(super) fn count(&mut self, way: usize) -> Emitted {
         let counter = self.cell(offset_of!(Cells, counters) + way * 4);
+        self.emit(Instruction::with2(Code::Mov_rm64_imm32, cell!(self, last_way), way as i32))?;
         self.store(cell!(self, rax), RAX)?;
         self.emit(Instruction::with2(Code::Mov_r32_rm32, EAX, counter))?;
         self.lea(RAX, plus(RAX, 1))?;
