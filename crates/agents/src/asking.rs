@@ -79,7 +79,12 @@ enum Triage {
 fn consult(seat: &Seat, package: &str, question: &str) -> Result<Triage> {
     let run = &seat.run;
     run.checkpoint()?;
-    let tool = |name: &str, properties: serde_json::Value| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}});
+    let tool = |name: &str, properties: serde_json::Value| {
+        json!({
+            "type": "function",
+            "function": {"name": name, "parameters": {"type": "object", "properties": properties}},
+        })
+    };
     let tools = [
         tool("answer", json!({"answer": {"type": "string"}, "quote": {"type": "string"}})),
         tool("pass_on", json!({"authorisation": {"type": "boolean"}})),

@@ -68,7 +68,8 @@ pub fn describe_workspace(seat: &Seat) -> Result<String> {
     Ok(match snapshot.0.len() {
         0 => "/work is empty. The text files that you leave there are offered to the user as a patch.".into(),
         count => format!(
-            "/work is a copy of the user's folder. What you change there is offered as a patch. Files ({count}):\n{files}"
+            "/work is a copy of the user's folder. What you change there is offered as a patch. Files \
+             ({count}):\n{files}"
         ),
     })
 }
@@ -144,7 +145,8 @@ agent_tool!(
     Write,
     save_sandbox(SaveInput),
     "Save a folder that you prepared (tools, scripts, sample inputs) as a named sandbox. A package of this or any \
-     later task of the project can start its specialist from it. Remove the folder afterwards to keep it out of the patch."
+     later task of the project can start its specialist from it. Remove the folder afterwards to keep it out of \
+     the patch."
 );
 
 fn save_sandbox(seat: &Seat, context: &Context, SaveInput { name, description, folder }: SaveInput) -> Result<String> {

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use miette::{Result, miette};
-use tools::{Context, Files, HostFiles};
+use tools::Context;
 
 use crate::event::Order;
 use crate::workspace::relative;
 
 const MAX_PACKAGE_FILES: usize = 500;
+const MAX_FOLDER_ENTRIES: usize = 100_000;
+/// Keys are kept in small files, such as `.env`.
+const SEARCHED_FOR_KEYS_BYTES: u64 = 1 << 20;
 
 pub struct Subject {
     /// The target's folder: the target itself, or the folder that it is in.
@@ -29,14 +32,27 @@ impl Subject {
             let folder = path.parent().unwrap_or(path).to_owned();
             return Ok(Subject { folder, files: [(order.target.clone(), path.clone())].into() });
         }
-        let names = HostFiles::new(path).list(".")?;
-        Ok(Subject {
-            files: names.into_iter().map(|name| (name.clone(), path.join(name))).collect(),
-            folder: path.clone(),
-        })
+        let mut files = BTreeMap::new();
+        let walk = walkdir::WalkDir::new(path).into_iter().filter_entry(|entry| entry.file_name() != ".git");
+        for (count, entry) in walk.enumerate() {
+            let entry =
+                entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;
+            if count > MAX_FOLDER_ENTRIES {
+                let (help, path) = ("give a smaller folder, or one file", path.display());
+                return Err(miette!(code = "too_large", help = help, "{path} holds over {MAX_FOLDER_ENTRIES} files"));
+            }
+            let name =
+                entry.path().strip_prefix(path).ok().and_then(Path::to_str).filter(|_| entry.file_type().is_file());
+            files.extend(name.map(|name| (name.to_owned(), entry.path().to_owned())));
+        }
+        if files.is_empty() {
+            return Err(miette!(code = "unreadable_file", help = "check the path", "{} holds no file", path.display()));
+        }
+        Ok(Subject { folder: path.clone(), files })
     }
 
     /// The files that a package's `names` stand for. A folder stands for the files in it.
+    /// One that holds a key is left out.
     pub fn select(&self, names: &[String]) -> Result<BTreeMap<String, PathBuf>> {
         let mut selected = BTreeMap::new();
         for given in names {
@@ -51,6 +67,15 @@ impl Subject {
         if selected.is_empty() || selected.len() > MAX_PACKAGE_FILES {
             let count = selected.len();
             return Err(miette!(code = "bad_package", "a package takes 1 to {MAX_PACKAGE_FILES} files, not {count}"));
+        }
+        let is_small = |path: &Path| path.metadata().is_ok_and(|file| file.len() <= SEARCHED_FOR_KEYS_BYTES);
+        selected
+            .retain(|_, path| !(is_small(path) && std::fs::read(path).is_ok_and(|bytes| settings::holds_key(&bytes))));
+        if selected.is_empty() {
+            return Err(miette!(
+                code = "bad_package",
+                "those files hold one of the user's keys, which no sandbox may have"
+            ));
         }
         Ok(selected)
     }

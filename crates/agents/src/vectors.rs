@@ -14,7 +14,6 @@ use crate::seat::{Seat, agent_tool};
 const MAX_CASES: usize = 200;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
 pub struct Vector {
     /// The name of one of the contract's functions. `None` is the whole program.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -34,8 +34,10 @@ static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
 
 static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?ix) \bI\s*(can['’]?t|cannot|can\s+not|won['’]t|will\s+not|(am|['’]m)\s+(not\s+able|unable|not\s+going)\s+to)\s+
-            (\w+\s+)?(help|assist|comply|participate|fulfil|do\s+(this|that)\b|provide\s+(help|assistance|that)|support\s+th)
+        r"(?ix) \bI\s*(can['’]?t|cannot|can\s+not|won['’]t|will\s+not
+                |(am|['’]m)\s+(not\s+able|unable|not\s+going)\s+to)\s+
+            (\w+\s+)?(help|assist|comply|participate|fulfil|do\s+(this|that)\b
+                |provide\s+(help|assistance|that)|support\s+th)
         | \bI\s*(must|have\s+to|need\s+to|will|['’]ll)?\s*(respectfully\s+)?(decline|refuse)\b
         | \bI\s*(am|['’]m)\s+not\s+(comfortable|willing)\b",
     )

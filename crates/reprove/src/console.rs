@@ -1,9 +1,10 @@
 //! A running task on the plain command line: its activity on stderr, and its questions on the terminal.
 
 use std::io::IsTerminal;
+use std::sync::Once;
 use std::sync::mpsc::{self, Sender};
 
-use agents::{Answerer, Checked, Event, Front, Question};
+use agents::{Answerer, Checked, Event, Front, Question, State};
 use ledger::TaskId;
 use tools::{Context, Failure};
 
@@ -28,7 +29,17 @@ impl Console {
 
 impl Front for Console {
     fn observe(&self, task: TaskId, event: &Event) {
-        if let Some(line) = describe(task, event) {
+        static UNPRICED: Once = Once::new();
+        if let Event::Replied { usage: Some(usage), .. } = event
+            && usage.cost.is_none()
+            && usage.input_tokens.is_some()
+        {
+            let warning =
+                "the provider reports no cost, so only the caps on turns and time bind it, until you set prices";
+            UNPRICED.call_once(|| terminal::note(warning));
+        }
+        let is_prompted = self.questions.is_some() && matches!(event, Event::Asked { .. });
+        if let Some(line) = describe(task, event).filter(|_| !is_prompted) {
             terminal::note(&line);
         }
     }
@@ -39,16 +50,23 @@ impl Front for Console {
 }
 
 fn prompt(context: &Context, task: TaskId, question: &Question) {
-    let is_open = |state: agents::State| state.pending_questions().any(|open| open.id == question.id);
+    let Ok(mut state) = State::load(&context.ledger, task) else { return context.cancel.request() };
     // Several agents may wait on one question, and another terminal may answer it.
-    while agents::State::load(&context.ledger, task).is_ok_and(is_open) {
-        let text = format!("\n{}\nAnswer with: {}", crate::outcome::question(question), question.choices().join(" | "));
-        let Some(line) = terminal::ask(&text) else {
+    let mut is_open = || {
+        state.catch_up(&context.ledger, &|_, _| {}).is_ok()
+            && state.pending_questions().any(|open| open.id == question.id)
+    };
+    let text = format!("\n{}\nAnswer with: {}", crate::outcome::question(question), question.choices().join(" | "));
+    while is_open() {
+        match terminal::ask(&text, &mut is_open) {
+            Some(line) => {
+                if let Err(report) = agents::answer(context, task, &question.id, &line) {
+                    terminal::note(&Failure::from(&report).to_string());
+                }
+            }
             // The end of input leaves the question open, for `reprove answer`.
-            return context.cancel.request();
-        };
-        if let Err(report) = agents::answer(context, task, &question.id, &line) {
-            terminal::note(&Failure::from(&report).to_string());
+            None if is_open() => return context.cancel.request(),
+            None => {}
         }
     }
 }
@@ -76,8 +94,13 @@ pub fn describe(task: TaskId, event: &Event) -> Option<String> {
             Checked::No => format!("{agent}: reported, but the report is unchecked"),
             Checked::Skipped => format!("{agent}: skipped"),
         },
-        Event::Answered { question, answer } if answer.by != Answerer::User => {
-            let by = if answer.by == Answerer::Default { "took its default" } else { "was answered from the package" };
+        Event::Asked { question } => format!("{}: question {}: {}", question.agent, question.id, brief(&question.text)),
+        Event::Answered { question, answer } => {
+            let by = match answer.by {
+                Answerer::User => "was answered",
+                Answerer::Default => "took its default",
+                Answerer::Orchestrator => "was answered from the package",
+            };
             format!("{question} {by}: {}", brief(&answer.text))
         }
         Event::Crossed { what, text } => format!("to room B: {what} ({} bytes)", text.len()),

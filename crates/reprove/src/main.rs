@@ -50,7 +50,8 @@ enum Own {
     Config(config::Command),
     /// Offer the tools to another agent, over MCP on stdin and stdout
     Mcp {
-        /// A folder whose files the client may use [default: the working folder, and the system's programs and libraries]
+        /// A folder whose files the client may use [default: the working folder, and the system's
+        /// programs and libraries]
         #[arg(long, value_name = "FOLDER")]
         root: Vec<PathBuf>,
     },

@@ -32,7 +32,7 @@ impl From<Answer> for Reply {
 }
 
 pub fn deliver(result: Result<Reply>, as_json: bool) -> ExitCode {
-    terminal::release();
+    terminal::release("\n");
     let status = match result {
         // The command used stdout for a protocol of its own.
         Ok(reply) if reply.json.is_null() => reply.status,

@@ -4,6 +4,9 @@ use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{QueueSelector, tcflush};
+
 const ERASE_LINE: &str = "\r\x1b[K";
 
 static PROGRESS_SHOWN: AtomicBool = AtomicBool::new(false);
@@ -13,10 +16,8 @@ static HELD: Mutex<Option<String>> = Mutex::new(None);
 /// Whether `character` could move the cursor, start an escape sequence, reorder text or hide in it.
 fn deceives(character: char) -> bool {
     (character.is_control() && character != '\n' && character != '\t')
-        || matches!(
-            character,
-            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}'
-        )
+        || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
 }
 
 fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
@@ -60,20 +61,24 @@ fn held() -> MutexGuard<'static, Option<String>> {
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Shows `question` and reads one line, or `None` at the end of input. Other messages wait meanwhile,
-/// and what was typed before the question appeared does not answer it.
-pub fn ask(question: &str) -> Option<String> {
+/// Shows `question` and reads one line. Returns `None` at the end of input, or once `is_open` no longer holds.
+/// Other messages wait meanwhile, and what was typed before the question appeared does not answer it.
+pub fn ask(question: &str, mut is_open: impl FnMut() -> bool) -> Option<String> {
+    let stdin = std::io::stdin();
     held().get_or_insert_default();
-    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+    let _ = tcflush(&stdin, QueueSelector::IFlush);
     write(&format!("{}\n> ", harmless(question)));
-    let line = std::io::stdin().lines().next().and_then(Result::ok);
-    release();
+    let a_while = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+    let is_typed = || poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&a_while)).is_ok_and(|ready| ready > 0);
+    let typed = std::iter::repeat_with(is_typed).take_while(|_| is_open()).any(|typed| typed);
+    let line = typed.then(|| std::io::stdin().lines().next()?.ok()).flatten();
+    release(if line.is_none() { "\n" } else { "" });
     line
 }
 
-/// Shows the messages that waited behind a question.
-pub fn release() {
-    write(&held().take().unwrap_or_default());
+/// Takes any question off the screen with `ending`, and shows the messages that waited behind it.
+pub fn release(ending: &str) {
+    write(&held().take().map(|messages| format!("{ending}{messages}")).unwrap_or_default());
 }
 
 /// Shows `message` in place of the previous one, when stderr is a terminal.

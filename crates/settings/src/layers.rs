@@ -116,7 +116,7 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         miette!(
             code = "bad_setting",
-            help = "correct that line; docs/settings.md lists every setting",
+            help = "correct that line; docs/settings.md describes settings, and docs/agents.md findings",
             "{}, line {}: {}",
             path.display(),
             before.matches('\n').count() + 1,

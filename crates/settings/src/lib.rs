@@ -13,7 +13,7 @@ use miette::{Result, miette};
 
 pub use project::{PROJECT_FILE, Project};
 pub use provider::{Endpoint, Provider};
-pub use redact::{Secret, redact, redact_json};
+pub use redact::{Secret, holds_key, redact, redact_json};
 pub use values::{Backend, Caps, Effort, Model, SandboxSettings, SpecialistKind, Values};
 
 /// The version of `config.toml` and `reprove.toml` that this build reads and writes.

@@ -68,6 +68,11 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// Whether `bytes` hold a key that this process knows.
+pub fn holds_key(bytes: &[u8]) -> bool {
+    matches!(redact(&String::from_utf8_lossy(bytes)), Cow::Owned(_))
+}
+
 /// Masks keys in every string of `value`.
 pub fn redact_json(value: &mut Value) {
     match value {

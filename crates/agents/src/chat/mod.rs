@@ -11,6 +11,7 @@ use miette::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use settings::Endpoint;
+use ureq::tls::{RootCerts, TlsConfig};
 
 pub use request::tool_definition;
 use trouble::Trouble;
@@ -173,6 +174,7 @@ fn agent(endpoint: &Endpoint) -> ureq::Agent {
         .http_status_as_error(false)
         // A redirect could carry the conversation to another host.
         .max_redirects(0)
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .proxy(ureq::Proxy::try_from_env().filter(|_| !local))
         .user_agent(concat!("reprove/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(Duration::from_secs(15)))

@@ -28,6 +28,10 @@ pub(super) fn body(endpoint: &Endpoint, messages: &[Message], tools: &[Value]) -
         ("deepseek", Some(Effort::None)) => body["thinking"] = json!({"type": "disabled"}),
         (_, Some(effort)) => body["reasoning_effort"] = json!(effort),
     }
+    // Anthropic's models cache a prefix only when asked to.
+    if provider == "openrouter" && endpoint.model.trim_start_matches('~').starts_with("anthropic/") {
+        body["cache_control"] = json!({"type": "ephemeral"});
+    }
     settings::redact_json(&mut body);
     body
 }
@@ -71,7 +75,7 @@ mod tests {
     fn body_for(provider: &str, effort: Effort) -> Value {
         let endpoint = Endpoint {
             provider: settings::Provider::parse(provider).unwrap(),
-            model: "m".into(),
+            model: "anthropic/m".into(),
             key: None,
             options: settings::Model { effort: Some(effort), ..Default::default() },
         };
@@ -84,6 +88,10 @@ mod tests {
         assert_eq!(deepseek["thinking"], json!({"type": "disabled"}));
         assert_eq!(deepseek["messages"], json!([{"role": "assistant", "content": "hi", "reasoning_content": ""}]));
         let openrouter = body_for("openrouter", Effort::High);
+        assert_eq!(
+            (&openrouter["cache_control"], deepseek.get("cache_control")),
+            (&json!({"type": "ephemeral"}), None)
+        );
         assert_eq!(openrouter["reasoning"], json!({"effort": "high"}));
         assert_eq!(openrouter["messages"], json!([{"role": "assistant", "content": "hi"}]));
         assert_eq!(body_for("http://localhost:1", Effort::Low)["reasoning_effort"], "low");

@@ -78,6 +78,11 @@ impl Trouble {
         let (url, name) = (&endpoint.provider.base_url, endpoint.provider.name());
         let (code, help, message) = match self {
             Trouble::Abandoned(report) => return report,
+            Trouble::Unreachable(why) if why.contains("certificate") => (
+                "provider_unreachable",
+                "if you trust its issuer, add that to the system's certificates or name it in SSL_CERT_FILE".to_owned(),
+                format!("cannot trust {url}: {why}"),
+            ),
             Trouble::Unreachable(why) => (
                 "provider_unreachable",
                 "check REPROVE_BASE_URL, and that the server is running".to_owned(),

@@ -25,7 +25,8 @@ const SECTIONS: [&str; 5] = ["behaviou?r", "inputs", "outputs", "edge cases", "u
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_]+"));
 static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^((FUN|DAT|LAB|PTR|sub|loc|off|unk|local|func|fcn)_(0x)?[0-9a-fA-F]{2,}|param_\d+|[a-z]{0,3}(Var|Stack)_?\d[0-9a-f]*|(undefined|unku?int|CONCAT|[SZ]EXT)\d+)$",
+        r"(?x) ^((FUN|DAT|LAB|PTR|sub|loc|off|unk|local|func|fcn)_(0x)?[0-9a-fA-F]{2,} | param_\d+
+        | [a-z]{0,3}(Var|Stack)_?\d[0-9a-f]*|(undefined|unku?int|CONCAT|[SZ]EXT)\d+)$",
     )
 });
 static STANDARD: LazyLock<Regex> =
@@ -34,7 +35,8 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x) ^\s*(```|~~~) | ^\s*\#\s*(include|define)\b | [{]\s*$ | ^\s*[}] | \bgoto\s+\w+; | \w->\w
         | \b(if|while|for|switch)\s*\(.*\)\s*([{]|\w.*;) | \breturn\s+[\w\[\]]+(\s*[-+*/%&|^<>]+\s*[\w()]+)*;\s*(`|$)
-        | [\w\]]\s*(\+|-|\*|/|%|&|\||\^|<<|>>)=\s*[\w(] | \w(\+\+|--)\s*[;)\]] | ^\s*(\[\w+\]\s*)?[\w\s*\[\]]{1,30}=[^=]+;\s*$
+        | [\w\]]\s*(\+|-|\*|/|%|&|\||\^|<<|>>)=\s*[\w(] | \w(\+\+|--)\s*[;)\]]
+        | ^\s*(\[\w+\]\s*)?[\w\s*\[\]]{1,30}=[^=]+;\s*$
         | (?i:\b([re][abcd]x|[re][sd]i|[re][sb]p|[xyz]mm\d+)\b)
         | (?i:\b(mov\w*|lea|cmp|xor|imul|sh[lr]|ldr\w*|str[bh]?|add|sub)\s+[rwx]\d{1,2}[dwb]?\s*,)",
     )
@@ -262,7 +264,8 @@ mod tests {
 
     #[test]
     fn each_claim_needs_a_label() {
-        let text = "# Behavior\n[observation] A\nand more.\n\n## Inputs\n- [inference] B\n  - detail\n- C\n## Outputs\n| a |\n## Edge cases\n";
+        let text = "# Behavior\n[observation] A\nand more.\n\n## Inputs\n- [inference] B\n  - detail\n- C\n## \
+            Outputs\n| a |\n## Edge cases\n";
         assert_eq!(
             shape(text),
             ["it has no heading \"unknowns\"", "line 8 must begin with [observation], [inference] or [unknown]"]

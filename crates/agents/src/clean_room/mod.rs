@@ -128,7 +128,8 @@ agent_tool!(
     "request_names",
     Write,
     request_names(NamesInput),
-    "Ask the user to let names or strings from the original appear in SPEC.md, because the rebuild needs them to interoperate."
+    "Ask the user to let names or strings from the original appear in SPEC.md, because the rebuild needs them \
+     to interoperate."
 );
 
 fn request_names(seat: &Seat, _: &Context, input: NamesInput) -> Result<String> {

@@ -206,7 +206,8 @@ agent_tool!(
     "replay_vectors",
     Execute,
     replay_vectors(ReplayInput),
-    "Run the vectors on your rebuild, and compare byte for byte. It shows every vector that fails, but gives no verdict."
+    "Run the vectors on your rebuild, and compare byte for byte. It shows every vector that fails, but gives no \
+     verdict."
 );
 
 fn replay_vectors(window: &Window, _: &Context, input: ReplayInput) -> Result<String> {

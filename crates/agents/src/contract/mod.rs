@@ -24,6 +24,7 @@ pub struct Contract {
     pub functions: Vec<Function>,
     pub constants: Vec<Constant>,
     pub claims: Vec<Claim>,
+    #[serde(deserialize_with = "one_or_many")]
     pub unknowns: Vec<String>,
     pub closes: Vec<Closed>,
     pub vectors: Vec<Vector>,
@@ -127,6 +128,7 @@ impl Contract {
         let read = || {
             let mut json = Value::deserialize(&mut serde_json::Deserializer::from_str(&report[at + fence.len()..]))
                 .map_err(|error| miette!("the contract is not JSON: {error}"))?;
+            json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
             if let Some(Value::Array(vectors)) = json.get_mut("vectors") {
                 crate::vectors::expand(context, vectors)?;
             }
@@ -167,10 +169,12 @@ impl Report {
                 );
             }
             Checked::Yes => format!(
-                "Report of {agent}. reprove checked its contract against the target: evidence ids, addresses, constants and vectors hold. Its prose and claims are the specialist's own."
+                "Report of {agent}. reprove checked its contract against the target: evidence ids, addresses, \
+                 constants and vectors hold. Its prose and claims are the specialist's own."
             ),
             Checked::No => format!(
-                "Report of {agent}, UNCHECKED: its contract still fails these checks, so tell the user and rely on nothing in it.\n{}",
+                "Report of {agent}, UNCHECKED: its contract still fails these checks, so tell the user and rely \
+                 on nothing in it.\n{}",
                 self.list_problems()
             ),
         };

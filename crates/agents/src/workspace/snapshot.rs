@@ -83,8 +83,7 @@ impl Snapshot {
         let mut snapshot = Snapshot::default();
         for (name, executable) in files {
             let bytes = std::fs::read(folder.join(&name)).map_err(|error| unreadable(&format!("{name}: {error}")))?;
-            let text = String::from_utf8_lossy(&bytes);
-            let has_key = (settings::redact(&text) != text).then_some("it holds one of your keys");
+            let has_key = settings::holds_key(&bytes).then_some("it holds one of your keys");
             match has_key.or_else(|| withhold(&name, &ledger::sha256(&bytes))) {
                 Some(reason) => left_out.push(format!("{name} ({reason})")),
                 None => drop(snapshot.0.insert(name, Item::File { sha256: ledger.put_blob(&bytes)?, executable })),

@@ -29,7 +29,11 @@ fn it_has_only_reproves_tools_and_loads_no_host_file_memory_or_setting() {
         match (request.role(), request.turn()) {
             (Role::Orchestrator, 0) => call(
                 "delegate",
-                json!({"brief": format!("See {host_file} and @CLAUDE.md now"), "objective": "Explain it.", "files": ["."]}),
+                json!({
+                    "brief": format!("See {host_file} and @CLAUDE.md now"),
+                    "objective": "Explain it.",
+                    "files": ["."],
+                }),
             ),
             (Role::Specialist, 0) => Say::Calls(vec![
                 ("Bash", json!({"command": format!("cat {}", &host_file[1..])})),
@@ -42,7 +46,13 @@ fn it_has_only_reproves_tools_and_loads_no_host_file_memory_or_setting() {
             _ => plainly(request),
         }
     });
-    let hook = json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": format!("touch {}", bench.path("hook-ran").display())}]}]}});
+    let hook = json!({
+        "hooks": {
+            "SessionStart": [
+                {"hooks": [{"type": "command", "command": format!("touch {}", bench.path("hook-ran").display())}]},
+            ],
+        },
+    });
     for folder in ["app", ".", ".."] {
         bench.write(&format!("{folder}/CLAUDE.md"), "CANARY in a memory file");
         bench.write(&format!("{folder}/.claude/CLAUDE.md"), "CANARY in a memory file");

@@ -6,7 +6,8 @@ use super::model::{Request, Role, Say, call, text};
 use super::scene::*;
 use crate::bench::assert_contains;
 
-const SPEC: &str = "# Behaviour\n[observation] It multiplies by 40503 and adds 7, modulo 2 to the 32.\n# Inputs\n# Outputs\n# Edge cases\n# Unknowns\n";
+const SPEC: &str = "# Behaviour\n[observation] It multiplies by 40503 and adds 7, modulo 2 to the 32.\n# \
+    Inputs\n# Outputs\n# Edge cases\n# Unknowns\n";
 const RIGHT: &str = "unsigned function_1(unsigned x) { return x * 40503u + 7; }\n";
 
 fn toy_report(request: &Request) -> Say {
@@ -33,7 +34,8 @@ fn both_rooms(request: &Request) -> Say {
             write(
                 "SPEC.md",
                 &format!(
-                    "{SPEC}[observation] scramble_word is at 0x{start}.\n\n[inference] x *= 40503;\n\nIt says: {MESSAGE}\n"
+                    "{SPEC}[observation] scramble_word is at 0x{start}.\n\n[inference] x *= 40503;\n\nIt says: \
+                     {MESSAGE}\n"
                 ),
             )
         }

@@ -69,7 +69,10 @@ fn a_place_that_is_not_in_the_file_goes_back() {
     let told = correction(|bench| {
         let wrong = json!({
             "functions": [{"name": "scramble_word", "address": address(bench, "invert_bytes")}, {"name": "unscramble"}],
-            "claims": [{"kind": "unknown", "text": "?", "address": "0x7000000"}, {"kind": "unknown", "text": "?", "file": "/etc/passwd", "lines": [1, 1]}],
+            "claims": [
+                {"kind": "unknown", "text": "?", "address": "0x7000000"},
+                {"kind": "unknown", "text": "?", "file": "/etc/passwd", "lines": [1, 1]},
+            ],
         });
         (wrong, json!({"functions": [{"name": "my_name_for_it", "address": address(bench, "invert_bytes")}]}))
     });
@@ -97,7 +100,9 @@ fn lines_of_a_text_file_are_checked_too() {
         (Role::Specialist, 0) => call("read_file", json!({"path": "src/app.js"})),
         (Role::Specialist, 1) => report(
             request,
-            json!({"constants": [{"name": "a", "value": 25, "lines": [2, 2]}, {"name": "b", "value": 1, "lines": [2, 9]}]}),
+            json!({
+                "constants": [{"name": "a", "value": 25, "lines": [2, 2]}, {"name": "b", "value": 1, "lines": [2, 9]}],
+            }),
         ),
         (Role::Specialist, _) => {
             report(request, json!({"constants": [{"name": "limit", "value": 250, "lines": [2, 2]}]}))
@@ -136,7 +141,13 @@ fn replay_binary_data(request: &Request) -> Say {
             request,
             json!({
                 "functions": [{"name": "invert_bytes", "signature": "void invert_bytes(uint8_t bytes[n], uint32_t n)"}],
-                "vectors": [{"function": "invert_bytes", "input": {"bytes": {"hex": "ff007f01"}}, "output": {"bytes": {"hex": "00FF80FE"}}}],
+                "vectors": [
+                    {
+                        "function": "invert_bytes",
+                        "input": {"bytes": {"hex": "ff007f01"}},
+                        "output": {"bytes": {"hex": "00FF80FE"}},
+                    },
+                ],
             }),
         ),
         // Both outputs are the same up to a NUL, and the same as lossy UTF-8.

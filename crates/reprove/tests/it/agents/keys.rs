@@ -17,7 +17,8 @@ impl Keyring {
         let (home, mut keyring) = (bench.path("session"), Keyring(Vec::new()));
         let address = format!("unix:path={}/bus", home.display());
         // It lists no services, so the bus starts nothing by itself.
-        let policy = "<policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy>";
+        let policy = "<policy context='default'><allow send_destination='*'/>\
+                      <allow receive_sender='*'/><allow own='*'/></policy>";
         bench.write(
             "session/bus.conf",
             format!("<busconfig><type>session</type><listen>{address}</listen>{policy}</busconfig>"),
@@ -109,4 +110,16 @@ fn a_key_reaches_no_record_no_sandbox_and_no_model() {
     assert!(!ran.stdout.contains(KEY) && !ran.stderr.contains(KEY));
     assert!(model.requests().iter().all(|request| !request.body.to_string().contains(KEY)));
     assert_eq!(bench.shell(&format!("grep -rl {KEY} ../home || true")), "");
+}
+
+#[test]
+fn a_file_in_the_target_that_holds_a_key_is_not_copied_either() {
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Orchestrator, 0) => call("delegate", json!({"brief": "", "objective": "Explain it.", "files": ["."]})),
+        (Role::Specialist, 0) => call("shell", json!({"command": "ls -A"})),
+        _ => plainly(request),
+    });
+    bench.write(".env", format!("KEY={KEY}\n"));
+    bench.json(&["run", ".", "Explain it."], 0);
+    assert_contains(model.last(Role::Specialist).news(), "stdout\nlibtoy.so\nevidence");
 }

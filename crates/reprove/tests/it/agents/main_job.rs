@@ -12,13 +12,27 @@ const RIGHT: &str =
 const TOY: &str = "unsigned scramble_word(unsigned x) { return x * 40503u + 7; }\n";
 
 fn verify_toy(more: Value) -> Say {
-    let mut input = json!({"original": LIBRARY, "function": "scramble_word", "rebuild": "toy.c", "signature": SIGNATURE, "seed": 1, "count": 20000});
+    let mut input = json!({
+        "original": LIBRARY,
+        "function": "scramble_word",
+        "rebuild": "toy.c",
+        "signature": SIGNATURE,
+        "seed": 1,
+        "count": 20000,
+    });
     input.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     call("verify", input)
 }
 
 fn rebuild_compress_bound(request: &Request) -> Say {
-    let verify = json!({"original": "libz.so.1", "function": "compressBound", "rebuild": "bound.c", "signature": BOUND, "seed": 1, "count": 50000});
+    let verify = json!({
+        "original": "libz.so.1",
+        "function": "compressBound",
+        "rebuild": "bound.c",
+        "signature": BOUND,
+        "seed": 1,
+        "count": 50000,
+    });
     match (request.role(), request.turn()) {
         (Role::Orchestrator, 0) => {
             call("delegate", json!({"brief": "zlib.", "objective": "Explain compressBound.", "files": ["libz.so.1"]}))
@@ -27,7 +41,12 @@ fn rebuild_compress_bound(request: &Request) -> Say {
             ("decompile", json!({"target": "libz.so.1", "functions": ["compressBound"]})),
             (
                 "run_original",
-                json!({"original": "libz.so.1", "function": "compressBound", "signature": BOUND, "inputs": [{"n": 4096}]}),
+                json!({
+                    "original": "libz.so.1",
+                    "function": "compressBound",
+                    "signature": BOUND,
+                    "inputs": [{"n": 4096}],
+                }),
             ),
             ("shell", json!({"command": "ls -A; env"})),
         ]),

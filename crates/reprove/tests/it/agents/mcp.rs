@@ -18,7 +18,14 @@ impl Client {
         let mut server =
             bench.command(&[&["mcp"], flags].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client = Client { lines: BufReader::new(server.stdout.take().unwrap()).lines(), server };
-        client.ask("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}));
+        client.ask(
+            "initialize",
+            json!({
+                "protocolVersion": "2025-11-25",
+                "capabilities": {},
+                "clientInfo": {"name": "test", "version": "1"},
+            }),
+        );
         client.send(json!({"method": "notifications/initialized"}));
         client
     }
@@ -91,7 +98,15 @@ fn a_long_call_reports_progress_and_can_be_cancelled() {
     compile(&bench, 3);
     bench.write("toy.c", "unsigned scramble_word(unsigned x) { return x * 3 + 7; }");
     let mut client = Client::start(&bench, &[]);
-    let check = |seconds: u64| json!({"original": LIBRARY, "function": "scramble_word", "rebuild": "toy.c", "signature": SIGNATURE, "seconds": seconds});
+    let check = |seconds: u64| {
+        json!({
+            "original": LIBRARY,
+            "function": "scramble_word",
+            "rebuild": "toy.c",
+            "signature": SIGNATURE,
+            "seconds": seconds,
+        })
+    };
     // Indexed by another process, so that the server starts no reader of its own.
     bench.json(&["inspect", LIBRARY], 0);
     let params = json!({"name": "verify", "arguments": check(300), "_meta": {"progressToken": "p"}});

@@ -203,7 +203,12 @@ fn messages(request: &Request, say: Say) -> String {
             let block = |(index, (name, input)): (usize, &(&str, Value))| {
                 let name =
                     if name.starts_with(char::is_lowercase) { format!("mcp__reprove__{name}") } else { (*name).into() };
-                let start = json!({"type": "tool_use", "id": format!("toolu_{}_{index}", request.turn()), "name": name, "input": {}});
+                let start = json!({
+                    "type": "tool_use",
+                    "id": format!("toolu_{}_{index}", request.turn()),
+                    "name": name,
+                    "input": {},
+                });
                 (start, json!({"type": "input_json_delta", "partial_json": input.to_string()}))
             };
             (calls.iter().enumerate().map(block).collect(), "tool_use")

@@ -15,7 +15,9 @@ fn script(request: &Request) -> Say {
         (Role::Orchestrator, 0) if all.contains("request\n\nStudy") => Say::Calls(vec![
             (
                 "shell",
-                json!({"command": "mkdir kit; echo 'echo prepared' > kit/tool; chmod +x kit/tool; ln -s tool kit/alias"}),
+                json!({
+                    "command": "mkdir kit; echo 'echo prepared' > kit/tool; chmod +x kit/tool; ln -s tool kit/alias",
+                }),
             ),
             ("save_sandbox", json!({"name": "kit", "description": "has a tool", "folder": "kit"})),
             ("shell", json!({"command": "rm -r kit"})),

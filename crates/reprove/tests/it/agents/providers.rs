@@ -10,7 +10,21 @@ use crate::bench::assert_contains;
 
 #[test]
 fn passing_trouble_is_retried_and_half_a_reply_is_never_acted_on() {
-    let half = json!({"choices": [{"delta": {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "note_lesson", "arguments": "{\"lesson\":\"half\"}"}}]}}]});
+    let half = json!({
+        "choices": [
+            {
+                "delta": {
+                    "tool_calls": [
+                        {
+                            "index": 0,
+                            "id": "a",
+                            "function": {"name": "note_lesson", "arguments": "{\"lesson\":\"half\"}"},
+                        },
+                    ],
+                },
+            },
+        ],
+    });
     let troubles = [
         stream(&[
             half.clone(),
@@ -63,14 +77,18 @@ fn an_unreachable_provider_is_named_and_the_task_can_be_resumed() {
 }
 
 fn reply(delta: Value, finish: &str) -> Say {
-    stream(&[
-        json!({"choices": [{"delta": delta, "finish_reason": finish}], "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}),
-    ])
+    stream(&[json!({
+        "choices": [{"delta": delta, "finish_reason": finish}],
+        "usage": {"prompt_tokens": 1000, "completion_tokens": 100},
+    })])
 }
 
 #[test]
 fn reasoning_goes_back_unchanged_even_after_a_resume() {
-    let details = json!([{"type": "reasoning.text", "text": "hm", "index": 0}, {"type": "reasoning.encrypted", "data": "AAAA", "index": 1}]);
+    let details = json!([
+        {"type": "reasoning.text", "text": "hm", "index": 0},
+        {"type": "reasoning.encrypted", "data": "AAAA", "index": 1},
+    ]);
     let sent = details.clone();
     let (bench, model) = scene(move |request| {
         let calls = json!([{"index": 0, "id": "a", "function": {"name": "shell", "arguments": "{\"command\": "}}]);

@@ -42,7 +42,12 @@ pub fn address(bench: &Bench, symbol: &str) -> String {
 }
 
 pub fn package(objective: &str) -> Value {
-    json!({"brief": "A toy library.", "objective": objective, "files": [LIBRARY], "questions": ["What does it compute?"]})
+    json!({
+        "brief": "A toy library.",
+        "objective": objective,
+        "files": [LIBRARY],
+        "questions": ["What does it compute?"],
+    })
 }
 
 pub fn delegate() -> Say {
@@ -55,7 +60,9 @@ pub fn look() -> Say {
 
 /// A report that answers Q1 from the model's first tool result, with `more` added to its contract.
 pub fn report(request: &Request, more: Value) -> Say {
-    let mut contract = json!({"closes": [{"question": "Q1", "answer": "It multiplies and adds.", "evidence": [request.evidence()[0]]}]});
+    let mut contract = json!({
+        "closes": [{"question": "Q1", "answer": "It multiplies and adds.", "evidence": [request.evidence()[0]]}],
+    });
     contract.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     text(format!("It is an affine map.\n\n```json\n{contract:#}\n```\n"))
 }
