@@ -114,6 +114,27 @@ void lockVariable(Engine &engine, const string &key, const string &name, Datatyp
   scope->setAttribute(symbol, Varnode::namelock | Varnode::typelock);
 }
 
+// Discards the analysis, keeping its parameters and giving some variables types of their own.
+void retypeVariables(Engine &engine, map<string, Datatype *> types, const map<string, string> &names) {
+  FuncProto &proto = engine.job.function->getFuncProto();
+  vector<pair<string, ParameterPieces>> parameters;
+  for (int4 index = 0; index < proto.numParams(); ++index) {
+    ProtoParameter *parameter = proto.getParam(index);
+    ParameterPieces pieces{parameter->getAddress(), parameter->getType(), ParameterPieces::typelock};
+    auto given = types.find(keyOf(engine, parameter->getSymbol()->getFirstWholeMap()));
+    if (given != types.end()) {
+      pieces.type = given->second;
+      types.erase(given);
+    }
+    parameters.emplace_back(parameter->getName(), pieces);
+  }
+  engine.clearAnalysis(engine.job.function);
+  proto.clearInput();
+  for (size_t index = 0; index < parameters.size(); ++index) proto.setParam(index, parameters[index].first, parameters[index].second);
+  proto.setInputLock(true);
+  for (auto &local : types) lockVariable(engine, local.first, names.at(local.first), local.second);
+}
+
 void nameVariables(Engine &engine, const map<string, string> &names, ostream &out) {
   ScopeLocal *scope = engine.job.function->getScopeLocal();
   vector<Symbol *> symbols(scope->nametree.begin(), scope->nametree.end());
@@ -133,10 +154,11 @@ void analyse(Engine &engine) {
   action->perform(*engine.job.function);
 }
 
-void setContext(Engine &engine, const Address &start, Words &words) {
+void setContext(Engine &engine, Words &words) {
   string name = words.word();
   uintb value = words.number();
-  engine.context->setVariableRegion(name, start, start + words.number(), value);
+  Address start = engine.at(words.number());
+  engine.context->setVariableRegion(name, start, engine.at(words.number()), value);
 }
 
 void decompile(Engine &engine, Words &words, ostream &out) {
@@ -162,6 +184,7 @@ void decompile(Engine &engine, Words &words, ostream &out) {
   function->getFuncProto().effectlist.clear();
   function->getFuncProto().setInline(false);
   map<string, string> names;
+  map<string, Datatype *> retyped;
   TrackedSet tracked = engine.context->getTrackedDefault();
   for (string word; !(word = words.word()).empty();) {
     if (word == "tail") function->getOverride().insertFlowOverride(engine.at(words.number()), Override::CALL_RETURN);
@@ -170,7 +193,7 @@ void decompile(Engine &engine, Words &words, ostream &out) {
       function->getOverride().insertIndirectOverride(site, engine.at(words.number()));
     } else if (word == "truncates") engine.job.truncations.insert(words.number());
     else if (word == "method") engine.job.methodCalls.insert(words.number());
-    else if (word == "context") setContext(engine, entry, words);
+    else if (word == "context") setContext(engine, words);
     else if (word == "register") {
       VarnodeData location = engine.translate->getRegister(words.word());
       tracked.push_back({location, words.number()});
@@ -178,11 +201,15 @@ void decompile(Engine &engine, Words &words, ostream &out) {
     } else if (word == "name" || word == "typed") {
       string key = words.word();
       names[key] = words.word();
-      if (word == "typed") lockVariable(engine, key, names[key], readType(engine, words));
+      if (word == "typed") retyped[key] = readType(engine, words);
     } else throw LowlevelError("unknown word in a request: " + word);
   }
 
   analyse(engine);
+  if (!retyped.empty()) {
+    retypeVariables(engine, retyped, names);
+    analyse(engine);
+  }
   for (auto correct : {findDispatches, applyFormats, findLostValues}) {
     if (!correct(engine)) continue;
     engine.clearAnalysis(function);
@@ -209,7 +236,7 @@ struct AssemblyText : AssemblyEmit {
 
 void disassemble(Engine &engine, Words &words, ostream &out) {
   Address address = engine.at(words.number());
-  if (words.word() == "context") setContext(engine, address, words);
+  if (words.word() == "context") setContext(engine, words);
   AssemblyText assembly;
   int4 length = engine.translate->printAssembly(assembly, address);
   out << length << ' ' << assembly.text;

@@ -54,6 +54,12 @@ public:
     pushVn(op->getIn(0), op, mods);
   }
 
+  // An import's size is unknown, so every use of it seems to overrun it.
+  void pushMismatchSymbol(const Symbol *symbol, int4 offset, int4 size, const Varnode *vn, const PcodeOp *op) override {
+    if (offset == 0 && symbol->getType()->getMetatype() == TYPE_CODE) pushSymbol(symbol, vn, op);
+    else PrintC::pushMismatchSymbol(symbol, offset, size, vn, op);
+  }
+
   string genericFunctionName(const Address &address) override { return engine.label("sub_", address.getOffset()); }
 
   string genericTypeName(const Datatype *type) override {

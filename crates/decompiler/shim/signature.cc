@@ -19,6 +19,16 @@ ParameterPieces locked(const Address &address, Datatype *type) {
 
 void setPrototype(Engine &engine, FuncProto &proto, const PrototypePieces &pieces) {
   proto.setPieces(pieces);
+  // Ghidra aligns 8-byte arguments on the stack of x86-32, where no convention does.
+  uintb offset = 4;
+  for (int4 index = 0; index < proto.numParams() && engine.archid.rfind("x86:LE:32", 0) == 0; ++index) {
+    ProtoParameter *parameter = proto.getParam(index);
+    if (parameter->getAddress().getSpace() != engine.getStackSpace()) continue;
+    Datatype *type = parameter->getType();
+    if (parameter->getAddress().getOffset() != offset)
+      proto.setParam(index, string(parameter->getName()), locked(Address(engine.getStackSpace(), offset), type));
+    offset += (type->getSize() + 3) & ~3;
+  }
   if (proto.getModelExtraPop() == ProtoModel::extrapop_unknown) proto.resolveExtraPop();
   // Ghidra assigns a float result to EAX on x86-32, where every convention returns it in ST0.
   if (pieces.outtype->getMetatype() == TYPE_FLOAT && engine.archid.rfind("x86:LE:32", 0) == 0) {

@@ -120,12 +120,13 @@ pub struct Request {
     pub variables: Vec<(String, String, Option<Type>)>,
 }
 
-/// A processor mode, such as Thumb, that holds for `length` bytes.
+/// A processor mode, such as Thumb, that holds from `start` up to `end`.
 #[derive(Clone, Copy)]
 pub struct Context {
     pub name: &'static str,
     pub value: u64,
-    pub length: u64,
+    pub start: u64,
+    pub end: u64,
 }
 
 /// A local variable or parameter.

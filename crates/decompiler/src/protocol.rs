@@ -13,7 +13,9 @@ pub(crate) fn start(layout: &Layout) -> String {
 }
 
 pub(crate) fn context(context: Option<Context>) -> String {
-    context.map(|Context { name, value, length }| format!("context {name} {value} {length}")).unwrap_or_default()
+    context
+        .map(|Context { name, value, start, end }| format!("context {name} {value} {start} {end}"))
+        .unwrap_or_default()
 }
 
 pub(crate) fn decompile(request: &Request) -> String {

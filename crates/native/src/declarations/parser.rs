@@ -223,6 +223,10 @@ impl<'a> Parser<'a> {
                 }
                 _ => match self.known.typedefs.get(&word) {
                     Some(declared) => named = Some(declared.clone()),
+                    // Pseudocode writes a struct by its tag alone.
+                    None if self.known.definitions.contains_key(&word) => {
+                        named = Some(Declared::Variable(Type::Named(word)))
+                    }
                     None if word.starts_with(char::is_alphabetic) || word.starts_with('_') => {
                         return self.fail(format!("the type {word:.40?} is not declared"));
                     }

@@ -48,6 +48,8 @@ pub(crate) struct Body {
     /// Some path returns, or goes where it cannot be followed.
     pub returns: bool,
     pub has_unknown_jump: bool,
+    /// Indirect jumps that look nothing like a switch.
+    pub likely_tail_calls: Vec<u64>,
     pub is_invalid: bool,
     pub pops: u16,
     /// Instructions other than padding.
@@ -245,6 +247,9 @@ impl<'a> Tracer<'a> {
                 Flow::Switch(table) if self.switch(address, table, &state) => false,
                 Flow::Switch(_) | Flow::IndirectJump => {
                     self.body.has_unknown_jump |= state.frame != Frame::Released;
+                    if state.frame == Frame::Released || state.frame == Frame::NotYet && state.bound.is_none() {
+                        self.body.likely_tail_calls.push(address);
+                    }
                     self.body.returns = true;
                     false
                 }

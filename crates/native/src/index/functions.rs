@@ -50,8 +50,14 @@ pub(super) fn list(image: &Image, memory: &Memory, discovery: &Discovery, refere
     let entered =
         references.iter().filter(|reference| reference.kind != ReferenceKind::Jump && memory.is_code(reference.to));
     let entered: HashSet<u64> = entered.map(|reference| reference.to).collect();
-    let exits = discovery.functions.values().flat_map(|found| &found.body.exits).filter(|exit| !exit.is_clean);
-    let branched_to: HashSet<u64> = exits.map(|exit| processor.split(exit.to).0).collect();
+    // For each place that is jumped to: the one function that does so, and whether it could not be a tail call.
+    let mut jumps: HashMap<u64, (Option<u64>, bool)> = HashMap::new();
+    for (from, exit) in
+        discovery.functions.iter().flat_map(|(from, found)| found.body.exits.iter().map(move |exit| (*from, exit)))
+    {
+        let (only, is_branch) = jumps.entry(processor.split(exit.to).0).or_insert((Some(from), false));
+        (*only, *is_branch) = (only.filter(|only| *only == from), *is_branch || !exit.is_clean);
+    }
 
     let mut functions = Vec::with_capacity(discovery.functions.len() + image.imports.len());
     for (&address, found) in &discovery.functions {
@@ -91,7 +97,7 @@ pub(super) fn list(image: &Image, memory: &Memory, discovery: &Discovery, refere
         let is_moved = if function.is_named {
             function.name.contains(".cold")
         } else {
-            branched_to.contains(&address) && !entered.contains(&address)
+            matches!(jumps.get(&address), Some((Some(_), true))) && !entered.contains(&address)
         };
         function.kind = match () {
             _ if in_stubs || function.leads_to.is_some() => FunctionKind::Thunk,

@@ -1,7 +1,5 @@
 //! A function's instructions, and the constants in them.
 
-use decompiler::Context;
-
 use super::program::View;
 use super::{Constant, Instruction, Workbench};
 use crate::decode::{Flow, Use, x86_text};
@@ -37,7 +35,7 @@ impl Workbench {
             // One step may be two instructions, such as a jump and its delay slot.
             let mut address = *start;
             while address < start + u64::from(step.length) {
-                let (length, text) = self.text(address, function.thumb).unwrap_or((step.length, "(unknown)".into()));
+                let (length, text) = self.text(address, function).unwrap_or((step.length, "(unknown)".into()));
                 let bytes = self.known.subject.memory.from(address);
                 let bytes = hex::encode(&bytes[..bytes.len().min(length.into())]);
                 instructions.push(Instruction { address: Address(address), bytes, text, comment: comment.take() });
@@ -47,13 +45,13 @@ impl Workbench {
         instructions
     }
 
-    fn text(&mut self, address: u64, thumb: bool) -> Option<(u8, String)> {
+    fn text(&mut self, address: u64, function: &Function) -> Option<(u8, String)> {
         let (memory, bias) = (&self.known.subject.memory, self.known.bias);
         if memory.processor.is_x86() {
             return x86_text(memory, address);
         }
         let view = View { known: &self.known, subject: None, interfaces: Default::default(), exact: true };
-        let context = memory.processor.is_arm().then_some(Context { name: "TMode", value: thumb.into(), length: 2 });
+        let context = self.known.mode(function);
         let (length, text) =
             Self::engine(&mut self.engine, &view, &self.scratch).ok()?.disassemble(&view, address + bias, context)?;
         let unbiased = |word: &str| {

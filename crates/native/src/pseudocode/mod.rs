@@ -9,7 +9,7 @@ mod readable;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use decompiler::{Context, Engine, Inferred, Output, Prototype, Request, Style};
+use decompiler::{Engine, Inferred, Output, Prototype, Request, Style};
 use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 
@@ -183,14 +183,8 @@ impl Workbench {
             if memory.processor == Processor::X86 && known.subject.summary.machine.windows {
                 request.method_calls.extend(method_calls(memory, body.steps.iter().map(|(site, ..)| *site)));
             }
-            if done == 1 && memory.processor.is_arm() {
-                request.context = Some(Context {
-                    name: "TMode",
-                    value: function.thumb.into(),
-                    length: (body.end - function.address).max(2),
-                });
-            }
         }
+        request.context = known.mode(function);
         request.registers.extend(match memory.processor {
             Processor::PowerPc64Little => Some(("r12", request.address)),
             Processor::PowerPc64 => known.subject.summary.got.map(|table| ("r2", table + bias + 0x8000)),
@@ -246,7 +240,7 @@ impl Workbench {
         }
         request.style = style;
         request.exact = depth == Depth::All;
-        if style == Style::Readable {
+        if !request.exact {
             request.variables = self.known.variables.get(&function.address).cloned().unwrap_or_default();
         }
         let mut view =
@@ -258,6 +252,10 @@ impl Workbench {
             view.interfaces.insert(function.address, output.inferred);
             output = engine.decompile(&view, &request)?;
         }
+        let plain = self.trace(function).likely_tail_calls;
+        output
+            .warnings
+            .retain(|(site, text)| !text.contains("jumptable") || !plain.contains(&site.wrapping_sub(self.known.bias)));
         Ok(output)
     }
 }

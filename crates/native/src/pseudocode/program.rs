@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use decompiler::{Callee, Definition, FormatStyle, Inferred, Layout, Program, Prototype, Symbol, Type};
+use decompiler::{Callee, Context, Definition, FormatStyle, Inferred, Layout, Program, Prototype, Symbol, Type};
 
 use super::Subject;
 use crate::declarations::{Declarations, Declared};
@@ -18,6 +18,8 @@ pub(super) struct Knowledge {
     pub annotations: Annotations,
     pub declarations: Declarations,
     library: Declarations,
+    /// The target is the C library, so the known prototypes are those of its own functions.
+    is_c_library: bool,
     /// The types that annotations give to addresses.
     typed: BTreeMap<u64, Declared>,
     pub variables: HashMap<u64, Vec<(String, String, Option<Type>)>>,
@@ -35,7 +37,10 @@ impl Knowledge {
         let mut declarations = Declarations::new(summary.machine);
         declarations.borrow_types(subject.types.definitions.iter());
         let library = Declarations::with_libraries(summary.machine);
+        let is_c_library =
+            subject.functions.iter().any(|function| function.is_exported && function.name == "__libc_start_main");
         Self {
+            is_c_library,
             subject,
             bias,
             annotations: Annotations::default(),
@@ -106,6 +111,18 @@ impl Knowledge {
         }
     }
 
+    /// On ARM, whether the code around `function` is Thumb. It covers the section, since functions share code.
+    pub fn mode(&self, function: &Function) -> Option<Context> {
+        let memory = &self.subject.memory;
+        let region = memory.region(function.address).filter(|_| memory.processor.is_arm())?;
+        Some(Context {
+            name: "TMode",
+            value: function.thumb.into(),
+            start: region.address + self.bias,
+            end: region.range().end + self.bias,
+        })
+    }
+
     pub fn function(&self, address: u64) -> Option<&Function> {
         function_at(&self.subject.functions, address)
     }
@@ -132,13 +149,17 @@ impl Knowledge {
     }
 
     pub fn prototype(&self, function: &Function) -> Option<&Prototype> {
-        let imported =
-            || self.library.symbols.get(self.symbol_of(function)).filter(|_| function.kind == FunctionKind::Import);
+        let imported = || {
+            self.library
+                .symbols
+                .get(self.symbol_of(function))
+                .filter(|_| function.kind == FunctionKind::Import || function.is_exported && self.is_c_library)
+        };
         match self
             .typed
             .get(&function.address)
             .or_else(|| self.declarations.symbols.get(self.name_of(function)))
-            .or_else(imported)
+            .or_else(|| imported().filter(|_| !self.subject.types.prototypes.contains_key(&function.address)))
         {
             Some(Declared::Function(prototype)) => Some(prototype),
             _ => self.subject.types.prototypes.get(&function.address),
