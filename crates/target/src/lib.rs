@@ -12,6 +12,7 @@ mod names;
 mod notebook;
 mod search;
 mod session;
+mod symbol_list;
 mod target;
 mod worker;
 
@@ -32,6 +33,7 @@ pub use notebook::{Notebook, parse_annotations};
 use sandbox::Sandboxes;
 pub use search::Pattern;
 use session::Analysis;
+pub use symbol_list::parse_symbols;
 pub use target::{DECOMPILE_DEADLINE, Target};
 pub use worker::worker;
 

@@ -55,6 +55,7 @@ fn narrow(at: &mut Site, step: &mut Step, half: u32) {
             match entry {
                 Some((table, base)) => at.state.set_entry(any_to, Table { base, signed: true, ..table }),
                 None if any_to == PC => step.flow = Flow::IndirectJump,
+                None if any_from != PC => at.state.set(any_to, None),
                 None => _ = at.form(any_to, sum),
             }
         }

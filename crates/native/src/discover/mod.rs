@@ -29,6 +29,8 @@ pub(crate) struct Discovery<'a> {
     stale: BTreeSet<u64>,
     /// Places in gaps that turned out not to be code.
     rejected: HashSet<u64>,
+    /// Places among the code that are read as data.
+    literals: HashSet<u64>,
     progress: &'a mut dyn FnMut(&str),
     traced: usize,
 }
@@ -59,6 +61,7 @@ impl<'a> Discovery<'a> {
             learned,
             stale: BTreeSet::new(),
             rejected: HashSet::new(),
+            literals: HashSet::new(),
             progress,
             traced: 0,
         }
@@ -138,6 +141,9 @@ impl<'a> Discovery<'a> {
             let calls = body.references.iter().filter(|reference| reference.kind == ReferenceKind::Call);
             let callees: Vec<_> = calls.map(|call| call.to).filter(|_| !body.is_invalid).collect();
             self.learned.tables.extend(&body.tables);
+            let (memory, reads) =
+                (self.memory(), body.references.iter().filter(|reference| reference.kind == ReferenceKind::Read));
+            self.literals.extend(reads.map(|read| read.to).filter(|to| memory.is_code(*to)));
             self.functions.entry(start).and_modify(|found| found.body = body);
             for callee in callees {
                 let (address, _) = self.memory().processor.split(callee);
@@ -255,7 +261,12 @@ impl<'a> Discovery<'a> {
     /// Takes what may be code as a function, or as more of the function before it. False if it is neither.
     fn consider(&mut self, pointer: u64) -> bool {
         let (address, thumb) = self.memory().processor.split(pointer);
-        if self.is_taken(address) || self.rejected.contains(&pointer) {
+        let is_wrong_mode = self.memory().processor.is_arm() && !thumb && !self.looks_like_arm(address);
+        if is_wrong_mode
+            || self.is_taken(address)
+            || self.rejected.contains(&pointer)
+            || self.literals.contains(&address)
+        {
             return false;
         }
         let body = self.trace(address, None, thumb, Vec::new());
@@ -282,17 +293,21 @@ impl<'a> Discovery<'a> {
         true
     }
 
+    /// Nearly every ARM instruction is unconditional, which its top four bits say. Thumb has no such mark.
+    fn looks_like_arm(&self, address: u64) -> bool {
+        let is_unconditional = |at: u64| self.memory().number(at, 4).is_some_and(|word| word >> 28 == 0xe);
+        address.is_multiple_of(4)
+            && is_unconditional(address)
+            && (1..4).filter(|step| is_unconditional(address + 4 * step)).count() >= 2
+    }
+
     fn search_gaps(&mut self) {
-        let data: HashSet<u64> = (self.functions.values().flat_map(|found| &found.body.references))
-            .filter(|reference| reference.kind == ReferenceKind::Read && self.memory().is_code(reference.to))
-            .map(|reference| reference.to)
-            .collect();
         let processor = self.memory().processor;
         for region in self.memory().regions.iter().filter(|region| region.kind == RegionKind::Code) {
             let mut address = region.address;
             while address < region.address + region.file_size {
                 let previous = self.before(address);
-                let thumb = previous.is_some_and(|(_, found)| found.thumb);
+                let thumb = processor.is_arm() && !self.looks_like_arm(address);
                 if let Some((start, found)) = previous.filter(|_| self.is_taken(address)) {
                     address = Self::end_of(start, found).max(address + 1);
                     continue;
@@ -301,7 +316,7 @@ impl<'a> Discovery<'a> {
                 let step = self.decoder.step(address, self.memory().from(address), &mut state, &mut Vec::new());
                 let next = self.functions.range(address..).next().map_or(u64::MAX, |(next, _)| *next);
                 let skipped = match step {
-                    _ if data.contains(&address) => 4,
+                    _ if self.literals.contains(&address) => 4,
                     Some(step) if step.is_padding || matches!(step.flow, Flow::Stop) => step.length.into(),
                     Some(_) if self.consider(address | u64::from(thumb)) => continue,
                     None if self.memory().from(address).starts_with(&[0]) && processor.is_x86() => 1,

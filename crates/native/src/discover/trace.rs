@@ -230,6 +230,14 @@ impl<'a> Tracer<'a> {
             }
             let goes_on = match step.flow {
                 Flow::Next => true,
+                // Linkers turn a call of a missing weak function into one of the next instruction.
+                Flow::Call(Some(to)) | Flow::Jump(to)
+                    if to & !u64::from(state.thumb) == next
+                        && self.is_inside(next)
+                        && !self.decoder.memory.processor.is_x86() =>
+                {
+                    true
+                }
                 Flow::Call(to) => {
                     self.body.references.extend(to.map(|to| Reference {
                         from: address,

@@ -215,6 +215,25 @@ impl Knowledge {
             let kind = Type::Array(text.len() as u32 + 1, Box::new(Type::Char(1)));
             return Some((name_at(start).unwrap_or(format!("text_{start:x}")), start, kind));
         }
+        // Text that is wide and terminated shows as a literal wherever a prototype or a use asks for it.
+        let units = memory.from(start).chunks_exact(2).take(2048).position(|unit| unit == [0, 0]);
+        let is_wide = |length: &usize| {
+            *length >= 2
+                && memory
+                    .from(start)
+                    .chunks_exact(2)
+                    .take(*length)
+                    .all(|unit| matches!(memory.processor.number(unit), 9..=13 | 32..=126))
+        };
+        if let Some(length) = units.filter(|length| {
+            is_used && is_wide(length) && memory.constant(start, 2).is_some() && !memory.is_code(start)
+        }) {
+            return Some((
+                name_at(start).unwrap_or(format!("text_{start:x}")),
+                start,
+                Type::Array(length as u32 + 1, Box::new(Type::Char(2))),
+            ));
+        }
         let kind = match size {
             0 => Type::Void,
             1 | 2 | 4 | 8 => Type::Unknown(size as u8),

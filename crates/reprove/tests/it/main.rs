@@ -7,6 +7,7 @@ mod agents;
 mod bench;
 mod checking;
 mod command_line;
+mod native;
 mod rebuild;
 mod sandboxes;
 mod saved_checks;

@@ -48,45 +48,9 @@ pub(super) fn symbols(
     limitations: &mut Vec<String>,
 ) -> Result<BTreeMap<Address, Note>> {
     let (mut notes, mut outside, mut repeated) = (BTreeMap::new(), 0, 0);
-    let lines =
-        text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '/']));
-    for (place, (line, number)) in lines.enumerate() {
-        let unclear = |cause: &str| {
-            bad(format!("in {file}, line {number}: {cause}"), "write an address with 0x and a name on each line")
-        };
-        let words: Vec<_> = line
-            .split(|letter: char| letter.is_whitespace() || ",;=\"".contains(letter))
-            .filter(|word| !word.is_empty())
-            .collect();
-        let is_kind = |word: &str| word.len() == 1 && !word.starts_with(|letter: char| letter.is_ascii_digit());
-        let (address, name) = match words[..] {
-            [] | ["U" | "w" | "v", _] => continue,
-            // `nm`, with or without sizes. A demangled name may have spaces and parameters.
-            [address, kind, ..] | [address, _, kind, ..]
-                if is_kind(kind) && words.len() > 2 && hexadecimal(address).is_some() =>
-            {
-                let name = line.split_once(&format!(" {kind} ")).map_or(words[words.len() - 1], |(_, name)| name);
-                (hexadecimal(address), name.split(['(', '@']).next().unwrap_or_default().trim())
-            }
-            [first, second] => match (hexadecimal(first), hexadecimal(second)) {
-                (Some(_), Some(address)) if second.starts_with("0x") && !first.starts_with("0x") => {
-                    (Some(address), first)
-                }
-                (Some(_), Some(_)) if !first.starts_with(|digit: char| digit.is_ascii_digit()) => {
-                    return Err(unclear("either word could be the address"));
-                }
-                (Some(address), _) => (Some(address), second),
-                (None, address) => (address, first),
-            },
-            _ => (None, ""),
-        };
-        let Some(address) = address.filter(|_| !name.is_empty()) else {
-            // A table's first row may name its columns.
-            if place == 0 && words.iter().any(|word| word.eq_ignore_ascii_case("address")) {
-                continue;
-            }
-            return Err(unclear(&format!("{line:.80?} is not an address and a name")));
-        };
+    let listed = target::parse_symbols(text)
+        .map_err(|error| bad(format!("in {file}, {error}"), "write an address with 0x and a name on each line"))?;
+    for (address, name) in listed {
         // On ARM, a Thumb function's symbol is one past its address.
         let address = target
             .function_around(address)?
@@ -112,8 +76,4 @@ pub(super) fn symbols(
             .then(|| format!("{repeated} names are for an address that has an earlier one, and were left out.")),
     );
     Ok(notes)
-}
-
-fn hexadecimal(word: &str) -> Option<Address> {
-    word.parse().ok().or_else(|| format!("0x{word}").parse().ok())
 }
