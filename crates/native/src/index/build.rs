@@ -50,7 +50,7 @@ pub fn index(
     discovery.run(&starts, &pointers.iter().map(|(_, to)| *to).collect::<Vec<_>>(), has_sections);
 
     let mut references: Vec<_> =
-        pointers.iter().map(|&(from, to)| Reference { from, to, kind: ReferenceKind::Pointer }).collect();
+        pointers.iter().filter(|(from, _)| memory.patch(*from).is_none_or(|slot| !slot.is_fixed)).map(|&(from, to)| Reference { from, to, kind: ReferenceKind::Pointer }).collect();
     for body in discovery.functions.values().map(|found| &found.body) {
         references.extend(&body.references);
         references.extend(body.exits.iter().map(|exit| Reference {

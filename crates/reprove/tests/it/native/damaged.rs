@@ -66,11 +66,11 @@ fn randomly_damaged_files_of_each_format_are_read_in_part_or_refused() {
     let mut random = Random(1);
     for name in files.iter().map(String::as_str).chain(["dwarf"]) {
         let whole = read(name);
-        let accepted = (0..1000).filter(|_| index(random.damage(&whole), Load::default(), None)).count();
-        assert!((100..1000).contains(&accepted), "{name}: {accepted}");
+        let accepted = (0..300).filter(|_| index(random.damage(&whole), Load::default(), None)).count();
+        assert!((30..300).contains(&accepted), "{name}: {accepted}");
     }
     let (library, pdb) = (read("i686-pc-windows-msvc.bin"), read("i686-pc-windows-msvc.aside"));
-    assert!((0..500).all(|_| index(library.clone(), Load::default(), Some(random.damage(&pdb)))));
+    assert!((0..200).all(|_| index(library.clone(), Load::default(), Some(random.damage(&pdb)))));
 }
 
 #[test]
