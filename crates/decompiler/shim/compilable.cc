@@ -274,6 +274,7 @@ public:
     string result = proto.getOutputType()->getMetatype() == TYPE_VOID ? "void" : passedAs(proto, proto.getOutput()).name();
     out << "type " << result << '(' << (types.empty() ? "void" : types) << ")\n";
     out << "line\t" << result << ' ' << mark("self") << '(' << (types.empty() ? "void" : parameters) << ")\nline\t{\n";
+    if (hasFrame && engine.job.growsStack) engine.job.notes.push_back("It allocates on the stack at run time; the C has 1 MiB for that.");
     if (hasFrame) {
       intb below = ((engine.job.growsStack ? 1 << 20 : 64) - frameLow + 63) / 64 * 64;
       intb returnAddress = engine.archid.rfind("x86", 0) == 0 ? word.size : 0;

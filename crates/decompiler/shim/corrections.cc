@@ -171,6 +171,14 @@ public:
   }
 };
 
+// Whether `op` moves the stack pointer by an amount that is known only at run time.
+bool growsStack(Engine &engine, const PcodeOp *op, const VarnodeData &stack) {
+  static const set<string> framePointers{"RBP", "EBP", "x29", "r7", "r11"};
+  if (op->code() == CPUI_INT_SUB) return touches(op->getIn(0), stack) && !op->getIn(1)->isConstant();
+  if (op->code() != CPUI_COPY || !touches(op->getOut(), stack) || op->getIn(0)->getSpace() != stack.space) return false;
+  return !framePointers.count(engine.translate->getRegisterName(stack.space, op->getIn(0)->getOffset(), stack.size));
+}
+
 void surveyRawCode(Engine &engine, Funcdata &function) {
   Job &job = engine.job;
   VarnodeData stack = engine.getStackSpace()->getSpacebase(0);
@@ -181,7 +189,7 @@ void surveyRawCode(Engine &engine, Funcdata &function) {
     Varnode *out = op->getOut();
     if (op->code() == CPUI_FLOAT_ROUND && job.truncations.count(op->getAddr().getOffset())) function.opSetOpcode(op, CPUI_COPY);
     if (out && out->getSpace() == stack.space) job.writes.emplace(out->getOffset(), out->getSize());
-    job.growsStack |= op->code() == CPUI_INT_SUB && touches(op->getIn(0), stack) && !op->getIn(1)->isConstant();
+    job.growsStack |= growsStack(engine, op, stack);
     job.writesUnknown |= op->code() == CPUI_CALLOTHER && !out;
   }
   for (int4 index = 0; index < function.numCalls(); ++index) {

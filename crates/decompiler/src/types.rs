@@ -64,7 +64,11 @@ pub(crate) struct Word<'a>(pub &'a str);
 
 impl fmt::Display for Word<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let word: String = self.0.chars().map(|letter| if letter.is_ascii_graphic() { letter } else { '_' }).collect();
+        let word: String = self
+            .0
+            .chars()
+            .map(|letter| if letter.is_whitespace() || letter.is_control() { '_' } else { letter })
+            .collect();
         out.write_str(if word.is_empty() { "_" } else { &word })
     }
 }

@@ -41,9 +41,14 @@ pub(crate) fn find(memory: &Memory, used: &[u64]) -> Vec<Text> {
             let start = texts.len();
             narrow(memory.contents(region), region.address, used, &mut texts);
             wide(memory, region, used, &mut texts);
-            texts[start..].sort_by_key(|text| text.address); } }
-// An address that the loader wrote may happen to be printable.
-texts.retain(|text| text.size > 8 || memory.patches_in(text.address.saturating_sub(3)..text.address + u64::from(text.size)).is_empty());
+            texts[start..].sort_by_key(|text| text.address);
+        }
+    }
+    // An address that the loader wrote may happen to be printable.
+    texts.retain(|text| {
+        text.size > 8
+            || memory.patches_in(text.address.saturating_sub(3)..text.address + u64::from(text.size)).is_empty()
+    });
     texts
 }
 

@@ -49,8 +49,11 @@ pub fn index(
         Discovery::new(decoder, Learned { dead_ends, tables: addresses_taken(&memory).collect() }, progress);
     discovery.run(&starts, &pointers.iter().map(|(_, to)| *to).collect::<Vec<_>>(), has_sections);
 
-    let mut references: Vec<_> =
-        pointers.iter().filter(|(from, _)| memory.patch(*from).is_none_or(|slot| !slot.is_fixed)).map(|&(from, to)| Reference { from, to, kind: ReferenceKind::Pointer }).collect();
+    let mut references: Vec<_> = pointers
+        .iter()
+        .filter(|(from, _)| memory.patch(*from).is_none_or(|slot| !slot.is_fixed))
+        .map(|&(from, to)| Reference { from, to, kind: ReferenceKind::Pointer })
+        .collect();
     for body in discovery.functions.values().map(|found| &found.body) {
         references.extend(&body.references);
         references.extend(body.exits.iter().map(|exit| Reference {
@@ -83,6 +86,12 @@ pub fn index(
     landmarks.sort_unstable();
     landmarks.dedup();
     let strings = strings::find(&memory, &landmarks);
+    // Pascal's strings and Rust's formats are referred to by the length byte before them.
+    for reference in references.iter_mut().filter(|reference| reference.kind >= ReferenceKind::Address) {
+        let length = memory.constant(reference.to, 1).filter(|length| (4..32).contains(length));
+        let found = length.and_then(|_| strings.binary_search_by_key(&(reference.to + 1), |text| text.address).ok());
+        reference.to += u64::from(found.is_some_and(|place| Some(strings[place].size.into()) == length));
+    }
     functions::mix_in_strings(&mut functions, &references, &memory);
     functions::name_main(&mut functions, &references, image.entry.map(|entry| processor.split(entry).0));
     // A clone such as `parse.isra.0` no longer has the parameters that its source declares.
