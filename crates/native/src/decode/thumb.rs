@@ -32,7 +32,7 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
 fn narrow(at: &mut Site, step: &mut Step, half: u32) {
     let [low, middle, high] = [0, 3, 8].map(|place| bits(half, place, 3) as usize);
     let (any_to, any_from) = (low | (bits(half, 7, 1) as usize) << 3, bits(half, 3, 4) as usize);
-    let literal = (at.address + 4 & !3) + u64::from(bits(half, 0, 8)) * 4;
+    let literal = ((at.address + 4) & !3) + u64::from(bits(half, 0, 8)) * 4;
     match half {
         0xbf00 | 0x46c0 | 0 => step.is_padding = true,
         0xbf00..=0xbfff if half & 0xf != 0 => at.state.conditionals = 4 - (half & 0xf).trailing_zeros() as u8,
@@ -89,7 +89,7 @@ fn narrow(at: &mut Site, step: &mut Step, half: u32) {
 
 fn wide(at: &mut Site, step: &mut Step, word: u32) {
     let [to, loaded, base] = [8, 12, 16].map(|low| bits(word, low, 4) as usize);
-    let aligned = at.address + 4 & !3;
+    let aligned = (at.address + 4) & !3;
     let pointer = if base == PC { Some(aligned) } else { at.state.get(base) };
     let twelve = bits(word, 26, 1) << 11 | bits(word, 12, 3) << 8 | bits(word, 0, 8);
     match word {

@@ -43,7 +43,7 @@ pub(crate) fn read_debug(image: &mut Image, memory: &Memory, fetch: Fetch) -> (D
             image.build_id.clone().map(DebugFile::BuildId).into_iter().chain(beside).collect()
         }
     };
-    for bytes in wanted.into_iter().map(|wanted| fetch(wanted)).collect::<Vec<_>>().into_iter().flatten() {
+    for bytes in wanted.into_iter().map(&mut *fetch).collect::<Vec<_>>().into_iter().flatten() {
         let Some(file) = image.attempt("the separate debug file", object::File::parse(&*bytes)) else { continue };
         let identity =
             |file: &object::File| (file.build_id().ok().flatten().map(<[u8]>::to_vec), file.mach_uuid().ok().flatten());

@@ -163,9 +163,8 @@ impl Workbench {
                 let to = memory.processor.split(to).0;
                 match known.function(to) {
                     Some(callee) if leaves && callee.kind == FunctionKind::Fragment => {
-                        if parts.len() < 16 && parts.iter().all(|part| part.address != to) {
-                            parts.push(callee.clone());
-                        }
+                        let is_new = parts.len() < 16 && parts.iter().all(|part| part.address != to);
+                        parts.extend(is_new.then(|| callee.clone()));
                     }
                     Some(callee) if !leaves || to != function.address => {
                         request.tail_calls.extend(leaves.then_some(site + bias));

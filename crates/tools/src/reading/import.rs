@@ -1,6 +1,7 @@
 //! Annotations from the files that other tools write: C headers and symbol lists.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use miette::Result;
 use target::{Address, Note, Target};
@@ -58,10 +59,10 @@ pub(super) fn symbols(
             .map_or(address, |function| function.address);
         if target.region(address).is_none() {
             outside += 1;
-        } else if notes.contains_key(&address) {
-            repeated += 1;
+        } else if let Entry::Vacant(slot) = notes.entry(address) {
+            slot.insert(Note { name: Some(name.to_owned()), ..Note::default() });
         } else {
-            notes.insert(address, Note { name: Some(name.to_owned()), ..Note::default() });
+            repeated += 1;
         }
     }
     if notes.is_empty() {

@@ -4,6 +4,9 @@ use decompiler::{Definition, Field, Type};
 
 use super::{Declared, Marks, Parsed, Parser};
 
+/// A member's name, type and, for a bit-field, width.
+type Member = (Option<String>, Type, Option<i64>);
+
 impl Parser<'_> {
     pub(super) fn composite(&mut self, keyword: &str) -> Parsed<Type> {
         self.place += 1;
@@ -45,8 +48,7 @@ impl Parser<'_> {
         Ok(values)
     }
 
-    /// Each member's name, type and, for a bit-field, width.
-    fn members(&mut self) -> Parsed<Vec<(Option<String>, Type, Option<i64>)>> {
+    fn members(&mut self) -> Parsed<Vec<Member>> {
         let mut members = Vec::new();
         while !self.take("}") {
             let mut marks = Marks::default();
@@ -65,12 +67,7 @@ impl Parser<'_> {
         Ok(members)
     }
 
-    fn lay_out(
-        &self,
-        members: Vec<(Option<String>, Type, Option<i64>)>,
-        is_union: bool,
-        limit: u32,
-    ) -> Parsed<(Definition, u32)> {
+    fn lay_out(&self, members: Vec<Member>, is_union: bool, limit: u32) -> Parsed<(Definition, u32)> {
         let (mut fields, mut end, mut widest, mut alignment) = (Vec::new(), 0_u64, 0, 1);
         for (name, kind, width) in members {
             let Some((size, own)) = self.known.layout(&kind).filter(|_| end < 1 << 31) else {

@@ -39,7 +39,7 @@ fn index(bytes: Vec<u8>, load: Load, debug: Option<Vec<u8>>) -> bool {
     assert!(index.summary.regions.windows(2).all(|pair| pair[0].range().end <= pair[1].address));
     let some: Vec<Function> = index.functions.iter().take(12).cloned().collect();
     let native_code::Index { summary, functions, data, types, landmarks, .. } = index;
-    if some.len() % 4 == 0 {
+    if some.len().is_multiple_of(4) {
         let workbench =
             Workbench::new(Subject { summary, memory, functions, data, types, landmarks }, std::env::temp_dir());
         assert!(some.iter().all(|function| workbench.constants(function).len() < 300));
