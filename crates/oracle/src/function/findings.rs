@@ -134,6 +134,18 @@ pub(super) fn add_notes(report: &mut Report, signature: &Signature, notes: &Note
         "both sides touched memory that is not theirs",
         "; check the signature and the domains",
     );
+    add(
+        SpotKind::Unmeasured,
+        &notes.undeclared,
+        "the original reads an argument that the signature lacks",
+        "; declare it",
+    );
+    if signature.result.is_none() && !signature.params.iter().any(|param| param.kind.is_writable()) {
+        spots.push(Spot::new(
+            SpotKind::Unmeasured,
+            "the signature has no result and no writable buffer, so nothing is compared",
+        ));
+    }
     if notes.wrote_globals {
         spots.push(Spot::new(
             SpotKind::Unmeasured,

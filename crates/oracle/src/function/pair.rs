@@ -7,7 +7,7 @@ use miette::Result;
 use super::case::Case;
 use super::side::Side;
 use super::signature::Signature;
-use super::wire::{Batch, Feedback, Mode, Outcomes, Status};
+use super::wire::{Batch, Feedback, JUMBLE, Mode, Outcomes, Status};
 
 const FIRST_FUEL: u64 = 1 << 17;
 const MOST_FUEL: u64 = 1 << 23;
@@ -43,6 +43,8 @@ pub(super) struct Notes {
     pub unstable: [Option<Case>; 2],
     pub unrepeated: u64,
     pub wrote_globals: bool,
+    /// A case on which the original used an argument that the signature lacks.
+    pub undeclared: Option<Case>,
 }
 
 pub(super) struct Pair {
@@ -187,6 +189,24 @@ impl Pair {
         let now = self.run_one(ORIGINAL, &case, USUAL_MS)?;
         self.notes.unrepeated += 1;
         self.notes.unstable[if now.get(0).agrees(before) { REBUILD } else { ORIGINAL }].get_or_insert(case);
+        Ok(())
+    }
+
+    /// Runs the original on each case with two different fillings of the unused argument registers.
+    pub(super) fn look_for_undeclared_arguments<'a>(&mut self, cases: impl Iterator<Item = &'a Case>) -> Result<()> {
+        let mut batch = Batch::default();
+        for case in cases.take(256) {
+            [0, JUMBLE, 0].into_iter().for_each(|flags| batch.push(&self.signature, case, flags));
+        }
+        let outcomes = self.sides[ORIGINAL].run(Mode::Plain { patience_ms: PATIENT_MS }, &batch)?;
+        let depends = |first: &usize| {
+            let [plain, jumbled, again] = [0, 1, 2].map(|offset| outcomes.get(first + offset));
+            plain.status() == Status::Returned
+                && plain != jumbled
+                && (plain == again || again.status() == Status::Skipped)
+        };
+        self.notes.undeclared =
+            (0..batch.len()).step_by(3).find(depends).map(|first| batch.case(&self.signature, first));
         Ok(())
     }
 

@@ -179,6 +179,8 @@ impl Run<'_> {
                 break;
             }
         }
+        let known = self.separating.iter().chain(given.iter().copied()).chain(self.generator.corpus.cases());
+        self.pair.look_for_undeclared_arguments(known)?;
         Ok(Audit { surveys, fates: faults.into_iter().map(|(_, fate)| fate).collect() })
     }
 

@@ -15,6 +15,8 @@ use super::signature::Signature;
 pub(crate) const LOG: u8 = 1;
 /// In a case's flags: do not run it.
 pub(crate) const SKIP: u8 = 2;
+/// In a case's flags: fill the argument registers that the signature leaves unused, which are otherwise zero.
+pub(crate) const JUMBLE: u8 = 4;
 
 #[derive(Clone, Default)]
 pub(crate) struct Batch {

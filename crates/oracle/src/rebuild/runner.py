@@ -51,7 +51,10 @@ class Instrument(ast.NodeTransformer):
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.If | ast.While | ast.IfExp):
-            raises = [isinstance(arm, list) and bool(arm) and isinstance(arm[0], ast.Raise) for arm in (node.orelse, node.body)]
+            raises = [
+                isinstance(arm, list) and bool(arm) and isinstance(arm[0], ast.Raise)
+                for arm in (node.orelse, node.body)
+            ]
             test, node.test = node.test, ast.Constant(None)
             super().generic_visit(node)
             node.test = self.wrap(test, (raises[0], raises[1]))
@@ -90,7 +93,7 @@ def load() -> Callable[..., Any]:
     loader, usual = importlib.machinery.SourceFileLoader, importlib.machinery.SourceFileLoader.source_to_code
 
     def source_to_code(self: Any, data: bytes, path: str, **options: Any) -> Any:
-        return compile_own(data, path) if path.startswith(SETUP["sources"]) else usual(self, data, path, **options)  # type: ignore[arg-type, misc]
+        return compile_own(data, path) if path.startswith(SETUP["sources"]) else usual(self, data, path, **options)
 
     loader.source_to_code = source_to_code  # type: ignore[assignment, method-assign]
     vars(sys.modules["builtins"])["__note__"] = note
@@ -102,7 +105,9 @@ def load() -> Callable[..., Any]:
     sys.addaudithook(refuse)
     exec(code, vars(module))  # noqa: S102
     seen.clear()
-    own = {name: it for name, it in vars(module).items() if getattr(it, "__module__", None) == "rebuild" and callable(it)}
+    own = {
+        name: it for name, it in vars(module).items() if getattr(it, "__module__", None) == "rebuild" and callable(it)
+    }
     found = [getattr(module, name) for name in SETUP["names"] if callable(getattr(module, name, None))]
     if not found and not (SETUP["guess"] and len(own) == 1):
         raise LookupError(f"it has no function {SETUP['names'][0]}: it defines {list(own)}")
@@ -146,7 +151,9 @@ def run(function: Callable[..., Any], batch: bytes) -> bytes:
             data, at = batch[at + 4 : end], end
             items = data if code in "bB" else tuple(array.array(code, data))
             writable = bytearray(data) if code in "bB" else list(items)
-            arguments.append(None if int.from_bytes(word, "little") == NULL else writable if param["writable"] else items)
+            arguments.append(
+                None if int.from_bytes(word, "little") == NULL else writable if param["writable"] else items
+            )
             given.append(items)
         try:
             status, value, rest = (SKIPPED, 0, b"") if flags & SKIP else call(function, arguments, given)

@@ -20,6 +20,8 @@ const FENCE: &[u8; 64] = b"\xa5\xc3\x96\xe1\xb4\x87\xd2\xf9\xa6\xc5\x9a\xe3\xb8\
 
 pub(super) struct Arena {
     pub signature: Signature,
+    /// What goes in the argument registers that the signature leaves unused.
+    pub spare: u64,
     stacked: Vec<u64>,
 }
 
@@ -48,12 +50,13 @@ impl Arena {
         for (index, _) in signature.params.iter().enumerate().filter(|(_, param)| param.kind.is_pointer()) {
             memory::map(FIRST + index as u64 * SPACING, REGION, false)?;
         }
-        Ok(Self { signature, stacked: Vec::new() })
+        Ok(Self { signature, spare: 0, stacked: Vec::new() })
     }
 
     /// Calls `function` and gives how it ended, with the registers it left.
     pub(super) fn call(&mut self, function: u64, arguments: &[Argument<'_>]) -> (Ended, Registers) {
-        let (mut registers, mut ints, mut floats) = (Registers::default(), 0, 0);
+        let (mut registers, mut ints, mut floats) =
+            (Registers { ints: [self.spare; 6], floats: [self.spare; 8], rax: 0, xmm0: 0 }, 0, 0);
         self.stacked.clear();
         for (index, (param, &(bits, bytes))) in self.signature.params.iter().zip(arguments).enumerate() {
             let word = match param.kind {

@@ -15,7 +15,6 @@ const CLOCK_FACTOR: u64 = 20;
 
 /// The registers going in and coming out, as the System V convention has them.
 #[repr(C)]
-#[derive(Default)]
 pub(super) struct Registers {
     pub ints: [u64; 6],
     pub floats: [u64; 8],

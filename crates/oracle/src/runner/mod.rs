@@ -42,6 +42,8 @@ use crate::function::wire::{self, Argument, Constants, Entry, Feedback, Load, Mo
 const TRACED_PATIENCE_MS: u64 = 2000;
 /// After this many calls in one batch have run out of fuel, the rest are not run.
 const HANGS_PER_BATCH: usize = 8;
+/// Nonzero as an integer of any size, an ordinary number as a float or a double, and no address.
+const JUMBLED: u64 = 0x4011_2233_4044_5567;
 
 struct Runner {
     arena: Arena,
@@ -144,6 +146,7 @@ impl Runner {
                 outcomes.push(Status::Skipped, 0, |_| {});
                 continue;
             }
+            self.arena.spare = if flags & wire::JUMBLE == 0 { 0 } else { JUMBLED };
             if let Mode::Traced { fuel } = mode {
                 let used = self.run_traced(&arguments, fuel, outcomes)?;
                 feedback.fuel += used;
@@ -168,6 +171,7 @@ impl Runner {
                 self.arena.record(ended, &arguments, outcomes);
             }
         }
+        self.arena.spare = 0;
         feedback.claims = std::mem::take(&mut self.goals.claims).into_iter().collect();
         feedback.wrote_globals = self.original && self.traced.module.globals_changed();
         Ok(feedback)

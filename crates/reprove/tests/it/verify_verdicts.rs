@@ -138,3 +138,16 @@ fn an_original_that_disagrees_with_itself_is_weak_and_no_difference() {
     let subject = Subject::new("long f(int x)", "long f(int x) { return __builtin_ia32_rdtsc() + x; }");
     assert_eq!(kinds(&subject.verify("long f(int x) { return x; }", &[], 3)["blind_spots"])[0], "unstable");
 }
+
+#[test]
+fn a_signature_that_leaves_out_an_argument_or_every_output_is_weak() {
+    for (signature, source, forgetful) in [
+        ("int f(int x)", "int f(int x, int y) { return x * 3 + y; }", "int f(int x) { return x * 3; }"),
+        ("float f(float x)", "float f(float x, float y) { return x - y; }", "float f(float x) { return x; }"),
+    ] {
+        let result = Subject::new(signature, source).verify(forgetful, &[], 3);
+        assert_contains(&result["blind_spots"], "an argument that the signature lacks");
+    }
+    let result = Subject::new("void f(int x)", "int f(int x) { return x * 3 + 1; }").verify("void f(int x) {}", &[], 3);
+    assert_contains(&result["blind_spots"], "nothing is compared");
+}
