@@ -65,11 +65,14 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Given>> {
     }
     let is_case =
         |json: &Json| json.is_array() || json.as_object().is_some_and(|_| crate::bytes_text::read(json).is_err());
+    // Objects may follow the array, since that is how cases are appended.
     match &cases[..] {
-        [Given { json: Json::Array(all), .. }] if all.iter().all(is_case) => Ok(Given::numbered(all)
-            .into_iter()
-            .map(|case| Given { origin: format!("{name}, {}", case.origin), ..case })
-            .collect()),
+        [Given { json: Json::Array(all), .. }, rest @ ..]
+            if all.iter().all(is_case) && rest.iter().all(|case| case.json.is_object()) =>
+        {
+            let placed = |case: Given| Given { origin: format!("{name}, {}", case.origin), ..case };
+            Ok(Given::numbered(all).into_iter().map(placed).chain(rest.iter().cloned()).collect())
+        }
         _ => Ok(cases),
     }
 }
@@ -85,6 +88,7 @@ mod tests {
         for text in [
             "{\"a\": 1}\n{\"a\": 2}\n",
             "\u{feff}# mine\r\n\r\n{\"a\": 1}\r\n  \r\n  # another\r\n{\"a\":\r\n 2}",
+            "[{\"a\": 1}]\n{\"a\": 2}\n",
             "[{\"a\": 1},\n {\"a\": 2}]",
         ] {
             let cases: Vec<_> = parse("f", text.as_bytes()).unwrap().into_iter().map(|case| case.json).collect();

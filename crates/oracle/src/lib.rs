@@ -142,6 +142,14 @@ pub fn observe_rebuild(
 }
 
 impl Subject {
+    /// Whether this is a case of it, within its domains.
+    pub fn accepts(&self, case: &Json) -> bool {
+        match self {
+            Self::Function(function) => function::case_text::read(&function.signature, case).is_ok(),
+            Self::Program(_) => program::invocation::Invocation::read(case).is_ok(),
+        }
+    }
+
     /// Whether every field of `claimed`, however it spells its numbers and bytes, is as `observed`
     /// has it. A bare value stands for a function's `result`, or a program's `stdout`.
     pub fn confirms(&self, observed: &Json, claimed: &Json) -> Result<bool> {

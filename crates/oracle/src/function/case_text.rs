@@ -48,14 +48,15 @@ pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
             return Err(format!("{} has {bytes} bytes, but its length calls for {needed}", param.name));
         }
     }
-    let check = |(param, value): (&Param, Option<Value>)| {
-        let value = value.ok_or_else(|| format!("{} is missing", param.name))?;
-        match param.domain {
-            Some(domain) if !within(param.kind, domain, &value) => Err(format!("{} is outside its domain", param.name)),
-            _ => Ok(value),
-        }
-    };
-    params.iter().zip(values).map(check).collect()
+    let present = |(param, value): (&Param, Option<Value>)| value.ok_or_else(|| format!("{} is missing", param.name));
+    let case = params.iter().zip(values).map(present).collect::<Result<_, _>>()?;
+    outside_domain(signature, &case).map_or(Ok(case), |param| Err(format!("{} is outside its domain", param.name)))
+}
+
+pub(crate) fn outside_domain<'a>(signature: &'a Signature, case: &Case) -> Option<&'a Param> {
+    let outside =
+        |(param, value): &(&Param, &Value)| param.domain.is_some_and(|domain| !within(param.kind, domain, value));
+    signature.params.iter().zip(case).find(outside).map(|(param, _)| param)
 }
 
 fn within(kind: Kind, domain: Domain, value: &Value) -> bool {

@@ -25,6 +25,13 @@ fn is_pure(import: &str) -> bool {
         || name.strip_suffix(['f', 'l']).is_some_and(|name| listed(MATH, name))
 }
 
+/// A rebuild's runtime imports much that does no harm, so for a rebuild the list is of what does.
+fn reaches_outside(import: &str) -> bool {
+    const OUTSIDE: &str = "printf fprintf vprintf vfprintf dprintf puts fputs putchar putc fputc fwrite perror write fopen fopen64 \
+        open open64 openat creat unlink remove rename mkdir socket connect getenv setenv kill syscall";
+    OUTSIDE.split_whitespace().any(|name| name == import.trim_start_matches('_').trim_end_matches("_chk"))
+}
+
 pub(crate) fn add_original(report: &mut Report, survey: &Survey) {
     for way in &survey.ways {
         let excuse = |kind, why: &str| Spot::at(kind, way.address, format!("{}: {}, {why}", way.condition, way.missed));
@@ -79,6 +86,12 @@ pub(super) fn add_rebuild(report: &mut Report, survey: &Survey, lines: &[Option<
         coverage.total += 1;
     }
     report.rebuild_coverage = Some(coverage);
+    let effects: Vec<&str> =
+        survey.imports.iter().map(String::as_str).filter(|import| reaches_outside(import)).collect();
+    if !effects.is_empty() {
+        let what = format!("the rebuild calls {}, whose effects are not compared", effects.join(", "));
+        report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
+    }
     if guards > 0 {
         report.limitations.push(format!(
             "The rebuild has {guards} checks that lead only to an abort or a panic; no case set one off."

@@ -12,7 +12,7 @@ use super::pair::{Exchange, Pair};
 use super::signature::Kind;
 use super::solve::Probe;
 use super::values::Values;
-use super::wire::{self, Batch};
+use super::wire::{self, Batch, Constants};
 
 const FIRST_SIZE: usize = 32;
 const LARGEST_SIZE: usize = 1024;
@@ -68,8 +68,9 @@ fn sizes<'a>(shape: &'a Shape, case: &'a Case) -> impl Iterator<Item = (usize, i
 }
 
 impl Generator {
-    pub(super) fn new(pair: &Pair, seed: u64) -> Self {
+    pub(super) fn new(pair: &Pair, literals: &Constants, seed: u64) -> Self {
         let mut values = Values::new(seed);
+        values.add_constants(literals);
         pair.sides.iter().for_each(|side| values.add_constants(&side.constants));
         Self {
             shape: Shape::new(&pair.signature),

@@ -30,7 +30,7 @@ use self::side::{Runner, Side};
 use self::wire::{Batch, Entry, Load, Mode};
 use crate::cases::Given;
 use crate::rebuild::Built;
-use crate::{Counterexample, Function, Original, Rebuild, Report, Search, Session};
+use crate::{Counterexample, Function, Original, Rebuild, Report, Search, Session, Signature};
 
 /// A side's name in messages.
 const REBUILD: &str = "the rebuild";
@@ -58,8 +58,8 @@ fn start_both(
     Ok(([ours, theirs], built))
 }
 
-fn read_cases(function: &Function, given: &[Given]) -> Result<Vec<Case>> {
-    given.iter().map(|case| case_text::read(&function.signature, &case.json).map_err(|why| case.wrong(&why))).collect()
+fn read_cases(signature: &Signature, given: &[Given]) -> Result<Vec<Case>> {
+    given.iter().map(|case| case_text::read(signature, &case.json).map_err(|why| case.wrong(&why))).collect()
 }
 
 pub(crate) fn observe(
@@ -69,7 +69,7 @@ pub(crate) fn observe(
     rebuild: Option<&Rebuild>,
     cases: &[Json],
 ) -> Result<Vec<Json>> {
-    let (signature, cases) = (&function.signature, read_cases(function, &Given::numbered(cases))?);
+    let (signature, cases) = (&function.signature, read_cases(&function.signature, &Given::numbered(cases))?);
     let (mut side, mut built) =
         match rebuild.map(|rebuild| start_both(session, original, function, rebuild)).transpose()? {
             Some(([_, side], built)) => (side, Some(built)),
@@ -93,11 +93,11 @@ pub(crate) fn verify(
     rebuild: &Rebuild,
     search: &Search,
 ) -> Result<Report> {
-    let (signature, given) = (&function.signature, read_cases(function, &search.cases)?);
-    let given: Vec<&Case> = given.iter().collect();
+    let (signature, all) = (&function.signature, read_cases(&function.signature.unbounded(), &search.cases)?);
+    let given: Vec<&Case> = all.iter().filter(|case| case_text::outside_domain(signature, case).is_none()).collect();
     let (sides, mut built) = start_both(session, original, function, rebuild)?;
     let pair = Pair::new(signature, sides);
-    let generator = Generator::new(&pair, search.seed);
+    let generator = Generator::new(&pair, &rebuild.literals(), search.seed);
     let mut run =
         Run { session, pair, generator, started: Instant::now(), tried: 0, compared: 0, separating: BTreeSet::new() };
     let mut ways_given = BTreeSet::new();
@@ -140,6 +140,12 @@ pub(crate) fn verify(
             let kept = kept.into_iter().map(|(_, case)| case_text::write(signature, case));
             report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).take(KEPT_CASES).collect();
         }
+    }
+    if given.len() < all.len() {
+        report.limitations.push(format!(
+            "{} of the given cases are outside the domain, and were not tried.",
+            all.len() - given.len()
+        ));
     }
     report.seconds = run.started.elapsed().as_secs_f64();
     Ok(report.conclude())

@@ -130,6 +130,10 @@ impl Values {
         let bytes = &mut case[index].bytes;
         let (end, mut piece) = ((at + run).min(bytes.len()), Vec::new());
         match choice {
+            _ if let Some(text) = self.known_text(10).filter(|_| size == 1) => {
+                let replaced = [0..bytes.len(), at..at, at..(at + text.len()).min(bytes.len())];
+                bytes.splice(replaced[self.rng.usize(..3)].clone(), text);
+            }
             // Zeros leave sums and most state as they are.
             23 => drop(bytes.splice(at..at, vec![0; run])),
             4 => case[index].bits = self.rng.u64(..ALIGNMENT),

@@ -237,6 +237,14 @@ impl Signature {
         }
     }
 
+    /// The same, with no domains.
+    pub(crate) fn unbounded(&self) -> Self {
+        Self {
+            params: self.params.iter().map(|param| Param { domain: None, ..param.clone() }).collect(),
+            ..self.clone()
+        }
+    }
+
     /// If the parameter is a length: the largest element size among the buffers that it measures.
     pub(crate) fn measures(&self, index: usize) -> Option<usize> {
         let measured = |param: &Param| match param.kind {

@@ -38,6 +38,7 @@ impl Values {
     }
 
     pub(crate) fn add_constants(&mut self, constants: &Constants) {
+        self.constants.texts.extend_from_slice(&constants.texts);
         self.constants.ints.extend(&constants.ints);
         self.constants.floats.extend(&constants.floats);
         // An immediate may be a float's bits.
@@ -86,6 +87,12 @@ impl Values {
         self.rng.choice(list).copied().unwrap_or(0)
     }
 
+    /// One time in `one_in`, a string that the code holds.
+    pub(super) fn known_text(&mut self, one_in: u32) -> Option<Vec<u8>> {
+        (!self.constants.texts.is_empty() && self.chance(one_in))
+            .then(|| self.rng.choice(&self.constants.texts).cloned())?
+    }
+
     fn known_float(&mut self) -> f64 {
         let list = if self.chance(4) { &self.learnt.floats } else { &self.constants.floats };
         let known = self.rng.choice(list).copied().filter(|_| !self.chance(5));
@@ -111,7 +118,7 @@ impl Values {
             2..=4 => sign * i128::from(self.magnitude(bits)),
             5..=7 => known + self.nudge(),
             8 => -known + self.nudge(),
-            9 => known.wrapping_mul(self.rng.i128(1..=16)) + self.nudge(),
+            9 => known * i128::from(self.magnitude(bits.min(24))) + self.nudge(),
             10 => known + sign * i128::from(self.known_int() as i64) + self.nudge(),
             11 => sign * (1 << self.rng.u32(..=bits)) + self.nudge(),
             12 => sign * self.rng.i128(0..40),

@@ -201,9 +201,11 @@ pub(crate) enum Entry {
     },
 }
 
-/// The answer to [`Load`]: the numbers that the code holds.
+/// The answer to [`Load`]: the strings and numbers that the code holds.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Constants {
+    pub texts: Vec<Vec<u8>>,
     pub ints: Vec<u64>,
     pub floats: Vec<f64>,
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::bytes_text;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Invocation {
+pub(crate) struct Invocation {
     pub args: Vec<Vec<u8>>,
     pub stdin: Vec<u8>,
     /// Put in the working folder first.
@@ -50,7 +50,7 @@ struct Spelt {
 }
 
 impl Invocation {
-    pub(super) fn read(json: &Json) -> Result<Self, String> {
+    pub(crate) fn read(json: &Json) -> Result<Self, String> {
         let spelt = Spelt::deserialize(json).map_err(|error| error.to_string())?;
         let args = spelt
             .args

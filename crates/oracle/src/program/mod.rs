@@ -212,7 +212,7 @@ fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program) -> Resul
     };
     let endings: Vec<_> = run.endings.iter().take(6).map(ending).collect();
     report.limitations.push(format!(
-        "Stdout, exit status and written files were compared, and stderr was not: {}.",
+        "Stdout, exit status and written files were compared, and stderr and file modes were not: {}.",
         endings.join(", ")
     ));
     report

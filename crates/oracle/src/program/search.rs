@@ -93,8 +93,10 @@ impl Run<'_> {
                 .endings
                 .entry(if let End::Status(status) = ours.ran.end { Some(status) } else { None })
                 .or_default() += 1;
-            self.values
-                .add_constants(&Constants { ints: [ours.constants, theirs.constants].concat(), floats: Vec::new() });
+            self.values.add_constants(&Constants {
+                ints: [ours.constants, theirs.constants].concat(),
+                ..Constants::default()
+            });
             if !ours.news.is_empty() || !theirs.news.is_empty() {
                 self.witnesses.extend(ours.news.into_iter().map(|event| (event, self.corpus.len())));
                 self.corpus.push((case.clone(), ours.ran));

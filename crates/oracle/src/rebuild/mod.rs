@@ -3,6 +3,7 @@
 mod built;
 mod includes;
 mod language;
+mod literals;
 pub(crate) mod screen;
 pub(crate) mod watch;
 

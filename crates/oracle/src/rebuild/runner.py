@@ -33,8 +33,16 @@ def note(index: int, value: Any) -> Any:
     return value
 
 
+def noting(index: int, value: Any) -> ast.expr:
+    return ast.Call(ast.Name("__note__", ast.Load()), [ast.Constant(index), value], [])
+
+
+def raises(arm: list[ast.stmt] | ast.expr) -> bool:
+    return isinstance(arm, list) and bool(arm) and isinstance(arm[0], ast.Raise)
+
+
 class Instrument(ast.NodeTransformer):
-    """Wraps each condition, and each operand of an `and` or `or` in one, in a call of `note`."""
+    """Has each condition, comparison, `case` and `except` call `note`."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -45,21 +53,34 @@ class Instrument(ast.NodeTransformer):
         if isinstance(test, ast.BoolOp):
             test.values = [self.wrap(value, guards) for value in test.values]
             return test
-        conditions.append((f"{self.path}:{test.lineno}", ast.unparse(test), guards))
-        arguments = [ast.Constant(len(conditions) - 1), self.visit(test)]
-        return ast.copy_location(ast.Call(ast.Name("__note__", ast.Load()), arguments, []), test)
+        index = self.declare(test.lineno, ast.unparse(test), guards)
+        inner = super().generic_visit(test) if isinstance(test, ast.Compare) else self.visit(test)
+        return ast.copy_location(noting(index, inner), test)
 
-    def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.If | ast.While | ast.IfExp):
-            raises = [
-                isinstance(arm, list) and bool(arm) and isinstance(arm[0], ast.Raise)
-                for arm in (node.orelse, node.body)
-            ]
+    def declare(self, line: int, text: str, guards: tuple[bool, bool]) -> int:
+        conditions.append((f"{self.path}:{line}", text, guards))
+        return len(conditions) - 1
+
+    def generic_visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Compare):
+            return self.wrap(node)
+        if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
+            guards = (True, False) if isinstance(node, ast.Assert) else (raises(node.orelse), raises(node.body))
             test, node.test = node.test, ast.Constant(None)
             super().generic_visit(node)
-            node.test = self.wrap(test, (raises[0], raises[1]))
+            node.test = self.wrap(test, guards)
             return node
-        return super().generic_visit(node)
+        super().generic_visit(node)
+        if not isinstance(node, ast.Match | ast.Try):
+            return node
+        # An arm's condition is false when its statement is reached, and true when the arm runs.
+        reached = []
+        for arm in node.cases if isinstance(node, ast.Match) else node.handlers:
+            head = arm.pattern if isinstance(arm, ast.match_case) else arm
+            index = self.declare(head.lineno, ast.unparse(head).splitlines()[0], (False, raises(arm.body)))
+            reached.append(ast.Expr(noting(index, ast.Constant(False))))
+            arm.body.insert(0, ast.Expr(noting(index, ast.Constant(True))))
+        return [*reached, node]
 
 
 def constants(code: Any) -> Iterator[Any]:

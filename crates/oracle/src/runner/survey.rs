@@ -28,6 +28,21 @@ fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
     (instruction.flow_control() == iced_x86::FlowControl::Next && read.len() == size).then_some(read)
 }
 
+/// A compiler divides by a constant by multiplying with its reciprocal. These are the least
+/// divisors that have this one, whose leading bit may have been left out.
+fn divisors(multiplier: u64) -> Vec<u64> {
+    let short = u32::try_from(multiplier).is_ok() || i32::try_from(multiplier as i64).is_ok();
+    let (bits, low) = if short { (32, u128::from(multiplier as u32)) } else { (64, u128::from(multiplier)) };
+    let of = move |whole: u128| {
+        let pairs = (bits..2 * bits).map(move |shift| ((1u128 << shift).div_ceil(whole), 1u128 << shift));
+        pairs
+            .filter(move |(divisor, power)| *divisor > 2 && power.div_ceil(*divisor) == whole)
+            .take(2)
+            .map(|(divisor, _)| divisor as u64)
+    };
+    [low, low + (1 << bits)].into_iter().filter(|_| low > 1 << 20).flat_map(of).collect()
+}
+
 pub(super) fn constants(traced: &Traced) -> Constants {
     let (mut ints, mut floats) = (BTreeSet::new(), BTreeSet::new());
     for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
@@ -54,7 +69,20 @@ pub(super) fn constants(traced: &Traced) -> Constants {
             };
         }
     }
-    Constants { ints: ints.into_iter().collect(), floats: floats.into_iter().map(f64::from_bits).collect() }
+    let divisors: Vec<_> = ints.iter().flat_map(|multiplier| divisors(*multiplier)).collect();
+    ints.extend(divisors);
+    let taken = traced.flow.nodes.values().filter(|node| node.instruction.mnemonic() == Mnemonic::Lea);
+    let taken =
+        taken.filter_map(|node| fixed_address(&node.instruction)).filter(|at| traced.module.constants.contains(at));
+    let texts = taken.filter_map(|at| {
+        Some(std::ffi::CStr::from_bytes_until_nul(traced.module.read(at, 128)).ok()?.to_bytes().to_vec())
+    });
+    let texts: BTreeSet<_> = texts.filter(|text| text.len() > 1).collect();
+    Constants {
+        texts: texts.into_iter().collect(),
+        ints: ints.into_iter().collect(),
+        floats: floats.into_iter().map(f64::from_bits).collect(),
+    }
 }
 
 /// What is known of each argument: by its type and whether it is a length, and then by its domain.

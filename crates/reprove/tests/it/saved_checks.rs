@@ -143,3 +143,18 @@ fn a_name_cannot_leave_the_checks_folder() {
     let subject = subject();
     assert_eq!(subject.verify(SOURCE, &["--save", "../outside"], 2)["error"]["code"], "usage");
 }
+
+#[test]
+fn a_counterexample_found_elsewhere_reopens_a_check_and_is_run_before_saving() {
+    let subject = subject();
+    let wrong = SOURCE.replace("return", "return n == 77 ? 5 :");
+    subject.bench.write("few.jsonl", "{\"b\": \"\"}\n");
+    let save = ["--cases", "few.jsonl", "--no-generate", "--save"];
+    subject.verify(&wrong, &[&save[..], &["first"]].concat(), 3);
+    subject.verify(&wrong, &[], 1);
+    assert_eq!(status(&subject), [("stale".into(), json!("a counterexample was found that its cases lack"))]);
+    subject.bench.json(&["recheck"], 1);
+    subject.verify(&wrong, &[&save[..], &["second"]].concat(), 1);
+    let narrowed = subject.verify(&wrong, &["--domain", "n=0..50", "--save", "second", "--count", "5000"], 0);
+    assert_contains(&narrowed["limitations"], "outside the domain, and were not tried");
+}

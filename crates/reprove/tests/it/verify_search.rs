@@ -236,3 +236,19 @@ fn bad_input_exits_2_and_names_the_cause() {
         assert_contains(bench.run(&arguments).exits(2).stderr, original);
     }
 }
+
+#[test]
+fn an_off_by_one_in_a_division_by_a_constant_is_found() {
+    let subject = Subject::new("uint32_t f(uint32_t x)", "uint32_t f(uint32_t x) { return x / 1000003; }");
+    subject.bench.shell("sed 's|x /|(x + 1ul) /|' original.c | cc -O2 -shared -fPIC -xc - -o wrong.so");
+    let found = subject.run("wrong.so", &["--json"]).exits(1).json()["counterexample"].take();
+    assert_eq!(found["input"]["x"].as_u64().unwrap() % 1_000_003, 1_000_002);
+}
+
+#[test]
+fn a_string_that_only_the_rebuild_holds_is_found() {
+    let subject =
+        Subject::new("int f(const char *s)", r#"int f(const char *s) { return !strcmp(s, "open-sesame-1234"); }"#);
+    subject.bench.write("mine.py", "def f(s):\n    return s in (b'open-sesame-1234', b'side-door')\n");
+    assert_eq!(subject.run("mine.py", &["--json"]).exits(1).json()["counterexample"]["input"]["s"], "side-door");
+}

@@ -151,3 +151,20 @@ fn a_signature_that_leaves_out_an_argument_or_every_output_is_weak() {
     let result = Subject::new("void f(int x)", "int f(int x) { return x * 3 + 1; }").verify("void f(int x) {}", &[], 3);
     assert_contains(&result["blind_spots"], "nothing is compared");
 }
+
+#[test]
+fn a_rebuild_s_own_effects_and_unreached_arms_are_weak() {
+    let subject = Subject::new("uint32_t f(uint32_t x)", "uint32_t f(uint32_t x) { return x / 9; }");
+    let noisy =
+        subject.verify("int puts(const char *); uint32_t f(uint32_t x) { puts(\"here\"); return x / 9; }", &[], 3);
+    assert_contains(&noisy["blind_spots"], "the rebuild calls puts");
+    for (body, named) in [
+        ("match x * 3 + 5:\n        case 987654326:\n            return 0\n    return x // 9", "987654326"),
+        ("try:\n        return x // 9\n    except KeyError:\n        return 0", "except KeyError"),
+        ("return x // 9 ^ (x * 3 + 5 == 987654326)", "987654326"),
+    ] {
+        subject.bench.write("mine.py", format!("def f(x):\n    {body}\n"));
+        let result = subject.run("mine.py", &["--seed", "1", "--count", "2000", "--json"]).exits(3).json();
+        assert_contains(&result["blind_spots"][0]["what"], named);
+    }
+}

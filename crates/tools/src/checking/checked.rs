@@ -159,15 +159,15 @@ impl Checked {
         row("signature", self.signature.clone().unwrap_or_default())?;
         row("domain", self.domain.join(", "))?;
         row("args", self.args.iter().map(|line| format!("{line:?}")).collect::<Vec<_>>().join(", "))?;
+        let (cases, oracle::Report { seconds, seed, count, .. }) = (grouped(report.cases), report);
         row(
             "cases",
-            format!(
-                "{} in {:.1} s; replay with --seed {} --count {}",
-                grouped(report.cases),
-                report.seconds,
-                report.seed,
-                report.count
-            ),
+            match (report.verdict, count) {
+                (Verdict::Differs, 0) => {
+                    "an earlier counterexample still holds; to repeat it, put the input in a file of cases".into()
+                }
+                _ => format!("{cases} in {seconds:.1} s; replay with --seed {seed} --count {count}"),
+            },
         )?;
         if report.verdict != Verdict::Differs {
             let theirs = report

@@ -28,7 +28,7 @@ pub struct Input {
     #[arg(long, value_name = "NAME=LOW..HIGH")]
     #[serde(default)]
     domain: Vec<String>,
-    /// Write the C here, and do not print it
+    /// Write the C to this file, replacing it, and do not print it
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Only make the C, which needs no signature

@@ -65,7 +65,11 @@ impl Tool for Rerun {
         let (check, searching) = saved.check(context)?;
         let (prepared, effort) = (check.prepare(context)?, Effort { seconds: searching.seconds, ..Effort::default() });
         // What is in the project is the user's, whoever asks for the run.
-        let mut checked = verify::run(context, &prepared, &saved.cases, &effort, searching.generate, false)?;
+        let cases = saved.cases_and_counterexamples(context, &prepared)?;
+        let mut checked = verify::run(context, &prepared, &cases, &effort, searching.generate, false)?;
+        if !context.caller.is_model() {
+            saved.add_cases("found before", cases.into_iter().map(|case| case.json))?;
+        }
         saved.adopt(context, &prepared, searching, &mut checked)?;
         Ok(checked)
     }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use ledger::VerdictRecord;
 use miette::{Report, Result, miette};
 use oracle::cases::Given;
 use serde::{Deserialize, Serialize};
@@ -135,6 +136,17 @@ impl Saved {
         }
         let saved = Self::open(context, name)?;
         saved.document().map(|_| saved)
+    }
+
+    /// The ledger's counterexamples to this check's subject that its cases lack.
+    pub(super) fn lacks(&self, records: &[VerdictRecord], prepared: &Prepared) -> Vec<Value> {
+        let lacked = |input: &Value| self.cases.iter().all(|case| case.json != *input);
+        super::verify::remembered(records, prepared).into_iter().filter(lacked).collect()
+    }
+
+    /// What a run of the check must try.
+    pub(super) fn cases_and_counterexamples(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Given>> {
+        Ok([self.cases.clone(), Given::numbered(&self.lacks(&context.ledger.verdicts()?, prepared))].concat())
     }
 
     fn cases_file(&self) -> PathBuf {

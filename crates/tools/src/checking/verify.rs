@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use ledger::VerdictRecord;
 use miette::{Result, miette};
 use oracle::cases::Given;
 use oracle::{Budget, Search, Subject};
@@ -72,7 +73,11 @@ impl Tool for Verify {
         let searching = Searching { seconds: input.effort.seconds, generate: !input.no_generate };
         let mut saved = input.save.as_deref().map(|name| Saved::for_saving(context, name)).transpose()?;
         let prepared = input.check.prepare(context)?;
-        let mut cases = saved.as_ref().map(|saved| saved.cases.clone()).unwrap_or_default();
+        let mut cases = saved
+            .as_ref()
+            .map(|saved| saved.cases_and_counterexamples(context, &prepared))
+            .transpose()?
+            .unwrap_or_default();
         if let Some(file) = &input.cases {
             cases.extend(oracle::cases::parse(file, &context.files.read(file)?)?);
         }
@@ -87,31 +92,27 @@ impl Tool for Verify {
             run(context, &prepared, &cases, &input.effort, searching.generate, context.caller.is_model())?;
         if let Some(saved) = &mut saved {
             saved.write(context, &input.check, searching)?;
-            saved.add_cases("given", cases.iter().map(|case| case.json.clone()))?;
+            saved.add_cases("given, or found before", cases.iter().map(|case| case.json.clone()))?;
             saved.add_cases("generated", std::mem::take(&mut checked.report.kept))?;
-            saved.add_cases("counterexamples", remembered(context, &prepared)?)?;
             saved.adopt(context, &prepared, searching, &mut checked)?;
         }
         Ok(checked)
     }
 }
 
-/// The counterexamples to earlier rebuilds of the same thing, in this project.
-fn remembered(context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
+/// The counterexamples to earlier rebuilds of the same thing that are cases of this check too.
+pub(super) fn remembered(records: &[VerdictRecord], prepared: &Prepared) -> Vec<Value> {
     let function = if let Subject::Function(function) = &prepared.subject { Some(&function.name) } else { None };
-    let Check { signature, domain, args, .. } = &prepared.check;
+    let same = |record: &&VerdictRecord| {
+        record.original_sha256 == prepared.original.sha256
+            && record.function.as_ref() == function
+            && record.result["args"] == serde_json::json!(prepared.check.args)
+    };
     let mut inputs = Vec::new();
-    for record in context.ledger.verdicts()? {
-        let same = record.original_sha256 == prepared.original.sha256 && record.function.as_ref() == function;
-        let same = same
-            && record.signature == *signature
-            && record.domains == *domain
-            && record.result["args"] == serde_json::json!(args);
-        inputs.extend(
-            record.result.pointer("/counterexample/input").filter(|input| same && !inputs.contains(*input)).cloned(),
-        );
+    for input in records.iter().filter(same).filter_map(|record| record.result.pointer("/counterexample/input")) {
+        inputs.extend((prepared.subject.accepts(input) && !inputs.contains(input)).then(|| input.clone()));
     }
-    Ok(inputs)
+    inputs
 }
 
 pub(super) fn run(
@@ -137,7 +138,11 @@ pub(super) fn run(
     let search = Search {
         cases: cases.to_vec(),
         // A replay, and an audit of given cases, must not depend on what the ledger holds.
-        remembered: if generate && effort.count.is_none() { remembered(context, prepared)? } else { Vec::new() },
+        remembered: if generate && effort.count.is_none() {
+            remembered(&context.ledger.verdicts()?, prepared)
+        } else {
+            Vec::new()
+        },
         generate,
         // Short enough to type, and exact as a JSON number.
         seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
