@@ -179,8 +179,12 @@ impl Run<'_> {
                 break;
             }
         }
+        // Code with no condition and no constant leaves no case in either collection.
+        let spare = if hunt { self.generator.plan(false).batch } else { Batch::default() };
+        let spare: Vec<Case> =
+            (0..spare.len()).rev().take(32).map(|index| spare.case(&self.pair.signature, index)).collect();
         let known = self.separating.iter().chain(given.iter().copied()).chain(self.generator.corpus.cases());
-        self.pair.look_for_undeclared_arguments(known)?;
+        self.pair.look_for_undeclared_arguments(known.chain(&spare))?;
         Ok(Audit { surveys, fates: faults.into_iter().map(|(_, fate)| fate).collect() })
     }
 
