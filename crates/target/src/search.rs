@@ -1,13 +1,18 @@
 //! Finds text, bytes and numbers in a target's memory.
 
+use std::os::unix::fs::FileExt;
+
 use memchr::memmem;
 use miette::{Result, miette};
 use native::{Processor, RegionKind};
 
+use crate::hashing::unreadable;
 use crate::{Address, Target};
 
 /// The most places that one search returns.
 pub(crate) const MAX_HITS: usize = 10_000;
+/// The file is read this much at a time, into one buffer that stays in the cache.
+const PIECE_BYTES: usize = 1 << 20;
 
 /// Bytes to look for; `None` matches any.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,28 +124,37 @@ impl Pattern {
 impl Target {
     /// Where each pattern is, in order of address, and whether there are more than were returned.
     pub fn search(&self, patterns: &[Pattern]) -> Result<(Vec<(Address, &'static str)>, bool)> {
-        let file = self.analysis.bytes()?;
-        let processor = self.summary.machine.processor;
-        let mut hits = Vec::new();
+        let (file, processor) = (self.analysis.file()?, self.summary.machine.processor);
+        // Pieces overlap by enough for any pattern, and for the instructions that build a number.
+        let overlap = patterns.iter().map(|pattern| pattern.bytes.len()).max().unwrap_or(0) + 4096;
+        let (mut hits, mut piece) = (Vec::new(), vec![0; PIECE_BYTES + overlap]);
         for region in self.summary.regions.iter().filter(|region| region.kind != RegionKind::Imports) {
-            let rest = file.get(region.file_offset as usize..).unwrap_or_default();
-            let bytes = &rest[..rest.len().min(region.file_size as usize)];
-            for pattern in patterns {
-                let is_number = ["u32", "u64", "f32", "f64"].contains(&pattern.form);
-                if is_number && region.kind == RegionKind::Tables || hits.len() > MAX_HITS {
-                    continue;
-                }
-                let at = |place: usize| Address(region.address + place as u64);
-                hits.extend(pattern.places(bytes).take(MAX_HITS + 1).map(|place| (at(place), pattern.form)));
-                if is_number
-                    && region.is_code()
-                    && matches!(processor, Processor::Aarch64 | Processor::Arm | Processor::Thumb)
-                {
-                    hits.extend(pattern.built_by(processor, bytes).into_iter().map(|place| (at(place), "instruction")));
+            let stored = region.file_size.min(self.size.saturating_sub(region.file_offset)) as usize;
+            for start in (0..stored).step_by(PIECE_BYTES) {
+                let bytes = &mut piece[..(stored - start).min(PIECE_BYTES + overlap)];
+                file.read_exact_at(bytes, region.file_offset + start as u64)
+                    .map_err(|error| unreadable(&self.path, error))?;
+                for pattern in patterns {
+                    let is_number = ["u32", "u64", "f32", "f64"].contains(&pattern.form);
+                    if is_number && region.kind == RegionKind::Tables || hits.len() > MAX_HITS {
+                        continue;
+                    }
+                    let at = |place: usize| Address(region.address + (start + place) as u64);
+                    let places = pattern.places(bytes).take_while(|place| *place < PIECE_BYTES);
+                    hits.extend(places.take(MAX_HITS + 1).map(|place| (at(place), pattern.form)));
+                    if is_number
+                        && region.is_code()
+                        && matches!(processor, Processor::Aarch64 | Processor::Arm | Processor::Thumb)
+                    {
+                        hits.extend(
+                            pattern.built_by(processor, bytes).into_iter().map(|place| (at(place), "instruction")),
+                        );
+                    }
                 }
             }
         }
         hits.sort_unstable();
+        hits.dedup();
         let has_more = hits.len() > MAX_HITS;
         hits.truncate(MAX_HITS);
         Ok((hits, has_more))

@@ -65,6 +65,15 @@ impl Target {
         Ok(self.analysis.part(&self.analysis.patches, "patches", &self.progress)?)
     }
 
+    /// Reads the largest parts of the index side by side, for a question that needs them all.
+    /// A part that cannot be read says so when it is asked for.
+    pub fn preload(&self) {
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.references().is_ok());
+            let _ = (self.records(), self.strings());
+        });
+    }
+
     /// Every reference, sorted by where it comes from.
     pub fn references(&self) -> Result<&[Reference]> {
         Ok(self.analysis.part(&self.analysis.references, "references", &self.progress)?)

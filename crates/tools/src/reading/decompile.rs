@@ -101,6 +101,7 @@ impl Tool for Decompile {
             ));
         }
         let target = context.open_target(&input.target)?;
+        target.preload();
         let functions = input.functions.iter().map(|name| target.function(name)).collect::<Result<Vec<_>>>()?;
         let mut dossiers = Vec::new();
         for function in functions {

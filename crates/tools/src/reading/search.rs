@@ -60,6 +60,7 @@ impl Tool for Search {
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let target = context.open_target(&input.target)?;
+        target.preload();
         let processor = target.summary.machine.processor;
         let patterns = match (&input.text, &input.bytes, &input.number) {
             (Some(text), None, None) => Pattern::text(text, processor)?,

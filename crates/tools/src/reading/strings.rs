@@ -56,6 +56,7 @@ impl Tool for Strings {
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let accepts = matcher(input.pattern.as_deref())?;
         let target = context.open_target(&input.target)?;
+        target.preload();
         let matching: Vec<_> = target.strings()?.iter().filter(|text| accepts(&text.text)).collect();
         // Users are looked up only for the strings that can fit the page.
         let start =

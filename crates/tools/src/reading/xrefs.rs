@@ -51,6 +51,7 @@ impl Tool for Xrefs {
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let target = context.open_target(&input.target)?;
+        target.preload();
         let address = target.address(&input.to)?;
         if target.region(address).is_none() {
             return Err(miette!(

@@ -74,3 +74,16 @@ fn diff_pairs_stripped_functions_that_moved_and_shows_what_changed() {
     assert_eq!(answer["functions"][3]["old"]["name"], "taxed");
     assert_eq!(bench.json(&["diff", "old.so", "old.so"], 0)["total"], 0);
 }
+
+#[test]
+fn a_match_is_found_once_wherever_it_lies_in_a_large_section() {
+    let bench = workshop();
+    let places = [0, (1 << 20) - 3, (1 << 20) + 100, (2 << 20) + 4096];
+    let entries: Vec<_> = places.iter().map(|place| format!("[{place}] = 'n', 'e', 'e', 'd', 'l', 'e'")).collect();
+    bench.write("big.c", format!("const char big[3 << 20] = {{{}}};", entries.join(", ")));
+    bench.shell("cc -shared big.c -o big.so");
+    let found = bench.json(&["search", "big.so", "--text", "needle"], 0);
+    let address = |hit: &serde_json::Value| i64::from_str_radix(&hit["address"].as_str().unwrap()[2..], 16).unwrap();
+    let addresses: Vec<_> = found["matches"].as_array().unwrap().iter().map(address).collect();
+    assert_eq!(addresses.iter().map(|address| address - addresses[0]).collect::<Vec<_>>(), places);
+}
