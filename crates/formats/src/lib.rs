@@ -1,0 +1,1 @@
+//! Archives, JavaScript, .NET, Android, JVM and WebAssembly.
