@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
@@ -19,7 +20,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
 
 use crate::jobs::{PROGRAM, Setup};
-use crate::{Command, Exit, frame};
+use crate::{Command, Exit, Limits, frame};
 
 const MEMORY_CHECK_MS: u16 = 250;
 
@@ -28,7 +29,11 @@ struct Job {
     killed: bool,
 }
 
-pub(crate) fn serve(mut control: UnixStream) -> io::Result<()> {
+/// Each job enters a Landlock domain of its own with `rules`, if there are any.
+pub(crate) fn serve(mut control: UnixStream, rules: Option<OwnedFd>) -> io::Result<()> {
+    if rules.is_none() && std::process::id() != 1 {
+        return Err(io::Error::other("this is no sandbox"));
+    }
     // Keeps the processes inside from tracing this one or taking its socket.
     nix::sys::prctl::set_dumpable(false)?;
     let setup: Setup = frame::read(&mut control)?;
@@ -63,12 +68,14 @@ pub(crate) fn serve(mut control: UnixStream) -> io::Result<()> {
         if ready[0] {
             let Some([socket, stdin, stdout, stderr]) = receive(&control) else { return Ok(()) };
             let mut socket = UnixStream::from(socket);
-            let started = frame::read(&mut socket).and_then(|command| start(&setup, &command, [stdin, stdout, stderr]));
+            let rules = rules.as_ref().map(AsRawFd::as_raw_fd);
+            let started =
+                frame::read(&mut socket).and_then(|command| start(&setup, &command, rules, [stdin, stdout, stderr]));
             let _ = frame::write(&mut socket, &started.as_ref().map(drop).map_err(ToString::to_string));
             jobs.extend(started.map(|pid| (pid, Job { socket, killed: false })));
         }
         if measured.elapsed() >= Duration::from_millis(MEMORY_CHECK_MS.into()) {
-            hold_memory(setup.limits.memory_bytes);
+            hold(setup.limits);
             measured = Instant::now();
         }
     }
@@ -86,7 +93,12 @@ fn receive(control: &UnixStream) -> Option<[OwnedFd; 4]> {
     fds.try_into().ok()
 }
 
-fn start(setup: &Setup, command: &Command, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+fn start(
+    setup: &Setup,
+    command: &Command,
+    rules: Option<RawFd>,
+    [stdin, stdout, stderr]: [OwnedFd; 3],
+) -> io::Result<Pid> {
     let mut child = std::process::Command::new(command.program.as_deref().unwrap_or(PROGRAM));
     child.args(&command.args).env_clear().envs(setup.environment.iter().chain(&command.env).cloned());
     child.stdin(stdin).stdout(stdout).stderr(stderr);
@@ -94,6 +106,10 @@ fn start(setup: &Setup, command: &Command, [stdin, stdout, stderr]: [OwnedFd; 3]
     let prepare = move || {
         setsid()?;
         SigSet::all().thread_unblock()?;
+        if let Some(rules) = rules {
+            // SAFETY: a plain system call, on a descriptor that outlives the spawn.
+            Errno::result(unsafe { nix::libc::syscall(nix::libc::SYS_landlock_restrict_self, rules, 0) })?;
+        }
         limits.bind_memory()
     };
     // SAFETY: the closure makes system calls only, and allocates nothing.
@@ -116,18 +132,23 @@ fn reap(jobs: &mut BTreeMap<Pid, Job>) {
     }
 }
 
-/// A resource limit binds each process alone. This kills the largest when all together pass it.
-fn hold_memory(limit: u64) {
+/// A resource limit binds each process alone. This kills the largest when all together pass it, and
+/// all of them when there are more than the limit, which happens only where the kernel does not count them.
+fn hold(limits: Limits) {
+    // In a container, /proc lists others too. Only this sandbox's can be signalled.
+    let is_ours = |pid: &i32| *pid as u32 != std::process::id() && kill(Pid::from_raw(*pid), None).is_ok();
     let Ok(processes) = std::fs::read_dir("/proc") else { return };
     let resident = |entry: io::Result<std::fs::DirEntry>| {
-        let pid: i32 = entry.ok()?.file_name().to_str()?.parse().ok().filter(|pid| *pid > 1)?;
+        let pid: i32 = entry.ok()?.file_name().to_str()?.parse().ok().filter(is_ours)?;
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         let own = status.lines().filter(|line| line.starts_with("RssAnon:") || line.starts_with("RssShmem:"));
         let kib: u64 = own.filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).sum();
         Some((kib << 10, pid))
     };
     let sizes: Vec<_> = processes.filter_map(resident).collect();
-    if sizes.iter().map(|(bytes, _)| bytes).sum::<u64>() > limit
+    if sizes.len() as u64 > limits.processes {
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+    } else if sizes.iter().map(|(bytes, _)| bytes).sum::<u64>() > limits.memory_bytes
         && let Some((_, largest)) = sizes.into_iter().max()
     {
         let _ = kill(Pid::from_raw(largest), Signal::SIGKILL);

@@ -5,6 +5,7 @@
 
 mod bubblewrap;
 mod command;
+mod contained;
 mod docker;
 mod files;
 pub mod frame;
@@ -22,12 +23,14 @@ use std::process::ExitCode;
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 pub use command::Command;
+pub use contained::inside;
 pub use files::{Entry, EntryKind};
 pub use process::{Exit, Handle, Output, Process};
 pub use spec::{Limits, Spec, Toolchain};
 pub use workspace::Sandbox;
 
 /// The working folder and `HOME` inside a sandbox. Relative paths start here.
+/// A worker that opens a path below it goes through [`inside`].
 pub const WORK: &str = "/work";
 
 /// What does the confining.
@@ -35,6 +38,8 @@ pub const WORK: &str = "/work";
 pub enum Engine {
     #[default]
     Bubblewrap,
+    /// reprove runs in a container, which the user has declared to be the boundary.
+    Container,
     /// Toolchains are not shown to it: its image must hold them.
     Docker {
         /// `DOCKER_HOST`, or the usual socket, unless given.
@@ -68,6 +73,7 @@ impl Sandboxes {
     pub fn open(&self, spec: Spec) -> Result<Sandbox> {
         let backend = match &self.engine {
             Engine::Bubblewrap => Box::new(bubblewrap::start(&self.program, &spec)?) as Box<dyn workspace::Backend>,
+            Engine::Container => Box::new(contained::start(&self.program, &spec)?),
             Engine::Docker { host, image, version } => Box::new(docker::start(host.as_deref(), image, version, &spec)?),
         };
         Ok(Sandbox::new(backend, spec.limits, None))
@@ -78,6 +84,10 @@ impl Sandboxes {
     pub fn open_for_reading(&self, spec: Spec) -> Result<Sandbox> {
         let limits = spec.limits;
         self.open(spec).or_else(|error| {
+            // There the child would share a user with the server, and could read its token.
+            if self.engine == Engine::Container {
+                return Err(error);
+            }
             let backend = unconfined::Unconfined::new(&self.program, limits)?;
             let limitation = format!("Read in a limited child process, not in a sandbox: {error}");
             Ok(Sandbox::new(Box::new(backend), limits, Some(limitation)))
@@ -88,8 +98,10 @@ impl Sandboxes {
 /// The entry of `reprove __worker sandbox ARGS…`: this crate's half inside the boundary.
 pub fn worker(args: &[String]) -> ExitCode {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let control = || std::io::stdin().as_fd().try_clone_to_owned().map(Into::into);
     exit_code(match args[..] {
-        ["init"] => std::io::stdin().as_fd().try_clone_to_owned().and_then(|socket| init::serve(socket.into())),
+        ["init"] => control().and_then(|control| init::serve(control, None)),
+        ["contain"] => control().and_then(contained::domain::serve),
         _ => files::serve(&args),
     })
 }

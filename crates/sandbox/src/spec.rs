@@ -6,6 +6,13 @@ use std::path::PathBuf;
 use nix::sys::resource::{Resource, setrlimit};
 use serde::{Deserialize, Serialize};
 
+pub(crate) const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+/// The parts of /etc that programs need in order to start. The rest describes the host.
+pub(crate) const SETTINGS: [&str; 4] =
+    ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
+pub(crate) const NETWORK_SETTINGS: [&str; 4] =
+    ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"];
+
 /// How a sandbox is set up. The default has a read-only system, an empty workspace and no network.
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
@@ -13,7 +20,7 @@ pub struct Spec {
     /// Only the user grants this.
     pub network: bool,
     pub toolchains: Vec<Toolchain>,
-    /// System files that read as empty inside. Paths that the system lacks are passed over.
+    /// System files that read as empty inside, or in a container not at all. Paths that the system lacks are passed over.
     pub hidden: Vec<String>,
 }
 

@@ -11,6 +11,9 @@ use crate::{Command, Entry, Limits, Output, Process, frame};
 /// The one thing a back end must do. All else is a worker that it spawns.
 pub(crate) trait Backend: Send + Sync {
     fn spawn(&self, command: &Command) -> Result<Process>;
+
+    /// Puts the usual paths into what a program wrote, where the back end gave it others.
+    fn restate(&self, _: &mut Output) {}
 }
 
 /// A confined workspace. Paths are those inside, and relative ones start at [`crate::WORK`].
@@ -37,7 +40,12 @@ impl Sandbox {
 
     /// Runs a command to its end, or to its timeout or the output limit.
     pub fn run(&self, command: &Command, input: &[u8]) -> Result<Output> {
-        Ok(self.spawn(command)?.finish(Cursor::new(input.to_vec()), command.timeout, self.limits.output_bytes))
+        let input = Cursor::new(input.to_vec());
+        let mut output = self.spawn(command)?.finish(input, command.timeout, self.limits.output_bytes);
+        if command.program.is_some() {
+            self.backend.restate(&mut output);
+        }
+        Ok(output)
     }
 
     /// Writes a file, making its folders.

@@ -87,4 +87,6 @@ pub enum Backend {
     #[default]
     Bubblewrap,
     Docker,
+    /// reprove runs in a container, and that is the boundary.
+    Container,
 }

@@ -45,6 +45,7 @@ impl Context {
         let settings = Settings::load(working_folder)?;
         let sandboxes = Sandboxes::new(match settings.values.sandbox.backend {
             Backend::Bubblewrap => Engine::Bubblewrap,
+            Backend::Container => Engine::Container,
             Backend::Docker => {
                 let image = settings.values.sandbox.image.clone();
                 let image = image.unwrap_or_else(|| concat!("reprove-sandbox:", env!("CARGO_PKG_VERSION")).into());

@@ -18,12 +18,9 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, geteuid, mkdir, setgid, setgroups, setuid};
 
 use crate::jobs::PROGRAM;
+use crate::spec::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
 use crate::{Spec, WORK};
 
-const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-/// The parts of /etc that programs need in order to start. The rest describes the host.
-const SETTINGS: [&str; 4] = ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
-const NETWORK_SETTINGS: [&str; 4] = ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"];
 const NOBODY: u32 = 65534;
 /// Exists on every system, and is needed by nothing once the mounts are staged on it.
 const STAGE: &str = "/sys";

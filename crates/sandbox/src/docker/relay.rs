@@ -50,7 +50,7 @@ pub(crate) fn serve(version: &str) -> io::Result<()> {
     let (mut control, inner) = UnixStream::pair()?;
     frame::write(&mut control, &setup)?;
     Builder::new().spawn(move || frame::read::<()>(&mut control).map(|()| obey(&control)))?;
-    init::serve(inner)
+    init::serve(inner, None)
 }
 
 fn send(job: u64, message: Up) {
