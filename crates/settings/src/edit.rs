@@ -1,8 +1,10 @@
-//! Changes one setting in `config.toml`, and keeps the user's comments and layout.
+//! Changes `config.toml` and the files beside it, and keeps the user's comments and layout.
 
 use std::io::Write;
+use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, miette};
+use serde::de::DeserializeOwned;
 use toml_edit::{DocumentMut, Item, table, value};
 
 use crate::{FORMAT, Folders, Provider, Values, layers};
@@ -31,10 +33,7 @@ impl Folders {
             miette!(code = "bad_setting", help = help, "there is no setting {name:?}")
         })?;
         let path = self.config_file();
-        let old = layers::read(&path)?;
-        layers::parse::<toml::Table>(&path, &old)?;
-        let mut document: DocumentMut = old.parse().into_diagnostic()?;
-        document.entry("format").or_insert(value(i64::from(FORMAT)));
+        let mut document = document(&path)?;
         let keys = document.entry(section).or_insert_with(table).as_table_like_mut();
         let keys =
             keys.ok_or_else(|| miette!(code = "bad_setting", "{section} is not a table in {}", path.display()))?;
@@ -53,15 +52,40 @@ impl Folders {
         }
         let new = document.to_string();
         layers::values(layers::parse(&path, &new)?, name)?;
-
-        // People link their settings from elsewhere; the link stays and its file changes.
-        let path = path.canonicalize().unwrap_or(path);
-        let write = || -> std::io::Result<()> {
-            std::fs::create_dir_all(&self.config)?;
-            let mut staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&self.config))?;
-            staged.write_all(new.as_bytes())?;
-            Ok(staged.persist(&path).map(drop)?)
-        };
-        write().map_err(|error| miette!(code = "bad_setting", "cannot write {}: {error}", path.display()))
+        replace_file(&path, &new)
     }
+}
+
+/// Changes a versioned TOML file that people also edit. A result that would not load as `T` is refused.
+pub fn edit_toml<T: DeserializeOwned>(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let mut document = document(path)?;
+    change(&mut document)?;
+    let new = document.to_string();
+    layers::parse::<T>(path, &new)?;
+    replace_file(path, &new)
+}
+
+fn document(path: &Path) -> Result<DocumentMut> {
+    let old = layers::read(path)?;
+    layers::parse::<toml::Table>(path, &old)?;
+    let mut document: DocumentMut = old.parse().into_diagnostic()?;
+    document.entry("format").or_insert(value(i64::from(FORMAT)));
+    Ok(document)
+}
+
+/// Writes a file of settings whole or not at all. It keeps its permissions, and a new one is private.
+pub fn replace_file(path: &Path, text: &str) -> Result<()> {
+    // People link their settings from elsewhere; the link stays and its file changes.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let write = || -> std::io::Result<()> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut staged = tempfile::NamedTempFile::new_in(folder)?;
+        staged.write_all(text.as_bytes())?;
+        if let Ok(old) = path.metadata() {
+            staged.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(staged.persist(&path).map(drop)?)
+    };
+    write().map_err(|error| miette!(code = "bad_setting", "cannot write {}: {error}", path.display()))
 }

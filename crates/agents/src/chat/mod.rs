@@ -11,7 +11,6 @@ use miette::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use settings::Endpoint;
-use ureq::tls::{RootCerts, TlsConfig};
 
 pub use request::tool_definition;
 use trouble::Trouble;
@@ -140,7 +139,8 @@ pub fn complete(
 }
 
 fn attempt(endpoint: &Endpoint, body: &str, listener: &dyn Listener) -> Result<(Reply, Usage), Trouble> {
-    let mut request = agent(endpoint).post(format!("{}/chat/completions", endpoint.provider.base_url));
+    let url = format!("{}/chat/completions", endpoint.provider.base_url);
+    let mut request = settings::web_client(&url, SILENCE).post(url);
     if let Some(key) = &endpoint.key {
         request = request.header("Authorization", format!("Bearer {}", key.expose()));
     }
@@ -162,25 +162,6 @@ fn attempt(endpoint: &Endpoint, body: &str, listener: &dyn Listener) -> Result<(
         200 if json.is_object() => stream::read_whole(&json, listener),
         _ => Err(Trouble::classify(Some(status), json.get("error").unwrap_or(&json), after)),
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds where aws-lc takes minutes")]
-fn agent(endpoint: &Endpoint) -> ureq::Agent {
-    // This fails only when a provider is installed already.
-    drop(rustls::crypto::ring::default_provider().install_default());
-    let host = endpoint.provider.origin.parse::<ureq::http::Uri>().ok().and_then(|url| url.host().map(str::to_owned));
-    let local = matches!(host.as_deref(), Some("localhost" | "127.0.0.1" | "[::1]"));
-    ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        // A redirect could carry the conversation to another host.
-        .max_redirects(0)
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        .proxy(ureq::Proxy::try_from_env().filter(|_| !local))
-        .user_agent(concat!("reprove/", env!("CARGO_PKG_VERSION")))
-        .timeout_connect(Some(Duration::from_secs(15)))
-        .timeout_per_read(Some(SILENCE))
-        .build()
-        .into()
 }
 
 /// Fills in the cost from the configured prices, where the provider reported none.
