@@ -27,7 +27,7 @@ fn bad(what: &str, text: &str, example: &str) -> miette::Report {
 }
 
 impl Pattern {
-    fn exact(form: &'static str, bytes: impl IntoIterator<Item = u8>) -> Self {
+    pub fn exact(form: &'static str, bytes: impl IntoIterator<Item = u8>) -> Self {
         Self { form, bytes: bytes.into_iter().map(Some).collect() }
     }
 
@@ -71,7 +71,7 @@ impl Pattern {
     }
 
     /// Each place in `bytes` where this starts.
-    fn places<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+    pub fn places<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
         let lead = self.bytes.iter().position(Option::is_some).unwrap_or(0);
         let finder =
             memmem::Finder::new(&self.bytes[lead..].iter().map_while(|byte| *byte).collect::<Vec<_>>()).into_owned();

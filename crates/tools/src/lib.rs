@@ -8,6 +8,7 @@ mod checking;
 mod context;
 mod failure;
 mod files;
+mod form;
 mod gate;
 mod paging;
 mod reading;

@@ -6,30 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use target::{Address, Target};
 
+use crate::form::{Form, dump, value_of};
 use crate::{Audience, Context, Effect, Output, Tool};
 
 /// The most bytes or values in one answer to a model, and to the user.
 const MOST: [usize; 2] = [1024, 1 << 20];
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Form {
-    #[default]
-    Bytes,
-    U8,
-    U16,
-    U32,
-    U64,
-    I8,
-    I16,
-    I32,
-    I64,
-    F32,
-    F64,
-    Pointer,
-    String,
-    Utf16,
-}
 
 pub struct Read;
 
@@ -83,13 +64,7 @@ impl Tool for Read {
         let room = target.region(address).map_or(0, |region| region.range().end - address.0).min(8 << 20) as usize;
         let processor = target.summary.machine.processor;
         let (form, is_text) = (input.form, matches!(input.form, Form::String | Form::Utf16));
-        let width = match form {
-            Form::Bytes | Form::U8 | Form::I8 | Form::String => 1,
-            Form::U16 | Form::I16 | Form::Utf16 => 2,
-            Form::U32 | Form::I32 | Form::F32 => 4,
-            Form::U64 | Form::I64 | Form::F64 => 8,
-            Form::Pointer => usize::from(processor.word()),
-        };
+        let width = form.width(processor);
         let wanted = input.count.unwrap_or(if form == Form::Bytes { 64 } else { 1 });
         let most = if context.caller.is_model() { MOST[0] / if form == Form::Bytes { 1 } else { 4 } } else { MOST[1] };
         let mut bytes = target.read(
@@ -125,24 +100,6 @@ impl Tool for Read {
     }
 }
 
-/// One value from its units: a number has one, and text has any number.
-fn value_of(form: Form, width: usize, units: &[u64]) -> Value {
-    // JSON has no infinity and no NaN, and a float prints best in its own precision.
-    let real =
-        |text: String| text.parse().ok().and_then(serde_json::Number::from_f64).map_or(text.into(), Value::Number);
-    match form {
-        Form::String => String::from_utf8_lossy(&units.iter().map(|unit| *unit as u8).collect::<Vec<_>>()).into(),
-        Form::Utf16 => String::from_utf16_lossy(&units.iter().map(|unit| *unit as u16).collect::<Vec<_>>()).into(),
-        Form::I8 | Form::I16 | Form::I32 | Form::I64 => {
-            ((units[0] << (64 - 8 * width)).cast_signed() >> (64 - 8 * width)).into()
-        }
-        Form::F32 => real(format!("{:?}", f32::from_bits(units[0] as u32))),
-        Form::F64 => real(format!("{:?}", f64::from_bits(units[0]))),
-        Form::Pointer => Address(units[0]).to_string().into(),
-        _ => units[0].into(),
-    }
-}
-
 fn describe(target: &Target, address: Address) -> Result<Option<String>> {
     let text = target.string_at(address)?.map(|text| {
         let rest = text.text.get((address.0 - text.address) as usize..).unwrap_or(&text.text);
@@ -153,13 +110,6 @@ fn describe(target: &Target, address: Address) -> Result<Option<String>> {
 
 impl Output for Contents {
     fn render(&self) -> String {
-        let row = |(place, digits): (usize, &[u8])| {
-            let bytes = hex::decode(digits).unwrap_or_default();
-            let pairs: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            let letters: String =
-                bytes.iter().map(|byte| if matches!(byte, b' '..=b'~') { char::from(*byte) } else { '.' }).collect();
-            format!("{}  {:<47}  {letters}\n", Address(self.address.0 + 16 * place as u64), pairs.join(" "))
-        };
         let item = |Item { address, value, points_to }: &Item| {
             let hexadecimal = value.as_u64().filter(|number| *number > 9).map(|number| format!("{number:#x}"));
             format!("{address}  {value}  {}", points_to.clone().or(hexadecimal).unwrap_or_default())
@@ -167,11 +117,7 @@ impl Output for Contents {
                 .to_owned()
                 + "\n"
         };
-        if self.values.is_empty() {
-            self.bytes.as_bytes().chunks(32).enumerate().map(row).collect()
-        } else {
-            self.values.iter().map(item).collect()
-        }
+        if self.values.is_empty() { dump(self.address, &self.bytes) } else { self.values.iter().map(item).collect() }
     }
 
     fn limitations(&self) -> Vec<String> {
