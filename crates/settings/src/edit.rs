@@ -38,7 +38,7 @@ impl Folders {
         let keys =
             keys.ok_or_else(|| miette!(code = "bad_setting", "{section} is not a table in {}", path.display()))?;
         if let Some(text) = text {
-            if key == "base_url" {
+            if key == "base_url" || key == "jev" {
                 Provider::parse(text)?;
             }
             let mut new: toml_edit::Value = layers::typed(section, key, text).to_string().parse().into_diagnostic()?;

@@ -7,12 +7,12 @@ use miette::{Result, miette};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use crate::{FORMAT, Project, SpecialistKind, Values};
+use crate::{FORMAT, Project, Reflex, SpecialistKind, Values};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Each variable with the setting that it overrides.
-const VARIABLES: [(&str, &str, &str); 13] = [
+const VARIABLES: [(&str, &str, &str); 17] = [
     ("REPROVE_BASE_URL", "orchestrator", "base_url"),
     ("REPROVE_MODEL", "orchestrator", "model"),
     ("REPROVE_EFFORT", "orchestrator", "effort"),
@@ -26,6 +26,10 @@ const VARIABLES: [(&str, &str, &str); 13] = [
     ("REPROVE_MAX_MINUTES", "caps", "minutes"),
     ("REPROVE_SANDBOX", "sandbox", "backend"),
     ("REPROVE_SANDBOX_IMAGE", "sandbox", "image"),
+    ("REPROVE_REFLEX_MODE", "reflex", "mode"),
+    ("REPROVE_JEV", "reflex", "jev"),
+    ("REPROVE_JEV_MODEL", "reflex", "jev_model"),
+    ("REPROVE_JEV_SECONDS", "reflex", "jev_seconds"),
 ];
 
 pub(crate) fn resolve(config_file: &Path, project: &Project) -> Result<Values> {
@@ -49,7 +53,8 @@ pub(crate) fn resolve(config_file: &Path, project: &Project) -> Result<Values> {
 
 /// The value that `text` stands for, where it was not written as TOML.
 pub(crate) fn typed(section: &str, key: &str, text: &str) -> Value {
-    let numeric = section == "caps" || key.ends_with("_price") || key.ends_with("_tokens");
+    let numeric =
+        section == "caps" || ["_price", "_tokens", "_seconds", "_threshold"].iter().any(|end| key.ends_with(end));
     match (text.parse(), text.parse()) {
         (Ok(whole), _) if numeric => Value::Integer(whole),
         (_, Ok(real)) if numeric => Value::Float(real),
@@ -79,6 +84,15 @@ fn check(values: &Values, source: &str) -> Result<()> {
     let amounts = [caps.cost, caps.minutes, caps.turns.into(), caps.parallel.into(), caps.builder_turns.into()];
     if !amounts.iter().all(|amount| amount.is_finite() && *amount > 0.0) {
         return refuse("every cap must be a number above zero");
+    }
+    let Reflex { route_threshold, gate_threshold, flag_threshold, stop_threshold, relevance_threshold, .. } =
+        values.reflex;
+    let thresholds = [route_threshold, gate_threshold, flag_threshold, stop_threshold, relevance_threshold];
+    if !thresholds.iter().all(|threshold| (0.0..=1.0).contains(threshold)) {
+        return refuse("a threshold must be from 0 to 1");
+    }
+    if !(0.01..=8.0).contains(&values.reflex.jev_seconds) {
+        return refuse("jev_seconds must be from 0.01 to 8");
     }
     if values.orchestrator.kind != SpecialistKind::Builtin || values.orchestrator.command.is_some() {
         return refuse("only the specialist has a `kind` and a `command`");

@@ -16,7 +16,7 @@ pub use edit::{edit_toml, replace_file};
 pub use project::{PROJECT_FILE, Project};
 pub use provider::{Endpoint, Provider};
 pub use redact::{Secret, holds_key, redact, redact_json};
-pub use values::{Backend, Caps, Effort, Model, SandboxSettings, SpecialistKind, Values};
+pub use values::{Backend, Caps, Effort, Mode, Model, Reflex, SandboxSettings, SpecialistKind, Values};
 pub use web::{is_loopback, web_client};
 
 /// The version of `config.toml` and `reprove.toml` that this build reads and writes.

@@ -38,7 +38,7 @@ pub(crate) struct ModelChoice {
 }
 
 impl Project {
-    pub(crate) fn find(working_folder: &Path) -> Result<Project> {
+    pub fn find(working_folder: &Path) -> Result<Project> {
         let Some(folder) = working_folder.ancestors().find(|folder| folder.join(PROJECT_FILE).is_file()) else {
             return Ok(Project { folder: working_folder.to_owned(), ..Project::default() });
         };

@@ -7,9 +7,10 @@ use crate::{Model, Secret, Settings, SpecialistKind};
 const KEYCHAIN_SERVICE: &str = "reprove";
 
 /// Providers known by name: the name, the origin, the path, and the variable that holds the key by convention.
-const KNOWN: [(&str, &str, &str, &str); 2] = [
+const KNOWN: [(&str, &str, &str, &str); 3] = [
     ("openrouter", "https://openrouter.ai", "/api/v1", "OPENROUTER_API_KEY"),
     ("deepseek", "https://api.deepseek.com", "", "DEEPSEEK_API_KEY"),
+    ("typesafe", "https://api.typesafe.ai", "/v1", "TYPESAFE_API_KEY"),
 ];
 
 /// An OpenAI-compatible server.
@@ -44,7 +45,7 @@ impl Provider {
         Ok(Provider { base_url: format!("{origin}{path}"), origin })
     }
 
-    /// `openrouter`, `deepseek`, or else the origin.
+    /// The name that it is known by, or else the origin.
     pub fn name(&self) -> &str {
         KNOWN.iter().find(|(_, origin, ..)| *origin == self.origin).map_or(&self.origin, |(name, ..)| name)
     }
@@ -73,9 +74,10 @@ impl Provider {
         keyring::Entry::new(KEYCHAIN_SERVICE, &self.origin).map_err(no_keychain)
     }
 
-    fn conventional_key(&self) -> Option<Secret> {
-        let (.., variable) = KNOWN.iter().find(|(_, origin, ..)| *origin == self.origin)?;
-        Secret::from_variable(variable)
+    /// From the provider's conventional variable, or else the keychain.
+    fn usual_key(&self) -> Option<Secret> {
+        let known = KNOWN.iter().find(|(_, origin, ..)| *origin == self.origin);
+        known.and_then(|(.., variable)| Secret::from_variable(variable)).or_else(|| self.stored_key().ok().flatten())
     }
 }
 
@@ -94,6 +96,17 @@ pub struct Endpoint {
 }
 
 impl Settings {
+    /// Where Jev is, and the key for it. A key alone does not turn it on.
+    pub fn jev(&self) -> Result<(Provider, Secret)> {
+        let help = "set REPROVE_JEV to typesafe or openrouter, and give that provider's key with `reprove key set`, or \
+                    in REPROVE_JEV_API_KEY";
+        let named =
+            self.values.reflex.jev.as_ref().ok_or_else(|| miette!(code = "no_jev", help = help, "Jev is off"))?;
+        let provider = Provider::parse(named)?;
+        let key = Secret::from_variable("REPROVE_JEV_API_KEY").or_else(|| provider.usual_key());
+        Ok((provider, key.ok_or_else(|| miette!(code = "no_jev", help = help, "there is no key for Jev"))?))
+    }
+
     pub fn orchestrator(&self) -> Result<Endpoint> {
         endpoint(self.values.orchestrator.clone(), Secret::from_variable("REPROVE_API_KEY"))
     }
@@ -131,7 +144,7 @@ fn endpoint(options: Model, key: Option<Secret>) -> Result<Endpoint> {
     };
     let provider = Provider::parse(base_url)?;
     // A machine with no keychain may talk to a server that needs no key. One that needs a key says so.
-    let key = key.or_else(|| provider.conventional_key()).or_else(|| provider.stored_key().ok().flatten());
+    let key = key.or_else(|| provider.usual_key());
     Ok(Endpoint { provider, model: model.clone(), key, options })
 }
 

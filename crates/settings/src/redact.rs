@@ -11,9 +11,11 @@ const MASK: &str = "[redacted]";
 /// Local servers take placeholders such as `none`. Masking those would mangle ordinary text.
 const SHORTEST_KEY: usize = 8;
 
-const KEY_VARIABLES: [&str; 7] = [
+const KEY_VARIABLES: [&str; 9] = [
     "REPROVE_API_KEY",
     "REPROVE_SPECIALIST_API_KEY",
+    "REPROVE_JEV_API_KEY",
+    "TYPESAFE_API_KEY",
     "OPENROUTER_API_KEY",
     "DEEPSEEK_API_KEY",
     "ANTHROPIC_API_KEY",

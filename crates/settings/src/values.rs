@@ -12,6 +12,7 @@ pub struct Values {
     pub specialist: Model,
     pub caps: Caps,
     pub sandbox: SandboxSettings,
+    pub reflex: Reflex,
 }
 
 /// The model behind one role.
@@ -89,4 +90,54 @@ pub enum Backend {
     Docker,
     /// reprove runs in a container, and that is the boundary.
     Container,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reflex {
+    pub mode: Mode,
+    /// `typesafe`, `openrouter` or a base URL. Without one, Jev is off.
+    pub jev: Option<String>,
+    pub jev_model: String,
+    pub jev_seconds: f64,
+    /// How sure Jev must be for each reflex to act.
+    pub route_threshold: f64,
+    pub gate_threshold: f64,
+    pub flag_threshold: f64,
+    pub stop_threshold: f64,
+    /// A result whose relevance is no higher is flagged.
+    pub relevance_threshold: f64,
+}
+
+impl Default for Reflex {
+    fn default() -> Reflex {
+        Reflex {
+            mode: Mode::default(),
+            jev: None,
+            jev_model: "jev-latest".into(),
+            jev_seconds: 3.0,
+            route_threshold: 0.7,
+            gate_threshold: 0.8,
+            flag_threshold: 0.8,
+            stop_threshold: 0.9,
+            relevance_threshold: 0.15,
+        }
+    }
+}
+
+/// How much the reflexes do about what they find.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Off,
+    Shadow,
+    #[default]
+    Advise,
+    Enforce,
+}
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
 }
