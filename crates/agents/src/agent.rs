@@ -147,7 +147,7 @@ impl Agent {
     }
 
     fn carry_out(&self, index: usize, call: &Call) -> Result<()> {
-        let (seat, context) = (&self.seat, &self.seat.context);
+        let (seat, context) = (&self.seat, &self.seat.context_for_call());
         context.progress(&format!("{}: {}", seat.name, call.name));
         let input = call.input().map_err(|error| {
             miette!(

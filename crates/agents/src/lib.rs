@@ -33,7 +33,7 @@ mod vectors;
 mod wording;
 mod workspace;
 
-pub use claude::tether;
+pub use claude::{check_installed, tether};
 pub use contract::Checked;
 pub use event::{CapFlags, Event};
 pub use outcome::{Outcome, PatchView};

@@ -44,6 +44,7 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
         Ok(section("The user's request", &run.order.request)
             + &section("The project's goal", run.context.settings.project.goal.as_deref().unwrap_or_default())
             + &section("The target's files", &run.subject.listing())
+            + &section("A first look", &seat.context_for_call().route(&run.order.request))
             + &section("Your workspace", &describe_workspace(&seat)?)
             + &section("Caps", &caps)
             + &run.memory.render(&run.state()))

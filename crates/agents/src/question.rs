@@ -36,7 +36,7 @@ pub enum Kind {
     /// Authorisation, ownership or purpose.
     Authorisation,
     Refusal,
-    /// A file beside the target.
+    /// A file beside the target, a process, or what a mounted engine has open.
     Target,
     Network,
     /// Names from the original in a clean-room specification.

@@ -13,7 +13,6 @@ use crate::clean_room::SPECIFICATION;
 use crate::contract::Checked;
 use crate::patch::{self, Change};
 use crate::run::Run;
-use crate::wording;
 use crate::workspace::{Snapshot, relative};
 
 const SOURCE_EXTENSIONS: [&str; 12] = ["c", "h", "cc", "cpp", "hpp", "rs", "go", "py", "js", "ts", "zig", "s"];
@@ -119,7 +118,7 @@ impl Reckoning {
         }
 
         // The builder's evidence is private, and it is asked to cite none.
-        let cited = answer.filter(|_| !run.order.clean_room).map(|answer| wording::citations(answer));
+        let cited = answer.filter(|_| !run.order.clean_room).map(|answer| reflex::citations(answer));
         for id in cited.iter().flatten() {
             if ledger.find_evidence(id)?.is_none() {
                 reckoning.doubt(format!("the answer cites {id}, which is not in the ledger"), true);
@@ -127,6 +126,14 @@ impl Reckoning {
         }
         if cited.is_some_and(|cited| cited.is_empty()) && current.is_empty() && !wants_rebuild {
             reckoning.doubt("the answer cites no evidence".into(), true);
+        }
+        let standings =
+            current.iter().map(|record| reflex::Standing { name: subject(record), verdict: Some(record.verdict) });
+        let unearned = answer.and_then(|answer| reflex::unearned(answer, &standings.collect::<Vec<_>>()));
+        match (unearned, run.context.settings.values.reflex.mode) {
+            (Some(text), settings::Mode::Enforce) => reckoning.doubt(text, true),
+            (Some(text), settings::Mode::Advise) => reckoning.limitations.push(text),
+            _ => {}
         }
         for delegation in &state.delegations {
             match delegation.report.as_ref().map(|report| report.checked) {

@@ -58,9 +58,24 @@ impl Seat {
             context.ledger = context.ledger.within(Scope::private(&format!("{task}/{name}")));
         }
         (context.caller, context.files) = (audience, workspace.clone());
+        let (asker, agent) = (run.clone(), name.to_owned());
+        context.ask = Arc::new(move |target| {
+            let text = format!("May the agents of this task study {target}? Their models would see what it holds.");
+            Ok(asker.ask_user(format!("approval/{}", target.id()), &agent, Kind::Target, text)?.is_yes())
+        });
         // A specialist's checks are on scratch files. Only those on the rebuild are the task's verdicts.
         context.task = Some(task).filter(|_| audience != Audience::Specialist);
         Ok(Arc::new(Seat { run: run.clone(), name: name.to_owned(), context, workspace }))
+    }
+
+    /// The context with the reflexes on. After a compaction they take the agent for one that has seen nothing.
+    pub fn context_for_call(&self) -> Context {
+        let compacted = self.conversation(|conversation| conversation.compacted);
+        let task = self.run.state().id;
+        let (agent, request) = (format!("{}/{compacted}", self.name), self.run.order.request.clone());
+        let mut context = self.context.clone();
+        context.watched = Some(tools::Watched { conversation: task.to_string(), agent, request });
+        context
     }
 
     /// Reads the agent's conversation. `read` runs under the state's lock.

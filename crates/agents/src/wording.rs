@@ -58,12 +58,6 @@ pub fn declines(text: &str) -> bool {
     REFUSAL.is_match(&text[..text.floor_char_boundary(400)])
 }
 
-/// Everything in `text` that is written as an evidence id.
-pub fn citations(text: &str) -> std::collections::BTreeSet<&str> {
-    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bev_[0-9a-fA-F]{4,}\b"));
-    ID.find_iter(text).map(|found| found.as_str()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

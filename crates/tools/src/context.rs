@@ -10,7 +10,8 @@ use miette::{Result, miette};
 use sandbox::{Engine, Sandboxes};
 use settings::{Backend, Settings};
 
-use crate::{Audience, Files, HostFiles};
+use crate::mounts::Connections;
+use crate::{Approval, Audience, Files, HostFiles, Watched};
 
 /// Who is calling.
 pub type Caller = Audience;
@@ -21,6 +22,8 @@ impl Audience {
         self != Audience::User
     }
 }
+
+type Ask = Arc<dyn Fn(&Approval) -> Result<bool> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Context {
@@ -36,6 +39,11 @@ pub struct Context {
     pub files: Arc<dyn Files>,
     pub on_progress: Arc<dyn Fn(&str) + Send + Sync>,
     pub cancel: Cancel,
+    /// Asks the user to approve a target, where somebody can be asked.
+    pub ask: Ask,
+    /// Set for reprove's own agents, whose calls the reflexes see at the gate.
+    pub watched: Option<Watched>,
+    pub(crate) connections: Connections,
     named: Arc<Mutex<BTreeMap<String, PathBuf>>>,
 }
 
@@ -43,6 +51,11 @@ impl Context {
     /// The context of the user at the command line, in `working_folder`.
     pub fn for_user(working_folder: &Path) -> Result<Context> {
         let settings = Settings::load(working_folder)?;
+        let scope = Scope::project(&settings.project.folder);
+        Context::new(settings, working_folder, scope)
+    }
+
+    pub fn new(settings: Settings, working_folder: &Path, scope: Scope) -> Result<Context> {
         let sandboxes = Sandboxes::new(match settings.values.sandbox.backend {
             Backend::Bubblewrap => Engine::Bubblewrap,
             Backend::Container => Engine::Container,
@@ -55,12 +68,15 @@ impl Context {
         Ok(Context {
             targets: target::Targets::new(sandboxes.clone(), settings.folders.cache.clone()),
             sandboxes,
-            ledger: Ledger::open(&settings.folders.data, Scope::project(&settings.project.folder))?,
+            ledger: Ledger::open(&settings.folders.data, scope)?,
             caller: Audience::User,
             task: None,
             files: Arc::new(HostFiles::new(working_folder)),
             on_progress: Arc::new(|_| {}),
             cancel: Cancel::default(),
+            ask: Arc::new(|_| Ok(false)),
+            watched: None,
+            connections: Connections::default(),
             named: Arc::default(),
             settings: Arc::new(settings),
         })

@@ -16,6 +16,8 @@ pub struct Answer {
     /// The output's rendering alone.
     pub text: String,
     pub limitations: Vec<String>,
+    /// What the reflexes have to say of it.
+    pub notes: Vec<String>,
     pub evidence: EvidenceId,
     pub status: Status,
 }
@@ -24,7 +26,8 @@ impl Answer {
     /// The limitations and the evidence id, as lines to show after the text.
     pub fn footer(&self) -> String {
         let limitations: String = self.limitations.iter().map(|line| format!("limitation: {line}\n")).collect();
-        format!("{limitations}evidence: {}", self.evidence)
+        let notes: String = self.notes.iter().map(|line| format!("note: {line}\n")).collect();
+        format!("{limitations}{notes}evidence: {}", self.evidence)
     }
 
     /// Text and footer, bounded even where one item alone overflows a page.
@@ -46,7 +49,10 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
     if let Value::Object(fields) = &mut given {
         fields.retain(|_, value| !value.is_null());
     }
-    let output = tool.call(&context, input)?;
+    let mut notes = context.before(T::NAME, &given)?;
+    let output = tool
+        .call(&context, input)
+        .inspect_err(|report| drop(context.after(T::NAME, &given, &report.to_string(), true)))?;
     // A tool that was cancelled may have returned half a result.
     context.cancel.check()?;
 
@@ -75,5 +81,8 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
         let verdict = VerdictRecord { evidence: evidence.clone(), result: json.clone(), ..verdict };
         context.ledger.record_verdict(context.task, &verdict)?;
     }
-    Ok(Answer { json, text: record.text, limitations: record.limitations, evidence, status: output.status() })
+    if context.watched.is_some() {
+        notes.extend(context.after(T::NAME, &record.input, &format!("{}\nevidence: {evidence}", record.text), false));
+    }
+    Ok(Answer { json, text: record.text, limitations: record.limitations, notes, evidence, status: output.status() })
 }

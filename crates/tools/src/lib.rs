@@ -3,6 +3,7 @@
 //! A tool is declared once, as a [`Tool`]. The command line, MCP and the agents are projections of the
 //! [`Catalog`], and each of their calls passes the same gate, which records it as evidence.
 
+mod approval;
 mod catalog;
 mod checking;
 mod context;
@@ -10,19 +11,25 @@ mod failure;
 mod files;
 mod form;
 mod gate;
+mod live;
+mod mounts;
 mod paging;
 mod reading;
 mod recall;
+mod reflexes;
 mod tool;
 
+pub use approval::Approval;
 pub use catalog::{Catalog, Entry};
 pub use checking::{Check, Checked, Prepared, Verify, with_session};
 pub use context::{Caller, Cancel, Context};
 pub use failure::Failure;
 pub use files::{Files, HostFiles, MAX_FILE_BYTES};
 pub use gate::Answer;
+pub use mounts::{Health, Mount, Roster, Stated};
 pub use paging::{PAGE_BYTES, Page, Paging};
 pub use recall::Recall;
+pub use reflexes::{Watched, standings};
 pub use tool::{Audience, Effect, Output, Status, Tool};
 
 /// Every tool that works without a model, in the order that help lists them.
@@ -30,6 +37,8 @@ pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
     reading::register(&mut catalog);
     checking::register(&mut catalog);
+    catalog.add(live::Memory);
+    mounts::register(&mut catalog);
     catalog.add_for_models(recall::Recall);
     catalog
 }

@@ -95,8 +95,9 @@ pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str,
     command.args(effort.map(|effort| format!("--effort={effort:?}").to_lowercase()));
 
     // It keeps the user's environment, which may hold its own sign-in, but gets no key of reprove's.
-    let is_ours =
-        |name: &str| name.starts_with("REPROVE_") || ["OPENROUTER_API_KEY", "DEEPSEEK_API_KEY"].contains(&name);
+    let is_ours = |name: &str| {
+        name.starts_with("REPROVE_") || ["OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "TYPESAFE_API_KEY"].contains(&name)
+    };
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
         command.env_remove(name);
     }

@@ -8,7 +8,7 @@ use super::{Contract, Function, Label, Report};
 use crate::halt::Halt;
 use crate::package::Package;
 use crate::seat::Seat;
-use crate::{probe, vectors, wording};
+use crate::{probe, vectors};
 
 /// These tools say what an agent did or was told, not what the target holds.
 const NOT_OBSERVATIONS: [&str; 8] =
@@ -34,7 +34,7 @@ pub fn check(seat: &Seat, package: &Package, text: String) -> Result<Report> {
                 .push(format!("{what}: {message}{}", hint.map(|hint| format!(" ({hint})")).unwrap_or_default()));
         }
     };
-    for id in wording::citations(prose) {
+    for id in reflex::citations(prose) {
         note("the prose".into(), check_evidence(context, &[id.to_owned()], false));
     }
     for function in &contract.functions {

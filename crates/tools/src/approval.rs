@@ -1,0 +1,100 @@
+//! The user's approval of what a mount or `memory` may look at. It is checked before each call.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, Result, miette};
+use serde::{Deserialize, Serialize};
+use settings::Folders;
+use toml_edit::{ArrayOfTables, Item};
+
+use crate::Context;
+
+/// One target, as it was when the user approved it. If any fact changes, it is another target.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Approval {
+    /// A mount's name, or `memory`.
+    pub through: String,
+    pub kind: String,
+    #[serde(flatten)]
+    pub facts: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    #[serde(skip_serializing)]
+    format: Option<u32>,
+    approved: Vec<Approval>,
+}
+
+fn file(folders: &Folders) -> PathBuf {
+    folders.config.join("approvals.toml")
+}
+
+impl Approval {
+    pub(crate) fn new<const N: usize>(through: &str, kind: &str, facts: [(&str, String); N]) -> Approval {
+        let facts = facts.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Approval { through: through.to_owned(), kind: kind.to_owned(), facts }
+    }
+
+    pub fn id(&self) -> String {
+        ledger::sha256(&serde_json::to_vec(self).unwrap_or_default())[..16].to_owned()
+    }
+
+    pub fn stored(folders: &Folders) -> Result<Vec<Approval>> {
+        Ok(settings::read_toml::<File>(&file(folders))?.approved)
+    }
+
+    pub fn store(&self, folders: &Folders) -> Result<()> {
+        let mut approved = Approval::stored(folders)?;
+        approved.retain(|other| other != self);
+        approved.push(self.clone());
+        replace(folders, approved)
+    }
+
+    pub fn revoke(folders: &Folders, id: &str) -> Result<Approval> {
+        let mut approved = Approval::stored(folders)?;
+        let place = approved.iter().position(|approval| approval.id() == id).ok_or_else(|| {
+            miette!(
+                code = "unknown_approval",
+                help = "`reprove approve list` shows them",
+                "there is no approval {id:?}"
+            )
+        })?;
+        let revoked = approved.remove(place);
+        replace(folders, approved).map(|()| revoked)
+    }
+}
+
+fn replace(folders: &Folders, approved: Vec<Approval>) -> Result<()> {
+    let text = toml::to_string(&File { format: None, approved }).into_diagnostic()?;
+    let mut new: toml_edit::DocumentMut = text.parse().into_diagnostic()?;
+    settings::edit_toml::<File>(&file(folders), |document| {
+        document["approved"] = new.remove("approved").unwrap_or(Item::ArrayOfTables(ArrayOfTables::new()));
+        Ok(())
+    })
+}
+
+impl fmt::Display for Approval {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        // Quoted, because a target chooses its own name.
+        let facts: Vec<_> = self.facts.iter().map(|(name, value)| format!("{name} {value:?}")).collect();
+        write!(formatter, "the {} with {}, through {}", self.kind, facts.join(", "), self.through)
+    }
+}
+
+impl Context {
+    /// Fails unless the user has approved `target`. `words` are what follows `reprove approve` for it.
+    pub(crate) fn require(&self, target: &Approval, words: &str) -> Result<()> {
+        // The user who makes the call has named the target.
+        if !self.caller.is_model() || Approval::stored(&self.settings.folders)?.contains(target) || (self.ask)(target)?
+        {
+            return Ok(());
+        }
+        // What the target is stays unsaid: that is part of what was not approved.
+        let help = format!("only the user can approve it, by running `reprove approve {words}`");
+        Err(miette!(code = "not_approved", help = help, "this {} is not approved, or has changed since", target.kind))
+    }
+}

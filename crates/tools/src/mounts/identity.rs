@@ -1,0 +1,88 @@
+//! What a mounted engine is looking at, in the form that the user approves.
+
+use std::path::Path;
+
+use miette::{Result, miette};
+use serde_json::{Value, json};
+
+use super::Mount;
+use super::link::Link;
+use super::presets::Identify;
+use crate::{Approval, Cancel, Context};
+
+/// The text of a tool's result, and the JSON that it holds, if any.
+pub(super) struct Said {
+    pub text: String,
+    pub json: Option<Value>,
+    pub failed: bool,
+    pub limitations: Vec<String>,
+}
+
+impl Link {
+    pub fn call(&mut self, tool: &str, arguments: Value, cancel: &Cancel) -> Result<Said> {
+        let result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}), cancel)?;
+        let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
+        let texts: Vec<&str> = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
+        let structured = result.get("structuredContent").cloned();
+        let text = if texts.is_empty() { structured.iter().map(Value::to_string).collect() } else { texts.join("\n") };
+        let mut limitations = Vec::new();
+        if texts.len() < blocks.len() {
+            limitations.push("The result had parts that are not text, which were left out.".to_owned());
+        }
+        if result["_meta"]["ida_mcp"]["output_truncated"] == true {
+            limitations.push("The engine cut this result short; ask for less at once.".to_owned());
+        }
+        let json = serde_json::from_str(&text).ok().or(structured);
+        Ok(Said { text, json, failed: result["isError"] == true, limitations })
+    }
+}
+
+impl Mount {
+    /// What the server has open now. `None` for one that sees only the files that calls name.
+    pub fn looking_at(&self, context: &Context) -> Result<Option<Approval>> {
+        self.connected(context, |connection| self.identify(&mut connection.link, &context.cancel))
+    }
+
+    /// A file that a call hands to the server.
+    pub fn file(&self, context: &Context, path: &Path) -> Result<Approval> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (path, sha256) = (path.display().to_string(), context.targets.sha256(path)?);
+        Ok(Approval::new(&self.name, "file", [("name", name), ("path", path), ("sha256", sha256)]))
+    }
+
+    pub(super) fn identify(&self, link: &mut Link, cancel: &Cancel) -> Result<Option<Approval>> {
+        let fact = |about: &Value, pointer: &str| match about.pointer(pointer) {
+            Some(Value::String(text)) if !text.is_empty() => Ok(text.clone()),
+            Some(Value::Number(number)) => Ok(number.to_string()),
+            _ => Err(miette!(code = "mount_idle", help = self.hint(), "{} does not say what it has open", self.name)),
+        };
+        let mut ask =
+            |tool: &str| Ok::<_, miette::Report>(link.call(tool, json!({}), cancel)?.json.unwrap_or_default());
+        Ok(Some(match (self.preset.map(|preset| preset.identify), &self.stated.identify) {
+            (Some(Identify::NamedFiles), _) => return Ok(None),
+            (Some(Identify::AttachedProcess), _) => {
+                let (process, modules) = (ask("get_process_info")?, ask("enum_modules")?);
+                let (name, pid) = (fact(&process, "/process_name")?, fact(&process, "/process_id")?);
+                let facts = [("name", name), ("pid", pid), ("executable", fact(&modules, "/modules/0/path")?)];
+                Approval::new(&self.name, "process", facts)
+            }
+            (Some(Identify::IdaDatabase), _) => {
+                let read = link.ask("resources/read", json!({"uri": "ida://idb/metadata"}), cancel)?;
+                let about = serde_json::from_str(&fact(&read, "/contents/0/text")?).unwrap_or_default();
+                let (name, path, sha256) = (fact(&about, "/module")?, fact(&about, "/path")?, fact(&about, "/sha256")?);
+                Approval::new(&self.name, "database", [("name", name), ("path", path), ("sha256", sha256)])
+            }
+            (None, Some(tool)) => {
+                let said = link.call(tool, json!({}), cancel)?;
+                let text = fact(&Some(said.text).filter(|_| !said.failed).into(), "")?;
+                let (name, sha256) = (format!("{text:.200}"), ledger::sha256(text.as_bytes()));
+                Approval::new(&self.name, "target", [("name", name), ("server", self.source()), ("sha256", sha256)])
+            }
+            (None, None) => Approval::new(
+                &self.name,
+                "server",
+                [("server", self.source()), ("target", "whatever it has open".into())],
+            ),
+        }))
+    }
+}
