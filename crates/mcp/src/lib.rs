@@ -1,5 +1,6 @@
 //! The catalog over the Model Context Protocol. No other crate knows the protocol's types.
 
+mod bridge;
 mod handler;
 mod relay;
 mod roots;
@@ -13,6 +14,7 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tools::{Cancel, Entry};
 
+pub use bridge::{serve_http, session_worker};
 pub use relay::relay;
 pub use roots::Client;
 

@@ -33,7 +33,14 @@ pub struct Client {
 
 impl Client {
     /// With no `roots`, they are the working folder and the system's program and library folders.
-    pub fn new(catalog: Catalog, mut context: Context, working_folder: &Path, roots: &[PathBuf]) -> Result<Client> {
+    /// No root opens `private` folders, nor reprove's own, nor other processes' environments.
+    pub fn new(
+        catalog: Catalog,
+        mut context: Context,
+        working_folder: &Path,
+        roots: &[PathBuf],
+        private: &[PathBuf],
+    ) -> Result<Client> {
         let resolve = |root: &PathBuf| {
             let help = "give --root a folder that exists";
             root.canonicalize().map_err(|error| {
@@ -45,7 +52,11 @@ impl Client {
             let usual = SYSTEM_ROOTS.iter().map(Path::new).chain([working_folder]);
             roots.extend(usual.filter_map(|root| root.canonicalize().ok()));
         }
-        context.files = Arc::new(Rooted { host: context.files, working_folder: working_folder.to_owned(), roots });
+        let settings::Folders { config, data, cache } = context.settings.folders.clone();
+        let private = [config, data, cache, "/proc".into()].into_iter().chain(private.iter().cloned());
+        let private = private.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
+        context.files =
+            Arc::new(Rooted { host: context.files, working_folder: working_folder.to_owned(), roots, private });
         context.caller = Audience::Client;
         Ok(Client { catalog, context })
     }
@@ -76,6 +87,7 @@ struct Rooted {
     host: Arc<dyn Files>,
     working_folder: PathBuf,
     roots: Vec<PathBuf>,
+    private: Vec<PathBuf>,
 }
 
 impl Rooted {
@@ -83,7 +95,12 @@ impl Rooted {
     /// as what is outside, so that a client cannot probe for files.
     fn admit(&self, name: &str, path: &Path) -> Result<PathBuf> {
         let real = self.working_folder.join(path).canonicalize().ok();
-        real.filter(|real| self.roots.iter().any(|root| real.starts_with(root))).ok_or_else(|| {
+        let opens = |root: &PathBuf, real: &Path| {
+            // A root at or below a private folder is one that the user chose to open.
+            let closed = |private: &PathBuf| real.starts_with(private) && !root.starts_with(private);
+            real.starts_with(root) && !self.private.iter().any(closed)
+        };
+        real.filter(|real| self.roots.iter().any(|root| opens(root, real))).ok_or_else(|| {
             let help = "check the name; the user can add a folder by starting `reprove mcp --root FOLDER`";
             miette!(code = "outside_roots", help = help, "there is no {name} below this server's roots")
         })
@@ -92,7 +109,12 @@ impl Rooted {
 
 impl Files for Rooted {
     fn target(&self, name: &str) -> Result<PathBuf> {
-        self.admit(name, &self.host.target(name).unwrap_or_else(|_| name.into()))
+        let path = self.admit(name, &self.host.target(name).unwrap_or_else(|_| name.into()))?;
+        if self.private.iter().any(|private| private.starts_with(&path)) {
+            let help = "name a file or a folder inside it";
+            return Err(miette!(code = "outside_roots", help = help, "{name} holds reprove's own records"));
+        }
+        Ok(path)
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {

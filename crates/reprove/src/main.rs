@@ -1,14 +1,20 @@
 //! The `reprove` binary: arguments in, output and an exit code out.
 
+mod approve;
 mod config;
 mod console;
+mod doctor;
 mod evidence;
+mod hook;
 mod interrupt;
+mod judge;
 mod key;
+mod mount;
 mod outcome;
 mod patch;
 mod reply;
 mod run;
+mod setup;
 mod tasks;
 mod terminal;
 mod workers;
@@ -49,12 +55,41 @@ enum Own {
     #[command(subcommand)]
     Config(config::Command),
     /// Offer the tools to another agent, over MCP on stdin and stdout
-    Mcp {
-        /// A folder whose files the client may use [default: the working folder, and the system's
-        /// programs and libraries]
-        #[arg(long, value_name = "FOLDER")]
-        root: Vec<PathBuf>,
+    Mcp(Roots),
+    /// Offer the tools over HTTP, to clients that have REPROVE_BRIDGE_TOKEN
+    Serve {
+        /// Where to listen; MCP is at /mcp
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+        listen: String,
+        #[command(flatten)]
+        roots: Roots,
     },
+    /// Register reprove with the MCP clients that are installed
+    Setup(setup::Arguments),
+    /// Check the sandbox, compilers, models, registrations and mounts
+    Doctor,
+    /// Mount other engines, and choose which of their tools each agent has
+    #[command(subcommand)]
+    Mount(mount::Command),
+    /// Let agents look at a process, or at what a mounted engine has open
+    #[command(subcommand)]
+    Approve(approve::Command),
+    /// Rank, classify or check texts, or see what the reflexes have decided
+    #[command(subcommand)]
+    Judge(judge::Command),
+    /// Answer one of Claude Code's hooks; it always exits with 0
+    Hook {
+        /// SessionStart, UserPromptSubmit, PreToolUse, PostToolUse, PostToolUseFailure or Stop
+        event: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Roots {
+    /// A folder whose files the client may use [default: the working folder, and the system's
+    /// programs and libraries]
+    #[arg(long, value_name = "FOLDER")]
+    root: Vec<PathBuf>,
 }
 
 fn main() -> ExitCode {
@@ -62,6 +97,15 @@ fn main() -> ExitCode {
     // A worker may fork or confine itself, so it starts before any thread or signal handler exists.
     if arguments.get(1).is_some_and(|first| first == "__worker") {
         return workers::run(&arguments[2..]);
+    }
+    // To Claude Code, clap's exit code for a usage error would mean "block".
+    let words: Vec<_> =
+        arguments.iter().skip(1).filter(|word| *word != "--json").map(|word| word.to_string_lossy()).collect();
+    match &words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        ["hook", "-h" | "--help"] => {}
+        ["hook", event] => return hook::run(event),
+        ["hook", ..] => return ExitCode::SUCCESS,
+        _ => {}
     }
     let catalog = tools::catalog();
     match command(&catalog).try_get_matches_from(&arguments) {
@@ -107,9 +151,21 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
         Own::Evidence(command) => evidence::run(&context()?, command),
         Own::Key(command) => key::run(command),
         Own::Config(command) => config::run(&working_folder, command),
-        Own::Mcp { root } => {
-            let client =
-                mcp::Client::new(catalog.clone(), Context::for_user(&working_folder)?, &working_folder, &root)?;
+        Own::Setup(arguments) => setup::run(&arguments),
+        Own::Doctor => doctor::run(context()),
+        Own::Mount(command) => mount::run(&context()?, catalog, command),
+        Own::Approve(command) => approve::run(&context()?, command),
+        Own::Judge(command) => judge::run(&context()?, command),
+        Own::Hook { .. } => unreachable!("main answers hooks before it parses anything"),
+        Own::Serve { listen, roots } => {
+            mcp::serve_http(&listen, &roots.root, |address| {
+                terminal::note(&format!("listening on http://{address}/mcp"))
+            })?;
+            Reply::done(serde_json::json!({"stopped": true}), "")
+        }
+        Own::Mcp(Roots { root }) => {
+            let context = Context::for_user(&working_folder)?;
+            let client = mcp::Client::new(catalog.clone(), context, &working_folder, &root, &[])?;
             mcp::serve_stdio(Arc::new(client))?;
             Reply::done((), "")
         }

@@ -10,6 +10,7 @@ const WORKERS: &[(&str, Worker)] = &[
     // One line for each crate that has a worker.
     ("native", target::worker),
     ("relay", mcp::relay),
+    ("session", mcp::session_worker),
     ("tether", agents::tether),
     ("workspace", agents::worker),
     ("sandbox", sandbox::worker),

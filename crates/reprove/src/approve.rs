@@ -1,0 +1,55 @@
+//! `reprove approve`: the targets that agents may look at through a mount or `memory`.
+
+use miette::{Result, miette};
+use serde_json::{Value, json};
+use tools::{Approval, Context, Roster};
+
+use crate::reply::Reply;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Let agents read one running process, until it ends
+    Process { pid: u32 },
+    /// Let agents study what a mounted engine has open now, or hand it a file
+    Mount { name: String, file: Option<String> },
+    /// Show the approvals
+    List,
+    /// Withdraw one
+    Revoke { id: String },
+}
+
+pub fn run(context: &Context, command: Command) -> Result<Reply> {
+    let folders = &context.settings.folders;
+    let entry = |approval: &Approval| json!({"id": approval.id(), "target": approval});
+    let approval = match command {
+        Command::Process { pid } => Approval::of_process(pid)?,
+        Command::Mount { name, file: Some(file) } => {
+            Roster::load(folders)?.get(&name)?.file(context, &context.target(&file)?)?
+        }
+        Command::Mount { name, file: None } => {
+            Roster::load(folders)?.enabled(&name)?.looking_at(context)?.ok_or_else(|| {
+                miette!(
+                    code = "usage",
+                    help = format!("reprove approve mount {name} FILE"),
+                    "{name} sees only the files that it is given"
+                )
+            })?
+        }
+        Command::Revoke { id } => {
+            let revoked = Approval::revoke(folders, &id)?;
+            return Reply::done(json!({"revoked": entry(&revoked)}), format!("withdrew the approval of {revoked}"));
+        }
+        Command::List => {
+            let all = Approval::stored(folders)?;
+            let text: String = all.iter().map(|approval| format!("{}  {approval}\n", approval.id())).collect();
+            let json = json!({"approvals": all.iter().map(entry).collect::<Value>()});
+            return Reply::done(json, if all.is_empty() { "nothing is approved" } else { &text });
+        }
+    };
+    approval.store(folders)?;
+    let text = format!(
+        "approved {approval}\nWhat agents read of it goes to their models. To withdraw: reprove approve revoke {}",
+        approval.id()
+    );
+    Reply::done(json!({"approved": entry(&approval)}), text)
+}
