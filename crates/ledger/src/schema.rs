@@ -10,7 +10,8 @@ use rusqlite::Connection;
 use crate::failure;
 
 /// Entry N takes the schema from version N to N + 1. Append; never edit a released entry.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE evidence (
         scope TEXT NOT NULL, id TEXT NOT NULL, time INTEGER NOT NULL, tool TEXT NOT NULL, body TEXT NOT NULL,
         PRIMARY KEY (scope, id));
@@ -23,7 +24,13 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE events (
         seq INTEGER PRIMARY KEY, task INTEGER NOT NULL REFERENCES tasks, time INTEGER NOT NULL, body TEXT NOT NULL);
     CREATE INDEX events_by_task ON events (task, seq);
-"];
+",
+    "
+    CREATE INDEX verdicts_by_check ON verdicts (scope, body ->> '$.result.check', seq);
+    CREATE INDEX differences ON verdicts (scope, body ->> 'original_sha256', body ->> 'function')
+        WHERE body ->> 'verdict' = 'differs';
+",
+];
 
 pub(crate) fn open(folder: &Path) -> Result<Connection> {
     let failed = |error: rusqlite::Error| failure(folder, error);
@@ -54,6 +61,44 @@ pub(crate) fn open(folder: &Path) -> Result<Connection> {
 
 #[cfg(test)]
 mod tests {
+    use crate::verdicts::{DIFFERENCES, LATEST};
+    use crate::{Ledger, Scope, Verdict};
+
+    #[test]
+    fn a_ledger_of_the_first_version_keeps_its_verdicts_and_finds_them_by_index() {
+        let folder = tempfile::tempdir().unwrap();
+        let old = rusqlite::Connection::open(folder.path().join("ledger.sqlite")).unwrap();
+        old.execute_batch(&format!("{} PRAGMA user_version = 1;", super::MIGRATIONS[0])).unwrap();
+        for (scope, verdict, function, check) in [
+            ("private:a", "differs", Some("f"), Some("one")),
+            ("private:a", "verified", Some("f"), Some("one")),
+            ("private:a", "differs", None, None),
+            ("private:b", "differs", Some("f"), Some("one")),
+        ] {
+            let body = serde_json::json!({
+                "verdict": verdict, "original_sha256": "aa", "function": function, "result": {"check": check},
+            });
+            old.execute("INSERT INTO verdicts (scope, time, body) VALUES (?, 0, ?)", [scope, &body.to_string()])
+                .unwrap();
+        }
+        drop(old);
+
+        let ledger = Ledger::open(folder.path(), Scope::private("a")).unwrap();
+        assert_eq!(ledger.verdicts().unwrap().len(), 3);
+        assert_eq!(ledger.latest_verdict("one").unwrap().map(|record| record.verdict), Some(Verdict::Verified));
+        assert!(ledger.latest_verdict("two").unwrap().is_none());
+        let found = |original, function| ledger.differences(original, function).unwrap().len();
+        assert_eq!(
+            [found("aa", Some("f")), found("aa", None), found("aa", Some("g")), found("bb", None)],
+            [1, 1, 0, 0]
+        );
+        for (query, index) in [(LATEST, "verdicts_by_check"), (DIFFERENCES, "differences")] {
+            let query = format!("EXPLAIN QUERY PLAN {}", query.replace('?', "'x'"));
+            let plan: String = ledger.with(|connection| connection.query_row(&query, [], |row| row.get(3))).unwrap();
+            assert!(plan.contains(index), "{plan}");
+        }
+    }
+
     #[test]
     fn a_ledger_from_a_newer_version_is_refused() {
         let folder = tempfile::tempdir().unwrap();

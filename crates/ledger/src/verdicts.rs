@@ -10,6 +10,12 @@ use serde_json::Value;
 
 use crate::{EvidenceId, Ledger, TaskId, now};
 
+// Each repeats the expressions of an index in the schema, without which it would read every verdict.
+pub(crate) const LATEST: &str =
+    "SELECT body FROM verdicts WHERE scope = ? AND body ->> '$.result.check' = ? ORDER BY seq DESC LIMIT 1";
+pub(crate) const DIFFERENCES: &str = "SELECT body FROM verdicts INDEXED BY differences WHERE scope = ? \
+    AND body ->> 'verdict' = 'differs' AND body ->> 'original_sha256' = ? AND body ->> 'function' IS ? ORDER BY seq";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -68,17 +74,27 @@ impl Ledger {
 
     /// The scope's verdicts, oldest first.
     pub fn verdicts(&self) -> Result<Vec<VerdictRecord>> {
-        self.select_verdicts("SELECT body FROM verdicts WHERE scope = ? ORDER BY seq", &self.scope.0)
+        self.select_verdicts("SELECT body FROM verdicts WHERE scope = ? ORDER BY seq", [&self.scope.0])
+    }
+
+    /// The verdict that was last given to a saved check.
+    pub fn latest_verdict(&self, check: &str) -> Result<Option<VerdictRecord>> {
+        Ok(self.select_verdicts(LATEST, [&self.scope.0, check])?.pop())
+    }
+
+    /// The scope's `differs` verdicts on one function of an original, or on it as a whole, oldest first.
+    pub fn differences(&self, original_sha256: &str, function: Option<&str>) -> Result<Vec<VerdictRecord>> {
+        self.select_verdicts(DIFFERENCES, params![self.scope.0, original_sha256, function])
     }
 
     /// The verdicts that a task's agents obtained, oldest first, in whichever scope they worked.
     pub fn task_verdicts(&self, task: TaskId) -> Result<Vec<VerdictRecord>> {
-        self.select_verdicts("SELECT body FROM verdicts WHERE task = ? ORDER BY seq", &task.to_string())
+        self.select_verdicts("SELECT body FROM verdicts WHERE task = ? ORDER BY seq", [task.to_string()])
     }
 
-    fn select_verdicts(&self, query: &str, key: &str) -> Result<Vec<VerdictRecord>> {
+    fn select_verdicts(&self, query: &str, keys: impl rusqlite::Params) -> Result<Vec<VerdictRecord>> {
         let bodies: Vec<String> =
-            self.with(|connection| connection.prepare(query)?.query_map([key], |row| row.get(0))?.collect())?;
+            self.with(|connection| connection.prepare(query)?.query_map(keys, |row| row.get(0))?.collect())?;
         bodies.iter().map(|body| self.decode(body)).collect()
     }
 }

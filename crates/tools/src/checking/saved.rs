@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use ledger::VerdictRecord;
 use miette::{Report, Result, miette};
 use oracle::cases::Given;
 use serde::{Deserialize, Serialize};
@@ -139,14 +138,14 @@ impl Saved {
     }
 
     /// The ledger's counterexamples to this check's subject that its cases lack.
-    pub(super) fn lacks(&self, records: &[VerdictRecord], prepared: &Prepared) -> Vec<Value> {
+    pub(super) fn lacks(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
         let lacked = |input: &Value| self.cases.iter().all(|case| case.json != *input);
-        super::verify::remembered(records, prepared).into_iter().filter(lacked).collect()
+        Ok(super::verify::remembered(context, prepared)?.into_iter().filter(lacked).collect())
     }
 
     /// What a run of the check must try.
     pub(super) fn cases_and_counterexamples(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Given>> {
-        Ok([self.cases.clone(), Given::numbered(&self.lacks(&context.ledger.verdicts()?, prepared))].concat())
+        Ok([self.cases.clone(), Given::numbered(&self.lacks(context, prepared)?)].concat())
     }
 
     fn cases_file(&self) -> PathBuf {
@@ -281,7 +280,10 @@ impl Saved {
             self.add_cases("counterexample", checked.report.counterexample.as_ref().map(|found| found.input.clone()))?;
         }
         checked.check = Some(self.name.clone());
-        checked.fingerprint = prepared.fingerprint(context, &self.cases, searching, &mut Default::default())?;
+        // The run has just asked for the compiler's version, and asking costs a sandbox.
+        let recipe = prepared.rebuild.recipe(prepared.check.function.is_some());
+        let mut known = checked.fingerprint.get("compiler").map(|asked| (recipe, asked.clone())).into_iter().collect();
+        checked.fingerprint = prepared.fingerprint(context, &self.cases, searching, &mut known)?;
         Ok(())
     }
 }

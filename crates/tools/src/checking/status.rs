@@ -69,13 +69,12 @@ impl Tool for Status {
 }
 
 pub(super) fn standings(context: &Context, names: &[String]) -> Result<Vec<Standing>> {
-    let records = context.ledger.verdicts()?;
-    let latest = records.iter().filter_map(|record| Some((record.result["check"].as_str()?, record)));
-    let (latest, mut compilers): (BTreeMap<_, _>, _) = (latest.collect(), Compilers::new());
+    let mut compilers = Compilers::new();
     let standing = |name: &String| {
         context.cancel.check()?;
-        let record = latest.get(name.as_str()).copied();
-        let (state, reason) = match changes(context, name, record, &records, &mut compilers) {
+        let record = context.ledger.latest_verdict(name)?;
+        let record = record.as_ref();
+        let (state, reason) = match changes(context, name, record, &mut compilers) {
             Ok(Some(change)) => (State::Stale, Some(change)),
             Ok(None) => record.map_or((State::Stale, None), |record| outcome(record.verdict, &record.result)),
             Err(error) => (State::Failed, Some(error.to_string())),
@@ -91,7 +90,6 @@ fn changes(
     context: &Context,
     name: &str,
     record: Option<&VerdictRecord>,
-    records: &[VerdictRecord],
     compilers: &mut Compilers,
 ) -> Result<Option<String>> {
     let saved = Saved::open(context, name)?;
@@ -104,7 +102,7 @@ fn changes(
         .filter(|(part, value)| record.result["fingerprint"][part] != **value)
         .map(|(part, _)| part)
         .collect();
-    if changed.is_empty() && record.verdict != Verdict::Differs && !saved.lacks(records, &prepared).is_empty() {
+    if changed.is_empty() && record.verdict != Verdict::Differs && !saved.lacks(context, &prepared)?.is_empty() {
         return Ok(Some("a counterexample was found that its cases lack".into()));
     }
     Ok((!changed.is_empty()).then(|| format!("the {} changed", changed.join(" and the "))))

@@ -3,7 +3,6 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use ledger::VerdictRecord;
 use miette::{Result, miette};
 use oracle::cases::Given;
 use oracle::{Budget, Search, Subject};
@@ -101,18 +100,15 @@ impl Tool for Verify {
 }
 
 /// The counterexamples to earlier rebuilds of the same thing that are cases of this check too.
-pub(super) fn remembered(records: &[VerdictRecord], prepared: &Prepared) -> Vec<Value> {
+pub(super) fn remembered(context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
     let function = if let Subject::Function(function) = &prepared.subject { Some(&function.name) } else { None };
-    let same = |record: &&VerdictRecord| {
-        record.original_sha256 == prepared.original.sha256
-            && record.function.as_ref() == function
-            && record.result["args"] == serde_json::json!(prepared.check.args)
-    };
+    let records = context.ledger.differences(&prepared.original.sha256, function.map(String::as_str))?;
+    let same = |record: &&ledger::VerdictRecord| record.result["args"] == serde_json::json!(prepared.check.args);
     let mut inputs = Vec::new();
     for input in records.iter().filter(same).filter_map(|record| record.result.pointer("/counterexample/input")) {
         inputs.extend((prepared.subject.accepts(input) && !inputs.contains(input)).then(|| input.clone()));
     }
-    inputs
+    Ok(inputs)
 }
 
 pub(super) fn run(
@@ -138,11 +134,7 @@ pub(super) fn run(
     let search = Search {
         cases: cases.to_vec(),
         // A replay, and an audit of given cases, must not depend on what the ledger holds.
-        remembered: if generate && effort.count.is_none() {
-            remembered(&context.ledger.verdicts()?, prepared)
-        } else {
-            Vec::new()
-        },
+        remembered: if generate && effort.count.is_none() { remembered(context, prepared)? } else { Vec::new() },
         generate,
         // Short enough to type, and exact as a JSON number.
         seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
