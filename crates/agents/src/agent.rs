@@ -10,6 +10,7 @@ use settings::Endpoint;
 use tools::{Audience, Catalog, Failure};
 
 use crate::chat::{self, Call, Completion, Listener};
+use crate::draft::Draft;
 use crate::event::{CallResult, Event};
 use crate::halt::Halt;
 use crate::run::Run;
@@ -181,11 +182,12 @@ pub struct Line<'a> {
     run: &'a Run,
     agent: &'a str,
     chunks: RefCell<Vec<Value>>,
+    draft: RefCell<Draft>,
 }
 
 impl<'a> Line<'a> {
     pub fn new(run: &'a Run, agent: &'a str) -> Line<'a> {
-        Line { run, agent, chunks: RefCell::default() }
+        Line { run, agent, chunks: RefCell::default(), draft: RefCell::new(Draft::new(run, agent)) }
     }
 }
 
@@ -193,6 +195,7 @@ impl Listener for Line<'_> {
     fn chunk(&self, raw: &Value, text: &str) {
         let mut chunks = self.chunks.borrow_mut();
         chunks.push(raw.clone());
+        self.draft.borrow_mut().show(text);
         match text.lines().next_back() {
             Some(line) => self.run.context.progress(&format!("{}: {line}", self.agent)),
             None => self.run.context.progress(&format!("{}: thinking ({})", self.agent, chunks.len())),

@@ -2,6 +2,7 @@
 
 use crate::chat::{Call, Message, Reply};
 use crate::event::CallResult;
+use crate::package::section;
 
 /// Code and hex take more tokens than prose, so this errs on the safe side.
 const BYTES_PER_TOKEN: u64 = 3;
@@ -25,8 +26,16 @@ pub struct Conversation {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Told { text: String, correction: bool },
-    Replied { reply: Reply, results: Vec<Option<CallResult>> },
+    Told {
+        text: String,
+        correction: bool,
+    },
+    /// A message from the user.
+    Heard(String),
+    Replied {
+        reply: Reply,
+        results: Vec<Option<CallResult>>,
+    },
 }
 
 impl Conversation {
@@ -60,16 +69,25 @@ impl Conversation {
     pub fn last_result(&self) -> Option<&CallResult> {
         match self.steps.last()? {
             Step::Replied { results, .. } => results.last()?.as_ref(),
-            Step::Told { .. } => None,
+            Step::Told { .. } | Step::Heard(_) => None,
         }
     }
 
+    pub fn heard(&self) -> impl Iterator<Item = &String> {
+        self.steps.iter().filter_map(|step| if let Step::Heard(text) = step { Some(text) } else { None })
+    }
+
+    /// The steps since the user last spoke.
+    fn round(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().rev().take_while(|step| !matches!(step, Step::Heard(_)))
+    }
+
     pub fn corrections(&self) -> usize {
-        self.steps.iter().filter(|step| matches!(step, Step::Told { correction: true, .. })).count()
+        self.round().filter(|step| matches!(step, Step::Told { correction: true, .. })).count()
     }
 
     pub fn was_told(&self, words: &str) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Told { text, .. } if text == words))
+        self.round().any(|step| matches!(step, Step::Told { text, .. } if text == words))
     }
 
     /// Between compactions each list of messages extends the one before, so a provider's cache hits.
@@ -108,6 +126,7 @@ impl Step {
     fn messages(&self, compacted: bool) -> Vec<Message> {
         let (mut reply, results) = match self {
             Step::Told { text, .. } => return vec![Message::User(text.clone())],
+            Step::Heard(text) => return vec![Message::User(section("The user adds", text))],
             Step::Replied { reply, results } => (reply.clone(), results),
         };
         let mut answers = Vec::new();

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use ledger::EvidenceId;
 use serde::{Deserialize, Serialize};
+use settings::Caps;
 
 use crate::chat::{Reply, Usage};
 use crate::contract::Report;
 use crate::outcome::Ending;
 use crate::package::Package;
 use crate::patch::{Patch, PatchState};
+use crate::plan::PlanStep;
 use crate::question::{Answer, Question};
 
 /// The version of the events in a task, stated by its first one.
@@ -37,6 +39,19 @@ pub enum Event {
         agent: String,
         text: String,
         correction: bool,
+    },
+    /// The user wrote to the orchestrator. It waits until the turn in progress is over.
+    Messaged {
+        text: String,
+    },
+    /// The oldest message that waited joined the agent's conversation.
+    Heard {
+        agent: String,
+    },
+    /// The user asked whichever process runs the task to stop.
+    StopAsked,
+    Planned {
+        steps: Vec<PlanStep>,
     },
     Replied {
         agent: String,
@@ -136,4 +151,16 @@ pub struct CallResult {
     pub text: String,
     /// `None` when the call failed.
     pub evidence: Option<EvidenceId>,
+}
+
+impl CapFlags {
+    pub fn over(self, caps: Caps) -> Caps {
+        Caps {
+            cost: self.cost.unwrap_or(caps.cost),
+            turns: self.turns.unwrap_or(caps.turns),
+            minutes: self.minutes.unwrap_or(caps.minutes),
+            builder_turns: self.builder_turns.unwrap_or(caps.builder_turns),
+            ..caps
+        }
+    }
 }

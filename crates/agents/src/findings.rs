@@ -26,23 +26,23 @@ pub struct Notes {
     format: Option<u32>,
     request: String,
     /// Questions that the analysis left open.
-    open: Vec<String>,
+    pub open: Vec<String>,
     /// The ids of earlier open questions that it answered.
     closes: Vec<String>,
     lessons: Vec<String>,
     /// The SHA-256 of each file that the findings are about.
     files: BTreeMap<String, String>,
     #[serde(rename = "finding", skip_serializing_if = "Vec::is_empty")]
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-struct Finding {
-    kind: Label,
-    text: String,
+pub struct Finding {
+    pub kind: Label,
+    pub text: String,
     #[serde(default)]
-    evidence: Vec<String>,
+    pub evidence: Vec<String>,
 }
 
 /// An open question's id follows from its words, so it is the same in every checkout.

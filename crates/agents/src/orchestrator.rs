@@ -33,6 +33,7 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
     catalog.add_for_models(hands::Shell(seat.clone()));
     hands::add_file_tools(&mut catalog, &seat);
     catalog.add_for_models(SaveSandbox(seat.clone()));
+    catalog.add_for_models(crate::plan::Plan(seat.clone()));
     catalog.add_for_models(NoteLesson(seat.clone()));
     catalog.add_for_models(asking::Ask(seat.clone()));
     catalog.add_for_models(asking::RequestNetwork(seat.clone()));
@@ -50,7 +51,10 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
             + &run.memory.render(&run.state()))
     })?;
     loop {
-        let answer = agent.converse(&|| Ok(()))?.unwrap_or_default();
+        let answer = agent.converse(&|| run.hear(NAME).map(drop))?.unwrap_or_default();
+        if run.hear(NAME)? {
+            continue;
+        }
         second_look::retry_counterexamples(&seat)?;
         let doubts = Reckoning::of(run, NAME, Some(&answer))?.reminders;
         let reminder = format!("{}\n- {}", include_str!("prompts/reminder.md"), doubts.join("\n- "));

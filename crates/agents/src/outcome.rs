@@ -84,9 +84,9 @@ impl Outcome {
         Ok(Outcome::of(&state, running))
     }
 
-    pub(crate) fn of(state: &State, running: bool) -> Outcome {
+    pub fn of(state: &State, running: bool) -> Outcome {
         let (task, ending) = (state.id, state.ending.as_ref());
-        let finished = ending.is_some_and(|ending| ending.finished);
+        let finished = state.is_finished();
         let questions: Vec<Question> = state.pending_questions().filter(|_| !finished).cloned().collect();
         let patches: Vec<_> = state.patches.iter().map(|(patch, state)| PatchView::of(patch, *state)).collect();
 

@@ -19,6 +19,10 @@ pub trait Front: Send + Sync {
 
     /// Offers `question` to the user without blocking. Returns false if nobody is there to answer.
     fn present(&self, task: ledger::TaskId, question: &Question) -> bool;
+
+    /// The user has asked the task to stop, and it has not: a provider may be silent for minutes.
+    /// Only the end of the process helps, and loses nothing, since events are written as they happen.
+    fn abandon(&self) -> !;
 }
 
 pub struct Run {
@@ -61,14 +65,7 @@ impl Run {
     }
 
     pub fn caps(&self) -> Caps {
-        let (flags, caps) = (self.state().caps, self.context.settings.values.caps);
-        Caps {
-            cost: flags.cost.unwrap_or(caps.cost),
-            turns: flags.turns.unwrap_or(caps.turns),
-            minutes: flags.minutes.unwrap_or(caps.minutes),
-            builder_turns: flags.builder_turns.unwrap_or(caps.builder_turns),
-            ..caps
-        }
+        self.state().caps.over(self.context.settings.values.caps)
     }
 
     pub fn cost_left(&self) -> f64 {

@@ -95,8 +95,10 @@ fn seat(run: &Arc<Run>, name: &str, package: &Package) -> Result<Agent> {
 
 /// Quoted, never summarised: reprove says nothing of the user's authority that the user did not say.
 fn users_words(run: &Run) -> String {
-    let sentences =
-        run.order.request.split_inclusive(['.', '\n']).filter(|sentence| wording::concerns_authority(sentence));
+    let later: String =
+        run.state().conversation(crate::orchestrator::NAME).heard().map(|text| format!("\n{text}")).collect();
+    let request = run.order.request.clone() + &later;
+    let sentences = request.split_inclusive(['.', '\n']).filter(|sentence| wording::concerns_authority(sentence));
     let mut words: String = sentences.map(|sentence| format!("- In the request: {:?}\n", sentence.trim())).collect();
     for (question, answer) in run.state().answered() {
         if question.kind == Kind::Authorisation && answer.by == Answerer::User {

@@ -1,6 +1,6 @@
 //! What a task's events add up to. The process that runs a task and those that watch it fold the same way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use ledger::{Ledger, Recorded, TaskId};
 use miette::{Result, miette};
@@ -13,6 +13,7 @@ use crate::event::{CapFlags, Event, FORMAT, Order};
 use crate::outcome::Ending;
 use crate::package::Package;
 use crate::patch::{Patch, PatchState};
+use crate::plan::PlanStep;
 use crate::question::{Answer, Question};
 
 #[derive(Clone, Debug)]
@@ -27,6 +28,10 @@ pub struct State {
     /// By name: the description and the snapshot.
     pub sandboxes: BTreeMap<String, (String, String)>,
     pub lessons: Vec<String>,
+    pub plan: Vec<PlanStep>,
+    /// The user's messages that the orchestrator has yet to hear.
+    pub queued: VecDeque<String>,
+    pub stop_asked: bool,
     pub crossed: Vec<(String, String)>,
     pub patches: Vec<(Patch, PatchState)>,
     /// `None` while it runs, and after a process that ran it died.
@@ -85,10 +90,25 @@ impl Spent {
 
 impl State {
     pub fn load(ledger: &Ledger, id: TaskId) -> Result<State> {
+        State::replay(ledger, id, &|_, _| {})
+    }
+
+    /// As [`Self::load`], showing each event after the first to `observe`.
+    pub fn replay(ledger: &Ledger, id: TaskId, observe: &dyn Fn(TaskId, &Event)) -> Result<State> {
+        State::fold(id, ledger.events(id, 0), observe)
+    }
+
+    /// Its order, questions, patches and ending alone, which take little time however long the task is.
+    pub fn outline(ledger: &Ledger, id: TaskId) -> Result<State> {
+        let kinds = ["created", "running", "asked", "answered", "patch_proposed", "patch_decided", "stopped"];
+        State::fold(id, ledger.events_of(id, &kinds), &|_, _| {})
+    }
+
+    fn fold(id: TaskId, events: Result<Vec<Recorded<Event>>>, observe: &dyn Fn(TaskId, &Event)) -> Result<State> {
         let unreadable = |why: &dyn std::fmt::Display| {
             miette!(code = "newer_format", help = "upgrade reprove", "cannot read task {id}: {why}")
         };
-        let mut events = ledger.events::<Event>(id, 0).map_err(|error| unreadable(&error))?.into_iter();
+        let mut events = events.map_err(|error| unreadable(&error))?.into_iter();
         let Some(Recorded { seq, time, event: Event::Created { format: FORMAT, order } }) = events.next() else {
             return Err(unreadable(&format!("its events are not of format {FORMAT}")));
         };
@@ -102,6 +122,9 @@ impl State {
             questions: Vec::new(),
             sandboxes: BTreeMap::new(),
             lessons: Vec::new(),
+            plan: Vec::new(),
+            queued: VecDeque::new(),
+            stop_asked: false,
             crossed: Vec::new(),
             patches: Vec::new(),
             ending: None,
@@ -109,7 +132,7 @@ impl State {
             last_time: time,
             last_seq: seq,
         };
-        events.for_each(|recorded| state.apply(recorded));
+        events.inspect(|recorded| observe(id, &recorded.event)).for_each(|recorded| state.apply(recorded));
         Ok(state)
     }
 
@@ -130,6 +153,10 @@ impl State {
         self.delegations.iter().find(|delegation| delegation.agent == agent)
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.finished)
+    }
+
     pub fn pending_questions(&self) -> impl Iterator<Item = &Question> {
         self.questions.iter().filter(|(_, answer)| answer.is_none()).map(|(question, _)| question)
     }
@@ -140,14 +167,18 @@ impl State {
 
     fn apply(&mut self, Recorded { seq, time, event }: Recorded<Event>) {
         // The time before these events was the user's, or no process was running.
-        if !matches!(event, Event::Running { .. } | Event::Answered { .. } | Event::PatchDecided { .. }) {
+        let is_users = matches!(
+            event,
+            Event::Answered { .. } | Event::PatchDecided { .. } | Event::Messaged { .. } | Event::StopAsked
+        );
+        if !is_users && !matches!(event, Event::Running { .. }) {
             self.worked += (time - self.last_time).max(0);
         }
         (self.last_seq, self.last_time) = (seq, time);
         match event {
             Event::Created { .. } => {}
             Event::Running { caps } => {
-                self.ending = None;
+                (self.ending, self.stop_asked) = (None, false);
                 self.caps = CapFlags {
                     cost: caps.cost.or(self.caps.cost),
                     turns: caps.turns.or(self.caps.turns),
@@ -159,6 +190,13 @@ impl State {
             Event::Told { agent, text, correction } => {
                 self.conversation(&agent).steps.push(Step::Told { text, correction });
             }
+            Event::Messaged { text } => self.queued.push_back(text),
+            Event::Heard { agent } => {
+                let heard = self.queued.pop_front().map(Step::Heard);
+                self.conversation(&agent).steps.extend(heard);
+            }
+            Event::StopAsked => self.stop_asked = true,
+            Event::Planned { steps } => self.plan = steps,
             Event::Replied { agent, reply, usage } => {
                 let spent = self.spent.entry(agent.clone()).or_default();
                 spent.turns += 1;

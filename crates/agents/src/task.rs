@@ -41,22 +41,24 @@ pub struct Manner {
     pub auto: bool,
 }
 
-/// Creates a task and runs it until it stops. Whatever can be known to be wrong fails before the task exists.
-pub fn start(context: &Context, request: Request, manner: Manner) -> Result<Outcome> {
+/// Creates a task, for [`resume`] to run. Whatever can be known to be wrong fails before the task exists.
+pub fn create(context: &Context, request: Request) -> Result<TaskId> {
     let order = order(context, request)?;
-    let models = models(context)?;
-    let subject = Subject::of(context, &order)?;
-    let memory = Memory::load(context, None, &subject)?;
-    let task = context.ledger.create_task(&Event::Created { format: FORMAT, order })?;
-    let _lock = lock(context, task)?;
-    drive(context, State::load(&context.ledger, task)?, (subject, memory), models, manner)
+    models(context)?;
+    Memory::load(context, None, &Subject::of(context, &order)?)?;
+    context.ledger.create_task(&Event::Created { format: FORMAT, order })
 }
 
-/// Runs a task on from its last event. A finished task only gives its outcome again.
+/// Creates a task and runs it until it stops.
+pub fn start(context: &Context, request: Request, manner: Manner) -> Result<Outcome> {
+    resume(context, create(context, request)?, manner)
+}
+
+/// Runs a task on from its last event. A finished task only gives its outcome again, unless the user has said more.
 pub fn resume(context: &Context, task: TaskId, manner: Manner) -> Result<Outcome> {
     let _lock = lock(context, task)?;
     let state = State::load(&context.ledger, task)?;
-    if state.ending.as_ref().is_some_and(|ending| ending.finished) {
+    if state.is_finished() && state.queued.is_empty() {
         return Ok(Outcome::of(&state, false));
     }
     let subject = Subject::of(context, &state.order)?;
@@ -165,7 +167,7 @@ fn drive(
         halted,
     });
     run.record(Event::Running { caps })?;
-    let worked = if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) };
+    let worked = run.stoppably(|| if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) });
     let ending = end(&run, worked)?;
     run.record(Event::Stopped { ending })?;
     let state = run.state();

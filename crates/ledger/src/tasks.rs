@@ -89,6 +89,15 @@ impl Ledger {
         })
     }
 
+    /// The folder of every project that has a task, the latest first.
+    pub fn projects(&self) -> Result<Vec<PathBuf>> {
+        let query =
+            "SELECT substr(scope, 9) FROM tasks WHERE scope GLOB 'project:*' GROUP BY scope ORDER BY max(seq) DESC";
+        self.with(|connection| {
+            connection.prepare(query)?.query_map([], |row| row.get::<_, String>(0).map(Into::into))?.collect()
+        })
+    }
+
     /// The scope's task of this name.
     pub fn task(&self, name: &str) -> Result<TaskId> {
         let task = name.parse()?;
@@ -105,9 +114,19 @@ impl Ledger {
 
     /// The task's events whose `seq` is above `after`, in order.
     pub fn events<E: DeserializeOwned>(&self, task: TaskId, after: i64) -> Result<Vec<Recorded<E>>> {
+        self.select_events(task, after, "")
+    }
+
+    /// The task's events whose first field, `type`, is one of `kinds`.
+    pub fn events_of<E: DeserializeOwned>(&self, task: TaskId, kinds: &[&'static str]) -> Result<Vec<Recorded<E>>> {
+        let tests: Vec<_> = kinds.iter().map(|kind| format!(r#"body GLOB '{{"type":"{kind}"*'"#)).collect();
+        self.select_events(task, 0, &format!("AND ({})", tests.join(" OR ")))
+    }
+
+    fn select_events<E: DeserializeOwned>(&self, task: TaskId, after: i64, test: &str) -> Result<Vec<Recorded<E>>> {
         let rows: Vec<(i64, i64, String)> = self.with(|connection| {
             connection
-                .prepare("SELECT seq, time, body FROM events WHERE task = ? AND seq > ? ORDER BY seq")?
+                .prepare(&format!("SELECT seq, time, body FROM events WHERE task = ? AND seq > ? {test} ORDER BY seq"))?
                 .query_map([task.0, after], |row| row.try_into())?
                 .collect()
         })?;

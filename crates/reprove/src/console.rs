@@ -47,6 +47,11 @@ impl Front for Console {
     fn present(&self, task: TaskId, question: &Question) -> bool {
         self.questions.as_ref().is_some_and(|questions| questions.send((task, question.clone())).is_ok())
     }
+
+    fn abandon(&self) -> ! {
+        terminal::note("the task was stopped from another window");
+        std::process::exit(tools::Status::Failed.exit_code().into())
+    }
 }
 
 fn prompt(context: &Context, task: TaskId, question: &Question) {
@@ -88,6 +93,7 @@ pub fn describe(task: TaskId, event: &Event) -> Option<String> {
             let points = text.lines().filter(|line| line.starts_with("- ")).take(5);
             format!("{agent}: sent back\n{}", points.map(|point| format!("  {}\n", brief(point))).collect::<String>())
         }
+        Event::Messaged { text } => format!("you: {}", brief(text)),
         Event::Compacted { agent, .. } => format!("{agent}: old results compacted to their evidence ids"),
         Event::Reported { agent, report } => match report.checked {
             Checked::Yes => format!("{agent}: reported, and the contract holds"),
