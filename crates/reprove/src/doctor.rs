@@ -1,18 +1,14 @@
 //! `reprove doctor`: tries what reprove depends on, and says what fixes each failure.
 
-use std::time::Duration;
-
 use miette::{Report, Result, miette};
 use sandbox::{Command, Sandbox, Spec, Toolchain};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use settings::{Backend, Endpoint};
 use tools::{Context, Failure, Mount, Roster, Status};
 
 use crate::reply::Reply;
 use crate::setup::{self, Action};
-
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Each program that only some work needs, the work, and the Debian package.
 const OPTIONAL: [(&str, &str, &str); 5] = [
@@ -151,30 +147,10 @@ fn compiler(sandbox: &Sandbox) -> Result<String> {
     })
 }
 
-/// Asks for the list of models, which costs nothing.
-fn provider(Endpoint { provider, model, key, .. }: &Endpoint) -> Result<String> {
-    let (name, url) = (provider.name(), format!("{}/models", provider.base_url));
-    let key_fix = format!("give a valid key with `reprove key set {name}`, or in REPROVE_API_KEY");
-    if key.is_none() && name != provider.origin {
-        return Err(miette!(help = key_fix, "there is no key for {name}"));
-    }
-    let request = settings::web_client(&url, PATIENCE).get(&url);
-    let request =
-        key.iter().fold(request, |request, key| request.header("Authorization", format!("Bearer {}", key.expose())));
-    let mut response = request.call().map_err(|error| {
-        miette!(help = "check base_url, and that the server runs", "{name} cannot be reached: {error}")
-    })?;
-    let listed: Value =
-        serde_json::from_str(&response.body_mut().read_to_string().unwrap_or_default()).unwrap_or_default();
-    match (response.status().as_u16(), listed["data"].as_array()) {
-        (status @ (401 | 403), _) => Err(miette!(help = key_fix, "{name} refuses the key (HTTP {status})")),
-        (status @ 500.., _) => Err(miette!(help = "try again later", "{name} is failing (HTTP {status})")),
-        (_, Some(models)) if models.iter().any(|listed| listed["id"] == **model) => {
-            Ok(format!("{name} answers, and lists {model}"))
-        }
-        // Servers take names that they do not list: aliases, and any name at all where there is one model.
-        _ => Ok(format!("{name} answers, but does not list {model}")),
-    }
+/// Servers take names that they do not list: aliases, and any name at all where there is one model.
+fn provider(endpoint: &Endpoint) -> Result<String> {
+    let lists = if endpoint.models()?.contains(&endpoint.model) { "and lists" } else { "but does not list" };
+    Ok(format!("{} answers, {lists} {}", endpoint.provider.name(), endpoint.model))
 }
 
 fn registrations() -> Vec<Check> {
@@ -199,13 +175,11 @@ fn registrations() -> Vec<Check> {
 
 fn mount(context: &Context, mount: &Mount) -> Check {
     let (name, health) = (format!("mount {}", mount.name), mount.health(context));
-    let tools = format!("it has {} tools, and lacks {} that are turned on", health.offered.len(), health.missing.len());
-    let tried = match (health.failure, health.target) {
-        (Some(failure), _) => return Check::failed(&name, failure),
-        (_, Some(target)) if !health.approved => {
-            Err(absent(&format!("reprove approve {name}"), &format!("{tools}; {target} is not approved")))
+    match health.failure {
+        Some(failure) => Check::failed(&name, failure),
+        None if health.target.is_some() && !health.approved => {
+            Check::of(&name, Err(absent(&format!("reprove approve {name}"), &health.summary())))
         }
-        (_, target) => Ok(tools + &target.map(|target| format!("; {target} is approved")).unwrap_or_default()),
-    };
-    Check::of(&name, tried)
+        None => Check::of(&name, Ok(health.summary())),
+    }
 }

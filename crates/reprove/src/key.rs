@@ -8,8 +8,6 @@ use settings::{Provider, Secret};
 
 use crate::reply::Reply;
 
-const MAX_KEY_BYTES: usize = 8192;
-
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Store a key, read from the terminal or from stdin
@@ -45,17 +43,8 @@ fn read_key(name: &str) -> Result<Secret> {
     let stdin = std::io::stdin();
     let text = match stdin.is_terminal() {
         true => rpassword::prompt_password(format!("Key for {name} (not shown): ")),
-        false => std::io::read_to_string(stdin.take(MAX_KEY_BYTES as u64 + 1)),
+        false => std::io::read_to_string(stdin.take(Secret::MAX_BYTES as u64 + 1)),
     };
     let text = text.map_err(|error| miette!(code = "bad_key", "cannot read the key: {error}"))?;
-    let key = text.trim_start_matches('\u{feff}').trim();
-    if key.is_empty() || text.len() > MAX_KEY_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let help = "give the key alone, on one line";
-        return Err(miette!(
-            code = "bad_key",
-            help = help,
-            "a key is 1 to {MAX_KEY_BYTES} ASCII characters with no spaces"
-        ));
-    }
-    Ok(Secret::new(key))
+    Secret::typed(&text)
 }

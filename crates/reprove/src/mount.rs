@@ -3,7 +3,6 @@
 use clap::ValueEnum;
 use miette::{Result, miette};
 use serde_json::{Value, json};
-use settings::Settings;
 use tools::{Audience, Catalog, Context, Mount, Roster, Stated};
 
 use crate::reply::Reply;
@@ -87,7 +86,9 @@ pub fn run(context: &Context, catalog: &Catalog, command: Command) -> Result<Rep
         }
         Command::Tools { name } => return tools(context, roster.get(&name)?),
         Command::Remove { name } => {
-            return roster.remove(&name).and_then(|()| Reply::done(json!({"removed": name}), format!("removed {name}")));
+            return roster
+                .remove(&name)
+                .and_then(|()| Reply::done(json!({"removed": name}), format!("removed {name}")));
         }
         Command::Call { name, tool, arguments } => {
             let arguments: Value = serde_json::from_str(&arguments).map_err(|error| {
@@ -116,36 +117,14 @@ pub fn run(context: &Context, catalog: &Catalog, command: Command) -> Result<Rep
                 Vec::new(),
             )
         }
-        Command::Enable { name } => {
-            let mount = switch(&name, true)?;
-            let has_more =
-                |agent: &Audience| mount.tools(*agent).iter().any(|tool| Some(tool.as_str()) != mount.status_tool());
-            let warned = Roster::AGENTS.map(|(_, agent)| agent).into_iter().filter(has_more).collect();
-            (mount, warned)
-        }
+        Command::Enable { name } => (switch(&name, true)?, Roster::AGENTS.map(|(_, agent)| agent).into()),
         Command::Disable { name } => (switch(&name, false)?, Vec::new()),
         Command::Allow(which) => (toggle(&which, true)?, vec![Roster::AGENTS[which.agent as usize].1]),
         Command::Deny(which) => (toggle(&which, false)?, Vec::new()),
     };
-    let warning = |agent| {
-        format!("warning: what {} reads of a target will go to {}", mount.name, destination(&context.settings, agent))
-    };
-    let warnings: Vec<String> = warned.into_iter().map(warning).collect();
+    let warnings = desk::warnings(&context.settings, &mount, &warned);
     let footer = Some(warnings.join("\n")).filter(|text| !text.is_empty());
     Ok(Reply { footer, ..Reply::done(json!({"mount": describe(&mount), "warnings": warnings}), line(&mount))? })
-}
-
-fn destination(settings: &Settings, agent: Audience) -> String {
-    let (role, endpoint) = match agent {
-        Audience::Orchestrator => ("orchestrator", settings.orchestrator().map(Some)),
-        Audience::Specialist => ("specialist", settings.specialist()),
-        _ => return "each MCP client, and so to the provider of that client's model".into(),
-    };
-    match endpoint {
-        Ok(Some(endpoint)) => format!("the {role}'s model, {} at {}", endpoint.model, endpoint.provider.origin),
-        Ok(None) => format!("the {role}, Claude Code, and so to the provider that it is signed in to"),
-        Err(_) => format!("the provider of the {role}'s model, once you choose one"),
-    }
 }
 
 fn describe(mount: &Mount) -> Value {

@@ -11,6 +11,7 @@ const WORKERS: &[(&str, Worker)] = &[
     ("native", target::worker),
     ("relay", mcp::relay),
     ("session", mcp::session_worker),
+    ("task", desk::worker),
     ("tether", agents::tether),
     ("workspace", agents::worker),
     ("sandbox", sandbox::worker),

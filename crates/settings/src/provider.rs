@@ -1,6 +1,9 @@
 //! Providers, their keys, and the model that each role ends up with.
 
+use std::time::Duration;
+
 use miette::{Report, Result, miette};
+use serde_json::Value;
 
 use crate::{Model, Secret, Settings, SpecialistKind};
 
@@ -93,6 +96,45 @@ pub struct Endpoint {
     pub model: String,
     pub key: Option<Secret>,
     pub options: Model,
+}
+
+impl Endpoint {
+    /// The models that the provider lists. Asking costs nothing, and tries the key where the provider checks it.
+    pub fn models(&self) -> Result<Vec<String>> {
+        let (name, url) = (self.provider.name(), format!("{}/models", self.provider.base_url));
+        let key_fix = format!("give a valid key with `reprove key set {name}`, or in REPROVE_API_KEY");
+        if self.key.is_none() && name != self.provider.origin {
+            return Err(miette!(code = "bad_key", help = key_fix, "there is no key for {name}"));
+        }
+        let request = crate::web_client(&url, Duration::from_secs(10)).get(&url);
+        let request = self
+            .key
+            .iter()
+            .fold(request, |request, key| request.header("Authorization", format!("Bearer {}", key.expose())));
+        let mut response = request.call().map_err(|error| {
+            miette!(
+                code = "provider",
+                help = "check base_url, and that the server runs",
+                "{name} cannot be reached: {error}"
+            )
+        })?;
+        let listed: Value =
+            serde_json::from_str(&response.body_mut().read_to_string().unwrap_or_default()).unwrap_or_default();
+        match response.status().as_u16() {
+            status @ (401 | 403) => {
+                Err(miette!(code = "bad_key", help = key_fix, "{name} refuses the key (HTTP {status})"))
+            }
+            status @ 500.. => {
+                Err(miette!(code = "provider", help = "try again later", "{name} is failing (HTTP {status})"))
+            }
+            _ => Ok(listed["data"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|model| Some(model["id"].as_str()?.to_owned()))
+                .collect()),
+        }
+    }
 }
 
 impl Settings {

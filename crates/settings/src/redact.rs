@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{PoisonError, RwLock};
 
+use miette::{Result, miette};
 use serde_json::Value;
 
 const MASK: &str = "[redacted]";
@@ -30,6 +31,18 @@ static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
 pub struct Secret(String);
 
 impl Secret {
+    pub const MAX_BYTES: usize = 8192;
+
+    /// A key as the user typed or pasted it.
+    pub fn typed(text: &str) -> Result<Secret> {
+        let key = text.trim_start_matches('\u{feff}').trim();
+        if key.is_empty() || text.len() > Secret::MAX_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let (help, most) = ("give the key alone, on one line", Secret::MAX_BYTES);
+            return Err(miette!(code = "bad_key", help = help, "a key is 1 to {most} ASCII characters with no spaces"));
+        }
+        Ok(Secret::new(key))
+    }
+
     pub fn new(text: &str) -> Secret {
         let text = text.trim().to_owned();
         let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);

@@ -18,6 +18,18 @@ pub struct Health {
     pub approved: bool,
 }
 
+impl Health {
+    /// For a mount that passed its checks.
+    pub fn summary(&self) -> String {
+        let lacks = Some(self.missing.len())
+            .filter(|count| *count > 0)
+            .map(|count| format!(", and lacks {count} that are turned on"));
+        let not = if self.approved { "" } else { "not " };
+        let target = self.target.as_ref().map(|target| format!("; {target} is {not}approved"));
+        format!("it has {} tools{}{}", self.offered.len(), lacks.unwrap_or_default(), target.unwrap_or_default())
+    }
+}
+
 impl Mount {
     /// Connects, lists the tools, calls the status tool and asks what is open.
     pub fn health(&self, context: &Context) -> Health {

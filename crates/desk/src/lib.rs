@@ -1,0 +1,133 @@
+//! What the terminal UI and the app both show and do. They lay it out and take keys; every decision is made here or below.
+//!
+//! Methods block, some for seconds. Whatever comes from [`text`] is harmless already; pass every other string
+//! through [`text::harmless`] before it is drawn.
+
+mod browser;
+mod evidence;
+mod mounts;
+mod picture;
+mod preferences;
+mod runner;
+mod task_view;
+pub mod text;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use agents::{Outcome, PatchState, State};
+use miette::{Result, miette};
+use settings::Secret;
+use tools::{Catalog, Context};
+
+pub use agents::{Checked, Delegation, Earned, Finding, Kind as QuestionKind, Label, PlanStep, Question, Spent};
+pub use browser::{FunctionRow, FunctionView, InstructionRow, Link, Listing, StringRow};
+pub use evidence::EvidenceView;
+pub use ledger::{TaskId, Verdict};
+pub use mounts::{MountView, ToolToggles, warnings};
+pub use picture::{Counterexample, Mark, MarkedFunction, MarkedLine, Picture, Spot};
+pub use preferences::{Check, KeyKept, PROVIDERS, Setting};
+pub use runner::{NewTask, worker};
+pub use task_view::{Card, Entry, EntryKind, PatchCard, TaskView, Usage};
+pub use tools::Failure;
+
+/// One project, as one launch of a face sees it. Clones share everything.
+#[derive(Clone)]
+pub struct Desk {
+    folder: PathBuf,
+    catalog: Catalog,
+    context: Arc<Mutex<Context>>,
+    launch: Arc<Mutex<Launch>>,
+}
+
+/// What lasts as long as the face does, whichever project it shows.
+#[derive(Default)]
+struct Launch {
+    /// A key that no keychain would take, with the origin that it is for.
+    key: Option<(String, Secret)>,
+    runners: runner::Runners,
+}
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub folder: PathBuf,
+    pub name: String,
+    pub target: Option<String>,
+    pub goal: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskRow {
+    pub id: TaskId,
+    /// `running`, `waiting`, `interrupted`, `done`, `differs`, `inconclusive` or `failed`.
+    pub status: String,
+    pub target: String,
+    pub request: String,
+    /// How many questions and patches wait for the user.
+    pub cards: usize,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Desk {
+    pub fn open(working_folder: &Path) -> Result<Desk> {
+        let context = Arc::new(Mutex::new(Context::for_user(working_folder)?));
+        Ok(Desk { folder: working_folder.to_owned(), catalog: tools::catalog(), context, launch: Arc::default() })
+    }
+
+    /// The desk of the project in another folder. Tasks that this one started run on.
+    pub fn at(&self, folder: &Path) -> Result<Desk> {
+        let real = self.folder.join(folder).canonicalize().ok().filter(|real| real.is_dir());
+        let real = real.ok_or_else(|| {
+            miette!(
+                code = "unreadable_file",
+                help = "name a folder that exists",
+                "{} is not a folder",
+                folder.display()
+            )
+        })?;
+        Ok(Desk { launch: self.launch.clone(), ..Desk::open(&real)? })
+    }
+
+    fn context(&self) -> Context {
+        locked(&self.context).clone()
+    }
+
+    pub fn project(&self) -> Project {
+        describe(self.context().settings.project.clone())
+    }
+
+    /// This project, then the others that have tasks.
+    pub fn projects(&self) -> Result<Vec<Project>> {
+        let own = self.project();
+        let others =
+            self.context().ledger.projects()?.into_iter().filter(|folder| *folder != own.folder && folder.is_dir());
+        let others: Vec<_> = others.filter_map(|folder| settings::Project::find(&folder).ok()).map(describe).collect();
+        Ok([own].into_iter().chain(others).collect())
+    }
+
+    /// The newest first.
+    pub fn tasks(&self) -> Result<Vec<TaskRow>> {
+        let ledger = self.context().ledger;
+        let row = |id: TaskId| {
+            let state = State::outline(&ledger, id)?;
+            let Outcome { status, target, request, questions, patches, .. } =
+                Outcome::of(&state, self.is_running(&state)?);
+            let cards = questions.len() + patches.iter().filter(|patch| patch.state == PatchState::Pending).count();
+            Ok(TaskRow { id, status, target, request, cards })
+        };
+        ledger.tasks()?.into_iter().rev().map(row).collect()
+    }
+
+    /// This project's task of that name, such as `t3`.
+    pub fn task(&self, name: &str) -> Result<TaskId> {
+        self.context().ledger.task(name)
+    }
+}
+
+fn describe(project: settings::Project) -> Project {
+    let name = project.folder.file_name().unwrap_or(project.folder.as_os_str()).to_string_lossy().into_owned();
+    Project { name, folder: project.folder, target: project.target, goal: project.goal }
+}

@@ -1,0 +1,106 @@
+//! The first run, and the settings after it.
+
+use std::process::Stdio;
+
+use miette::{IntoDiagnostic, Result, miette};
+use serde::Deserialize;
+use settings::{Provider, Secret};
+use tools::Context;
+
+use crate::browser::text_of;
+use crate::{Desk, locked};
+
+/// Each name that [`Desk::choose_provider`] takes, with a line about it. It takes any base URL too.
+pub const PROVIDERS: [(&str, &str); 2] =
+    [("openrouter", "Models of many makers, with one key"), ("deepseek", "DeepSeek's own models")];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyKept {
+    NoneGiven,
+    InKeychain,
+    /// There is no keychain, and a key is never written to a file.
+    UntilClosed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// Such as `orchestrator.model`.
+    pub name: String,
+    /// As it applies here, variables included.
+    pub value: Option<String>,
+}
+
+/// One of `reprove doctor`'s checks.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Check {
+    pub name: String,
+    /// `ok`, `absent` or `failed`.
+    pub state: String,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Desk {
+    /// Whether tasks can run. Exploring a target needs no model.
+    pub fn has_model(&self) -> bool {
+        let chosen = &self.context().settings.values.orchestrator;
+        chosen.base_url.is_some() && chosen.model.is_some()
+    }
+
+    /// Whether the user has neither chosen a model nor skipped that.
+    pub fn is_first_run(&self) -> bool {
+        !self.has_model() && !self.context().settings.folders.config_file().exists()
+    }
+
+    pub fn skip_first_run(&self) -> Result<()> {
+        settings::edit_toml::<settings::Values>(&self.context().settings.folders.config_file(), |_| Ok(()))
+    }
+
+    /// With an empty `key`, any stored one stays.
+    pub fn choose_provider(&self, name: &str, key: &str) -> Result<KeyKept> {
+        let provider = Provider::parse(name.trim())?;
+        let key = Some(key).filter(|key| !key.trim().is_empty()).map(Secret::typed).transpose()?;
+        self.set("orchestrator.base_url", name)?;
+        Ok(match key {
+            None => KeyKept::NoneGiven,
+            Some(key) if provider.store_key(&key).is_ok() => KeyKept::InKeychain,
+            Some(key) => {
+                locked(&self.launch).key = Some((provider.origin, key));
+                KeyKept::UntilClosed
+            }
+        })
+    }
+
+    /// The models that the chosen provider lists. Set `orchestrator.model` and `specialist.model` to pick.
+    pub fn models(&self) -> Result<Vec<String>> {
+        let mut settings = (*self.context().settings).clone();
+        settings.values.orchestrator.model.get_or_insert_default();
+        let mut endpoint = settings.orchestrator()?;
+        let entered = locked(&self.launch).key.clone().filter(|(origin, _)| *origin == endpoint.provider.origin);
+        endpoint.key = entered.map(|(_, key)| key).or(endpoint.key);
+        endpoint.models()
+    }
+
+    pub fn settings(&self) -> Vec<Setting> {
+        let all = self.context().settings.values.flattened();
+        all.into_iter().map(|(name, value)| Setting { name, value: text_of(&value) }).collect()
+    }
+
+    /// Writes one setting to the user's `config.toml`. An empty value removes it.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.context().settings.folders.edit_config(name, Some(value.trim()).filter(|value| !value.is_empty()))?;
+        *locked(&self.context) = Context::for_user(&self.folder)?;
+        Ok(())
+    }
+
+    pub fn doctor(&self) -> Result<Vec<Check>> {
+        #[derive(Deserialize)]
+        struct Answer {
+            checks: Vec<Check>,
+        }
+        let output = self.own_program()?.args(["doctor", "--json"]).stdin(Stdio::null()).output().into_diagnostic()?;
+        let answer: Answer =
+            serde_json::from_slice(&output.stdout).map_err(|_| miette!("doctor ended with {}", output.status))?;
+        Ok(answer.checks)
+    }
+}

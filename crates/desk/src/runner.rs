@@ -1,0 +1,201 @@
+//! Starting, steering and answering tasks. Each runs in a child process, which stops when the face has gone.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use agents::{CapFlags, Event, Front, Manner, Question, Request, State};
+use ledger::TaskId;
+use miette::{IntoDiagnostic, Result, miette};
+use tools::{Context, Failure};
+
+use crate::{Desk, locked};
+
+const POLL: Duration = Duration::from_millis(200);
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct NewTask {
+    /// Empty for the project's own.
+    pub target: String,
+    pub request: String,
+    /// The folder that a rebuild is for. Empty for none.
+    pub into: String,
+    pub clean_room: bool,
+}
+
+/// Each task that this launch has run: `None` while its process lives, then why it failed, if the ledger cannot say.
+pub(crate) type Runners = BTreeMap<TaskId, Option<Result<(), Failure>>>;
+
+impl Desk {
+    pub fn start(&self, NewTask { target, request, into, clean_room }: NewTask) -> Result<TaskId> {
+        let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+        let target = given(&target).map(|name| {
+            Some(self.folder.join(&name)).filter(|path| path.is_dir()).map_or(name, |path| path.display().to_string())
+        });
+        let into = given(&into).map(|folder| self.folder.join(folder));
+        let task = agents::create(
+            &self.context(),
+            Request { target, text: request, into, clean_room, allow_names: Vec::new() },
+        )?;
+        self.run(task, CapFlags::default()).map(|()| task)
+    }
+
+    /// Sends a message. It waits while a turn is in progress, and it wakes a task that has stopped.
+    pub fn say(&self, task: TaskId, text: &str) -> Result<()> {
+        agents::say(&self.context(), task, text)?;
+        self.carry_on(task)
+    }
+
+    /// `text` has one of the forms in [`Question::choices`]. A task that stopped to wait goes on.
+    pub fn answer(&self, task: TaskId, question: &str, text: &str) -> Result<()> {
+        agents::answer(&self.context(), task, question, text)?;
+        self.carry_on(task)
+    }
+
+    pub fn stop(&self, task: TaskId) -> Result<()> {
+        agents::stop(&self.context(), task)
+    }
+
+    /// A task that stopped at a cap gets as much again.
+    pub fn resume(&self, task: TaskId) -> Result<()> {
+        let context = self.context();
+        let state = State::outline(&context.ledger, task)?;
+        let (more, mut raised) = (context.settings.values.caps, CapFlags::default());
+        let now = state.caps.over(more);
+        match state.ending.and_then(|ending| ending.cap).as_deref() {
+            Some("--max-cost") => raised.cost = Some(now.cost + more.cost),
+            Some("--max-turns") => raised.turns = Some(now.turns.saturating_add(more.turns)),
+            Some("--max-minutes") => raised.minutes = Some(now.minutes + more.minutes),
+            Some(_) => raised.builder_turns = Some(now.builder_turns.saturating_add(more.builder_turns)),
+            None => {}
+        }
+        self.run(task, raised)
+    }
+
+    /// Applies or rejects a pending patch.
+    pub fn decide(&self, task: TaskId, patch: &str, apply: bool) -> Result<()> {
+        agents::decide(&self.context(), task, patch, apply).map(drop)
+    }
+
+    /// How many tasks would stop if the face were closed now.
+    pub fn running_here(&self) -> usize {
+        locked(&self.launch).runners.values().filter(|ended| ended.is_none()).count()
+    }
+
+    pub(crate) fn is_running(&self, state: &State) -> Result<bool> {
+        let is_ours = matches!(locked(&self.launch).runners.get(&state.id), Some(None));
+        Ok(is_ours || state.ending.is_none() && self.context().ledger.lock_task(state.id)?.is_none())
+    }
+
+    /// Why the task's process could not begin, or died.
+    pub(crate) fn trouble(&self, task: TaskId) -> Option<Failure> {
+        locked(&self.launch).runners.get(&task).cloned()??.err()
+    }
+
+    /// Runs the task unless a process does. One that does may be just ending, and so miss what the user has added.
+    fn carry_on(&self, task: TaskId) -> Result<()> {
+        let (desk, ledger) = (self.clone(), self.context().ledger);
+        if !self.is_running(&State::outline(&ledger, task)?)? {
+            return self.run(task, CapFlags::default());
+        }
+        std::thread::spawn(move || -> Result<()> {
+            let mut state = State::load(&ledger, task)?;
+            while desk.is_running(&state)? {
+                std::thread::sleep(POLL);
+                state.catch_up(&ledger, &|_, _| {})?;
+            }
+            state.catch_up(&ledger, &|_, _| {})?;
+            let waits = state.ending.as_ref().is_some_and(|ending| ending.status == tools::Status::Waiting);
+            let was_missed =
+                state.is_finished() && !state.queued.is_empty() || waits && state.pending_questions().next().is_none();
+            if was_missed && !state.stop_asked { desk.run(task, CapFlags::default()) } else { Ok(()) }
+        });
+        Ok(())
+    }
+
+    /// reprove itself, in this project, with any key that was entered for this launch alone.
+    pub(crate) fn own_program(&self) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe().into_diagnostic()?);
+        let provider = self.context().settings.values.orchestrator.base_url.as_deref().map(settings::Provider::parse);
+        let key = locked(&self.launch)
+            .key
+            .clone()
+            .filter(|(origin, _)| matches!(&provider, Some(Ok(now)) if now.origin == *origin));
+        command.envs(key.map(|(_, key)| ("REPROVE_API_KEY", key.expose().to_owned())));
+        command.current_dir(&self.folder).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null());
+        Ok(command)
+    }
+
+    fn run(&self, task: TaskId, caps: CapFlags) -> Result<()> {
+        let mut command = self.own_program()?;
+        command.args(["__worker", "task", &task.to_string(), &serde_json::to_string(&caps).into_diagnostic()?]);
+        let mut launch = locked(&self.launch);
+        if matches!(launch.runners.get(&task), Some(None)) {
+            return Ok(());
+        }
+        let mut child =
+            command.stdin(Stdio::piped()).spawn().map_err(|error| miette!("cannot start task {task}: {error}"))?;
+        launch.runners.insert(task, None);
+        let (launch, lifeline) = (self.launch.clone(), child.stdin.take());
+        std::thread::spawn(move || {
+            let ended = match child.wait_with_output() {
+                Ok(output) if output.status.success() => Ok(()),
+                Ok(output) => Err(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| {
+                    Failure::from(&miette!(
+                        help = "resume it",
+                        "the process of task {task} ended with {}",
+                        output.status
+                    ))
+                })),
+                Err(error) => Err(Failure::from(&miette!("task {task} was lost sight of: {error}"))),
+            };
+            drop(lifeline);
+            locked(&launch).runners.insert(task, Some(ended));
+        });
+        Ok(())
+    }
+}
+
+/// The face reads the ledger, so there is nothing to show here.
+struct Attended;
+
+impl Front for Attended {
+    fn observe(&self, _: TaskId, _: &Event) {}
+
+    fn present(&self, _: TaskId, _: &Question) -> bool {
+        true
+    }
+
+    fn abandon(&self) -> ! {
+        std::process::exit(0)
+    }
+}
+
+/// The entry of `reprove __worker task TASK CAPS`.
+pub fn worker(arguments: &[String]) -> ExitCode {
+    let work = || {
+        let [task, caps] = arguments else { return Err(miette!("a task and its caps are needed")) };
+        let context = Context::for_user(&std::env::current_dir().into_diagnostic()?)?;
+        let cancel = context.cancel.clone();
+        std::thread::spawn(move || {
+            drop(std::io::stdin().read(&mut [0]));
+            cancel.request();
+            std::thread::sleep(GRACE);
+            Attended.abandon()
+        });
+        let caps = serde_json::from_str(caps).into_diagnostic()?;
+        let manner = Manner { catalog: tools::catalog(), front: Arc::new(Attended), caps, auto: false };
+        agents::resume(&context, context.ledger.task(task)?, manner)
+    };
+    work().map_or_else(
+        |report| {
+            println!("{}", serde_json::json!(Failure::from(&report)));
+            ExitCode::FAILURE
+        },
+        |_| ExitCode::SUCCESS,
+    )
+}

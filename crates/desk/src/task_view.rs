@@ -1,0 +1,355 @@
+//! A task as the user follows it, whichever process runs it.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use agents::{
+    Answerer, BUILDER, Checked, Delegation, Earned, Event, Finding, Notes, ORCHESTRATOR, Outcome, PatchState, PlanStep,
+    Purpose, Question, Spent, State,
+};
+use ledger::TaskId;
+use miette::Result;
+use settings::Caps;
+use tools::Failure;
+
+use crate::Desk;
+use crate::text::{DiffLine, diff};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    /// The user's words.
+    User,
+    /// A model's words, in Markdown.
+    Reply,
+    /// One line: a tool and the start of its arguments.
+    Call,
+    /// The first line of a call's result.
+    Result,
+    /// A call that failed.
+    Failure,
+    /// reprove's own words.
+    Notice,
+    /// From the ledger. Its evidence has a [`crate::Picture`].
+    Verdict,
+}
+
+/// One line or passage of a conversation. Entries are only ever added.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Empty for the user and for reprove.
+    pub agent: String,
+    pub kind: EntryKind,
+    pub text: String,
+    pub evidence: Option<String>,
+}
+
+impl Entry {
+    /// Whether it belongs in the chat. The rest is a delegation's activity.
+    pub fn is_main(&self) -> bool {
+        ["", ORCHESTRATOR, BUILDER].contains(&self.agent.as_str())
+    }
+}
+
+/// Something that waits for the user.
+#[derive(Clone, Debug)]
+pub enum Card {
+    /// A question, a refusal or an approval, by its `kind`.
+    Question(Question),
+    Patch(PatchCard),
+}
+
+#[derive(Clone, Debug)]
+pub struct PatchCard {
+    pub id: String,
+    /// The folder that it changes.
+    pub root: String,
+    pub files: Vec<String>,
+    /// What the ledger says of it.
+    pub standing: String,
+    pub lines: Vec<DiffLine>,
+}
+
+impl Card {
+    /// Unique within its task.
+    pub fn id(&self) -> &str {
+        match self {
+            Card::Question(question) => &question.id,
+            Card::Patch(patch) => &patch.id,
+        }
+    }
+
+    pub fn title(&self) -> &'static str {
+        use agents::Kind;
+        match self {
+            Card::Patch(_) => "Patch",
+            Card::Question(question) => match question.kind {
+                Kind::Technical => "Question",
+                Kind::Authorisation => "Question on authorisation",
+                Kind::Refusal => "Refusal",
+                Kind::Target => "Target approval",
+                Kind::Network => "Network access",
+                Kind::Names => "Names for the clean room",
+                Kind::Delegation => "Further delegation",
+            },
+        }
+    }
+}
+
+/// What the task has used, over all agents.
+#[derive(Clone, Debug)]
+pub struct Usage {
+    pub turns: u32,
+    pub tokens_in: u64,
+    pub tokens_out: u64,
+    /// US dollars.
+    pub cost: f64,
+    /// Whether some provider reported no cost, so that `cost` is too low.
+    pub cost_is_partial: bool,
+    pub minutes: f64,
+    pub caps: Caps,
+}
+
+pub struct TaskView {
+    desk: Desk,
+    state: State,
+    pub id: TaskId,
+    pub target: String,
+    pub request: String,
+    /// As in [`crate::TaskRow`].
+    pub status: String,
+    pub running: bool,
+    pub entries: Vec<Entry>,
+    /// Each agent that waits for its model, with what has streamed in so far.
+    pub drafts: Vec<(String, String)>,
+    pub cards: Vec<Card>,
+    /// Why the task stopped or could not start.
+    pub failure: Option<Failure>,
+    /// Grows with every change.
+    pub revision: u64,
+}
+
+impl Desk {
+    pub fn watch(&self, id: TaskId) -> Result<TaskView> {
+        let entries = RefCell::new(Vec::new());
+        let queue = RefCell::new(VecDeque::new());
+        let state = State::replay(&self.context().ledger, id, &|_, event| {
+            describe(event, &mut queue.borrow_mut(), &mut entries.borrow_mut())
+        })?;
+        let (target, request) = (state.order.target.clone(), state.order.request.clone());
+        let first = Entry { agent: String::new(), kind: EntryKind::User, text: request.clone(), evidence: None };
+        let entries = [first].into_iter().chain(entries.take()).collect();
+        let (status, drafts, cards) = Default::default();
+        let mut view = TaskView {
+            desk: self.clone(),
+            state,
+            id,
+            target,
+            request,
+            status,
+            running: false,
+            entries,
+            drafts,
+            cards,
+            failure: None,
+            revision: 0,
+        };
+        view.refresh()?;
+        Ok(view)
+    }
+}
+
+impl TaskView {
+    /// Takes in what has happened since, and returns whether anything has. It is cheap enough for ten times a second.
+    pub fn refresh(&mut self) -> Result<bool> {
+        let ledger = self.desk.context().ledger;
+        // Asked first, so that a task never seems to have stopped without its last events.
+        let was_running = self.desk.is_running(&self.state)?;
+        let new = RefCell::new((false, self.state.queued.clone(), &mut self.entries));
+        self.state.catch_up(&ledger, &|_, event| {
+            let (any, queue, entries) = &mut *new.borrow_mut();
+            *any = true;
+            describe(event, queue, entries);
+        })?;
+        let has_events = new.into_inner().0;
+        let running = was_running || has_events && self.desk.is_running(&self.state)?;
+        let drafts = if running { agents::drafts(&ledger, self.id) } else { Vec::new() };
+        let trouble = self.desk.trouble(self.id);
+        let has_trouble = trouble.is_some() && trouble != self.failure;
+        if !(has_events || has_trouble || running != self.running || drafts != self.drafts || self.revision == 0) {
+            return Ok(false);
+        }
+        let Outcome { status, questions, error, .. } = Outcome::of(&self.state, running);
+        let error = error
+            .filter(|failure| failure.code != "cancelled" && !running)
+            .map(|failure| Failure { hint: failure.hint.map(in_a_face), ..failure });
+        self.status = if running { "running".into() } else { status };
+        (self.running, self.drafts, self.failure) = (running, drafts, trouble.or(error));
+        let mut old = std::mem::replace(&mut self.cards, questions.into_iter().map(Card::Question).collect());
+        // A running task may still change its patch, and holds the lock that applying needs.
+        for (patch, _) in self.state.patches.iter().filter(|(_, state)| *state == PatchState::Pending && !running) {
+            let card = match old.iter().position(|card| card.id() == patch.id) {
+                Some(place) => old.swap_remove(place),
+                None => Card::Patch(PatchCard {
+                    id: patch.id.clone(),
+                    root: patch.root.display().to_string(),
+                    files: patch.changes.iter().map(|change| change.path.clone()).collect(),
+                    standing: self.standing(patch.purpose),
+                    lines: diff(&patch.diff(&ledger)?),
+                }),
+            };
+            self.cards.push(card);
+        }
+        self.revision += 1;
+        Ok(true)
+    }
+
+    fn standing(&self, purpose: Purpose) -> String {
+        let verdicts: Vec<_> =
+            self.verdicts().iter().map(|earned| format!("{}: {}", earned.rebuild, earned.verdict)).collect();
+        match purpose {
+            Purpose::Findings => "The task's findings, for the project's later tasks".into(),
+            Purpose::Rebuild if verdicts.is_empty() => "No verdict covers it".into(),
+            Purpose::Rebuild => {
+                format!("{}; the task is {}", verdicts.join(", "), self.status.replace("differs", "not right yet"))
+            }
+        }
+    }
+
+    /// The user's messages that wait for the turn in progress.
+    pub fn queued(&self) -> impl Iterator<Item = &String> {
+        self.state.queued.iter()
+    }
+
+    pub fn plan(&self) -> &[PlanStep] {
+        &self.state.plan
+    }
+
+    /// Each with its package and, once it has ended, its report. Its activity is the entries of its `agent`.
+    pub fn delegations(&self) -> &[Delegation] {
+        &self.state.delegations
+    }
+
+    /// As the task last stopped.
+    pub fn verdicts(&self) -> &[Earned] {
+        self.state.ending.as_ref().map_or(&[], |ending| &ending.verdicts)
+    }
+
+    /// What the checked reports found, and the questions that they left open.
+    pub fn findings(&self) -> (Vec<Finding>, Vec<String>) {
+        let notes = Notes::of(&self.state);
+        (notes.findings, notes.open)
+    }
+
+    pub fn spent(&self) -> impl Iterator<Item = (&String, &Spent)> {
+        self.state.spent.iter()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let all = || self.state.spent.values();
+        Usage {
+            turns: all().map(|spent| spent.turns).sum(),
+            tokens_in: all().filter_map(|spent| spent.input_tokens).sum(),
+            tokens_out: all().filter_map(|spent| spent.output_tokens).sum(),
+            cost: all().fold(0.0, |cost, spent| cost + spent.known_cost),
+            cost_is_partial: all().any(|spent| spent.cost.is_none()),
+            minutes: self.state.worked as f64 / 60_000.0,
+            caps: self.state.caps.over(self.desk.context().settings.values.caps),
+        }
+    }
+
+    pub fn can_resume(&self) -> bool {
+        !self.running && (!self.state.is_finished() || !self.state.queued.is_empty())
+    }
+
+    /// Whether resuming gives the task more to spend.
+    pub fn is_at_cap(&self) -> bool {
+        self.state.ending.as_ref().is_some_and(|ending| ending.cap.is_some())
+    }
+
+    pub fn takes_messages(&self) -> bool {
+        !self.state.order.clean_room
+    }
+
+    /// The target as the browser takes it.
+    pub fn target_path(&self) -> String {
+        self.state.order.target_path.display().to_string()
+    }
+}
+
+/// A stored hint ends with the command that resumes, which a face has a key for.
+fn in_a_face(hint: String) -> String {
+    hint.split("`reprove resume").next().unwrap_or_default().to_owned() + "resume the task"
+}
+
+fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mut Vec<Entry>) {
+    let mut add = |agent: &str, kind, text: String, evidence: Option<String>| {
+        entries.push(Entry { agent: agent.into(), kind, text, evidence })
+    };
+    let mut notice = |agent: &str, text: String| add(agent, EntryKind::Notice, text, None);
+    match event {
+        Event::Messaged { text } => queue.push_back(text.clone()),
+        Event::Heard { .. } => add("", EntryKind::User, queue.pop_front().unwrap_or_default(), None),
+        Event::Replied { agent, reply, .. } => {
+            let words = reply.refusal.as_ref().unwrap_or(&reply.content).trim();
+            if !words.is_empty() {
+                add(agent, EntryKind::Reply, words.to_owned(), None);
+            }
+            for call in reply.calls.iter().filter(|call| !["plan", "delegate"].contains(&call.name.as_str())) {
+                add(agent, EntryKind::Call, format!("{} {}", call.name, call.summary()), None);
+            }
+        }
+        Event::Called { agent, tool, result, .. } => {
+            let kind = match (tool.as_str(), &result.evidence) {
+                (_, None) => EntryKind::Failure,
+                ("plan" | "delegate", _) => return,
+                _ => EntryKind::Result,
+            };
+            let line = result.text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+            add(agent, kind, format!("{line:.200}"), result.evidence.as_ref().map(ToString::to_string));
+        }
+        Event::Told { agent, text, correction: true } => {
+            let points: Vec<_> = text.lines().filter(|line| line.starts_with("- ")).take(5).collect();
+            notice(agent, format!("Sent back to {agent}:\n{}", points.join("\n")));
+        }
+        Event::Compacted { agent, .. } => notice(agent, "Old results were compacted to their evidence ids.".into()),
+        Event::Delegated { agent, package, .. } => notice("", format!("{agent} takes on: {}", package.objective)),
+        Event::Reported { agent, report } => {
+            let how = match report.checked {
+                Checked::Yes => "has reported, and its contract holds",
+                Checked::No => "has reported, but its contract fails its checks",
+                Checked::Skipped => "was skipped",
+            };
+            notice("", format!("{agent} {how}."));
+        }
+        Event::Asked { question } => {
+            notice("", format!("{} asks ({}): {:.300}", question.agent, question.id, question.text))
+        }
+        Event::Answered { question, answer } => {
+            let by = match answer.by {
+                Answerer::User => "You answered",
+                Answerer::Default => "The default answered",
+                Answerer::Orchestrator => "The package answered",
+            };
+            notice("", format!("{by} {question}: {}", answer.text));
+        }
+        Event::Crossed { what, text } => notice("", format!("{what} crossed to room B ({} bytes).", text.len())),
+        Event::StopAsked => notice("", "You asked the task to stop.".into()),
+        Event::PatchDecided { patch, state } => notice("", format!("Patch {patch} is {state}.")),
+        Event::Stopped { ending } => {
+            ending.limitations.iter().for_each(|limitation| notice("", format!("Limitation: {limitation}")));
+            if ending.finished && ending.verdicts.is_empty() {
+                notice("", "The ledger holds no verdict for this task.".into());
+            }
+            for earned in &ending.verdicts {
+                let subject = earned.function.as_deref().unwrap_or("the whole program");
+                add(
+                    "",
+                    EntryKind::Verdict,
+                    format!("{}: {} against {subject}", earned.verdict, earned.rebuild),
+                    Some(earned.evidence.clone()),
+                );
+            }
+        }
+        _ => {}
+    }
+}
