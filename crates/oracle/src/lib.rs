@@ -12,6 +12,7 @@ mod program;
 mod rebuild;
 mod report;
 mod runner;
+mod scenario;
 mod spelling;
 
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ use serde_json::Value as Json;
 pub use function::signature::Signature;
 pub use rebuild::{Files, Rebuild};
 pub use report::{Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
+pub use scenario::Scenario;
 
 /// Changes whenever the oracle's source does.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_SOURCE"));
@@ -51,6 +53,7 @@ pub struct Original {
 pub enum Subject {
     Function(Function),
     Program(Program),
+    Scenario(Scenario),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -59,6 +62,14 @@ pub struct Program {
     pub args: Vec<String>,
     /// Regular expressions for output that is not compared.
     pub masks: Vec<String>,
+    /// Real inputs, to try and to vary.
+    pub samples: Vec<Vec<u8>>,
+    /// Libraries that count as part of the original.
+    pub libraries: Vec<Original>,
+    /// The command line with which each side reads what the other wrote.
+    pub round_trip: Option<String>,
+    /// Whether two runs that fail with one status agree, whatever they wrote.
+    pub loose_rejects: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -110,6 +121,7 @@ pub fn verify(
     match subject {
         Subject::Function(function) => function::verify(session, original, function, rebuild, search),
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
+        Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),
     }
 }
 
@@ -124,6 +136,7 @@ pub fn observe_original(
     match subject {
         Subject::Function(function) => function::observe(session, original, function, None, cases),
         Subject::Program(program) => program::observe(session, original, program, None, cases),
+        Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
     }
 }
 
@@ -138,6 +151,7 @@ pub fn observe_rebuild(
     match subject {
         Subject::Function(function) => function::observe(session, original, function, Some(rebuild), cases),
         Subject::Program(program) => program::observe(session, original, program, Some(rebuild), cases),
+        Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
     }
 }
 
@@ -147,6 +161,7 @@ impl Subject {
         match self {
             Self::Function(function) => function::case_text::read(&function.signature, case).is_ok(),
             Self::Program(_) => program::invocation::Invocation::read(case).is_ok(),
+            Self::Scenario(scenario) => scenario.accepts(case),
         }
     }
 
@@ -155,7 +170,7 @@ impl Subject {
     pub fn confirms(&self, observed: &Json, claimed: &Json) -> Result<bool> {
         let claimed = match self {
             Self::Function(function) => function::case_text::respell_outcome(&function.signature, claimed),
-            Self::Program(_) => program::invocation::respell_outcome(claimed),
+            Self::Program(_) | Self::Scenario(_) => program::invocation::respell_outcome(claimed),
         };
         let claimed = claimed.map_err(|why| miette!(code = "bad_case", "the expected output is malformed: {why}"))?;
         Ok(claimed.as_object().is_some_and(|fields| {
@@ -200,6 +215,7 @@ pub fn worker(args: &[String]) -> ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("function", [])) => runner::serve(),
         Some(("program", [])) => program::runner::serve(),
+        Some(("scenario", [])) => scenario::runner::serve(),
         Some(("screen", [])) => rebuild::screen::serve(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),
         _ => Err(std::io::Error::other(format!("unknown request {args:?}"))),

@@ -41,6 +41,9 @@ pub struct Report {
     /// Generated cases worth saving: each takes a way, or catches a fault, that the given ones do not.
     #[serde(skip)]
     pub kept: Vec<Json>,
+    /// A PNG of two windows that differ.
+    #[serde(skip)]
+    pub picture: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -8,8 +8,14 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 /// The parts of /etc that programs need in order to start. The rest describes the host.
-pub(crate) const SETTINGS: [&str; 4] =
-    ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
+pub(crate) const SETTINGS: [&str; 6] = [
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf",
+    "/etc/ld.so.conf.d",
+    "/etc/fonts",
+    "/etc/X11/app-defaults",
+];
 pub(crate) const NETWORK_SETTINGS: [&str; 4] =
     ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"];
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::bytes_text;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Invocation {
     pub args: Vec<Vec<u8>>,
     pub stdin: Vec<u8>,
@@ -16,27 +16,29 @@ pub(crate) struct Invocation {
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum End {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum End {
     Status(i32),
     Signal(i32),
     Hung,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Written {
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Written {
     File(Vec<u8>),
     Folder,
     Link(String),
     Removed,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Ran {
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Ran {
     pub end: End,
     pub stdout: Vec<u8>,
     /// Only what the run changed.
     pub files: BTreeMap<String, Written>,
+    /// In a round trip that went wrong: who read whose output.
+    pub when: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -76,7 +78,7 @@ impl Invocation {
         })
     }
 
-    pub(super) fn write(&self) -> Json {
+    pub(crate) fn write(&self) -> Json {
         let args: Vec<_> = self.args.iter().map(|arg| bytes_text::write(arg)).collect();
         let mut json = json!({ "args": args, "stdin": bytes_text::write(&self.stdin) });
         if !self.files.is_empty() {
@@ -88,7 +90,7 @@ impl Invocation {
 
 impl Ran {
     /// With whatever a mask matches, in stdout and in files, replaced by one mark.
-    pub(super) fn masked(mut self, masks: &[Regex]) -> Self {
+    pub(crate) fn masked(mut self, masks: &[Regex]) -> Self {
         let files = self
             .files
             .values_mut()
@@ -99,7 +101,7 @@ impl Ran {
         self
     }
 
-    pub(super) fn write(&self) -> Json {
+    pub(crate) fn write(&self) -> Json {
         let file = |(name, written): (&String, &Written)| {
             let json = match written {
                 Written::File(bytes) => bytes_text::write(bytes),
@@ -114,11 +116,15 @@ impl Ran {
             End::Signal(signal) => ("failure", json!(format!("crashed with {}", crate::signal_name(signal)))),
             End::Hung => ("failure", json!("hung")),
         };
-        json!({ key: end, "stdout": bytes_text::write(&self.stdout), "files": self.files.iter().map(file).collect::<Map<_, _>>() })
+        let mut json: Map<_, _> = self.when.iter().map(|when| ("when".to_owned(), json!(when))).collect();
+        json.insert(key.into(), end);
+        json.insert("stdout".into(), bytes_text::write(&self.stdout));
+        json.insert("files".into(), self.files.iter().map(file).collect());
+        json.into()
     }
 
     /// A pattern that would cover the first place where two runs' output differs.
-    pub(super) fn suggest_mask(&self, other: &Self) -> Option<String> {
+    pub(crate) fn suggest_mask(&self, other: &Self) -> Option<String> {
         let files = self.files.iter().filter_map(|(name, written)| match (written, other.files.get(name)?) {
             (Written::File(ours), Written::File(theirs)) => Some((ours, theirs)),
             _ => None,

@@ -1,58 +1,111 @@
 //! Comparing whole programs: stdout, exit status and the files that they write.
 
+mod checksums;
+pub(crate) mod code;
 pub(crate) mod invocation;
+pub(crate) mod measured;
+mod pair;
 pub(crate) mod runner;
+mod samples;
 mod search;
-mod side;
+pub(crate) mod side;
 mod sites;
+mod tally;
 mod template;
-mod tracer;
-mod wire;
+pub(crate) mod tracer;
+pub(crate) mod wire;
 
 use std::time::{Duration, Instant};
 
 use miette::{Result, miette};
 use regex::bytes::Regex;
+use sandbox::Sandbox;
 use serde_json::Value as Json;
 
 use self::invocation::Invocation;
+use self::pair::Pair;
+use self::samples::Samples;
 use self::search::{Difference, Filled, Run};
 use self::side::{PATIENT_MS, Side};
 use self::template::Template;
+use self::wire::Start;
 use crate::cases::Given;
-use crate::function::findings;
 use crate::function::values::Values;
-use crate::function::wire::Standing;
 use crate::rebuild::Built;
 use crate::report::abridge;
-use crate::{Budget, Counterexample, Coverage, Original, Program, Rebuild, Report, Search, Session, Spot, SpotKind};
+use crate::{Budget, Counterexample, Original, Program, Rebuild, Report, Search, Session, Spot, SpotKind};
 
 /// Planting gets half as long again as the search did, and at least this.
 const LEAST_PLANTING_TIME: Duration = Duration::from_secs(15);
 const KEPT_TEXT: usize = 16 << 10;
 
-fn masks(program: &Program) -> Result<Vec<Regex>> {
+pub(crate) fn masks(patterns: &[String]) -> Result<Vec<Regex>> {
     let mask = |mask: &String| {
         let help = "a mask is a regular expression, such as '[0-9]+ ms'";
         Regex::new(mask)
             .map_err(|error| miette!(code = "bad_mask", help = help, "the mask {mask:?} is malformed: {error}"))
     };
-    program.masks.iter().map(mask).collect()
+    patterns.iter().map(mask).collect()
 }
 
-fn start_original(session: Session<'_>, original: &Original, masks: &[Regex]) -> Result<Side> {
-    Side::start("the original", original.sandbox(session)?, (original.place(), vec![original.name.clone()]), masks)
+/// The original's sandbox, with its libraries, and how to start it there.
+pub(crate) fn set_up_original(
+    session: Session<'_>,
+    original: &Original,
+    libraries: &[Original],
+) -> Result<(Sandbox, Start)> {
+    let (sandbox, mut paths) = (original.sandbox(session)?, Vec::new());
+    for library in libraries {
+        let place = format!("{}/{}", code::LIBRARIES, library.name);
+        sandbox.put_copy(&place, &library.path)?;
+        paths.push([place, library.path.to_string_lossy().into_owned()]);
+    }
+    Ok((sandbox, Start { file: original.place(), words: vec![original.name.clone()], own: true, libraries: paths }))
+}
+
+/// The same for the rebuild, which may use neither the original nor its libraries.
+pub(crate) fn set_up_rebuild(
+    session: Session<'_>,
+    (original, originals): (&Original, &Sandbox),
+    libraries: &[Original],
+    rebuild: &Rebuild,
+) -> Result<(Sandbox, Start, Built)> {
+    let (built, sandbox) = rebuild.barred_from(libraries).prepare(session, original, originals, None)?;
+    let (file, words) = built.program();
+    Ok((sandbox, Start { own: words.len() == 1, file, words, libraries: Vec::new() }, built))
+}
+
+fn start_original(session: Session<'_>, original: &Original, program: &Program) -> Result<Side> {
+    let (sandbox, start) = set_up_original(session, original, &program.libraries)?;
+    Side::start("the original", sandbox, &start, &masks(&program.masks)?)
 }
 
 fn start_both(
     session: Session<'_>,
     original: &Original,
     rebuild: &Rebuild,
-    masks: &[Regex],
+    program: &Program,
 ) -> Result<([Side; 2], Built)> {
-    let ours = start_original(session, original, masks)?;
-    let (built, sandbox) = rebuild.prepare(session, original, &ours.sandbox, None)?;
-    Ok(([ours, Side::start("the rebuild", sandbox, built.program(), masks)?], built))
+    let ours = start_original(session, original, program)?;
+    let (sandbox, start, built) = set_up_rebuild(session, (original, &ours.sandbox), &program.libraries, rebuild)?;
+    Ok(([ours, Side::start("the rebuild", sandbox, &start, &masks(&program.masks)?)?], built))
+}
+
+fn reader(program: &Program) -> Result<Option<Template>> {
+    let reader = program.round_trip.as_deref().map(|line| Template::parse(line, &[])).transpose()?;
+    if reader.as_ref().is_some_and(Template::has_choices) {
+        let help = "give the one command line that reads the output back, such as '-d' or '-d {file}'";
+        return Err(miette!(
+            code = "bad_args",
+            help = help,
+            "a round trip's command line can have no hole but {{file}}"
+        ));
+    }
+    if reader.is_some() && !program.masks.is_empty() {
+        let help = "leave the mask out: a round trip does not compare the bytes that are written";
+        return Err(miette!(code = "usage", help = help, "a mask would spoil what a round trip reads back"));
+    }
+    Ok(reader)
 }
 
 fn read_cases(given: &[Given]) -> Result<Vec<Invocation>> {
@@ -66,11 +119,11 @@ pub(crate) fn observe(
     rebuild: Option<&Rebuild>,
     cases: &[Json],
 ) -> Result<Vec<Json>> {
-    let (masks, cases) = (masks(program)?, read_cases(&Given::numbered(cases))?);
+    let cases = read_cases(&Given::numbered(cases))?;
     let (mut side, mut built) =
-        match rebuild.map(|rebuild| start_both(session, original, rebuild, &masks)).transpose()? {
+        match rebuild.map(|rebuild| start_both(session, original, rebuild, program)).transpose()? {
             Some(([_, side], built)) => (side, Some(built)),
-            None => (start_original(session, original, &masks)?, None),
+            None => (start_original(session, original, program)?, None),
         };
     let observed =
         cases.iter().map(|case| session.check().and_then(|()| Ok(side.run(case, PATIENT_MS, None)?.write()))).collect();
@@ -85,10 +138,10 @@ pub(crate) fn verify(
     rebuild: &Rebuild,
     search: &Search,
 ) -> Result<Report> {
-    let (masks, given) = (masks(program)?, read_cases(&search.cases)?);
-    let no_arguments = (program.args.is_empty() && given.is_empty()).then_some("");
-    let mut templates =
-        program.args.iter().map(String::as_str).chain(no_arguments).map(Template::parse).collect::<Result<Vec<_>>>()?;
+    let (reader, given) = (reader(program)?, read_cases(&search.cases)?);
+    let no_arguments = (program.args.is_empty() && (given.is_empty() || !program.samples.is_empty())).then_some("");
+    let typed: Vec<&str> = program.args.iter().map(String::as_str).chain(no_arguments).collect();
+    let mut templates = typed.iter().map(|line| Template::parse(line, &program.samples)).collect::<Result<Vec<_>>>()?;
     // With no command line, the search varies the inputs of the given cases.
     let lines = if templates.is_empty() { given.len() } else { templates.len() };
     let mut fill = |case: &Invocation| -> Filled {
@@ -99,10 +152,12 @@ pub(crate) fn verify(
     let given: Vec<_> = given.iter().map(&mut fill).collect();
     let remembered: Vec<_> =
         search.remembered.iter().filter_map(|json| Invocation::read(json).ok()).map(|case| fill(&case)).collect();
-    let (sides, mut built) = start_both(session, original, rebuild, &masks)?;
+    let (sides, mut built) = start_both(session, original, rebuild, program)?;
     let mut run = Run {
         session,
-        sides,
+        pair: Pair::new(sides, reader.as_ref(), program.loose_rejects),
+        samples: Samples::new(&program.samples),
+        tallies: vec![Default::default(); typed.len()],
         templates,
         values: Values::new(search.seed),
         started: Instant::now(),
@@ -124,6 +179,9 @@ pub(crate) fn verify(
                 return Ok(found);
             }
         }
+        if let found @ Some(_) = run.compare_samples()? {
+            return Ok(found);
+        }
         from_given = run.corpus.len();
         if search.generate { run.search(search.budget, lines) } else { Ok(None) }
     };
@@ -131,9 +189,8 @@ pub(crate) fn verify(
     built.refuse_if_original_was_touched()?;
 
     let mut report = Report { cases: run.compared, count: run.tried, seed: search.seed, ..built.report() };
-    let (found, reached) = (found?, run.sides[0].survey()?);
-    findings::add_original(&mut report, &reached.survey);
-    report.coverage.total += reached.unreached * 2;
+    let (found, reached) = (found?, run.pair.sides[0].survey()?);
+    measured::add_coverage(&mut report, &reached);
     if let Some(Difference { case, ran: [original, rebuild] }) = found {
         report.counterexample =
             Some(Counterexample { input: case.write(), original: original.write(), rebuild: rebuild.write() });
@@ -141,21 +198,20 @@ pub(crate) fn verify(
     } else {
         let time = if let Budget::Time(time) = search.budget { time / 2 } else { Duration::ZERO };
         let fates = run.plant(&reached, time.max(LEAST_PLANTING_TIME))?;
-        findings::add_faults(&mut report, &reached.survey.faults, &fates);
-        let unreached = reached.unreached_runs.iter().map(|&(address, count)| {
-            let what = format!("{count} conditions in a row were never reached, of {} in all", reached.unreached);
-            Spot::at(SpotKind::Condition, address, what)
-        });
-        report.blind_spots.splice(..0, unreached);
-        add_notes(&mut report, &mut run, program)?;
+        measured::add_faults(&mut report, &reached, &fates);
+        if !program.samples.is_empty() || !program.libraries.is_empty() || reader.is_some() {
+            measured::add_other_libraries(&mut report, &reached);
+        }
+        add_notes(&mut report, &mut run, program, &typed)?;
         let kept = run.corpus[from_given..].iter().map(|(case, _)| run.invocation(case).write());
         report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect();
     }
+    measured::name_libraries(&mut report, &program.libraries);
     report.seconds = run.started.elapsed().as_secs_f64();
     Ok(report.conclude())
 }
 
-fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program) -> Result<()> {
+fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program, lines: &[&str]) -> Result<()> {
     let (show, mut spots) = (|case: &Invocation| abridge(&case.write().to_string()), Vec::new());
     if let Some((Difference { case, ran: [first, second] }, _)) = &run.unstable {
         let offer = first
@@ -185,28 +241,20 @@ fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program) -> Resul
             "the original exited with status 0 on no case; check the command lines",
         ));
     }
-    if !run.sides[0].native {
-        spots.push(Spot::new(
-            SpotKind::Unmeasured,
-            "the original is not a native program, so it has no coverage and no planted faults",
-        ));
+    spots.extend(run.tallies.iter().zip(lines).filter_map(|(tally, line)| tally.spot(line, program)));
+    let uncompared = [
+        (
+            run.pair.wrote_differently,
+            "the two wrote different bytes, and only what was read back from them was compared",
+        ),
+        (run.pair.rejected_differently, "both rejected an input with different output, which was not compared"),
+    ];
+    for (runs, what) in uncompared.into_iter().filter(|(runs, _)| *runs > 0) {
+        spots.push(Spot::new(SpotKind::Unmeasured, format!("on {runs} runs {what}")));
     }
     report.blind_spots.splice(..0, spots);
-    if run.sides[1].native {
-        let theirs = run.sides[1].survey()?;
-        let count = |standing| theirs.survey.ways.iter().filter(|way| way.standing == standing).count();
-        let Coverage { taken, total } = *report.rebuild_coverage.insert(Coverage {
-            taken: count(Standing::Seen),
-            total: count(Standing::Seen) + count(Standing::Missed) + theirs.unreached * 2,
-        });
-        let what = format!("{} ways of the rebuild's conditions were never taken", total - taken);
-        report.blind_spots.extend((taken < total).then(|| Spot::new(SpotKind::RebuildCondition, what)));
-    } else {
-        report.blind_spots.push(Spot::new(
-            SpotKind::Unmeasured,
-            "the coverage of a whole rebuild that is not native is not measured",
-        ));
-    }
+    let theirs = run.pair.sides[1].native.then(|| run.pair.sides[1].survey()).transpose()?;
+    measured::add_sides(report, run.pair.sides[0].native, theirs.as_ref(), &program.libraries);
     let ending = |(status, count): (&Option<i32>, &u64)| {
         status.map_or(format!("{count} crashed"), |status| format!("{count} exited with {status}"))
     };
@@ -215,9 +263,6 @@ fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program) -> Resul
         "Stdout, exit status and written files were compared, and stderr and file modes were not: {}.",
         endings.join(", ")
     ));
-    report
-        .limitations
-        .push("Coverage and planted faults are those of the program's own file, not of its libraries.".into());
     report.limitations.extend(program.masks.iter().map(|mask| format!("Output that matches {mask} was not compared.")));
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -20,8 +20,8 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use sandbox::frame;
 
+use super::code::{Code, Events, LIBRARIES};
 use super::invocation::{End, Invocation, Ran, Written};
-use super::sites::Sites;
 use super::tracer::{self, Meddling};
 use super::wire::{Answer, Request, Start};
 use crate::function::wire::Fault;
@@ -31,19 +31,19 @@ const WATCHED: &str = "/work/run";
 const WORKING: &str = "/work/run/in/here";
 const STDOUT: &str = "/work/stdout";
 /// A program that writes more than this to one file is stopped by SIGXFSZ.
-const OUTPUT_BYTES: u64 = 32 << 20;
+pub(crate) const OUTPUT_BYTES: u64 = 32 << 20;
 
 pub(crate) fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
     let start: Start = frame::read(&mut input)?;
-    let mut sites = if start.own { Sites::read(&fs::read(&start.file)?) } else { None };
-    frame::write(&mut output, &sites.is_some())?;
+    let mut code = Code::read(&start)?;
+    frame::write(&mut output, &code.is_some())?;
     while let Ok(request) = frame::read(&mut input) {
         match request {
-            Request::Survey => frame::write(&mut output, &sites.as_ref().map(Sites::reached).unwrap_or_default())?,
+            Request::Survey => frame::write(&mut output, &code.as_ref().map(Code::reached).unwrap_or_default())?,
             Request::Run { cases, patience_ms, fault } => {
                 for (case, trace) in &cases {
-                    let answer = answer(&start, sites.as_mut(), case, *trace, patience_ms, fault.as_ref());
+                    let answer = answer(&start, code.as_mut(), case, *trace, patience_ms, fault.as_ref());
                     frame::write(&mut output, &answer.map_err(|error| error.to_string()))?;
                 }
             }
@@ -54,27 +54,26 @@ pub(crate) fn serve() -> io::Result<()> {
 
 fn answer(
     start: &Start,
-    sites: Option<&mut Sites>,
+    code: Option<&mut Code>,
     case: &Invocation,
     trace: bool,
     patience_ms: u64,
     fault: Option<&Fault>,
 ) -> io::Result<Answer> {
-    let patch = sites.as_deref().zip(fault).and_then(|(sites, fault)| Some((sites, sites.patch(fault)?)));
-    let ran =
-        run(start, case, patience_ms, patch.as_ref().map(|(sites, (at, bytes))| Meddling::Patch(sites, *at, bytes)))?;
-    let (mut news, mut constants, mut events) = (Vec::new(), Vec::new(), BTreeMap::new());
-    if let Some(sites) = sites.filter(|_| trace && ran.end != End::Hung) {
+    let ran = run(start, case, patience_ms, code.as_deref().zip(fault).and_then(|(code, fault)| code.patch(fault)))?;
+    let (mut news, mut constants, mut events) = (Vec::new(), Vec::new(), Events::new());
+    if let Some(code) = code.filter(|_| trace && ran.end != End::Hung) {
         // A breakpoint that fell in data would change the run, and then what it saw does not count.
-        let traced = run(start, case, patience_ms * 2, Some(Meddling::Watch(sites, &mut events)))?;
+        let traced = run(start, case, patience_ms * 2, Some(Meddling::Watch(code, &mut events)))?;
         if traced.end == ran.end && traced.files.len() == ran.files.len() {
-            (news, constants) = sites.absorb(&events);
+            (news, constants) = code.absorb(&events);
         }
     }
     Ok(Answer { ran, news, constants })
 }
 
-fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Meddling<'_>>) -> io::Result<Ran> {
+/// Lays out a case's files, and gives the command that runs it among them.
+pub(crate) fn command(start: &Start, case: &Invocation) -> io::Result<Command> {
     fs::create_dir_all(WORKING)?;
     for (name, bytes) in &case.files {
         let path = Path::new(WORKING).join(name);
@@ -91,12 +90,19 @@ fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Medd
         ("PATH", "/usr/local/bin:/usr/bin:/bin"),
         ("HOME", WORKING),
     ]);
-    command
-        .current_dir(WORKING)
-        .process_group(0)
-        .stdin(stdin(&case.stdin)?)
-        .stdout(File::create(STDOUT)?)
-        .stderr(Stdio::null());
+    command.envs((!start.libraries.is_empty()).then_some(("LD_LIBRARY_PATH", LIBRARIES))).current_dir(WORKING);
+    Ok(command)
+}
+
+/// What a case's run changed. Its files are cleared away.
+pub(crate) fn written(case: &Invocation) -> io::Result<BTreeMap<String, Written>> {
+    let mut files = case.files.keys().map(|name| (name.clone(), Written::Removed)).collect();
+    collect(Path::new(WATCHED), case, &mut files).map(|()| files)
+}
+
+fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Meddling<'_>>) -> io::Result<Ran> {
+    let (mut command, stdout) = (command(start, case)?, fresh_stdout()?);
+    command.process_group(0).stdin(stdin(&case.stdin)?).stdout(stdout.try_clone()?).stderr(Stdio::null());
     let traced = meddling.is_some();
     let prepare = move || {
         setrlimit(Resource::RLIMIT_FSIZE, OUTPUT_BYTES, OUTPUT_BYTES)?;
@@ -128,15 +134,25 @@ fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Medd
         Ok(WaitStatus::StillAlive) | Err(_)
     ) {}
 
-    let mut files: BTreeMap<_, _> = case.files.keys().map(|name| (name.clone(), Written::Removed)).collect();
-    collect(Path::new(WATCHED), case, &mut files)?;
+    let files = written(case)?;
     Ok(match end? {
         // How far it got is chance.
         end if late || end == End::Signal(libc::SIGPROF) => {
-            Ran { end: End::Hung, stdout: Vec::new(), files: BTreeMap::new() }
+            Ran { end: End::Hung, stdout: Vec::new(), files: BTreeMap::new(), when: None }
         }
-        end => Ran { end, stdout: fs::read(STDOUT)?, files },
+        end => Ran { end, stdout: read_whole(&stdout)?, files, when: None },
     })
+}
+
+/// It is read back through this handle, since a program may change its mode, or remove it.
+pub(crate) fn fresh_stdout() -> io::Result<File> {
+    let file = File::options().read(true).write(true).create_new(true).open(STDOUT)?;
+    fs::remove_file(STDOUT).map(|()| file)
+}
+
+pub(crate) fn read_whole(mut file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
 }
 
 /// A pipe that already holds all of it; or, for more than a pipe can hold, a file.

@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use miette::Result;
 
 use super::invocation::{End, Invocation, Ran};
-use super::side::{PATIENT_MS, Side, USUAL_MS};
+use super::pair::Pair;
+use super::samples::{self, Samples};
+use super::side::{PATIENT_MS, USUAL_MS};
+use super::tally::Tally;
 use super::template::Template;
 use super::wire::{Event, Reached};
-use crate::function::case::Case;
+use crate::function::case::{self, Case};
 use crate::function::shrink::candidates;
 use crate::function::values::Values;
 use crate::function::wire::{Constants, Fate};
@@ -23,6 +26,8 @@ const TRACED_AT_FIRST: u64 = 24;
 const CLOCK_TICK: Duration = Duration::from_millis(1100);
 const MOST_UNSTABLE: u32 = 8;
 const SHRINK_RUNS: usize = 3000;
+/// The candidates for a larger case would not fit in memory.
+const SHRINK_BYTES: usize = 1 << 20;
 const SHRINK_TIME: Duration = Duration::from_secs(10);
 /// A fault is tried on the cases that showed something at its condition, and then on this many others.
 const OTHER_CASES: usize = 6;
@@ -38,7 +43,10 @@ pub(super) struct Difference {
 
 pub(super) struct Run<'a> {
     pub session: Session<'a>,
-    pub sides: [Side; 2],
+    pub pair: Pair,
+    pub samples: Samples<'a>,
+    /// For each of the templates that the user's command lines gave.
+    pub tallies: Vec<Tally>,
     pub templates: Vec<Template>,
     pub values: Values,
     pub started: Instant,
@@ -68,13 +76,8 @@ impl Run<'_> {
             |index: u64| counted && (trace_all || index < TRACED_AT_FIRST || index.is_multiple_of(TRACE_ONE_IN));
         let batch: Vec<_> =
             cases.iter().zip(self.tried..).map(|(case, index)| (self.invocation(case), trace(index))).collect();
-        self.sides.iter_mut().for_each(|side| side.send(batch.clone(), USUAL_MS, None));
-        let mut answers = [Vec::new(), Vec::new()];
-        for (side, answers) in self.sides.iter_mut().zip(&mut answers) {
-            *answers = cases.iter().map(|_| side.receive()).collect::<Result<_>>()?;
-        }
-        let [ours, theirs] = answers;
-        for ((case, ours), theirs) in cases.iter().zip(ours).zip(theirs) {
+        let answers = self.pair.both(&batch, USUAL_MS)?;
+        for ((case, [ours, theirs]), (invocation, _)) in cases.iter().zip(answers).zip(&batch) {
             self.tried += u64::from(counted);
             if ours.ran.end == End::Hung && theirs.ran.end == End::Hung {
                 self.unfinished.get_or_insert_with(|| self.templates[case.0].fill(&case.1));
@@ -89,6 +92,7 @@ impl Run<'_> {
                 continue;
             }
             self.compared += 1;
+            self.tallies.get_mut(case.0).into_iter().for_each(|tally| tally.add(invocation, &ours.ran));
             *self
                 .endings
                 .entry(if let End::Status(status) = ours.ran.end { Some(status) } else { None })
@@ -110,12 +114,12 @@ impl Run<'_> {
         if self.is_hopeless() {
             return Ok(None);
         }
-        let ran = [self.sides[0].run(&case, PATIENT_MS, None)?, self.sides[1].run(&case, PATIENT_MS, None)?];
+        let ran = self.once(&case, PATIENT_MS)?;
         let slow = first.iter().any(|ran| ran.end == End::Hung);
         let mut before = Some(first[0].clone()).filter(|first| first.end != End::Hung && *first != ran[0]);
         if before.is_none() && ran[0].end != End::Hung && !(slow && ran[0] == ran[1]) {
             std::thread::sleep(CLOCK_TICK);
-            before = Some(self.sides[0].run(&case, PATIENT_MS, None)?).filter(|later| *later != ran[0]);
+            before = Some(self.pair.original(&case, PATIENT_MS, None)?).filter(|later| *later != ran[0]);
         }
         if let Some(other) = before {
             let [ours, _] = ran;
@@ -128,6 +132,10 @@ impl Run<'_> {
         Ok((ran[0] != ran[1]).then_some(Difference { case, ran }))
     }
 
+    fn once(&mut self, case: &Invocation, patience_ms: u64) -> Result<[Ran; 2]> {
+        Ok(self.pair.both(&[(case.clone(), false)], patience_ms)?.remove(0).map(|answer| answer.ran))
+    }
+
     fn is_hopeless(&self) -> bool {
         self.unstable.as_ref().is_some_and(|(_, times)| *times >= MOST_UNSTABLE)
     }
@@ -135,7 +143,7 @@ impl Run<'_> {
     fn shrink(&mut self, (template, case): &Filled, found: Difference) -> Result<Difference> {
         (self.session.progress)("shrinking the counterexample");
         let (started, mut case, mut smaller, mut tried) = (Instant::now(), case.clone(), None, Vec::new());
-        'rounds: while found.ran.iter().all(|ran| ran.end != End::Hung) {
+        'rounds: while found.ran.iter().all(|ran| ran.end != End::Hung) && case::size(&case) <= SHRINK_BYTES {
             for candidate in candidates(&self.templates[*template].shape, &case) {
                 self.session.check()?;
                 let invocation = self.templates[*template].fill(&candidate);
@@ -144,8 +152,7 @@ impl Run<'_> {
                 }
                 let known = tried.iter().find(|(known, _)| *known == invocation).map(|(_, differs)| *differs);
                 if known.is_none() {
-                    self.sides.iter_mut().for_each(|side| side.send(vec![(invocation.clone(), false)], USUAL_MS, None));
-                    let ran = [self.sides[0].receive()?.ran, self.sides[1].receive()?.ran];
+                    let ran = self.once(&invocation, USUAL_MS)?;
                     // It must stay the same kind of difference: output should not shrink into an error that hides it.
                     let differs =
                         ran[0] != ran[1] && ran.iter().zip(&found.ran).all(|(now, before)| now.end == before.end);
@@ -160,9 +167,22 @@ impl Run<'_> {
             break;
         }
         match smaller {
-            Some(smaller) if self.sides[0].run(&smaller.case, PATIENT_MS, None)? == smaller.ran[0] => Ok(smaller),
+            Some(smaller) if self.pair.original(&smaller.case, PATIENT_MS, None)? == smaller.ran[0] => Ok(smaller),
             _ => Ok(found),
         }
+    }
+
+    /// Each sample as it is, on each of the user's command lines.
+    pub(super) fn compare_samples(&mut self) -> Result<Option<Difference>> {
+        for (index, sample) in self.samples.files.iter().enumerate() {
+            (self.session.progress)(&format!("sample {} of {}", index + 1, self.samples.files.len()));
+            let fill = |line: usize| (line, self.templates[line].fresh(&mut self.values, Some(sample)));
+            let cases: Vec<_> = (0..self.tallies.len()).map(fill).collect();
+            if let found @ Some(_) = self.compare(&cases, true, true)? {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     /// `lines` are the templates that the user's command lines gave.
@@ -186,7 +206,24 @@ impl Run<'_> {
         Ok(None)
     }
 
+    /// A sample, or a case that the original accepted and that did something new, with a small change.
+    fn vary_sample(&mut self) -> Filled {
+        let accepted: Vec<_> = self.corpus.iter().filter(|(_, ran)| ran.end == End::Status(0)).collect();
+        if let Some(((template, parent), _)) = self.values.rng.choice(accepted).filter(|_| self.values.chance(3)) {
+            let (mut case, other) =
+                (parent.clone(), &self.samples.files[self.values.rng.usize(..self.samples.files.len())]);
+            let tweak = |values: &mut Values, bytes: &mut Vec<u8>| samples::tweak(values, bytes, other);
+            self.templates[*template].change_input(&mut self.values, &mut case, tweak);
+            return (*template, case);
+        }
+        let (line, sample) = (self.values.rng.usize(..self.tallies.len()), self.samples.varied(&mut self.values));
+        (line, self.templates[line].fresh(&mut self.values, Some(&sample)))
+    }
+
     fn generate(&mut self, lines: usize) -> Filled {
+        if !self.samples.files.is_empty() && !self.values.chance(3) {
+            return self.vary_sample();
+        }
         let rng = &mut self.values.rng;
         let (choice, line, parent, other) =
             (rng.u32(..16), rng.usize(..lines.max(1)), rng.choice(&self.corpus), rng.choice(&self.corpus));
@@ -205,12 +242,15 @@ impl Run<'_> {
 
     /// `None` for a fault that there was no time for.
     pub(super) fn plant(&mut self, reached: &Reached, time: Duration) -> Result<Vec<Option<Fate>>> {
-        let (started, mut fates, total) = (Instant::now(), Vec::new(), reached.survey.faults.len());
+        let (total, mut order) = (reached.survey.faults.len(), Vec::from_iter(0..reached.survey.faults.len()));
+        // If time runs out, those that were tried are a fair sample.
+        self.values.rng.shuffle(&mut order);
+        let mut fates = vec![None; total];
         // Only a case that still gives its result can catch a fault.
         let mut stable = BTreeSet::new();
         for index in 0..self.corpus.len() {
             let case = self.invocation(&self.corpus[index].0);
-            match self.sides[0].run(&case, FAULT_MS, None)? {
+            match self.pair.original(&case, FAULT_MS, None)? {
                 again if again == self.corpus[index].1 => drop(stable.insert(index)),
                 again if again.end == End::Hung => {}
                 again => drop(
@@ -218,9 +258,11 @@ impl Run<'_> {
                 ),
             }
         }
-        for (fault, (address, events)) in reached.survey.faults.iter().zip(&reached.exercised_by) {
+        let started = Instant::now();
+        for (number, which) in order.into_iter().enumerate().take_while(|_| started.elapsed() <= time) {
+            let (fault, (address, events)) = (&reached.survey.faults[which], &reached.exercised_by[which]);
             self.session.check()?;
-            (self.session.progress)(&format!("planting fault {} of {total}", fates.len() + 1));
+            (self.session.progress)(&format!("planting fault {} of {total}", number + 1));
             let witnesses = |events: &[Event]| {
                 events.iter().filter_map(|event| self.witnesses.get(&(*address, *event)).copied()).collect::<Vec<_>>()
             };
@@ -236,17 +278,17 @@ impl Run<'_> {
                 .filter(|index| stable.contains(index) && done.insert(*index))
             {
                 let (case, clean) = &self.corpus[index];
+                let case = self.templates[case.0].fill(&case.1);
                 if started.elapsed() > time {
                     break;
-                } else if self.sides[0].run(&self.templates[case.0].fill(&case.1), FAULT_MS * 2, Some(fault))? != *clean
-                {
+                } else if self.pair.original(&case, FAULT_MS * 2, Some((fault, clean)))? != *clean {
                     fate = Fate::Caught(Some(index));
                     break;
                 } else if exercising.contains(&index) {
                     fate = Fate::Harmless(index);
                 }
             }
-            fates.push((started.elapsed() <= time).then_some(fate));
+            fates[which] = (started.elapsed() <= time).then_some(fate);
         }
         Ok(fates)
     }

@@ -25,20 +25,15 @@ pub(super) struct Side {
     pub sandbox: Sandbox,
 }
 
-fn failed(name: &str, why: impl std::fmt::Display) -> Report {
+pub(crate) fn failed(name: &str, why: impl std::fmt::Display) -> Report {
     let help = "a whole program must be an x86-64 Linux program or a script; to compare one function, name it and give its signature";
     miette!(code = "cannot_run", help = help, "{name} cannot be run: {why}")
 }
 
 impl Side {
-    pub(super) fn start(
-        name: &'static str,
-        sandbox: Sandbox,
-        (file, words): (String, Vec<String>),
-        masks: &[Regex],
-    ) -> Result<Self> {
+    pub(super) fn start(name: &'static str, sandbox: Sandbox, start: &Start, masks: &[Regex]) -> Result<Self> {
         let mut link = Link::open(&sandbox, &Command::worker("oracle").arg("program"))?;
-        link.send(DEADLINE, |to| frame::write(to, &Start { own: words.len() == 1, file, words }));
+        link.send(DEADLINE, |to| frame::write(to, start));
         let native = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
         Ok(Self { name, link, masks: masks.to_vec(), native, sandbox })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, Mnemonic, OpKind};
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection};
+use object::{Endianness, Object, ObjectSection, ObjectSegment};
 
 use super::wire::{Event, Reached};
 use crate::function::wire::{Change, Fault, Standing, Way};
@@ -14,8 +14,10 @@ use crate::runner::faults::with_other_immediate;
 /// Breakpoints in more code than this would cost more than the runs.
 const MAX_TEXT_BYTES: usize = 32 << 20;
 const LONGEST_RUNS: usize = 4;
+/// Above this bit, an address has the number of its file: 0 for the program, and then its libraries.
+pub(crate) const FILE_SHIFT: u32 = 48;
 
-pub(super) struct Site {
+pub(crate) struct Site {
     pub instruction: Instruction,
     pub nibble: u8,
     setter: Option<Instruction>,
@@ -26,9 +28,11 @@ pub(super) struct Site {
     dull_runs: u32,
 }
 
-pub(super) struct Sites {
-    /// As the file has them.
+pub(crate) struct Sites {
+    /// As the file has them, but for its number.
     pub entry: u64,
+    /// Of its first byte.
+    pub base: u64,
     pub start: u64,
     pub text: Vec<u8>,
     /// The text with a breakpoint on each condition that still has something to show.
@@ -58,16 +62,16 @@ impl Site {
     }
 
     /// A breakpoint costs microseconds, so in one run it is hit only this often: seldom, once it has long shown nothing.
-    pub(super) fn hits_allowed(&self) -> u32 {
+    pub(crate) fn hits_allowed(&self) -> u32 {
         if self.dull_runs < 4 || self.dull_runs.is_multiple_of(16) { 48 } else { 3 }
     }
 
-    pub(super) fn is_done(&self, also: [bool; 4]) -> bool {
+    pub(crate) fn is_done(&self, also: [bool; 4]) -> bool {
         (0..4).all(|event| !self.wanted()[event] || self.seen[event] || also[event])
     }
 
     /// What is happening, at a breakpoint here. `register` reads the one with that number.
-    pub(super) fn events(&self, flags: u64, register: impl Fn(usize) -> u64) -> [bool; 4] {
+    pub(crate) fn events(&self, flags: u64, register: impl Fn(usize) -> u64) -> [bool; 4] {
         let flags = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
         let held = holds(self.nibble, flags);
         let hinged = self.setter.filter(|_| self.readable).and_then(|setter| {
@@ -90,13 +94,14 @@ impl Site {
 
 impl Sites {
     /// By a linear sweep, which compilers for x86-64 allow. `None` if the file is not such a program.
-    pub(super) fn read(data: &[u8]) -> Option<Self> {
+    pub(crate) fn read(data: &[u8], number: usize) -> Option<Self> {
+        let tag = (number as u64) << FILE_SHIFT;
         let elf = ElfFile64::<Endianness>::parse(data)
             .ok()
             .filter(|elf| elf.architecture() == object::Architecture::X86_64)?;
         let section = elf.section_by_name(".text")?;
         let (start, text) =
-            (section.address(), section.data().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_vec());
+            (tag + section.address(), section.data().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_vec());
         let (mut all, mut indirect, mut armed, mut setter) =
             (BTreeMap::new(), Vec::new(), text.clone(), None::<Instruction>);
         for instruction in Decoder::with_ip(64, &text, start, DecoderOptions::NONE) {
@@ -123,15 +128,16 @@ impl Sites {
                 _ => None,
             };
         }
-        Some(Self { entry: elf.entry(), start, text, armed, all, indirect })
+        let base = tag + elf.segments().map(|segment| segment.address()).min()?;
+        Some(Self { entry: elf.entry(), base, start, text, armed, all, indirect })
     }
 
-    pub(super) fn own_bytes(&self, instruction: &Instruction) -> &[u8] {
+    pub(crate) fn own_bytes(&self, instruction: &Instruction) -> &[u8] {
         &self.text[(instruction.ip() - self.start) as usize..][..instruction.len()]
     }
 
     /// Takes in one run's events. Gives those that are new, and the constants of newly reached comparisons.
-    pub(super) fn absorb(&mut self, events: &BTreeMap<u64, [bool; 4]>) -> (Vec<(u64, Event)>, Vec<u64>) {
+    pub(crate) fn absorb(&mut self, events: &BTreeMap<u64, [bool; 4]>) -> (Vec<(u64, Event)>, Vec<u64>) {
         let (mut news, mut constants) = (Vec::new(), Vec::new());
         for (&address, happened) in events {
             let Some(site) = self.all.get_mut(&address) else { continue };
@@ -155,7 +161,10 @@ impl Sites {
     }
 
     /// Where a fault goes in the file's addresses, and its bytes.
-    pub(super) fn patch(&self, fault: &Fault) -> Option<(u64, Vec<u8>)> {
+    pub(crate) fn patch(&self, fault: &Fault) -> Option<(u64, Vec<u8>)> {
+        if fault.address >> FILE_SHIFT != self.base >> FILE_SHIFT {
+            return None;
+        }
         if fault.change == Change::Immediate {
             let setter = self.all.range(fault.address..).next()?.1.setter?;
             let mut encoder = Encoder::new(64);
@@ -173,8 +182,9 @@ impl Sites {
         Some((fault.address, bytes))
     }
 
-    pub(super) fn reached(&self) -> Reached {
-        let (mut reached, mut run) = (Reached::default(), None::<usize>);
+    /// Adds this file's part.
+    pub(crate) fn survey(&self, reached: &mut Reached) {
+        let (mut run, tag) = (None::<usize>, self.base >> FILE_SHIFT << FILE_SHIFT);
         for (&address, site) in &self.all {
             if !site.seen.contains(&true) {
                 reached.unreached += 1;
@@ -187,7 +197,7 @@ impl Sites {
             }
             run = None;
             let (condition, protector) = (
-                conditions::show_with(site.setter.as_ref(), &site.instruction, 0),
+                conditions::show_with(site.setter.as_ref(), &site.instruction, tag),
                 site.setter.as_ref().is_some_and(conditions::checks_stack),
             );
             for held in [false, true] {
@@ -209,7 +219,7 @@ impl Sites {
                     (
                         it.ip(),
                         Change::Immediate,
-                        format!("changed to {}", conditions::show(&it, 0)),
+                        format!("changed to {}", conditions::show(&it, tag)),
                         vec![Event::Hinged],
                     )
                 }),
@@ -231,6 +241,5 @@ impl Sites {
             )
         });
         reached.survey.unmeasured.extend(jumps);
-        reached
     }
 }

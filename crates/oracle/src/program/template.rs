@@ -35,6 +35,7 @@ pub(super) struct Template {
 struct Parts {
     params: Vec<Param>,
     inputs: Vec<(String, usize)>,
+    longest: usize,
 }
 
 impl Parts {
@@ -67,9 +68,12 @@ impl Parts {
             }
             ("text", _) => Piece::Text(word(self)),
             ("path", _) => Piece::Path(word(self)),
-            ("file", _) => {
-                let name = format!("input{}", self.inputs.len() + 1);
-                self.input(name.clone(), LONGEST_INPUT);
+            _ if let Some(ending) = hole.strip_prefix("file:").or((hole == "file").then_some("")) => {
+                if ending.contains(['/', '\0']) {
+                    return Err(format!("{ending:?} cannot end a file's name"));
+                }
+                let name = format!("input{}{ending}", self.inputs.len() + 1);
+                self.input(name.clone(), self.longest);
                 Piece::Literal(name.into())
             }
             _ if hole.contains('|') => {
@@ -109,15 +113,42 @@ impl Parts {
 }
 
 impl Template {
-    pub(super) fn parse(line: &str) -> Result<Self> {
-        let mut parts = Parts::default();
+    /// Samples set how long an input may be, and go to standard input only if the line names no file.
+    pub(super) fn parse(line: &str, samples: &[Vec<u8>]) -> Result<Self> {
+        let longest = samples.iter().map(|sample| sample.len() * 2).max().unwrap_or(0);
+        let mut parts = Parts { longest: longest.clamp(LONGEST_INPUT, MAX_BUFFER_BYTES), ..Parts::default() };
         let words = shlex::split(line).ok_or_else(|| "a quote is not closed".to_owned());
         let words = words.and_then(|words| words.iter().map(|word| parts.word(word)).collect()).map_err(|why| {
-            let help = "the holes are {int:A..B}, {text}, {path}, {a|b} and {file}; write {{ for a plain {";
+            let help =
+                "the holes are {int:A..B}, {text}, {path}, {a|b}, {file} and {file:.ext}; write {{ for a plain {";
             miette!(code = "bad_args", help = help, "the command line {line:?} is malformed: {why}")
         })?;
-        parts.input(String::new(), LONGEST_INPUT);
+        parts.input(String::new(), if samples.is_empty() || parts.inputs.is_empty() { parts.longest } else { 0 });
         Ok(parts.finish(words))
+    }
+
+    /// Whether it has a hole that is no file.
+    pub(super) fn has_choices(&self) -> bool {
+        self.words.iter().flatten().any(|piece| !matches!(piece, Piece::Literal(_)))
+    }
+
+    /// With every input empty.
+    pub(super) fn blank(&self) -> Invocation {
+        self.fill(&self.fresh(&mut Values::new(0), Some(&[])))
+    }
+
+    /// Changes one of a case's inputs.
+    pub(super) fn change_input(
+        &self,
+        values: &mut Values,
+        case: &mut Case,
+        change: impl FnOnce(&mut Values, &mut Vec<u8>),
+    ) {
+        let filled: Vec<_> = self.inputs.iter().filter(|(_, param)| !case[*param].bytes.is_empty()).collect();
+        let &(_, param) = values.rng.choice(filled).unwrap_or(&self.inputs[0]);
+        change(values, &mut case[param].bytes);
+        self.shape.follow(case, param);
+        self.shape.settle(case);
     }
 
     /// The template whose only holes are a given invocation's inputs, and the case that fills them.
@@ -210,7 +241,7 @@ mod tests {
 
     #[test]
     fn holes_are_filled_within_their_bounds_and_invocations_read_back() {
-        let template = Template::parse("-w {int:-3..99} '{-d|}' \"a b\"={text} {path} {file} {{x}").unwrap();
+        let template = Template::parse("-w {int:-3..99} '{-d|}' \"a b\"={text} {path} {file} {{x}", &[]).unwrap();
         let (mut values, mut lengths) = (Values::new(6), std::collections::BTreeSet::new());
         for _ in 0..500 {
             let invocation = template.fill(&template.fresh(&mut values, None));
@@ -228,6 +259,6 @@ mod tests {
 
     #[test]
     fn a_misspelt_hole_is_named() {
-        assert!(Template::parse("{flie}").err().unwrap().to_string().contains("did you mean file?"));
+        assert!(Template::parse("{flie}", &[]).err().unwrap().to_string().contains("did you mean file?"));
     }
 }

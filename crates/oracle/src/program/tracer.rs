@@ -10,26 +10,52 @@ use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+use super::code::{Code, Events};
 use super::invocation::End;
-use super::sites::Sites;
+use super::sites::FILE_SHIFT;
 
 /// What to do to a program that has stopped at its start.
-pub(super) enum Meddling<'a> {
-    Patch(&'a Sites, u64, &'a [u8]),
-    Watch(&'a Sites, &'a mut BTreeMap<u64, [bool; 4]>),
+pub(crate) enum Meddling<'a> {
+    Patch(&'a Code, u64, Vec<u8>),
+    Watch(&'a Code, &'a mut Events),
 }
 
 fn memory(pid: Pid) -> io::Result<File> {
     File::options().write(true).open(format!("/proc/{pid}/mem"))
 }
 
-/// How far above its file's addresses the program was loaded.
-fn load_bias(pid: Pid, sites: &Sites) -> io::Result<u64> {
+/// How far above its addresses each file was loaded. If there are libraries, the program is run to its
+/// entry first, and the answer is its end if it never gets there.
+fn load_biases(pid: Pid, code: &Code) -> io::Result<Result<Vec<u64>, End>> {
     let vector = std::fs::read(format!("/proc/{pid}/auxv"))?;
     let pairs = vector.as_chunks::<8>().0.as_chunks::<2>().0;
     let entry =
         pairs.iter().find(|[key, _]| u64::from_le_bytes(*key) == libc::AT_ENTRY).ok_or(io::ErrorKind::NotFound)?;
-    Ok(u64::from_le_bytes(entry[1]).wrapping_sub(sites.entry))
+    let entry = u64::from_le_bytes(entry[1]);
+    let mut biases = vec![entry.wrapping_sub(code.files[0].entry)];
+    if code.libraries.is_empty() {
+        return Ok(Ok(biases));
+    }
+    let (own, mut signal) = (ptrace::read(pid, entry as *mut _)? as u8, None);
+    set_byte(pid, entry, 0xcc)?;
+    loop {
+        ptrace::cont(pid, signal)?;
+        match waitpid(pid, None)? {
+            WaitStatus::Stopped(_, Signal::SIGTRAP) => break,
+            WaitStatus::Stopped(_, other) => signal = Some(other),
+            status => return Ok(Err(ended(status).unwrap_or(End::Hung))),
+        }
+    }
+    set_byte(pid, entry, own)?;
+    ptrace::setregs(pid, libc::user_regs_struct { rip: entry, ..ptrace::getregs(pid)? })?;
+    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps"))?;
+    for (paths, sites) in code.libraries.iter().zip(&code.files[1..]) {
+        let first = maps.lines().find(|line| paths.iter().any(|path| line.ends_with(&format!(" {path}"))));
+        let start = first.and_then(|line| u64::from_str_radix(line.split('-').next()?, 16).ok());
+        let start = start.ok_or_else(|| io::Error::other(format!("it does not load {} when it starts", paths[1])))?;
+        biases.push(start.wrapping_sub(sites.base));
+    }
+    Ok(Ok(biases))
 }
 
 fn ended(status: WaitStatus) -> Option<End> {
@@ -41,24 +67,26 @@ fn ended(status: WaitStatus) -> Option<End> {
 }
 
 /// Waits for the program's end. With `meddling`, it must have asked to be traced.
-pub(super) fn follow(pid: Pid, meddling: Option<Meddling<'_>>) -> io::Result<End> {
+pub(crate) fn follow(pid: Pid, meddling: Option<Meddling<'_>>) -> io::Result<End> {
     if let Some(end) = ended(waitpid(pid, None)?) {
         return Ok(end);
     }
-    match meddling {
-        Some(Meddling::Watch(sites, events)) => return watch(pid, sites, events),
-        Some(Meddling::Patch(sites, address, bytes)) => {
-            memory(pid)?.write_all_at(bytes, load_bias(pid, sites)? + address)?;
-            ptrace::detach(pid, None)?;
+    if let Some(meddling @ (Meddling::Watch(code, _) | Meddling::Patch(code, ..))) = meddling {
+        match (load_biases(pid, code)?, meddling) {
+            (Err(end), _) => return Ok(end),
+            (Ok(biases), Meddling::Watch(_, events)) => return watch(pid, code, &biases, events),
+            (Ok(biases), Meddling::Patch(_, address, bytes)) => {
+                memory(pid)?.write_all_at(&bytes, biases[(address >> FILE_SHIFT) as usize].wrapping_add(address))?;
+                ptrace::detach(pid, None)?;
+            }
         }
-        None => {}
     }
     follow(pid, None)
 }
 
-fn watch(main: Pid, sites: &Sites, events: &mut BTreeMap<u64, [bool; 4]>) -> io::Result<End> {
-    let bias = load_bias(main, sites)?;
-    memory(main)?.write_all_at(&sites.armed, bias + sites.start)?;
+fn watch(main: Pid, code: &Code, biases: &[u64], events: &mut Events) -> io::Result<End> {
+    let files = || code.files.iter().zip(biases.iter().copied());
+    files().try_for_each(|(sites, bias)| memory(main)?.write_all_at(&sites.armed, bias.wrapping_add(sites.start)))?;
     // Children and threads inherit the breakpoints, so they are followed too, until they become another program.
     let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
     ptrace::setoptions(main, children | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL)?;
@@ -66,7 +94,7 @@ fn watch(main: Pid, sites: &Sites, events: &mut BTreeMap<u64, [bool; 4]>) -> io:
     let (mut known, mut hits, mut stepping) =
         (BTreeSet::from([main]), BTreeMap::<u64, u32>::new(), BTreeMap::<Pid, u64>::new());
     loop {
-        let status = waitpid(None, Some(WaitPidFlag::__WALL))?;
+        let status = waitpid(None, Some(WaitPidFlag::__WALL | WaitPidFlag::__WNOTHREAD))?;
         // A tracee may be killed at any moment, and then none of this matters.
         let _ = match status {
             WaitStatus::Exited(pid, _) | WaitStatus::Signaled(pid, ..) if pid == main => {
@@ -80,8 +108,12 @@ fn watch(main: Pid, sites: &Sites, events: &mut BTreeMap<u64, [bool; 4]>) -> io:
             WaitStatus::Stopped(pid, Signal::SIGTRAP) => match stepping.remove(&pid) {
                 Some(address) => set_byte(pid, address, 0xcc).and_then(|()| ptrace::cont(pid, None)),
                 None => ptrace::getregs(pid).and_then(|mut regs| {
-                    let address = regs.rip.wrapping_sub(bias + 1);
-                    let Some(site) = sites.all.get(&address) else { return ptrace::cont(pid, Signal::SIGTRAP) };
+                    let found = files().find_map(|(sites, bias)| {
+                        Some((sites, bias, sites.all.get_key_value(&(regs.rip - 1).wrapping_sub(bias))?))
+                    });
+                    let Some((sites, bias, (&address, site))) = found else {
+                        return ptrace::cont(pid, Signal::SIGTRAP);
+                    };
                     let libc::user_regs_struct {
                         rax,
                         rcx,
@@ -109,7 +141,8 @@ fn watch(main: Pid, sites: &Sites, events: &mut BTreeMap<u64, [bool; 4]>) -> io:
                     let (retire, instruction) =
                         (*count >= site.hits_allowed() || site.is_done(*all), &site.instruction);
                     if instruction.is_jcc_short_or_near() && !retire {
-                        regs.rip = bias + if now[1] { instruction.near_branch_target() } else { instruction.next_ip() };
+                        let next = if now[1] { instruction.near_branch_target() } else { instruction.next_ip() };
+                        regs.rip = bias.wrapping_add(next);
                         return ptrace::setregs(pid, regs).and_then(|()| ptrace::cont(pid, None));
                     }
                     regs.rip -= 1;

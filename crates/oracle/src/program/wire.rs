@@ -7,16 +7,18 @@ use crate::function::wire::{Fault, Survey};
 
 /// The host's first message. The answer says whether the program's coverage can be measured.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Start {
+pub(crate) struct Start {
     pub file: String,
     /// What comes before a case's arguments, from `argv[0]` on.
     pub words: Vec<String>,
     /// Whether `file` is the program itself, and not its interpreter.
     pub own: bool,
+    /// The libraries whose coverage is measured too: where each copy is, and where the system may have it.
+    pub libraries: Vec<[String; 2]>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
+pub(crate) enum Request {
     /// The answer is a `Result<Answer, String>` for each case. A case marked `true` is run again, traced.
     Run { cases: Vec<(Invocation, bool)>, patience_ms: u64, fault: Option<Fault> },
     /// The answer is a [`Reached`].
@@ -24,7 +26,7 @@ pub(super) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     pub ran: Ran,
     /// What this case was the first to do at each condition.
     pub news: Vec<(u64, Event)>,
@@ -34,7 +36,7 @@ pub(super) struct Answer {
 
 /// Something that can happen at a condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Event {
+pub(crate) enum Event {
     Failed,
     Held,
     /// Both sides were equal, so an off-by-one would have gone the other way.
@@ -44,7 +46,7 @@ pub(super) enum Event {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Reached {
+pub(crate) struct Reached {
     /// Of the conditions that were reached.
     pub survey: Survey,
     /// For each of its faults: the condition, and the events there that exercise it.
@@ -52,4 +54,6 @@ pub(super) struct Reached {
     /// The number of conditions that were not, and the start and size of the longest runs of them.
     pub unreached: usize,
     pub unreached_runs: Vec<(u64, usize)>,
+    /// Libraries that are loaded and not measured, other than the language's own.
+    pub other_libraries: Vec<String>,
 }

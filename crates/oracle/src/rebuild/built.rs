@@ -85,7 +85,7 @@ impl Rebuild {
             original.name.split_once(".so").map(|(stem, _)| original.path.with_file_name(format!("{stem}.a")));
         let hidden = archive.filter(|_| !["libc.", "libm."].iter().any(|stem| original.name.starts_with(stem)));
         let sandbox = session.sandboxes.open(Spec {
-            hidden: hidden.iter().map(|path| path.display().to_string()).collect(),
+            hidden: hidden.into_iter().chain(self.barred_archives()).map(|path| path.display().to_string()).collect(),
             ..self.builder_spec()
         })?;
         self.put_sources(&sandbox)?;
@@ -200,7 +200,8 @@ impl Rebuild {
             interpreter: self.language().and_then(Language::interpreter).map(str::to_owned).or_else(shebang),
             product: product.clone(),
         };
-        let screened = screen::ask(originals, &question)?.map_err(|reason| refusal(&reason))?;
+        let mut screened = screen::ask(originals, &question)?.map_err(|reason| refusal(&reason))?;
+        self.screen_barred(originals, question, &mut screened)?;
 
         let sandbox = session.sandboxes.open(Spec { hidden: screened.hide.clone(), ..Spec::default() })?;
         let place = if function.is_some() { "/work/rebuild".to_owned() } else { original.place() };
@@ -305,7 +306,8 @@ impl Built {
         let needed =
             format!("{} is present where the rebuild runs, because the rebuild's runtime needs it.", self.original);
         let limitations = self.screened.runtime_needs_original.then_some(needed).into_iter().collect();
-        Report { imports: self.screened.imports.clone(), limitations, ..Report::default() }
+        let blind_spots = self.screened.within_reach.iter().map(|name| super::barred::within_reach(name)).collect();
+        Report { imports: self.screened.imports.clone(), limitations, blind_spots, ..Report::default() }
     }
 
     /// Where each way is in the rebuild; `None` for one in a library's source.

@@ -1,5 +1,6 @@
 //! A rebuild: its files, how they are built, and the shortcuts that it may not take.
 
+mod barred;
 mod built;
 mod includes;
 mod language;
@@ -50,6 +51,8 @@ pub struct Rebuild {
     files: BTreeMap<PathBuf, Vec<u8>>,
     /// Empty for a folder.
     main: PathBuf,
+    /// Libraries that count as part of the original.
+    barred: Vec<crate::Original>,
 }
 
 impl Rebuild {
@@ -57,8 +60,15 @@ impl Rebuild {
     pub fn gather(from: &dyn Files, path: &str, symbol: Option<&str>, build: Option<&str>) -> Result<Self> {
         let (name, symbol, kind) =
             (path.to_owned(), symbol.map(str::to_owned), build.map(|build| Kind::Command(build.into())));
-        let mut rebuild =
-            Self { name, kind: Kind::Ready, symbol, folder: path.into(), files: BTreeMap::new(), main: PathBuf::new() };
+        let mut rebuild = Self {
+            name,
+            kind: Kind::Ready,
+            symbol,
+            folder: path.into(),
+            files: BTreeMap::new(),
+            main: PathBuf::new(),
+            barred: Vec::new(),
+        };
         if let Some(listed) = from.list(path)? {
             let help = "give --build a command that writes the library or program to $OUT, or name one source file";
             rebuild.kind =
@@ -104,7 +114,7 @@ impl Rebuild {
         let own = Path::new(name).file_name().filter(|_| name.ends_with(".c"));
         let (main, kind): (PathBuf, _) = (own.unwrap_or("rebuild.c".as_ref()).into(), Kind::Source(Language::C));
         let files = BTreeMap::from([(main.clone(), source.into_bytes())]);
-        Self { name: name.into(), kind, symbol: None, folder: PathBuf::new(), files, main }
+        Self { name: name.into(), kind, symbol: None, folder: PathBuf::new(), files, main, barred: Vec::new() }
     }
 
     fn add(&mut self, file: PathBuf, bytes: Vec<u8>) -> Result<()> {

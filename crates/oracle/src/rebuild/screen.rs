@@ -54,6 +54,8 @@ pub(super) struct Screened {
     /// The function's name and its aliases.
     pub names: Vec<String>,
     pub imports: Vec<String>,
+    /// The original's libraries that could not be hidden.
+    pub within_reach: Vec<String>,
 }
 
 /// The inner error is the reason for a refusal.
@@ -72,7 +74,7 @@ pub(crate) fn serve() -> io::Result<()> {
 }
 
 /// The strings of the dynamic section's entries with this tag.
-fn dynamic(elf: &Elf<'_>, tag: u64) -> Vec<String> {
+pub(crate) fn dynamic(elf: &Elf<'_>, tag: u64) -> Vec<String> {
     let data = |name| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default();
     let (strings, entries) = (data(".dynstr"), data(".dynamic").as_chunks::<8>().0.as_chunks::<2>().0);
     let string = |offset: u64| {

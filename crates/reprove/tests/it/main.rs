@@ -9,6 +9,7 @@ mod checking;
 mod command_line;
 mod native;
 mod rebuild;
+mod runtime;
 mod sandboxes;
 mod saved_checks;
 mod verify_programs;

@@ -45,6 +45,9 @@ pub struct Check {
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     #[serde(default)]
     pub mask: Vec<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub runtime: super::runtime::Runtime,
 }
 
 /// A check whose original has been found and whose rebuild has been read.
@@ -61,7 +64,7 @@ pub type Fingerprint = BTreeMap<String, String>;
 /// The versions of the compilers, by recipe. Asking costs a sandbox.
 pub(super) type Compilers = BTreeMap<String, String>;
 
-struct CallersFiles<'a>(&'a dyn Files);
+pub(super) struct CallersFiles<'a>(pub &'a dyn Files);
 
 impl oracle::Files for CallersFiles<'_> {
     fn read(&self, path: &str) -> Result<Vec<u8>> {
@@ -85,6 +88,9 @@ fn usage(message: &str, help: &str) -> miette::Report {
 impl Check {
     /// Finds the original, and the function in it.
     pub fn locate(&self, context: &Context) -> Result<(Original, Subject)> {
+        if let Some(located) = self.runtime.locate(context, self)? {
+            return Ok(located);
+        }
         let signature = match (&self.function, &self.signature) {
             (Some(_), _) if !self.args.is_empty() || !self.mask.is_empty() => {
                 return Err(usage("args and mask are for whole programs", "leave them out, or leave out the function"));
@@ -108,7 +114,9 @@ impl Check {
                 let function = context.open_target(&self.original)?.function(function)?;
                 Subject::Function(Function { name: function.name, address: function.address.0, signature })
             }
-            None => Subject::Program(Program { args: self.args.clone(), masks: self.mask.clone() }),
+            None => {
+                Subject::Program(Program { args: self.args.clone(), masks: self.mask.clone(), ..Program::default() })
+            }
         };
         // The name as given, not as links resolve it: a program may act on its own name.
         let name = Path::new(&self.original)
@@ -147,6 +155,7 @@ impl Prepared {
             known.insert(recipe.clone(), with_session(context, |session| self.rebuild.compilers(session))?);
         }
         let check = Check { original: self.original.name.clone(), rebuild: String::new(), ..self.check.clone() };
+        let check = Check { runtime: check.runtime.without_paths(), ..check };
         let parts = [
             ("original", self.original.sha256.clone()),
             ("rebuild", digest(json!(self.rebuild.hashes().into_values().collect::<Vec<_>>()))),
@@ -157,6 +166,10 @@ impl Prepared {
             ("executor", oracle::executor()),
             ("oracle", oracle::VERSION.to_owned()),
         ];
-        Ok(parts.into_iter().map(|(part, value)| (part.to_owned(), value)).collect())
+        Ok(parts
+            .into_iter()
+            .chain(super::runtime::contents(&self.subject))
+            .map(|(part, value)| (part.to_owned(), value))
+            .collect())
     }
 }

@@ -5,6 +5,7 @@ mod checked;
 mod junit;
 mod rebuild;
 mod recheck;
+mod runtime;
 mod saved;
 mod status;
 mod verify;

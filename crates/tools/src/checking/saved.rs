@@ -12,6 +12,7 @@ use toml_edit::DocumentMut;
 
 use super::check::{Check, Prepared};
 use super::checked::Checked;
+use super::runtime::Runtime;
 use crate::{Context, MAX_FILE_BYTES};
 
 const FOLDER: &str = "checks";
@@ -42,6 +43,13 @@ struct CheckFile {
     args: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     mask: Vec<String>,
+    samples: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    library: Vec<String>,
+    round_trip: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    loose_rejects: bool,
+    scenario: Option<String>,
     seconds: Option<f64>,
     no_generate: Option<bool>,
 }
@@ -194,16 +202,32 @@ impl Saved {
             mask,
             seconds,
             no_generate,
+            samples,
+            library,
+            round_trip,
+            loose_rejects,
+            scenario,
             ..
         } = file;
         let within = |path: &str| context.project().join(path).to_string_lossy().into_owned();
-        let original = if original.contains('/') || context.project().join(&original).exists() {
-            within(&original)
-        } else {
-            original
+        let target = |name: &str| {
+            if name.contains('/') || context.project().join(name).exists() { within(name) } else { name.into() }
         };
-        let check =
-            Check { original, function, signature, domain, rebuild: within(&rebuild), symbol, build, args, mask };
+        let original = target(&original);
+        let runtime = Runtime { samples, library, round_trip, loose_rejects, scenario, diff_image: None };
+        let runtime = runtime.with_paths(within, target);
+        let check = Check {
+            original,
+            function,
+            signature,
+            domain,
+            rebuild: within(&rebuild),
+            symbol,
+            build,
+            args,
+            mask,
+            runtime,
+        };
         Ok((check, Searching { seconds, generate: no_generate != Some(true) }))
     }
 
@@ -218,7 +242,10 @@ impl Saved {
                 if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into_owned() }
             })
         };
-        let Check { original, function, signature, domain, rebuild, symbol, build, args, mask } = check.clone();
+        let Check { original, function, signature, domain, rebuild, symbol, build, args, mask, runtime } =
+            check.clone();
+        let Runtime { samples, library, round_trip, loose_rejects, scenario, .. } =
+            runtime.with_paths(relative, relative);
         let (original, rebuild, seconds, no_generate) =
             (relative(&original), relative(&rebuild), searching.seconds, (!searching.generate).then_some(true));
         let file = CheckFile {
@@ -234,6 +261,11 @@ impl Saved {
             mask,
             seconds,
             no_generate,
+            samples,
+            library,
+            round_trip,
+            loose_rejects,
+            scenario,
         };
         let fresh = toml::to_string(&file).map_err(|error| unwritable(&self.file, error))?;
         let (fresh, mut document) =

@@ -80,7 +80,7 @@ impl Tool for Verify {
         if let Some(file) = &input.cases {
             cases.extend(oracle::cases::parse(file, &context.files.read(file)?)?);
         }
-        if cases.is_empty() && input.no_generate {
+        if cases.is_empty() && input.no_generate && !input.check.runtime.brings_cases() {
             return Err(miette!(
                 code = "usage",
                 help = "give a file of cases, or let them be generated",
@@ -142,7 +142,8 @@ pub(super) fn run(
         trust_domains: !domains_from_model,
     };
     let Prepared { original, subject, rebuild, .. } = prepared;
-    let report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;
+    let mut report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;
+    prepared.check.runtime.write_image(&mut report);
     let searching = Searching { seconds: effort.seconds, generate };
     let fingerprint = prepared.fingerprint(context, cases, searching, &mut Default::default())?;
     Ok(Checked::new(context, prepared, report, domains_from_model, fingerprint))

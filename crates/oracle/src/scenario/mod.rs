@@ -1,0 +1,290 @@
+//! The runtime oracle: takes both whole programs through one scenario, and compares what a user would see.
+
+mod file;
+mod frame;
+mod keys;
+mod picture;
+mod processes;
+pub(crate) mod runner;
+mod side;
+mod terminal;
+mod window;
+
+use std::time::{Duration, Instant};
+
+use miette::{IntoDiagnostic, Result};
+use serde_json::json;
+
+pub use self::file::Scenario;
+use self::file::{Screen, Step};
+use self::frame::Frame;
+use self::runner::IN_VAIN;
+use self::side::{Manner, Played, Side};
+use crate::function::wire::Fate;
+use crate::program::wire::Reached;
+use crate::program::{self, measured};
+use crate::report::abridge;
+use crate::{Counterexample, Original, Rebuild, Report, Search, Session, Spot, SpotKind};
+
+const WHOLE: usize = usize::MAX;
+/// Longer than a tick of the clocks that programs show.
+const CLOCK_TICK: Duration = Duration::from_millis(1100);
+/// After this many screens that would not stay the same, the rest are given up.
+const MOST_DOUBTS: usize = 3;
+
+struct Run<'a> {
+    session: Session<'a>,
+    scenario: &'a Scenario,
+    ours: Side<'a>,
+    theirs: Side<'a>,
+    compared: u64,
+    spots: Vec<Spot>,
+}
+
+enum Compared {
+    /// The original's run, without the frames that could not be compared, and those that needed care.
+    Alike(Played, Vec<usize>),
+    Differs(Vec<Step>, Box<[Frame; 2]>),
+    /// The original never showed what a step waits for.
+    Stuck(String),
+}
+
+fn moment(steps: &[Step], frame: usize) -> String {
+    match frame.checked_sub(1).map(|index| steps.get(index)) {
+        None => "at the start".into(),
+        Some(Some(step)) => format!("after step {frame}, {}", abridge(&json!(step).to_string())),
+        Some(None) => "in what the run left behind".into(),
+    }
+}
+
+fn stuck(steps: &[Step], played: &Played) -> Option<String> {
+    let frame = played.frames.last()?.as_ref()?;
+    let text = frame.facts.get(IN_VAIN)?;
+    let rows: Vec<_> = frame.rows.iter().map(|row| frame::text(row)).collect();
+    let shown = if rows.is_empty() { format!("the titles {:?}", frame.facts.get("title")?) } else { rows.join("\n") };
+    let (when, program) = (moment(steps, played.frames.len() - 1), frame.facts.get("program")?);
+    Some(format!("the original never showed {text:?} ({when}; {program}). It showed:\n{}", shown.trim_end()))
+}
+
+impl Run<'_> {
+    fn compare(&mut self, steps: &[Step]) -> Result<Compared> {
+        let (mut careful, mut unstable) = (Vec::new(), Vec::new());
+        loop {
+            (self.session.progress)(&format!("playing {} steps", steps.len()));
+            let mut ours = self.ours.play(steps, WHOLE, Manner { careful: &careful, ..Manner::default() })?;
+            if let Some(why) = stuck(steps, &ours) {
+                return Ok(Compared::Stuck(why));
+            }
+            unstable.iter().for_each(|index: &usize| ours.frames[*index] = None);
+            let manner = Manner { like: Some(&ours), careful: &careful, ..Manner::default() };
+            let theirs = self.theirs.play(steps, WHOLE, manner)?;
+            let unlike = ours.first_unlike(&theirs);
+            let alike = unlike.unwrap_or(theirs.frames.len());
+            let Some(index) = unlike.filter(|_| careful.len() < MOST_DOUBTS) else {
+                if alike < ours.frames.len() {
+                    let what = format!("nothing was compared {} or later", moment(steps, alike));
+                    self.spots.push(Spot::new(SpotKind::Unfinished, what));
+                }
+                ours.frames.iter_mut().skip(alike).for_each(|frame| *frame = None);
+                self.compared += ours.frames.iter().flatten().count() as u64;
+                return Ok(Compared::Alike(ours, careful));
+            };
+            careful.push(index);
+            let Some([first, theirs, second]) = self.look_again(steps, index, &careful)? else {
+                unstable.push(index);
+                let what = format!("a side did not get as far again as {}", moment(steps, index));
+                self.spots.push(Spot::new(SpotKind::Unstable, what));
+                continue;
+            };
+            let what = if first != second {
+                unstable.push(index);
+                let offer =
+                    first.region_unlike(&second).map(|region| format!("; to ignore that part, add {region} to masks"));
+                let shown = abridge(&first.unlike(&second).to_string());
+                format!(
+                    "the original disagrees with itself {}, in {shown}{}",
+                    moment(steps, index),
+                    offer.unwrap_or_default()
+                )
+            } else if first != theirs {
+                self.compared += ours.frames.iter().take(index + 1).flatten().count() as u64;
+                return Ok(Compared::Differs(steps[..index.min(steps.len())].to_vec(), Box::new([first, theirs])));
+            } else {
+                format!(
+                    "the two differed {}, and agreed when given longer; add a wait or a pause",
+                    moment(steps, index)
+                )
+            };
+            self.spots.push(Spot::new(SpotKind::Unstable, what));
+        }
+    }
+
+    /// One frame of the original, of the rebuild, and of the original again a little later. Only this can call a difference.
+    fn look_again(&mut self, steps: &[Step], index: usize, careful: &[usize]) -> Result<Option<[Frame; 3]>> {
+        (self.session.progress)(&format!("looking again {}", moment(steps, index)));
+        let (started, manner) = (Instant::now(), Manner { careful, ..Manner::default() });
+        let first = self.ours.play(steps, index, manner)?;
+        let taken = Instant::now();
+        let theirs = self.theirs.play(steps, index, manner)?;
+        std::thread::sleep(CLOCK_TICK.saturating_sub(taken.elapsed() + (taken - started)));
+        let second = self.ours.play(steps, index, manner)?;
+        let frames = [first, theirs, second].map(|played| played.frames.into_iter().nth(index).flatten());
+        Ok(if let [Some(first), Some(theirs), Some(second)] = frames { Some([first, theirs, second]) } else { None })
+    }
+
+    /// Each fault costs a run of the scenario, so a sample of them is tried: as many as the budget allows.
+    fn plant(
+        &mut self,
+        reached: &Reached,
+        traced: &Played,
+        (clean, careful): (&Played, &[usize]),
+        search: &Search,
+    ) -> Result<Vec<Option<Fate>>> {
+        let (started, total) = (Instant::now(), reached.survey.faults.len());
+        let (mut order, mut fates) = (Vec::from_iter(0..total), vec![None; total]);
+        fastrand::Rng::with_seed(search.seed).shuffle(&mut order);
+        let (steps, mut manner) = (&self.scenario.steps, Manner { like: Some(clean), careful, ..Manner::default() });
+        // Haste must not be what catches a fault.
+        let hasty = Manner { hasty: true, ..manner };
+        manner.hasty = total > 0 && self.ours.play(steps, WHOLE, hasty)?.first_unlike(clean).is_none();
+        for (number, which) in (0..).zip(order).take_while(|(number, _)| search.budget.left(started, *number) > 0) {
+            (self.session.progress)(&format!("planting fault {} of {total}", number + 1));
+            let manner = Manner { fault: Some(&reached.survey.faults[which]), ..manner };
+            let caught = self.ours.play(steps, WHOLE, manner)?.first_unlike(clean).is_some();
+            let (address, events) = &reached.exercised_by[which];
+            fates[which] = Some(match events.iter().any(|event| traced.news.contains(&(*address, *event))) {
+                _ if caught => Fate::Caught(None),
+                true => Fate::Harmless(0),
+                false => Fate::Unexercised,
+            });
+        }
+        Ok(fates)
+    }
+
+    /// Measures how much the scenario shows.
+    fn audit(&mut self, report: &mut Report, clean: &Played, careful: &[usize], search: &Search) -> Result<()> {
+        let (scenario, manner) =
+            (self.scenario, Manner { like: Some(clean), careful, trace: true, ..Manner::default() });
+        (self.session.progress)("measuring coverage");
+        let traced = self.ours.play(&scenario.steps, WHOLE, manner)?;
+        if let Some(index) = traced.first_unlike(clean) {
+            let when = moment(&scenario.steps, index);
+            let what = format!("run again to measure its coverage, the original showed something else {when}");
+            self.spots.push(Spot::new(SpotKind::Unstable, what));
+        }
+        let reached = self.ours.survey()?;
+        let fates = self.plant(&reached, &traced, (clean, careful), search)?;
+        measured::add_coverage(report, &reached);
+        measured::add_faults(report, &reached, &fates);
+        measured::add_other_libraries(report, &reached);
+        let side = &mut self.theirs;
+        let theirs =
+            side.native.then(|| side.play(&scenario.steps, WHOLE, manner).and_then(|_| side.survey())).transpose()?;
+        measured::add_sides(report, self.ours.native, theirs.as_ref(), &scenario.libraries);
+        report.count = fates.iter().flatten().count().max(1) as u64;
+        self.add_notes(clean);
+        report.blind_spots.splice(..0, self.spots.drain(..));
+        Ok(())
+    }
+
+    fn add_notes(&mut self, clean: &Played) {
+        let (scenario, mut notes) = (self.scenario, Vec::new());
+        let later = |index: &usize| {
+            scenario.steps.iter().skip(*index).any(|step| !matches!(step, Step::Wait(_) | Step::Pause(_)))
+        };
+        if let Some(index) = clean.ended_at.filter(later) {
+            notes.push(format!(
+                "the original had ended {}, so the later steps show nothing",
+                moment(&scenario.steps, index)
+            ));
+        }
+        let screens: Vec<_> = clean.frames.iter().flatten().filter(|frame| frame.left.is_none()).collect();
+        if screens.len() > 1
+            && screens.iter().all(|frame| (&frame.rows, &frame.pixels) == (&screens[0].rows, &screens[0].pixels))
+        {
+            notes.push("no step changed what the original showed".into());
+        }
+        notes.extend(
+            scenario.regions.iter().map(|region| format!("the region {region} is masked, and was not compared")),
+        );
+        notes.extend(
+            scenario.masks.iter().map(|mask| format!("text that matches {mask} is masked, and was not compared")),
+        );
+        for (name, side) in [("original", &self.ours), ("rebuild", &self.theirs)]
+            .into_iter()
+            .filter(|(_, side)| !side.unknown.is_empty())
+        {
+            let all = abridge(&Vec::from_iter(side.unknown.iter().map(String::as_str)).join(" "));
+            notes.push(format!("the {name} wrote what the terminal does not show, so it was not compared: {all}"));
+        }
+        self.spots.extend(notes.into_iter().map(|what| Spot::new(SpotKind::Unmeasured, what)));
+    }
+}
+
+pub(crate) fn verify(
+    session: Session<'_>,
+    original: &Original,
+    scenario: &Scenario,
+    rebuild: &Rebuild,
+    search: &Search,
+) -> Result<Report> {
+    let given = search.cases.iter().map(|case| scenario.read_case(&case.json).map_err(|why| case.wrong(&why)));
+    let given = given.collect::<Result<Vec<_>>>()?;
+    let remembered = search.remembered.iter().filter_map(|json| scenario.read_case(json).ok()?);
+    let mut others: Vec<_> = given.iter().flatten().cloned().chain(remembered).collect();
+    // A case that only opens the scenario shows nothing more.
+    others.retain(|steps| !scenario.steps.starts_with(steps));
+    others.dedup();
+
+    let (sandbox, start) = program::set_up_original(session, original, &scenario.libraries)?;
+    let ours = Side::start(session, "the original", scenario, sandbox, &start)?;
+    let (sandbox, start, mut built) =
+        program::set_up_rebuild(session, (original, &ours.sandbox), &scenario.libraries, rebuild)?;
+    let theirs = Side::start(session, "the rebuild", scenario, sandbox, &start)?;
+    let (started, mut run) = (Instant::now(), Run { session, scenario, ours, theirs, compared: 0, spots: Vec::new() });
+    let mut compare = || {
+        let main = run.compare(&scenario.steps)?;
+        for steps in others.iter().filter(|_| matches!(main, Compared::Alike(..))) {
+            match run.compare(steps)? {
+                found @ Compared::Differs(..) => return Ok(found),
+                Compared::Stuck(why) => {
+                    run.spots.push(Spot::new(SpotKind::Unfinished, abridge(&format!("in a case, {why}"))))
+                }
+                Compared::Alike(..) => {}
+            }
+        }
+        Ok::<_, miette::Report>(main)
+    };
+    let compared = compare();
+    built.refuse_if_original_was_touched()?;
+
+    let mut report = Report { cases: run.compared, count: 1, seed: search.seed, ..built.report() };
+    match compared? {
+        Compared::Stuck(why) => return Err(file::malformed(&scenario.name, why)),
+        Compared::Differs(steps, frames) => {
+            let [ours, theirs] = &*frames;
+            let input = scenario.write_case(&steps);
+            report.counterexample =
+                Some(Counterexample { input, original: ours.unlike(theirs), rebuild: theirs.unlike(ours) });
+            let draw = || picture::draw(&ours.pixels, &theirs.pixels).into_diagnostic();
+            report.picture = (ours.pixels.width > 0).then(draw).transpose()?;
+        }
+        Compared::Alike(clean, careful) => run.audit(&mut report, &clean, &careful, search)?,
+    }
+    let seen = match scenario.setting.screen {
+        Screen::Terminal => "text, styles, the cursor, the title and the bell",
+        Screen::Window => "pixels and window titles",
+    };
+    report.limitations.push(format!(
+        "A case is one screen, taken once the program is idle: {seen}. Exit status and written files were compared \
+         too. What shows only between two screens, sound, timing and other inputs were not."
+    ));
+    if let stale @ 1.. = given.iter().filter(|case| case.is_none()).count() {
+        report
+            .limitations
+            .push(format!("{stale} cases were made with other arguments or files, and were passed over."));
+    }
+    measured::name_libraries(&mut report, &scenario.libraries);
+    report.seconds = started.elapsed().as_secs_f64();
+    Ok(report.conclude())
+}

@@ -1,0 +1,225 @@
+//! The process, inside a sandbox, that takes one side's program through the steps that the host sends.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
+use sandbox::frame;
+use serde::{Deserialize, Serialize};
+
+use super::file::{Screen, Setting, Step};
+use super::frame::Frame;
+use super::processes;
+use super::terminal::Terminal;
+use super::window::Window;
+use crate::function::wire::Fault;
+use crate::program::code::{Code, Events};
+use crate::program::invocation::{End, Ran};
+use crate::program::runner::{self as program, OUTPUT_BYTES};
+use crate::program::tracer::{self, Meddling};
+use crate::program::wire::{Event, Start};
+
+/// The fact that a frame has when its step was a wait that came to nothing.
+pub(super) const IN_VAIN: &str = "waited in vain for";
+const POLL: Duration = Duration::from_millis(3);
+const LONGEST_SETTLING: Duration = Duration::from_secs(60);
+/// A program that wakes on a timer is never quiet. It has settled once it has slept for this many quiet times.
+const RESTLESS: u32 = 8;
+
+/// A terminal or a display.
+pub(super) trait Stage {
+    fn act(&mut self, step: &Step) -> io::Result<()>;
+    fn shows(&mut self, text: &str) -> io::Result<bool>;
+    fn frame(&mut self, ended: bool) -> io::Result<Frame>;
+
+    /// Takes in some of what the program has written, if there is any.
+    fn listen(&mut self) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// What the program asked for that the stage cannot show.
+    fn unknown(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Times in milliseconds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Pace {
+    /// How long everything must sleep before the screen is taken.
+    pub quiet: u64,
+    /// The processor time after which it is taken anyway.
+    pub busy: u64,
+    /// How long a wait goes on, counting only the time in which the program sleeps or runs.
+    pub patience: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    /// No answer comes.
+    Begin { setting: Setting, trace: bool, fault: Option<Fault> },
+    /// The answer is a [`Seen`]. With no step, it is of how things stand. Without `look` it has no
+    /// screen, and bells and scrolled rows are kept for the next.
+    Act { step: Option<Step>, pace: Pace, look: bool },
+    /// The answer is a [`Left`]. Without `keep`, what tracing saw is dropped.
+    Stop { keep: bool },
+    /// The answer is a `Reached`.
+    Survey,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Seen {
+    pub frame: Frame,
+    pub waited_ms: u64,
+    pub ended: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Left {
+    pub ran: Ran,
+    pub news: Vec<(u64, Event)>,
+    pub unknown: Vec<String>,
+}
+
+pub(crate) fn serve() -> io::Result<()> {
+    let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
+    let start: Start = frame::read(&mut input)?;
+    let mut code = Code::read(&start)?;
+    // What a program leaves running stays a descendant, to be waited for and ended.
+    nix::sys::prctl::set_child_subreaper(true)?;
+    frame::write(&mut output, &code.is_some())?;
+    while let Ok(request) = frame::read(&mut input) {
+        let Request::Begin { setting, trace, fault } = request else {
+            frame::write(&mut output, &code.as_ref().map(Code::reached).unwrap_or_default())?;
+            continue;
+        };
+        let mut events = Events::new();
+        let meddling = code.as_ref().and_then(|code| match &fault {
+            Some(fault) => code.patch(fault),
+            None => trace.then_some(Meddling::Watch(code, &mut events)),
+        });
+        let stdout = program::fresh_stdout()?;
+        let (keep, unknown) = play(&start, &setting, meddling, &stdout, &mut input, &mut output)?;
+        while waitpid(None, Some(WaitPidFlag::__WALL)).is_ok() {
+            processes::kill_descendants();
+        }
+        let stdout = program::read_whole(&stdout)?;
+        let ran = Ran { end: End::Status(0), stdout, files: program::written(&setting.invocation)?, when: None };
+        let news = code.as_mut().filter(|_| keep).map(|code| code.absorb(&events).0).unwrap_or_default();
+        frame::write(&mut output, &Left { ran, news, unknown })?;
+    }
+    Ok(())
+}
+
+/// Serves one run, up to its [`Request::Stop`].
+fn play(
+    start: &Start,
+    setting: &Setting,
+    meddling: Option<Meddling<'_>>,
+    stdout: &File,
+    input: &mut impl Read,
+    output: &mut impl Write,
+) -> io::Result<(bool, Vec<String>)> {
+    let (mut command, traced) = (program::command(start, &setting.invocation)?, meddling.is_some());
+    let prepare = move || {
+        nix::unistd::setsid()?;
+        setrlimit(Resource::RLIMIT_FSIZE, OUTPUT_BYTES, OUTPUT_BYTES)?;
+        if traced { nix::sys::ptrace::traceme().map_err(Into::into) } else { Ok(()) }
+    };
+    // SAFETY: the closure makes system calls only, and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
+    let mut stage: Box<dyn Stage> = match setting.screen {
+        Screen::Terminal => Box::new(Terminal::open(setting.size, &mut command)?),
+        Screen::Window => Box::new(Window::open(setting.size, command.stdout(stdout.try_clone()?))?),
+    };
+    command.env("LC_ALL", "C.UTF-8").envs(&setting.env);
+    let end = OnceLock::new();
+    std::thread::scope(|scope| {
+        // Only the thread that starts a program can trace it.
+        scope.spawn(|| {
+            end.set(command.spawn().and_then(|child| tracer::follow(Pid::from_raw(child.id() as i32), meddling)))
+        });
+        let mut converse = || loop {
+            match frame::read(input)? {
+                Request::Act { step, pace, look } => {
+                    frame::write(output, &act(&mut *stage, step.as_ref(), pace, look, &end)?)?
+                }
+                Request::Stop { keep } => return Ok((keep, stage.unknown())),
+                _ => return Err(io::Error::other("a request came out of turn")),
+            }
+        };
+        let done = converse();
+        loop {
+            processes::kill_descendants();
+            if end.get().is_some() {
+                return done;
+            }
+            std::thread::sleep(POLL);
+        }
+    })
+}
+
+fn act(
+    stage: &mut dyn Stage,
+    step: Option<&Step>,
+    pace: Pace,
+    look: bool,
+    end: &OnceLock<io::Result<End>>,
+) -> io::Result<Seen> {
+    step.map(|step| stage.act(step)).transpose()?;
+    let (started, mut waited, mut in_vain) = (Instant::now(), Duration::ZERO, None);
+    loop {
+        waited += settle(stage, pace)?;
+        match step {
+            Some(Step::Pause(ms)) if started.elapsed() < Duration::from_millis(*ms) => continue,
+            Some(Step::Wait(text)) if !stage.shows(text)? => {
+                // What a program that has ended left running may yet show it, but not for long.
+                let patience = if end.get().is_some() { pace.patience.min(1000) } else { pace.patience };
+                if waited < Duration::from_millis(patience) && started.elapsed() < LONGEST_SETTLING {
+                    continue;
+                }
+                in_vain = Some((IN_VAIN.to_owned(), text.clone()));
+            }
+            _ => {}
+        }
+        break;
+    }
+    let program = match end.get() {
+        None => "running".to_owned(),
+        Some(Ok(End::Status(status))) => format!("exited with {status}"),
+        Some(Ok(End::Signal(signal))) => format!("ended by {}", crate::signal_name(*signal)),
+        Some(Ok(End::Hung)) => "hung".into(),
+        Some(Err(error)) => return Err(io::Error::other(error.to_string())),
+    };
+    let ended = program != "running";
+    let mut frame = if look { stage.frame(ended)? } else { Frame::default() };
+    frame.facts.extend(in_vain.into_iter().chain([("program".into(), program)]));
+    Ok(Seen { frame, waited_ms: waited.as_millis() as u64, ended })
+}
+
+/// Waits until the program has nothing more to do. Gives the time for which it slept or ran.
+fn settle(stage: &mut dyn Stage, pace: Pace) -> io::Result<Duration> {
+    let (started, first, quiet) = (Instant::now(), processes::activity(), Duration::from_millis(pace.quiet));
+    let (mut before, mut slept, mut still) = (first, Duration::ZERO, Duration::ZERO);
+    loop {
+        let heard = stage.listen()?;
+        if !heard {
+            std::thread::sleep(POLL);
+        }
+        let now = processes::activity();
+        let rested = if heard || now.awake { Duration::ZERO } else { POLL };
+        slept += rested;
+        still = if rested.is_zero() || now.switches != before.switches { Duration::ZERO } else { still + POLL };
+        let ran = now.processor_ms.saturating_sub(first.processor_ms);
+        if still >= quiet || slept >= quiet * RESTLESS || ran >= pace.busy || started.elapsed() > LONGEST_SETTLING {
+            return Ok(slept + Duration::from_millis(ran));
+        }
+        before = now;
+    }
+}
