@@ -9,6 +9,7 @@ type Worker = fn(&[String]) -> ExitCode;
 const WORKERS: &[(&str, Worker)] = &[
     // One line for each crate that has a worker.
     ("native", target::worker),
+    ("apps", target::apps_worker),
     ("relay", mcp::relay),
     ("session", mcp::session_worker),
     ("task", desk::worker),

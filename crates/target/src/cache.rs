@@ -38,6 +38,10 @@ impl Cache {
         Self(cache_dir.join("targets").join(sha256).join(version))
     }
 
+    pub fn path(&self, part: &str) -> PathBuf {
+        self.0.join(part)
+    }
+
     pub fn bytes(&self, part: &str) -> Option<Vec<u8>> {
         std::fs::read(self.0.join(part)).ok()
     }

@@ -18,6 +18,12 @@ pub(crate) fn stamp(file: &Metadata) -> String {
     format!("{:x}-{:x}-{:x}-{:x}-{:x}", file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec())
 }
 
+/// A second write within one tick of the file system's clock would leave the stamp as it is.
+pub(crate) fn is_settled(file: &Metadata) -> bool {
+    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(file.ctime().unsigned_abs());
+    changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
+}
+
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
@@ -46,9 +52,7 @@ pub fn file_hash(path: &Path, cache_dir: &Path) -> Result<String> {
     if let Some(hash) = std::fs::read_to_string(&memo).ok().filter(|hash| hash.len() == 64) {
         return Ok(hash);
     }
-    // A second write within one tick of the file system's clock would leave the stamp as it is.
-    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(status.ctime().unsigned_abs());
-    let is_settled = changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
+    let is_settled = is_settled(&status);
     let mut hasher = Sha256::new();
     File::open(path)
         .and_then(|mut file| std::io::copy(&mut file, &mut hasher))

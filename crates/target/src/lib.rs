@@ -2,6 +2,7 @@
 //!
 //! The host hashes a target and reads caches. Everything that parses it runs in a sandboxed worker.
 
+mod apps;
 mod cache;
 mod debug_files;
 mod diff;
@@ -19,7 +20,9 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use apps::{App, AppFunction, AppPairing, Hit, Origin, Written, files_below, format_of, worker as apps_worker};
 pub use diff::{Change, Pairing};
+pub use formats;
 pub use hashing::file_hash;
 pub use locate::{locate, locate_from};
 use miette::Result;
@@ -50,11 +53,12 @@ pub struct Targets {
     cache_dir: PathBuf,
     /// The most recently opened comes last.
     recent: Arc<Mutex<Vec<Arc<Analysis>>>>,
+    apps: Arc<Mutex<Vec<Arc<App>>>>,
 }
 
 impl Targets {
     pub fn new(sandboxes: Sandboxes, cache_dir: PathBuf) -> Self {
-        Self { sandboxes, cache_dir, recent: Arc::default() }
+        Self { sandboxes, cache_dir, recent: Arc::default(), apps: Arc::default() }
     }
 
     /// The target at `path`, with no annotations. It is indexed unless the cache has it.

@@ -19,7 +19,7 @@ const PIECE_BYTES: usize = 1 << 20;
 pub struct Pattern {
     /// The form that the sought thing has here, such as `utf-16` or `f32`.
     pub form: &'static str,
-    bytes: Vec<Option<u8>>,
+    pub(crate) bytes: Vec<Option<u8>>,
 }
 
 fn bad(what: &str, text: &str, example: &str) -> miette::Report {

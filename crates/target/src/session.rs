@@ -154,12 +154,7 @@ impl Analysis {
     fn start(&self) -> Result<Worker> {
         let sandbox = self.sandboxes.open_for_reading(Spec::default())?;
         let mut process = sandbox.spawn(&Command::worker("native"))?;
-        let mut stderr = std::mem::replace(&mut process.stderr, Box::new(io::empty()));
-        let complaints = std::thread::spawn(move || {
-            let mut said = Vec::new();
-            stderr.by_ref().take(2048).read_to_end(&mut said).and_then(|_| io::copy(&mut stderr, &mut io::sink())).ok();
-            String::from_utf8_lossy(&said).split_whitespace().collect::<Vec<_>>().join(" ")
-        });
+        let complaints = complaints(&mut process);
         Ok(Worker { process, complaints, annotations: Annotations::default(), sandbox })
     }
 
@@ -285,6 +280,16 @@ impl Analysis {
         }
         exchange(&mut slot, request)
     }
+}
+
+/// The start of what a worker writes to stderr, once it has ended.
+pub(crate) fn complaints(process: &mut Process) -> JoinHandle<String> {
+    let mut stderr = std::mem::replace(&mut process.stderr, Box::new(io::empty()));
+    std::thread::spawn(move || {
+        let mut said = Vec::new();
+        stderr.by_ref().take(2048).read_to_end(&mut said).and_then(|_| io::copy(&mut stderr, &mut io::sink())).ok();
+        String::from_utf8_lossy(&said).split_whitespace().collect::<Vec<_>>().join(" ")
+    })
 }
 
 /// The error for a reply that is not the answer.

@@ -45,6 +45,8 @@ pub struct Context {
     pub watched: Option<Watched>,
     pub(crate) connections: Connections,
     named: Arc<Mutex<BTreeMap<String, PathBuf>>>,
+    /// The hashes of the apps that a call opened, which need not be files.
+    pub(crate) hashed: Arc<Mutex<BTreeMap<String, String>>>,
 }
 
 impl Context {
@@ -78,6 +80,7 @@ impl Context {
             watched: None,
             connections: Connections::default(),
             named: Arc::default(),
+            hashed: Arc::default(),
             settings: Arc::new(settings),
         })
     }
@@ -87,9 +90,10 @@ impl Context {
         &self.settings.project.folder
     }
 
-    /// The host path of a target that the caller may read. The call's evidence records its hash.
+    /// The host path of a target that the caller may read, which may be `outer!inner`. The call's evidence records
+    /// its hash.
     pub fn target(&self, name: &str) -> Result<PathBuf> {
-        let path = self.files.target(name)?;
+        let path = self.files.target(name).or_else(|error| self.member(name)?.ok_or(error))?;
         self.named.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), path.clone());
         Ok(path)
     }
@@ -105,7 +109,7 @@ impl Context {
     }
 
     pub(crate) fn for_one_call(&self) -> Context {
-        Context { named: Arc::default(), ..self.clone() }
+        Context { named: Arc::default(), hashed: Arc::default(), ..self.clone() }
     }
 
     pub(crate) fn targets_named(&self) -> BTreeMap<String, PathBuf> {

@@ -12,6 +12,11 @@ pub trait Files: Send + Sync {
     /// The host path of the target called `name`, if the caller may read it.
     fn target(&self, name: &str) -> Result<PathBuf>;
 
+    /// The files that the caller may read in the target called `name`, if that is a folder, by their paths in it.
+    fn folder(&self, name: &str) -> Result<Vec<(String, PathBuf)>> {
+        target::files_below(&self.target(name)?)
+    }
+
     /// The content of one of the caller's own files.
     fn read(&self, path: &str) -> Result<Vec<u8>>;
 

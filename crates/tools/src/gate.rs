@@ -60,6 +60,7 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
         .targets_named()
         .into_iter()
         .filter_map(|(name, path)| Some((name, context.targets.sha256(&path).ok()?)))
+        .chain(context.apps_opened())
         .collect();
     let mut record = Evidence {
         tool: T::NAME.to_owned(),

@@ -8,13 +8,13 @@ use target::{Address, Function};
 use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
 
 const MAX_DEPTH: u8 = 8;
-const MAX_CALLS: usize = 5000;
+pub(super) const MAX_CALLS: usize = 5000;
 /// Each step toward callers reads all references, so there are few of them.
 const MAX_EXPANDED: usize = 200;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Direction {
+pub(super) enum Direction {
     #[default]
     Both,
     Callers,
@@ -23,7 +23,7 @@ enum Direction {
 
 #[derive(Clone, Copy, clap::ValueEnum, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Drawing {
+pub(super) enum Drawing {
     Dot,
     Mermaid,
 }
@@ -32,24 +32,24 @@ pub struct Calls;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
     /// A name, address or id
-    function: String,
+    pub(super) function: String,
     /// Find a path to this function
     #[arg(long, value_name = "FUNCTION")]
-    to: Option<String>,
+    pub(super) to: Option<String>,
     #[arg(long, value_enum, default_value_t, help = "Which way to look")]
     #[serde(default)]
-    direction: Direction,
+    pub(super) direction: Direction,
     /// How many calls away to look, 1 to 8
     #[arg(long, value_name = "N")]
-    depth: Option<u8>,
+    pub(super) depth: Option<u8>,
     #[arg(long, value_enum, help = "Draw it as a graph")]
-    format: Option<Drawing>,
+    pub(super) format: Option<Drawing>,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -84,14 +84,7 @@ impl Tool for Calls {
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
-        let depth = input.depth.unwrap_or(1);
-        if !(1..=MAX_DEPTH).contains(&depth) {
-            return Err(miette!(
-                code = "bad_input",
-                help = "give a depth from 1 to 8",
-                "cannot look {depth} calls away"
-            ));
-        }
+        let depth = input.depth()?;
         let target = context.open_target(&input.target)?;
         let function = target.function(&input.function)?;
         let mut limitations = target.summary.limitations.clone();
@@ -136,7 +129,9 @@ impl Tool for Calls {
             (input.format.is_some() && page.next.is_some())
                 .then(|| format!("The graph has {} of {} calls; a higher limit draws more.", calls.len(), page.total)),
         );
-        let graph = input.format.map(|drawing| draw(drawing, &calls));
+        let ends =
+            calls.iter().map(|call| [(call.caller_address.0, &call.caller), (call.callee_address.0, &call.callee)]);
+        let graph = input.format.map(|drawing| draw(drawing, &ends.collect::<Vec<_>>()));
         Ok(Graph {
             function,
             calls,
@@ -145,6 +140,20 @@ impl Tool for Calls {
             page,
             limitations,
         })
+    }
+}
+
+impl Input {
+    pub(super) fn depth(&self) -> Result<u8> {
+        let depth = self.depth.unwrap_or(1);
+        if !(1..=MAX_DEPTH).contains(&depth) {
+            return Err(miette!(
+                code = "bad_input",
+                help = "give a depth from 1 to 8",
+                "cannot look {depth} calls away"
+            ));
+        }
+        Ok(depth)
     }
 }
 
@@ -159,9 +168,9 @@ impl Call {
     }
 }
 
-fn draw(drawing: Drawing, calls: &[Call]) -> String {
-    let ends =
-        calls.iter().flat_map(|call| [(call.caller_address.0, &call.caller), (call.callee_address.0, &call.callee)]);
+/// Each call is its caller and its callee, as a number of its own and a name.
+pub(super) fn draw(drawing: Drawing, calls: &[[(u64, &String); 2]]) -> String {
+    let ends = calls.iter().flatten().copied();
     // Names come from the target, so all but plain characters go as numbers.
     let label = |name: &str, prefix: &str| -> String {
         let spell = |letter: char| {
@@ -182,10 +191,8 @@ fn draw(drawing: Drawing, calls: &[Call]) -> String {
         Drawing::Mermaid => ("flowchart LR\n", "-->", ""),
     };
     let nodes: String = ends.collect::<std::collections::BTreeMap<_, _>>().into_iter().map(node).collect();
-    let edges: String = calls
-        .iter()
-        .map(|call| format!("  f{:x} {arrow} f{:x}\n", call.caller_address.0, call.callee_address.0))
-        .collect();
+    let edges: String =
+        calls.iter().map(|[(caller, _), (callee, _)]| format!("  f{caller:x} {arrow} f{callee:x}\n")).collect();
     format!("{head}{nodes}{edges}{tail}")
 }
 

@@ -12,7 +12,7 @@ use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
 
 /// The most callers, callees, strings or constants in one dossier.
 const SHOWN: usize = 30;
-const MAX_FUNCTIONS: usize = 1000;
+pub(super) const MAX_FUNCTIONS: usize = 1000;
 /// A model gets a long function in parts of about this many bytes.
 const PART_BYTES: usize = 9 * 1024;
 
@@ -20,21 +20,21 @@ pub struct Decompile;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
     /// Names, addresses or ids
     #[arg(required = true, value_name = "FUNCTION")]
-    functions: Vec<String>,
+    pub(super) functions: Vec<String>,
     /// Show each line's address
     #[arg(long)]
     #[serde(default)]
-    addresses: bool,
+    pub(super) addresses: bool,
     /// Time for each function before its disassembly is given instead; 20 by default
     #[arg(long, value_name = "S")]
-    seconds: Option<f64>,
+    pub(super) seconds: Option<f64>,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Clone, Serialize)]
@@ -77,7 +77,7 @@ impl Tool for Decompile {
     type Output = Dossiers;
     const NAME: &str = "decompile";
     const DESCRIPTION: &str =
-        "Show functions as C-like pseudocode, each with its callers, callees, strings and constants.";
+        "Show functions or classes as pseudocode or source, each with its callers, callees, strings and constants.";
     const EFFECT: Effect = Effect::Read;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
 

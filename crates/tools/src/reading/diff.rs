@@ -8,22 +8,22 @@ use target::{Change, Pairing, Target};
 use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
 
 /// In a list, only so many changed functions are decompiled, and each diff is cut at so many lines.
-const SHOWN: (usize, usize) = (8, 60);
+pub(super) const SHOWN: (usize, usize) = (8, 60);
 
 pub struct Diff;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
     /// The older version
-    old: String,
+    pub(super) old: String,
     /// The newer version
-    new: String,
+    pub(super) new: String,
     /// Show only this function, with its whole diff
     #[arg(long)]
-    function: Option<String>,
+    pub(super) function: Option<String>,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Serialize)]
@@ -53,7 +53,7 @@ impl Tool for Diff {
     type Output = Differences;
     const NAME: &str = "diff";
     const DESCRIPTION: &str =
-        "Compare two versions of a binary: functions changed, added and removed, with pseudocode diffs.";
+        "Compare two versions of a target: functions changed, added and removed, with pseudocode diffs.";
     const EFFECT: Effect = Effect::Read;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
 
@@ -116,20 +116,23 @@ fn compare(old: &Target, new: &Target, pairing: &Pairing, most: usize) -> Result
             Ok::<_, miette::Report>(without_addresses(&target.decompile(function)?.source))
         })
     };
-    let (before, after) = (source(old, &pairing.old)?, source(new, &pairing.new)?);
+    Ok(unified(&source(old, &pairing.old)?, &source(new, &pairing.new)?, most))
+}
+
+pub(super) fn unified(before: &str, after: &str, most: usize) -> String {
     let diff = similar::TextDiff::configure()
         .timeout(std::time::Duration::from_secs(2))
-        .diff_lines(&before, &after)
+        .diff_lines(before, after)
         .unified_diff()
         .context_radius(2)
         .to_string();
     let more = diff.lines().count().saturating_sub(most);
     let shown: String = diff.split_inclusive('\n').take(most).collect();
-    Ok(match more {
+    match more {
         _ if diff.is_empty() => "(the instructions differ, and the pseudocode does not)\n".into(),
         0 => shown,
         _ => format!("{shown}({more} more lines)\n"),
-    })
+    }
 }
 
 /// Numbers the names that were made from addresses in order of appearance, since addresses differ between versions.

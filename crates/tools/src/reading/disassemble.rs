@@ -11,13 +11,13 @@ pub struct Disassemble;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
     /// A name, address or id
-    function: String,
+    pub(super) function: String,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Serialize)]

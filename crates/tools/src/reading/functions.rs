@@ -12,19 +12,19 @@ pub struct Functions;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
     /// A regular expression; case is ignored
     #[arg(long = "match", value_name = "RE")]
     #[serde(rename = "match")]
-    pattern: Option<String>,
+    pub(super) pattern: Option<String>,
     /// List imports instead
     #[arg(long)]
     #[serde(default)]
-    imports: bool,
+    pub(super) imports: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Serialize)]

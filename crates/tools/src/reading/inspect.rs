@@ -1,12 +1,12 @@
 //! `inspect`: what a target is, and where to start.
 
-use miette::Result;
+use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use target::{Address, Format, Function, Processor, RegionKind};
 
 use super::some_of;
-use crate::{Audience, Context, Effect, Output, Tool};
+use crate::{Audience, Context, Effect, Output, Paging, Tool};
 
 /// The most sections, libraries, imports or exports that are named.
 const SHOWN: usize = 40;
@@ -15,8 +15,18 @@ pub struct Inspect;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
+    /// For an app, all of one of its lists, such as members, types or ipc
+    #[arg(long, value_name = "TOPIC")]
+    pub(super) list: Option<String>,
+    /// With list, a regular expression
+    #[arg(long = "match", value_name = "RE", requires = "list")]
+    #[serde(rename = "match")]
+    pub(super) pattern: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(super) paging: Paging,
 }
 
 #[derive(Serialize)]
@@ -63,12 +73,17 @@ impl Tool for Inspect {
     type Input = Input;
     type Output = Overview;
     const NAME: &str = "inspect";
-    const DESCRIPTION: &str = "Say what a file is: format, processor, sections, imports, exports and where to start.";
+    const DESCRIPTION: &str = "Say what a target is, what is in it and where to start: machine code, a folder or \
+        archive, JavaScript or Electron, .NET, Android, JVM or WebAssembly.";
     const EFFECT: Effect = Effect::Read;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let target = context.open_target(&input.target)?;
+        if input.list.is_some() {
+            let help = "`functions` and `strings` list what it has";
+            return Err(miette!(code = "bad_input", help = help, "{} is machine code, and has no lists", target.name));
+        }
         let summary = target.summary.clone();
         let functions = target.functions(false, |_| true)?;
         let names = |all: Vec<String>| Names {

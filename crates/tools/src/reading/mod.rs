@@ -1,13 +1,16 @@
 //! The tools that read a target without running it.
 
 mod annotate;
+mod apps;
 mod calls;
 mod decompile;
 mod diff;
 mod disassemble;
+mod extract;
 mod functions;
 mod import;
 mod inspect;
+mod opening;
 mod read;
 mod search;
 mod strings;
@@ -19,20 +22,25 @@ use miette::{Result, miette};
 use regex::{Regex, RegexBuilder};
 use target::{Notebook, Target};
 
+use apps::Both;
+pub(crate) use apps::{Room, clip};
+pub(crate) use opening::within;
+
 use crate::{Catalog, Context};
 
 pub(crate) fn register(catalog: &mut Catalog) {
-    catalog.add(inspect::Inspect);
-    catalog.add(functions::Functions);
-    catalog.add(decompile::Decompile);
-    catalog.add(disassemble::Disassemble);
-    catalog.add(strings::Strings);
-    catalog.add(xrefs::Xrefs);
-    catalog.add(calls::Calls);
-    catalog.add(search::Search);
-    catalog.add(read::Read);
+    catalog.add(Both(inspect::Inspect));
+    catalog.add(Both(functions::Functions));
+    catalog.add(Both(decompile::Decompile));
+    catalog.add(Both(disassemble::Disassemble));
+    catalog.add(Both(strings::Strings));
+    catalog.add(Both(xrefs::Xrefs));
+    catalog.add(Both(calls::Calls));
+    catalog.add(Both(search::Search));
+    catalog.add(Both(read::Read));
     catalog.add(annotate::Annotate);
-    catalog.add(diff::Diff);
+    catalog.add(Both(diff::Diff));
+    catalog.add(extract::Extract);
 }
 
 impl Context {
@@ -49,7 +57,7 @@ impl Context {
 }
 
 /// The test that a `--match` option stands for.
-fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
+pub(crate) fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
     let compiled = pattern.map(|pattern| RegexBuilder::new(pattern).case_insensitive(true).build()).transpose();
     let regex: Option<Regex> = compiled.map_err(|error| {
         miette!(

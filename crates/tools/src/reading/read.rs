@@ -1,6 +1,6 @@
 //! `read`: a target's memory, as bytes or as typed values.
 
-use miette::Result;
+use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,16 +16,16 @@ pub struct Read;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
-    /// An address or a name
-    at: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
+    /// An address or a name. In an app, a member, with :LINE or :0xOFFSET to start from
+    pub(super) at: Option<String>,
     #[arg(long = "as", value_enum, default_value_t, help = "How to read it")]
     #[serde(default, rename = "as")]
-    form: Form,
+    pub(super) form: Form,
     /// How many bytes or values
     #[arg(long, value_name = "N")]
-    count: Option<usize>,
+    pub(super) count: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -53,13 +53,21 @@ impl Tool for Read {
     type Input = Input;
     type Output = Contents;
     const NAME: &str = "read";
-    const DESCRIPTION: &str = "Read memory as the loader leaves it: bytes, numbers, pointers or strings.";
+    const DESCRIPTION: &str =
+        "Read memory as the loader leaves it: bytes, numbers, pointers or strings. Or an app's file.";
     const EFFECT: Effect = Effect::Read;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let target = context.open_target(&input.target)?;
-        let address = target.address(&input.at)?;
+        let address = target.address(input.at.as_deref().ok_or_else(|| {
+            miette!(
+                code = "usage",
+                help = "give an address or a name",
+                "{} is machine code: say where to read",
+                target.name
+            )
+        })?)?;
         target.read(address, 1)?;
         let room = target.region(address).map_or(0, |region| region.range().end - address.0).min(8 << 20) as usize;
         let processor = target.summary.machine.processor;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use target::{Address, Pattern, ReferenceKind};
+use target::{Address, Pattern, Processor, ReferenceKind};
 
 use super::some_of;
 use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
@@ -14,20 +14,20 @@ pub struct Search;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
     /// Exact text, sought as UTF-8 and UTF-16
     #[arg(long, allow_hyphen_values = true)]
-    text: Option<String>,
+    pub(super) text: Option<String>,
     /// Hex, with ?? for any byte
     #[arg(long)]
-    bytes: Option<String>,
+    pub(super) bytes: Option<String>,
     /// An integer or a float, such as 0xedb88320 or 0.5
     #[arg(long, allow_hyphen_values = true)]
-    number: Option<String>,
+    pub(super) number: Option<String>,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Serialize)]
@@ -61,19 +61,7 @@ impl Tool for Search {
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let target = context.open_target(&input.target)?;
         target.preload();
-        let processor = target.summary.machine.processor;
-        let patterns = match (&input.text, &input.bytes, &input.number) {
-            (Some(text), None, None) => Pattern::text(text, processor)?,
-            (None, Some(bytes), None) => Pattern::bytes(bytes)?,
-            (None, None, Some(number)) => Pattern::number(number, processor)?,
-            _ => {
-                return Err(miette!(
-                    code = "bad_input",
-                    help = "give one of text, bytes and number",
-                    "search needs exactly one thing to look for"
-                ));
-            }
-        };
+        let patterns = input.patterns(target.summary.machine.processor)?;
         let (places, has_more) = target.search(&patterns)?;
         // Code refers to the start of a string, wherever in it the match is.
         let mut users: BTreeMap<u64, Vec<String>> = BTreeMap::new();
@@ -109,6 +97,21 @@ impl Tool for Search {
         );
         let (matches, page) = input.paging.page(context, hits)?;
         Ok(Hits { matches, page, limitations })
+    }
+}
+
+impl Input {
+    pub(super) fn patterns(&self, processor: Processor) -> Result<Vec<Pattern>> {
+        match (&self.text, &self.bytes, &self.number) {
+            (Some(text), None, None) => Pattern::text(text, processor),
+            (None, Some(bytes), None) => Pattern::bytes(bytes),
+            (None, None, Some(number)) => Pattern::number(number, processor),
+            _ => Err(miette!(
+                code = "bad_input",
+                help = "give one of text, bytes and number",
+                "search needs exactly one thing to look for"
+            )),
+        }
     }
 }
 

@@ -11,13 +11,13 @@ pub struct Xrefs;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
-    /// A path, or a program or library name
-    target: String,
-    /// A name or an address
-    to: String,
+    /// A path, ARCHIVE!MEMBER, or a program or library name
+    pub(super) target: String,
+    /// A name, an address, or in an app a string
+    pub(super) to: String,
     #[command(flatten)]
     #[serde(flatten)]
-    paging: Paging,
+    pub(super) paging: Paging,
 }
 
 #[derive(Serialize)]

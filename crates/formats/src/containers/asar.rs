@@ -1,0 +1,57 @@
+//! Electron's archive: a tree of names as JSON, and then the files end to end.
+
+use std::collections::BTreeMap;
+
+use miette::Result;
+use serde::Deserialize;
+
+use super::{Budget, Bytes, Content, Member};
+use crate::{Format, damaged};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    files: Option<BTreeMap<String, Entry>>,
+    size: u64,
+    offset: String,
+    unpacked: bool,
+    executable: bool,
+    /// From the archive's root.
+    link: Option<String>,
+}
+
+/// `unpacked` gives a file of the folder that goes with the archive.
+pub(super) fn members(
+    bytes: &Bytes,
+    budget: &mut Budget,
+    unpacked: impl Fn(&str) -> Option<Member>,
+) -> Result<Vec<(String, Member)>> {
+    let word = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |word| u32::from_le_bytes(*word));
+    let header = bytes.slice(16, word(12).into()).ok_or_else(|| damaged("it ends in the middle of its header"))?;
+    let root: Entry = serde_json::from_slice(&header).map_err(|error| damaged(format!("its header: {error}")))?;
+    let (mut members, mut pending) = (Vec::new(), vec![(String::new(), root)]);
+    while let Some((path, entry)) = pending.pop() {
+        budget.admit(entry.size)?;
+        let missing = |why: &str| Member::new(entry.size, Format::Data, Content::Missing(why.into()));
+        let member = match (entry.files, entry.link) {
+            (Some(files), _) => {
+                let folder = if path.is_empty() { path } else { path + "/" };
+                pending.extend(files.into_iter().map(|(name, entry)| (format!("{folder}{name}"), entry)));
+                continue;
+            }
+            (_, Some(link)) => Member::link(format!("/{link}")),
+            _ if entry.unpacked => {
+                unpacked(&path).unwrap_or_else(|| missing("it belongs in the .unpacked folder, and is not there"))
+            }
+            _ => {
+                let start = entry.offset.parse::<u64>().ok().and_then(|at| at.checked_add(8 + u64::from(word(4))));
+                match start.and_then(|start| bytes.slice(start, entry.size)) {
+                    Some(content) => Member { executable: entry.executable, ..Member::holding(&path, content) },
+                    None => missing("the archive is truncated before its end"),
+                }
+            }
+        };
+        members.push((path, member));
+    }
+    Ok(members)
+}

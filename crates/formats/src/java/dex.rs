@@ -1,0 +1,145 @@
+//! DEX files: their classes and methods, and Java made from them.
+
+use std::sync::{Arc, Mutex};
+
+use ddc_dec::{ClassOptions, DexPool};
+use ddc_dex::annotations::EncodedValue;
+use ddc_dex::{ClassData, ClassDef, DexFile, EncodedMethod, NO_INDEX};
+use miette::{Result, miette};
+
+use super::dalvik::Names;
+use super::{NATIVE, PUBLIC, modifiers, type_name};
+use crate::builder::Builder;
+use crate::bytecode::{Linker, Method, Op, Operand, cut_method, listed};
+use crate::containers::Bytes;
+use crate::{Fact, Format, Function, FunctionKind, Instruction, Topic, damaged};
+
+fn parse(bytes: &[u8]) -> Result<DexFile> {
+    let declared = bytes.get(32..).and_then(<[u8]>::first_chunk).map(|size| u32::from_le_bytes(*size) as usize);
+    if declared.is_none_or(|size| size > bytes.len()) {
+        return Err(damaged("it is truncated: its header declares more bytes than it has"));
+    }
+    DexFile::parse(bytes.to_vec()).map_err(damaged)
+}
+
+fn methods(data: &ClassData) -> impl Iterator<Item = &EncodedMethod> {
+    data.direct_methods.iter().chain(&data.virtual_methods)
+}
+
+/// Each field's name, type, flags and first value.
+fn fields(dex: &DexFile, class: &ClassDef, data: &ClassData) -> Vec<(String, String, u32, Operand)> {
+    let mut values = dex.static_values(class.static_values_off).into_iter().take(data.static_fields.len());
+    let field = |field: &ddc_dex::EncodedField| {
+        let value = match values.next() {
+            Some(EncodedValue::String(text)) => Operand::Text(dex.string(text).into()),
+            Some(EncodedValue::Byte(value)) => Operand::Number(value.to_string()),
+            Some(EncodedValue::Short(value)) => Operand::Number(value.to_string()),
+            Some(EncodedValue::Char(value)) => Operand::Number(value.to_string()),
+            Some(EncodedValue::Int(value)) => Operand::Number(value.to_string()),
+            Some(EncodedValue::Long(value)) => Operand::Number(value.to_string()),
+            Some(EncodedValue::Float(value)) => Operand::Number(format!("{value:?}")),
+            Some(EncodedValue::Double(value)) => Operand::Number(format!("{value:?}")),
+            _ => Operand::None,
+        };
+        let id = dex.field(field.field_idx);
+        (
+            dex.string(id.name_idx).to_owned(),
+            type_name(dex.type_name(id.type_idx)).to_string(),
+            field.access_flags,
+            value,
+        )
+    };
+    data.static_fields.iter().chain(&data.instance_fields).map(field).collect()
+}
+
+fn declared((name, kind, flags, operand): (String, String, u32, Operand)) -> Op {
+    Op { operand, ..Op::plain(0, format!(".field {}{kind} {name}", modifiers(flags))) }
+}
+
+pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &[u8]) -> Result<()> {
+    let dex = parse(bytes)?;
+    let (file, mut names) = (Some(out.file(path, Format::Dex)), Names::new(&dex));
+    for (class, token) in dex.class_defs.iter().zip(0..) {
+        let (name, data) = (names.class(class.class_idx), dex.class_data(class));
+        let bases = std::iter::once(class.superclass_idx).filter(|base| *base != NO_INDEX);
+        let bases = bases.chain(dex.interfaces_of(class)).map(|base| names.class(base)).collect();
+        let about = Function { id: name.to_string(), name: name.to_string(), file, token, ..Function::default() };
+        let (own, fields) = (linker.class(out, about, bases, methods(&data).count()), fields(&dex, class, &data));
+        for (field, kind, _, operand) in &fields {
+            let value = Op { operand: operand.clone(), ..Op::plain(0, "") }.to_string();
+            let fact = Fact::new(format!("{name}.{field}")).text("type", kind);
+            out.fact(Topic::Fields, fact.text("value", value.trim_start()));
+        }
+        linker.uses(out, own, fields.into_iter().map(declared).collect());
+        for encoded in methods(&data) {
+            let (token, method) = (encoded.code_off, (*names.method(encoded.method_idx)).clone());
+            let kind = if token == 0 { FunctionKind::Declaration } else { FunctionKind::Function };
+            let size = dex.code_stats(token).filter(|_| token != 0).map_or(0, |(_, units)| units.saturating_mul(2));
+            let exported = encoded.access_flags & PUBLIC != 0;
+            let function = Function { file, token, kind, size, exported, ..Function::default() };
+            let added = linker.method(out, method.clone(), function, names.ops(token));
+            if encoded.access_flags & NATIVE != 0 {
+                let signature = dex.proto_desc(dex.method(encoded.method_idx).proto_idx).to_string();
+                linker.natives.push((added, Method { signature, ..method }));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instruction>> {
+    let dex = parse(bytes)?;
+    let mut names = Names::new(&dex);
+    let Some(class) = dex.class_defs.get(function.token as usize).filter(|_| function.kind == FunctionKind::Type)
+    else {
+        return Ok(listed(names.ops(function.token)));
+    };
+    let data = dex.class_data(class);
+    let methods = methods(&data).map(|encoded| {
+        let method = names.method(encoded.method_idx);
+        Op::plain(0, format!(".method {}{}{}", modifiers(encoded.access_flags), method.name, method.signature))
+    });
+    Ok(listed(fields(&dex, class, &data).into_iter().map(declared).chain(methods)))
+}
+
+/// The DEX files that were last decompiled from, by their folder.
+#[derive(Default)]
+pub(crate) struct Pool(Option<(String, Arc<DexPool>)>);
+
+impl Pool {
+    pub fn java(
+        &mut self,
+        folder: &str,
+        files: impl Iterator<Item = Result<Bytes>>,
+        function: &Function,
+    ) -> Result<String> {
+        let pool = match self.0.take().filter(|(loaded, _)| loaded == folder) {
+            Some((_, pool)) => pool,
+            None => {
+                let mut pool = DexPool::new();
+                for bytes in files {
+                    pool.add_dex(parse(&bytes?)?);
+                }
+                Arc::new(pool)
+            }
+        };
+        self.0 = Some((folder.to_owned(), pool.clone()));
+        let class = match function.kind {
+            FunctionKind::Type => &function.name,
+            _ => function.name.rsplit_once('.').unwrap_or_default().0,
+        };
+        let mut outermost = class.replace('.', "/");
+        for _ in 0..16 {
+            outermost = pool.outer_of(&outermost).map_or(outermost.clone(), str::to_owned);
+        }
+        let found = pool.get(&outermost).ok_or_else(|| miette!("its class was not found"))?;
+        let (options, deferred) = (ClassOptions { provenance: false, ..ClassOptions::default() }, Mutex::default());
+        let java = ddc_dec::classdec::decompile_class(&pool, found, &options, &deferred).or_else(|error| {
+            // A class with a very large method is decompiled on another thread.
+            let thread = deferred.into_inner().unwrap_or_default().pop();
+            thread.and_then(|(answer, ..)| answer.recv().ok()).unwrap_or(Err(error.to_string()))
+        });
+        let java = java.map_err(|error| miette!("{error}"))?;
+        cut_method(&java, function).ok_or_else(|| miette!("the decompiler folds it into other code of its class"))
+    }
+}

@@ -1,0 +1,318 @@
+//! Finds the modules in a bundle, by the shapes that survive minifying, by comments, or by its source map.
+
+use oxc::ast::ast::*;
+use oxc::ast_visit::{Visit, walk};
+use oxc::semantic::{ScopeFlags, Scoping, SymbolId};
+use oxc::span::{GetSpan, Span};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::expressions::spell;
+use super::values::{Node, Value};
+use super::walk::Walk;
+use crate::FunctionKind;
+
+/// A bundler's helper is no longer than this.
+const HELPER_BYTES: u32 = 400;
+
+/// A function that holds one module.
+struct Wrapper {
+    name: Option<String>,
+    bundler: &'static str,
+    /// For esbuild, what the variable that loads it stands for.
+    loader: Option<Node>,
+}
+
+#[derive(Default)]
+pub(super) struct Bundle {
+    /// By where each function starts.
+    wrappers: FxHashMap<u32, Wrapper>,
+    webpack_requires: FxHashSet<SymbolId>,
+    esbuild_helpers: FxHashSet<SymbolId>,
+    esbuild_loaders: FxHashSet<SymbolId>,
+    /// The comments that name the module which follows: where each is, the name, and whose habit that is.
+    markers: Vec<(u32, String, &'static str)>,
+}
+
+fn marker(comment: &str, follows_semicolon: bool) -> Option<(String, &'static str)> {
+    let (name, bundler) = match comment.strip_prefix("#region ") {
+        Some(name) => (name.trim(), "rolldown"),
+        None if follows_semicolon => (comment.trim().trim_start_matches("CONCATENATED MODULE: "), "webpack"),
+        None => (comment.trim(), "esbuild"),
+    };
+    let kinds = ["js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "json", "vue", "svelte"];
+    let is_path = kinds.contains(&name.rsplit_once('.')?.1) && !name.contains([' ', ':', '=']);
+    is_path.then(|| (name.trim_start_matches("./").to_owned(), bundler))
+}
+
+/// Looks for webpack's loader, `table[id](module, module.exports, require)`, and for the tables.
+struct Webpack<'w> {
+    scoping: &'w Scoping,
+    functions: Vec<Option<SymbolId>>,
+    /// The ids and starts of the functions in each object or array of nothing else.
+    tables: FxHashMap<SymbolId, Vec<(String, u32)>>,
+    loaded: Vec<SymbolId>,
+    chunks: Vec<(String, u32)>,
+    requires: FxHashSet<SymbolId>,
+}
+
+fn table(expression: &Expression) -> Option<Vec<(String, u32)>> {
+    let start = |value: &Expression| value.is_function().then(|| value.span().start);
+    match expression {
+        Expression::ObjectExpression(object) => {
+            let entry = |one: &ObjectProperty| Some((one.key.static_name()?.into_owned(), start(&one.value)?));
+            object.properties.iter().map(|one| entry(one.as_property()?)).collect()
+        }
+        Expression::ArrayExpression(array) => {
+            let present = array.elements.iter().enumerate().filter(|(_, element)| !element.is_elision());
+            present.map(|(id, element)| Some((id.to_string(), start(element.as_expression()?)?))).collect()
+        }
+        _ => None,
+    }
+}
+
+impl<'a> Visit<'a> for Webpack<'_> {
+    fn visit_function(&mut self, it: &Function<'a>, flags: ScopeFlags) {
+        self.functions.push(it.id.as_ref().and_then(|id| id.symbol_id.get()));
+        walk::walk_function(self, it, flags);
+        self.functions.pop();
+    }
+
+    fn visit_variable_declarator(&mut self, it: &VariableDeclarator<'a>) {
+        self.tables
+            .extend(it.id.get_binding_identifier().map(|id| id.symbol_id()).zip(it.init.as_ref().and_then(table)));
+        walk::walk_variable_declarator(self, it);
+    }
+
+    fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
+        let (first, member) = (it.arguments.first().and_then(Argument::as_expression), it.callee.get_member_expr());
+        let method = member.and_then(MemberExpression::static_property_name);
+        if let Expression::FunctionExpression(function) = &it.callee {
+            let parameter = function.params.items.first().and_then(|one| one.pattern.get_binding_identifier());
+            self.tables.extend(parameter.map(|id| id.symbol_id()).zip(first.and_then(table)));
+        } else if let (Some("push"), Some(Expression::ArrayExpression(chunk))) = (method, first)
+            && let [ArrayExpressionElement::ArrayExpression(_), modules, ..] = &chunk.elements[..]
+            && matches!(member.map(MemberExpression::object), Some(Expression::AssignmentExpression(_)))
+        {
+            self.chunks.extend(modules.as_expression().and_then(table).unwrap_or_default());
+        } else if let [.., _, Argument::StaticMemberExpression(exports), Argument::Identifier(_)] = &it.arguments[..]
+            && exports.property.name == "exports"
+            && let Expression::ComputedMemberExpression(entry) =
+                member.filter(|_| method == Some("call")).map_or(&it.callee, MemberExpression::object)
+            && let Expression::Identifier(table) = &entry.object
+        {
+            self.loaded.extend(self.scoping.get_reference(table.reference_id()).symbol_id());
+            self.requires.extend(self.functions.last().copied().flatten());
+        }
+        walk::walk_call_expression(self, it);
+    }
+}
+
+/// What a function of no parameters gives, if all that it does is return a name.
+fn getter<'a>(function: &'a Expression<'a>) -> Option<&'a Expression<'a>> {
+    let got = match function {
+        Expression::ArrowFunctionExpression(arrow) if arrow.params.items.is_empty() => arrow.get_expression()?,
+        Expression::FunctionExpression(function) => match &function.body.as_ref()?.statements[..] {
+            [Statement::ReturnStatement(only)] if function.params.items.is_empty() => only.argument.as_ref()?,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    (got.is_identifier_reference() || got.is_member_expression()).then_some(got)
+}
+
+impl Bundle {
+    pub fn of(program: &Program, scoping: &Scoping) -> Self {
+        let (text, mut bundle) = (program.source_text, Self::default());
+        if text.contains(".exports,") || text.contains(".push([[") {
+            let (functions, tables, loaded, chunks, requires) = Default::default();
+            let mut found = Webpack { scoping, functions, tables, loaded, chunks, requires };
+            found.visit_program(program);
+            let loaded = found.loaded.iter().filter_map(|table| found.tables.remove(table)).flatten();
+            let wrapper = |(name, start)| (start, Wrapper { name: Some(name), bundler: "webpack", loader: None });
+            bundle.wrappers = loaded.chain(found.chunks).map(wrapper).collect();
+            bundle.webpack_requires = found.requires;
+        }
+        for comment in program.comments.iter().filter(|comment| comment.is_line()) {
+            let before = text[..comment.span.start as usize].trim_end_matches([' ', '\t']);
+            if before.is_empty() || before.ends_with('\n') || before.ends_with("\n;") {
+                let found = marker(comment.content_span().source_text(text), before.ends_with(';'));
+                bundle.markers.extend(found.map(|(name, bundler)| (comment.span.end, name, bundler)));
+            }
+        }
+        // One such comment is a file's own heading.
+        if bundle.markers.len() < 2 {
+            bundle.markers.clear();
+        }
+        bundle
+    }
+}
+
+impl Walk<'_> {
+    fn is_one_of(&self, symbols: &FxHashSet<SymbolId>, expression: &Expression) -> bool {
+        expression.get_identifier_reference().and_then(|id| self.symbol_of(id)).is_some_and(|id| symbols.contains(&id))
+    }
+
+    pub fn is_webpack_require(&self, expression: &Expression) -> bool {
+        self.is_one_of(&self.bundle.webpack_requires, expression)
+    }
+
+    pub fn is_require(&mut self, call: &CallExpression) -> bool {
+        self.required(call).is_some() || self.is_one_of(&self.bundle.esbuild_loaders, &call.callee)
+    }
+
+    /// The exports that this call loads, if it is some kind of `require`.
+    pub fn required(&mut self, call: &CallExpression) -> Option<Node> {
+        let (id, is_bundled) = (call.callee.get_identifier_reference()?, self.is_webpack_require(&call.callee));
+        match &call.arguments[..] {
+            _ if !is_bundled && !["require", "__require"].contains(&id.name.as_str()) => None,
+            [Argument::StringLiteral(name)] => Some(self.want(name.span.start, &name.value, is_bundled)),
+            [Argument::NumericLiteral(id)] => Some(self.want(id.span.start, &id.value.to_string(), true)),
+            [Argument::TemplateLiteral(name)] => Some(self.want(name.span.start, &name.single_quasi()?, is_bundled)),
+            _ => None,
+        }
+    }
+
+    /// Exports that are defined by getters, in the ways of webpack, esbuild and TypeScript.
+    pub fn note_getters(&mut self, call: &CallExpression) {
+        let arguments: Vec<_> = call.arguments.iter().take(4).map_while(Argument::as_expression).collect();
+        let getters: Vec<(String, &Expression)> = match arguments[..] {
+            [_, Expression::ObjectExpression(object)] => {
+                let entry = |one: &'_ ObjectProperty<'_>| Some(one.key.static_name()?.into_owned());
+                let all = object.properties.iter().map(ObjectPropertyKind::as_property);
+                all.map(|one| entry(one?).zip(getter(&one?.value))).collect::<Option<_>>().unwrap_or_default()
+            }
+            [_, Expression::StringLiteral(name), Expression::ObjectExpression(descriptor)]
+                if spell(&call.callee) == "Object.defineProperty" =>
+            {
+                let all = descriptor.properties.iter().filter_map(ObjectPropertyKind::as_property);
+                let get = all.filter(|one| one.key.is_specific_static_name("get")).find_map(|one| getter(&one.value));
+                get.map(|got| (name.value.to_string(), got)).into_iter().collect()
+            }
+            [_, Expression::StringLiteral(name), get] if call.callee_name() == Some("d") => {
+                getter(get).map(|got| (name.value.to_string(), got)).into_iter().collect()
+            }
+            _ => return,
+        };
+        for (name, got) in getters {
+            if let Some((object, value)) = self.value(arguments[0]).zip(self.value(got)) {
+                let property = self.scripts.values.child(object, &name);
+                self.scripts.assignments.push((property, value));
+            }
+        }
+    }
+
+    /// esbuild's `__commonJS` and `__esm`, and the variables that they make.
+    pub fn note_esbuild(&mut self, id: &BindingIdentifier, value: &Expression) {
+        match value {
+            Expression::ArrowFunctionExpression(helper)
+                if self.is_outermost && helper.span.size() < HELPER_BYTES && helper.params.items.len() >= 2 =>
+            {
+                let text: String = helper.span.source_text(self.text).split_whitespace().collect();
+                let Some(first) = helper.params.items[0].pattern.get_identifier_name() else { return };
+                if helper.get_expression().is_some_and(Expression::is_function)
+                    && (text.contains("={exports:{}}") || text.contains(&format!("({first}=0)")))
+                {
+                    self.bundle.esbuild_helpers.insert(id.symbol_id());
+                }
+            }
+            Expression::CallExpression(call) if self.is_one_of(&self.bundle.esbuild_helpers, &call.callee) => {
+                let Some(held) = call.arguments.first().and_then(Argument::as_expression) else { return };
+                let (name, start) = match table(held).and_then(|mut table| table.pop()) {
+                    Some((name, start)) => (Some(name), start),
+                    None => (None, held.span().start),
+                };
+                let loader = self.scripts.values.root(&id.name, Value::Unknown);
+                self.literals.insert(call.span, loader);
+                self.bundle.esbuild_loaders.insert(id.symbol_id());
+                self.bundle.wrappers.insert(start, Wrapper { name, bundler: "esbuild", loader: Some(loader) });
+            }
+            _ => {}
+        }
+    }
+
+    /// Rollup's CommonJS plugin writes `function requireName() { if (hasRequiredName) return …`.
+    pub fn note_lazy_module(&mut self, function: &Function) {
+        if let Some(name) = function.id.as_ref().and_then(|id| id.name.as_str().strip_prefix("require"))
+            && let Some(Statement::IfStatement(first)) = function.body.as_ref().and_then(|body| body.statements.first())
+            && spell(&first.test).starts_with("hasRequired")
+        {
+            let wrapper = Wrapper { name: Some(name.to_owned()), bundler: "rollup", loader: None };
+            self.bundle.wrappers.insert(function.span.start, wrapper);
+        }
+    }
+
+    fn mapped_source(&self, span: Span) -> Option<String> {
+        self.map?.source([span.start, span.end].map(|offset| self.lines.position(offset))).map(str::to_owned)
+    }
+
+    /// If this function holds a module, makes it that, and gives its parameters their meaning.
+    pub fn enter_module(&mut self, span: Span, function: u32, parameters: &FormalParameters) {
+        let Some(Wrapper { name, bundler, loader }) = self.bundle.wrappers.remove(&span.start) else { return };
+        let given = name.as_deref().map(|name| name.trim_start_matches("./").to_owned());
+        let named = given.clone().filter(|name| name.contains('.')).or_else(|| self.mapped_source(span));
+        let fallback = given.or(loader.map(|loader| self.scripts.values.key(loader).to_string())).unwrap_or_default();
+        let module = &mut self.out.code.functions[function as usize];
+        (module.kind, module.aliases) = (FunctionKind::Module, name.iter().cloned().collect());
+        module.name = named.unwrap_or(format!("module {fallback}"));
+        (self.bundler, self.is_outermost) = (bundler, bundler == "webpack");
+        if bundler == "rollup" {
+            return;
+        }
+        self.module = self.scripts.values.root("module", Value::Unknown);
+        let (module, exports) = (self.module, self.global("exports"));
+        let ids: Vec<_> = parameters.items.iter().map(|one| one.pattern.get_binding_identifier()).collect();
+        for (id, node) in ids.iter().zip(if loader.is_some() { [exports, module] } else { [module, exports] }) {
+            let symbol = id.map(|id| self.symbol(id.symbol_id()));
+            symbol.into_iter().for_each(|symbol| self.scripts.values.set(symbol, Value::Alias(node)));
+        }
+        match loader {
+            Some(loader) => {
+                let loaded = self.scripts.values.child(loader, "()");
+                self.scripts.values.set(loader, Value::Function(function));
+                self.scripts.values.set(loaded, Value::Alias(exports));
+            }
+            None => {
+                self.bundle.webpack_requires.extend(ids.get(2).copied().flatten().map(|id| id.symbol_id()));
+                self.scripts.webpack.entry(name.unwrap_or_default()).or_default().push((function, module));
+            }
+        }
+    }
+
+    /// Splits statements that a bundler has put end to end back into their modules.
+    pub fn split(&mut self, statements: &[Statement]) {
+        if self.bundle.markers.is_empty() && self.map.is_none() || statements.len() < 2 {
+            return;
+        }
+        let (mut runs, mut from) = (Vec::<(String, Span)>::new(), None);
+        for span in statements.iter().filter(|one| !matches!(one, Statement::EmptyStatement(_))).map(GetSpan::span) {
+            let markers = &self.bundle.markers;
+            let last = markers[..markers.partition_point(|marker| marker.0 <= span.start)].last();
+            let is_adjacent = |end: u32| self.text[end as usize..span.start as usize].lines().all(is_idle);
+            let marked = last.filter(|marker| from.is_none_or(|from| marker.0 >= from) && is_adjacent(marker.0));
+            if let Some((.., bundler)) = marked.filter(|_| self.bundler.is_empty()) {
+                self.bundler = bundler;
+            }
+            let name =
+                if markers.is_empty() { self.mapped_source(span) } else { marked.map(|marker| marker.1.clone()) };
+            match (name, runs.last_mut()) {
+                (Some(name), Some(run)) if run.0 == name => run.1.end = span.end,
+                (Some(name), _) => runs.push((name, span)),
+                (None, Some(run)) if !markers.is_empty() => run.1.end = span.end,
+                (None, _) => {}
+            }
+            from = Some(span.end);
+        }
+        if self.bundle.markers.is_empty() && runs.iter().all(|run| run.0 == runs[0].0) {
+            return;
+        }
+        for (name, span) in runs {
+            self.add(span, name, FunctionKind::Module);
+        }
+    }
+}
+
+/// Whether a line holds nothing but a comment, or part of one.
+fn is_idle(line: &str) -> bool {
+    let line = line.trim();
+    line.is_empty() || line.starts_with(['/', '*', ';']) || line.ends_with("*/") || !line.ends_with([';', '{', '}'])
+}

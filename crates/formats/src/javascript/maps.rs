@@ -1,0 +1,116 @@
+//! Source maps: where generated code came from, and the text that it came from.
+
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use miette::Result;
+use oxc_sourcemap::{SourceMap, Token};
+
+use super::decode;
+use crate::containers::join;
+use crate::{Original, Position, Tree, damaged, folder_of};
+
+pub(crate) struct Map {
+    map: SourceMap<'static>,
+    /// Those that have a source, in order of their generated place.
+    tokens: Vec<Token>,
+    /// The sources' names, as distinct paths that lead nowhere outside a folder.
+    names: Vec<String>,
+}
+
+fn generated(token: &Token) -> Position {
+    Position { line: token.get_dst_line().saturating_add(1), column: token.get_dst_col().saturating_add(1) }
+}
+
+/// The map that a script holds or names, or else the one beside it. Nothing is fetched from a URL.
+pub(crate) fn map_of(tree: &mut Tree, path: &str, script: &[u8]) -> Result<Option<Map>> {
+    const MARK: &[u8] = b"sourceMappingURL=";
+    let last_line = script.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    let url = memchr::memmem::rfind(last_line, MARK).map(|at| String::from_utf8_lossy(&last_line[at + MARK.len()..]));
+    let url = url.as_deref().and_then(|url| url.split(['"', '\'', '`', ' ', '*']).next()).unwrap_or_default();
+    if let Some((_, encoded)) = url.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
+        return Map::parse(&base64::engine::general_purpose::STANDARD.decode(encoded).map_err(damaged)?).map(Some);
+    }
+    let named = join(folder_of(path), url.split('?').next().unwrap_or_default()).filter(|_| !url.is_empty());
+    let found = named.into_iter().chain([format!("{path}.map")]).find(|path| tree.get(path).is_some());
+    found.map(|path| Map::parse(&tree.bytes(&path)?)).transpose()
+}
+
+pub(crate) fn originals(tree: &mut Tree, path: &str, script: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
+    let map = map_of(tree, path, script)?;
+    Ok(map.iter().flat_map(Map::sources).filter_map(|(name, text)| Some((name.to_owned(), text?.into()))).collect())
+}
+
+impl Map {
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = decode(bytes);
+        let map = SourceMap::from_json_string(text.trim_start_matches('\u{feff}')).map_err(damaged)?.into_owned();
+        let mut taken = BTreeSet::new();
+        let clean = |source: &str| {
+            // The part after `webpack://` is the name of the project.
+            let path = source.strip_prefix("webpack://").and_then(|rest| rest.split_once('/')).map(|(_, path)| path);
+            let path = path.unwrap_or(source.split_once("://").map_or(source, |(_, path)| path));
+            let parts: Vec<_> = path.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
+            let name = if parts.is_empty() { "source".into() } else { parts.join("/").replace([':', '\0'], "_") };
+            let name = if taken.contains(&name) { format!("{}/{name}", taken.len()) } else { name };
+            taken.insert(name.clone());
+            name
+        };
+        let names: Vec<_> = map.get_sources().map(clean).collect();
+        let has_source = |token: &Token| token.get_source_id().is_some_and(|source| (source as usize) < names.len());
+        let mut tokens: Vec<_> = map.get_tokens().filter(has_source).collect();
+        tokens.sort_by_key(generated);
+        Ok(Self { map, tokens, names })
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.names.iter().zip(0..).map(|(name, place)| (name.as_str(), self.map.get_source_content(place)))
+    }
+
+    fn within(&self, extent: [Position; 2]) -> &[Token] {
+        let [from, to] = extent.map(|at| self.tokens.partition_point(|token| generated(token) < at));
+        &self.tokens[from..to.max(from)]
+    }
+
+    fn name_of(&self, token: &Token) -> &str {
+        &self.names[token.get_source_id().unwrap_or_default() as usize]
+    }
+
+    /// The source of the middle of some code. Its ends may be a bundler's own.
+    pub(super) fn source(&self, extent: [Position; 2]) -> Option<&str> {
+        let tokens = self.within(extent);
+        tokens.get(tokens.len() / 2).map(|token| self.name_of(token))
+    }
+
+    /// The tokens of some code from the first on that has its [`Self::source`].
+    fn own(&self, extent: [Position; 2]) -> impl Iterator<Item = &Token> {
+        let tokens = self.within(extent);
+        tokens.iter().filter(|token| token.get_source_id() == tokens[tokens.len() / 2].get_source_id())
+    }
+
+    pub(super) fn origin(&self, extent: [Position; 2]) -> Option<String> {
+        let first = self.own(extent).next()?;
+        Some(format!("{}:{}:{}", self.name_of(first), first.get_src_line() + 1, first.get_src_col() + 1))
+    }
+
+    pub(super) fn name(&self, at: Position) -> Option<&str> {
+        let here = self.within([at, Position { column: at.column + 1, ..at }]);
+        here.iter().find_map(|token| self.map.get_name(token.get_name_id()?))
+    }
+
+    /// The lines that a function came from: from its first token's on, as far as its tokens keep close together.
+    pub(super) fn original(&self, extent: [Position; 2]) -> Option<Original> {
+        let first = self.own(extent).next()?;
+        let text: Vec<&str> = self.map.get_source_content(first.get_source_id()?)?.lines().collect();
+        let start = first.get_src_line() as usize;
+        let last = self.own(extent).map(|token| token.get_src_line() as usize).max()?;
+        // A closing brace has no token of its own in many maps.
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let is_closing =
+            |line: &&&str| line.trim_start().starts_with(['}', ')']) && indent(line) >= indent(text[start]);
+        let is_closed = text.get(last).is_some_and(|line| indent(line) <= indent(text[start]));
+        let closing = if is_closed { 0 } else { text.get(last + 1..)?.iter().take_while(is_closing).count() };
+        let source = text.get(start..=last + closing)?.iter().map(|line| format!("{line}\n")).collect();
+        Some(Original { file: self.name_of(first).to_owned(), first_line: start as u32 + 1, source })
+    }
+}

@@ -1,0 +1,249 @@
+//! JavaScript: each file is walked once, and what its names stand for is settled when all have been.
+
+mod bundles;
+mod electron;
+mod expressions;
+mod fingerprint;
+mod html;
+mod link;
+mod maps;
+mod modules;
+mod print;
+mod values;
+mod walk;
+mod web;
+
+use std::borrow::Cow;
+
+use miette::Result;
+use oxc::allocator::Allocator;
+use oxc::ast::ast::Program;
+use oxc::ast_visit::Visit;
+use oxc::parser::{ParseOptions, Parser};
+use oxc::semantic::SemanticBuilder;
+use oxc::span::{SourceType, Span};
+use rustc_hash::FxHashMap;
+
+pub(crate) use maps::{map_of, originals};
+pub(crate) use print::source;
+
+use crate::builder::Builder;
+use crate::{Fact, Format, Function, FunctionKind, Lines, Position, ReferenceKind, Topic, damaged};
+use maps::Map;
+use values::{Node, Values};
+use walk::Walk;
+
+/// A place in a function.
+#[derive(Clone, Copy)]
+struct Place {
+    function: u32,
+    at: Position,
+}
+
+/// A call, a `new`, or an object literal that may describe a window or a route.
+struct Site<P> {
+    place: P,
+    callee: Node,
+    arguments: [Option<Node>; 3],
+}
+
+/// A module that some code asks for. `node` stands for its exports.
+struct Wanted<P> {
+    place: P,
+    node: Node,
+    name: String,
+    /// A webpack module's id, and not a path.
+    is_bundled: bool,
+}
+
+/// What walking found, at byte offsets until its file's functions are all known, and then at [`Place`]s.
+struct Found<P> {
+    calls: Vec<Site<P>>,
+    objects: Vec<Site<P>>,
+    mentions: Vec<(P, ReferenceKind, Node)>,
+    wanted: Vec<Wanted<P>>,
+}
+
+impl<P> Default for Found<P> {
+    fn default() -> Self {
+        Self { calls: Vec::new(), objects: Vec::new(), mentions: Vec::new(), wanted: Vec::new() }
+    }
+}
+
+/// A file, or a module of a bundle: its function, and its `module` object.
+type Module = (u32, Node);
+
+/// All the scripts of a target.
+#[derive(Default)]
+pub(crate) struct Scripts {
+    values: Values,
+    found: Found<Place>,
+    /// To properties, in order. They wait until modules are joined.
+    assignments: Vec<(Node, Node)>,
+    files: FxHashMap<String, Module>,
+    webpack: FxHashMap<String, Vec<Module>>,
+    /// Each `package.json` by its folder.
+    packages: FxHashMap<String, modules::Package>,
+}
+
+/// A script's text. Offsets are into this, which for UTF-8 is the file itself.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
+    }
+}
+
+fn source_type(path: &str) -> SourceType {
+    let named = SourceType::from_path(path).ok().filter(|named| named.is_typescript());
+    named.unwrap_or(SourceType::unambiguous().with_jsx(true))
+}
+
+/// The program, or the offset and text of its first error.
+fn parse<'a>(allocator: &'a Allocator, text: &'a str, kind: SourceType) -> Result<Program<'a>, (u32, String)> {
+    let options = ParseOptions { allow_return_outside_function: true, preserve_parens: false, ..Default::default() };
+    let parsed = Parser::new(allocator, text, kind).with_options(options).parse();
+    match parsed.diagnostics.first() {
+        Some(error) => Err((error.labels.first().map_or(0, |label| label.offset()), error.message.to_string())),
+        None => Ok(parsed.program),
+    }
+}
+
+impl Scripts {
+    pub fn read(
+        &mut self,
+        out: &mut Builder,
+        path: &str,
+        format: Format,
+        bytes: &[u8],
+        map: Result<Option<Map>>,
+    ) -> Result<()> {
+        let page = decode(bytes);
+        let (text, linked) = if format == Format::Html { html::scripts(&page) } else { (page.clone(), Vec::new()) };
+        if format == Format::Html && linked.is_empty() && text.trim().is_empty() {
+            return Ok(());
+        }
+        // A hashbang must come first, so the mark goes, and offsets stay.
+        let text = text.strip_prefix('\u{feff}').map_or(Cow::Borrowed(&*text), |rest| match rest.strip_prefix("#!") {
+            Some(rest) => format!("   //{rest}").into(),
+            None => Cow::Borrowed(&*text),
+        });
+        let (allocator, lines) = (Allocator::default(), Lines::of(&page));
+        let program = parse(&allocator, &text, source_type(path)).map_err(|(offset, message)| {
+            damaged(format!("it does not parse at {}: {message}", lines.position(offset)))
+        })?;
+        let scoping = SemanticBuilder::new().build(&program).semantic.into_scoping();
+        let map = map.unwrap_or_else(|error| {
+            out.fact(Topic::Unparsed, Fact::new(format!("{path}'s source map")).text("error", error.to_string()));
+            None
+        });
+        let (file, first) = (out.file(path, format), out.code.functions.len());
+        let mut walk = Walk::new(self, out, file, &program, &scoping, &lines, map.as_ref());
+        let top = walk.add(Span::new(0, text.len() as u32), path.to_owned(), FunctionKind::Module);
+        walk.scripts.files.insert(path.to_owned(), (top, walk.module));
+        for (offset, name) in linked {
+            walk.want(offset, &name, false);
+        }
+        walk.visit_program(&program);
+        let Walk { found, words, marks, bundler, .. } = walk;
+
+        let functions = &mut out.code.functions[first..];
+        let spans = Spans::of(functions, first as u32);
+        fingerprint::fill(functions, &spans, &text, marks, &program.comments);
+        let is_bundled = |module: &Function| module.kind == FunctionKind::Module && module.size < text.len() as u32;
+        let modules = functions.iter().filter(|function| is_bundled(function)).count();
+        self.settle(out, found, words, |offset| Place { function: spans.around(offset), at: lines.position(offset) });
+        let mut taken = rustc_hash::FxHashSet::default();
+        for function in first..out.code.functions.len() {
+            let is_module =
+                |outer: &u32| *outer != top && out.code.functions[*outer as usize].kind == FunctionKind::Module;
+            let module = spans.outer(function as u32).find(is_module);
+            let function = &mut out.code.functions[function];
+            // A module may start with a function, and the function has the plain id.
+            let suffix = if function.kind == FunctionKind::Module { ":module" } else { "" };
+            function.id = format!("{path}:{}{suffix}", function.extent[0]);
+            while !taken.insert(function.id.clone()) {
+                function.id.push('+');
+            }
+            function.module = module;
+        }
+        if modules > 0 {
+            out.fact(Topic::Bundles, Fact::new(path).text("bundler", bundler).number("modules", modules));
+        }
+        for (name, content) in map.iter().flat_map(Map::sources) {
+            let fact = Fact::new(format!("{path}!{name}"));
+            let fact = content.map_or(fact.clone().text("note", "the map has no text for it"), |text| {
+                fact.number("size", text.len())
+            });
+            out.fact(Topic::Sources, fact);
+        }
+        Ok(())
+    }
+
+    fn settle(
+        &mut self,
+        out: &mut Builder,
+        found: Found<u32>,
+        words: Vec<(u32, ReferenceKind, u32)>,
+        place: impl Fn(u32) -> Place,
+    ) {
+        let site = |site: Site<u32>| Site { place: place(site.place), callee: site.callee, arguments: site.arguments };
+        self.found.calls.extend(found.calls.into_iter().map(site));
+        self.found.objects.extend(found.objects.into_iter().map(site));
+        self.found.mentions.extend(found.mentions.into_iter().map(|(offset, kind, node)| (place(offset), kind, node)));
+        for Wanted { place: offset, node, name, is_bundled } in found.wanted {
+            self.found.wanted.push(Wanted { place: place(offset), node, name, is_bundled });
+        }
+        for (offset, kind, word) in words {
+            let Place { function, at } = place(offset);
+            out.refer(function, at, kind, word);
+        }
+    }
+}
+
+/// How the functions of one file nest.
+struct Spans {
+    first: u32,
+    /// From each offset on, the innermost function.
+    runs: Vec<(u32, u32)>,
+    parents: Vec<Option<u32>>,
+}
+
+impl Spans {
+    fn of(functions: &[Function], first: u32) -> Self {
+        let mut order: Vec<_> = (first..).zip(functions).collect();
+        order.sort_by_key(|(_, one)| (one.start, std::cmp::Reverse(one.size), one.kind != FunctionKind::Module));
+        let (mut runs, mut parents, mut open) = (Vec::new(), vec![None; functions.len()], Vec::<(u32, u32)>::new());
+        let close = |open: &mut Vec<(u32, u32)>, runs: &mut Vec<_>, offset: u32| {
+            while let [.., (outer, _), (_, end)] = open[..]
+                && end <= offset
+            {
+                runs.push((end, outer));
+                open.pop();
+            }
+        };
+        for (place, function) in order {
+            close(&mut open, &mut runs, function.start);
+            parents[(place - first) as usize] = open.last().map(|(outer, _)| *outer);
+            if function.kind != FunctionKind::Type {
+                open.push((place, function.start + function.size));
+                runs.push((function.start, place));
+            }
+        }
+        close(&mut open, &mut runs, u32::MAX);
+        Self { first, runs, parents }
+    }
+
+    fn around(&self, offset: u32) -> u32 {
+        self.runs[self.runs.partition_point(|(start, _)| *start <= offset).max(1) - 1].1
+    }
+
+    fn outer(&self, function: u32) -> impl Iterator<Item = u32> {
+        let parent = |function: &u32| self.parents[(function - self.first) as usize];
+        std::iter::successors(parent(&function), parent)
+    }
+}

@@ -1,0 +1,212 @@
+//! WebAssembly modules. An address is an offset into the file, as in browsers.
+
+use std::hash::{Hash, Hasher};
+
+use miette::Result;
+use rustc_hash::{FxHashMap, FxHasher};
+use wasmparser::{
+    CompositeInnerType, DataKind, Encoding, ExternalKind, FunctionBody, KnownCustom, Name, Operator, Parser, Payload,
+    TypeRef,
+};
+
+use crate::builder::Builder;
+use crate::{Fact, Format, Function, FunctionKind, Instruction, Position, ReferenceKind, Source, Topic, damaged};
+
+const SHORTEST_STRING: usize = 4;
+
+#[derive(Default)]
+struct Module<'a> {
+    /// Each function, imports first, with its type's index as its token for now.
+    functions: Vec<Function>,
+    signatures: Vec<String>,
+    bodies: Vec<FunctionBody<'a>>,
+    facts: Vec<(Topic, Fact)>,
+    start: Option<u32>,
+    /// The strings in data segments, with their offsets in the file, and their addresses in memory if those are fixed.
+    strings: Vec<(&'a str, u32, Option<i32>)>,
+}
+
+impl<'a> Module<'a> {
+    fn parse(bytes: &'a [u8]) -> wasmparser::Result<Self> {
+        let mut module = Self::default();
+        for payload in Parser::new(0).parse_all(bytes) {
+            module.section(payload?)?;
+        }
+        Ok(module)
+    }
+
+    fn section(&mut self, payload: Payload<'a>) -> wasmparser::Result<()> {
+        match payload {
+            Payload::TypeSection(groups) => {
+                for group in groups {
+                    self.signatures.extend(group?.types().map(|one| match &one.composite_type.inner {
+                        CompositeInnerType::Func(kind) => {
+                            let list = |all: &[_]| all.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+                            format!("({}):({})", list(kind.params()), list(kind.results()))
+                        }
+                        _ => String::new(),
+                    }));
+                }
+            }
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports() {
+                    let (import, kind) = (import?, FunctionKind::Import);
+                    let name = format!("{}.{}", import.module, import.name);
+                    let what = format!("{:?}", import.ty).split('(').next().unwrap_or_default().to_lowercase();
+                    self.facts.push((Topic::Imports, Fact::new(&name).text("kind", what)));
+                    if let TypeRef::Func(token) | TypeRef::FuncExact(token) = import.ty {
+                        self.functions.push(Function { name, token, kind, ..Function::default() });
+                    }
+                }
+            }
+            Payload::FunctionSection(types) => {
+                for token in types {
+                    self.functions.push(Function { token: token?, ..Function::default() });
+                }
+            }
+            Payload::ExportSection(exports) => {
+                for export in exports {
+                    let export = export?;
+                    let fact = Fact::new(export.name).text("kind", format!("{:?}", export.kind).to_lowercase());
+                    self.facts.push((Topic::Exports, fact.number("index", export.index as usize)));
+                    let function = self.functions.get_mut(export.index as usize);
+                    if let Some(function) = function.filter(|_| export.kind == ExternalKind::Func) {
+                        function.exported = true;
+                        function.aliases.push(export.name.to_owned());
+                    }
+                }
+            }
+            Payload::StartSection { func, .. } => self.start = Some(func),
+            Payload::CodeSectionEntry(body) => self.bodies.push(body),
+            Payload::DataSection(segments) => {
+                for segment in segments {
+                    let segment = segment?;
+                    let base = match &segment.kind {
+                        DataKind::Active { offset_expr, .. } => match offset_expr.get_operators_reader().read()? {
+                            Operator::I32Const { value } => Some(value),
+                            _ => None,
+                        },
+                        DataKind::Passive => None,
+                    };
+                    let (first, mut at) = ((segment.range.end as usize - segment.data.len()) as u32, 0);
+                    for run in segment.data.split(|byte| byte.is_ascii_control() && !b"\n\r\t".contains(byte)) {
+                        for chunk in run.utf8_chunks() {
+                            let (text, address) = (chunk.valid(), base.map(|base| base.wrapping_add(at as i32)));
+                            self.strings.extend((text.len() >= SHORTEST_STRING).then_some((text, first + at, address)));
+                            at += (text.len() + chunk.invalid().len()) as u32;
+                        }
+                        at += 1;
+                    }
+                }
+            }
+            Payload::CustomSection(section) => {
+                let KnownCustom::Name(names) = section.as_known() else { return Ok(()) };
+                // A damaged name section does not make a module invalid.
+                let maps = names
+                    .map_while(Result::ok)
+                    .filter_map(|one| if let Name::Function(map) = one { Some(map) } else { None });
+                for naming in maps.flatten().map_while(Result::ok) {
+                    if let Some(function) = self.functions.get_mut(naming.index as usize) {
+                        function.aliases.insert(0, naming.name.to_owned());
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
+    if let Some(Ok(Payload::Version { encoding: Encoding::Component, .. })) = Parser::new(0).parse_all(bytes).next() {
+        return Err(damaged("it is a WebAssembly component, and only core modules are read"));
+    }
+    let Module { mut functions, signatures, bodies, facts, start, strings } = Module::parse(bytes).map_err(damaged)?;
+    let (file, first) = (out.file(path, Format::Wasm), out.code.functions.len() as u32);
+    for (function, place) in functions.iter_mut().zip(0..) {
+        function.signature = signatures.get(function.token as usize).cloned().unwrap_or_default();
+        (function.token, function.id) = (place, out.id_in(file, format!("func{place}")));
+        if function.kind != FunctionKind::Import {
+            function.file = Some(file);
+            function.name =
+                if function.aliases.is_empty() { format!("func{place}") } else { function.aliases.remove(0) };
+        }
+    }
+    let at_address: FxHashMap<_, _> =
+        strings.iter().filter_map(|(text, _, address)| Some(((*address)?, *text))).collect();
+    let (imports, mut uses) = (functions.iter().filter(|function| function.file.is_none()).count(), Vec::new());
+    for (place, body) in (imports..functions.len()).zip(bodies) {
+        let mut hasher = FxHasher::default();
+        let mut operators = body.get_operators_reader().map_err(damaged)?;
+        while !operators.eof() {
+            let (operator, offset) = operators.read_with_offset().map_err(damaged)?;
+            let mut word = |kind, text: &str| uses.push((place, offset, kind, out.word(text)));
+            let (kind, to) = match operator {
+                Operator::Call { function_index } | Operator::ReturnCall { function_index } => {
+                    (ReferenceKind::Call, function_index)
+                }
+                Operator::RefFunc { function_index } => (ReferenceKind::Address, function_index),
+                other => {
+                    match other {
+                        Operator::I32Const { value } => {
+                            word(ReferenceKind::Number, &value.to_string());
+                            at_address.get(&value).into_iter().for_each(|text| word(ReferenceKind::Text, text));
+                        }
+                        Operator::I64Const { value } => word(ReferenceKind::Number, &value.to_string()),
+                        Operator::F32Const { value } => word(ReferenceKind::Number, &format!("{:?}", f32::from(value))),
+                        Operator::F64Const { value } => word(ReferenceKind::Number, &format!("{:?}", f64::from(value))),
+                        _ => {}
+                    }
+                    bytes[offset as usize..operators.original_position() as usize].hash(&mut hasher);
+                    continue;
+                }
+            };
+            // By name, because indices move between versions.
+            let callee = functions.get(to as usize).ok_or_else(|| damaged(format!("it has no function {to}")))?;
+            callee.name.hash(&mut hasher);
+            uses.push((place, offset, kind, first + to));
+        }
+        let (function, range) = (&mut functions[place], body.range());
+        (function.start, function.size) = (range.start as u32, (range.end - range.start) as u32);
+        (function.address, function.fingerprint) = (Some(range.start), hasher.finish());
+    }
+    let starts = functions.iter().filter(|one| Some(one.token) == start || ["_start", "main"].contains(&&*one.name));
+    let starts: Vec<_> =
+        starts.map(|function| (Topic::StartAt, Fact::new(&function.name).text("id", &function.id))).collect();
+    let holder = if out.is_container { path } else { "" };
+    starts.into_iter().chain(facts).for_each(|(topic, fact)| out.fact(topic, fact.text("file", holder)));
+    out.code.functions.extend(functions);
+    for (place, offset, kind, to) in uses {
+        out.refer(first + place as u32, Position { line: 0, column: offset as u32 }, kind, to);
+    }
+    let (id, kind) = (out.id_in(file, "data".into()), FunctionKind::Type);
+    let data = out.function(Function { id, name: "(data)".into(), kind, file: Some(file), ..Function::default() });
+    for (text, column, _) in strings {
+        out.refer_to_word(data, Position { line: 0, column }, ReferenceKind::Text, text);
+    }
+    Ok(())
+}
+
+/// A function's lines of the module's text form. For `(data)`, the data segments.
+pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instruction>> {
+    let (mut storage, mut offset) = (String::new(), 0);
+    let printer = wasmprinter::Config::new();
+    let lines = printer.offsets_and_lines(bytes, &mut storage).map_err(damaged)?.map(|(at, line)| {
+        offset = at.map_or(offset, |at| at as u32);
+        Instruction { offset, text: line.trim_end().strip_prefix("  ").unwrap_or_default().to_owned() }
+    });
+    Ok(match function.kind {
+        FunctionKind::Type => lines.filter(|line| line.text.starts_with("(data")).collect(),
+        _ => lines.filter(|line| (function.start..function.start + function.size).contains(&line.offset)).collect(),
+    })
+}
+
+pub(crate) fn source(bytes: &[u8], function: &Function) -> Result<Source> {
+    let listing = listing(bytes, function)?;
+    Ok(Source {
+        text: listing.iter().map(|line| format!("{}\n", line.text)).collect(),
+        language: "wat".into(),
+        lines: (1..).zip(listing.iter().map(|line| Position { line: 0, column: line.offset })).collect(),
+        ..Source::default()
+    })
+}

@@ -1,0 +1,114 @@
+//! `search` in an app: among the strings and numbers that code uses, and in the bytes of every member.
+
+use std::collections::HashSet;
+
+use miette::Result;
+use serde::Serialize;
+use target::formats::{Detail, Format, Reference, ReferenceKind, Topic};
+use target::{App, Hit, Processor};
+
+use super::{ForApps, Room, Shown, clip, label, page};
+use crate::Context;
+use crate::reading::search::{Input, Search};
+
+enum Match<'a> {
+    Used(&'a Reference),
+    Resource(&'a str, &'a str),
+    Raw(Hit),
+}
+
+#[derive(Serialize)]
+struct Row {
+    address: (),
+    form: &'static str,
+    place: String,
+    functions: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    text: String,
+}
+
+/// Whether a number in code is the one sought. Bytecode has only signed integers, and Dalvik has floats as their bits.
+fn number_test(wanted: &str) -> impl Fn(&str) -> bool {
+    let (sign, digits) = wanted.strip_prefix('-').map_or((1, wanted), |digits| (-1, digits));
+    let whole = digits.strip_prefix("0x").map_or_else(|| digits.parse().ok(), |hex| i128::from_str_radix(hex, 16).ok());
+    let mut wholes = Vec::from_iter(whole.map(|whole| sign * whole));
+    let real = wholes.first().map(|whole| *whole as f64).or_else(|| wanted.parse().ok()).unwrap_or(f64::NAN);
+    match wholes[..] {
+        [whole] if whole > i32::MAX.into() => {
+            wholes.push(whole - if whole > u32::MAX.into() { 1 << 64 } else { 1 << 32 })
+        }
+        [] if real != 0.0 => {
+            wholes.extend([i128::from((real as f32).to_bits() as i32), (real.to_bits() as i64).into()])
+        }
+        _ => {}
+    }
+    move |number| {
+        number.parse().map_or_else(
+            |_| number.parse() == Ok(real),
+            |whole| wholes.contains(&whole) || whole as f64 == real && real.abs() < 9e15,
+        )
+    }
+}
+
+impl ForApps for Search {
+    fn target(input: &Input) -> &str {
+        &input.target
+    }
+
+    fn answer(context: &Context, app: &App, input: Input) -> Result<Shown> {
+        let (patterns, code) = (input.patterns(Processor::X86_64)?, app.code()?);
+        let (text, is_number) = (input.text.as_deref(), input.number.as_deref().map(number_test));
+        let format_of = |function: u32| code.functions[function as usize].file.map(|file| &code.files[file as usize]);
+        let used = code.references.iter().filter(|used| match (used.kind, text, &is_number) {
+            (ReferenceKind::Text, Some(text), _) => code.words[used.to as usize].contains(text),
+            (ReferenceKind::Number, _, Some(is_it)) => is_it(&code.words[used.to as usize]),
+            _ => false,
+        });
+        let (mut hits, has_more) = app.search(&patterns)?;
+        // A script's own text says more than its strings do, unless the text is written there with escapes.
+        let scripts: HashSet<_> =
+            hits.iter().filter(|hit| hit.format.is_script() && text.is_some()).map(|hit| hit.member.clone()).collect();
+        let used: Vec<_> =
+            used.filter(|used| format_of(used.from).is_none_or(|(file, _)| !scripts.contains(file))).collect();
+        let explained: HashSet<_> = used.iter().filter_map(|used| format_of(used.from)).map(|(file, _)| file).collect();
+        hits.retain(|hit| {
+            !explained.contains(&hit.member)
+                && (is_number.is_none() || matches!(hit.format, Format::Native | Format::Wasm | Format::Dotnet))
+        });
+        hits.sort_by_key(|hit| (!hit.format.is_code(), hit.member.contains("node_modules/")));
+        let resources = app.summary()?.facts.get(&Topic::Resources).into_iter().flatten().filter_map(|fact| {
+            let value = fact.details.iter().find_map(|(key, detail)| match detail {
+                Detail::Text(value) if key == "value" => Some(value),
+                _ => None,
+            })?;
+            value.contains(text?).then_some(Match::Resource(&fact.name, value))
+        });
+        let all: Vec<_> =
+            used.into_iter().map(Match::Used).chain(resources).chain(hits.into_iter().map(Match::Raw)).collect();
+        let rows = page(context, &input.paging, &all, Room::share(1), |found| {
+            let (form, place, function, text) = match found {
+                Match::Used(used) => {
+                    let form = if used.kind == ReferenceKind::Text { "string" } else { "number" };
+                    (form, code.place(used.from, used.at), Some(used.from), &*code.words[used.to as usize])
+                }
+                Match::Resource(name, value) => ("resource", (*name).to_owned(), None, *value),
+                Match::Raw(Hit { member, pattern, line: Some((at, text)), format, .. }) => {
+                    let function = format.is_script().then(|| app.function_at(member, *at)).transpose()?.flatten();
+                    (patterns[*pattern].form, format!("{member}:{at}"), function, text.as_str())
+                }
+                Match::Raw(Hit { member, pattern, offset, .. }) => {
+                    (patterns[*pattern].form, format!("{member}:{offset:#x}"), None, "")
+                }
+            };
+            let functions = function.map(|function| label(app, function)).into_iter().collect::<Result<_>>()?;
+            Ok(Row { address: (), form, place: clip(&place), functions, text: clip(text) })
+        })?;
+        let row = |Row { form, place, functions, text, .. }: &Row| {
+            let within: String =
+                functions.iter().filter(|one| !place.starts_with(*one)).map(|one| format!("  in {one}")).collect();
+            format!("{place}  {form}{within}{}\n", if text.is_empty() { String::new() } else { format!("  {text:?}") })
+        };
+        let note = has_more.then_some("The search of the members' bytes stopped at 10,000 matches.");
+        Ok(Shown::new(format!("{} matches\n", all.len())).page("matches", rows, row).noting(note))
+    }
+}
