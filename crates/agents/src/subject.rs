@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use miette::{Result, miette};
+use target::formats::Format;
 use tools::Context;
 
 use crate::event::Order;
 use crate::workspace::relative;
 
-const MAX_PACKAGE_FILES: usize = 500;
+const MAX_PACKAGE_FILES: usize = 20_000;
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 /// Keys are kept in small files, such as `.env`.
 const SEARCHED_FOR_KEYS_BYTES: u64 = 1 << 20;
@@ -21,6 +22,12 @@ pub struct Subject {
     pub files: BTreeMap<String, PathBuf>,
 }
 
+/// Whether a file only goes with another of `files`: a script's source map, or an asar's unpacked member.
+pub fn is_companion(name: &str, files: &BTreeMap<String, PathBuf>) -> bool {
+    let owner = name.split_once(".unpacked/").map(|(archive, _)| archive).or(name.strip_suffix(".map"));
+    owner.is_some_and(|owner| files.contains_key(owner))
+}
+
 impl Subject {
     pub fn of(context: &Context, order: &Order) -> Result<Subject> {
         let path = &order.target_path;
@@ -30,7 +37,24 @@ impl Subject {
         }
         if order.target_sha256.is_some() {
             let folder = path.parent().unwrap_or(path).to_owned();
-            return Ok(Subject { folder, files: [(order.target.clone(), path.clone())].into() });
+            let mut files = BTreeMap::from([(order.target.clone(), path.clone())]);
+            let beside = |end| Some(path.with_added_extension(end)).filter(|path| !path.is_symlink());
+            match target::format_of(path) {
+                Format::JavaScript => {
+                    files.extend(
+                        beside("map").filter(|map| map.is_file()).map(|map| (format!("{}.map", order.target), map)),
+                    );
+                }
+                Format::Asar => {
+                    let unpacked =
+                        beside("unpacked").and_then(|folder| target::files_below(&folder).ok()).unwrap_or_default();
+                    files.extend(
+                        unpacked.into_iter().map(|(name, file)| (format!("{}.unpacked/{name}", order.target), file)),
+                    );
+                }
+                _ => {}
+            }
+            return Ok(Subject { folder, files });
         }
         let mut files = BTreeMap::new();
         let walk = walkdir::WalkDir::new(path).into_iter().filter_entry(|entry| entry.file_name() != ".git");
@@ -52,12 +76,17 @@ impl Subject {
     }
 
     /// The files that a package's `names` stand for. A folder stands for the files in it.
-    /// One that holds a key is left out.
+    /// A member stands for its archive, and a file brings its companions. One that holds a key is left out.
     pub fn select(&self, names: &[String]) -> Result<BTreeMap<String, PathBuf>> {
         let mut selected = BTreeMap::new();
         for given in names {
-            let name = relative(given);
-            let within = |file: &&String| name.is_empty() || **file == name || file.starts_with(&format!("{name}/"));
+            let mut name = relative(given);
+            let archive =
+                name.match_indices('!').map(|(end, _)| end).find(|end| self.files.contains_key(&name[..*end]));
+            name.truncate(archive.filter(|_| !self.files.contains_key(&name)).unwrap_or(usize::MAX));
+            let is_own =
+                |rest: &str| ["", ".map"].contains(&rest) || rest.starts_with('/') || rest.starts_with(".unpacked/");
+            let within = |file: &&String| name.is_empty() || file.strip_prefix(&name).is_some_and(is_own);
             let found: Vec<_> = self.files.iter().filter(|(file, _)| within(file)).collect();
             if found.is_empty() {
                 selected.insert(name.clone(), self.neighbour(&name)?);
@@ -82,7 +111,8 @@ impl Subject {
 
     /// Whether the user's choice of target covers `path`. Any other file needs their approval.
     pub fn covers(&self, path: &Path) -> bool {
-        self.files.values().any(|file| file == path)
+        let name = path.strip_prefix(&self.folder).ok().and_then(Path::to_str);
+        name.and_then(|name| self.files.get(name)).into_iter().chain(self.files.values()).any(|file| file == path)
     }
 
     /// A plain file in the target's folder, with links followed.

@@ -85,7 +85,7 @@ fn order(context: &Context, request: Request) -> Result<Order> {
             return Err(miette!(code = "usage", help = help, "no target was given"));
         }
     };
-    let path = if Path::new(&name).is_dir() { PathBuf::from(&name) } else { context.files.target(&name)? };
+    let path = if Path::new(&name).is_dir() { PathBuf::from(&name) } else { context.target(&name)? };
     let target_path = real_path(&path)?;
     let target_sha256 = context.file_hash(&target_path);
     if !target_path.is_dir() && (target_sha256.is_none() || target_path.metadata().is_ok_and(|file| file.len() == 0)) {

@@ -57,11 +57,19 @@ fn manifest(out: &mut Builder, path: &str, mut bytes: &[u8], table: Option<&[u8]
         None => format!("{package}.{name}"),
         Some(_) => name.to_owned(),
     };
+    let resolved = |value: &str| {
+        let reference = table.as_ref().zip(value.strip_prefix('@'));
+        let found = reference.and_then(|(table, name)| match u32::from_str_radix(name, 16) {
+            Ok(id) => table.get_resource_value(id),
+            Err(_) => table.get_resource_value_by_name(name),
+        });
+        found.unwrap_or(value.to_owned())
+    };
     let mut about = Fact::new(package).text("version", root.attr("versionName").unwrap_or_default());
     let settings = ["label", "debuggable", "allowBackup", "usesCleartextTraffic", "networkSecurityConfig"];
     let settings = settings.map(|key| ("application", key));
     for (tag, key) in [("uses-sdk", "minSdkVersion"), ("uses-sdk", "targetSdkVersion")].into_iter().chain(settings) {
-        about = about.text(key, first(tag, key).unwrap_or_default());
+        about = about.text(key, first(tag, key).map(resolved).unwrap_or_default());
     }
     out.fact(Topic::Packages, about.text("file", path));
     if let Some(class) = first("application", "name") {

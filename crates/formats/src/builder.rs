@@ -96,12 +96,12 @@ impl Builder {
 }
 
 impl Code {
-    /// `file:line:column` in a script, and `id+offset` in bytecode.
+    /// `file:line:column` in a script, and `name+offset` in bytecode.
     pub fn place(&self, function: u32, at: Position) -> String {
         let function = &self.functions[function as usize];
         match function.file.filter(|_| at.line > 0) {
             Some(file) => format!("{}:{at}", self.files[file as usize].0),
-            None => format!("{}+{at}", function.id),
+            None => format!("{}+{at}", function.name),
         }
     }
 }

@@ -160,8 +160,10 @@ impl Reader {
         let kind = packages::conclude(&mut out, self.format, &contents, is_electron);
         if let Some(unparsed) = out.facts.get(&Topic::Unparsed) {
             let (count, first) = (unparsed.len(), &unparsed[0].name);
-            out.limitations
-                .push(format!("{count} files could not be read, such as {first:.200}; `inspect` lists them."));
+            out.limitations.push(match count {
+                1 => format!("{first:.200} could not be read; `inspect` says why."),
+                _ => format!("{count} files could not be read, such as {first:.200}; `inspect` lists them."),
+            });
         }
         if self.single().is_some() {
             out.facts.remove(&Topic::Members);

@@ -20,7 +20,9 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use apps::{App, AppFunction, AppPairing, Hit, Origin, Written, files_below, format_of, worker as apps_worker};
+pub use apps::{
+    App, AppFunction, AppPairing, Hit, Origin, Written, files_below, format_of, number_test, worker as apps_worker,
+};
 pub use diff::{Change, Pairing};
 pub use formats;
 pub use hashing::file_hash;

@@ -60,8 +60,16 @@ impl Filter {
             allowed: allowed.into(),
         };
         for file in files {
-            let bytes = std::fs::read(context.target(file)?).into_diagnostic()?;
-            if let Some(layout) = probe::layout(context, file)? {
+            let path = context.target(file)?;
+            let (bytes, format) = (std::fs::read(&path).into_diagnostic()?, target::format_of(&path));
+            // An archive's bytes are compressed, so its members' are what must not be copied.
+            if let Some(app) = format.is_archive().then(|| context.open_app(file)).transpose()?.flatten() {
+                filter
+                    .originals
+                    .extend(app.hashes()?.keys().map(|member| app.bytes(member)).collect::<Result<Vec<_>>>()?);
+            } else if let Some(layout) =
+                (!format.is_script()).then(|| probe::layout(context, file)).transpose()?.flatten()
+            {
                 filter.starts.extend(layout.symbols.iter().map(|(_, address)| address));
                 filter.functions.extend(layout.symbols.into_iter().map(|(name, _)| name));
                 filter.mapped.extend(layout.mapped);

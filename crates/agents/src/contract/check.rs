@@ -3,11 +3,13 @@
 use miette::{Result, miette};
 use tools::{Context, Failure};
 
+use super::app::Within;
 use super::source::file_among;
 use super::{Contract, Function, Label, Report};
 use crate::halt::Halt;
 use crate::package::Package;
 use crate::seat::Seat;
+use crate::subject::is_companion;
 use crate::{probe, vectors};
 
 /// These tools say what an agent did or was told, not what the target holds.
@@ -17,7 +19,7 @@ const NOT_OBSERVATIONS: [&str; 8] =
 pub fn check(seat: &Seat, package: &Package, text: String) -> Result<Report> {
     let (run, context) = (&seat.run, &seat.context);
     let selected = run.subject.select(&package.files)?;
-    let files: Vec<String> = selected.keys().cloned().collect();
+    let files: Vec<String> = selected.keys().filter(|name| !is_companion(name, &selected)).cloned().collect();
     let hashes = selected.iter().map(|(name, path)| (name.clone(), context.file_hash(path).unwrap_or_default()));
     let (prose, contract) = Contract::parse(context, &text);
     let mut report = Report { text: prose.to_owned(), files: hashes.collect(), ..Report::default() };
@@ -83,7 +85,7 @@ fn check_evidence(context: &Context, ids: &[String], needed: bool) -> Result<()>
         let evidence =
             evidence.ok_or_else(|| miette!("there is no evidence {id}; cite only ids that your tool results gave"))?;
         for (name, hash) in &evidence.targets {
-            if context.target(name).is_ok_and(|path| context.file_hash(&path).as_ref() != Some(hash)) {
+            if context.target_hash(name).is_ok_and(|own| own != *hash) {
                 return Err(miette!("{id} is about another version of {name}"));
             }
         }
@@ -95,7 +97,8 @@ fn check_evidence(context: &Context, ids: &[String], needed: bool) -> Result<()>
 fn check_function(context: &Context, files: &[String], function: &Function) -> Result<()> {
     function.source.check(context, files)?;
     function.signature.as_ref().map(|signature| probe::check_signature(signature, &function.domain)).transpose()?;
-    if function.source.lines.is_some() {
+    if function.source.lines.is_some() || Within::of(context, files, &function.source, Some(&function.name))?.is_some()
+    {
         return Ok(());
     }
     let file = file_among(function.source.file.as_ref(), files)?;

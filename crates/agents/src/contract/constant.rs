@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tools::Context;
 
+use super::app::Within;
 use super::source::{Source, file_among};
 use crate::{probe, wording};
 
@@ -128,10 +129,22 @@ impl Constant {
         match (self.source.address()?, self.source.text(context, files)?) {
             _ if self.estimated => Ok(()),
             _ if self.values().is_empty() => Err(miette!("it has no value")),
+            _ if let Some(within) = Within::of(context, files, &self.source, None)? => self.check_within(&within),
             (Some(address), _) => self.check_at(context, file_among(self.source.file.as_ref(), files)?, address),
             (None, Some(text)) => self.check_in(&text),
-            (None, None) => Err(miette!("it needs an `address` or `lines`, or else \"estimated\": true")),
+            (None, None) => Err(miette!("it needs an `address`, `lines` or `in`, or else \"estimated\": true")),
         }
+    }
+
+    fn check_within(&self, within: &Within) -> Result<()> {
+        for value in self.values() {
+            let is_text =
+                self.kind.map_or(value.is_string() && integer(&plain(value)).is_none(), |kind| kind == Kind::String);
+            if !within.uses(&plain(value), is_text)? {
+                return Err(miette!("{value} is not in the code of {}; `search` finds where it is", within.name()?));
+            }
+        }
+        Ok(())
     }
 
     fn check_in(&self, text: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The contract: the JSON block that ends a specialist's report, and what came of checking it.
 
+mod app;
 mod check;
 mod constant;
 mod source;

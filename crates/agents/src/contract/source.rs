@@ -6,6 +6,7 @@ use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 use tools::Context;
 
+use super::app::Within;
 use crate::probe;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -16,6 +17,9 @@ pub struct Source {
     pub address: Option<String>,
     /// The first and the last, from 1, in a text file.
     pub lines: Option<[usize; 2]>,
+    /// The id or name of a function or class of an app.
+    #[serde(rename = "in", skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
 }
 
 /// `named`, or else the only one of `files`.
@@ -39,8 +43,12 @@ impl Source {
     pub fn text(&self, context: &Context, files: &[String]) -> Result<Option<String>> {
         let Some([first, last]) = self.lines else { return Ok(None) };
         let file = file_among(self.file.as_ref(), files)?;
-        let text = std::fs::read_to_string(context.target(file)?)
-            .map_err(|_| miette!("{file} is not text, so it has no lines; cite an address"))?;
+        // The lines of a binary manifest or of WebAssembly are those that `read` shows.
+        let decoded = || context.open_app(file).ok()?.and_then(|app| app.text(&app.single().ok()??).ok()?);
+        let text = std::fs::read_to_string(context.target(file)?).ok().filter(|text| !text.contains('\0'));
+        let text = text
+            .or_else(decoded)
+            .ok_or_else(|| miette!("{file} is not text, so it has no lines; cite an address or `in`"))?;
         let lines: Vec<&str> = text.lines().collect();
         let cited = first.checked_sub(1).filter(|_| first <= last).and_then(|start| lines.get(start..last));
         let cited =
@@ -50,8 +58,8 @@ impl Source {
 
     /// Fails unless all that this names is there.
     pub fn check(&self, context: &Context, files: &[String]) -> Result<()> {
-        self.file.as_ref().map(|file| context.target(file)).transpose()?;
-        if let Some(address) = self.address()? {
+        self.file.as_ref().map(|file| context.target_hash(file)).transpose()?;
+        if let (Some(address), None) = (self.address()?, Within::of(context, files, self, None)?) {
             probe::bytes(context, file_among(self.file.as_ref(), files)?, address, 1)?;
         }
         self.text(context, files).map(drop)
@@ -61,6 +69,7 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.file.iter().try_for_each(|file| write!(formatter, " in {file}"))?;
+        self.function.iter().try_for_each(|function| write!(formatter, " in {function}"))?;
         self.address.iter().try_for_each(|address| write!(formatter, " at {address}"))?;
         self.lines.iter().try_for_each(|[first, last]| write!(formatter, " on lines {first} to {last}"))
     }

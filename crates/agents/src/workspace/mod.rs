@@ -68,9 +68,7 @@ fn fill<'a>(
 ) -> Result<Arc<Sandbox>> {
     let sandbox = context.sandboxes.open(spec)?;
     transfer::send(&sandbox, &context.ledger, snapshot)?;
-    for (name, path) in copies {
-        sandbox.put_copy(name, path)?;
-    }
+    transfer::send_copies(&sandbox, copies)?;
     Ok(Arc::new(sandbox))
 }
 
@@ -96,6 +94,15 @@ impl Files for Workspace {
             let help = format!("your targets: {}", known.join(", "));
             miette!(code = "unknown_target", help = help, "{name:?} is not one of your targets")
         })
+    }
+
+    /// Just the agent's own targets in it.
+    fn folder(&self, name: &str) -> Result<Vec<(String, PathBuf)>> {
+        let prefix =
+            Some(relative(name)).filter(|folder| !folder.is_empty()).map_or(String::new(), |folder| folder + "/");
+        let inside = |(name, path): (&String, &PathBuf)| Some((name.strip_prefix(&prefix)?.to_owned(), path.clone()));
+        let files: Vec<_> = self.targets.iter().filter_map(inside).collect();
+        if files.is_empty() { self.target(name).and(Err(miette!("{name} is not a folder"))) } else { Ok(files) }
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -37,6 +37,27 @@ pub(super) fn send(sandbox: &Sandbox, ledger: &Ledger, snapshot: &Snapshot) -> R
             if let Item::File { sha256, .. } = item {
                 frame::write_bytes(to, &ledger.blob(sha256)?).into_diagnostic()?;
             }
+        }
+        frame::write(to, &Header::None).and_then(|()| to.flush()).into_diagnostic()
+    })
+}
+
+/// Executable copies of host files. Small ones share one worker, since an app has thousands.
+pub(super) fn send_copies<'a>(
+    sandbox: &Sandbox,
+    copies: impl Iterator<Item = (&'a String, &'a PathBuf)>,
+) -> Result<()> {
+    let (small, large): (Vec<_>, Vec<_>) =
+        copies.partition(|(_, path)| path.metadata().is_ok_and(|file| file.len() < 1 << 20));
+    large.into_iter().try_for_each(|(name, path)| sandbox.put_copy(name, path))?;
+    if small.is_empty() {
+        return Ok(());
+    }
+    converse(sandbox, "restore", |to, _| {
+        for (name, path) in small {
+            let item = Item::File { sha256: String::new(), executable: true };
+            frame::write(to, &Some((name, item, true))).into_diagnostic()?;
+            frame::write_bytes(to, &std::fs::read(path).into_diagnostic()?).into_diagnostic()?;
         }
         frame::write(to, &Header::None).and_then(|()| to.flush()).into_diagnostic()
     })

@@ -30,7 +30,7 @@ pub(crate) enum Operand {
     Text(Rc<str>),
     /// In decimal, as `search` looks for it.
     Number(String),
-    /// The keys of a switch, or the elements of an array. The instruction's text shows them.
+    /// The keys of a switch, the elements of an array, or a number in a mnemonic. The instruction's text shows them.
     Numbers(Vec<String>),
     Method(ReferenceKind, Rc<Method>),
     /// A field or a type.

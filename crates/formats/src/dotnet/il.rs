@@ -64,7 +64,9 @@ fn resolve(names: &mut Names, offset: u32, instruction: &Instruction) -> Op {
         assembly::Operand::Immediate(value) => return plain(value.to_string()),
         assembly::Operand::Local(place) | assembly::Operand::Argument(place) => return plain(place.to_string()),
         assembly::Operand::Token(token) => return named(names, offset, mnemonic, token.value()),
-        _ => Operand::None,
+        _ => mnemonic
+            .strip_prefix("ldc.i4.")
+            .map_or(Operand::None, |number| Operand::Numbers(vec![number.replace('m', "-")])),
     };
     Op { offset, text: mnemonic.into(), operand }
 }

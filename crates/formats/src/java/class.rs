@@ -164,6 +164,9 @@ fn ops(class: &ClassFile, info: &MethodInfo) -> Vec<Op> {
                 ops.push(switch((table.low..=table.high).zip(table.jumps.iter().copied()).collect(), &table.default));
                 continue;
             }
+            _ if let Some((_, number)) = mnemonic.split_once("const_").filter(|(_, number)| *number != "null") => {
+                Operand::Numbers(vec![number.replace('m', "-")])
+            }
             _ => {
                 let is_jump = mnemonic.starts_with("if") || matches!(opcode, Goto(_) | Jsr(_));
                 let plain = plain.parse().ok().filter(|_| is_jump).map_or(plain, |jump| label(&jump));

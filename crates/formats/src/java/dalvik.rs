@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ddc_dex::DexFile;
 use ddc_dex::annotations::EncodedValue;
-use ddc_dex::insn::{InsnKind, Payload, op_name};
+use ddc_dex::insn::{InsnKind, Payload};
 use rustc_hash::FxHashMap;
 
 use super::{method, type_name};
@@ -14,6 +14,7 @@ use crate::bytecode::{Method, Op, Operand};
 /// The names in one DEX file, each spelled once.
 pub(super) struct Names<'a> {
     dex: &'a DexFile,
+    mnemonics: Vec<String>,
     classes: FxHashMap<u32, Rc<str>>,
     methods: FxHashMap<u32, Rc<Method>>,
 }
@@ -24,7 +25,12 @@ fn registers(all: &[u16]) -> String {
 
 impl<'a> Names<'a> {
     pub fn new(dex: &'a DexFile) -> Self {
-        Self { dex, classes: FxHashMap::default(), methods: FxHashMap::default() }
+        Self {
+            dex,
+            mnemonics: super::mnemonics::mnemonics(),
+            classes: FxHashMap::default(),
+            methods: FxHashMap::default(),
+        }
     }
 
     pub fn class(&mut self, place: u32) -> Rc<str> {
@@ -113,7 +119,7 @@ impl<'a> Names<'a> {
                     (format!("v{reg}, {{{}}}", shown.join(", ")), Operand::Numbers(numbers))
                 }
             };
-            let text = format!("{} {operands}", op_name(insn.op)).trim_end().to_owned();
+            let text = format!("{} {operands}", self.mnemonics[usize::from(insn.op)]).trim_end().to_owned();
             ops.push(Op { offset: insn.pc, text: text.into(), operand });
         }
         for range in &code.tries {

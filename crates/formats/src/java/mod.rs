@@ -4,6 +4,7 @@ pub(crate) mod class;
 mod dalvik;
 pub(crate) mod dex;
 pub(crate) mod jni;
+mod mnemonics;
 
 use std::rc::Rc;
 

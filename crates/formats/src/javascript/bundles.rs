@@ -29,6 +29,8 @@ pub(super) struct Bundle {
     webpack_requires: FxHashSet<SymbolId>,
     esbuild_helpers: FxHashSet<SymbolId>,
     esbuild_loaders: FxHashSet<SymbolId>,
+    /// Where the functions start that only stand in for an export.
+    pub getters: FxHashSet<u32>,
     /// The comments that name the module which follows: where each is, the name, and whose habit that is.
     markers: Vec<(u32, String, &'static str)>,
 }
@@ -107,8 +109,8 @@ impl<'a> Visit<'a> for Webpack<'_> {
     }
 }
 
-/// What a function of no parameters gives, if all that it does is return a name.
-fn getter<'a>(function: &'a Expression<'a>) -> Option<&'a Expression<'a>> {
+/// Where a function of no parameters starts and what it gives, if all that it does is return a name.
+fn getter<'a>(function: &'a Expression<'a>) -> Option<(u32, &'a Expression<'a>)> {
     let got = match function {
         Expression::ArrowFunctionExpression(arrow) if arrow.params.items.is_empty() => arrow.get_expression()?,
         Expression::FunctionExpression(function) => match &function.body.as_ref()?.statements[..] {
@@ -117,7 +119,7 @@ fn getter<'a>(function: &'a Expression<'a>) -> Option<&'a Expression<'a>> {
         },
         _ => return None,
     };
-    (got.is_identifier_reference() || got.is_member_expression()).then_some(got)
+    (got.is_identifier_reference() || got.is_member_expression()).then_some((function.span().start, got))
 }
 
 impl Bundle {
@@ -139,6 +141,14 @@ impl Bundle {
                 bundle.markers.extend(found.map(|(name, bundler)| (comment.span.end, name, bundler)));
             }
         }
+        for comment in program.comments.iter().filter(|comment| comment.is_block()) {
+            let banner =
+                comment.span.source_text(text).split_once("  !*** ").and_then(|(_, rest)| rest.split_once(" ***!"));
+            bundle
+                .markers
+                .extend(banner.and_then(|(name, _)| marker(name, true)).map(|(name, by)| (comment.span.end, name, by)));
+        }
+        bundle.markers.sort_unstable();
         // One such comment is a file's own heading.
         if bundle.markers.len() < 2 {
             bundle.markers.clear();
@@ -175,7 +185,7 @@ impl Walk<'_> {
     /// Exports that are defined by getters, in the ways of webpack, esbuild and TypeScript.
     pub fn note_getters(&mut self, call: &CallExpression) {
         let arguments: Vec<_> = call.arguments.iter().take(4).map_while(Argument::as_expression).collect();
-        let getters: Vec<(String, &Expression)> = match arguments[..] {
+        let getters: Vec<(String, (u32, &Expression))> = match arguments[..] {
             [_, Expression::ObjectExpression(object)] => {
                 let entry = |one: &'_ ObjectProperty<'_>| Some(one.key.static_name()?.into_owned());
                 let all = object.properties.iter().map(ObjectPropertyKind::as_property);
@@ -193,7 +203,8 @@ impl Walk<'_> {
             }
             _ => return,
         };
-        for (name, got) in getters {
+        for (name, (function, got)) in getters {
+            self.bundle.getters.insert(function);
             if let Some((object, value)) = self.value(arguments[0]).zip(self.value(got)) {
                 let property = self.scripts.values.child(object, &name);
                 self.scripts.assignments.push((property, value));
@@ -253,6 +264,7 @@ impl Walk<'_> {
         let fallback = given.or(loader.map(|loader| self.scripts.values.key(loader).to_string())).unwrap_or_default();
         let module = &mut self.out.code.functions[function as usize];
         (module.kind, module.aliases) = (FunctionKind::Module, name.iter().cloned().collect());
+        (module.signature, module.original) = Default::default();
         module.name = named.unwrap_or(format!("module {fallback}"));
         (self.bundler, self.is_outermost) = (bundler, bundler == "webpack");
         if bundler == "rollup" {

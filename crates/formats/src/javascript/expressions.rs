@@ -221,7 +221,9 @@ impl Walk<'_> {
             other => other.as_member_expression().and_then(|member| {
                 let (this, key) = (self.value(member.object()), member.static_property_name().unwrap_or_default());
                 self.hint(&assignment.right, this, |_| {
-                    let parts = [spell(member.object()), key.to_owned()];
+                    // A minified variable adds nothing to a property's own name.
+                    let owner = Some(spell(member.object())).filter(|owner| owner.len() > 2 || key.len() <= 2);
+                    let parts = [owner.unwrap_or_default(), key.to_owned()];
                     let named = parts.iter().filter(|part| !["", "exports", "prototype"].contains(&part.as_str()));
                     named.cloned().collect::<Vec<_>>().join(".")
                 });

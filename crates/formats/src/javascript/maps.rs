@@ -76,13 +76,13 @@ impl Map {
         &self.names[token.get_source_id().unwrap_or_default() as usize]
     }
 
-    /// The source of the middle of some code. Its ends may be a bundler's own.
+    /// The source of most of some code, if one is. Its ends may be a bundler's own.
     pub(super) fn source(&self, extent: [Position; 2]) -> Option<&str> {
-        let tokens = self.within(extent);
-        tokens.get(tokens.len() / 2).map(|token| self.name_of(token))
+        let own: Vec<_> = self.own(extent).collect();
+        own.first().filter(|_| 5 * own.len() >= 4 * self.within(extent).len()).map(|token| self.name_of(token))
     }
 
-    /// The tokens of some code from the first on that has its [`Self::source`].
+    /// The tokens of some code that have the same source as its middle one.
     fn own(&self, extent: [Position; 2]) -> impl Iterator<Item = &Token> {
         let tokens = self.within(extent);
         tokens.iter().filter(|token| token.get_source_id() == tokens[tokens.len() / 2].get_source_id())

@@ -9,6 +9,7 @@ mod link;
 mod maps;
 mod modules;
 mod print;
+mod unfold;
 mod values;
 mod walk;
 mod web;
@@ -155,7 +156,8 @@ impl Scripts {
         let spans = Spans::of(functions, first as u32);
         fingerprint::fill(functions, &spans, &text, marks, &program.comments);
         let is_bundled = |module: &Function| module.kind == FunctionKind::Module && module.size < text.len() as u32;
-        let modules = functions.iter().filter(|function| is_bundled(function)).count();
+        let modules = functions.iter().filter(|function| is_bundled(function)).map(|module| &module.name);
+        let modules = modules.collect::<std::collections::BTreeSet<_>>().len();
         self.settle(out, found, words, |offset| Place { function: spans.around(offset), at: lines.position(offset) });
         let mut taken = rustc_hash::FxHashSet::default();
         for function in first..out.code.functions.len() {
@@ -173,6 +175,10 @@ impl Scripts {
         }
         if modules > 0 {
             out.fact(Topic::Bundles, Fact::new(path).text("bundler", bundler).number("modules", modules));
+        }
+        if bundler == "webpack" && text.contains("//# sourceURL=webpack") {
+            out.limitations
+                .push(format!("{path} keeps its modules in strings for eval, so their functions are not listed."));
         }
         for (name, content) in map.iter().flat_map(Map::sources) {
             let fact = Fact::new(format!("{path}!{name}"));

@@ -63,7 +63,8 @@ fn lay_out(
     &(before, after, skipped): &(&str, &str, usize),
 ) -> Option<(String, Vec<(u32, u32)>)> {
     let (allocator, wrapped) = (Allocator::default(), format!("{before}{text}\n{after}"));
-    let program = parse(&allocator, &wrapped, source_type(path)).ok()?;
+    let mut program = parse(&allocator, &wrapped, source_type(path)).ok()?;
+    super::unfold::unfold(&allocator, &mut program);
     let (indent_char, source_map_path) = (IndentChar::Space, Some(path.into()));
     let options = CodegenOptions { indent_char, indent_width: 2, source_map_path, ..CodegenOptions::default() };
     let printed = Codegen::new().with_options(options).build(&program);

@@ -147,6 +147,7 @@ impl<'w> Walk<'w> {
         let (hint, node) = (self.hints.remove(&span.start).unwrap_or_default(), self.literal(span));
         let outer = (self.module, self.this, self.function, self.is_outermost);
         let (name, aliases) = self.names(id, &hint);
+        let name = if self.bundle.getters.contains(&span.start) { format!("get {name}") } else { name };
         self.is_outermost &= name == ANONYMOUS || hint.is_callback;
         let function = self.add(Span::new(hint.start.unwrap_or(span.start), span.end), name, FunctionKind::Function);
         let names = parameters.items.iter().map(|parameter| match parameter.pattern.get_binding_identifier() {
@@ -157,6 +158,8 @@ impl<'w> Walk<'w> {
         let signature = format!("({})", names.chain(rest).collect::<Vec<_>>().join(", "));
         let added = &mut self.out.code.functions[function as usize];
         (added.signature, added.aliases) = (signature, aliases);
+        // What wraps several modules was written in none of them.
+        added.original.take_if(|_| self.is_outermost && self.map.is_some_and(|map| map.source(added.extent).is_none()));
         self.scripts.values.set(node, Value::Function(function));
         id.into_iter().for_each(|id| self.declare(id, node));
         self.enter_module(span, function, parameters);

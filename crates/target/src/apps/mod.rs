@@ -2,6 +2,7 @@
 
 mod diff;
 mod find;
+mod numbers;
 mod origin;
 mod outside;
 mod session;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 
 pub use diff::AppPairing;
 pub use find::AppFunction;
+pub use numbers::number_test;
 pub use origin::{Origin, files_below, format_of};
 pub use worker::{Hit, worker};
 pub use writing::Written;

@@ -127,12 +127,13 @@ impl Trace {
         }
     }
 
-    /// What it changed first, and the system's own files last.
+    /// What it changed first, and the system's own files last. Those that it only searched for are left out.
     pub fn files(self) -> Vec<File> {
-        let mut files: Vec<_> = self.files.into_values().collect();
-        files.sort_by_key(|file| {
-            (SYSTEM.iter().any(|folder| file.path.starts_with(folder)), file.access.first().copied())
-        });
+        let is_system = |file: &File| SYSTEM.iter().any(|folder| file.path.starts_with(folder));
+        let is_touched =
+            |file: &File| file.access.iter().any(|access| ![Access::Look, Access::Missing].contains(access));
+        let mut files: Vec<_> = self.files.into_values().filter(|file| is_touched(file) || !is_system(file)).collect();
+        files.sort_by_key(|file| (is_system(file), file.access.first().copied()));
         files
     }
 }

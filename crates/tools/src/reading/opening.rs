@@ -33,8 +33,14 @@ impl Context {
                 let map = beside(".map").iter().find_map(|name| self.files.target(name).ok());
                 files.extend(map.filter(|map| map.is_file()).map(|map| (format!("{own}.map"), map)));
             }
-            Format::Asar => {
-                let unpacked = beside(".unpacked").iter().find_map(|name| self.files.folder(name).ok());
+            // The archive says which files to take from that folder, so a link there could lead it to any.
+            Format::Asar if !path.with_added_extension("unpacked").is_symlink() => {
+                let is_elsewhere =
+                    |name: &&String| self.files.target(name).is_ok_and(|folder| folder.parent() != path.parent());
+                let unpacked = beside(".unpacked")
+                    .iter()
+                    .filter(|name| !is_elsewhere(name))
+                    .find_map(|name| self.files.folder(name).ok());
                 files.extend(
                     unpacked.into_iter().flatten().map(|(name, path)| (format!("{own}.unpacked/{name}"), path)),
                 );

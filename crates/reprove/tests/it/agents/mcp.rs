@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::scene::{LIBRARY, SIGNATURE, compile, wait_until};
 use crate::bench::{Bench, assert_contains};
 
-struct Client {
+pub struct Client {
     server: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
 
 impl Client {
-    fn start(bench: &Bench, flags: &[&str]) -> Client {
+    pub fn start(bench: &Bench, flags: &[&str]) -> Client {
         let mut server =
             bench.command(&[&["mcp"], flags].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client = Client { lines: BufReader::new(server.stdout.take().unwrap()).lines(), server };
@@ -45,12 +45,12 @@ impl Client {
     }
 
     /// Whether the call failed, and its text.
-    fn call(&mut self, name: &str, arguments: Value) -> (bool, String) {
+    pub fn call(&mut self, name: &str, arguments: Value) -> (bool, String) {
         let result = self.ask("tools/call", json!({"name": name, "arguments": arguments}));
         (result["isError"] == true, result["content"][0]["text"].as_str().unwrap().to_owned())
     }
 
-    fn leave(mut self) {
+    pub fn leave(mut self) {
         drop(self.server.stdin.take());
         assert!(self.server.wait().unwrap().success());
     }

@@ -1,5 +1,6 @@
 //! Tasks, end to end. Only the model service is scripted: sandboxes, compilers, the oracle and Claude Code are real.
 
+mod apps;
 mod claude;
 mod clean_room;
 mod contracts;

@@ -80,8 +80,16 @@ impl ForApps for Diff {
                     shown += 1;
                     let most = if input.function.is_some() { usize::MAX } else { SHOWN.1 };
                     let diff = unified(&comparable(old, before)?, &comparable(&new, after)?, most);
-                    let end = diff.floor_char_boundary(if input.function.is_some() { usize::MAX } else { 4000 });
-                    Some(if end < diff.len() { format!("{}…\n", &diff[..end]) } else { diff })
+                    let end = diff.floor_char_boundary(match (&input.function, input.paging.limit) {
+                        (None, _) => 4000,
+                        (Some(_), Some(0)) if !context.caller.is_model() => usize::MAX,
+                        (Some(_), _) => 8000,
+                    });
+                    Some(if end < diff.len() {
+                        format!("{}\n(cut; a function's whole diff needs --function and --limit 0)\n", &diff[..end])
+                    } else {
+                        diff
+                    })
                 }
                 _ => None,
             };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use miette::Result;
 use serde::Serialize;
 use target::formats::{Detail, Format, Reference, ReferenceKind, Topic};
-use target::{App, Hit, Processor};
+use target::{App, Hit, Processor, number_test};
 
 use super::{ForApps, Room, Shown, clip, label, page};
 use crate::Context;
@@ -23,31 +23,10 @@ struct Row {
     form: &'static str,
     place: String,
     functions: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     text: String,
-}
-
-/// Whether a number in code is the one sought. Bytecode has only signed integers, and Dalvik has floats as their bits.
-fn number_test(wanted: &str) -> impl Fn(&str) -> bool {
-    let (sign, digits) = wanted.strip_prefix('-').map_or((1, wanted), |digits| (-1, digits));
-    let whole = digits.strip_prefix("0x").map_or_else(|| digits.parse().ok(), |hex| i128::from_str_radix(hex, 16).ok());
-    let mut wholes = Vec::from_iter(whole.map(|whole| sign * whole));
-    let real = wholes.first().map(|whole| *whole as f64).or_else(|| wanted.parse().ok()).unwrap_or(f64::NAN);
-    match wholes[..] {
-        [whole] if whole > i32::MAX.into() => {
-            wholes.push(whole - if whole > u32::MAX.into() { 1 << 64 } else { 1 << 32 })
-        }
-        [] if real != 0.0 => {
-            wholes.extend([i128::from((real as f32).to_bits() as i32), (real.to_bits() as i64).into()])
-        }
-        _ => {}
-    }
-    move |number| {
-        number.parse().map_or_else(
-            |_| number.parse() == Ok(real),
-            |whole| wholes.contains(&whole) || whole as f64 == real && real.abs() < 9e15,
-        )
-    }
 }
 
 impl ForApps for Search {
@@ -66,8 +45,11 @@ impl ForApps for Search {
         });
         let (mut hits, has_more) = app.search(&patterns)?;
         // A script's own text says more than its strings do, unless the text is written there with escapes.
-        let scripts: HashSet<_> =
-            hits.iter().filter(|hit| hit.format.is_script() && text.is_some()).map(|hit| hit.member.clone()).collect();
+        let scripts: HashSet<_> = hits
+            .iter()
+            .filter(|hit| hit.format.is_script() && hit.line.is_some() && text.is_some())
+            .map(|hit| hit.member.clone())
+            .collect();
         let used: Vec<_> =
             used.filter(|used| format_of(used.from).is_none_or(|(file, _)| !scripts.contains(file))).collect();
         let explained: HashSet<_> = used.iter().filter_map(|used| format_of(used.from)).map(|(file, _)| file).collect();
@@ -101,7 +83,8 @@ impl ForApps for Search {
                 }
             };
             let functions = function.map(|function| label(app, function)).into_iter().collect::<Result<_>>()?;
-            Ok(Row { address: (), form, place: clip(&place), functions, text: clip(text) })
+            let id = function.map(|function| clip(&code.functions[function as usize].id));
+            Ok(Row { address: (), form, place: clip(&place), functions, id, text: clip(text) })
         })?;
         let row = |Row { form, place, functions, text, .. }: &Row| {
             let within: String =

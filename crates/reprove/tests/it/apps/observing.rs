@@ -1,0 +1,152 @@
+//! `observe` of programs in the sandbox, and of real Node and Chromium processes that the tests start.
+
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::json;
+
+use super::*;
+use crate::bench::assert_contains;
+
+const SERVER: &str = r#"const http = require("http"), fs = require("fs");
+function heartbeat() {}
+function priceOf(item) { return item.length * 7; }
+globalThis.ownPort = 0;
+const server = http.createServer(function serve(request, response) {
+  if (request.url.startsWith("/price/")) return console.log("priced", priceOf(request.url)), response.end("7");
+  fs.readFile("site" + request.url.replace(/\/$/, "/index.html"), (error, file) => response.writeHead(error ? 404 : 200).end(file));
+});
+server.listen(0, "127.0.0.1", () => console.error("serving on 127.0.0.1:" + (ownPort = server.address().port) + "/"));
+setInterval(heartbeat, 20);
+"#;
+const SHOP: &str = r##"function addToBasket() { console.log("added", { count: 1 }); fetch("/price/tea"); applyDiscount(2); }
+function applyDiscount(count) { document.title = "Shop " + count * 0.9; }
+function emptyBasket() { document.title = "Empty"; }
+function animate() { window.frame = performance.now(); }
+Object.assign(window, { applyDiscount });
+document.querySelector("#add").onclick = addToBasket;
+document.querySelector("#empty").onclick = emptyBasket;
+setInterval(animate, 20);
+console.log("ready");
+"##;
+
+/// A process of the test's own, with the first ports that it announces on stderr.
+struct Running(Child, Vec<String>);
+
+impl Running {
+    fn start(bench: &Bench, line: &[&str], ports: usize) -> Self {
+        let mut command = Command::new(line[0]);
+        command.args(&line[1..]).current_dir(bench.path("")).env("HOME", bench.path("")).process_group(0);
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let port =
+            |line: String| Some(line.split_once(" on ")?.1.split_once("127.0.0.1:")?.1.split_once('/')?.0.to_owned());
+        let found = lines.by_ref().filter_map(port).take(ports).collect();
+        std::thread::spawn(move || lines.count());
+        Self(child, found)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        Command::new("sh").args(["-c", &format!("kill -9 -{}", self.0.id())]).status().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_programs_output_exit_files_and_children_are_seen_and_stay_in_the_sandbox() {
+    let bench = Bench::new();
+    let script = "read word; echo $word > 'a file'; cat 'a file' absent; mv 'a file' kept; exit 3";
+    let seen = bench.json(&["observe", "sh", "--stdin", "héllo\n", "--", "-c", script], 0);
+    assert_eq!((&seen["exit"], &seen["stdout"]), (&json!(3), &json!("héllo\n")));
+    assert_contains(&seen["stderr"], "absent: No such file");
+    assert_eq!(seen["children"], json!([["cat", "a file", "absent"], ["mv", "a file", "kept"]]));
+    let file = |path: &str| seen["files"].as_array().unwrap().iter().find(|file| file["path"] == path).unwrap().clone();
+    assert_eq!(file("a file")["access"], json!(["write", "delete", "read"]));
+    assert_eq!((&file("kept")["size"], &file("absent")["access"]), (&json!(7), &json!(["missing"])));
+    assert!(!bench.path("kept").exists());
+    assert_eq!(bench.json(&["observe", "sh", "--", "-c", "kill -SEGV $$"], 0)["signal"], 11);
+    let endless = bench.run(&["--json", "observe", "yes", "--seconds", "2"]).exits(0);
+    assert!(endless.json()["timed_out"] == true && endless.stdout.len() <= 16 * 1024);
+    bench.write("notes.txt", "not a program");
+    refusal(&bench, &["observe", "notes.txt"], "not_runnable");
+}
+
+#[test]
+fn a_script_in_the_sandbox_gives_the_functions_that_ran_by_their_ids() {
+    let bench = bundles::project();
+    bundles::minify(&bench, "app/cli.js", "--sourcemap");
+    bench.write("app/package.json", r#"{"main": "cli.js"}"#);
+    build(&bench, "asar pack app app.asar");
+    for target in ["app/cli.js", "app.asar"] {
+        let seen = bench.json(&["observe", target, "--seconds", "60", "--", "hello"], 0);
+        assert_eq!((&seen["stdout"], &seen["stderr"], &seen["exit"]), (&json!("é😀3610a686\n"), &json!(""), &json!(0)));
+        assert!(!seen["functions"].to_string().contains("unused"));
+        let ran = row(&seen["functions"], "Label.render");
+        assert_eq!((&ran["calls"], &ran["original"]), (&json!(1), &json!("src/index.js:4:3")));
+        assert_contains(source(&bench, target, ran["id"].as_str().unwrap()), "toString(16)");
+    }
+    bench.write("fails.js", "function boom() { throw new Error('no'); }\nboom();");
+    let seen = bench.json(&["observe", "fails.js", "--seconds", "60"], 0);
+    assert_eq!((&seen["exit"], &seen["functions"][0]["name"]), (&json!(1), &json!("boom")));
+}
+
+#[test]
+fn a_running_node_process_is_watched_and_left_as_it_was() {
+    let bench = Bench::new();
+    bench.write("server.js", SERVER);
+    let node = Running::start(&bench, &["node", "--inspect=127.0.0.1:0", "server.js"], 2);
+    let action = "new Promise(done => require('http').get(`http://127.0.0.1:${ownPort}/price/tea`, done))";
+    let seen = bench.json(&["observe", "server.js", "--endpoint", &node.1[0], "--idle", "1.5", "--eval", action], 0);
+    assert_eq!(column(&seen["functions"], "id"), ["server.js:3:1", "server.js:5:34"]);
+    assert_eq!(column(&seen["requests"], "url"), [&format!("http://127.0.0.1:{}/price/tea", node.1[1]), "/price/tea"]);
+    assert!(column(&seen["console"], "text").contains(&"priced 70".into()));
+    let again = bench.json(&["observe", "--endpoint", &node.1[0], "--eval", action], 0);
+    assert_eq!((&again["totals"]["requests"], &row(&again["functions"], "priceOf")["calls"]), (&json!(2), &json!(1)));
+}
+
+#[test]
+fn one_click_in_chromium_finds_its_feature_in_a_minified_bundle() {
+    let bench = Bench::new();
+    bench.write("server.js", SERVER);
+    bench.write("shop.js", SHOP);
+    bench.write(
+        "site/index.html",
+        r#"<button id="add">Add</button><button id="empty">Empty</button><script src="app.js"></script>"#,
+    );
+    build(&bench, "esbuild shop.js --bundle --minify --sourcemap --log-level=error --outfile=site/app.js");
+    let server = Running::start(&bench, &["node", "server.js"], 1);
+    let page = format!("http://127.0.0.1:{}/", server.1[0]);
+    let flags = "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+        --disable-component-update --disable-sync --no-proxy-server --user-data-dir=profile --remote-debugging-port=0";
+    let mut line: Vec<_> = flags.split_whitespace().collect();
+    line.extend((bench.shell("id -u") == "0\n").then_some("--no-sandbox"));
+    line.extend(["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", &page]);
+    let browser = Running::start(&bench, &line, 1);
+    let watch =
+        |flags: &[&str]| bench.run(&[&["--json", "observe", "site", "--endpoint", &browser.1[0]], flags].concat());
+    assert!((0..200).any(|_| watch(&["--seconds", "0.3"]).stdout.contains("\"ready\"")), "the page never loaded");
+
+    let seen = watch(&["--idle", "2", "--click", "#add", "--seconds", "2", "--screenshot", "page.png"]).exits(0).json();
+    assert_eq!(column(&seen["functions"], "name"), ["addToBasket", "applyDiscount"], "{seen}");
+    assert_contains(source(&bench, "site", seen["functions"][1]["id"].as_str().unwrap()), ".9");
+    assert!(column(&seen["requests"], "url").contains(&format!("{page}price/tea")), "{seen}");
+    assert!(column(&seen["console"], "text").contains(&"added {count: 1}".into()), "{seen}");
+    assert_eq!(column(&seen["scripts"], "url"), [format!("{page}app.js")]);
+    assert!(std::fs::read(bench.path("page.png")).unwrap().starts_with(b"\x89PNG"));
+    assert_contains(watch(&["--click", "#absent"]).exits(2).stdout, "the page shows nothing that matches");
+    assert_contains(watch(&["--page", "no such title"]).exits(2).stdout, "unknown_page");
+}
+
+#[test]
+fn an_endpoint_that_is_not_loopback_is_refused_with_no_connection() {
+    let (bench, own) = (Bench::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    // This address is not loopback, and a connection to it would still end at the test's own listener.
+    let endpoint = format!("0.0.0.0:{}", own.local_addr().unwrap().port());
+    refusal(&bench, &["observe", "--endpoint", &endpoint], "not_loopback");
+    own.set_nonblocking(true).unwrap();
+    assert_eq!(own.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
