@@ -7,6 +7,8 @@
 mod bytes_text;
 pub mod cases;
 mod function;
+mod guest;
+mod harness;
 mod link;
 mod program;
 mod rebuild;
@@ -25,6 +27,7 @@ use sandbox::{Sandbox, Sandboxes, Spec};
 use serde_json::Value as Json;
 
 pub use function::signature::Signature;
+pub use harness::{Harness, Setup, Text};
 pub use rebuild::{Files, Rebuild};
 pub use report::{Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
 pub use scenario::Scenario;
@@ -78,6 +81,8 @@ pub struct Function {
     /// As in the original's file.
     pub address: u64,
     pub signature: Signature,
+    /// For another platform, state, stubs or a driver.
+    pub harness: Option<Harness>,
 }
 
 /// Which inputs are tried. Cases are JSON, as a case file holds them.
@@ -214,6 +219,7 @@ fn signal_name(signal: i32) -> String {
 pub fn worker(args: &[String]) -> ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("function", [])) => runner::serve(),
+        Some(("guest", [])) => guest::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),
         Some(("screen", [])) => rebuild::screen::serve(),

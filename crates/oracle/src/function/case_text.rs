@@ -7,6 +7,7 @@ use super::scalar::{Scalar, parse_int};
 use super::signature::{Domain, Kind, Length, MAX_BUFFER_BYTES, Param, Signature};
 use super::wire::{Outcome, Status};
 use crate::bytes_text;
+use crate::harness::seen;
 use crate::spelling::suggestion;
 
 /// Past this, a JSON number loses digits in most readers.
@@ -15,7 +16,8 @@ const EXACT: i128 = 1 << 53;
 /// An object by parameter name, or an array in order. A length may be left out of an object.
 pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
     let params = &signature.params;
-    let given: Vec<Option<&Json>> = match json {
+    let flat = json.as_object().filter(|_| signature.rich).map(|fields| Json::Object(seen::flatten(signature, fields)));
+    let given: Vec<Option<&Json>> = match flat.as_ref().unwrap_or(json) {
         Json::Array(items) if items.len() == params.len() => items.iter().map(Some).collect(),
         Json::Array(items) => return Err(format!("it has {} values for {} parameters", items.len(), params.len())),
         Json::Object(fields) => {
@@ -47,6 +49,9 @@ pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
         if needed > MAX_BUFFER_BYTES as u128 || (!null && bytes as u128 != needed) {
             return Err(format!("{} has {bytes} bytes, but its length calls for {needed}", param.name));
         }
+    }
+    if signature.rich {
+        seen::complete(signature, &mut values);
     }
     let present = |(param, value): (&Param, Option<Value>)| value.ok_or_else(|| format!("{} is missing", param.name));
     let case = params.iter().zip(values).map(present).collect::<Result<_, _>>()?;
@@ -131,7 +136,9 @@ pub(crate) fn write(signature: &Signature, case: &Case) -> Json {
         };
         (param.name.clone(), json)
     };
-    Json::Object(signature.params.iter().zip(case).map(field).collect())
+    let mut fields = signature.params.iter().zip(case).map(field).collect();
+    seen::hide_absent(signature, case, &mut fields);
+    Json::Object(fields)
 }
 
 fn write_buffer(element: Scalar, bytes: &[u8]) -> Json {
@@ -141,7 +148,7 @@ fn write_buffer(element: Scalar, bytes: &[u8]) -> Json {
     bytes.chunks_exact(element.size()).map(|bytes| write_scalar(element, element.load(bytes))).collect()
 }
 
-fn write_scalar(scalar: Scalar, bits: u64) -> Json {
+pub(crate) fn write_scalar(scalar: Scalar, bits: u64) -> Json {
     if !scalar.is_float() {
         let value = scalar.int(bits);
         return match value {
@@ -159,8 +166,12 @@ fn write_scalar(scalar: Scalar, bits: u64) -> Json {
 
 /// `result` and each writable buffer, or `failure`.
 pub(crate) fn write_outcome(signature: &Signature, case: &Case, outcome: Outcome<'_>) -> Json {
-    let param = || signature.params.get(outcome.value() as usize).map_or("a buffer", |param| &param.name);
+    let param = || match signature.params.get(outcome.value() as usize) {
+        _ if signature.rich => String::from_utf8_lossy(outcome.rest()),
+        param => param.map_or("a buffer", |param| &param.name).into(),
+    };
     let failure = match outcome.status() {
+        Status::Returned if signature.rich => return seen::outcome(outcome.rest()),
         Status::Returned => {
             let mut fields = Map::new();
             if let Some(scalar) = signature.result {
@@ -193,6 +204,7 @@ pub(crate) fn respell_outcome(signature: &Signature, json: &Json) -> Result<Json
         let buffer = signature.params.iter().find(|param| param.name == *name && param.kind.is_writable());
         let respelt = match (name.as_str(), signature.result, buffer) {
             ("failure", _, None) => json.clone(),
+            _ if signature.rich => json.clone(),
             ("result", Some(scalar), _) => write_scalar(scalar, scalar.comparable(read_scalar(scalar, json)?)),
             (_, _, Some(param)) => write_buffer(param.kind.scalar(), &read_value(param, json)?.bytes),
             _ => return Err(format!("{name:?} is neither the result nor a writable buffer")),

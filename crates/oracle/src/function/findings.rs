@@ -3,9 +3,9 @@
 use super::case::Case;
 use super::case_text;
 use super::pair::{Notes, ORIGINAL, REBUILD};
-use super::signature::{Domain, Signature};
+use super::signature::Domain;
 use super::wire::{Fate, Fault, Standing, Survey};
-use crate::{Coverage, Report, Spot, SpotKind};
+use crate::{Coverage, Function, Report, Spot, SpotKind};
 
 /// Whether a C library function has no effect but its result and the memory that it is given.
 fn is_pure(import: &str) -> bool {
@@ -13,7 +13,7 @@ fn is_pure(import: &str) -> bool {
     const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs \
         fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp llrint llround log log10 log1p log2 logb lrint lround modf \
         nearbyint nextafter pow remainder rint round scalbn sin sincos sinh sqrt tan tanh tgamma trunc";
-    const OTHERS: &str = "malloc calloc realloc free aligned_alloc posix_memalign errno_location bcmp bzero explicit_bzero \
+    const OTHERS: &str = "malloc calloc realloc free aligned_alloc posix_memalign errno errno_location bcmp bzero explicit_bzero \
         qsort bsearch abs labs llabs div ldiv atoi atol atoll atof tolower toupper isalnum isalpha isdigit islower isprint \
         ispunct isspace isupper isxdigit snprintf sprintf vsnprintf sscanf rawmemchr popcountdi2 udivti3 umodti3 divti3 \
         modti3 Znwm Znam ZdlPv ZdlPvm ZdaPv";
@@ -56,6 +56,7 @@ pub(crate) fn add_original(report: &mut Report, survey: &Survey) {
     report
         .blind_spots
         .extend(survey.unmeasured.iter().map(|(address, why)| Spot::at(SpotKind::Unmeasured, *address, why)));
+    report.blind_spots.splice(..0, survey.notes.iter().map(|note| Spot::new(SpotKind::Unmeasured, note)));
     let effects: Vec<&str> = survey.imports.iter().map(String::as_str).filter(|import| !is_pure(import)).collect();
     if !effects.is_empty() {
         let what = format!("the original calls {}, whose effects are not compared", effects.join(", "));
@@ -122,7 +123,8 @@ pub(crate) fn add_faults(report: &mut Report, faults: &[Fault], fates: &[Option<
     }
 }
 
-pub(super) fn add_notes(report: &mut Report, signature: &Signature, notes: &Notes) {
+pub(super) fn add_notes(report: &mut Report, Function { signature, harness, .. }: &Function, notes: &Notes) {
+    report.limitations.extend(harness.iter().flat_map(|harness| harness.limitations.clone()));
     let show = |case: &Case| crate::report::abridge(&case_text::write(signature, case).to_string());
     let mut spots = Vec::new();
     let mut add = |kind, case: &Option<Case>, what: &str, advice: &str| {
@@ -153,7 +155,8 @@ pub(super) fn add_notes(report: &mut Report, signature: &Signature, notes: &Note
         "the original reads an argument that the signature lacks",
         "; declare it",
     );
-    if signature.result.is_none() && !signature.params.iter().any(|param| param.kind.is_writable()) {
+    let flat = || signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());
+    if !harness.as_ref().map_or_else(flat, |harness| harness.compares) {
         spots.push(Spot::new(
             SpotKind::Unmeasured,
             "the signature has no result and no writable buffer, so nothing is compared",
@@ -162,7 +165,7 @@ pub(super) fn add_notes(report: &mut Report, signature: &Signature, notes: &Note
     if notes.wrote_globals {
         spots.push(Spot::new(
             SpotKind::Unmeasured,
-            "the original writes global data, which is reset for each case and not compared",
+            "the original writes global data, which is reset for each case and not compared; declare the global",
         ));
     }
     if !notes.returned && report.cases > 0 {

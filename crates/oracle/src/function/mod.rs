@@ -41,7 +41,12 @@ const KEPT_TEXT: usize = 16 << 10;
 fn start_original(session: Session<'_>, original: &Original, function: &Function) -> Result<Side> {
     let entry = Entry::Original { name: function.name.clone(), address: function.address };
     let load = Load { signature: function.signature.clone(), file: original.place(), guide: None, entry };
-    Side::start("the original", original.sandbox(session)?, Runner::Native(load))
+    let sandbox = original.sandbox(session)?;
+    let runner = match &function.harness {
+        Some(harness) => crate::guest::build::runner(session, harness, harness.platform, &sandbox, load)?,
+        None => Runner::Native(load),
+    };
+    Side::start("the original", sandbox, runner)
 }
 
 fn start_both(
@@ -51,8 +56,10 @@ fn start_both(
     rebuild: &Rebuild,
 ) -> Result<([Side; 2], Built)> {
     let ours = start_original(session, original, function)?;
-    let (mut built, sandbox) = rebuild.prepare(session, original, &ours.sandbox, Some(function))?;
-    let runner = built.runner(&sandbox, function)?;
+    let mut function = function.clone();
+    function.harness.iter_mut().for_each(|harness| harness.linked.clone_from(&ours.constants.linked));
+    let (mut built, sandbox) = rebuild.prepare(session, original, &ours.sandbox, Some(&function))?;
+    let runner = built.runner(session, &sandbox, &function)?;
     let theirs = Side::start(REBUILD, sandbox, runner)
         .map_err(|error| built.refuse_if_original_was_touched().err().unwrap_or(error))?;
     Ok(([ours, theirs], built))
@@ -133,7 +140,7 @@ pub(crate) fn verify(
             findings::add_original(&mut report, &ours);
             findings::add_rebuild(&mut report, &theirs, &built.lines(&theirs.ways)?);
             findings::add_faults(&mut report, &ours.faults, &fates);
-            findings::add_notes(&mut report, signature, &run.pair.notes);
+            findings::add_notes(&mut report, function, &run.pair.notes);
             let ways = run.generator.corpus.ways();
             let new_ways = ways.into_iter().filter(|(way, _)| !ways_given.contains(way)).map(|(_, case)| case);
             let kept: BTreeSet<_> = new_ways.chain(&run.separating).map(|case| (case::size(case), case)).collect();

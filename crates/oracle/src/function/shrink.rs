@@ -122,9 +122,21 @@ pub(crate) fn candidates(shape: &Shape, case: &Case) -> Vec<Case> {
 }
 
 pub(super) fn shrink(session: Session<'_>, pair: &mut Pair, shape: &Shape, found: Difference) -> Result<Difference> {
-    let (started, mode) = (Instant::now(), Mode::Plain { patience_ms: USUAL_MS });
+    let mode = Mode::Plain { patience_ms: USUAL_MS };
     let hang = found.outcomes.iter().any(|outcomes| outcomes.get(0).status() == Status::Hung);
     let mut best = found.case.clone();
+    // State has many values and few of them matter, so each is first tried at its plainest.
+    for index in (0..best.len()).filter(|_| shape.signature.rich && !hang) {
+        let mut plainer = best.clone();
+        plainer[index] = case::Value::default();
+        shape.settle(&mut plainer);
+        let batch = Batch::of(&pair.signature, [&plainer]);
+        let [ours, theirs] = [pair.sides[ORIGINAL].run(mode, &batch)?, pair.sides[REBUILD].run(mode, &batch)?];
+        if !ours.get(0).agrees(theirs.get(0)) && [&ours, &theirs].iter().all(|it| it.get(0).status() != Status::Hung) {
+            best = plainer;
+        }
+    }
+    let started = Instant::now();
     'rounds: for _ in 0..ROUNDS {
         (session.progress)("shrinking the counterexample");
         let all = candidates(shape, &best);

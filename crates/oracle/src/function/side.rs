@@ -19,6 +19,7 @@ const SCRIPT_BATCH_MS: u64 = 4000;
 /// How to start a runner.
 pub(crate) enum Runner {
     Native(Load),
+    Guest(Box<crate::guest::Start>),
     /// It takes batches alone, and answers in JSON where the native one uses postcard.
     Script(Command),
 }
@@ -53,6 +54,11 @@ impl Side {
                 link.send(DEADLINE, |to| frame::write(to, load));
                 link.receive(DEADLINE, |from| frame::read(from))
             }
+            Runner::Guest(start) => {
+                link = Link::open(sandbox, &Command::worker("oracle").arg("guest"))?;
+                link.send(DEADLINE, |to| frame::write(to, start));
+                link.receive(DEADLINE, |from| frame::read(from))
+            }
             Runner::Script(command) => {
                 link = Link::open(sandbox, command)?;
                 link.receive(DEADLINE, json_frame)
@@ -76,7 +82,8 @@ impl Side {
     }
 
     fn lost(&self, death: &Death) -> Report {
-        miette!(code = "runner_failed", "the runner of {} failed: {death}", self.name)
+        let failed = || miette!(code = "runner_failed", "the runner of {} failed: {death}", self.name);
+        crate::rebuild::refusal_in(&death.said).unwrap_or_else(failed)
     }
 
     pub(crate) fn is_script(&self) -> bool {

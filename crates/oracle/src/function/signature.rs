@@ -13,11 +13,15 @@ pub(crate) const MAX_BUFFER_BYTES: usize = 16 << 20;
 const USUAL_BUFFER_BYTES: usize = 128 << 10;
 const USUAL_TEXT_BYTES: usize = 8 << 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub(crate) name: String,
     pub(crate) result: Option<Scalar>,
     pub(crate) params: Vec<Param>,
+    /// Whether the parameters are a harness's flattened state, and an outcome is its tokens.
+    pub(crate) rich: bool,
+    /// The parameters that say whether a pointer in that state is not null.
+    pub(crate) guards: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -188,7 +192,7 @@ impl Signature {
             }
             params.push(Param { name: name.clone(), kind: declaration.kind(name, &names)?, domain: None });
         }
-        let mut signature = Self { name, result, params };
+        let mut signature = Self { name, result, params, rich: false, guards: Vec::new() };
         for (index, param) in signature.params.iter().enumerate() {
             if signature.measures(index).is_some() && !matches!(param.kind, Kind::Value(Scalar::Int { .. })) {
                 return Err(malformed(format!("{} is a length, so it must be an integer", param.name)));
@@ -198,7 +202,7 @@ impl Signature {
         Ok(signature)
     }
 
-    fn restrict(&mut self, text: &str) -> Result<()> {
+    pub(crate) fn restrict(&mut self, text: &str) -> Result<()> {
         let bad = |why: String| {
             let help = "write NAME=LOW..HIGH, both ends included, such as len=0..4096";
             miette!(code = "bad_domain", help = help, "the domain {text:?} is malformed: {why}")

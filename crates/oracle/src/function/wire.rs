@@ -208,6 +208,8 @@ pub(crate) struct Constants {
     pub texts: Vec<Vec<u8>>,
     pub ints: Vec<u64>,
     pub floats: Vec<f64>,
+    /// The functions that a driver takes from it.
+    pub linked: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -288,6 +290,8 @@ pub(crate) struct Survey {
     pub imports: Vec<String>,
     /// Code that could not be followed.
     pub unmeasured: Vec<(u64, String)>,
+    /// Effects that could not be compared.
+    pub notes: Vec<String>,
 }
 
 /// One direction of a condition.

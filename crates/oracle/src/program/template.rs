@@ -107,7 +107,7 @@ impl Parts {
     }
 
     fn finish(self, words: Vec<Vec<Piece>>) -> Template {
-        let shape = Shape::new(&Signature { name: String::new(), result: None, params: self.params });
+        let shape = Shape::new(&Signature { params: self.params, ..Signature::default() });
         Template { words, inputs: self.inputs, shape }
     }
 }

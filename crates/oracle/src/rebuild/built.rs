@@ -15,7 +15,8 @@ use super::{Kind, MAX_BYTES, REFUSAL, Rebuild, refusal};
 use crate::function::side::Runner;
 use crate::function::signature::{self, Signature};
 use crate::function::wire::{Entry, Load, Way};
-use crate::{Function, Original, Report, Session};
+use crate::harness::platform::Platform;
+use crate::{Function, Harness, Original, Report, Session};
 
 const OUT: &str = "/work/out";
 const BUILD_TIME: Duration = Duration::from_secs(600);
@@ -28,6 +29,8 @@ pub(crate) struct Built {
     screened: Screened,
     watch: Option<Watch>,
     guided: bool,
+    /// What the product is built for.
+    platform: Option<Platform>,
     /// Where the product is in the sandbox that runs it.
     place: String,
     original: String,
@@ -38,9 +41,10 @@ impl Rebuild {
         if let Kind::Source(language) = self.kind { Some(language) } else { None }
     }
 
-    fn commands(&self, function: bool) -> Vec<String> {
+    fn commands(&self, function: bool, harness: Option<&Harness>) -> Vec<String> {
+        let cc = harness.map(|harness| harness.rebuild_compiler(self.language() == Some(Language::Cpp)));
         match &self.kind {
-            Kind::Source(language) => language.commands(function),
+            Kind::Source(language) => language.commands(function, cc.as_deref()),
             Kind::Ready => Vec::new(),
             Kind::Command(command) => vec![command.clone()],
         }
@@ -53,7 +57,7 @@ impl Rebuild {
 
     /// The commands that build it. Rebuilds with the same recipe have the same [`Self::compilers`].
     pub fn recipe(&self, function: bool) -> String {
-        self.commands(function).join("; ")
+        self.commands(function, None).join("; ")
     }
 
     /// The versions of the programs that build and run it. For a command of the user's, those of the usual compilers.
@@ -109,7 +113,8 @@ impl Rebuild {
                 .timeout(BUILD_TIME)
         };
         let outputs = std::thread::scope(|scope| {
-            let (sandbox, commands) = (&sandbox, self.commands(function.is_some()));
+            let (sandbox, commands) =
+                (&sandbox, self.commands(function.is_some(), function.and_then(|it| it.harness.as_ref())));
             let running: Vec<_> = commands
                 .into_iter()
                 .map(command)
@@ -192,12 +197,20 @@ impl Rebuild {
                     .to_owned(),
             )
         };
+        let platform = Platform::of(&product);
+        let emulator = || Some((*platform?.emulator().first()?).to_owned());
         let question = screen::Question {
             original: original.place(),
             host_path: original.path.to_string_lossy().into_owned(),
             function: function.map(|function| (function.name.clone(), function.address)),
             from_source: self.language().is_some(),
-            interpreter: self.language().and_then(Language::interpreter).map(str::to_owned).or_else(shebang),
+            interpreter: self
+                .language()
+                .and_then(Language::interpreter)
+                .map(str::to_owned)
+                .or_else(shebang)
+                .or_else(emulator),
+            linked: function.and_then(|it| it.harness.as_ref()).map(|it| it.linked.clone()).unwrap_or_default(),
             product: product.clone(),
         };
         let mut screened = screen::ask(originals, &question)?.map_err(|reason| refusal(&reason))?;
@@ -216,7 +229,7 @@ impl Rebuild {
         guide.iter().try_for_each(|guide| sandbox.put(&format!("{place}.guide"), guide, true))?;
         let watch = (!screened.hide.is_empty()).then(|| Watch::start(&sandbox, &screened.hide)).transpose()?;
         let (rebuild, original) = (self.clone(), original.name.clone());
-        Ok((Built { rebuild, builder, screened, watch, guided: guide.is_some(), place, original }, sandbox))
+        Ok((Built { rebuild, builder, screened, watch, guided: guide.is_some(), platform, place, original }, sandbox))
     }
 }
 
@@ -227,8 +240,17 @@ fn describe(signature: &Signature) -> serde_json::Value {
 }
 
 impl Built {
-    pub(crate) fn runner(&mut self, sandbox: &Sandbox, function: &Function) -> Result<Runner> {
-        let ((names, guess), main) = (self.rebuild.names(function), self.rebuild.place(&self.rebuild.main));
+    pub(crate) fn runner(&mut self, session: Session<'_>, sandbox: &Sandbox, function: &Function) -> Result<Runner> {
+        if function.signature.rich && self.platform.is_none() {
+            let help = "write it in C, C++ or Rust; or use only numbers, buffers of sized types and strings";
+            return Err(miette!(
+                code = "bad_rebuild",
+                help = help,
+                "a script cannot be given state, stubs or a driver"
+            ));
+        }
+        let ((mut names, guess), main) = (self.rebuild.names(function), self.rebuild.place(&self.rebuild.main));
+        names.extend(self.screened.names.iter().filter(|_| guess).cloned());
         let setup = json!({
             "signature": describe(&function.signature), "names": names, "guess": guess, "refusal": REFUSAL,
             "main": main, "sources": super::SOURCES, "bundle": self.place,
@@ -242,12 +264,13 @@ impl Built {
             }
             _ => {
                 let (file, guide) = (self.place.clone(), self.guided.then(|| format!("{}.guide", self.place)));
-                return Ok(Runner::Native(Load {
-                    signature: function.signature.clone(),
-                    file,
-                    guide,
-                    entry: Entry::Rebuild { names, guess },
-                }));
+                let load =
+                    Load { signature: function.signature.clone(), file, guide, entry: Entry::Rebuild { names, guess } };
+                let beyond = |(_, platform): &(_, Platform)| function.signature.rich || *platform != Platform::HOST;
+                return match function.harness.as_ref().zip(self.platform).filter(beyond) {
+                    Some((harness, platform)) => crate::guest::build::runner(session, harness, platform, sandbox, load),
+                    None => Ok(Runner::Native(load)),
+                };
             }
         };
         Ok(Runner::Script(command.arg(setup.to_string())))

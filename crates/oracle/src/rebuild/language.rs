@@ -46,11 +46,12 @@ impl Language {
 
     /// Shell commands, to be run side by side, that turn `$MAIN` into `$OUT`. For a function they also
     /// make `$OUT.guide`, whose branches are those of the source. C and C++ leave `$OUT.s` to be screened.
-    pub(super) fn commands(self, function: bool) -> Vec<String> {
+    /// `cc` takes the place of the host's C or C++ compiler.
+    pub(super) fn commands(self, function: bool, cc: Option<&str>) -> Vec<String> {
         let (optimised, guide) = match self {
             Self::C | Self::Cpp => {
                 // Without builtins, a call of a C library function stays an import that can be seen.
-                let cc = format!("{} -fno-builtin -fPIC", self.tools()[0].0);
+                let cc = format!("{} -fno-builtin -fPIC", cc.unwrap_or(self.tools()[0].0));
                 let link = if function { "-shared -Wl,-Bsymbolic -lm" } else { "-lm" };
                 let listing = format!(r#"{cc} -O0 -g -w -fno-jump-tables -fno-stack-protector -S "$MAIN" -o "$OUT.s""#);
                 let guide =

@@ -29,7 +29,7 @@ impl Rebuild {
         Constants {
             texts: texts.into_iter().take(MOST).collect(),
             ints: ints.into_iter().take(MOST).collect(),
-            floats: Vec::new(),
+            ..Constants::default()
         }
     }
 }

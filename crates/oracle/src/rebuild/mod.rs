@@ -84,10 +84,9 @@ impl Rebuild {
         rebuild.main = Path::new(path).file_name().unwrap_or_default().into();
         rebuild.folder.pop();
         let language = Language::of(&rebuild.main).filter(|_| !bytes.starts_with(b"\x7fELF"));
-        let ready = (bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"#!")).then_some(Kind::Ready);
+        let ready = [&b"\x7fELF"[..], b"MZ", b"#!"].iter().any(|magic| bytes.starts_with(magic)).then_some(Kind::Ready);
         rebuild.kind = kind.or(language.map(Kind::Source)).or(ready).ok_or_else(|| {
-            let help =
-                "give C, C++, Rust, Python, JavaScript or TypeScript source, an ELF library or program, or --build";
+            let help = "give C, C++, Rust, Python, JavaScript or TypeScript source, an ELF or PE file, or --build";
             let what = if bytes.is_empty() { "is empty" } else { "is of no known kind" };
             miette!(code = "bad_rebuild", help = help, "the rebuild {path} {what}")
         })?;
@@ -171,7 +170,11 @@ fn refusal(reason: &str) -> Report {
     miette!(code = "shortcut", help = help, "the rebuild is refused: it {reason}")
 }
 
-/// The refusal that a runner's last words hold, if any.
+/// The refusal that a runner's last words hold, if any; or the import that it could not go on without.
 pub(crate) fn refusal_in(said: &str) -> Option<Report> {
+    if let Some(what) = said.split_once(crate::guest::LACKS).and_then(|(_, what)| what.lines().next()) {
+        let help = "declare its prototype to stub it, such as --declare 'DWORD __stdcall GetTickCount(void)'";
+        return Some(miette!(code = "missing_import", help = help, "{what}, which is neither provided nor stubbed"));
+    }
     said.split_once(REFUSAL).map(|(_, reason)| refusal(reason.lines().next().unwrap_or_default()))
 }

@@ -12,6 +12,8 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol, SectionKind, Symbo
 use sandbox::{Command, Sandbox, frame};
 use serde::{Deserialize, Serialize};
 
+use crate::guest::file::File;
+
 type Elf<'a> = ElfFile64<'a, Endianness>;
 
 /// This much of the original's code, found among a rebuild's data, is no accident.
@@ -40,6 +42,8 @@ pub(super) struct Question {
     pub original: String,
     pub host_path: String,
     pub function: Option<(String, u64)>,
+    /// The functions that a driver calls.
+    pub linked: Vec<String>,
     /// Source that compiles to the original's very bytes is a fine rebuild.
     pub from_source: bool,
     pub interpreter: Option<String>,
@@ -70,7 +74,7 @@ pub(super) fn ask(sandbox: &Sandbox, question: &Question) -> Result<Result<Scree
 pub(crate) fn serve() -> io::Result<()> {
     let question: Question = frame::read(&mut io::stdin().lock())?;
     let original = std::fs::read(&question.original)?;
-    frame::write(&mut io::stdout(), &screen(&question, Elf::parse(&*original).ok().as_ref()))
+    frame::write(&mut io::stdout(), &screen(&question, &original))
 }
 
 /// The strings of the dynamic section's entries with this tag.
@@ -105,10 +109,9 @@ fn runtime(interpreter: Option<&str>) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-fn screen(question: &Question, original: Option<&Elf<'_>>) -> Result<Screened, String> {
-    const DT_NEEDED: u64 = 1;
+fn screen(question: &Question, bytes: &[u8]) -> Result<Screened, String> {
     const DT_SONAME: u64 = 14;
-    let mut files = original.map(|elf| dynamic(elf, DT_SONAME)).unwrap_or_default();
+    let mut files = Elf::parse(bytes).map(|elf| dynamic(&elf, DT_SONAME)).unwrap_or_default();
     files.extend(Path::new(&question.original).file_name().map(|name| name.to_string_lossy().into_owned()));
     let copies = FOLDERS.iter().flat_map(|folder| files.iter().map(move |name| Path::new(folder).join(name)));
     let copies: BTreeSet<_> =
@@ -123,24 +126,36 @@ fn screen(question: &Question, original: Option<&Elf<'_>>) -> Result<Screened, S
         runtime_needs_original: !copies.is_disjoint(&runtime),
         ..Screened::default()
     };
-    if let (Some(original), Some((name, address))) = (original, &question.function) {
-        let aliases = original.dynamic_symbols().filter(|it| it.address() == *address && !it.is_undefined());
-        let names: BTreeSet<_> = aliases.filter_map(|it| it.name().ok()).chain([name.as_str()]).collect();
+    let original = object::File::parse(bytes).ok();
+    let exports = File::parse(bytes).map(|file| file.exports).unwrap_or_default();
+    // Another processor's C library is what a rebuild for that processor runs on.
+    if exports.contains_key("__libc_start_main") {
+        (screened.hide, screened.runtime_needs_original) = (Vec::new(), true);
+    }
+    if let Some((name, address)) = &question.function {
+        let tested: Vec<_> = question.linked.iter().filter_map(|name| exports.get(name)).chain([address]).collect();
+        let versions = original.iter().flat_map(|file| file.dynamic_symbols()).filter(|it| !it.is_undefined());
+        let versions = versions.filter_map(|it| Some((it.name().ok()?, it.address())));
+        let all = exports.iter().map(|(name, at)| (name.as_str(), *at)).chain(versions);
+        let aliases = all.filter(|(_, at)| *at != 0 && tested.contains(&at)).map(|(name, _)| name);
+        let names: BTreeSet<_> = aliases.chain([name.as_str()]).collect();
         screened.names = names.into_iter().map(Into::into).collect();
     }
-    let Ok(rebuild) = Elf::parse(&*question.product) else { return Ok(screened) };
+    let Ok(rebuild) = object::File::parse(&*question.product) else { return Ok(screened) };
 
-    let imports =
-        rebuild.dynamic_symbols().filter(|it| it.is_undefined() && !it.is_weak()).filter_map(|it| it.name().ok());
-    screened.imports =
-        imports.filter(|name| !name.is_empty()).map(String::from).collect::<BTreeSet<_>>().into_iter().collect();
-    let undefined = rebuild.dynamic_symbols().filter(|it| it.is_undefined()).filter_map(|it| it.name().ok());
-    if let Some(name) = undefined.into_iter().find(|name| screened.names.iter().any(|alias| alias == name)) {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let symbols = rebuild.dynamic_symbols().filter(|it| it.is_undefined());
+    let symbols = symbols.filter_map(|it| Some((it.name().ok()?.to_owned(), it.is_weak())));
+    let slots = File::parse(&question.product).map(|file| file.slots).unwrap_or_default();
+    let slots = slots.into_iter().filter(|slot| slot.imported).map(|slot| (slot.name, slot.weak));
+    let undefined: BTreeSet<_> = symbols.chain(slots).filter(|(name, _)| !name.is_empty()).collect();
+    screened.imports = undefined.iter().filter(|(_, weak)| !weak).map(|(name, _)| name.clone()).collect();
+    if let Some((name, _)) = undefined.iter().find(|(name, _)| screened.names.contains(name)) {
         return Err(format!("imports {name}, which is the function under test"));
     }
-    if let Some(library) =
-        dynamic(&rebuild, DT_NEEDED).iter().find(|it| files.contains(it) && !screened.runtime_needs_original)
-    {
+    let mut libraries =
+        rebuild.import_libraries().into_iter().flatten().map_while(Result::ok).map(|it| text(it.name()));
+    if let Some(library) = libraries.find(|it| files.contains(it) && !screened.runtime_needs_original) {
         return Err(format!("links {library}, which is the original"));
     }
     if let Some(loader) =
@@ -148,20 +163,24 @@ fn screen(question: &Question, original: Option<&Elf<'_>>) -> Result<Screened, S
     {
         return Err(format!("imports {loader}, with which it could load or start the original"));
     }
-    let Some(original) = original else { return Ok(screened) };
-    let identity = |elf: &Elf<'_>| elf.build_id().ok().flatten().map(<[u8]>::to_vec);
+    let Some(original) = &original else { return Ok(screened) };
+    let identity = |file: &object::File<'_>| file.build_id().ok().flatten().map(<[u8]>::to_vec);
     if !question.from_source && identity(original).is_some() && identity(original) == identity(&rebuild) {
         return Err("is a copy of the original file, with the same build id".into());
     }
-    if holds_code(&rebuild, original, question.function.as_ref().map(|(_, address)| *address)) {
+    if holds_code(
+        &rebuild,
+        original,
+        question.function.as_ref().map(|(_, address)| *address).filter(|_| question.linked.is_empty()),
+    ) {
         return Err("holds the original's machine code as data".into());
     }
     Ok(screened)
 }
 
 /// For a function, any piece of its start; for a program, three pieces from across its code.
-fn holds_code(rebuild: &Elf<'_>, original: &Elf<'_>, function: Option<u64>) -> bool {
-    let is_code = |section: &object::read::elf::ElfSection64<'_, '_, Endianness>| section.kind() == SectionKind::Text;
+fn holds_code(rebuild: &object::File<'_>, original: &object::File<'_>, function: Option<u64>) -> bool {
+    let is_code = |section: &object::Section<'_, '_>| section.kind() == SectionKind::Text;
     let mut data: Vec<&[u8]> =
         rebuild.sections().filter(|it| !is_code(it) && it.address() != 0).filter_map(|it| it.data().ok()).collect();
     let arrays = rebuild.symbols().chain(rebuild.dynamic_symbols()).filter(|symbol| symbol.kind() == SymbolKind::Data);
@@ -196,10 +215,10 @@ fn holds_code(rebuild: &Elf<'_>, original: &Elf<'_>, function: Option<u64>) -> b
 pub(super) fn has_inline_assembly(listing: &[u8]) -> bool {
     let mut inside = false;
     String::from_utf8_lossy(listing).lines().map(str::trim).any(|line| {
-        inside = line == "#APP"
+        inside = matches!(line, "#APP" | "//APP")
             || line.ends_with("Start of file scope inline assembly")
-            || (inside && line != "#NO_APP" && !line.ends_with("inline assembly"));
-        inside && !line.is_empty() && !line.starts_with('#') && !is_bookkeeping(line)
+            || (inside && !line.ends_with("NO_APP") && !line.ends_with("inline assembly"));
+        inside && !line.is_empty() && !line.starts_with('#') && !line.starts_with("//") && !is_bookkeeping(line)
     })
 }
 

@@ -14,7 +14,7 @@ const CODE_BYTES: u64 = 96 << 20;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(super) struct Logged {
+pub(crate) struct Logged {
     pub site: u64,
     pub left: u64,
     pub right: u64,

@@ -17,10 +17,10 @@ pub(super) fn may_change(instruction: &Instruction) -> bool {
 /// The instruction with its constant changed by the least amount. Stack frames are left alone.
 pub(crate) fn with_other_immediate(instruction: &Instruction) -> Option<Instruction> {
     let mut changed = *instruction;
-    let framed = |register| matches!(register, Register::RSP | Register::RIP);
+    let framed = |register| matches!(register, Register::RSP | Register::ESP | Register::RIP);
     if instruction.mnemonic() == Mnemonic::Lea {
         let (base, displacement) = (instruction.memory_base(), instruction.memory_displacement64());
-        let local = base == Register::RBP && (displacement as i64) < 0;
+        let local = matches!(base, Register::RBP | Register::EBP) && (displacement as i32) < 0;
         changed.set_memory_displacement64(displacement ^ 1);
         return (displacement != 0 && !framed(base) && !local && !framed(instruction.op0_register()))
             .then_some(changed);

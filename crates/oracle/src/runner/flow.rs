@@ -11,7 +11,7 @@ use super::module::Module;
 const MAX_INSTRUCTIONS: usize = 150_000;
 const MAX_TABLE_ENTRIES: u64 = 2048;
 
-const NEVER_RETURN: [&str; 17] = [
+pub(crate) const NEVER_RETURN: [&str; 17] = [
     "abort",
     "exit",
     "_exit",
@@ -98,12 +98,12 @@ pub(crate) fn fixed_address(instruction: &Instruction) -> Option<u64> {
     (fixed && instruction.op_kinds().any(|kind| kind == OpKind::Memory)).then(|| instruction.memory_displacement64())
 }
 
-pub(super) fn is_write(access: OpAccess) -> bool {
+pub(crate) fn is_write(access: OpAccess) -> bool {
     matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
 }
 
 /// Rust's and C++'s standard libraries fail through these. What lies behind them is not the rebuild's.
-fn is_panic(name: &str) -> bool {
+pub(crate) fn is_panic(name: &str) -> bool {
     let standard = ["4core", "3std", "5alloc", "_ZSt"].iter().any(|part| name.contains(part));
     standard
         && ["panic", "_fail", "alloc_error", "handle_error", "capacity_overflow", "__throw_"]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cache::{LOG_ENTRIES, Logged};
-use super::traced::{Site, Traced};
+use super::traced::{Site, Traced, WayId};
 use crate::function::wire::{Approach, Comparison, Goal};
 
 const APPROACHES: [Approach; 4] = [Approach::Below, Approach::Above, Approach::Bits, Approach::Equal];
@@ -19,7 +19,7 @@ type Best = (u64, u64);
 const UNREACHED: Best = (u64::MAX, u64::MAX);
 
 #[derive(Default)]
-pub(super) struct Goals {
+pub(crate) struct Goals {
     ways: Vec<[u64; BUCKETS]>,
     routes: Vec<u64>,
     sites: Vec<[Best; 4]>,
@@ -44,7 +44,7 @@ fn operands(site: Site, logged: &Logged) -> (u64, u64) {
 }
 
 impl Goals {
-    pub(super) fn seen(&self, way: usize) -> bool {
+    pub(crate) fn seen(&self, way: usize) -> bool {
         self.ways.get(way).is_some_and(|buckets| buckets.iter().any(|cost| *cost != u64::MAX))
     }
 
@@ -52,13 +52,32 @@ impl Goals {
     pub(super) fn credit(&mut self, traced: &mut Traced, case: usize, cost: u64) {
         let Traced { cache, ways, sites, loads, module, .. } = traced;
         let cells = cache.cells();
+        let taken = cells.counters[..ways.len()].iter().copied().enumerate().filter(|(_, times)| *times > 0);
+        self.credit_ways(ways, module.base, cells.last_way, taken, (case, cost));
+        let log = &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)];
+        self.credit_comparisons(sites, module.base, log, (case, cost));
+        for &[load, offset] in &cells.reads[..(cells.first_reads as usize).min(LOG_ENTRIES)] {
+            let address = module.constants.start + u64::from(offset);
+            self.reads.entry(loads[load as usize]).or_default().insert(address);
+            self.claims.insert(Goal::Entry { address: address - module.base }, case);
+        }
+    }
+
+    /// `taken` has the index of each way that the case took, and how many times.
+    pub(crate) fn credit_ways(
+        &mut self,
+        ways: &[WayId],
+        base: u64,
+        last_way: u64,
+        taken: impl Iterator<Item = (usize, u32)> + Clone,
+        (case, cost): (usize, u64),
+    ) {
         self.ways.resize(ways.len(), [u64::MAX; BUCKETS]);
         self.routes.resize(1 << ROUTE_BITS, u64::MAX);
-        self.sites.resize(sites.len(), [UNREACHED; 4]);
         // A short call also counts its length, in half octaves, so that one more turn of a parser's loop is progress.
-        let decisions: u64 = cells.counters[..ways.len()].iter().map(|times| u64::from(*times)).sum();
-        let ending = cells.last_way << 8 | u64::from(decisions.clamp(1, LONG_ROUTE).pow(2).ilog2());
-        for (index, &times) in cells.counters[..ways.len()].iter().enumerate().filter(|(_, times)| **times > 0) {
+        let decisions: u64 = taken.clone().map(|(_, times)| u64::from(times)).sum();
+        let ending = last_way << 8 | u64::from(decisions.clamp(1, LONG_ROUTE).pow(2).ilog2());
+        for (index, times) in taken {
             let hash = (ending << 32 | index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - ROUTE_BITS);
             if cheaper(cost, self.routes[hash as usize]) {
                 self.routes[hash as usize] = cost;
@@ -68,10 +87,15 @@ impl Goals {
             if cheaper(cost, *best) {
                 *best = cost;
                 let (address, way) = ways[index];
-                self.claims.insert(Goal::Way { address: address - module.base, way, times: bucket(times) as u8 }, case);
+                self.claims
+                    .insert(Goal::Way { address: address.wrapping_sub(base), way, times: bucket(times) as u8 }, case);
             }
         }
-        for logged in &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)] {
+    }
+
+    pub(crate) fn credit_comparisons(&mut self, sites: &[Site], base: u64, log: &[Logged], (case, cost): (usize, u64)) {
+        self.sites.resize(sites.len(), [UNREACHED; 4]);
+        for logged in log {
             let (Some(&site), Some(bests)) =
                 (sites.get(logged.site as usize), self.sites.get_mut(logged.site as usize))
             else {
@@ -88,26 +112,25 @@ impl Goals {
                 let best = &mut bests[approach as usize];
                 if distance < best.0 || (distance == best.0 && cheaper(cost, best.1)) {
                     *best = (distance, cost);
-                    self.claims.insert(Goal::Near { address: site.address - module.base, approach }, case);
+                    self.claims.insert(Goal::Near { address: site.address.wrapping_sub(base), approach }, case);
                 }
             };
             approach(APPROACHES[if gap == 0 { 3 } else { usize::from(gap > 0) }], gap.unsigned_abs());
             approach(Approach::Bits, (left ^ right).count_ones().into());
         }
-        for &[load, offset] in &cells.reads[..(cells.first_reads as usize).min(LOG_ENTRIES)] {
-            let address = module.constants.start + u64::from(offset);
-            self.reads.entry(loads[load as usize]).or_default().insert(address);
-            self.claims.insert(Goal::Entry { address: address - module.base }, case);
-        }
     }
 }
 
-/// The comparisons of the call just made, in order, thinned to each site's first and last turns.
+/// The comparisons of the call just made.
 pub(super) fn comparisons(traced: &mut Traced) -> Vec<Comparison> {
     let cells = traced.cache.cells();
-    let log = &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)];
-    let log = || log.iter().filter_map(|logged| Some((logged, *traced.sites.get(logged.site as usize)?)));
-    let mut turns = vec![(0, 0); traced.sites.len()];
+    thinned(&traced.sites, &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)])
+}
+
+/// In order, thinned to each site's first and last turns.
+pub(crate) fn thinned(sites: &[Site], log: &[Logged]) -> Vec<Comparison> {
+    let log = || log.iter().filter_map(|logged| Some((logged, *sites.get(logged.site as usize)?)));
+    let mut turns = vec![(0, 0); sites.len()];
     log().for_each(|(logged, _)| turns[logged.site as usize].1 += 1);
     let kept = log().filter_map(|(logged, site)| {
         let (done, total) = &mut turns[logged.site as usize];

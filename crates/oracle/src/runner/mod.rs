@@ -5,21 +5,21 @@
 #![allow(unsafe_code)]
 
 mod arena;
-mod cache;
+pub(crate) mod cache;
 mod call;
 pub(crate) mod conditions;
 pub(crate) mod faults;
-mod flow;
-mod goals;
+pub(crate) mod flow;
+pub(crate) mod goals;
 mod interval;
 mod memory;
 mod module;
-mod probes;
+pub(crate) mod probes;
 mod ranges;
 mod state;
 mod strings;
-mod survey;
-mod traced;
+pub(crate) mod survey;
+pub(crate) mod traced;
 mod trial;
 
 use std::fs::File;
@@ -96,7 +96,7 @@ pub(crate) fn serve() -> io::Result<()> {
 }
 
 /// Starts again without address randomisation, where that is allowed, so that a seed replays a run.
-fn fix_addresses() {
+pub(crate) fn fix_addresses() {
     if let Ok(persona) = personality::get()
         && !persona.contains(Persona::ADDR_NO_RANDOMIZE)
         && personality::set(persona | Persona::ADDR_NO_RANDOMIZE).is_ok()

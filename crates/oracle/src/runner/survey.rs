@@ -30,7 +30,7 @@ fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
 
 /// A compiler divides by a constant by multiplying with its reciprocal. These are the least
 /// divisors that have this one, whose leading bit may have been left out.
-fn divisors(multiplier: u64) -> Vec<u64> {
+pub(crate) fn divisors(multiplier: u64) -> Vec<u64> {
     let short = u32::try_from(multiplier).is_ok() || i32::try_from(multiplier as i64).is_ok();
     let (bits, low) = if short { (32, u128::from(multiplier as u32)) } else { (64, u128::from(multiplier)) };
     let of = move |whole: u128| {
@@ -82,6 +82,7 @@ pub(super) fn constants(traced: &Traced) -> Constants {
         texts: texts.into_iter().collect(),
         ints: ints.into_iter().collect(),
         floats: floats.into_iter().map(f64::from_bits).collect(),
+        linked: Vec::new(),
     }
 }
 

@@ -14,11 +14,11 @@ use super::{conditions, memory, strings};
 use crate::function::scalar::Scalar;
 
 /// A counter: a condition's address, with 1 where it held and 0 where not, or a jump table's target by index.
-pub(super) type WayId = (u64, u32);
+pub(crate) type WayId = (u64, u32);
 
 /// A place that logs two values.
 #[derive(Clone, Copy)]
-pub(super) struct Site {
+pub(crate) struct Site {
     pub address: u64,
     pub scalar: Scalar,
     /// The values are ANDed and the result is compared with 0.

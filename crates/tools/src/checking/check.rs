@@ -5,12 +5,13 @@ use std::path::Path;
 
 use miette::{Result, miette};
 use oracle::cases::Given;
-use oracle::{Function, Original, Program, Rebuild, Session, Signature, Subject};
+use oracle::{Function, Original, Program, Rebuild, Session, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::state::{self, State};
 use crate::{Context, Files};
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize, Serialize, JsonSchema)]
@@ -48,6 +49,9 @@ pub struct Check {
     #[command(flatten)]
     #[serde(flatten)]
     pub runtime: super::runtime::Runtime,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub state: State,
 }
 
 /// A check whose original has been found and whose rebuild has been read.
@@ -89,35 +93,36 @@ impl Check {
     /// Finds the original, and the function in it.
     pub fn locate(&self, context: &Context) -> Result<(Original, Subject)> {
         if let Some(located) = self.runtime.locate(context, self)? {
-            return Ok(located);
+            let mixed = || usage("state, stubs and drivers are for functions", "leave them out");
+            return (self.state == State::default()).then_some(located).ok_or_else(mixed);
         }
-        let signature = match (&self.function, &self.signature) {
-            (Some(_), _) if !self.args.is_empty() || !self.mask.is_empty() => {
+        let (state, plain) = (&self.state, State::default());
+        let calls = self.function.is_some() || state.driver.is_some();
+        match (&self.function, &self.signature) {
+            _ if calls && !(self.args.is_empty() && self.mask.is_empty()) => {
                 return Err(usage("args and mask are for whole programs", "leave them out, or leave out the function"));
             }
-            (Some(_), Some(signature)) => Some(Signature::parse(signature, &self.domain)?),
+            (Some(_), _) | (_, Some(_)) if state.driver.is_some() => {
+                return Err(usage("a driver makes its own calls", "leave out the function and the signature"));
+            }
             (Some(function), None) => {
                 let help = "give its C prototype, such as --signature 'uint32_t f(const uint8_t buf[len], size_t len)'";
                 return Err(usage(&format!("{function} cannot be called without a signature"), help));
             }
-            (None, _) if self.signature.is_some() || self.symbol.is_some() || !self.domain.is_empty() => {
+            _ if !calls
+                && (self.signature.is_some()
+                    || self.symbol.is_some()
+                    || !self.domain.is_empty()
+                    || *state != plain) =>
+            {
                 return Err(usage(
-                    "a signature, a domain or a symbol needs a function",
+                    "a signature, a domain, a symbol or state needs a function",
                     "name the function in the original",
                 ));
             }
-            (None, _) => None,
-        };
+            _ => {}
+        }
         let path = context.target(&self.original)?;
-        let subject = match self.function.as_ref().zip(signature) {
-            Some((function, signature)) => {
-                let function = context.open_target(&self.original)?.function(function)?;
-                Subject::Function(Function { name: function.name, address: function.address.0, signature })
-            }
-            None => {
-                Subject::Program(Program { args: self.args.clone(), masks: self.mask.clone(), ..Program::default() })
-            }
-        };
         // The name as given, not as links resolve it: a program may act on its own name.
         let name = Path::new(&self.original)
             .file_name()
@@ -125,7 +130,17 @@ impl Check {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned();
-        Ok((Original { name, sha256: context.targets.sha256(&path)?, path }, subject))
+        let original = Original { name, sha256: context.targets.sha256(&path)?, path };
+        if !calls {
+            let program = Program { args: self.args.clone(), masks: self.mask.clone(), ..Program::default() };
+            return Ok((original, Subject::Program(program)));
+        }
+        let target = context.open_target(&self.original)?;
+        let function = self.function.as_ref().map(|function| target.function(function)).transpose()?;
+        let named = function.zip(self.signature.as_deref()).map(|(it, signature)| (it.name, it.address.0, signature));
+        let find = |name: &str| target.address(name).ok().map(|address| address.0);
+        let function = Function::declare(&original, named, &self.domain, &state.setup(context)?, &find)?;
+        Ok((original, Subject::Function(function)))
     }
 
     pub fn prepare(&self, context: &Context) -> Result<Prepared> {
@@ -156,6 +171,7 @@ impl Prepared {
         }
         let check = Check { original: self.original.name.clone(), rebuild: String::new(), ..self.check.clone() };
         let check = Check { runtime: check.runtime.without_paths(), ..check };
+        let check = Check { state: check.state.with_paths(state::file_name), ..check };
         let parts = [
             ("original", self.original.sha256.clone()),
             ("rebuild", digest(json!(self.rebuild.hashes().into_values().collect::<Vec<_>>()))),
@@ -169,6 +185,7 @@ impl Prepared {
         Ok(parts
             .into_iter()
             .chain(super::runtime::contents(&self.subject))
+            .chain(state::fingerprint(context, &self.subject, known)?)
             .map(|(part, value)| (part.to_owned(), value))
             .collect())
     }

@@ -7,6 +7,7 @@ mod rebuild;
 mod recheck;
 mod runtime;
 mod saved;
+mod state;
 mod status;
 mod verify;
 

@@ -73,7 +73,7 @@ impl Tool for Rebuild {
         };
         let located = (check.signature.is_some() || !input.no_verify).then(|| check.locate(context)).transpose()?;
         let prototype = located.as_ref().and_then(|(_, subject)| match subject {
-            Subject::Function(function) => Some(function.signature.c_prototype()),
+            Subject::Function(function) => function.c_prototype(),
             _ => None,
         });
         let target = context.open_target(&check.original)?;

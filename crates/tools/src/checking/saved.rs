@@ -13,6 +13,7 @@ use toml_edit::DocumentMut;
 use super::check::{Check, Prepared};
 use super::checked::Checked;
 use super::runtime::Runtime;
+use super::state::State;
 use crate::{Context, MAX_FILE_BYTES};
 
 const FOLDER: &str = "checks";
@@ -50,6 +51,14 @@ struct CheckFile {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     loose_rejects: bool,
     scenario: Option<String>,
+    header: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    declare: Vec<String>,
+    steps: Option<u32>,
+    x87: Option<String>,
+    driver: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    cross: bool,
     seconds: Option<f64>,
     no_generate: Option<bool>,
 }
@@ -200,6 +209,12 @@ impl Saved {
             build,
             args,
             mask,
+            header,
+            declare,
+            steps,
+            x87,
+            driver,
+            cross,
             seconds,
             no_generate,
             samples,
@@ -227,6 +242,7 @@ impl Saved {
             args,
             mask,
             runtime,
+            state: State { header, declare, steps, x87, driver, cross }.with_paths(within),
         };
         Ok((check, Searching { seconds, generate: no_generate != Some(true) }))
     }
@@ -242,10 +258,11 @@ impl Saved {
                 if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into_owned() }
             })
         };
-        let Check { original, function, signature, domain, rebuild, symbol, build, args, mask, runtime } =
+        let Check { original, function, signature, domain, rebuild, symbol, build, args, mask, runtime, state } =
             check.clone();
         let Runtime { samples, library, round_trip, loose_rejects, scenario, .. } =
             runtime.with_paths(relative, relative);
+        let State { header, declare, steps, x87, driver, cross } = state.with_paths(relative);
         let (original, rebuild, seconds, no_generate) =
             (relative(&original), relative(&rebuild), searching.seconds, (!searching.generate).then_some(true));
         let file = CheckFile {
@@ -259,6 +276,12 @@ impl Saved {
             build,
             args,
             mask,
+            header,
+            declare,
+            steps,
+            x87,
+            driver,
+            cross,
             seconds,
             no_generate,
             samples,

@@ -1,0 +1,116 @@
+/* What the guest's parts, and the harness that is generated for a check, know of each other. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined __i386__
+#define RP_CDECL
+#define RP_STDCALL __attribute__((stdcall))
+#define RP_FASTCALL __attribute__((fastcall))
+#define RP_THISCALL __attribute__((thiscall))
+#ifdef RP_WINDOWS
+#undef RP_CDECL
+#define RP_CDECL __attribute__((callee_pop_aggregate_return(0)))
+#endif
+#else
+#ifdef RP_WINDOWS
+#define RP_CDECL __attribute__((ms_abi))
+#else
+#define RP_CDECL
+#endif
+#define RP_STDCALL RP_CDECL
+#define RP_FASTCALL RP_CDECL
+#define RP_THISCALL RP_CDECL
+#endif
+
+#ifdef RP_WINDOWS
+#define RP_LONG int
+#else
+#define RP_LONG long
+#endif
+
+#define RP_NULL UINT64_MAX
+#define RP_COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* As Status in wire.rs. */
+enum { RP_RETURNED, RP_CRASHED, RP_HUNG, RP_OVERRAN, RP_WROTE_INPUT, RP_EXITED };
+/* As in process.rs. */
+enum { RP_WROTE_GLOBALS = 1, RP_UNTYPED = 2, RP_PADDING = 4, RP_TOO_DEEP = 8, RP_REPORTED = 16 };
+
+typedef struct {
+    const char *name;
+    void *address;
+} rp_offer;
+
+/* The harness. */
+extern const char rp_shape[];
+extern const int rp_plain, rp_driven;
+extern const rp_offer rp_stubs[];
+extern void *rp_places[];
+void rp_case(void);
+
+/* guest.c: the case, and how it ends. */
+extern uint64_t rp_bits[], rp_result, rp_spare;
+extern const uint8_t *rp_bytes[];
+extern uint32_t rp_length[], rp_notes;
+extern uint8_t *rp_out, *rp_out_limit;
+void *rp_map(size_t size, int shared);
+_Noreturn void rp_end(int status, uint64_t value, const char *name);
+_Noreturn void rp_miss(uintptr_t target);
+void rp_set_x87(unsigned control);
+void rp_reset_global(void *start, size_t size);
+uint64_t rp_hash(uint64_t hash, const uint8_t *bytes, size_t size);
+
+/* objects.c: the memory that a case gives. */
+void rp_clear(void);
+void *rp_give(const char *name, int param, size_t count, size_t element, size_t offset, int constant);
+void *rp_give_bytes(const char *name, int param, size_t element, int text, int constant);
+void *rp_handle(const char *name);
+void rp_mark(const char *name, void *start, size_t size, size_t element);
+void rp_seal(void);
+void rp_check(void);
+void rp_check_padding(const void *blanked, size_t size);
+int rp_is_live(const void *object);
+int rp_see_place(const void *pointer);
+int rp_follow(const void *pointer);
+void rp_forget(void);
+void *rp_malloc(size_t size), *rp_calloc(size_t count, size_t size), *rp_realloc(void *old, size_t size);
+void rp_free(void *pointer);
+
+/* seen.c: what is compared, in the tokens that seen.rs reads. */
+void rp_put(const void *bytes, size_t size);
+void rp_key(const char *name);
+void rp_open(char bracket);
+void rp_close(void);
+void rp_see_null(void);
+void rp_see_int(int64_t value);
+void rp_see_uint(uint64_t value);
+void rp_see_f32(float value);
+void rp_see_f64(double value);
+void rp_see_f80(long double value);
+void rp_see_bytes(const void *bytes, size_t size);
+void rp_see_text(const char *text);
+void rp_see_offset(const char *name, int64_t offset);
+void rp_see_untyped(void);
+uint64_t rp_f32_bits(float value), rp_f64_bits(double value);
+void rp_fold(uint8_t *from, uint64_t *history);
+
+/* driver.c */
+void rp_drive(void *drive, int param);
+void rp_see_files(void);
+void rp_clear_files(void);
+
+/* provided.c */
+extern const rp_offer rp_provided[];
+
+/* probe.c */
+enum { RP_SITES = 1 << 20, RP_LOGGED = 1 << 13 };
+enum { RP_QUIET, RP_NEW_READS, RP_ALL_READS };
+void rp_probe(void);
+void *rp_trace_setup(uintptr_t image, size_t size, uintptr_t text, uintptr_t text_end, uintptr_t cell);
+void rp_trace_copy(uintptr_t address, uintptr_t copy);
+uintptr_t rp_trace_lookup(uintptr_t address);
+int rp_trace_is_text(uintptr_t address);
+void rp_trace_begin(uint64_t fuel, int detail, uint32_t serial);
+uint64_t *rp_trace_end(uint64_t *record, uint64_t outcome, int abandoned);
+void rp_trace_words(uint64_t left, uint64_t right);

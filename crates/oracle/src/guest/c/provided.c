@@ -1,0 +1,86 @@
+/* The imports that the guest provides: a heap for every side, and for Windows code the part of the C library that
+ * only computes. Each name starts with its kind, which load.rs reads. */
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "guest.h"
+
+#ifdef __i386__
+#define API
+#else
+#define API RP_CDECL
+#endif
+
+static API void *heap_malloc(size_t size) { return rp_malloc(size); }
+static API void *heap_calloc(size_t count, size_t size) { return rp_calloc(count, size); }
+static API void *heap_realloc(void *old, size_t size) { return rp_realloc(old, size); }
+static API void heap_free(void *block) { rp_free(block); }
+static API void *heap_strdup(const char *text) { return strcpy(rp_malloc(strlen(text) + 1), text); }
+
+/* Logs the first eight-byte word in which the two differ, so that the search can aim at it. */
+static void log_difference(const char *left, size_t left_size, const char *right, size_t right_size) {
+    uint64_t a = 0, b = 0;
+    for (size_t at = 0; a == b && (at < left_size || at < right_size); at += 8) {
+        a = b = 0;
+        if (at < left_size) memcpy(&a, left + at, left_size - at < 8 ? left_size - at : 8);
+        if (at < right_size) memcpy(&b, right + at, right_size - at < 8 ? right_size - at : 8);
+    }
+    rp_trace_words(a, b);
+}
+
+static API int logged_memcmp(const char *left, const char *right, size_t size) {
+    return log_difference(left, size, right, size), memcmp(left, right, size);
+}
+
+static API int logged_strncmp(const char *left, const char *right, size_t most) {
+    return log_difference(left, strnlen(left, most), right, strnlen(right, most)), strncmp(left, right, most);
+}
+
+static API int logged_strcmp(const char *left, const char *right) {
+    return log_difference(left, strlen(left), right, strlen(right)), strcmp(left, right);
+}
+
+#ifdef RP_WINDOWS
+#define WORDS(X) X(memcpy) X(memmove) X(memset) X(memcmp) X(memchr) X(strlen) X(strnlen) X(strcmp) X(strncmp) \
+    X(strcpy) X(strncpy) X(strcat) X(strncat) X(strchr) X(strrchr) X(strstr) X(strspn) X(strcspn) X(strpbrk) \
+    X(tolower) X(toupper) X(abs) X(atoi) X(abort)
+#define UNARY(X) X(sqrt) X(floor) X(ceil) X(fabs) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(exp) X(log) X(log10)
+#define BINARY(X) X(fmod) X(pow) X(atan2)
+
+typedef uintptr_t Word;
+#define WRAP_WORDS(name) \
+    static API Word windows_##name(Word a, Word b, Word c) { \
+        Word (*volatile real)(Word, Word, Word) = (void *)name; \
+        return real(a, b, c); \
+    }
+#define WRAP_UNARY(name) \
+    static API double windows_##name(double x) { return name(x); } \
+    static API float windows_##name##f(float x) { return name##f(x); }
+#define WRAP_BINARY(name) \
+    static API double windows_##name(double x, double y) { return name(x, y); } \
+    static API float windows_##name##f(float x, float y) { return name##f(x, y); }
+WORDS(WRAP_WORDS) UNARY(WRAP_UNARY) BINARY(WRAP_BINARY)
+static API int *windows__errno(void) { return &errno; }
+
+#define OFFER(name) {"windows:" #name, windows_##name},
+#define OFFER_BOTH(name) OFFER(name) OFFER(name##f)
+#endif
+
+const rp_offer rp_provided[] = {
+#ifdef RP_WINDOWS
+    WORDS(OFFER) UNARY(OFFER_BOTH) BINARY(OFFER_BOTH) OFFER(_errno)
+#endif
+    {"heap:malloc", heap_malloc}, {"heap:calloc", heap_calloc}, {"heap:realloc", heap_realloc},
+    {"heap:free", heap_free}, {"heap:strdup", heap_strdup}, {"heap:_strdup", heap_strdup},
+    /* C++'s new and delete, as GCC and as Microsoft spell them. */
+    {"heap:_Znwm", heap_malloc}, {"heap:_Znam", heap_malloc}, {"heap:_Znwj", heap_malloc}, {"heap:_Znaj", heap_malloc},
+    {"heap:_Znwy", heap_malloc}, {"heap:_Znay", heap_malloc}, {"heap:_ZdlPv", heap_free}, {"heap:_ZdaPv", heap_free},
+    {"heap:_ZdlPvm", heap_free}, {"heap:_ZdlPvj", heap_free}, {"heap:_ZdlPvy", heap_free},
+    {"heap:??2@YAPAXI@Z", heap_malloc}, {"heap:??2@YAPEAX_K@Z", heap_malloc},
+    {"heap:??3@YAXPAX@Z", heap_free}, {"heap:??3@YAXPEAX@Z", heap_free},
+    {"logged:memcmp", logged_memcmp}, {"logged:strcmp", logged_strcmp}, {"logged:strncmp", logged_strncmp},
+    {0, 0},
+};

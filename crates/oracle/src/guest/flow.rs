@@ -1,0 +1,151 @@
+//! Finds every instruction that a function can reach inside its own file, on any processor.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::image::Image;
+use super::isa::{Instruction, Step};
+use crate::runner::flow::{NEVER_RETURN, is_panic};
+
+const MAX_INSTRUCTIONS: usize = 150_000;
+/// Callees deeper than this are found when a case reaches them.
+const MAX_DEPTH: usize = 400;
+
+pub(super) struct Node {
+    pub instruction: Instruction,
+    /// The instruction from which this one was first reached, in the same function.
+    pub from: Option<u64>,
+    /// For a call or a jump that leaves the function: the file's own code that it goes to, or else the import.
+    pub callee: Option<u64>,
+    pub import: Option<String>,
+    /// False for a call that does not come back.
+    pub goes_on: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Flow {
+    pub nodes: BTreeMap<u64, Node>,
+    /// Code that is entered from outside, or by a pointer.
+    pub roots: BTreeSet<u64>,
+    /// Whether each function can return.
+    returns: HashMap<u64, bool>,
+    found: Vec<u64>,
+}
+
+fn is_fatal(name: &str) -> bool {
+    NEVER_RETURN.contains(&name) || is_panic(name) || matches!(name, "ExitProcess" | "_CxxThrowException" | "_assert")
+}
+
+impl Node {
+    /// Successors within the same function.
+    pub(super) fn successors(&self) -> Vec<u64> {
+        let next = self.instruction.next();
+        match &self.instruction.step {
+            Step::Next => vec![next],
+            Step::Call(_) | Step::Indirect { call: true, .. } => self.goes_on.then_some(next).into_iter().collect(),
+            Step::Branch(target) => vec![next, *target],
+            Step::Jump(_) | Step::Indirect { .. } => self.callee.into_iter().collect(),
+            Step::Table { targets, .. } => targets.clone(),
+            Step::Return(_) | Step::Stop => Vec::new(),
+        }
+    }
+
+    pub(super) fn is_call(&self) -> bool {
+        matches!(self.instruction.step, Step::Call(_) | Step::Indirect { call: true, .. })
+    }
+
+    /// An indirect jump or call whose targets could not be read from the code.
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.instruction.step, Step::Indirect { .. }) && self.callee.is_none() && self.import.is_none()
+    }
+}
+
+impl Flow {
+    /// Adds what is reachable from `root`, and gives the new addresses in order.
+    pub(super) fn explore(&mut self, image: &Image, root: u64) -> Vec<u64> {
+        self.roots.insert(root);
+        self.function(image, root, 0);
+        self.found.sort_unstable();
+        std::mem::take(&mut self.found)
+    }
+
+    fn function(&mut self, image: &Image, start: u64, depth: usize) -> bool {
+        if let Some(known) = self.returns.get(&start).copied().or((depth > MAX_DEPTH).then_some(true)) {
+            return known;
+        }
+        self.returns.insert(start, true);
+        let (mut returns, mut seen, mut pending) = (false, BTreeSet::new(), vec![(start, None)]);
+        while let Some((address, from)) = pending.pop() {
+            if !seen.insert(address) {
+                continue;
+            }
+            let known = self.returns.get(&address).copied().filter(|_| address != start);
+            if known.is_some() || !image.is_code(address) || self.nodes.len() >= MAX_INSTRUCTIONS {
+                returns |= known.unwrap_or(true);
+                continue;
+            }
+            if !self.nodes.contains_key(&address) {
+                self.add(image, address, from, depth);
+            }
+            let node = &self.nodes[&address];
+            let leaves = !node.is_call()
+                && node.callee.is_none()
+                && matches!(node.instruction.step, Step::Jump(_) | Step::Indirect { .. });
+            returns |= matches!(node.instruction.step, Step::Return(_)) || leaves && node.goes_on;
+            pending.extend(node.successors().into_iter().map(|next| (next, Some(address))));
+        }
+        self.returns.insert(start, returns);
+        returns
+    }
+
+    fn add(&mut self, image: &Image, address: u64, from: Option<u64>, depth: usize) {
+        let before = |at: u64| if at == address { from } else { self.nodes.get(&at)?.from };
+        let mut instruction = image.isa.decode(image, address, &before);
+        let fatal = image.names.get(&address).filter(|name| is_fatal(name) && !self.roots.contains(&address));
+        if fatal.is_some() {
+            instruction = Instruction { address, length: 1, step: Step::Stop, ..Instruction::default() };
+        }
+        let target = match instruction.step {
+            Step::Jump(target) | Step::Call(target) => Some(target),
+            Step::Indirect { slot: Some(slot), .. } if !image.is_variable(slot) => {
+                image.pointer(slot).filter(|to| *to != 0)
+            }
+            _ => None,
+        };
+        let slot = if let Step::Indirect { slot, .. } = instruction.step { slot } else { None };
+        let callee = target.filter(|target| image.is_code(*target));
+        let import = target.filter(|_| callee.is_none()).map(|target| {
+            let name = slot.and_then(|slot| image.slots.get(&slot)).or(image.outside.get(&target));
+            name.cloned().unwrap_or_else(|| "a function in another file".into())
+        });
+        let goes_on = !import.as_ref().is_some_and(|name| is_fatal(name) && !image.compared.contains(name));
+        let node =
+            Node { instruction, from, callee, import: import.or(fatal.cloned()), goes_on: goes_on && fatal.is_none() };
+        let called = callee.filter(|_| node.is_call());
+        self.nodes.insert(address, node);
+        self.found.push(address);
+        if let Some(returns) = called.map(|callee| self.function(image, callee, depth + 1)) {
+            self.nodes.entry(address).and_modify(|node| node.goes_on = returns);
+        }
+    }
+
+    /// The instruction that set the flags which the one at `address` reads.
+    pub(super) fn flag_setter(&self, address: u64) -> Option<&Instruction> {
+        let node = self.nodes.get(&address).filter(|node| node.instruction.reads_flags);
+        let earlier = std::iter::successors(node, |node| self.nodes.get(&node.from?));
+        earlier.skip(1).take(64).map(|node| &node.instruction).find(|earlier| earlier.sets_flags)
+    }
+
+    /// If `start` leads, with no further choice, to something that does not return: its name, which may be empty.
+    pub(super) fn fatal_end(&self, start: u64) -> Option<&str> {
+        let (mut node, mut doomed) = (self.nodes.get(&start)?, false);
+        for _ in 0..48 {
+            doomed |= !node.goes_on || node.instruction.step == Step::Stop;
+            let inside = node.callee.filter(|_| !node.goes_on);
+            match (inside, &node.successors()[..]) {
+                (Some(next), _) | (None, &[next]) if let Some(next) = self.nodes.get(&next) => node = next,
+                _ => break,
+            }
+        }
+        doomed.then(|| node.import.as_deref().unwrap_or_default())
+    }
+}

@@ -1,0 +1,231 @@
+//! The runner for every check that has a [`Harness`]: other platforms, state, stubs and drivers.
+//!
+//! It runs in a side's sandbox and answers the host as [`crate::runner`] does. The code under test runs in two
+//! guests, small programs in C that are built for its processor: one runs it as it is, and one runs an
+//! instrumented copy. Loading, decoding, instrumenting and planting are all done from here.
+
+mod aarch64;
+pub(crate) mod build;
+mod copy;
+pub(crate) mod file;
+mod flow;
+mod image;
+mod isa;
+mod process;
+mod survey;
+mod trial;
+mod word;
+mod x86;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufReader, BufWriter};
+
+use sandbox::frame;
+use serde::{Deserialize, Serialize};
+
+use self::copy::Traced;
+use self::image::Image;
+use self::isa::Step;
+use self::process::{Detail, How, Job, Ran, Trace};
+use crate::function::wire::{self, Constants, Entry, Feedback, Goal, Load, Mode, Outcomes, Request, Status};
+use crate::harness::Harness;
+use crate::harness::platform::{Platform, Processor};
+use crate::runner::goals::{self, Goals};
+
+/// What a runner prints, before an import's name, when a case needs one that nothing gives.
+pub(crate) const LACKS: &str = "reprove lacks: ";
+const TRACED_PATIENCE_MS: u64 = 2000;
+const HANGS_PER_BATCH: usize = 8;
+/// An emulated processor is about this many times slower.
+const EMULATED: u64 = 4;
+/// A driver's case costs about this much fuel in system calls.
+const DRIVER_FUEL: u64 = 2000;
+
+/// The host's first message.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub load: Load,
+    pub platform: Platform,
+    pub harness: Harness,
+}
+
+struct Runner {
+    start: Start,
+    plain: Image,
+    traced: Traced,
+    goals: Goals,
+    original: bool,
+    fresh_globals: bool,
+    notes: u64,
+    /// For each indirect jump or call, where it went.
+    targets: BTreeMap<u64, BTreeSet<u64>>,
+    /// For each load, the globals that it read and the check does not set.
+    undeclared: BTreeMap<u64, u64>,
+}
+
+pub(crate) fn serve() -> io::Result<()> {
+    crate::runner::fix_addresses();
+    let (mut input, mut output) = (BufReader::new(io::stdin()), BufWriter::new(io::stdout()));
+    let mut runner = match Runner::load(frame::read(&mut input)?) {
+        Ok(runner) => runner,
+        Err(why) => return frame::write(&mut output, &Err::<Constants, _>(why.to_string())),
+    };
+    frame::write(&mut output, &Ok::<_, String>(survey::constants(&runner.traced)))?;
+    let mut batch = Vec::new();
+    let mut answer = |runner: &mut Runner, request, input: &mut BufReader<_>| match request {
+        Request::Run { mode, fresh_globals } => {
+            frame::read_bytes(input, &mut batch)?;
+            runner.fresh_globals = fresh_globals;
+            let (outcomes, feedback) = runner.run(&batch, mode)?;
+            frame::write_bytes(&mut output, &outcomes.bytes).and_then(|()| frame::write(&mut output, &feedback))
+        }
+        Request::Survey { trust_domains } => frame::write(&mut output, &survey::survey(runner, trust_domains)),
+        Request::Plant { faults, fuel, fresh_globals } => {
+            frame::read_bytes(input, &mut batch)?;
+            runner.fresh_globals = fresh_globals;
+            let trial = runner.prepare_trial(&batch, fuel, faults.len())?;
+            frame::write(&mut output, &())?;
+            faults.iter().try_for_each(|fault| frame::write(&mut output, &runner.try_fault(fault, &trial)?))
+        }
+    };
+    while let Ok(request) = frame::read(&mut input) {
+        // The host knows what to do when the code under test ends its runner, so this ends as the guest did.
+        if let Err(error) = answer(&mut runner, request, &mut input) {
+            let died = !matches!(error.kind(), io::ErrorKind::Other);
+            match died.then(|| runner.plain.guest.ending().or_else(|| runner.traced.image.guest.ending())) {
+                Some(Some(Some(code))) => std::process::exit(code),
+                Some(_) => std::process::abort(),
+                None => return Err(error),
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Runner {
+    fn load(start: Start) -> io::Result<Self> {
+        let Start { load: Load { file, guide, entry, .. }, platform, harness } = &start;
+        let plain = Image::load(file, *platform, entry, harness, false)?;
+        let traced = Traced::new(Image::load(guide.as_ref().unwrap_or(file), *platform, entry, harness, true)?)?;
+        if let Some(declared) = harness.popped.filter(|_| platform.processor == Processor::X86) {
+            check_convention(&traced, declared)?;
+        }
+        let (original, (goals, targets, undeclared)) = (matches!(entry, Entry::Original { .. }), Default::default());
+        Ok(Self { start, plain, traced, goals, original, fresh_globals: false, notes: 0, targets, undeclared })
+    }
+
+    fn is_driven(&self) -> bool {
+        self.start.harness.driver.is_some()
+    }
+
+    fn how(&self, traced: Option<Detail>, patience_ms: u64) -> How {
+        let fresh_globals = self.fresh_globals || self.original || self.is_driven();
+        How { fresh_globals, traced, patience_ms: patience_ms * self.slowness() }
+    }
+
+    fn slowness(&self) -> u64 {
+        if self.start.platform.emulator().is_empty() { 1 } else { EMULATED }
+    }
+
+    /// Each case's flags, offset and size.
+    fn cases(&self, batch: &[u8]) -> Vec<(u8, usize, usize)> {
+        let (mut rest, mut arguments, mut cases, mut offset) = (batch, Vec::new(), Vec::new(), 0);
+        while let Some(flags) = wire::take_case(&self.start.load.signature, &mut rest, &mut arguments) {
+            cases.push((flags, offset, arguments.iter().map(|(_, bytes)| bytes.len()).sum()));
+            offset = batch.len() - rest.len();
+        }
+        cases
+    }
+
+    /// Runs some of the jobs, at least one, copying any code that they turn out to reach.
+    fn run_some(&mut self, jobs: &[Job], how: How) -> io::Result<Ran> {
+        loop {
+            let image = if how.traced.is_some() { &mut self.traced.image } else { &mut self.plain };
+            let mut ran = image.guest.run(jobs, how)?;
+            if let Some(address) = ran.lacked {
+                let side = if self.original { "the original" } else { "the rebuild" };
+                return Err(io::Error::other(format!("{LACKS}{side} uses {}", image.lacking(address))));
+            }
+            self.notes |= ran.notes;
+            let Some(missed) = ran.missed.filter(|missed| image.is_code(*missed)) else { return Ok(ran) };
+            self.traced.add_root(missed)?;
+            ran.traces.pop();
+            if !ran.traces.is_empty() {
+                return Ok(ran);
+            }
+        }
+    }
+
+    fn run(&mut self, batch: &[u8], mode: Mode) -> io::Result<(Outcomes, Feedback)> {
+        let (how, fuel, allowed) = match mode {
+            Mode::Plain { patience_ms } => (self.how(None, patience_ms), 0, 1),
+            Mode::Traced { fuel } => (self.how(Some(Detail::NewReads), TRACED_PATIENCE_MS), fuel, HANGS_PER_BATCH),
+        };
+        if how.traced.is_some() { &mut self.traced.image } else { &mut self.plain }.guest.cases(batch)?;
+        let cases = self.cases(batch);
+        let jobs: Vec<Job> = cases.iter().map(|&(_, offset, _)| Job { offset, fuel, expected: 0 }).collect();
+        let (mut outcomes, mut feedback, mut hangs) = (Outcomes::default(), Feedback::default(), 0);
+        while outcomes.len() < jobs.len() && hangs < allowed {
+            let ran = self.run_some(&jobs[outcomes.len()..], how)?;
+            for number in 0..how.traced.map_or(ran.outcomes.len(), |_| ran.traces.len()) {
+                let (index, outcome, trace) = (outcomes.len(), ran.outcomes.get(number), ran.traces.get(number));
+                outcomes.push(outcome.status(), outcome.value(), |rest| rest.extend(outcome.rest()));
+                feedback.fuel +=
+                    trace.map_or(0, |it| it.fuel + u64::from(self.is_driven()) * DRIVER_FUEL) * self.slowness();
+                if outcome.status() == Status::Hung {
+                    // With fuel to spare it was stopped by the clock, which is too slow to do twice.
+                    hangs += if trace.is_some_and(|trace| trace.fuel < fuel) { allowed } else { 1 };
+                } else if let Some(trace) = trace {
+                    self.credit(trace, index, 4 + trace.fuel + cases[index].2 as u64 / 4);
+                    if cases[index].0 & wire::LOG != 0 {
+                        feedback.logs.push((index, goals::thinned(&self.traced.comparisons, &trace.comparisons)));
+                    }
+                }
+            }
+        }
+        (outcomes.len()..jobs.len()).for_each(|_| outcomes.push(Status::Skipped, 0, |_| {}));
+        feedback.claims = std::mem::take(&mut self.goals.claims).into_iter().collect();
+        feedback.wrote_globals = self.original && !self.is_driven() && self.notes & process::WROTE_GLOBALS != 0;
+        Ok((outcomes, feedback))
+    }
+
+    fn credit(&mut self, trace: &Trace, case: usize, cost: u64) {
+        let Traced { image, ways, comparisons, owners, flow, .. } = &self.traced;
+        let taken = trace.ways.iter().copied().filter(|(way, times)| *way < ways.len() && *times > 0);
+        self.goals.credit_ways(ways, image.base, trace.last_way, taken, (case, cost));
+        self.goals.credit_comparisons(comparisons, image.base, &trace.comparisons, (case, cost));
+        for &(site, address) in &trace.reads {
+            let Some(node) = owners.get(site).and_then(|owner| flow.nodes.get(owner)) else { continue };
+            let owner = node.instruction.address;
+            if node.instruction.step != Step::Next {
+                self.targets.entry(owner).or_default().insert(address);
+            } else if image.is_constant(address) {
+                self.goals.reads.entry(owner).or_default().insert(address);
+                self.goals.claims.insert(Goal::Entry { address: address.wrapping_sub(image.base) }, case);
+            } else if image.is_variable(address) && !image.globals.iter().any(|global| global.contains(&address)) {
+                self.undeclared.entry(owner).or_insert(address);
+            }
+        }
+    }
+}
+
+/// A 32-bit function that is called by the wrong convention reads the wrong arguments, and its `ret` shows it.
+fn check_convention(traced: &Traced, declared: u16) -> io::Result<()> {
+    let (mut pending, mut seen): (Vec<u64>, _) =
+        (traced.image.entries.iter().map(|(_, at)| *at).collect(), BTreeSet::new());
+    let mut pops = BTreeSet::new();
+    while let Some(address) = pending.pop() {
+        let Some(node) = traced.flow.nodes.get(&address).filter(|_| seen.insert(address)) else { continue };
+        if let Step::Return(bytes) = node.instruction.step {
+            pops.insert(bytes);
+        }
+        pending.extend(node.successors());
+    }
+    match pops.first().filter(|_| !pops.contains(&declared)) {
+        Some(bytes) => Err(io::Error::other(format!(
+            "it takes {bytes} bytes of arguments off the stack, and by the signature it should take {declared}; \
+             check the parameters, and __cdecl, __stdcall, __fastcall or __thiscall"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,190 @@
+//! Reports what a side's code holds: its constants, its conditions, the faults worth planting and what was not followed.
+
+use std::collections::BTreeSet;
+
+use super::copy::Traced;
+use super::flow::Node;
+use super::isa::Step;
+use super::{Runner, process};
+use crate::function::scalar::Scalar;
+use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
+use crate::runner::survey::divisors;
+
+/// Of each table, faults go into this many entries that were read, and this many that were not.
+const READ_ENTRIES: usize = 16;
+const UNREAD_ENTRIES: usize = 4;
+const MAX_ENTRIES: u64 = 4096;
+/// With a driver, what these do is in the scratch folder, where it shows in later calls and in the files left.
+const SCRATCH: &str = "open openat creat close read write pread pwrite readv writev lseek fstat stat lstat fstatat fxstat xstat \
+    ftruncate truncate fsync fdatasync msync mmap munmap mremap flock fcntl lockf unlink remove rename mkdir rmdir access \
+    mkstemp fopen fdopen fclose fread fseek fseeko ftell ftello fflush feof ferror fileno fgets fgetc getc rewind \
+    posix_fallocate sysconf getpagesize tls_get_addr";
+
+pub(super) fn constants(traced: &Traced) -> Constants {
+    let (image, mut ints, mut floats, mut texts) = (&traced.image, BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
+        ints.extend(instruction.numbers.iter().flat_map(|number| divisors(*number).into_iter().chain([*number])));
+        match instruction.refers.filter(|(at, _)| image.is_constant(*at)) {
+            Some((at, Some(scalar))) if scalar.is_float() => {
+                floats.extend(image.number(at, scalar.size()).map(|bits| scalar.float(bits).to_bits()));
+            }
+            Some((at, Some(scalar))) => ints.extend(image.number(at, scalar.size())),
+            Some((at, None)) => {
+                let text = std::ffi::CStr::from_bytes_until_nul(image.read(at, 128)).map(|text| text.to_bytes());
+                texts.extend(text.ok().filter(|text| text.len() > 1 && text.is_ascii()).map(<[u8]>::to_vec));
+            }
+            None => {}
+        }
+    }
+    Constants {
+        texts: texts.into_iter().collect(),
+        ints: ints.into_iter().collect(),
+        floats: floats.into_iter().map(f64::from_bits).collect(),
+        linked: image.linked.clone(),
+    }
+}
+
+fn shown(traced: &Traced, node: &Node) -> String {
+    let setter = traced.flow.flag_setter(node.instruction.address);
+    setter.into_iter().chain([&node.instruction]).map(|it| it.text.as_str()).collect::<Vec<_>>().join("; ")
+}
+
+pub(super) fn survey(runner: &Runner, _trust_domains: bool) -> Survey {
+    let (traced, mut survey, mut half_excused) = (&runner.traced, Survey::default(), BTreeSet::new());
+    let (flow, own) = (&traced.flow, |address: u64| address.wrapping_sub(traced.image.base));
+    for (index, &(address, way)) in traced.ways.iter().enumerate() {
+        let node = &flow.nodes[&address];
+        let (start, missed) = match (&node.instruction.step, way) {
+            (Step::Table { targets, .. }, _) => {
+                (None, format!("the jump never went to {:#x}", own(targets[way as usize])))
+            }
+            (Step::Branch(target), 1) => (Some(*target), "the jump was never taken".into()),
+            (Step::Branch(_), _) => (Some(node.instruction.next()), "the jump was never passed by".into()),
+            _ => (None, format!("the condition was never {}", way == 1)),
+        };
+        let standing = match start.and_then(|start| flow.fatal_end(start)) {
+            _ if runner.goals.seen(index) => Standing::Seen,
+            Some("__stack_chk_fail") => Standing::StackProtector,
+            Some(_) => Standing::Guard,
+            None => Standing::Missed,
+        };
+        if matches!(standing, Standing::BySignature | Standing::ByDomain | Standing::StackProtector) {
+            half_excused.extend([address].into_iter().chain(flow.flag_setter(address).map(|it| it.address)));
+        }
+        survey.ways.push(Way { address: own(address), condition: shown(traced, node), missed, standing, place: None });
+    }
+    let nodes = || flow.nodes.values();
+    add_unmeasured(runner, nodes(), &mut survey);
+    for node in nodes().filter(|_| runner.original) {
+        let (it, excused) = (&node.instruction, half_excused.contains(&node.instruction.address));
+        let mut add = |change, text| survey.faults.push(Fault { address: own(it.address), change, text });
+        if let Some(condition) = it.condition {
+            add(Change::SwapBranches, format!("{}, with its branches swapped", shown(traced, node)));
+            if let Some(other) = condition.off_by_one.filter(|_| !excused) {
+                add(Change::OffByOne, format!("{}, off by one ({other})", shown(traced, node)));
+            }
+        }
+        if let Some(changed) = it.changed.as_ref().filter(|_| !excused) {
+            add(Change::Immediate, format!("{}, changed to {changed}", it.text));
+        }
+    }
+    if runner.original {
+        add_constant_faults(runner, &half_excused, &mut survey.faults);
+    }
+    survey
+}
+
+fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, survey: &mut Survey) {
+    let (image, mut imports) = (&runner.traced.image, BTreeSet::new());
+    let own = |address: u64| address.wrapping_sub(image.base);
+    for node in nodes {
+        let address = node.instruction.address;
+        let mut add = |why: String| survey.unmeasured.push((own(address), why));
+        node.instruction.unmeasured.into_iter().for_each(|why| add(why.into()));
+        imports.extend(node.import.as_ref().filter(|_| node.goes_on));
+        // One that only ever left the file went to a stub, to the driver or to an import, which is named.
+        let targets = runner.targets.get(&address).filter(|_| node.is_open());
+        imports.extend(targets.into_iter().flatten().filter_map(|target| image.outside.get(target)));
+        if node.is_open() && targets.is_none_or(|targets| targets.iter().any(|target| image.is_code(*target))) {
+            add("an indirect jump or call whose targets cannot be listed".into());
+        }
+        if let Some(global) = runner.undeclared.get(&address).filter(|_| !runner.is_driven()) {
+            add(format!(
+                "the original reads the global at {:#x}, which is not declared and so was never varied",
+                own(*global)
+            ));
+        }
+    }
+    let in_scratch = |name: &str| {
+        let name = name.trim_start_matches('_').trim_end_matches("_chk").trim_end_matches("_2").trim_end_matches("64");
+        runner.is_driven() && SCRATCH.split_whitespace().any(|it| it == name)
+    };
+    survey.imports =
+        imports.into_iter().filter(|it| !image.compared.contains(*it) && !in_scratch(it)).cloned().collect();
+    let notes = [
+        (
+            process::UNTYPED,
+            "a pointer of no known type or length leads outside the given state, so what it points to is not compared",
+        ),
+        (
+            process::PADDING,
+            "it writes between a struct's declared fields, which is not compared; declare the field that is there",
+        ),
+        (process::TOO_DEEP, "it leaves more structs or folders than can be followed, and the rest are not compared"),
+    ];
+    survey
+        .notes
+        .extend(notes.into_iter().filter(|(note, _)| runner.notes & note != 0).map(|(_, text)| text.to_owned()));
+    if runner.is_driven() && runner.notes & process::REPORTED == 0 {
+        survey.notes.push("the driver reported nothing and left no file, so nothing is compared".into());
+    }
+}
+
+/// A constant that was read gets its lowest bit changed. A table reaches as far as it was read.
+fn add_constant_faults(runner: &Runner, half_excused: &BTreeSet<u64>, faults: &mut Vec<Fault>) {
+    let (Traced { image, flow, .. }, mut planted) = (&runner.traced, BTreeSet::new());
+    let jump_tables: Vec<_> = flow
+        .nodes
+        .values()
+        .filter_map(|node| match &node.instruction.step {
+            Step::Table { table, .. } => Some(table),
+            _ => None,
+        })
+        .collect();
+    let all: BTreeSet<u64> = runner.goals.reads.values().flatten().copied().collect();
+    let gcd = |mut a: u64, mut b: u64| loop {
+        if b == 0 {
+            return a;
+        }
+        (a, b) = (b, a % b);
+    };
+    let spread = |entries: Vec<u64>, most: usize| {
+        let step = entries.len().div_ceil(most).max(1);
+        entries.into_iter().step_by(step)
+    };
+    for (load, read) in runner.goals.reads.iter().filter(|(load, _)| !half_excused.contains(load)) {
+        let (it, Some((&first, &last))) = (&flow.nodes[load].instruction, read.first().zip(read.last())) else {
+            continue;
+        };
+        if jump_tables.iter().any(|table| table.contains(&first)) {
+            continue;
+        }
+        let stride = read.iter().fold(0, |stride, address| gcd(address - first, stride)).max(1);
+        let between = (first..=last).step_by(stride as usize).filter(|entry| !all.contains(entry));
+        let unread = if (last - first) / stride > MAX_ENTRIES { Vec::new() } else { between.collect() };
+        let entries = spread(read.iter().copied().collect(), READ_ENTRIES).chain(spread(unread, UNREAD_ENTRIES));
+        for entry in entries.filter(|entry| planted.insert(*entry)) {
+            let address = entry.wrapping_sub(image.base);
+            let value = |scalar: Scalar| scalar.float(image.number(entry, scalar.size()).unwrap_or(0));
+            let what = match it.refers.filter(|(at, _)| *at == entry && first == last) {
+                Some((_, Some(Scalar::F32))) => {
+                    format!("the lowest bit of its constant ({:?})", value(Scalar::F32) as f32)
+                }
+                Some((_, Some(Scalar::F64))) => format!("the lowest bit of its constant ({:?})", value(Scalar::F64)),
+                _ => format!("the constant at {address:#x}"),
+            };
+            let (text, change) = (format!("{}, with {what} changed", it.text), Change::TableEntry { address });
+            faults.push(Fault { address: load.wrapping_sub(image.base), change, text });
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! x86, of 32 and 64 bits.
+
+use iced_x86::{
+    Decoder, DecoderOptions, Encoder, FlowControl, Instruction as Raw, InstructionInfoFactory, MemorySize, Mnemonic,
+    OpAccess, OpKind, Register,
+};
+
+use super::image::Image;
+use super::isa::{
+    self, Before, Compared, Condition, Extend, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant,
+};
+use crate::function::scalar::Scalar;
+use crate::runner::conditions;
+use crate::runner::faults::with_other_immediate;
+use crate::runner::flow::{fixed_address, is_write};
+use crate::runner::probes::operand_size;
+
+pub(super) struct X86 {
+    pub bits: u32,
+}
+
+fn number(register: Register) -> u8 {
+    if register.is_gpr() { register.full_register().number() as u8 } else { NO_REGISTER }
+}
+
+pub(super) fn operand(raw: &Raw, index: u32) -> Option<Operand> {
+    let (register, size) = (raw.op_register(index), operand_size(raw, index).min(8) as u8);
+    Some(match raw.op_kind(index) {
+        OpKind::Register if matches!(register, Register::AH | Register::BH | Register::CH | Register::DH) => {
+            Operand { extend: Extend::HighByte, ..Operand::register(Source::Value, number(register), 1) }
+        }
+        OpKind::Register if register.is_gpr() => Operand::register(Source::Value, number(register), size),
+        OpKind::Register if register.is_st() => Operand::register(Source::X87, register.number() as u8, 8),
+        OpKind::Register if register.is_vector_register() && register.number() < 16 => {
+            Operand::register(Source::Vector, register.number() as u8, 8)
+        }
+        OpKind::Memory if !matches!(raw.memory_segment(), Register::FS | Register::GS) && !raw.is_vsib() => Operand {
+            source: Source::Memory,
+            size,
+            base: number(raw.memory_base()),
+            index: number(raw.memory_index()),
+            shift: raw.memory_index_scale().ilog2() as u8,
+            ..Operand::number(raw.memory_displacement64())
+        },
+        _ => Operand::number(raw.try_immediate(index).ok()?),
+    })
+}
+
+fn compared(raw: &Raw) -> Option<Compared> {
+    use Mnemonic::*;
+    let top = Operand::register(Source::X87, 0, 8);
+    let (first, scalar) = match raw.mnemonic() {
+        Cmp | Test => (0, Scalar::Int { bytes: operand_size(raw, 0) as u8, signed: true }),
+        Ucomiss | Comiss | Vucomiss | Vcomiss | Minss | Maxss | Cmpss => (0, Scalar::F32),
+        Ucomisd | Comisd | Vucomisd | Vcomisd | Minsd | Maxsd => (0, Scalar::F64),
+        Cmpsd if raw.op_count() == 3 => (0, Scalar::F64),
+        Vminss | Vmaxss | Vcmpss => (1, Scalar::F32),
+        Vminsd | Vmaxsd | Vcmpsd => (1, Scalar::F64),
+        Fcom | Fcomp | Fcompp | Fucom | Fucomp | Fucompp | Fcomi | Fcomip | Fucomi | Fucomip => {
+            let mut right =
+                raw.op_count().checked_sub(1).map_or(Some(Operand { base: 1, ..top }), |last| operand(raw, last))?;
+            right.extend = if right.size == 4 { Extend::WidenedFloat } else { right.extend };
+            return Some(Compared { left: top, right, scalar: Scalar::F64, masked: false });
+        }
+        _ => return None,
+    };
+    let (left, right) = (operand(raw, first)?, operand(raw, first + 1)?);
+    Some(Compared { left, right, scalar, masked: raw.mnemonic() == Test })
+}
+
+fn varied(nibble: u8, variant: Variant) -> u8 {
+    match variant {
+        Variant::Swapped => nibble ^ 1,
+        Variant::OffByOne => conditions::off_by_one(nibble).unwrap_or(nibble),
+        _ => nibble,
+    }
+}
+
+impl X86 {
+    pub(super) fn raw(&self, image: &Image, address: u64) -> Raw {
+        Decoder::with_ip(self.bits, image.read(address, 15), address, DecoderOptions::NONE).decode()
+    }
+
+    fn earlier<'a>(&'a self, image: &'a Image, address: u64, before: Before<'a>) -> impl Iterator<Item = Raw> + 'a {
+        std::iter::successors(before(address), move |at| before(*at)).take(2000).map(|at| self.raw(image, at))
+    }
+
+    fn writer(&self, image: &Image, address: u64, register: Register, before: Before<'_>) -> Option<Raw> {
+        let mut factory = InstructionInfoFactory::new();
+        self.earlier(image, address, before).find(|earlier| {
+            let mut used = factory.info(earlier).used_registers().iter();
+            used.any(|used| used.register().full_register() == register.full_register() && is_write(used.access()))
+        })
+    }
+
+    /// A call that only fetches its own return address, as code that does the same: a move or a push.
+    pub(super) fn fetch_of_address(&self, image: &Image, raw: &Raw) -> Option<Vec<u8>> {
+        let target = Some(raw.near_branch_target()).filter(|_| raw.is_call_near() && self.bits == 32)?;
+        let opcode = match image.read(target, 4) {
+            _ if target == raw.next_ip() => 0x68,
+            [0x8b, operands, 0x24, 0xc3] if operands & 0xc7 == 4 => 0xb8 + (operands >> 3),
+            _ => return None,
+        };
+        Some([&[opcode][..], &raw.next_ip32().to_le_bytes()].concat())
+    }
+
+    /// On 32 bits, position-independent code finds everything from a register that holds the offset table.
+    fn address_with_got(&self, image: &Image, raw: &Raw) -> Option<u64> {
+        let got = image.got.filter(|_| self.bits == 32 && raw.memory_base().is_gpr())?;
+        Some((got as u32).wrapping_add(raw.memory_displacement32()).into())
+    }
+
+    /// Reads a table of addresses, or of 32-bit offsets from a base that is added afterwards.
+    fn table(&self, image: &Image, jump: &Raw, target: Operand, before: Before<'_>) -> Option<Step> {
+        let earlier = || self.earlier(image, jump.ip(), before);
+        let indexed = |raw: &Raw| raw.memory_index().is_gpr() && raw.mnemonic() != Mnemonic::Lea;
+        let load = std::iter::once(*jump).chain(earlier().take(8)).find(indexed)?;
+        let (offset, width) = (load.memory_displacement64(), load.memory_size().size() as u64);
+        let (start, base) = match load.memory_base() {
+            Register::None => (offset, 0),
+            _ if self.bits == 32 => (self.address_with_got(image, &load)?, image.got?),
+            register => {
+                let own = |register| {
+                    fixed_address(
+                        &self.writer(image, load.ip(), register, before).filter(|it| it.mnemonic() == Mnemonic::Lea)?,
+                    )
+                };
+                let base = own(register).or_else(|| own(load.memory_index()))?;
+                (base.wrapping_add(offset), base)
+            }
+        };
+        let bound = earlier().take(24).find(|it| it.is_jcc_short_or_near() || it.mnemonic() == Mnemonic::And)?;
+        let limit = || {
+            let setter = self.earlier(image, bound.ip(), before).find(|it| it.rflags_modified() != 0);
+            setter.filter(|it| it.mnemonic() == Mnemonic::Cmp)?.try_immediate(1).ok()
+        };
+        let count = match bound.mnemonic() {
+            Mnemonic::And => bound.try_immediate(1).ok()?.checked_add(1)?,
+            Mnemonic::Ja | Mnemonic::Jbe => limit()?.checked_add(1)?,
+            Mnemonic::Jae | Mnemonic::Jb => limit()?,
+            _ => return None,
+        };
+        (count <= isa::MAX_TABLE_ENTRIES && matches!(width, 4 | 8)).then_some(())?;
+        let entry = |entry: u64| match self.bits {
+            32 => u64::from((base + entry) as u32),
+            _ if width == 4 => base.wrapping_add_signed((entry as i32).into()),
+            _ => entry,
+        };
+        isa::table(image, target, start..start.checked_add(count * width)?, width, entry)
+    }
+
+    fn indirect(&self, image: &Image, raw: &Raw, before: Before<'_>) -> Option<Step> {
+        let call = raw.is_call_near_indirect();
+        let target = operand(raw, 0).filter(|_| call || raw.is_jmp_near_indirect())?;
+        let loaded =
+            || self.writer(image, raw.ip(), raw.op0_register(), before).filter(|it| it.mnemonic() == Mnemonic::Mov);
+        let through = if raw.op0_kind() == OpKind::Register { loaded() } else { Some(*raw) };
+        let in_table = |raw: &Raw| {
+            let plain = raw.memory_base() == Register::EBX && raw.memory_index() == Register::None;
+            let thunk = !call && before(raw.ip()).is_none_or(|from| self.raw(image, from).next_ip() != raw.ip());
+            self.address_with_got(image, raw).filter(|_| plain && thunk)
+        };
+        let slot = through.and_then(|raw| fixed_address(&raw).or_else(|| in_table(&raw)));
+        let table = (!call && slot.is_none()).then(|| self.table(image, raw, target, before)).flatten();
+        Some(table.unwrap_or(Step::Indirect { target, call, slot }))
+    }
+
+    /// Leaves alone a constant that is an address, or that leads to the offset table.
+    fn changed(&self, image: &Image, raw: &Raw) -> Option<Raw> {
+        let immediate = raw.op_count().checked_sub(1).and_then(|last| raw.try_immediate(last).ok());
+        let address = immediate.is_some_and(|value| image.extent.contains(&value) && self.bits == 32);
+        let to_got = immediate
+            .zip(image.got)
+            .is_some_and(|(value, got)| (raw.ip32().wrapping_add(value as u32)).abs_diff(got as u32) <= 1);
+        with_other_immediate(raw).filter(|_| !address && !to_got)
+    }
+
+    fn relative(opcode: &[u8], at: u64, to: u64) -> Vec<u8> {
+        [opcode, &(to.wrapping_sub(at + opcode.len() as u64 + 4) as u32).to_le_bytes()].concat()
+    }
+}
+
+impl Isa for X86 {
+    fn decode(&self, image: &Image, address: u64, before: Before<'_>) -> Instruction {
+        let (raw, mut factory) = (self.raw(image, address), InstructionInfoFactory::new());
+        let (info, target) = (factory.info(&raw), raw.near_branch_target());
+        let (step, unmeasured) = match raw.flow_control() {
+            _ if raw.is_invalid() => (Step::Stop, Some(isa::NOT_AN_INSTRUCTION)),
+            _ if matches!(raw.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3) => (Step::Stop, None),
+            FlowControl::Next => (Step::Next, None),
+            FlowControl::ConditionalBranch => (Step::Branch(target), None),
+            FlowControl::UnconditionalBranch => (Step::Jump(target), None),
+            FlowControl::Return => (Step::Return(raw.try_immediate(0).unwrap_or(0) as u16), None),
+            FlowControl::Exception => (Step::Stop, None),
+            FlowControl::Call if self.fetch_of_address(image, &raw).is_some() => (Step::Next, None),
+            FlowControl::Call if raw.is_call_near() => (Step::Call(target), None),
+            FlowControl::IndirectCall | FlowControl::IndirectBranch
+                if let Some(step) = self.indirect(image, &raw, before) =>
+            {
+                (step, None)
+            }
+            _ => (Step::Next, Some(isa::SYSTEM_CALL)),
+        };
+        let memory = (0..raw.op_count()).find(|index| raw.op_kind(*index) == OpKind::Memory);
+        let local = raw.memory_index() == Register::None
+            && number(raw.memory_base()) == 5
+            && (raw.memory_displacement32() as i32) < 0;
+        let read = memory.filter(|index| matches!(info.op_access(*index), OpAccess::Read | OpAccess::CondRead));
+        let read = read.filter(|_| step == Step::Next && number(raw.memory_base()) != 4 && !local);
+        let (changed, nibble) = (self.changed(image, &raw).filter(|_| step == Step::Next), conditions::nibble(&raw));
+        let other = nibble.filter(|_| conditions::nibble_offset(image.read(address, raw.len())).is_some());
+        let condition = Condition {
+            relation: nibble.map(conditions::name),
+            off_by_one: other.and_then(conditions::off_by_one).map(conditions::name),
+        };
+        let immediates = (0..raw.op_count()).filter_map(|index| raw.try_immediate(index).ok());
+        let displacement = (raw.mnemonic() == Mnemonic::Lea).then(|| match self.bits {
+            32 => raw.memory_displacement32() as i32 as u64,
+            _ => raw.memory_displacement64(),
+        });
+        let scalar = match (raw.memory_size().element_type(), raw.memory_size().element_size()) {
+            (MemorySize::Float32, _) => Some(Scalar::F32),
+            (MemorySize::Float64, _) => Some(Scalar::F64),
+            (_, bytes @ (1 | 2 | 4 | 8)) => Some(Scalar::Int { bytes: bytes as u8, signed: false }),
+            _ => None,
+        };
+        let refers = fixed_address(&raw).or(self.address_with_got(image, &raw)).or(immediates.clone().next());
+        Instruction {
+            address,
+            length: raw.len().max(1) as u64,
+            text: conditions::show(&raw, image.base),
+            condition: (nibble.is_some() || matches!(step, Step::Branch(_))).then_some(condition),
+            compared: compared(&raw),
+            reads_flags: raw.rflags_read() != 0,
+            sets_flags: raw.rflags_modified() & 0x3f != 0,
+            result: (raw.op_count() > 0 && is_write(info.op0_access())).then(|| operand(&raw, 0)).flatten(),
+            read: read.and_then(|index| operand(&raw, index)),
+            numbers: immediates.chain(displacement).filter(|_| changed.is_some()).collect(),
+            changed: changed.map(|changed| conditions::show(&changed, image.base)),
+            refers: refers.map(|at| (at, scalar.filter(|_| read.is_some()))),
+            step,
+            unmeasured,
+        }
+    }
+
+    fn moved(&self, image: &Image, address: u64, variant: Variant, at: u64) -> Option<Vec<u8>> {
+        let raw = self.raw(image, address);
+        let encode = |raw: Raw| {
+            let mut encoder = Encoder::new(self.bits);
+            encoder.encode(&raw, at).ok().map(|_| encoder.take_buffer())
+        };
+        let mut bytes = match self.fetch_of_address(image, &raw) {
+            Some(bytes) => bytes,
+            None if variant == Variant::Immediate => encode(self.changed(image, &raw)?)?,
+            None if raw.is_ip_rel_memory_operand() => encode(raw)?,
+            None => image.read(address, raw.len()).to_vec(),
+        };
+        match (conditions::nibble(&raw), conditions::nibble_offset(&bytes)) {
+            (Some(nibble), Some(offset)) => bytes[offset] = bytes[offset] & 0xf0 | varied(nibble, variant),
+            // An x87 move has its opposite in the next opcode.
+            (Some(_), None) => bytes[0] ^= u8::from(variant == Variant::Swapped),
+            _ => {}
+        }
+        Some(bytes)
+    }
+
+    fn skip_if(&self, image: &Image, address: u64, variant: Variant, distance: usize) -> Vec<u8> {
+        let (raw, distance) = (self.raw(image, address), (distance as u32).to_le_bytes());
+        let Some(nibble) = conditions::nibble(&raw) else {
+            // `loop` and `jecxz` reach only 127 bytes, so they hop to a full jump.
+            let hop: &[u8] = if variant == Variant::Swapped { &[5, 0xe9] } else { &[2, 0xeb, 5, 0xe9] };
+            return [image.read(address, raw.len() - 1), hop, &distance].concat();
+        };
+        [&[0x0f, 0x80 | varied(nibble, variant)][..], &distance].concat()
+    }
+
+    fn probe(&self, at: u64, veneer: u64, site: u32) -> Vec<u8> {
+        // `lea` steps over the red zone, and back, without changing the flags.
+        let (down, up): (&[u8], &[u8]) = match self.bits {
+            32 => (&[], &[0x8d, 0x64, 0x24, 4]),
+            _ => (&[0x48, 0x8d, 0x64, 0x24, 0x80], &[0x48, 0x8d, 0xa4, 0x24, 0x88, 0, 0, 0]),
+        };
+        let push = [down, &[0x68], &site.to_le_bytes()].concat();
+        [&push, &self.jump(at + push.len() as u64, veneer, true), up].concat()
+    }
+
+    fn jump(&self, at: u64, to: u64, call: bool) -> Vec<u8> {
+        Self::relative(&[if call { 0xe8 } else { 0xe9 }], at, to)
+    }
+
+    fn far_jump(&self, at: u64, to: u64) -> Vec<u8> {
+        if self.bits == 32 {
+            self.jump(at, to, false)
+        } else {
+            [&[0xff, 0x25, 0, 0, 0, 0][..], &to.to_le_bytes()].concat()
+        }
+    }
+
+    fn follow(&self, at: u64, cell: u64, _: Operand, call: bool) -> (Vec<u8>, u8) {
+        let opcode = [0xff, if call { 0x15 } else { 0x25 }];
+        let absolute = || [&opcode[..], &(cell as u32).to_le_bytes()].concat();
+        (if self.bits == 32 { absolute() } else { Self::relative(&opcode, at, cell) }, NO_REGISTER)
+    }
+
+    fn trap(&self) -> &'static [u8] {
+        &[0x0f, 0x0b]
+    }
+
+    fn padding(&self) -> &'static [u8] {
+        &[0x90]
+    }
+}

@@ -1,0 +1,304 @@
+//! Flattens nested state into the numbers and buffers that the search varies, and writes the C that builds the
+//! state from them. A parameter is named by its path, such as `self.next.hp`.
+
+use std::fmt::Write;
+
+use super::outputs::{Counts, see_object};
+use super::types::{Count, Declared, Number, Pointer, Prototype, Struct, Type};
+use crate::function::scalar::Scalar;
+use crate::function::signature::{Kind, Length, MAX_BUFFER_BYTES, Param};
+
+pub(super) const MAX_PARAMS: usize = 600;
+const MAX_OBJECTS: usize = 2000;
+/// An array of structs whose length varies has this many at most.
+pub(super) const MAX_STRUCTS: usize = 6;
+/// A stub gives this many different answers, in turn.
+pub(super) const ANSWERS: usize = 4;
+
+pub(super) type Written<T> = Result<T, String>;
+
+pub(super) struct Inputs<'a> {
+    pub structs: &'a [Struct],
+    /// How many of one struct a chain of pointers may pass.
+    pub depth: usize,
+    pub params: Vec<Param>,
+    /// The parameters that say whether a pointer is not null.
+    pub guards: Vec<usize>,
+    /// Lengths by name: the buffer that each measures, or none for an array of structs.
+    pub lengths: Vec<(Option<usize>, String)>,
+    /// Statics and stubs; and the code that shows the objects.
+    pub top: String,
+    pub show: String,
+    pub objects: usize,
+    pub stubs: usize,
+    pub recursed: bool,
+    /// Whether anything is shown at all.
+    pub compares: bool,
+    /// Whether the outcome needs more than a result and flat buffers.
+    pub rich: bool,
+    /// The structs being built, each with its object.
+    ancestors: Vec<(usize, String)>,
+}
+
+impl<'a> Inputs<'a> {
+    pub(super) fn new(structs: &'a [Struct], depth: usize) -> Self {
+        let (params, guards, lengths, top, show, ancestors) = Default::default();
+        let (objects, stubs, recursed, compares, rich) = Default::default();
+        Self { structs, depth, params, guards, lengths, top, show, objects, stubs, recursed, compares, rich, ancestors }
+    }
+
+    pub(super) fn add(&mut self, name: &str, kind: Kind) -> Written<usize> {
+        if self.params.iter().any(|param| param.name == name) {
+            return Err(format!("two inputs are named {name}"));
+        }
+        if self.params.len() == MAX_PARAMS {
+            return Err(format!("the state has more than {MAX_PARAMS} values; declare what is unused as bytes"));
+        }
+        self.params.push(Param { name: name.into(), kind, domain: None });
+        Ok(self.params.len() - 1)
+    }
+
+    fn object(&mut self) -> Written<String> {
+        self.objects += 1;
+        let room = (self.objects <= MAX_OBJECTS).then(|| format!("o[{}]", self.objects - 1));
+        room.ok_or(format!("the state has more than {MAX_OBJECTS} objects"))
+    }
+
+    fn buffer(&mut self, path: &str, number: &Number, count: &Count, writable: bool, nullable: bool) -> Written<usize> {
+        let length = match count {
+            Count::Fixed(count) if count * number.scalar.size() > MAX_BUFFER_BYTES => {
+                return Err(format!("{path} is over the limit of 16 MiB"));
+            }
+            Count::Fixed(count) => *count,
+            Count::Named(name) => {
+                self.lengths.push((Some(self.params.len()), sibling(path, name)));
+                0
+            }
+        };
+        self.add(path, Kind::Buffer { element: number.scalar, length: Length::Fixed(length), writable, nullable })
+    }
+
+    /// C that sets `place` to generated values.
+    pub(super) fn build(&mut self, kind: &Type, place: &str, path: &str) -> Written<String> {
+        Ok(match kind {
+            Type::Number(number) => {
+                self.rich |= number.is_wide_float();
+                let param = self.add(path, Kind::Value(number.scalar))?;
+                format!("{place} = {};\n", read(number.scalar, &format!("&rp_bits[{param}]"), "0"))
+            }
+            Type::Array(of, count) => match &**of {
+                Type::Number(number) => {
+                    let param = self.buffer(path, number, &Count::Fixed(*count), false, false)?;
+                    copy(number, place, param)
+                }
+                _ => (0..*count)
+                    .map(|index| self.member(of, &format!("{place}[{index}]"), &format!("{path}[{index}]")))
+                    .collect::<Written<_>>()?,
+            },
+            Type::Struct(index) => {
+                self.rich = true;
+                let fields = self.structs[*index].fields.iter().flatten().enumerate();
+                let each = fields.map(|(at, field)| {
+                    self.member(&field.kind, &format!("{place}.f{at}"), &format!("{path}.{}", field.name))
+                });
+                each.collect::<Written<_>>()?
+            }
+            Type::Pointer(pointer) => self.pointer(pointer, place, path)?,
+            Type::Void | Type::Function(_) => return Err(format!("{path} has no size")),
+        })
+    }
+
+    /// As [`Self::build`], for something that a pointer may come to point at.
+    pub(super) fn member(&mut self, kind: &Type, place: &str, path: &str) -> Written<String> {
+        self.object()?;
+        let element = match kind {
+            Type::Struct(_) => return self.build(kind, place, path),
+            Type::Array(of, _) if !matches!(**of, Type::Number(_)) => return self.build(kind, place, path),
+            Type::Array(..) => format!("{place}[0]"),
+            _ => place.into(),
+        };
+        let built = self.build(kind, place, path)?;
+        Ok(format!("{built}rp_mark(\"{path}\", &{place}, sizeof {place}, sizeof {element});\n"))
+    }
+
+    fn pointer(&mut self, pointer: &Pointer, place: &str, path: &str) -> Written<String> {
+        let element = if pointer.count.is_some() { pointer.element() } else { pointer.to.clone() };
+        if let Type::Number(number) = &element {
+            return self.flat(pointer, number, place, path);
+        }
+        self.rich = true;
+        if let Type::Struct(index) = element {
+            let same: Vec<_> = self.ancestors.iter().filter(|(it, _)| *it == index).collect();
+            // A cycle that cannot be null leads back to where it came from, as an owner pointer does.
+            if let Some((_, object)) = same.last().filter(|_| !pointer.nullable && pointer.count.is_none()) {
+                return Ok(format!("{place} = {object};\n"));
+            }
+            if same.len() >= self.depth {
+                self.recursed = true;
+                return match pointer.count {
+                    None => Ok(format!("{place} = 0;\n")),
+                    Some(_) => {
+                        Err(format!("{path} is an array of the struct that holds it, which cannot be generated"))
+                    }
+                };
+            }
+        }
+        let guard = pointer.nullable.then(|| self.add(path, Kind::Value(Scalar::Bool))).transpose()?;
+        self.guards.extend(guard);
+        let built = match &element {
+            Type::Function(prototype) => {
+                let (stub, setup) = self.stub(prototype, path)?;
+                format!("{setup}{place} = {stub}; rp_mark(\"{path}\", {stub}, 1, 1);\n")
+            }
+            Type::Struct(index) if self.structs[*index].fields.is_none() => {
+                format!("{place} = rp_handle(\"{path}\");\n")
+            }
+            Type::Void => format!("{place} = rp_handle(\"{path}\");\n"),
+            _ => self.compound(pointer, &element, place, path)?,
+        };
+        Ok(guard.map_or(built.clone(), |guard| format!("{place} = 0;\nif (rp_bits[{guard}]) {{\n{built}}}\n")))
+    }
+
+    /// A string, or a buffer of numbers.
+    fn flat(&mut self, pointer: &Pointer, number: &Number, place: &str, path: &str) -> Written<String> {
+        let (text, nullable, object) = (pointer.is_text(), pointer.nullable, self.object()?);
+        let param = match &pointer.count {
+            Some(count) => self.buffer(path, number, count, !pointer.constant, nullable)?,
+            None if text => self.add(path, Kind::Text { nullable })?,
+            None => {
+                let how = format!("write it as {path}[len] or {path}[1], or in a struct add __counted_by(len)");
+                return Err(format!("{path} is a pointer with no length; {how}"));
+            }
+        };
+        let (size, constant) = (number.scalar.size(), u8::from(pointer.constant));
+        let (count, array) = (format!("rp_length[{param}] / {size}"), format!("(({} *){object})", number.c_name()));
+        let given = if number.adapts.is_some() {
+            self.rich = true;
+            let given = format!("rp_give(\"{path}\", {param}, {count}, sizeof *{array}, 0, {constant})");
+            format!("{place} = {object} = {given};\n{}", copy(number, &array, param))
+        } else {
+            format!(
+                "{place} = {object} = rp_give_bytes(\"{path}\", {param}, {size}, {}, {constant});\n",
+                u8::from(text)
+            )
+        };
+        if !pointer.constant {
+            self.compares = true;
+            let shown = see_object(&Type::Number(number.clone()), &object, Some(&count), &Counts::default())?;
+            let _ = writeln!(self.show, "if (rp_is_live({object})) {{ rp_key(\"{path}\"); {shown} }}");
+        }
+        Ok(format!("{place} = 0;\nif (rp_bits[{param}] != RP_NULL) {{\n{given}}}\n"))
+    }
+
+    /// A struct, a pointer, or an array of them.
+    fn compound(&mut self, pointer: &Pointer, element: &Type, place: &str, path: &str) -> Written<String> {
+        let (object, size) = (self.object()?, format!("sizeof({})", element.declare("")));
+        let (count, most) = match &pointer.count {
+            None => ("1".to_owned(), 1),
+            Some(Count::Fixed(count)) => (count.to_string(), *count),
+            Some(Count::Named(name)) => {
+                self.lengths.push((None, sibling(path, name)));
+                (format!("rp_bits[LENGTH_{}]", self.lengths.len() - 1), MAX_STRUCTS)
+            }
+        };
+        let constant = u8::from(pointer.constant);
+        let mut built = format!("{place} = {object} = rp_give(\"{path}\", 0, {count}, {size}, 0, {constant});\n");
+        if !pointer.constant {
+            self.compares = true;
+            let shown = see_object(element, &object, pointer.count.as_ref().map(|_| &*count), &Counts::default())?;
+            let padding = match element {
+                Type::Struct(index) => {
+                    format!("for (size_t i = 0; i < {count}; i++) pad{index}(&{} + i);", element.at(&object))
+                }
+                _ => String::new(),
+            };
+            let _ = writeln!(
+                self.show,
+                "if (rp_is_live({object})) {{ rp_key(\"{path}\"); {shown} if (last) {{ {padding} }} }}"
+            );
+        }
+        let before = self.ancestors.len();
+        if let Type::Struct(index) = element {
+            self.ancestors.push((*index, object.clone()));
+        }
+        for index in 0..most {
+            let single = pointer.count.is_none() && matches!(element, Type::Struct(_));
+            let path = if single { path.into() } else { format!("{path}[{index}]") };
+            let member = self.member(element, &format!("(&{})[{index}]", element.at(&object)), &path)?;
+            let _ = write!(built, "if ({index} < {count}) {{\n{member}}}\n");
+        }
+        self.ancestors.truncate(before);
+        Ok(built)
+    }
+
+    /// Defines a function that records its call and gives generated answers. Gives its name, and C to set it up.
+    pub(super) fn stub(&mut self, prototype: &Prototype, path: &str) -> Written<(String, String)> {
+        (self.rich, self.compares, self.stubs) = (true, true, self.stubs + 1);
+        let (name, counts) = (format!("stub{}", self.stubs), Counts::of_arguments(&prototype.params));
+        let (mut setup, mut body) = (format!("{name}_calls = 0;\n"), String::new());
+        let mut answers = String::new();
+        for (index, param) in prototype.params.iter().enumerate() {
+            let argument = format!("a{index}");
+            body += &super::outputs::see_argument(param, &argument, &counts)?;
+            if param.written {
+                let (built, written) = self.output(param, &argument, &format!("{path}.{}", param.name), &counts)?;
+                (setup, answers) = (setup + &built, answers + &written);
+            }
+        }
+        let result = match &prototype.result {
+            Type::Void => String::new(),
+            Type::Number(number) => {
+                let param = self.buffer(&format!("{path}()"), number, &Count::Fixed(ANSWERS), false, false)?;
+                read(number.scalar, &format!("rp_bytes[{param}]"), &format!("turn % {ANSWERS}"))
+            }
+            kind => {
+                let _ = writeln!(self.top, "static {};", kind.declare(&format!("{name}_result")));
+                setup += &self.build(kind, &format!("{name}_result"), &format!("{path}()"))?;
+                format!("{name}_result")
+            }
+        };
+        let params = prototype.params.iter().enumerate().map(|(index, it)| it.kind.declare(&format!("a{index}")));
+        let (params, convention) = (params.collect::<Vec<_>>().join(", "), prototype.convention.c_name());
+        let _ = write!(
+            self.top,
+            "static size_t {name}_calls;\nstatic {convention} {} {{\nsize_t turn = {name}_calls++;\n\
+             rp_open('{{'); rp_key(\"call\"); rp_see_text(\"{path}\");\n{body}rp_close(); rp_forget();\n\
+             {answers}return {result};\n}}\n",
+            prototype.result.declare_argument(&format!("{name}({params})")),
+        );
+        Ok((name, setup))
+    }
+
+    /// What a stub writes through an `_Out_` parameter: C to set it up, and C to write it.
+    fn output(&mut self, param: &Declared, argument: &str, path: &str, counts: &Counts) -> Written<(String, String)> {
+        let Type::Pointer(pointer) = &param.kind else {
+            return Err(format!("{path} is written, so it must be a pointer"));
+        };
+        let (element, count) = (pointer.element(), counts.of(pointer)?.unwrap_or("1".into()));
+        let store = format!("answer{}", self.object()?.replace(['[', ']'], "_"));
+        let kinds = match (&element, &pointer.count) {
+            (Type::Number(_), None | Some(Count::Fixed(1))) => ANSWERS,
+            (Type::Number(_), _) => 8 * ANSWERS + 1,
+            _ => 2,
+        };
+        let all = Type::Array(Box::new(element.clone()), kinds);
+        let _ = writeln!(self.top, "static {};", all.declare(&store));
+        let each = format!("(&{})[i] = {store}[(turn * {count} + i) % {kinds}]", element.at(argument));
+        Ok((self.build(&all, &store, path)?, format!("for (size_t i = 0; {argument} && i < {count}; i++) {each};\n")))
+    }
+}
+
+/// The path of another field of the same struct, or of another parameter.
+fn sibling(path: &str, name: &str) -> String {
+    path.rsplit_once('.').map_or(name.into(), |(parent, _)| format!("{parent}.{name}"))
+}
+
+fn read(scalar: Scalar, bytes: &str, index: &str) -> String {
+    let name = if scalar == Scalar::Bool { "uint8_t".into() } else { scalar.c_name() };
+    format!("((const {name} *){bytes})[{index}]")
+}
+
+fn copy(number: &Number, array: &str, param: usize) -> String {
+    let (size, element) = (number.scalar.size(), read(number.scalar, &format!("rp_bytes[{param}]"), "i"));
+    format!("for (size_t i = 0; i < rp_length[{param}] / {size}; i++) {array}[i] = {element};\n")
+}

@@ -1,0 +1,121 @@
+//! The JSON of a harness's cases and outcomes. `guest/c/seen.c` writes the tokens that an outcome is made of.
+
+use serde_json::{Map, Value as Json, json};
+
+use crate::bytes_text;
+use crate::function::case::{Case, Shape, Value};
+use crate::function::case_text::write_scalar;
+use crate::function::scalar::Scalar;
+use crate::function::signature::Signature;
+
+/// Deeper than this, as a long list of nodes is, the rest is shown as it lies.
+const MAX_DEPTH: usize = 48;
+
+fn counted<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
+    rest.split_off(..length as usize)
+}
+
+fn word(rest: &mut &[u8]) -> Option<u64> {
+    Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?))
+}
+
+fn fields(rest: &mut &[u8], depth: usize) -> Option<Map<String, Json>> {
+    let mut fields = Map::new();
+    while rest.split_off_first() == Some(&b'k') {
+        let mut name = String::from_utf8_lossy(counted(rest)?).into_owned();
+        while fields.contains_key(&name) {
+            name.insert(0, '*');
+        }
+        fields.insert(name, value(rest, depth + 1)?);
+    }
+    Some(fields)
+}
+
+fn value(rest: &mut &[u8], depth: usize) -> Option<Json> {
+    if depth > MAX_DEPTH {
+        return Some(json!({ "and the rest": bytes_text::write(std::mem::take(rest)) }));
+    }
+    Some(match rest.split_off_first()? {
+        b'0' => Json::Null,
+        b'i' => write_scalar(Scalar::Int { bytes: 8, signed: true }, word(rest)?),
+        b'u' => write_scalar(Scalar::Int { bytes: 8, signed: false }, word(rest)?),
+        b'f' => write_scalar(Scalar::F32, word(rest)?),
+        b'd' => write_scalar(Scalar::F64, word(rest)?),
+        b'b' => bytes_text::write(counted(rest)?),
+        b'x' => json!(format!("0x{}", hex::encode(counted(rest)?.iter().rev().copied().collect::<Vec<_>>()))),
+        b'&' => match (String::from_utf8_lossy(counted(rest)?), word(rest)? as i64) {
+            (name, 0) => json!(format!("&{name}")),
+            (name, bytes @ ..0) => json!(format!("&{name} + {} bytes", bytes.unsigned_abs())),
+            (name, index) => json!(format!("&{name}[{index}]")),
+        },
+        b'{' => Json::Object(fields(rest, depth)?),
+        b'[' => {
+            let mut items = Vec::new();
+            while rest.first().is_some_and(|tag| *tag != b')') {
+                items.push(value(rest, depth + 1)?);
+            }
+            rest.split_off_first();
+            Json::Array(items)
+        }
+        _ => return None,
+    })
+}
+
+pub(crate) fn outcome(mut tokens: &[u8]) -> Json {
+    let whole = bytes_text::write(tokens);
+    let Some(mut fields) = fields(&mut tokens, 0) else { return json!({ "damaged": whole }) };
+    fields.retain(|name, value| !(name == "calls" && *value == json!([]) || name == "files" && *value == json!({})));
+    Json::Object(fields)
+}
+
+fn is_behind(name: &str, pointer: &str) -> bool {
+    name.strip_prefix(pointer).is_some_and(|rest| rest.starts_with(['.', '[', '(']))
+}
+
+/// Leaves out of a written case what lies behind its null pointers.
+pub(crate) fn hide_absent(signature: &Signature, case: &Case, fields: &mut Map<String, Json>) {
+    for &guard in &signature.guards {
+        let pointer = &signature.params[guard].name;
+        if let Some(field) = fields.get_mut(pointer) {
+            *field = if case[guard].bits == 0 { Json::Null } else { true.into() };
+        }
+        fields.retain(|name, _| case[guard].bits != 0 || !is_behind(name, pointer));
+    }
+}
+
+/// A case with one key for each path, from one that may nest. Naming a field makes the pointers to it not null.
+pub(crate) fn flatten(signature: &Signature, given: &Map<String, Json>) -> Map<String, Json> {
+    fn add(signature: &Signature, path: String, json: &Json, flat: &mut Map<String, Json>) {
+        let has_parts = signature.params.iter().any(|param| is_behind(&param.name, &path));
+        match json {
+            Json::Object(fields) if has_parts => {
+                fields.iter().for_each(|(name, json)| add(signature, format!("{path}.{name}"), json, flat));
+            }
+            Json::Array(items) if has_parts => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, json)| add(signature, format!("{path}[{index}]"), json, flat));
+            }
+            _ => drop(flat.insert(path, json.clone())),
+        }
+    }
+    let mut flat = Map::new();
+    given.iter().for_each(|(name, json)| add(signature, name.clone(), json, &mut flat));
+    for pointer in signature.guards.iter().map(|guard| &signature.params[*guard].name) {
+        let named = flat.keys().any(|name| is_behind(name, pointer));
+        let present = flat.get(pointer).map_or(named, |it| !matches!(it, Json::Null | Json::Bool(false)));
+        flat.insert(pointer.clone(), present.into());
+    }
+    flat
+}
+
+/// What a case leaves out is zero, or the nearest that its domain allows.
+pub(crate) fn complete(signature: &Signature, values: &mut [Option<Value>]) {
+    let mut case: Case = values.iter().map(|value| value.clone().unwrap_or_default()).collect();
+    Shape::new(signature).settle(&mut case);
+    for (value, settled) in values.iter_mut().zip(case) {
+        value.get_or_insert(settled);
+    }
+}

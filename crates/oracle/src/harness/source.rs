@@ -1,0 +1,195 @@
+//! Writes a check's harness: C that builds the state, makes the call and shows the outcome, on any platform.
+
+use std::fmt::Write;
+
+use super::inputs::{Inputs, Written};
+use super::outputs::{self, Counts};
+use super::types::{Convention, Declared, Prototype, Struct, Type};
+use crate::function::scalar::Scalar;
+use crate::function::signature::{Kind, Length, Param};
+use crate::spelling::suggestion;
+
+/// Spare arguments follow the declared ones, to show whether the original reads one.
+const SPARE: usize = 4;
+
+pub(super) struct Plan<'a> {
+    pub structs: &'a [Struct],
+    pub prototype: &'a Prototype,
+    pub globals: &'a [Declared],
+    pub stubs: &'a [Declared],
+    pub stepped: bool,
+    pub driven: bool,
+    pub x87: u16,
+}
+
+pub(super) struct Source {
+    pub text: String,
+    pub params: Vec<Param>,
+    pub guards: Vec<usize>,
+    /// The lengths of arrays of structs, which are kept short.
+    pub short: Vec<usize>,
+    pub rich: bool,
+    pub compares: bool,
+    pub recursed: bool,
+}
+
+impl Plan<'_> {
+    pub(super) fn write(&self, depth: usize) -> Written<Source> {
+        let (mut inputs, mut build, mut reset) = (Inputs::new(self.structs, depth), String::new(), String::new());
+        let (mut offers, mut places, result) = (String::new(), "0".to_owned(), &self.prototype.result);
+        inputs.rich = self.stepped || self.driven || !self.globals.is_empty();
+        inputs.rich |= !matches!(result, Type::Void) && !matches!(result, Type::Number(it) if !it.is_wide_float());
+        inputs.compares = !self.globals.is_empty() || !matches!(result, Type::Void) || self.driven;
+        if self.stepped {
+            inputs.add("steps", Kind::Value(Scalar::Int { bytes: 4, signed: false }))?;
+        }
+        for (index, param) in self.prototype.params.iter().enumerate() {
+            let _ = writeln!(inputs.top, "static {};", param.kind.declare(&format!("a{index}")));
+            build += &inputs.build(&param.kind, &format!("a{index}"), &param.name)?;
+        }
+        for (index, global) in (1..).zip(self.globals) {
+            let (place, name) = (global.kind.at(&format!("rp_places[{index}]")), &global.name);
+            let _ = writeln!(inputs.top, "static {};", global.kind.declare(&format!("g{index}")));
+            let shown = outputs::see(&global.kind, &place, &Counts::default())?;
+            let _ = writeln!(inputs.show, "rp_key(\"{name}\"); {shown}");
+            build += &inputs.member(&global.kind, &place, name)?;
+            let _ = writeln!(reset, "rp_reset_global(rp_places[{index}], sizeof {place});");
+            let _ = write!(places, ", &g{index}");
+            let _ = write!(
+                offers,
+                "{{\"global:{name}\", &g{index}}}, {{\"size:{name}\", (void *)(sizeof g{index} + 1)}}, "
+            );
+        }
+        for stub in self.stubs {
+            let Type::Function(prototype) = &stub.kind else { continue };
+            let (function, setup) = inputs.stub(prototype, &stub.name)?;
+            build += &setup;
+            let _ = write!(offers, "{{\"stub:{}\", {function}}}, ", stub.name);
+        }
+        let (mut text, short) = ("#include \"guest.h\"\n".to_owned(), measure(&mut inputs)?);
+        for (length, param) in &short {
+            let _ = writeln!(text, "#define LENGTH_{length} {param}");
+        }
+        let shape: String = inputs.params.iter().map(|param| if param.kind.is_pointer() { 'p' } else { 'v' }).collect();
+        let _ = write!(
+            text,
+            "{}static void *o[{}];\n{}const char rp_shape[] = \"{shape}\";\nconst int rp_plain = {}, rp_driven = {};\n\
+             const rp_offer rp_stubs[] = {{{offers}{{0, 0}}}};\nvoid *rp_places[] = {{{places}}};\n\
+             void rp_case(void) {{\n__builtin_memset(o, 0, sizeof o);\n{build}rp_seal();\n{}{reset}}}\n",
+            outputs::define(self.structs)?,
+            inputs.objects + 1,
+            inputs.top,
+            u8::from(!inputs.rich),
+            u8::from(self.driven),
+            if inputs.rich { self.rich_body(&inputs)? } else { self.plain_body(&inputs) },
+        );
+        let Inputs { params, guards, rich, compares, recursed, .. } = inputs;
+        let short = short.into_iter().map(|(_, param)| param).collect();
+        Ok(Source { text, params, guards, short, rich, compares, recursed })
+    }
+
+    fn call(&self, inputs: &Inputs<'_>) -> String {
+        let Prototype { result, params, convention } = self.prototype;
+        if self.driven {
+            let data = inputs.params.iter().position(|param| param.name == "data").unwrap_or_default();
+            return format!(
+                "rp_set_x87({}); rp_drive(rp_places[0], {data}); rp_set_x87(0x37f); rp_check();\n",
+                self.x87
+            );
+        }
+        let mut arguments: Vec<_> =
+            params.iter().enumerate().map(|(index, it)| (it.kind.declare_argument(""), format!("a{index}"))).collect();
+        // Where the callee takes its arguments off the stack, only registers can be spare.
+        let spare = match convention {
+            Convention::Cdecl => SPARE,
+            Convention::Fastcall => 2usize.saturating_sub(params.len()),
+            _ => 0,
+        };
+        arguments.extend((0..spare).map(|_| ("uintptr_t".into(), "rp_spare".into())));
+        arguments.extend((0..spare / SPARE * 2).map(|_| ("double".into(), "*(double *)&rp_spare".into())));
+        let (types, values): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        let function = result.declare(&format!("({} *)({})", convention.c_name(), types.join(", ")));
+        let keep = if matches!(result, Type::Void) { String::new() } else { result.declare("result = ") };
+        let (values, x87) = (values.join(", "), self.x87);
+        format!("rp_set_x87({x87});\n{keep}(({function})rp_places[0])({values});\nrp_set_x87(0x37f); rp_check();\n")
+    }
+
+    /// The outcome as every other runner writes it, so that the rebuild may be in any language.
+    fn plain_body(&self, inputs: &Inputs<'_>) -> String {
+        let mut body = self.call(inputs);
+        if let Type::Number(number) = &self.prototype.result {
+            let _ = writeln!(body, "rp_result = {};", outputs::bits(number, "result"));
+        }
+        for (index, param) in inputs.params.iter().enumerate().filter(|(_, param)| param.kind.is_writable()) {
+            let (scalar, size) = (param.kind.scalar(), param.kind.scalar().size());
+            if scalar.is_float() {
+                let (name, bits) = (scalar.c_name(), size * 8);
+                let each = format!("((uint{bits}_t *)a{index})[i] = rp_f{bits}_bits((({name} *)a{index})[i])");
+                let _ = writeln!(body, "for (size_t i = 0; i < rp_length[{index}] / {size}; i++) {each};");
+            }
+            let _ = writeln!(body, "rp_put(a{index}, rp_length[{index}]);");
+        }
+        body
+    }
+
+    /// Each step but the last leaves only its hash, so a shrunk case shows the first step that differs.
+    fn rich_body(&self, inputs: &Inputs<'_>) -> Written<String> {
+        let result = match &self.prototype.result {
+            Type::Void => String::new(),
+            kind => {
+                let shown = outputs::see(kind, "result", &Counts::of_arguments(&self.prototype.params))?;
+                format!("rp_key(\"result\"); {shown}\n")
+            }
+        };
+        let (steps, history) = match self.stepped {
+            true => ("rp_bits[0]", "if (step > 1) rp_key(\"hash of earlier steps\"), rp_see_uint(history);\n"),
+            false => ("1", ""),
+        };
+        let (list, files) = if self.driven { ("report", "rp_see_files();\n") } else { ("calls", "") };
+        let (call, show) = (self.call(inputs), &inputs.show);
+        Ok(format!(
+            "uint64_t history = 0, step = 0;\nfor (uint8_t *start = rp_out;; rp_fold(start, &history)) {{\n\
+             int last = ++step >= {steps};\nrp_key(\"{list}\"); rp_open('[');\n{call}rp_close();\n\
+             {result}{show}{files}rp_forget();\nif (last) break;\n}}\n{history}"
+        ))
+    }
+}
+
+/// Ties each buffer to its length. Gives, for each array of structs, its number and its length's parameter.
+fn measure(inputs: &mut Inputs<'_>) -> Written<Vec<(usize, usize)>> {
+    let (names, mut short): (Vec<_>, _) = (inputs.params.iter().map(|param| param.name.clone()).collect(), Vec::new());
+    for (number, (buffer, name)) in inputs.lengths.iter().enumerate() {
+        let index = names.iter().position(|known| known == name);
+        let index = index.ok_or_else(|| format!("the length {name:?} is not declared{}", suggestion(name, &names)))?;
+        if !matches!(inputs.params[index].kind, Kind::Value(Scalar::Int { .. })) {
+            return Err(format!("{name} is a length, so it must be an integer"));
+        }
+        match buffer.map(|buffer| &mut inputs.params[buffer].kind) {
+            Some(Kind::Buffer { length, .. }) => *length = Length::Argument(index),
+            _ => short.push((number, index)),
+        }
+    }
+    Ok(short)
+}
+
+/// The bytes of arguments that a 32-bit x86 function takes off the stack, where they can be told.
+pub(super) fn popped(prototype: &Prototype) -> Option<u16> {
+    let mut registers = [0, 0, 2, 1][prototype.convention as usize];
+    let mut stacked = |param: &Declared| match &param.kind {
+        Type::Number(number) if number.is_wide_float() => Some(12),
+        Type::Number(number) if number.scalar.is_float() => Some(number.scalar.size() as u16),
+        // Compilers disagree on whether this uses up a register.
+        Type::Number(number) if number.scalar.size() == 8 => (registers == 0).then_some(8),
+        Type::Struct(_) => None,
+        _ if registers > 0 => {
+            registers -= 1;
+            Some(0)
+        }
+        _ => Some(4),
+    };
+    match prototype.convention {
+        _ if matches!(prototype.result, Type::Struct(_)) => None,
+        Convention::Cdecl => Some(0),
+        _ => prototype.params.iter().map(&mut stacked).sum(),
+    }
+}

@@ -1,0 +1,78 @@
+//! The part of a check that declares state, stubs or a driver.
+
+use std::path::Path;
+
+use miette::Result;
+use oracle::{Setup, Subject, Text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::check::{Compilers, with_session};
+use crate::Context;
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize, Serialize, JsonSchema)]
+pub struct State {
+    /// A C header: structs; its variables are globals to set and compare, its prototypes stubs
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// One more struct, global or stub, in C
+    #[arg(long, value_name = "DECLARATION")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declare: Vec<String>,
+    /// Call it up to N times on its own state
+    #[arg(long, value_name = "N")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<u32>,
+    /// single, double, extended or a control word
+    #[arg(long, value_name = "PRECISION")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub x87: Option<String>,
+    /// In place of a function: C that makes a series of calls
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
+    /// Build the rebuild for the original's processor
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cross: bool,
+}
+
+impl State {
+    pub(super) fn setup(&self, context: &Context) -> Result<Setup> {
+        let read = |path: &String| context.files.read(path).map(|bytes| Text { name: file_name(path), bytes });
+        Ok(Setup {
+            header: self.header.as_ref().map(read).transpose()?,
+            declarations: self.declare.clone(),
+            steps: self.steps,
+            x87: self.x87.clone(),
+            driver: self.driver.as_ref().map(read).transpose()?,
+            cross: self.cross,
+            cache: Some(context.settings.folders.cache.join("runners")),
+        })
+    }
+
+    pub(super) fn with_paths(self, change: impl Fn(&str) -> String) -> Self {
+        Self { header: self.header.as_deref().map(&change), driver: self.driver.as_deref().map(&change), ..self }
+    }
+}
+
+pub(super) fn file_name(path: &str) -> String {
+    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// What a harness adds to a fingerprint: its files, and an executor that names the emulator and the compiler.
+pub(super) fn fingerprint(
+    context: &Context,
+    subject: &Subject,
+    known: &mut Compilers,
+) -> Result<Vec<(&'static str, String)>> {
+    let Subject::Function(oracle::Function { harness: Some(harness), .. }) = subject else { return Ok(Vec::new()) };
+    let script = harness.executor_script();
+    if !known.contains_key(&script) {
+        known.insert(script.clone(), with_session(context, |session| harness.executor(session))?);
+    }
+    let files = harness.files().map(|(part, bytes)| (part, hex::encode(&Sha256::digest(bytes)[..16])));
+    Ok(files.chain([("executor", format!("{}; {}", known[&script], oracle::executor()))]).collect())
+}
