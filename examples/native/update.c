@@ -2,7 +2,6 @@
 #include "game.h"
 
 struct Obstacle *__thiscall update(struct Runner *self, int32_t pace) {
-    /* The original's x87 keeps these sums as doubles until it stores them. */
     if (self->speed < 13) self->speed += 0.001f;
     uint32_t now = GetTickCount();
     if (now - self->lastBlink > 750) {
@@ -10,6 +9,7 @@ struct Obstacle *__thiscall update(struct Runner *self, int32_t pace) {
         play_sound("blink", pace);
     }
     for (struct Obstacle *it = self->obstacles; it; it = it->next) {
+        /* The original's x87 compares this before it is rounded to a float. */
         double x = (double)it->x - self->speed;
         it->x = x;
         if (x < -40) {

@@ -5,8 +5,8 @@ use super::isa::{self, Before, Condition, Instruction, Isa, NO_REGISTER, Operand
 use super::word::{NAMES, Word, off_by_one};
 use crate::function::scalar::Scalar;
 
-/// The same relations, as x86 names them.
-const RELATIONS: [&str; 14] = ["e", "ne", "ae", "b", "s", "ns", "o", "no", "a", "be", "ge", "l", "g", "le"];
+/// The same relations, as x86 encodes them.
+const RELATIONS: [u8; 14] = [4, 5, 3, 2, 8, 9, 0, 1, 7, 6, 13, 12, 15, 14];
 
 pub(super) struct Aarch64;
 
@@ -85,7 +85,7 @@ impl Isa for Aarch64 {
         let code = word.condition_field().map(|field| word.bits(field, 4));
         let tests_zero = word.is(0x7c00_0000, 0x3400_0000).then(|| RELATIONS[word.bits(24, 1) as usize]);
         let condition = Condition {
-            relation: code.map(|code| RELATIONS[code as usize]).or(tests_zero),
+            nibble: code.map(|code| RELATIONS[code as usize]).or(tests_zero),
             off_by_one: code.and_then(off_by_one).map(|code| NAMES[code as usize]),
         };
         // The low bits of an address are no constant of the program's.

@@ -128,6 +128,19 @@ impl Flow {
         }
     }
 
+    /// The bytes that each `ret` of a function takes off the stack.
+    pub(super) fn pops(&self, start: u64) -> BTreeSet<u16> {
+        let (mut pending, mut seen, mut pops) = (vec![start], BTreeSet::new(), BTreeSet::new());
+        while let Some(address) = pending.pop() {
+            let Some(node) = self.nodes.get(&address).filter(|_| seen.insert(address)) else { continue };
+            if let Step::Return(bytes) = node.instruction.step {
+                pops.insert(bytes);
+            }
+            pending.extend(node.successors());
+        }
+        pops
+    }
+
     /// The instruction that set the flags which the one at `address` reads.
     pub(super) fn flag_setter(&self, address: u64) -> Option<&Instruction> {
         let node = self.nodes.get(&address).filter(|node| node.instruction.reads_flags);

@@ -82,8 +82,8 @@ pub(super) enum Step {
 /// How the two sides of a comparison must stand for a condition to hold.
 #[derive(Clone, Copy)]
 pub(super) struct Condition {
-    /// By its name on x86, where it has one.
-    pub relation: Option<&'static str>,
+    /// As x86 encodes it, where it does.
+    pub nibble: Option<u8>,
     /// The name of the condition that differs only when both sides are equal.
     pub off_by_one: Option<&'static str>,
 }

@@ -12,6 +12,7 @@ mod flow;
 mod image;
 mod isa;
 mod process;
+mod ranges;
 mod survey;
 mod trial;
 mod word;
@@ -211,16 +212,7 @@ impl Runner {
 
 /// A 32-bit function that is called by the wrong convention reads the wrong arguments, and its `ret` shows it.
 fn check_convention(traced: &Traced, declared: u16) -> io::Result<()> {
-    let (mut pending, mut seen): (Vec<u64>, _) =
-        (traced.image.entries.iter().map(|(_, at)| *at).collect(), BTreeSet::new());
-    let mut pops = BTreeSet::new();
-    while let Some(address) = pending.pop() {
-        let Some(node) = traced.flow.nodes.get(&address).filter(|_| seen.insert(address)) else { continue };
-        if let Step::Return(bytes) = node.instruction.step {
-            pops.insert(bytes);
-        }
-        pending.extend(node.successors());
-    }
+    let pops: BTreeSet<u16> = traced.image.entries.iter().flat_map(|(_, entry)| traced.flow.pops(*entry)).collect();
     match pops.first().filter(|_| !pops.contains(&declared)) {
         Some(bytes) => Err(io::Error::other(format!(
             "it takes {bytes} bytes of arguments off the stack, and by the signature it should take {declared}; \

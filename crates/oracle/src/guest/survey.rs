@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::copy::Traced;
 use super::flow::Node;
 use super::isa::Step;
-use super::{Runner, process};
+use super::{Runner, process, ranges};
 use crate::function::scalar::Scalar;
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
 use crate::runner::survey::divisors;
@@ -49,9 +49,10 @@ fn shown(traced: &Traced, node: &Node) -> String {
     setter.into_iter().chain([&node.instruction]).map(|it| it.text.as_str()).collect::<Vec<_>>().join("; ")
 }
 
-pub(super) fn survey(runner: &Runner, _trust_domains: bool) -> Survey {
+pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
     let (traced, mut survey, mut half_excused) = (&runner.traced, Survey::default(), BTreeSet::new());
     let (flow, own) = (&traced.flow, |address: u64| address.wrapping_sub(traced.image.base));
+    let openings = ranges::openings(runner, trust_domains);
     for (index, &(address, way)) in traced.ways.iter().enumerate() {
         let node = &flow.nodes[&address];
         let (start, missed) = match (&node.instruction.step, way) {
@@ -62,25 +63,29 @@ pub(super) fn survey(runner: &Runner, _trust_domains: bool) -> Survey {
             (Step::Branch(_), _) => (Some(node.instruction.next()), "the jump was never passed by".into()),
             _ => (None, format!("the condition was never {}", way == 1)),
         };
-        let standing = match start.and_then(|start| flow.fatal_end(start)) {
+        let open = openings.as_ref().map_or(Standing::Missed, |openings| openings.standing((address, way)));
+        let standing = match (open, start.and_then(|start| flow.fatal_end(start))) {
             _ if runner.goals.seen(index) => Standing::Seen,
-            Some("__stack_chk_fail") => Standing::StackProtector,
-            Some(_) => Standing::Guard,
-            None => Standing::Missed,
+            (Standing::Missed, Some("__stack_chk_fail")) => Standing::StackProtector,
+            (Standing::Missed, Some(_)) => Standing::Guard,
+            (open, _) => open,
         };
         if matches!(standing, Standing::BySignature | Standing::ByDomain | Standing::StackProtector) {
             half_excused.extend([address].into_iter().chain(flow.flag_setter(address).map(|it| it.address)));
         }
         survey.ways.push(Way { address: own(address), condition: shown(traced, node), missed, standing, place: None });
     }
-    let nodes = || flow.nodes.values();
+    let live = |node: &&Node| openings.as_ref().is_none_or(|openings| !openings.rules_out(node.instruction.address));
+    let nodes = || flow.nodes.values().filter(live);
     add_unmeasured(runner, nodes(), &mut survey);
     for node in nodes().filter(|_| runner.original) {
         let (it, excused) = (&node.instruction, half_excused.contains(&node.instruction.address));
         let mut add = |change, text| survey.faults.push(Fault { address: own(it.address), change, text });
         if let Some(condition) = it.condition {
             add(Change::SwapBranches, format!("{}, with its branches swapped", shown(traced, node)));
-            if let Some(other) = condition.off_by_one.filter(|_| !excused) {
+            // Where the sides cannot be equal, the other condition is the same program and no fault.
+            let tie = openings.as_ref().is_none_or(|openings| openings.0[2].ties.contains(&it.address));
+            if let Some(other) = condition.off_by_one.filter(|_| tie && !excused) {
                 add(Change::OffByOne, format!("{}, off by one ({other})", shown(traced, node)));
             }
         }

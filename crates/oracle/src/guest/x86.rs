@@ -210,7 +210,7 @@ impl Isa for X86 {
         let (changed, nibble) = (self.changed(image, &raw).filter(|_| step == Step::Next), conditions::nibble(&raw));
         let other = nibble.filter(|_| conditions::nibble_offset(image.read(address, raw.len())).is_some());
         let condition = Condition {
-            relation: nibble.map(conditions::name),
+            nibble,
             off_by_one: other.and_then(conditions::off_by_one).map(conditions::name),
         };
         let immediates = (0..raw.op_count()).filter_map(|index| raw.try_immediate(index).ok());

@@ -73,11 +73,21 @@ pub struct Harness {
     pub(crate) linked: Vec<String>,
     /// What a 32-bit x86 function must take off the stack.
     pub(crate) popped: Option<u16>,
+    /// The leading arguments whose places can be told, and how many of them 32-bit x86 passes in registers.
+    pub(crate) arguments: Vec<Argument>,
+    pub(crate) in_registers: usize,
     pub(crate) cross: bool,
     #[serde(skip)]
     pub(crate) cache: Option<PathBuf>,
     pub(crate) compares: bool,
     pub(crate) limitations: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Argument {
+    /// By its place in the flat signature.
+    Number(usize),
+    Pointer { nullable: bool },
 }
 
 /// The function that a check names: its name, its address and its prototype.
@@ -261,7 +271,18 @@ fn harness(
         );
     }
     let place = |it: &Declared| (it.name.clone(), it.address.or_else(|| find(&it.name)));
+    let argument = |param: &Declared| match &param.kind {
+        Type::Number(number) if !number.is_wide_float() => {
+            signature.params.iter().position(|flat| flat.name == param.name).map(Argument::Number)
+        }
+        Type::Pointer(pointer) => Some(Argument::Pointer { nullable: pointer.nullable }),
+        _ => None,
+    };
+    // A struct is returned through an argument of its own.
+    let known = prototype.params.iter().filter(|_| !matches!(prototype.result, Type::Struct(_)));
     let harness = Harness {
+        arguments: known.map_while(argument).collect(),
+        in_registers: prototype.convention.registers(),
         platform,
         source,
         globals: globals.iter().map(place).collect(),

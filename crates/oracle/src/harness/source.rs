@@ -174,7 +174,7 @@ fn measure(inputs: &mut Inputs<'_>) -> Written<Vec<(usize, usize)>> {
 
 /// The bytes of arguments that a 32-bit x86 function takes off the stack, where they can be told.
 pub(super) fn popped(prototype: &Prototype) -> Option<u16> {
-    let mut registers = [0, 0, 2, 1][prototype.convention as usize];
+    let mut registers = prototype.convention.registers();
     let mut stacked = |param: &Declared| match &param.kind {
         Type::Number(number) if number.is_wide_float() => Some(12),
         Type::Number(number) if number.scalar.is_float() => Some(number.scalar.size() as u16),

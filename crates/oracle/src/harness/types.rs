@@ -103,6 +103,11 @@ impl Pointer {
 }
 
 impl Convention {
+    /// How many integers and pointers 32-bit x86 passes in registers.
+    pub(super) fn registers(self) -> usize {
+        [0, 0, 2, 1][self as usize]
+    }
+
     pub(super) fn c_name(self) -> &'static str {
         ["RP_CDECL", "RP_STDCALL", "RP_FASTCALL", "RP_THISCALL"][self as usize]
     }

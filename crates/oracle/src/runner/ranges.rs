@@ -8,15 +8,15 @@ use super::conditions;
 use super::flow::{Callee, Flow, Step};
 use super::interval::Known;
 use super::module::Module;
-use super::state::State;
+use super::state::{SYSTEM_V, State};
 use super::traced::WayId;
 
-const MAX_INSTRUCTIONS: usize = 30_000;
-const JOINS_BEFORE_WIDENING: u32 = 6;
+pub(crate) const MAX_INSTRUCTIONS: usize = 30_000;
+pub(crate) const JOINS_BEFORE_WIDENING: u32 = 6;
 
 /// What can happen.
 #[derive(Default)]
-pub(super) struct Open {
+pub(crate) struct Open {
     pub instructions: BTreeSet<u64>,
     pub ways: BTreeSet<WayId>,
     /// Conditions whose two sides can be equal.
@@ -34,8 +34,12 @@ pub(super) fn analyse(module: &Module, flow: &Flow, arguments: &[(bool, Known)])
     let entry = State::with_arguments(arguments);
     let (mut states, mut pending) = (BTreeMap::<u64, (State, u32)>::new(), BTreeSet::new());
     let mut arrivals: Vec<_> =
-        flow.roots.iter().map(|root| (*root, State::unknown())).chain([(module.entry, entry)]).collect();
+        flow.roots.iter().map(|root| (*root, State::unknown(&SYSTEM_V))).chain([(module.entry, entry)]).collect();
     let (mut open, mut factory) = (Open::default(), InstructionInfoFactory::new());
+    let constants = |at: u64, size: usize| {
+        let bytes = Some(module.read(at, size)).filter(|read| module.constants.contains(&at) && read.len() == size)?;
+        Some(bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    };
     loop {
         for (address, state) in arrivals.drain(..).filter(|(address, _)| flow.nodes.contains_key(address)) {
             if let Some((old, joins)) = states.get_mut(&address) {
@@ -71,11 +75,11 @@ pub(super) fn analyse(module: &Module, flow: &Flow, arguments: &[(bool, Known)])
             Step::Table(targets) => open.ways.extend((0..targets.len() as u32).map(|way| (address, way))),
             Step::Leave { to, call: true, .. } => {
                 if let Callee::Local(callee) = to {
-                    arrivals.push((*callee, state.for_callee()));
+                    arrivals.push((*callee, state.for_callee(State::start(&SYSTEM_V))));
                 }
                 state.after_call();
             }
-            _ => state.apply(instruction, module, &mut factory),
+            _ => state.apply(instruction, &constants, &mut factory),
         }
         arrivals.extend(node.successors().into_iter().map(|next| (next, state.clone())));
     }

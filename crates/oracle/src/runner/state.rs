@@ -9,15 +9,26 @@ use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 use super::conditions;
 use super::flow::{fixed_address, is_write};
 use super::interval::Known;
-use super::module::Module;
 use super::probes::operand_size;
 use crate::function::scalar::Scalar;
 
 const RSP: usize = 4;
 const RBP: usize = 5;
 const XMM0: usize = 16;
-const ARGUMENTS: [usize; 6] = [7, 6, 2, 1, 8, 9];
-const CALLEE_SAVED: [usize; 7] = [3, RSP, RBP, 12, 13, 14, 15];
+pub(crate) const SYSTEM_V: Abi = Abi { word: 8, arguments: &[7, 6, 2, 1, 8, 9], saved: &[3, RSP, RBP, 12, 13, 14, 15] };
+/// A 32-bit callee is given what is known of this many words of the stack.
+const STACKED_ARGUMENTS: i64 = 16;
+
+/// A calling convention, with registers by their numbers.
+#[derive(PartialEq)]
+pub(crate) struct Abi {
+    pub word: usize,
+    pub arguments: &'static [usize],
+    pub saved: &'static [usize],
+}
+
+/// Reads a number of some size, if it lies in read-only data.
+type Constants<'a> = &'a dyn Fn(u64, usize) -> Option<u64>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -38,7 +49,8 @@ struct Compared {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct State {
+pub(crate) struct State {
+    abi: &'static Abi,
     registers: [Known; 32],
     slots: BTreeMap<i64, (usize, Known)>,
     /// An address in the frame may be held somewhere unseen, so any store or call may change a slot.
@@ -71,19 +83,19 @@ fn is_high_byte(register: Register) -> bool {
 }
 
 impl State {
-    pub(super) fn unknown() -> Self {
-        Self { registers: [Known::Nothing; 32], slots: BTreeMap::new(), leaked: true, flags: None }
+    pub(crate) fn unknown(abi: &'static Abi) -> Self {
+        Self { abi, registers: [Known::Nothing; 32], slots: BTreeMap::new(), leaked: true, flags: None }
     }
 
-    fn start() -> Self {
-        let mut state = Self { leaked: false, ..Self::unknown() };
+    pub(crate) fn start(abi: &'static Abi) -> Self {
+        let mut state = Self { leaked: false, ..Self::unknown(abi) };
         state.registers[RSP] = Known::Stack(0);
         state
     }
 
-    pub(super) fn with_arguments(arguments: &[(bool, Known)]) -> Self {
-        let mut entry = Self::start();
-        let (mut ints, mut floats, mut stacked) = (ARGUMENTS.into_iter(), XMM0..XMM0 + 8, 0);
+    pub(crate) fn with_arguments(arguments: &[(bool, Known)]) -> Self {
+        let mut entry = Self::start(&SYSTEM_V);
+        let (mut ints, mut floats, mut stacked) = (SYSTEM_V.arguments.iter().copied(), XMM0..XMM0 + 8, 0);
         for &(float, known) in arguments {
             match if float { floats.next() } else { ints.next() } {
                 Some(register) => entry.registers[register] = known,
@@ -97,11 +109,11 @@ impl State {
     }
 
     /// Whether the two sides of the last comparison can be equal.
-    pub(super) fn may_tie(&self) -> bool {
+    pub(crate) fn may_tie(&self) -> bool {
         self.flags.is_none_or(Compared::may_tie)
     }
 
-    pub(super) fn join(&self, other: &Self, widen: bool) -> Self {
+    pub(crate) fn join(&self, other: &Self, widen: bool) -> Self {
         let registers = std::array::from_fn(|index| self.registers[index].join(other.registers[index], widen));
         let lost = |state: &Self| {
             (0..16).any(|index| matches!(state.registers[index], Known::Stack(_)) && registers[index] == Known::Nothing)
@@ -117,30 +129,74 @@ impl State {
             let (left, right) = (ours.left.join(theirs.left, widen), ours.right.join(theirs.right, widen));
             same.then_some(Compared { left, right, unequal: ours.unequal && theirs.unequal, ..ours })
         });
-        Self { registers, slots: self.slots.iter().filter_map(slot).collect(), leaked, flags }
+        Self { abi: self.abi, registers, slots: self.slots.iter().filter_map(slot).collect(), leaked, flags }
     }
 
-    pub(super) fn for_callee(&self) -> Self {
-        let mut state = Self::start();
-        for index in ARGUMENTS
-            .into_iter()
-            .chain(XMM0..XMM0 + 8)
-            .filter(|index| !matches!(self.registers[*index], Known::Stack(_)))
-        {
+    /// `state` is the callee's, with nothing known yet.
+    pub(crate) fn for_callee(&self, mut state: Self) -> Self {
+        let floats = (XMM0..XMM0 + 8).filter(|_| *self.abi == SYSTEM_V);
+        let in_frame = |known: Known| matches!(known, Known::Stack(_));
+        for index in self.abi.arguments.iter().copied().chain(floats).filter(|it| !in_frame(self.registers[*it])) {
             state.registers[index] = self.registers[index];
+        }
+        if let (Known::Stack(top), 4) = (self.registers[RSP], self.abi.word) {
+            let stacked = self.slots.range(top..top + 4 * STACKED_ARGUMENTS).filter(|(_, slot)| !in_frame(slot.1));
+            state.slots.extend(stacked.map(|(offset, slot)| (offset - top + 4, *slot)));
         }
         state
     }
 
-    pub(super) fn after_call(&mut self) {
-        (0..32).filter(|index| !CALLEE_SAVED.contains(index)).for_each(|index| self.registers[index] = Known::Nothing);
+    pub(crate) fn get(&self, register: usize) -> Known {
+        self.registers[register]
+    }
+
+    pub(crate) fn set(&mut self, register: usize, known: Known) {
+        self.write(Place::Register(register), self.abi.word, known);
+    }
+
+    pub(crate) fn set_slot(&mut self, offset: i64, known: Known) {
+        self.write(Place::Slot(offset), self.abi.word, known);
+    }
+
+    pub(crate) fn forget_slots(&mut self) {
+        self.slots.clear();
+        self.flags = None;
+    }
+
+    /// By an amount that may not be known.
+    pub(crate) fn move_stack(&mut self, by: Option<i64>) {
+        self.registers[RSP] = match (self.registers[RSP], by) {
+            (Known::Stack(top), Some(by)) => Known::Stack(top + by),
+            _ => Known::Nothing,
+        };
+        self.leaked |= by.is_none();
+    }
+
+    /// Sets the flags as a comparison of a register does.
+    pub(crate) fn compare(&mut self, register: usize, right: Known, size: usize) {
+        let place = Some(Place::Register(register));
+        let left = self.registers.get(register).map(|known| known.cut(size));
+        self.flags = left.map(|left| Compared { left, right, size, float: false, place, unequal: false });
+    }
+
+    pub(crate) fn without_flags(self) -> Self {
+        Self { flags: None, ..self }
+    }
+
+    /// As [`Known::cut`]. An address in the frame is whole in one word.
+    fn cut(&self, known: Known, size: usize) -> Known {
+        if matches!(known, Known::Stack(_)) && size == self.abi.word { known } else { known.cut(size) }
+    }
+
+    pub(crate) fn after_call(&mut self) {
+        (0..32).filter(|index| !self.abi.saved.contains(index)).for_each(|index| self.registers[index] = Known::Nothing);
         let top = if let (Known::Stack(top), false) = (self.registers[RSP], self.leaked) { top } else { i64::MAX };
         self.slots.retain(|offset, _| *offset >= top);
         self.flags = None;
     }
 
     /// The state in which a condition holds, or `None` if it cannot.
-    pub(super) fn given(&self, nibble: u8) -> Option<Self> {
+    pub(crate) fn given(&self, nibble: u8) -> Option<Self> {
         let mut state = self.clone();
         let Some(flags) = &mut state.flags else { return Some(state) };
         let (left, right, size) = (flags.left, flags.right, flags.size);
@@ -203,26 +259,28 @@ impl State {
     }
 
     fn address(&self, instruction: &Instruction) -> Known {
-        let displacement = instruction.memory_displacement64() as i64;
+        let word = self.abi.word;
+        let displacement = Scalar::Int { bytes: word as u8, signed: true }.wrap(instruction.memory_displacement64()) as i64;
+        let narrow = |register: Register| register.is_gpr() && register.size() < word;
         let part = |register| number(register).map(|index| self.registers[index]);
         match (part(instruction.memory_base()), part(instruction.memory_index())) {
             _ if matches!(instruction.memory_segment(), Register::FS | Register::GS) => Known::Nothing,
-            _ if instruction.memory_base().is_gpr32()
-                || instruction.memory_index().is_gpr32()
+            _ if narrow(instruction.memory_base())
+                || narrow(instruction.memory_index())
                 || instruction.is_vsib() =>
             {
                 Known::Nothing
             }
             (Some(Known::Stack(offset)), None) => Known::Stack(offset.wrapping_add(displacement)),
             (base, index) => {
-                let [base, index] = [base, index].map(|part| part.map_or((0, 0), |known| known.span(8)));
+                let [base, index] = [base, index].map(|part| part.map_or((0, 0), |known| known.span(word)));
                 let (scale, displacement) = (i128::from(instruction.memory_index_scale()), i128::from(displacement));
-                Known::between(base.0 + index.0 * scale + displacement, base.1 + index.1 * scale + displacement, 8)
+                Known::between(base.0 + index.0 * scale + displacement, base.1 + index.1 * scale + displacement, word)
             }
         }
     }
 
-    pub(super) fn indexed_read(&self, instruction: &Instruction) -> Option<(u64, u64, u64)> {
+    pub(crate) fn indexed_read(&self, instruction: &Instruction) -> Option<(u64, u64, u64)> {
         instruction.op_kinds().find(|kind| *kind == OpKind::Memory)?;
         let (low, high) = self.address(instruction).view(8, false);
         (low < high && high - low < 1 << 16).then(|| (low as u64, high as u64, instruction.memory_index_scale().into()))
@@ -246,15 +304,12 @@ impl State {
             }
             None => instruction.try_immediate(operand).map_or(Known::Nothing, |value| Known::exactly(value, 8)),
         };
-        known.cut(size)
+        self.cut(known, size)
     }
 
-    fn read_float(&self, instruction: &Instruction, operand: u32, scalar: Scalar, module: &Module) -> Known {
-        let fixed = fixed_address(instruction)
-            .filter(|at| instruction.op_kind(operand) == OpKind::Memory && module.constants.contains(at));
-        let bytes = scalar.size();
-        let constant =
-            fixed.map(|at| module.read(at, bytes)).filter(|read| read.len() == bytes).map(|read| scalar.load(read));
+    fn read_float(&self, instruction: &Instruction, operand: u32, scalar: Scalar, constants: Constants<'_>) -> Known {
+        let fixed = fixed_address(instruction).filter(|_| instruction.op_kind(operand) == OpKind::Memory);
+        let (bytes, constant) = (scalar.size(), fixed.and_then(|at| constants(at, scalar.size())));
         let known = constant.map_or_else(|| self.read(instruction, operand, bytes), |bits| Known::exactly(bits, bytes));
         match known.view(bytes, false) {
             (bits, same) if bits == same && !scalar.float(bits as u64).is_nan() => {
@@ -282,7 +337,7 @@ impl State {
     }
 
     /// The value that an instruction gives its first operand, where it is modelled.
-    fn result(&self, instruction: &Instruction, module: &Module) -> Option<Known> {
+    fn result(&self, instruction: &Instruction, constants: Constants<'_>) -> Option<Known> {
         use Mnemonic::*;
         let size = Some(operand_size(instruction, 0).min(8)).filter(|size| *size > 0)?;
         let read = |operand| self.read(instruction, operand, size);
@@ -296,8 +351,8 @@ impl State {
         let (count, mask) = (instruction.try_immediate(1).ok(), size as u64 * 8 - 1);
         Some(match (instruction.mnemonic(), instruction.op_count()) {
             (Xor | Sub | Pxor | Xorps | Xorpd, 2) if same => Known::exactly(0, size),
-            (Movss, 2) => self.read_float(instruction, 1, Scalar::F32, module).cut(4),
-            (Movsd, 2) if !instruction.is_string_instruction() => self.read_float(instruction, 1, Scalar::F64, module),
+            (Movss, 2) => self.read_float(instruction, 1, Scalar::F32, constants).cut(4),
+            (Movsd, 2) if !instruction.is_string_instruction() => self.read_float(instruction, 1, Scalar::F64, constants),
             (Movaps | Movapd, 2)
                 if instruction.op1_kind() == OpKind::Register && instruction.op0_kind() == OpKind::Register =>
             {
@@ -307,7 +362,7 @@ impl State {
             (Movd, 2) => self.read(instruction, 1, 4),
             (Movzx, 2) => extend(false),
             (Movsx | Movsxd, 2) => extend(true),
-            (Lea, 2) => self.address(instruction).cut(size),
+            (Lea, 2) => self.cut(self.address(instruction), size),
             (Add | Sub, 2) => {
                 let (by_low, by_high) = if count.is_some() { read(1).view(size, true) } else { read(1).span(size) };
                 let (by_low, by_high) =
@@ -327,10 +382,10 @@ impl State {
         })
     }
 
-    fn compared(&self, instruction: &Instruction, module: &Module) -> Option<Compared> {
+    fn compared(&self, instruction: &Instruction, constants: Constants<'_>) -> Option<Compared> {
         use Mnemonic::*;
         let float = |scalar: Scalar| {
-            let [left, right] = [0, 1].map(|operand| self.read_float(instruction, operand, scalar, module));
+            let [left, right] = [0, 1].map(|operand| self.read_float(instruction, operand, scalar, constants));
             Compared { left, right, size: scalar.size(), float: true, place: None, unequal: false }
         };
         let size = operand_size(instruction, 0);
@@ -350,8 +405,8 @@ impl State {
         Some(Compared { left: self.read(instruction, 0, size), right, size, float: false, place, unequal: false })
     }
 
-    pub(super) fn apply(&mut self, instruction: &Instruction, module: &Module, factory: &mut InstructionInfoFactory) {
-        if let Some(compared) = self.compared(instruction, module) {
+    pub(crate) fn apply(&mut self, instruction: &Instruction, constants: Constants<'_>, factory: &mut InstructionInfoFactory) {
+        if let Some(compared) = self.compared(instruction, constants) {
             self.flags = Some(compared);
             return;
         }
@@ -359,13 +414,14 @@ impl State {
             self.flags = None;
         }
         let (top, moved) = (self.registers[RSP], i64::from(instruction.stack_pointer_increment()));
+        let word = self.abi.word;
         match (instruction.mnemonic(), top, self.place(instruction, 0)) {
-            (Mnemonic::Push, Known::Stack(top), _) if moved == -8 => {
-                self.write(Place::Slot(top - 8), 8, self.read(instruction, 0, 8));
-                return self.write(Place::Register(RSP), 8, Known::Stack(top - 8));
+            (Mnemonic::Push, Known::Stack(top), _) if moved == -(word as i64) => {
+                self.write(Place::Slot(top + moved), word, self.read(instruction, 0, word));
+                return self.write(Place::Register(RSP), 8, Known::Stack(top + moved));
             }
-            (Mnemonic::Pop, Known::Stack(top), Some(place @ Place::Register(_))) if moved == 8 => {
-                self.write(Place::Register(RSP), 8, Known::Stack(top + 8));
+            (Mnemonic::Pop, Known::Stack(top), Some(place @ Place::Register(_))) if moved == word as i64 => {
+                self.write(Place::Register(RSP), 8, Known::Stack(top + moved));
                 return self.write(place, 8, Known::Nothing);
             }
             (Mnemonic::Cdqe, ..) => {
@@ -375,7 +431,7 @@ impl State {
             _ => {}
         }
         let info = factory.info(instruction);
-        let result = self.result(instruction, module);
+        let result = self.result(instruction, constants);
         let modelled = result.zip(self.place(instruction, 0));
         // An address in the frame that goes anywhere but into a plain load or store is lost from sight.
         let in_frame =

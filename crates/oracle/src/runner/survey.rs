@@ -87,7 +87,7 @@ pub(super) fn constants(traced: &Traced) -> Constants {
 }
 
 /// What is known of each argument: by its type and whether it is a length, and then by its domain.
-fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
+pub(crate) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
     let argument = |(index, param): (usize, &crate::function::signature::Param)| {
         let scalar = param.kind.scalar();
         let (low, high) = match (param.kind, param.domain.filter(|_| domains)) {
@@ -105,10 +105,10 @@ fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
 }
 
 /// What is open to any arguments at all, to those of the signature, and to those of the domains.
-struct Openings([Open; 3]);
+pub(crate) struct Openings(pub [Open; 3]);
 
 impl Openings {
-    fn standing(&self, way: WayId) -> Standing {
+    pub(crate) fn standing(&self, way: WayId) -> Standing {
         let Self([free, typed, bounded]) = self;
         let rules_out = |open: &Open| {
             let unreached = free.instructions.contains(&way.0) && !open.instructions.contains(&way.0);
@@ -122,7 +122,7 @@ impl Openings {
         }
     }
 
-    fn rules_out(&self, address: u64) -> bool {
+    pub(crate) fn rules_out(&self, address: u64) -> bool {
         self.0[0].instructions.contains(&address) && !self.0[2].instructions.contains(&address)
     }
 }

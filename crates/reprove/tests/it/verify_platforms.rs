@@ -1,0 +1,155 @@
+//! Originals for other platforms: i386 ELF, PE32, PE32+ and AArch64.
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, Ran, assert_contains};
+use crate::checking::kinds;
+
+const ADLER: &str = include_str!("../../../../examples/native/adler32.c");
+const ADLER_SIGNATURE: &str = "uint32_t f(uint32_t adler, const uint8_t buf[len], uint32_t len)";
+
+/// A check whose rebuild is given as text.
+pub struct Check {
+    pub bench: Bench,
+    pub arguments: Vec<String>,
+}
+
+impl Check {
+    pub fn new(arguments: &[&str]) -> Check {
+        Check { bench: Bench::new(), arguments: arguments.iter().map(|word| word.to_string()).collect() }
+    }
+
+    pub fn of(original: &str, function: &str, signature: &str) -> Check {
+        Check::new(&["--original", original, "--function", function, "--signature", signature])
+    }
+
+    /// Verifies a file that is already there.
+    pub fn run(&self, rebuild: &str, more: &[&str]) -> Ran {
+        let own = self.arguments.iter().map(String::as_str);
+        let count = ["--count", "8000"].into_iter().filter(|_| !more.contains(&"--count"));
+        let head = ["--json", "verify", "--seed", "1", "--rebuild", rebuild].into_iter();
+        self.bench.run(&head.chain(own).chain(count).chain(more.iter().copied()).collect::<Vec<_>>())
+    }
+
+    #[track_caller]
+    pub fn verify(&self, source: &str, more: &[&str], code: i32) -> Value {
+        self.bench.write("rebuild.c", source);
+        self.run("rebuild.c", more).exits(code).json()
+    }
+
+    /// Verifies the source with one piece replaced, and gives the counterexample.
+    #[track_caller]
+    pub fn wrong(&self, source: &str, piece: &str, with: &str, more: &[&str]) -> Value {
+        assert_eq!(source.matches(piece).count(), 1, "{piece}");
+        self.verify(&source.replace(piece, with), more, 1)["counterexample"].take()
+    }
+}
+
+fn adler32_of(original: &str, code: i32) -> (Check, Value) {
+    let check = Check::of(original, "adler32", ADLER_SIGNATURE);
+    let result = check.verify(ADLER, &[], code);
+    assert!(result["coverage"]["taken"].as_u64().unwrap() > 70 && result["planted"]["caught"].as_u64().unwrap() > 100);
+    assert!(kinds(&result["excused"]).contains(&"signature"), "{result}");
+    assert_eq!(check.wrong(ADLER, "if (low >= 65521)", "if (low > 65521)", &[])["input"]["len"], 1);
+    check.wrong(ADLER, "(low + buf[i])", "(low + (buf[i] == 0xff && i == 16 ? 0 : buf[i]))", &[]);
+    assert_eq!(check.wrong(ADLER, "return low % 65521 |", "return low |", &[])["input"]["len"], 0);
+    (check, result)
+}
+
+#[test]
+fn zlib_for_i386_is_verified_and_its_rebuild_may_be_a_script() {
+    let (check, result) = adler32_of("/usr/lib32/libz.so.1", 0);
+    assert_contains(&result["fingerprint"]["executor"], "i386 ELF");
+    check.bench.write("adler.py", "def adler32(adler, buf, size):\n    return adler\n");
+    check.run("adler.py", &[]).exits(1);
+}
+
+#[test]
+fn zlib_for_32_bit_windows_shows_no_difference() {
+    // Its compiler left a second test of the length, which is dead.
+    let (_, result) = adler32_of("/usr/i686-w64-mingw32/lib/zlib1.dll", 3);
+    assert_eq!(result["blind_spots_total"], 1, "{result}");
+}
+
+#[test]
+fn zlib_for_64_bit_windows_shows_no_difference() {
+    let (_, result) = adler32_of("/usr/x86_64-w64-mingw32/lib/zlib1.dll", 3);
+    assert_eq!(result["blind_spots_total"], 1, "{result}");
+}
+
+#[test]
+fn the_c_library_for_aarch64_is_verified_under_qemu() {
+    let source = "long a64l(const char *s) {
+        unsigned sum = 0;
+        for (int i = 0; i < 6; i++) {
+            int c = s[i], digit;
+            if (c >= '.' && c <= '9') digit = c - '.';
+            else if (c >= 'A' && c <= 'Z') digit = c - 'A' + 12;
+            else if (c >= 'a' && c <= 'z') digit = c - 'a' + 38;
+            else break;
+            sum |= (unsigned)digit << 6 * i;
+        }
+        return sum;
+    }";
+    let check = Check::of("/usr/aarch64-linux-gnu/lib/libc.so.6", "a64l", "long f(const char *s)");
+    let result = check.verify(source, &["--cross"], 0);
+    assert_contains(&result["fingerprint"]["executor"], "qemu-aarch64 version");
+    assert_eq!(result["coverage"], json!({"taken": 6, "total": 6}));
+    assert_eq!(check.wrong(source, "c <= 'z'", "c < 'z'", &[])["input"]["s"], "z");
+    check.wrong(source, "i < 6", "i < 5", &[]);
+    check.wrong(source, "return sum", "return (int)sum", &[]);
+}
+
+#[test]
+fn every_convention_is_called_and_the_wrong_one_is_named() {
+    let body = "(int a, int b, double c, short d) { return a > 77 ? a * 3u - b : c > 2 ? d : b; }";
+    let names = ["cdecl", "stdcall", "fastcall", "thiscall"];
+    let exported: String = names.iter().map(|it| format!("__declspec(dllexport) int __{it} by_{it}{body}\n")).collect();
+    let mut check = Check::new(&[]);
+    check.bench.write("all.c", exported);
+    check.bench.shell("i686-w64-mingw32-gcc -O2 -shared -s -Wl,--kill-at all.c -o 32.dll; x86_64-w64-mingw32-gcc -O2 -shared -s all.c -o 64.dll");
+    let mut aim = |file: &str, name: &str, convention: &str, code| {
+        let signature = format!("int __{convention} f(int a, int b, double c, short d)");
+        check.arguments = Check::of(file, &format!("by_{name}"), &signature).arguments;
+        check.verify(&format!("int f{body}"), &["--count", "3000"], code)
+    };
+    for name in names {
+        aim("32.dll", name, name, 0);
+    }
+    aim("64.dll", "cdecl", "cdecl", 0);
+    assert_contains(aim("32.dll", "stdcall", "cdecl", 2), "takes 20 bytes of arguments off the stack");
+}
+
+#[test]
+fn the_check_sets_the_x87_control_word() {
+    let check = Check::of("x87.dll", "f", "double f(double a, double b)");
+    check.bench.write("x87.c", "__declspec(dllexport) double f(double a, double b) { return a * b + a; }");
+    check.bench.shell("i686-w64-mingw32-gcc -O2 -shared -s x87.c -o x87.dll");
+    let (doubles, bounds) = ("double f(double a, double b) { return a * b + a; }", ["--domain", "a=1..9", "--domain", "b=1..9"]);
+    let with = |precision| [&bounds[..], &["--x87", precision]].concat();
+    check.verify(doubles, &bounds, 0);
+    check.verify(doubles, &with("single"), 1);
+    check.verify(doubles, &with("extended"), 1);
+    check.verify(doubles, &[&with("0x7f")[..], &["--cross"]].concat(), 0);
+}
+
+#[test]
+fn a_jump_table_and_its_constants_are_measured_on_each_processor() {
+    let source = "static const short table[4] = {3, 50, 700, 9000};
+    unsigned f(unsigned op, unsigned x) {
+        switch (op) {
+        case 0: return x + 11; case 1: return x * 5; case 2: return x ^ 0x70; case 3: return table[x & 3];
+        case 4: return x >> 3; case 5: return ~x; default: return 1;
+        }
+    }";
+    let check = Check::of("original", "f", "uint32_t f(uint32_t op, uint32_t x)");
+    check.bench.write("original.c", source);
+    check.bench.write("few.jsonl", "[0, 1]\n[9, 1]\n");
+    for cc in ["cc -m32 -fPIC", "clang --target=aarch64-linux-gnu -fuse-ld=lld -fPIC", "i686-w64-mingw32-gcc", "x86_64-w64-mingw32-gcc"] {
+        check.bench.shell(&format!("{cc} -O2 -shared -s original.c -o built.so && mv built.so original"));
+        let result = check.verify(source, &["--count", "2000"], 0);
+        assert_eq!(result["coverage"], json!({"taken": 8, "total": 8}), "{cc}");
+        let result = check.verify(source, &["--cases", "few.jsonl", "--no-generate"], 3);
+        assert_contains(&result["blind_spots"], "the jump never went to");
+    }
+}

@@ -1,0 +1,145 @@
+//! State, stubs and drivers.
+
+use serde_json::json;
+
+use crate::bench::assert_contains;
+use crate::verify_platforms::Check;
+
+const HEADER: &str = include_str!("../../../../examples/native/game.h");
+const UPDATE: &str = include_str!("../../../../examples/native/update.c");
+const STORE: &str = include_str!("../../../../examples/native/store.c");
+
+fn game() -> Check {
+    let signature = "struct Obstacle *__thiscall update(struct Runner *self, int32_t pace)";
+    let mut check = Check::of("game.dll", "Runner::update", signature);
+    check.arguments.extend(["--header".into(), "game.h".into()]);
+    check.bench.write("game.cpp", include_str!("../../../../examples/native/game.cpp"));
+    check.bench.write("game.h", HEADER);
+    check.bench.shell("i686-w64-mingw32-g++ -O2 -shared -s -fno-rtti -fno-exceptions game.cpp -o game.dll");
+    check
+}
+
+/// A library for the host, with a header that declares `declared`.
+fn library(declared: &str, signature: &str, source: &str) -> (Check, String) {
+    let mut check = Check::of("original.so", "f", signature);
+    check.arguments.extend(["--header".into(), "types.h".into()]);
+    let source = format!("#include <stdint.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"types.h\"\n{source}");
+    check.bench.write("types.h", declared);
+    check.bench.write("original.c", &source);
+    check.bench.shell("cc -O2 -shared -fPIC -s '-D__counted_by(n)=' -D_Nullable= -D_Out_= original.c -o original.so");
+    (check, source)
+}
+
+#[test]
+fn a_method_of_a_32_bit_dll_is_verified_with_its_virtual_calls_and_its_clock() {
+    let check = game();
+    let result = check.verify(UPDATE, &[], 0);
+    assert_eq!(result["coverage"], json!({"taken": 16, "total": 16}));
+
+    let found = check.wrong(UPDATE, "> 750", ">= 750", &[]);
+    assert_eq!(found["rebuild"]["calls"][1], json!({"call": "play_sound", "name": "blink", "volume": 0}));
+    let found = check.wrong(UPDATE, "onScore(self, self->score)", "onScore(self, it->width)", &[]);
+    assert_eq!(found["original"]["calls"][1]["call"], "self.methods.onScore");
+    // The callee would see the old score.
+    let early = UPDATE.replace("self->score = (uint32_t)self->score + it->width;", "");
+    check.wrong(&early, "onScore(self, self->score);", "onScore(self, self->score + it->width); self->score += it->width;", &[]);
+    assert_eq!(check.wrong(UPDATE, "return it;", "return self->obstacles;", &[])["original"]["result"], "&self.obstacles.next");
+    check.wrong(UPDATE, "high_score = self->score", "high_score = self->score | 1", &[]);
+}
+
+#[test]
+fn a_difference_that_takes_thousands_of_steps_needs_them() {
+    let check = game();
+    let start = ["--domain", "self.speed=6..6", "--count", "300"];
+    let capped = UPDATE.replace("self->speed < 13", "self->speed < 12.9f");
+    assert_contains(&check.verify(&capped, &start, 3)["blind_spots"], "never");
+    let found = check.verify(&capped, &[&start[..], &["--steps", "8000"]].concat(), 1)["counterexample"].take();
+    assert!((6890..6910).contains(&found["input"]["steps"].as_u64().unwrap()), "{found}");
+}
+
+#[test]
+fn what_is_not_declared_is_an_error_or_a_blind_spot() {
+    let check = game();
+    let without = |line: &str| {
+        check.bench.write("game.h", HEADER.replace(line, ""));
+        format!("#include <stdint.h>\n{line}\n{UPDATE}")
+    };
+    let error = check.verify(&without("uint32_t __stdcall GetTickCount(void);"), &[], 2)["error"].take();
+    assert_eq!(error["code"], "missing_import");
+    assert_contains(&error["message"], "the original uses GetTickCount");
+    let spots = check.verify(&without("extern int32_t high_score;").replace("extern ", ""), &[], 3)["blind_spots"].take();
+    assert_contains(&spots, "writes global data");
+    assert_contains(&spots, "reads the global at");
+    check.bench.write("game.h", HEADER);
+    assert_contains(check.verify(UPDATE, &["--declare", "void play_sond(int)"], 2), "no import or function play_sond");
+}
+
+#[test]
+fn a_saved_check_keeps_its_header_and_goes_stale_with_it() {
+    let check = game();
+    check.verify(UPDATE, &["--save", "update", "--x87", "double"], 0);
+    assert_contains(check.bench.read("checks/update.toml"), "header = \"game.h\"");
+    assert!(!check.bench.run(&["status"]).exits(0).stdout.contains("header"));
+    check.bench.write("game.h", format!("{HEADER}struct Unused;\n"));
+    assert_contains(check.bench.run(&["status"]).exits(0).stdout, "header");
+    check.bench.run(&["recheck"]).exits(0);
+}
+
+#[test]
+fn returned_buffers_new_structs_and_frees_are_compared() {
+    let declared = "struct Text { uint8_t size; const uint8_t *bytes __counted_by(size); };
+                    struct Node { struct Node *_Nullable next; uint8_t size; uint8_t *copy __counted_by(size); };";
+    let source = "struct Node *f(struct Node *_Nullable old, struct Text text) {
+        struct Node *node = malloc(sizeof *node);
+        *node = (struct Node){old ? old->next : 0, text.size, memcpy(malloc(text.size + 1), text.bytes, text.size)};
+        if (old) free(old);
+        return node;
+    }";
+    let (check, source) = library(declared, "struct Node *f(struct Node *_Nullable old, struct Text text)", source);
+    assert_eq!(check.verify(&source, &[], 0)["verdict"], "verified");
+    assert_eq!(check.wrong(&source, "if (old) free(old);", "", &[])["original"]["calls"], json!([{"free": "&old"}]));
+    check.wrong(&source, "text.bytes, text.size)", "text.bytes, text.size & 0x7f)", &[]);
+    check.wrong(&source, "old ? old->next : 0", "0", &[]);
+}
+
+#[test]
+fn a_stub_can_write_and_a_pointer_that_cannot_be_followed_is_a_blind_spot() {
+    let declared = "int32_t ask(_Out_ int64_t *answer); void tell(void *what);";
+    let source = "int f(int x) { int64_t a, b; if (ask(&a) || ask(&b)) tell(&x); return a - b > x; }";
+    let (check, source) = library(declared, "int f(int x)", source);
+    assert_contains(&check.verify(&source, &[], 3)["blind_spots"], "a pointer of no known type");
+    check.wrong(&source, "a - b", "b - a", &[]);
+}
+
+#[test]
+fn a_driver_compares_sessions_with_gdbm() {
+    let check = Check::new(&["--original", "libgdbm.so.6", "--driver", "driver.c"]);
+    check.bench.write("driver.c", include_str!("../../../../examples/native/gdbm_driver.c"));
+    let result = check.verify(STORE, &["--count", "400"], 3);
+    assert!(result["coverage"]["taken"].as_u64().unwrap() > 250 && result["planted"]["caught"].as_u64().unwrap() > 200);
+    let count = ["--count", "4000"];
+    let found = check.wrong(STORE, "fail(CANNOT_REPLACE, 1)", "fail(CANNOT_REPLACE, -1)", &count);
+    assert_contains(&found["original"]["report"], "store(0): 1, error 17");
+    // Deleting a replaced key brings the old value back.
+    check.wrong(STORE, "    if (*link) drop(link);\n", "", &count);
+    // What was deleted is back after the next open.
+    check.wrong(STORE, "ftruncate(db->file, lseek(db->file, 0, SEEK_SET));", "lseek(db->file, 0, SEEK_SET);", &count);
+    let lacking = STORE.replace("gdbm_delete", "remove_key");
+    assert_contains(check.verify(&lacking, &count, 2), "does not export gdbm_delete");
+}
+
+#[test]
+fn a_drivers_files_are_compared_and_a_silent_driver_is_weak() {
+    let source = "#include <fcntl.h>\n#include <unistd.h>
+        void save(const char *name, char byte) { int file = creat(name, 0600); write(file, &byte, 1); close(file); }";
+    let check = Check::new(&["--original", "original.so", "--driver", "driver.c", "--domain", "size=0..4"]);
+    check.bench.write("original.c", source);
+    check.bench.shell("cc -m32 -O2 -w -shared -fPIC -s original.c -o original.so");
+    let driver = "#include <reprove.h>\nvoid save(const char *, char);
+        void drive(const uint8_t *data, size_t size) { save(\"out\", reprove_take(256)); }";
+    check.bench.write("driver.c", driver);
+    check.verify(source, &["--count", "200"], 0);
+    assert_contains(&check.wrong(source, "{ int file", "{ byte &= 127; int file", &[])["rebuild"]["files"], "out");
+    check.bench.write("driver.c", driver.replace("256));", "256)); unlink(\"out\");"));
+    assert_contains(&check.verify(source, &["--count", "200"], 3)["blind_spots"], "the driver reported nothing");
+}
