@@ -15,6 +15,7 @@ mod rebuild;
 mod report;
 mod runner;
 mod scenario;
+mod script;
 mod spelling;
 
 use std::path::PathBuf;
@@ -31,6 +32,7 @@ pub use harness::{Harness, Setup, Text};
 pub use rebuild::{Files, Rebuild};
 pub use report::{Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
 pub use scenario::Scenario;
+pub use script::{Script, Signature as ScriptSignature};
 
 /// Changes whenever the oracle's source does.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_SOURCE"));
@@ -57,6 +59,7 @@ pub enum Subject {
     Function(Function),
     Program(Program),
     Scenario(Scenario),
+    Script(Script),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -127,6 +130,7 @@ pub fn verify(
         Subject::Function(function) => function::verify(session, original, function, rebuild, search),
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
         Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),
+        Subject::Script(script) => script::verify(session, original, script, rebuild, search),
     }
 }
 
@@ -141,6 +145,7 @@ pub fn observe_original(
     match subject {
         Subject::Function(function) => function::observe(session, original, function, None, cases),
         Subject::Program(program) => program::observe(session, original, program, None, cases),
+        Subject::Script(script) => script::observe(session, original, script, None, cases),
         Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
     }
 }
@@ -156,17 +161,28 @@ pub fn observe_rebuild(
     match subject {
         Subject::Function(function) => function::observe(session, original, function, Some(rebuild), cases),
         Subject::Program(program) => program::observe(session, original, program, Some(rebuild), cases),
+        Subject::Script(script) => script::observe(session, original, script, Some(rebuild), cases),
         Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
     }
 }
 
 impl Subject {
+    /// The name of the function, if it is one.
+    pub fn function(&self) -> Option<&String> {
+        match self {
+            Self::Function(function) => Some(&function.name),
+            Self::Script(script) => Some(&script.function),
+            _ => None,
+        }
+    }
+
     /// Whether this is a case of it, within its domains.
     pub fn accepts(&self, case: &Json) -> bool {
         match self {
             Self::Function(function) => function::case_text::read(&function.signature, case).is_ok(),
             Self::Program(_) => program::invocation::Invocation::read(case).is_ok(),
             Self::Scenario(scenario) => scenario.accepts(case),
+            Self::Script(script) => script.accepts(case),
         }
     }
 
@@ -176,6 +192,7 @@ impl Subject {
         let claimed = match self {
             Self::Function(function) => function::case_text::respell_outcome(&function.signature, claimed),
             Self::Program(_) | Self::Scenario(_) => program::invocation::respell_outcome(claimed),
+            Self::Script(_) => Ok(script::respell_outcome(claimed)),
         };
         let claimed = claimed.map_err(|why| miette!(code = "bad_case", "the expected output is malformed: {why}"))?;
         Ok(claimed.as_object().is_some_and(|fields| {
@@ -222,6 +239,7 @@ pub fn worker(args: &[String]) -> ExitCode {
         Some(("guest", [])) => guest::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),
+        Some(("javascript", [])) => script::source::serve(),
         Some(("screen", [])) => rebuild::screen::serve(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),
         _ => Err(std::io::Error::other(format!("unknown request {args:?}"))),

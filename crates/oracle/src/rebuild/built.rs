@@ -78,7 +78,7 @@ impl Rebuild {
         (self.symbol.clone().map_or_else(usual, |symbol| vec![symbol]), self.symbol.is_none())
     }
 
-    fn put_sources(&self, sandbox: &Sandbox) -> Result<()> {
+    pub(super) fn put_sources(&self, sandbox: &Sandbox) -> Result<()> {
         self.files.iter().try_for_each(|(file, bytes)| sandbox.put(&self.place(file), bytes, true))
     }
 

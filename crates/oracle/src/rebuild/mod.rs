@@ -6,6 +6,7 @@ mod includes;
 mod language;
 mod literals;
 pub(crate) mod screen;
+mod script;
 pub(crate) mod watch;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use self::built::Built;
 use self::language::Language;
+pub(crate) use self::script::squeeze;
 
 const MAX_FILES: usize = 5000;
 const MAX_BYTES: usize = 512 << 20;
@@ -143,7 +145,7 @@ impl Rebuild {
     }
 
     /// `file:line: text`, from `path:line` in a sandbox. `None` if the file is not the rebuild's own.
-    fn quote(&self, place: &str) -> Option<String> {
+    pub(crate) fn quote(&self, place: &str) -> Option<String> {
         let (path, line) = place.split(" (").next()?.rsplit_once(':')?;
         let (file, bytes) =
             self.files.iter().find(|(file, _)| Path::new(&self.place(file)) == tidy(Path::new(path)))?;
@@ -165,7 +167,7 @@ fn tidy(path: &Path) -> PathBuf {
     parts.into_iter().collect()
 }
 
-fn refusal(reason: &str) -> Report {
+pub(crate) fn refusal(reason: &str) -> Report {
     let help = "a rebuild must do the work itself, in its own source";
     miette!(code = "shortcut", help = help, "the rebuild is refused: it {reason}")
 }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use ledger::VerdictRecord;
-use oracle::{Report, Spot, SpotKind, Subject, Verdict};
+use oracle::{Report, Spot, SpotKind, Verdict};
 use serde::Serialize;
 use serde_json::Value;
 use target::Address;
@@ -54,8 +54,7 @@ impl Checked {
                 .limitations
                 .push("A model chose the domain, so it excuses nothing, and inputs outside it were not tried.".into());
         }
-        let function =
-            if let Subject::Function(function) = &prepared.subject { Some(function.name.clone()) } else { None };
+        let function = prepared.subject.function().cloned();
         let record = VerdictRecord {
             verdict: match report.verdict {
                 Verdict::Verified => ledger::Verdict::Verified,

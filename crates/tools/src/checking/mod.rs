@@ -2,6 +2,7 @@
 
 mod check;
 mod checked;
+mod javascript;
 mod junit;
 mod rebuild;
 mod recheck;

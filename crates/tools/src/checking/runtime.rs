@@ -87,7 +87,7 @@ impl Runtime {
     /// The original and subject of a check that is of one of these kinds.
     pub(super) fn locate(&self, context: &Context, check: &Check) -> Result<Option<(Original, Subject)>> {
         if *self == Self::default() {
-            return Ok(None);
+            return super::javascript::locate(context, check);
         }
         if check.function.is_some() || check.signature.is_some() || check.symbol.is_some() || !check.domain.is_empty() {
             let message = "samples, libraries, round trips and scenarios are for whole programs";
@@ -162,6 +162,7 @@ pub(super) fn contents(subject: &Subject) -> Vec<(&'static str, String)> {
         Subject::Scenario(scenario) => {
             vec![("scenario", digest([scenario.meaning()])), ("libraries", libraries(&scenario.libraries))]
         }
+        Subject::Script(script) => vec![("original's imports", digest(script.sources.hashes().into_values()))],
         _ => Vec::new(),
     };
     parts.into_iter().filter_map(|(part, digest)| Some((part, digest?))).collect()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use miette::{Result, miette};
 use oracle::cases::Given;
-use oracle::{Budget, Search, Subject};
+use oracle::{Budget, Search};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -101,7 +101,7 @@ impl Tool for Verify {
 
 /// The counterexamples to earlier rebuilds of the same thing that are cases of this check too.
 pub(super) fn remembered(context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
-    let function = if let Subject::Function(function) = &prepared.subject { Some(&function.name) } else { None };
+    let function = prepared.subject.function();
     let records = context.ledger.differences(&prepared.original.sha256, function.map(String::as_str))?;
     let same = |record: &&ledger::VerdictRecord| record.result["args"] == serde_json::json!(prepared.check.args);
     let mut inputs = Vec::new();

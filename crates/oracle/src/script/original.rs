@@ -1,0 +1,86 @@
+//! Makes a script of the original: a whole CommonJS module, or a function lifted out of any file.
+
+use miette::{Report, Result, miette};
+use sandbox::Sandbox;
+
+use super::Script;
+use super::side::{Loadable, Side};
+use super::source::{self, Lifted, Question, Wanted};
+use crate::Original;
+use crate::report::abridge;
+
+/// Leads from the script back to the original's files.
+pub(super) struct Map {
+    name: String,
+    file: String,
+    /// Where the lifted text starts. What comes before it is the modules that it imports.
+    start: u32,
+    pub lifted: Lifted,
+}
+
+/// `LINE:COLUMN`, both from 1 and the column in UTF-16 units, perhaps after a path: the id that `functions` gives.
+fn place_in(function: &str, text: &str) -> Option<Result<u32, String>> {
+    let mut parts = function.trim_end_matches('+').rsplit(':');
+    let (column, line): (usize, usize) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+    let offset = || {
+        let start: usize = text.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
+        let units =
+            text[start..].split('\n').next()?.char_indices().flat_map(|(at, c)| std::iter::repeat_n(at, c.len_utf16()));
+        Some((start + units.clone().nth(column.checked_sub(1)?)?) as u32)
+    };
+    Some(offset().ok_or(format!("it has no line {line}, column {column}")))
+}
+
+impl Map {
+    /// `file:line:column: text`.
+    pub(super) fn line(&self, script: &str, offset: u32) -> Option<String> {
+        let Some(offset) = offset.checked_sub(self.start) else {
+            // esbuild opens each module with its path.
+            let before = script.get(..offset as usize)?;
+            return Some(format!("in {}", abridge(before.rsplit_once("\n  // ")?.1.lines().next()?)));
+        };
+        let ((start, _), from) =
+            self.lifted.pieces.iter().find(|((start, end), _)| (*start..*end).contains(&offset))?;
+        let (before, after) = self.file.split_at_checked((from + offset - start) as usize)?;
+        let (line, column) = (before.matches('\n').count() + 1, before.rsplit('\n').next()?.encode_utf16().count() + 1);
+        let text: String = after.lines().next()?.chars().take(80).collect();
+        Some(format!("{}:{line}:{column}: {text}", self.name))
+    }
+}
+
+pub(super) fn start<'a>(sandbox: &'a Sandbox, original: &Original, script: &Script) -> Result<(Side<'a>, Map)> {
+    let failed = |why: String| -> Report {
+        let help = "name an export, a function, or an id from `reprove functions`";
+        miette!(code = "cannot_load", help = help, "{} in {} cannot be called: {why}", script.function, original.name)
+    };
+    let file = String::from_utf8_lossy(script.sources.main_text()).trim_start_matches('\u{feff}').to_owned();
+    let file = file.strip_prefix("#!").map_or(file.clone(), |rest| format!("//{rest}"));
+    let at = place_in(&script.function, &file).transpose().map_err(failed)?;
+    let load = |lifted: Lifted, loadable: Loadable| {
+        let before = script.sources.bundle_imports(sandbox, &lifted.text)? + "(function () {";
+        let text = format!("{before}{}\n}}).call(this);", lifted.text);
+        let map = Map { name: original.name.clone(), file: file.clone(), start: before.len() as u32, lifted };
+        Ok::<_, Report>(
+            Side::start(sandbox, &Loadable { text, ..loadable }, &script.signature)?.map(|side| (side, map)),
+        )
+    };
+
+    // What a CommonJS module exports is known only once it has run.
+    let mut as_export = None;
+    if at.is_none() && file.contains("exports") {
+        let lifted = Lifted { pieces: vec![((0, file.len() as u32), 0)], text: file.clone(), ..Lifted::default() };
+        let name = script.function.trim_start_matches("module.").trim_start_matches("exports.");
+        let whole = ["default", "exports"].contains(&name) || script.own_names.iter().any(|own| own == name);
+        match load(lifted, Loadable { names: vec![name.into()], whole, ..Loadable::default() })? {
+            Ok(loaded) => return Ok(loaded),
+            Err(why) => as_export = Some(why),
+        }
+    }
+    let wanted = at.map_or(Wanted::Name(script.function.clone()), Wanted::At);
+    let lifted = source::ask(sandbox, &Question::Lift { text: file.clone(), wanted })?;
+    let with_both = |why: String| match as_export.filter(|other| *other != why) {
+        Some(other) => failed(format!("{why}; and as a module, {other}")),
+        None => failed(why),
+    };
+    load(lifted.map_err(with_both)?, Loadable::default())?.map_err(|why| failed(format!("once it is lifted, {why}")))
+}

@@ -1,0 +1,98 @@
+//! Plants each fault in the original's source, and hunts for a case that shows it.
+
+use std::time::{Duration, Instant};
+
+use miette::Result;
+
+use super::search::{Difference, Run};
+use super::value::Value;
+
+const ROUNDS: usize = 4;
+const ROUND_CASES: usize = 400;
+const FOCUS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    Caught,
+    Harmless,
+    Unexercised,
+    Untried,
+}
+
+/// A mark, and whether it is in code that runs while loading.
+pub(super) type Fault = (usize, bool);
+
+impl Run<'_> {
+    /// Cases near those on which a fault acted, or came close to acting.
+    fn pursue(&mut self, cases: &[Value], planted: &super::side::Planted) -> Vec<Value> {
+        let (of, mut next) = (self.case_type(), Vec::new());
+        for _ in 0..ROUND_CASES / 20 {
+            let hint = self.generator.rng.choice(&planted.hints).filter(|hint| hint.0 < cases.len());
+            next.extend(hint.map(|hint| self.bent(&cases[hint.0], hint)).unwrap_or_default().into_iter().take(12));
+        }
+        while next.len() < ROUND_CASES {
+            let acted = self.generator.rng.choice(&planted.acted).and_then(|index| cases.get(*index));
+            let parent = acted.filter(|_| !self.generator.chance(4)).or(self.generator.rng.choice(&self.corpus));
+            next.push(match parent.filter(|_| !self.generator.chance(4)).cloned() {
+                Some(parent) => self.varied(&of, &parent),
+                None => self.generator.fresh(&of, 0),
+            });
+        }
+        next.retain(|case| self.signature.holds(case));
+        next
+    }
+
+    /// A case that catches a fault is tried on the rebuild too, whose mistake may be that very one.
+    fn hunt(&mut self, (mark, loaded): Fault, generate: bool) -> Result<Result<Fate, Difference>> {
+        let (mut cases, mut fate) = (self.corpus.clone(), Fate::Unexercised);
+        for round in 0..=if generate { ROUNDS } else { 0 } {
+            self.session.check()?;
+            let Some(planted) = self.sides[0].plant(mark, loaded, &cases)? else { return Ok(Ok(Fate::Caught)) };
+            if let Some(case) = planted.caught.and_then(|index| cases.get(index)) {
+                if round > 0 {
+                    if let Some(difference) = self.compare(std::slice::from_ref(case), false)? {
+                        return Ok(Err(difference));
+                    }
+                    self.corpus.push(case.clone());
+                }
+                return Ok(Ok(Fate::Caught));
+            }
+            // A constant that was read while loading has not acted until a result shows it.
+            if !planted.acted.is_empty() && !loaded {
+                fate = Fate::Harmless;
+            }
+            if round == 0 {
+                let probed = &self.sides[0].probed;
+                let at = probed.constants.partition_point(|(at, _)| *at < probed.marks[mark].place.0);
+                let around = probed.constants.iter().skip(at.saturating_sub(FOCUS / 2)).take(FOCUS);
+                self.generator.focus = around.map(|(_, constant)| constant.clone()).collect();
+            }
+            cases = self.pursue(&cases, &planted);
+        }
+        Ok(Ok(fate))
+    }
+
+    pub(super) fn plant(
+        &mut self,
+        faults: &[Fault],
+        generate: bool,
+        time: Duration,
+    ) -> Result<Result<Vec<Fate>, Difference>> {
+        let (started, mut fates) = (Instant::now(), vec![Fate::Untried; faults.len()]);
+        // First every fault on the cases that there are, since hunting is slow.
+        for hunting in [false, true].into_iter().filter(|hunting| generate || !hunting) {
+            for (index, fault) in faults.iter().enumerate() {
+                if fates[index] == Fate::Caught {
+                    continue;
+                }
+                (self.session.progress)(&format!("planting fault {} of {}", index + 1, faults.len()));
+                fates[index] = match (started.elapsed() < time).then(|| self.hunt(*fault, hunting)).transpose()? {
+                    Some(Err(difference)) => return Ok(Err(difference)),
+                    Some(Ok(fate)) => fate,
+                    None => Fate::Untried,
+                };
+            }
+        }
+        Ok(Ok(fates))
+    }
+}

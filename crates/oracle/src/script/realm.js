@@ -1,0 +1,159 @@
+// Runs inside a realm, which is a fresh set of the language's globals: loads one side's script, and calls it on cases.
+/**
+ * @typedef {object} Trace What the probes report to.
+ * @property {(mark: number) => void} hit
+ * @property {(mark: number) => boolean} wants Whether it is still worth finding out if this fault would act.
+ * @property {(probe: number, a: unknown, b: unknown) => void} near
+ *
+ * @typedef {object} Realm
+ * @property {any} host What runner.js lends.
+ * @property {any} setup As side.rs sends it.
+ * @property {Trace} trace
+ * @property {number} planted The mark of the fault that acts, or -1.
+ * @property {number} fuel How many more probes this case may pass.
+ * @property {object} tooMuch Thrown to stop a case.
+ * @property {Map<unknown, string>} given The objects of this case, with their paths.
+ * @property {Map<unknown, string>} stubs
+ * @property {WeakSet<object>} made The errors that code made.
+ * @property {(kind: string, text: string) => void} note
+ * @property {(what: object, given: unknown[]) => void} record Notes something that was done to a stub.
+ */
+(/** @param {any} host @param {any} setup @param {Function[]} parts */ (host, setup, parts) => {
+  'use strict';
+  const [makeValues, makeWorld, makeProbes] = parts;
+  const [FUEL, MOST_CALLS] = [1500000, 5000];
+  const { signature } = setup;
+  const silent = { hit() {}, wants: (/** @type {number} */ mark) => mark === realm.planted, near() {} };
+  /** @type {object[] | undefined} Undefined while loading. */
+  let calls;
+  /** @type {Realm} */
+  const realm = {
+    host, setup, trace: { ...silent }, planted: -1, fuel: Infinity, tooMuch: {}, given: new Map(), stubs: new Map(), made: new WeakSet(),
+    note: (kind, text) => void ((calls || kind === 'stub') && host.note(calls ? kind : 'stub at load', text)),
+    record(what, given) {
+      if (calls?.length > MOST_CALLS) throw realm.tooMuch;
+      calls?.push({ ...what, with: given.map((it) => values.write(it)), ...(world.elapsed() > 0 && { at: world.elapsed() }) });
+    },
+  };
+  const [values, world] = [makeValues(realm), makeWorld(realm)];
+  const $p = makeProbes ? makeProbes(realm) : {};
+  const module = { exports: {} };
+  /** @type {(name: string) => unknown} */
+  const require = (name) => ($p.files?.[name] ? $p.files[name]() : world.stub(`require(${JSON.stringify(`${name}`.replace('node:', ''))})`));
+
+  /** A member of one of these objects, by its dotted name. A class's methods may be named without `prototype`.
+   * @type {(objects: any[], name: string) => unknown} */
+  $p.take = (objects, name) => {
+    const member = (/** @type {any} */ from, /** @type {string} */ key) => {
+      const holds = (/** @type {any} */ it) => Object(it) === it && key in it && it[key] !== Object.prototype[key] && !realm.stubs.has(it);
+      $p.home = [from, from?.prototype, from?.default].find(holds);
+      return $p.home?.[key];
+    };
+    for (const object of objects) {
+      const found = name.split('.').reduce(member, object);
+      if (typeof found === 'function') return found;
+    }
+    return ($p.home = undefined);
+  };
+  $p.defaultOf = (/** @type {any} */ exports) => (exports?.__esModule ? exports.default : exports);
+  // Enough of webpack's runtime for its modules to load.
+  const [factories, modules] = [{}, {}];
+  $p.define = (/** @type {object} */ more) => Object.assign(factories, more);
+  $p.require = Object.assign((/** @type {string} */ id) => {
+    if (!(id in factories)) return require(id);
+    if (!modules[id]) factories[id].call((modules[id] = { id, exports: {} }).exports, modules[id], modules[id].exports, $p.require);
+    return modules[id].exports;
+  }, {
+    d: (/** @type {object} */ exports, /** @type {any} */ getters, /** @type {Function} */ one) => Object.entries(one ? { [getters]: one } : getters)
+      .forEach(([name, get]) => Object.defineProperty(exports, name, { enumerable: true, get })),
+    r: (/** @type {object} */ exports) => Object.defineProperty(exports, '__esModule', { value: true }),
+    n: (/** @type {any} */ exports) => Object.defineProperty(() => $p.defaultOf(exports), 'a', { get: () => $p.defaultOf(exports) }),
+    o: Object.hasOwn,
+    g: globalThis,
+    nmd: (/** @type {object} */ it) => it,
+    hmd: (/** @type {object} */ it) => it,
+  });
+
+  const find = () => {
+    const { exports } = module;
+    const functions = Object.keys(Object(exports)).filter((name) => typeof exports[name] === 'function');
+    const own = typeof exports === 'function' ? exports : $p.defaultOf(exports);
+    for (const name of setup.names) $p.entry ??= $p.take([exports], name);
+    $p.entry ??= globalThis.$declared;
+    if (setup.whole && typeof own === 'function') $p.entry ??= own;
+    if (setup.guess && functions.length === 1) $p.entry ??= exports[functions[0]];
+    if (typeof $p.entry === 'function' && !realm.stubs.has($p.entry)) return;
+    if (setup.names.length === 0) throw new Error(`what was lifted gives ${typeof $p.entry === 'function' ? 'a stub' : typeof $p.entry}, and no function`);
+    throw new Error(`it has no function ${setup.names[0]}; it exports ${[...functions.slice(0, 30), ...(typeof own === 'function' ? ['default'] : [])].join(', ') || 'none'}`);
+  };
+
+  /** Yields whenever promises should be let run. @type {(json: any) => Generator<void, object>} */
+  function* call(json) {
+    realm.given.clear();
+    const given = {};
+    for (const name of Object.keys(json)) if (name !== '$before') given[name] = values.read(json[name], name);
+    world.begin(given.$now, given.$random);
+    for (const name of signature.globals) globalThis[name] = given[name];
+    const objects = Object.keys(given).filter((name) => typeof given[name] === 'object' && given[name] !== null);
+    const before = objects.map((name) => JSON.stringify(values.write(given[name], true)));
+    if (Object(given.this) === given.this && Object($p.home) === $p.home) Object.setPrototypeOf(given.this, $p.home);
+    const passed = signature.params.slice(0, signature.params.findLastIndex((/** @type {string} */ name) => name in given) + 1);
+    const rest = signature.rest && passed.length === signature.params.length ? given[passed.pop()] : [];
+    /** @type {Record<string, unknown>} */
+    let outcome;
+    const end = (/** @type {string} */ how) => (/** @type {unknown} */ value) => {
+      outcome = { [how]: value, ...(world.elapsed() > 0 && { at: world.elapsed() }) };
+    };
+    [calls, realm.fuel] = [[], FUEL];
+    try {
+      const result = Reflect.apply($p.entry, 'this' in given ? given.this : $p.home, [...passed.map((/** @type {string} */ name) => given[name]), ...rest]);
+      if (host.types.isPromise(result)) result.then(end('resolved'), end('rejected'));
+      else end('result')(result);
+    } catch (error) {
+      end('threw')(error);
+    }
+    for (let fired = 0, more = true; more; fired++) {
+      if (setup.promises || !outcome) yield;
+      try {
+        more = world.fire(fired);
+      } catch (error) {
+        realm.record({ uncaught: 'in a timer' }, [error]);
+      }
+    }
+    const [[how, value], ...when] = Object.entries(outcome ?? { pending: true });
+    const overflowed = value instanceof RangeError && !realm.made.has(value) && value.message.includes('call stack');
+    if (value === realm.tooMuch || overflowed) throw realm.tooMuch;
+    const written = { [how]: values.write(value), ...Object.fromEntries(when) };
+    const after = objects.map((name) => [name, values.write(given[name], true)]).filter(([, now], at) => JSON.stringify(now) !== before[at]);
+    if (realm.fuel < 0) throw realm.tooMuch;
+    return { ...written, ...(after.length > 0 && { changed: Object.fromEntries(after) }), ...(calls.length > 0 && { calls }) };
+  }
+
+  /** @type {(text: string, done: (outcome: string) => boolean) => Generator<void, void>} */
+  function* run(text, done) {
+    for (const json of JSON.parse(text)) {
+      let outcome;
+      try {
+        for (const earlier of json.$before ?? []) yield* call(earlier);
+        outcome = JSON.stringify(yield* call(json));
+      } catch (error) {
+        outcome = error === realm.tooMuch ? host.UNFINISHED : JSON.stringify({ failure: 'its result threw when it was read' });
+      }
+      if (!done(outcome)) return;
+      if (host.isLate()) yield;
+    }
+  }
+
+  return {
+    /** @type {(script: Function) => string} */
+    load(script) {
+      script(module, module.exports, require, $p, Math, Number, String, Array, Object).call(module.exports);
+      find();
+      world.loaded();
+      return Function.prototype.toString.call($p.entry);
+    },
+    run,
+    /** @type {(planted: number, trace?: Trace) => void} */
+    plant: (planted, trace = silent) => void Object.assign(Object.assign(realm, { planted }).trace, trace),
+  };
+})

@@ -1,0 +1,168 @@
+//! A JavaScript function's signature, and its cases. A case is an object with a field for each parameter and declared global.
+
+use miette::{Result, miette};
+use serde_json::{Value as Json, json};
+
+use super::parser::{self, number_of};
+use super::types::{Field, Names, Type};
+use super::value::Value;
+
+const LONGEST_TEXT: usize = 32 << 10;
+/// The further fields of a case: the clock, the first results of `Math.random`, and cases to run first.
+pub(super) const NOW: &str = "$now";
+pub(super) const RANDOM: &str = "$random";
+pub(super) const BEFORE: &str = "$before";
+
+#[derive(Clone, Debug)]
+pub struct Signature {
+    name: String,
+    /// Without `this`.
+    params: Vec<String>,
+    rest: bool,
+    globals: Vec<String>,
+    pub(super) fields: Vec<Field>,
+    /// The same without the domains.
+    pub(super) unbounded: Vec<Field>,
+    pub(super) names: Names,
+}
+
+impl Signature {
+    pub fn parse(text: &str, domains: &[String]) -> Result<Self> {
+        let help = "write it as in TypeScript, such as 'f(text: string, options?: { long?: boolean }): number'";
+        let bad = |why: String| miette!(code = "bad_signature", help = help, "the signature is malformed: {why}");
+        if text.len() > LONGEST_TEXT {
+            return Err(bad("it is longer than 32 KiB".into()));
+        }
+        let declared = parser::parse(text).map_err(bad)?;
+        let names_of = |fields: &[Field]| fields.iter().map(|field| field.name.clone()).collect::<Vec<_>>();
+        let (mut params, globals) = (names_of(&declared.params), names_of(&declared.globals));
+        let all = [params.clone(), globals.clone()].concat();
+        if let Some((_, twice)) = all.iter().enumerate().find(|(index, name)| all[..*index].contains(name)) {
+            return Err(bad(format!("it declares {twice} twice")));
+        }
+        if declared.rest && !declared.params.last().is_some_and(|last| matches!(last.of, Type::Array(..))) {
+            return Err(bad("a rest parameter must be an array".into()));
+        }
+        params.retain(|name| name != "this");
+        let unbounded = [declared.params, declared.globals].concat();
+        let (mut case, names) = (Type::Object(unbounded.clone(), None), declared.names);
+        for domain in domains {
+            let parts = domain.split_once('=').and_then(|(path, range)| Some((path, range.split_once("..")?)));
+            let bound = parts.and_then(|(path, (low, high))| {
+                let path = path.trim().replace("[]", ".[]");
+                Some(case.bound(&path.split('.').collect::<Vec<_>>(), (number_of(low)?, number_of(high)?), &names))
+            });
+            if bound != Some(true) {
+                let help =
+                    "write NAME=LOW..HIGH for a number or a length; NAME may be a.b for a field, or a[] for elements";
+                return Err(miette!(
+                    code = "bad_domain",
+                    help = help,
+                    "the domain {domain:?} does not fit the signature"
+                ));
+            }
+        }
+        let fields = if let Type::Object(fields, _) = case { fields } else { Vec::new() };
+        Ok(Self { name: declared.name, params, rest: declared.rest, globals, fields, unbounded, names })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of a case, with or without the clock and random numbers.
+    pub(super) fn case(&self, clock: bool, random: bool) -> Type {
+        let chance = Type::Number { whole: false, range: Some((0.0, 1f64.next_down())) };
+        let more = [(NOW, Type::whole(0.0, 4.2e12), clock), (RANDOM, chance.array(), random)];
+        let more =
+            more.into_iter().filter(|it| it.2).map(|(name, of, _)| Field { name: name.into(), of, optional: true });
+        Type::Object(self.fields.iter().cloned().chain(more).collect(), None)
+    }
+
+    /// The parameters in order, short of a rest parameter.
+    pub(super) fn positional<'a>(&self, fields: &'a [Field]) -> Vec<&'a Field> {
+        let named = &self.params[..self.params.len() - usize::from(self.rest)];
+        named.iter().filter_map(|name| fields.iter().find(|field| field.name == *name)).collect()
+    }
+
+    /// As the runner reads it.
+    pub(super) fn describe(&self) -> Json {
+        json!({ "params": self.params, "rest": self.rest, "globals": self.globals })
+    }
+
+    /// `None` for a case that is well formed, but outside the types or the domains.
+    pub(super) fn read_case(&self, json: &Json) -> Result<Option<Value>, String> {
+        let mut fields = match Value::read(json)? {
+            Value::Object(fields) => fields,
+            // Callers pass arguments that a function does not take, as `map` does.
+            Value::Array(mut items) => {
+                if self.rest && items.len() + 1 >= self.params.len() {
+                    let rest = items.split_off(self.params.len() - 1);
+                    items.push(Value::Array(rest));
+                }
+                self.params.iter().cloned().zip(items).collect()
+            }
+            _ => return Err("a case is an array of the arguments, or an object that names them".into()),
+        };
+        let known: Vec<_> = self.fields.iter().map(|field| field.name.as_str()).chain([NOW, RANDOM, BEFORE]).collect();
+        if let Some((name, _)) = fields.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            return Err(format!("the signature has no {name}{}", crate::spelling::suggestion(name, &known)));
+        }
+        fields.sort_by_key(|(name, _)| known.iter().position(|it| it == name));
+        let case = Value::Object(fields);
+        Ok(self.holds(&case).then_some(case))
+    }
+
+    pub(super) fn holds(&self, case: &Value) -> bool {
+        let Value::Object(fields) = case else { return false };
+        let one = self.case(true, true);
+        let before = Field { name: BEFORE.into(), of: one.clone().array(), optional: true };
+        match one {
+            Type::Object(own, _) if fields.iter().any(|(name, _)| name == BEFORE) => {
+                Type::Object([own, vec![before]].concat(), None).holds(case, &self.names)
+            }
+            one => one.holds(case, &self.names),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::generate::Generator;
+    use super::*;
+
+    const RICH: &str = "type Tree = { value: integer; children?: Tree[] }\n\
+        interface Options { readonly mode: 'a' | \"b\", [key: string]: unknown, seen(id: number): boolean }\n\
+        declare const navigator: { language: string };\n\
+        export async function f<T>(tree: Tree, o: Partial<Options>, bytes: Uint8Array, pair: [x: T, bigint], \
+        m: Map<string, Date>, then: (n: number) => Promise<void>, // a note\n ...rest: (string | null)[]): Promise<{ a: 1 }>";
+
+    #[test]
+    fn generated_and_mutated_cases_keep_to_the_signature_and_read_back() {
+        let signature = Signature::parse(RICH, &["tree.value=-3..9".into(), "bytes=2..5".into()]).unwrap();
+        let (mut generator, of) = (Generator::new(7, &signature.names), signature.case(true, true));
+        for _ in 0..500 {
+            let mut case = generator.fresh(&of, 0);
+            generator.mutate(&of, &mut case, 0);
+            let again = signature.read_case(&case.write()).unwrap().unwrap_or_else(|| panic!("{}", case.write()));
+            assert_eq!(again.write(), case.write());
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named_and_no_part_of_a_signature_panics() {
+        for (text, said) in [
+            ("f(a: strng)", "did you mean string?"),
+            ("int f(int a)", "opens no function"),
+            ("f(a)", "expected \":\""),
+            ("type A = A | 1; f(a: A)", "union of itself"),
+            ("f(a: 1, a: 2)", "twice"),
+            (&format!("f(a: {}1)", "[".repeat(9000)), "nested"),
+        ] {
+            let error = Signature::parse(text, &[]).unwrap_err().to_string();
+            assert!(error.contains(said), "{error}");
+        }
+        let parsed = (0..RICH.len()).filter(|end| Signature::parse(&RICH[..*end], &[]).is_ok());
+        assert!(parsed.min() > RICH.find("...rest"));
+    }
+}

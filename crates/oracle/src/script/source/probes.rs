@@ -1,0 +1,358 @@
+//! Makes the copy of a script in which every condition, operator and constant goes through a probe of `realm.js`.
+//!
+//! One copy serves for all faults: a probe reports when a fault would act, and makes it act if it is the planted one.
+
+use std::collections::BTreeSet;
+
+use oxc::ast::AstKind;
+use oxc::ast::ast::{
+    Argument, BinaryExpression, BinaryOperator, CallExpression, ComputedMemberExpression, DoWhileStatement, Expression,
+    ForStatement, IfStatement, LogicalOperator, PropertyKey, StaticMemberExpression, SwitchStatement, UnaryOperator,
+    WhileStatement,
+};
+use oxc::ast_visit::{Visit, walk};
+use oxc::span::{GetSpan, Span};
+
+use super::{Code, Constant, Mark, Probed, Regex, Role, is_function, place, regex};
+
+const ROUNDINGS: [(&str, &str); 7] = [
+    ("round", "floor"),
+    ("floor", "ceil"),
+    ("ceil", "floor"),
+    ("trunc", "round"),
+    ("abs", "max"),
+    ("min", "max"),
+    ("max", "min"),
+];
+
+struct Prober<'s, 'a> {
+    code: Code<'s, 'a>,
+    /// How much of the source has been copied or passed over. The walk is in the order of the text.
+    done: u32,
+    owners: Vec<Span>,
+    probed: Probed,
+}
+
+pub(super) fn probe(code: Code<'_, '_>) -> Probed {
+    let globals = code.references().into_iter().filter(|(.., symbol)| symbol.is_none());
+    let globals: BTreeSet<_> = globals.map(|(span, ..)| code.text(span).to_owned()).collect();
+    let (text, marks, constants, regexes, functions) = Default::default();
+    let probed = Probed { text, marks, constants, regexes, functions, globals: globals.into_iter().collect() };
+    let mut prober = Prober { code, done: 0, owners: Vec::new(), probed };
+    prober.visit_program(code.0.nodes().program());
+    prober.insert(code.0.source_text().len() as u32, "");
+    prober.probed
+}
+
+/// A number as it is written, with any sign.
+pub(super) fn number(expression: &Expression<'_>) -> Option<f64> {
+    match expression.without_parentheses() {
+        Expression::NumericLiteral(literal) => Some(literal.value),
+        Expression::UnaryExpression(unary) if unary.operator == UnaryOperator::UnaryNegation => {
+            number(&unary.argument).map(|it| -it)
+        }
+        _ => None,
+    }
+}
+
+fn is_constant(expression: &Expression<'_>) -> bool {
+    match expression.without_parentheses() {
+        Expression::UnaryExpression(unary) => is_constant(&unary.argument),
+        other => other.is_literal() && !matches!(other, Expression::RegExpLiteral(_)),
+    }
+}
+
+fn is_comparison(binary: &BinaryExpression<'_>) -> bool {
+    binary.operator.is_equality() || binary.operator.is_compare()
+}
+
+fn other_operator(operator: BinaryOperator) -> Option<&'static str> {
+    let pairs = "+ - - + * / / * % * ** * & | | ^ ^ | << >> >> << >>> << < <= <= < > >= >= >";
+    let pairs: Vec<_> = pairs.split(' ').collect();
+    pairs.chunks(2).find(|pair| pair[0] == operator.as_str()).map(|pair| pair[1])
+}
+
+impl<'a> Prober<'_, 'a> {
+    fn insert(&mut self, at: u32, text: &str) {
+        self.probed.text += self.code.text(Span::new(self.done, at));
+        self.probed.text += text;
+        self.done = at;
+    }
+
+    /// Gives the number of the first.
+    fn marks(&mut self, span: Span, marks: impl IntoIterator<Item = (Role, String)>) -> usize {
+        let (probe, owner) = (self.probed.marks.len(), self.owners.last().copied().map(place));
+        self.probed.marks.extend(marks.into_iter().map(|(role, what)| Mark {
+            place: place(span),
+            owner,
+            probe,
+            role,
+            what,
+        }));
+        probe
+    }
+
+    fn ways(&mut self, span: Span, [no, yes, swap]: [&str; 3]) -> usize {
+        self.marks(span, [(Role::Way(false), no.into()), (Role::Way(true), yes.into()), (Role::Swap, swap.into())])
+    }
+
+    fn wrap(&mut self, expression: &Expression<'a>, opening: &str, closing: &str) {
+        self.insert(expression.span().start, &format!(" $p.{opening},("));
+        self.visit_operand(expression, !opening.starts_with("is("));
+        self.insert(expression.span().end, &format!("){closing})"));
+    }
+
+    /// A constant that is compared with has the comparison's faults, and none of its own.
+    fn visit_operand(&mut self, operand: &Expression<'a>, plant: bool) {
+        match operand.without_parentheses() {
+            _ if plant || !is_constant(operand) => self.visit_expression(operand),
+            Expression::StringLiteral(text) => self.learn(text.span, &text.value),
+            _ => self.probed.constants.extend(number(operand).map(|it| (operand.span().start, Constant::Number(it)))),
+        }
+    }
+
+    fn learn(&mut self, span: Span, text: &str) {
+        self.probed.constants.extend((text.len() <= 200).then(|| (span.start, Constant::Text(text.into()))));
+    }
+
+    fn test(&mut self, test: &Expression<'a>) {
+        match test.without_parentheses() {
+            _ if is_constant(test) => {}
+            Expression::LogicalExpression(both) if both.operator != LogicalOperator::Coalesce => {
+                self.test(&both.left);
+                self.test(&both.right);
+            }
+            Expression::UnaryExpression(unary) if unary.operator == UnaryOperator::LogicalNot => {
+                self.test(&unary.argument)
+            }
+            Expression::BinaryExpression(binary) if is_comparison(binary) => self.binary(binary),
+            Expression::SequenceExpression(sequence) if let [first @ .., last] = &sequence.expressions[..] => {
+                first.iter().for_each(|it| self.visit_expression(it));
+                self.test(last);
+            }
+            inner => {
+                let probe = self.ways(inner.span(), ["it was never false", "it was never true", "negated"]);
+                self.wrap(inner, &format!("test({probe}"), "");
+            }
+        }
+    }
+
+    fn nullable(&mut self, value: &Expression<'a>) {
+        let ways = [(true, "it was always null or undefined"), (false, "it was never null or undefined")];
+        // Of the text up to the operator, so that this is not taken for a test of the value's truth.
+        let probe = self.marks(
+            Span::new(value.span().start, value.span().end + 1),
+            ways.map(|(way, what)| (Role::Way(way), what.into())),
+        );
+        self.wrap(value, &format!("nullable({probe}"), "");
+    }
+
+    fn binary(&mut self, binary: &BinaryExpression<'a>) {
+        let (operator, other, compares) =
+            (binary.operator.as_str(), other_operator(binary.operator), is_comparison(binary));
+        let changed =
+            other.map_or((Role::Unused, String::new()), |other| (Role::Fault, format!("with {other} for {operator}")));
+        let (probe, mut shift) = (self.probed.marks.len(), 0.0);
+        if compares {
+            self.ways(binary.span, ["it was never false", "it was never true", "negated"]);
+            // The tie shows one side of a threshold. This shows the value next to it, on the other side.
+            let threshold =
+                number(&binary.right).or(number(&binary.left)).filter(|it| it.fract() == 0.0 && it.abs() < 1e15);
+            shift = if threshold.is_none() || other.is_none() {
+                0.0
+            } else if [">", "<="].contains(&operator) {
+                1.0
+            } else {
+                -1.0
+            };
+            let shifted =
+                (if shift == 0.0 { Role::Unused } else { Role::Fault }, "with its threshold moved by one".into());
+            self.marks(binary.span, [changed, shifted]);
+            self.probed.marks[probe..].iter_mut().for_each(|mark| mark.probe = probe);
+        } else if other.is_some() {
+            self.marks(binary.span, [changed]);
+        } else {
+            return walk::walk_binary_expression(self, binary);
+        }
+        let name = if compares { "compare" } else { "operate" };
+        self.insert(
+            binary.span.start,
+            &format!(" $p.{name}({probe},$p['{operator}'],$p['{}'],", other.unwrap_or(operator)),
+        );
+        self.visit_operand(&binary.left, !compares);
+        self.insert(binary.left.span().end, ",");
+        self.done = binary.right.span().start;
+        self.visit_operand(&binary.right, !compares);
+        self.insert(binary.span.end, &format!(",{shift})"));
+    }
+
+    fn literal(&mut self, span: Span, other: &str) {
+        let probe = self.marks(span, [(Role::Literal, format!("changed to {}", crate::report::abridge(other)))]);
+        self.insert(span.start, &format!(" $p.literal({probe},"));
+        self.insert(span.end, &format!(",{other})"));
+    }
+
+    fn regex(&mut self, span: Span, source: &str, flags: &str) {
+        let regex::Analysed { pattern, variants, .. } = regex::analyse(source, flags);
+        let Some(pattern) = pattern else { return };
+        self.probed.constants.push((span.start, Constant::Pattern(pattern)));
+        let ways =
+            [(Role::Way(false), "it never failed to match".into()), (Role::Way(true), "it never matched".into())];
+        let probe =
+            self.marks(span, ways.into_iter().chain(variants.iter().map(|(.., how)| (Role::Fault, how.clone()))));
+        let variants = variants.into_iter().map(|(source, flags, _)| (source, flags)).collect();
+        self.probed.regexes.push(Regex { probe, source: source.into(), flags: flags.into(), variants });
+    }
+
+    /// Takes `RegExp("…")` as a literal. Says whether it was that.
+    fn constructed(&mut self, span: Span, callee: &Expression<'a>, arguments: &[Argument<'a>]) -> bool {
+        match arguments {
+            _ if !callee.is_specific_id("RegExp") => return false,
+            [Argument::StringLiteral(source)] => self.regex(span, &source.value, ""),
+            [Argument::StringLiteral(source), Argument::StringLiteral(flags)] => {
+                self.regex(span, &source.value, &flags.value)
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn call(&mut self, call: &CallExpression<'a>) {
+        let imports = ["require", "__require"].iter().any(|name| call.callee.is_specific_id(name));
+        if imports || self.constructed(call.span, &call.callee, &call.arguments) {
+            return;
+        }
+        let rounding =
+            ROUNDINGS.iter().find(|(name, _)| self.code.text(call.callee.span()).strip_prefix("Math.") == Some(name));
+        let Some((name, other)) = rounding else { return walk::walk_call_expression(self, call) };
+        let how = if *name == "abs" { "without abs".into() } else { format!("with {other} for {name}") };
+        let probe = self.marks(call.span, [(Role::Fault, how)]);
+        self.insert(call.callee.span().start, &format!(" $p.either({probe},Math.{other},"));
+        self.insert(call.callee.span().end, ")");
+        self.visit_arguments(&call.arguments);
+    }
+}
+
+impl<'a> Visit<'a> for Prober<'_, 'a> {
+    fn enter_node(&mut self, kind: AstKind<'a>) {
+        match kind {
+            _ if is_function(kind) => {
+                self.owners.push(kind.span());
+                self.probed.functions.push(place(kind.span()));
+            }
+            AstKind::IdentifierName(name) => self.learn(name.span, &name.name),
+            AstKind::TemplateElement(part) => self.learn(part.span, &part.value.raw),
+            _ => {}
+        }
+    }
+
+    fn leave_node(&mut self, kind: AstKind<'a>) {
+        self.owners.pop_if(|_| is_function(kind));
+    }
+
+    fn visit_expression(&mut self, expression: &Expression<'a>) {
+        match expression {
+            Expression::BinaryExpression(binary) => self.binary(binary),
+            Expression::CallExpression(call) => self.call(call),
+            Expression::NewExpression(new) if self.constructed(new.span, &new.callee, &new.arguments) => {}
+            Expression::LogicalExpression(both) => {
+                if both.operator == LogicalOperator::Coalesce {
+                    self.nullable(&both.left)
+                } else {
+                    self.test(&both.left)
+                }
+                self.visit_expression(&both.right);
+            }
+            Expression::ConditionalExpression(choice) => {
+                self.test(&choice.test);
+                self.visit_expression(&choice.consequent);
+                self.visit_expression(&choice.alternate);
+            }
+            Expression::UnaryExpression(unary) if is_constant(expression) && unary.operator == UnaryOperator::Void => {}
+            Expression::UnaryExpression(unary)
+                if is_constant(expression) && unary.operator == UnaryOperator::LogicalNot =>
+            {
+                self.literal(unary.span, &format!("!{}", self.code.text(unary.span)));
+            }
+            Expression::BooleanLiteral(truth) => self.literal(truth.span, &(!truth.value).to_string()),
+            Expression::NumericLiteral(literal) if literal.value.is_finite() => {
+                let value = literal.value;
+                self.probed.constants.push((literal.span.start, Constant::Number(value)));
+                let other = if value.fract() == 0.0 && value < 9e15 { value + 1.0 } else { value * 0.999 };
+                self.literal(literal.span, &if other < 1e21 { other.to_string() } else { format!("{other:e}") });
+            }
+            Expression::StringLiteral(text) => {
+                self.learn(text.span, &text.value);
+                self.literal(text.span, &format!("{}+'~'", self.code.text(text.span)));
+            }
+            Expression::RegExpLiteral(literal) => {
+                self.regex(literal.span, &literal.regex.pattern.text, &literal.regex.flags.to_string());
+            }
+            _ => walk::walk_expression(self, expression),
+        }
+    }
+
+    fn visit_property_key(&mut self, key: &PropertyKey<'a>) {
+        match key.as_expression() {
+            Some(constant) => self.visit_operand(constant, false),
+            None => walk::walk_property_key(self, key),
+        }
+    }
+
+    fn visit_static_member_expression(&mut self, member: &StaticMemberExpression<'a>) {
+        if member.optional {
+            self.nullable(&member.object)
+        } else {
+            self.visit_expression(&member.object)
+        }
+        self.learn(member.property.span, &member.property.name);
+    }
+
+    fn visit_computed_member_expression(&mut self, member: &ComputedMemberExpression<'a>) {
+        if member.optional {
+            self.nullable(&member.object)
+        } else {
+            self.visit_expression(&member.object)
+        }
+        self.visit_expression(&member.expression);
+    }
+
+    fn visit_if_statement(&mut self, statement: &IfStatement<'a>) {
+        self.test(&statement.test);
+        self.visit_statement(&statement.consequent);
+        statement.alternate.iter().for_each(|it| self.visit_statement(it));
+    }
+
+    fn visit_while_statement(&mut self, statement: &WhileStatement<'a>) {
+        self.test(&statement.test);
+        self.visit_statement(&statement.body);
+    }
+
+    fn visit_do_while_statement(&mut self, statement: &DoWhileStatement<'a>) {
+        self.visit_statement(&statement.body);
+        self.test(&statement.test);
+    }
+
+    fn visit_for_statement(&mut self, statement: &ForStatement<'a>) {
+        statement.init.iter().for_each(|it| self.visit_for_statement_init(it));
+        statement.test.iter().for_each(|it| self.test(it));
+        statement.update.iter().for_each(|it| self.visit_expression(it));
+        self.visit_statement(&statement.body);
+    }
+
+    fn visit_switch_statement(&mut self, statement: &SwitchStatement<'a>) {
+        let switch = statement.span.start;
+        self.wrap(&statement.discriminant, &format!("on({switch}"), "");
+        for case in &statement.cases {
+            if let Some(test) = &case.test {
+                let probe = self.ways(
+                    test.span(),
+                    ["the switch never got past this case", "this case never matched", "never matching"],
+                );
+                self.probed.marks[probe + 2].role = Role::Fault;
+                self.wrap(test, &format!("is({probe}"), &format!(",{switch}"));
+            }
+            self.visit_statements(&case.consequent);
+        }
+    }
+}

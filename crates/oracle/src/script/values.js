@@ -1,0 +1,120 @@
+// Runs inside a realm: makes the values of a case, and writes down what comes back. The spelling is that of value.rs.
+(/** @param {Realm} realm */ (realm) => {
+  'use strict';
+  const { isArray } = Array;
+  const { keys, getPrototypeOf, defineProperty } = Object;
+  const { types, digest } = realm.host;
+  const [DEEPEST, LONG_TEXT, MOST_PARTS] = [40, 1 << 16, 500000];
+  const LONE = /[\ud800-\udbff](?![\udc00-\udfff])|(?<![\ud800-\udbff])[\udc00-\udfff]/g;
+  const execute = RegExp.prototype.exec;
+  /** @type {(text: string) => boolean} */
+  const isBroken = (text) => ((LONE.lastIndex = 0), execute.call(LONE, text) !== null);
+  /** @type {(object: object, key: string, value: unknown) => object} */
+  const put = (object, key, value) =>
+    defineProperty(object, key, { value, writable: true, enumerable: true, configurable: true });
+
+  /** @type {(fields: Record<string, any>, path: string) => object} */
+  const readFields = (fields, path) =>
+    keys(fields).reduce((object, key) => put(object, key, read(fields[key], `${path}.${key}`)), {});
+
+  /** @type {(tag: string, inner: any, path: string) => unknown} */
+  const make = (tag, inner, path) => {
+    switch (tag) {
+      case '$undefined': return undefined;
+      case '$number': return Number(inner);
+      case '$bigint': return BigInt(inner);
+      case '$utf16': return inner.map((/** @type {number} */ unit) => String.fromCharCode(unit)).join('');
+      case '$object': return readFields(inner, path);
+      case '$Promise': return Promise.resolve(read(inner, path));
+      case '$rejected': return Promise.reject(new Error(read(inner, path)));
+      case '$ArrayBuffer': return Uint8Array.from(inner).buffer;
+      case '$Buffer': return realm.host.globals.Buffer.from(inner);
+      case '$RegExp':
+        try { return new RegExp(read(inner, path)); } catch { return /a/; }
+      case '$function': {
+        const results = read(inner, `${path}()`);
+        let calls = 0;
+        return (/** @type {unknown[]} */ ...given) => (realm.record({ call: path }, given), results[calls++ % results.length]);
+      }
+      default: return new globalThis[tag.slice(1)](read(inner, path));
+    }
+  };
+
+  /** Each object is noted by its path, since returning an argument is not the same as returning a copy of it.
+   * @type {(json: any, path: string) => any} */
+  const read = (json, path) => {
+    if (typeof json !== 'object' || json === null) return json;
+    const names = isArray(json) ? [] : keys(json);
+    const value = isArray(json) ? json.map((item, index) => read(item, `${path}[${index}]`))
+      : names.length === 1 && names[0][0] === '$' ? make(names[0], json[names[0]], path) : readFields(json, path);
+    if (Object(value) === value) realm.given.set(value, path);
+    return value;
+  };
+
+  let parts = 0;
+  /** @type {(value: any, outer: unknown[], whole: boolean) => Record<string, unknown>} */
+  const writeFields = (value, outer, whole, names = keys(value)) => {
+    const fields = Object.create(null);
+    for (const name of names) fields[isBroken(name) ? JSON.stringify(name) : name] = part(value[name], outer, whole);
+    return fields;
+  };
+
+  /** @type {(value: any, outer: unknown[], whole: boolean) => unknown} */
+  const writeObject = (value, outer, whole) => {
+    const each = (/** @type {ArrayLike<unknown> | Iterable<unknown>} */ items) => Array.from(items, (item) => part(item, outer, whole));
+    if (isArray(value)) {
+      if ((parts += value.length / 2) > MOST_PARTS) throw realm.tooMuch;
+      const names = keys(value);
+      const isPlain = names.length === value.length && (value.length === 0 || names[value.length - 1] === `${value.length - 1}`);
+      return isPlain ? each(value) : { $array: { length: value.length, ...writeFields(value, outer, whole) } };
+    }
+    if (types.isDate(value)) return { $Date: part(value.getTime(), outer, whole) };
+    if (types.isRegExp(value)) return { $RegExp: part(`${value}`, outer, whole) };
+    if (types.isMap(value)) return { $Map: each(value) };
+    if (types.isSet(value)) return { $Set: each(value) };
+    if (types.isBoxedPrimitive(value)) return { $boxed: part(value.valueOf(), outer, whole) };
+    if (types.isAnyArrayBuffer(value)) return { $ArrayBuffer: each(new Uint8Array(value)) };
+    if (types.isTypedArray(value)) return { [`$${value.constructor.name}`]: each(value) };
+    if (value instanceof Error || types.isNativeError(value)) {
+      const named = writeFields(value, outer, whole, ['name', 'message', ...keys(value), ...('cause' in value ? ['cause'] : [])]);
+      return { [realm.made.has(value) || !types.isNativeError(value) ? '$Error' : '$EngineError']: named };
+    }
+    if (types.isGeneratorObject(value) && Symbol.iterator in value) return { $generator: each(value) };
+    const [fields, prototype] = [writeFields(value, outer, whole), getPrototypeOf(value)];
+    const isBare = prototype === null || (getPrototypeOf(prototype) === null && keys(prototype).length === 0);
+    if (!isBare && !realm.given.has(value)) realm.note('opaque', 'an instance of a class, of which only the fields were compared');
+    if (isBare && Reflect.ownKeys(value).length > keys(value).length) realm.note('opaque', 'an object with symbols or hidden keys, which were not compared');
+    const names = keys(fields);
+    return names.length === 1 && names[0][0] === '$' ? { $object: fields } : fields;
+  };
+
+  /** @type {(value: any, outer: unknown[], whole: boolean) => unknown} */
+  const part = (value, outer, whole) => {
+    if (++parts > MOST_PARTS || outer.length > DEEPEST) throw realm.tooMuch;
+    switch (typeof value) {
+      case 'undefined': return { $undefined: null };
+      case 'boolean': return value;
+      case 'number': return Object.is(value, -0) ? { $number: '-0' } : value - value === 0 ? value : { $number: `${value}` };
+      case 'bigint': return { $bigint: `${value}` };
+      case 'symbol': return { $symbol: value.description ?? null };
+      case 'string':
+        if (value.length > MOST_PARTS * 8) throw realm.tooMuch;
+        if (value.length > LONG_TEXT) return { $long: { length: value.length, sha256: digest(value) } };
+        return isBroken(value) ? { $utf16: Array.from({ length: value.length }, (_, at) => value.charCodeAt(at)) } : value;
+    }
+    if (value === null) return null;
+    if (realm.stubs.has(value)) return { $stub: realm.stubs.get(value) };
+    if (outer.includes(value)) return { $cycle: outer.length - outer.indexOf(value) };
+    if (realm.given.has(value) && !whole) return { $argument: realm.given.get(value) };
+    if (typeof value === 'function') {
+      if (!realm.given.has(value)) realm.note('opaque', 'a function, which was not called');
+      return { $function: null };
+    }
+    return writeObject(value, [...outer, value], whole);
+  };
+
+  /** With `whole`, an argument is written out and not named.
+   * @type {(value: unknown, whole?: boolean) => unknown} */
+  const write = (value, whole = false) => ((parts = 0), part(value, [], whole));
+  return { read, write };
+})
