@@ -101,7 +101,7 @@ impl<'a> Side<'a> {
         };
         let promises = ["Promise", "async", "then", "queueMicrotask"].iter().any(|word| text.contains(word));
         let setup = json!({
-            "parts": ["realm.js", "values.js", "world.js", "probes.js"].map(live), "plain": text, "probed": std::mem::take(&mut probed.text), "marks": probed.marks.len(),
+            "parts": (["realm.js", "values.js", "world.js", "probes.js"].map(live)), "plain": text, "probed": std::mem::take(&mut probed.text), "marks": probed.marks.len(),
             "globals": probed.globals, "regexes": probed.regexes, "promises": promises, "signature": signature.describe(),
             "names": names, "whole": whole, "guess": guess, "map": map, "rebuild": rebuild,
         });
