@@ -135,6 +135,9 @@ pub struct Order {
     pub into: Option<PathBuf>,
     pub clean_room: bool,
     pub allow_names: Vec<String>,
+    /// With `--next`: what to work through, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<crate::next::Planned>,
 }
 
 /// Caps given on the command line. They hold for the rest of the task, over the settings.

@@ -15,6 +15,7 @@ mod event;
 mod findings;
 mod halt;
 mod hands;
+mod next;
 mod orchestrator;
 mod outcome;
 mod package;

@@ -11,6 +11,7 @@ use tools::Status;
 
 use crate::clean_room::SPECIFICATION;
 use crate::contract::Checked;
+use crate::next::{self, Planned};
 use crate::patch::{self, Change};
 use crate::run::Run;
 use crate::workspace::{Snapshot, relative};
@@ -186,6 +187,13 @@ impl Reckoning {
                 result: record.result.clone(),
             });
         }
+        let is_checked = |planned: &&Planned| reckoning.verdicts.iter().any(|earned| planned.is_about(earned));
+        let left: Vec<&str> =
+            run.order.functions.iter().filter(|it| !is_checked(it)).map(|it| it.name.as_str()).collect();
+        if !left.is_empty() && reckoning.status != Status::Differs {
+            reckoning.doubt(format!("these functions have no current verdict: {}", some_of(&left)), true);
+        }
+        reckoning.changes.extend(next::checks(ledger, run.context.project(), &run.order, &reckoning.verdicts, &last)?);
         Ok(reckoning)
     }
 
@@ -196,12 +204,17 @@ impl Reckoning {
     }
 }
 
+fn is_by_bytes(record: &VerdictRecord) -> bool {
+    record.result.get("followed").is_some()
+}
+
 fn same_subject(one: &VerdictRecord, other: &VerdictRecord) -> bool {
     (&one.original_sha256, &one.function) == (&other.original_sha256, &other.function)
 }
 
 /// The newest verdict of each check. A difference is a fact about these files, so no later check with
-/// fewer cases or a narrower domain takes its place.
+/// fewer cases or a narrower domain takes its place. A difference in bytes is not one in behaviour, and may be
+/// the compiler's flags', so any later verdict does.
 fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a VerdictRecord> {
     let mut standing: Vec<&VerdictRecord> = Vec::new();
     for record in records {
@@ -209,7 +222,9 @@ fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a Ver
             same_subject(old, record) && relative(&old.rebuild) == relative(&record.rebuild)
         };
         match standing.iter_mut().find(same) {
-            Some(old) if old.verdict == Verdict::Differs => {}
+            Some(old) if old.verdict == Verdict::Differs && !is_by_bytes(old) => {}
+            Some(old)
+                if old.verdict == Verdict::Verified && is_by_bytes(record) && record.verdict != Verdict::Exact => {}
             Some(old) => *old = record,
             None => standing.push(record),
         }

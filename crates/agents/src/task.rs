@@ -30,6 +30,8 @@ pub struct Request {
     pub into: Option<PathBuf>,
     pub clean_room: bool,
     pub allow_names: Vec<String>,
+    /// Work through this many of the project's next functions. `text` may then be empty.
+    pub next: Option<usize>,
 }
 
 /// How one process runs a task.
@@ -43,7 +45,11 @@ pub struct Manner {
 
 /// Creates a task, for [`resume`] to run. Whatever can be known to be wrong fails before the task exists.
 pub fn create(context: &Context, request: Request) -> Result<TaskId> {
-    let order = order(context, request)?;
+    let (next, mut order) = (request.next, order(context, request)?);
+    if let Some(most) = next {
+        order.into = Some(real_path(context.project())?);
+        crate::next::plan(context, &mut order, most)?;
+    }
     models(context)?;
     Memory::load(context, None, &Subject::of(context, &order)?)?;
     context.ledger.create_task(&Event::Created { format: FORMAT, order })
@@ -67,7 +73,7 @@ pub fn resume(context: &Context, task: TaskId, manner: Manner) -> Result<Outcome
 }
 
 fn order(context: &Context, request: Request) -> Result<Order> {
-    if request.text.trim().is_empty() || request.text.len() > MAX_REQUEST_BYTES {
+    if (request.text.trim().is_empty() && request.next.is_none()) || request.text.len() > MAX_REQUEST_BYTES {
         let help = "say in a few sentences what to explain or rebuild";
         return Err(miette!(
             code = "usage",
@@ -108,6 +114,7 @@ fn order(context: &Context, request: Request) -> Result<Order> {
         into,
         clean_room: request.clean_room,
         allow_names: [request.allow_names, project.allow_names.clone()].concat(),
+        functions: Vec::new(),
     })
 }
 

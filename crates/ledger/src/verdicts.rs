@@ -87,6 +87,18 @@ impl Ledger {
         self.select_verdicts(DIFFERENCES, params![self.scope.0, original_sha256, function])
     }
 
+    /// The saved checks that have ever given one of these names an address other than the one beside it.
+    pub fn checks_that_place(&self, names: &[(String, String)]) -> Result<Vec<String>> {
+        let query = "SELECT DISTINCT body ->> '$.result.check' \
+            FROM verdicts, json_each(body, '$.result.bindings') AS bound, json_each(?) AS given \
+            WHERE scope = ? AND body ->> '$.result.check' IS NOT NULL \
+            AND bound.value ->> 'name' = given.value ->> 0 AND bound.value ->> 'address' != given.value ->> 1";
+        let names = self.encode(&names)?;
+        self.with(|connection| {
+            connection.prepare(query)?.query_map([&names, &self.scope.0], |row| row.get(0))?.collect()
+        })
+    }
+
     /// The verdicts that a task's agents obtained, oldest first, in whichever scope they worked.
     pub fn task_verdicts(&self, task: TaskId) -> Result<Vec<VerdictRecord>> {
         self.select_verdicts("SELECT body FROM verdicts WHERE task = ? ORDER BY seq", [task.to_string()])

@@ -17,6 +17,7 @@ mod run;
 mod setup;
 mod tasks;
 mod terminal;
+mod watch;
 mod workers;
 
 use std::ffi::OsString;
@@ -107,7 +108,8 @@ fn main() -> ExitCode {
         ["hook", ..] => return ExitCode::SUCCESS,
         _ => {}
     }
-    let catalog = tools::catalog();
+    let mut catalog = tools::catalog();
+    app::register(&mut catalog);
     match command(&catalog).try_get_matches_from(&arguments) {
         Ok(matches) => reply::deliver(dispatch(&catalog, &matches), matches.get_flag("json")),
         Err(error) => {
@@ -140,6 +142,9 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
         Ok(context)
     };
     if let Some((name, arguments)) = matches.subcommand().filter(|(name, _)| !Own::has_subcommand(name)) {
+        if name == "match" && arguments.get_flag("watch") {
+            return watch::run(&context()?, catalog, arguments, &working_folder);
+        }
         return catalog.call_with_arguments(&context()?, name, arguments).map(Reply::from);
     }
     match Own::from_arg_matches(matches).map_err(|error| miette!(code = "usage", "{error}"))? {

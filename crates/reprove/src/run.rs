@@ -12,12 +12,15 @@ use crate::outcome;
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true)]
 pub struct Start {
     /// A file, a folder, a program on PATH or a system library [default: the target in reprove.toml]
+    #[arg(required_unless_present = "next")]
     target: Option<String>,
     /// What to explain or rebuild, in your own words
-    request: String,
+    request: Option<String>,
+    /// Rebuild this many of the functions that `status` lists as next, within the caps below
+    #[arg(long, value_name = "N", conflicts_with_all = ["into", "clean_room"], value_parser = clap::value_parser!(u16).range(1..=500))]
+    next: Option<u16>,
     /// The folder that the rebuild is for. Agents work on a copy, and you get a patch
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
@@ -72,8 +75,12 @@ impl Flags {
 }
 
 pub fn start(context: &Context, catalog: &Catalog, arguments: Start) -> Result<Reply> {
-    let Start { target, request, into, clean_room, allow_name, flags } = arguments;
-    let request = Request { target, text: request, into, clean_room, allow_names: allow_name };
+    let Start { target, request, next, into, clean_room, allow_name, flags } = arguments;
+    // One word alone is the request, unless --next stands for that and the project has no target.
+    let is_target = request.is_some() || (next.is_some() && context.settings.project.target.is_none());
+    let (target, text) = if is_target { (target, request) } else { (None, target) };
+    let (text, next) = (text.unwrap_or_default(), next.map(usize::from));
+    let request = Request { target, text, into, clean_room, allow_names: allow_name, next };
     outcome::conclude(&agents::start(context, request, flags.manner(context, catalog))?)
 }
 

@@ -18,6 +18,7 @@ const WORKERS: &[(&str, Worker)] = &[
     ("sandbox", sandbox::worker),
     ("container", |_| sandbox::container_worker(oracle::VERSION)),
     ("oracle", oracle::worker),
+    ("matching", matching::worker),
 ];
 
 pub fn run(arguments: &[OsString]) -> ExitCode {

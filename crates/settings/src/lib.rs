@@ -2,6 +2,7 @@
 
 mod edit;
 mod layers;
+mod matching;
 mod project;
 mod provider;
 mod redact;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use miette::{Result, miette};
 
 pub use edit::{edit_toml, replace_file};
+pub use matching::{FileFlags, Matching, WINE_PREFIX};
 pub use project::{PROJECT_FILE, Project};
 pub use provider::{Endpoint, Provider};
 pub use redact::{Secret, holds_key, redact, redact_json};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, SpecialistKind};
+use crate::{Effort, Matching, SpecialistKind};
 
 pub const PROJECT_FILE: &str = "reprove.toml";
 
@@ -23,6 +23,8 @@ pub struct Project {
     pub goal: Option<String>,
     /// Names from the original that a clean-room specification may use.
     pub allow_names: Vec<String>,
+    #[serde(rename = "match")]
+    pub matching: Matching,
     pub(crate) orchestrator: ModelChoice,
     pub(crate) specialist: ModelChoice,
 }

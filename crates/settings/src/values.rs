@@ -80,6 +80,8 @@ pub struct SandboxSettings {
     pub backend: Backend,
     /// The image that the Docker back end runs.
     pub image: Option<String>,
+    /// The folders outside a project, separated by colons, that its `reprove.toml` may show a compiler.
+    pub toolchains: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -53,15 +53,20 @@ impl Target {
         })
     }
 
-    pub(crate) fn records(&self) -> Result<&[native::Function]> {
+    pub fn records(&self) -> Result<&[native::Function]> {
         Ok(self.analysis.part(&self.analysis.functions, "functions", &self.progress)?)
     }
 
-    pub(crate) fn data(&self) -> Result<&[Data]> {
+    pub fn data(&self) -> Result<&[Data]> {
         Ok(self.analysis.part(&self.analysis.data, "data", &self.progress)?)
     }
 
-    pub(crate) fn patches(&self) -> Result<&[Patch]> {
+    /// The whole file, provided that it is still the one that was hashed.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        self.analysis.bytes()
+    }
+
+    pub fn patches(&self) -> Result<&[Patch]> {
         Ok(self.analysis.part(&self.analysis.patches, "patches", &self.progress)?)
     }
 

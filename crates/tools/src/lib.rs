@@ -22,6 +22,7 @@ mod tool;
 
 pub use approval::Approval;
 pub use catalog::{Catalog, Entry};
+pub use checking::{ByteCheck, FunctionState, Overview, Progress, Standing, State, Tally, Tracked, overview};
 pub use checking::{Check, Checked, Prepared, Verify, with_session};
 pub use context::{Caller, Cancel, Context};
 pub use failure::Failure;

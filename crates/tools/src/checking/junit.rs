@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::status::{Standing, State};
+use super::standing::{Standing, State};
 
 /// XML 1.0 has no way to write most control characters, even escaped.
 fn escape(text: &str) -> String {
@@ -14,13 +14,13 @@ fn escape(text: &str) -> String {
     text.chars().map(character).collect()
 }
 
-/// A weak check is a failure too: a skipped test would pass quietly.
+/// A weak or unchecked check is a failure too: a skipped test would pass quietly.
 pub(super) fn render(checks: &[Standing], seconds: &BTreeMap<String, f64>) -> String {
     let case = |check: &Standing| {
         let (name, time) = (escape(&check.name), seconds.get(&check.name).copied().unwrap_or(0.0));
         let (state, reason) = (check.state, escape(check.reason.as_deref().unwrap_or_default()));
         let inside = match state {
-            State::Verified => String::new(),
+            State::Exact | State::Verified => String::new(),
             State::Failed => format!("<error type=\"{state}\" message=\"{reason}\"/>"),
             _ => format!("<failure type=\"{state}\" message=\"{reason}\"/>"),
         };
@@ -28,8 +28,10 @@ pub(super) fn render(checks: &[Standing], seconds: &BTreeMap<String, f64>) -> St
     };
     let count = |state| checks.iter().filter(|check| check.state == state).count();
     let (tests, errors, cases) = (checks.len(), count(State::Failed), checks.iter().map(case).collect::<String>());
-    let counts =
-        format!("tests=\"{tests}\" failures=\"{}\" errors=\"{errors}\"", tests - errors - count(State::Verified));
+    let counts = format!(
+        "tests=\"{tests}\" failures=\"{}\" errors=\"{errors}\"",
+        tests - errors - count(State::Verified) - count(State::Exact)
+    );
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"reprove\" {counts}>\n{cases}  </testsuite>\n</testsuites>\n"
     )

@@ -1,19 +1,25 @@
 //! The tools that check a rebuild against its original, and keep such checks.
 
+mod bytes;
 mod check;
 mod checked;
 mod javascript;
 mod junit;
+mod progress;
 mod rebuild;
 mod recheck;
 mod runtime;
 mod saved;
 mod state;
+mod standing;
 mod status;
 mod verify;
 
+pub use bytes::ByteCheck;
 pub use check::{Check, Prepared, with_session};
 pub use checked::Checked;
+pub use progress::{FunctionState, Overview, Progress, Tally, Tracked, overview};
+pub use standing::{Standing, State};
 pub use verify::Verify;
 
 use crate::Catalog;
@@ -21,6 +27,7 @@ use crate::Catalog;
 pub(crate) fn register(catalog: &mut Catalog) {
     catalog.add(rebuild::Rebuild);
     catalog.add(verify::Verify);
+    catalog.add(bytes::Match);
     catalog.add(status::Status);
     catalog.add(recheck::Recheck);
 }

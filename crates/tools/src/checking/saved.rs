@@ -85,7 +85,7 @@ pub(super) struct Saved {
 fn malformed(file: &str, why: impl std::fmt::Display) -> Report {
     miette!(
         code = "bad_check",
-        help = "a check's keys are the flags of `reprove verify`; docs/checks.md lists them",
+        help = "a check's keys are the flags of `reprove verify` or `reprove match`; docs/checks.md lists them",
         "{file}: {why}"
     )
 }
@@ -123,6 +123,15 @@ pub(super) fn names(context: &Context) -> Result<Vec<String>> {
     let mut names: Vec<_> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
     names.sort();
     Ok(names)
+}
+
+impl Check {
+    /// As the text of `checks/NAME.toml`. Its paths must be relative to the project already.
+    pub fn to_toml(&self) -> String {
+        let mut document = toml::to_string(self).unwrap_or_default().parse::<DocumentMut>().unwrap_or_default();
+        document.retain(|_, item| item.as_array().is_none_or(|list| !list.is_empty()));
+        format!("format = {FORMAT}\n{document}")
+    }
 }
 
 impl Saved {
@@ -178,7 +187,7 @@ impl Saved {
         String::from_utf8(bytes).map_err(|error| malformed(&self.shown(), format!("it is not UTF-8 text: {error}")))
     }
 
-    fn document(&self) -> Result<DocumentMut> {
+    pub(super) fn document(&self) -> Result<DocumentMut> {
         let document: DocumentMut = self.text()?.parse().map_err(|error| malformed(&self.shown(), error))?;
         match document.get("format").and_then(|format| format.as_integer()).filter(|format| *format > FORMAT.into()) {
             Some(format) => Err(miette!(
@@ -191,14 +200,18 @@ impl Saved {
         }
     }
 
-    /// The check, with its paths made absolute.
-    pub(super) fn check(&self, context: &Context) -> Result<(Check, Searching)> {
+    pub(super) fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         self.document()?;
         let text = self.text()?;
-        let file: CheckFile = toml::from_str(&text).map_err(|error| {
+        toml::from_str(&text).map_err(|error| {
             let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
             malformed(&format!("{}, line {line}", self.shown()), error.message())
-        })?;
+        })
+    }
+
+    /// The check, with its paths made absolute.
+    pub(super) fn check(&self, context: &Context) -> Result<(Check, Searching)> {
+        let file: CheckFile = self.parse()?;
         let CheckFile {
             original,
             function,
@@ -290,7 +303,12 @@ impl Saved {
             loose_rejects,
             scenario,
         };
-        let fresh = toml::to_string(&file).map_err(|error| unwritable(&self.file, error))?;
+        self.store(context, &file)
+    }
+
+    /// Writes the keys of `file`, and no others.
+    pub(super) fn store(&self, context: &Context, file: &impl Serialize) -> Result<()> {
+        let fresh = toml::to_string(file).map_err(|error| unwritable(&self.file, error))?;
         let (fresh, mut document) =
             (fresh.parse::<DocumentMut>().map_err(|error| unwritable(&self.file, error))?, self.document()?);
         document.retain(|key, _| fresh.contains_key(key));

@@ -1,0 +1,96 @@
+//! `run --next`: the functions that a task is to work through, and the checks that it leaves for them.
+
+use std::path::Path;
+
+use ledger::{Ledger, Verdict};
+use miette::{Result, miette};
+use serde::{Deserialize, Serialize};
+use tools::{ByteCheck, Context, FunctionState};
+
+use crate::event::Order;
+use crate::patch::Change;
+use crate::reckoning::Earned;
+use crate::workspace::Snapshot;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Planned {
+    pub name: String,
+    pub address: String,
+}
+
+/// Makes `order` a task for the next `most` functions of its target, in an order in which callees come first.
+pub(crate) fn plan(context: &Context, order: &mut Order, most: usize) -> Result<()> {
+    let overview = tools::overview(context, Some(&order.target_path.to_string_lossy()))?;
+    let functions: Vec<_> = overview.originals.iter().flat_map(|progress| progress.plan(most)).collect();
+    if functions.is_empty() {
+        let help = "`reprove status` shows where each stands, and `reprove recheck` runs the stale ones";
+        return Err(miette!(
+            code = "nothing_next",
+            help = help,
+            "{} has no function left whose callees are done",
+            order.target
+        ));
+    }
+    let line = |function: &tools::Tracked| {
+        let file = function.file.as_ref().map(|file| format!(", in {file}")).unwrap_or_default();
+        let state = if function.state == FunctionState::Differs { "; its rebuild differs" } else { "" };
+        // The name is the target's own text.
+        format!("- {:?} at {}, {} bytes{file}{state}\n", function.name, function.address, function.size)
+    };
+    let list: String = functions.iter().map(line).collect();
+    order.request = format!("{}\n{list}\n{}", include_str!("prompts/next.md"), order.request).trim_end().to_owned();
+    order.functions =
+        functions.into_iter().map(|it| Planned { name: it.name, address: it.address.to_string() }).collect();
+    Ok(())
+}
+
+impl Planned {
+    pub(crate) fn is_about(&self, earned: &Earned) -> bool {
+        let names = [Some(self.name.as_str()), Some(self.address.as_str())];
+        earned.result["address"] == *self.address
+            || names.contains(&earned.function.as_deref())
+            || names.contains(&earned.check.function.as_deref())
+    }
+}
+
+/// A saved check for each planned function that passed, so that the project counts it once the patch is applied.
+pub(crate) fn checks(
+    ledger: &Ledger,
+    project: &Path,
+    order: &Order,
+    verdicts: &[Earned],
+    last: &Snapshot,
+) -> Result<Vec<Change>> {
+    let inside = project.canonicalize().ok().and_then(|project| order.target_path.strip_prefix(project).ok());
+    let original = inside.unwrap_or(&order.target_path).to_string_lossy().into_owned();
+    let mut changes = Vec::new();
+    for planned in &order.functions {
+        let passed = verdicts.iter().filter(|earned| planned.is_about(earned));
+        let Some(earned) = passed.filter(|earned| matches!(earned.verdict, Verdict::Exact | Verdict::Verified)).last()
+        else {
+            continue;
+        };
+        let (original, function, rebuild) = (original.clone(), Some(planned.address.clone()), earned.rebuild.clone());
+        let text = if earned.verdict == Verdict::Exact {
+            let given = ledger.evidence(&earned.evidence)?.input;
+            let (symbol, cc) =
+                (earned.result["symbol"].as_str().map(str::to_owned), given["cc"].as_str().map(str::to_owned));
+            ByteCheck { original: Some(original), function, rebuild: Some(rebuild), symbol, cc, symbols: None }
+                .to_toml()
+        } else {
+            tools::Check { original, function, rebuild, ..earned.check.clone() }.to_toml()
+        };
+        let name: String =
+            planned.name.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let path = format!("checks/{name}-{}.toml", planned.address.trim_start_matches("0x"));
+        if last.hash(&path).is_none() {
+            changes.push(Change {
+                path,
+                before: None,
+                after: Some(ledger.put_blob(text.as_bytes())?),
+                executable: false,
+            });
+        }
+    }
+    Ok(changes)
+}

@@ -1,0 +1,78 @@
+//! `report`: the project's progress as one HTML file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use miette::{Result, miette};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tools::{Audience, Context, Effect, Output, Progress, State, Tool};
+
+pub(crate) struct Report;
+
+#[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
+pub(crate) struct Input {
+    /// The file to write [default: report.html, unless another file has that name]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Written {
+    path: PathBuf,
+    counts: BTreeMap<State, usize>,
+    originals: Vec<Progress>,
+}
+
+impl Tool for Report {
+    type Input = Input;
+    type Output = Written;
+    const NAME: &str = "report";
+    const DESCRIPTION: &str =
+        "Write the project's progress as one HTML file, with a treemap of the original's functions.";
+    const EFFECT: Effect = Effect::Write;
+    const AUDIENCES: &[Audience] = &[Audience::User];
+
+    fn call(&self, context: &Context, input: Input) -> Result<Written> {
+        let is_named = input.out.is_some();
+        let path = input.out.unwrap_or_else(|| "report.html".into());
+        // The user's files change only at a path that the user named.
+        let is_ours = || std::fs::read_to_string(&path).is_ok_and(|old| old.contains(crate::overview::SIGNATURE));
+        if !is_named && (path.is_symlink() || (path.exists() && !is_ours())) {
+            return Err(miette!(
+                code = "unwritable_file",
+                help = "name a file with --out",
+                "report.html exists, and reprove did not write it"
+            ));
+        }
+        let overview = tools::overview(context, None)?;
+        if overview.checks.is_empty() && overview.originals.is_empty() {
+            let (help, project) =
+                ("set `target` in reprove.toml, or save a check with --save NAME", context.project().display());
+            return Err(miette!(
+                code = "unknown_check",
+                help = help,
+                "{project} has no target and no checks to report on"
+            ));
+        }
+        let title = context.project().file_name().unwrap_or_default().to_string_lossy();
+        let content = crate::overview(&title, context.settings.project.goal.as_deref(), &overview);
+        std::fs::write(&path, crate::document(&format!("{title}: rebuild progress"), &content).into_string()).map_err(
+            |error| {
+                miette!(
+                    code = "unwritable_file",
+                    help = "choose another path with --out",
+                    "cannot write {}: {error}",
+                    path.display()
+                )
+            },
+        )?;
+        Ok(Written { path, counts: overview.counts, originals: overview.originals })
+    }
+}
+
+impl Output for Written {
+    fn render(&self) -> String {
+        format!("wrote {}\n", self.path.display())
+    }
+}

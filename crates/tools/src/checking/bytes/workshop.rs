@@ -1,0 +1,435 @@
+//! Everything that the checks of one original share: its worker, its names, and the rebuild's objects.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ledger::VerdictRecord;
+use matching::{Comment, Comparer, Folder, Index, Loaded, Marker, Pin, Report, Resolved, Subject, SymbolMap, name_key};
+use miette::{Result, miette};
+use serde_json::json;
+use target::{Address, Format, Processor, Target};
+
+use super::matched::Matched;
+use super::units::{Builder, Key, Unit, again, digest};
+use super::{ByteCheck, project};
+use crate::checking::check::Fingerprint;
+use crate::{Context, Failure};
+
+pub(in crate::checking) struct Workshop {
+    context: Context,
+    /// As the caller named it.
+    pub original: String,
+    pub target: Arc<Target>,
+    pub map: SymbolMap,
+    pub comments: Vec<Comment>,
+    /// The folder that paths start from.
+    base: PathBuf,
+    files: Vec<String>,
+    folder: Folder<'static>,
+    /// The command for the tree, if one was given.
+    cc: Option<String>,
+    /// What the map and the comments say of each name, by the last part of it.
+    said: HashMap<String, Vec<String>>,
+    /// The comments, by the last part of their names.
+    about: HashMap<String, Vec<usize>>,
+    builder: Builder,
+    comparer: Option<Comparer>,
+    gathered: HashMap<Key, Unit>,
+    loaded: HashMap<Key, Result<Loaded, Failure>>,
+    /// For each comment: the file that defines it, its symbol and its address.
+    resolved: HashMap<usize, Result<(String, String, u64), String>>,
+    /// The comments that have been looked for in every file that could define them.
+    sought: HashSet<usize>,
+}
+
+/// The workshops of a project's checks, each opened once.
+#[derive(Default)]
+pub(in crate::checking) struct Workshops {
+    pub all: Vec<Workshop>,
+    places: HashMap<(Option<String>, Option<String>, PathBuf), Result<usize, Failure>>,
+}
+
+impl Workshops {
+    pub(in crate::checking) fn place(
+        &mut self,
+        context: &Context,
+        check: &ByteCheck,
+        tree: Option<&str>,
+    ) -> Result<usize> {
+        let base = check
+            .rebuild
+            .as_deref()
+            .map_or_else(|| project::root(context), |rebuild| project::place(context, rebuild).0);
+        let open = || {
+            self.all.push(Workshop::open(context, check, tree).map_err(|error| Failure::from(&error))?);
+            Ok(self.all.len() - 1)
+        };
+        self.places
+            .entry((check.original.clone(), check.symbols.clone(), base))
+            .or_insert_with(open)
+            .clone()
+            .map_err(again)
+    }
+}
+
+/// What is left of a name when any spelling of its scope or its uniqueness is taken off.
+fn stem(name: &str) -> String {
+    let key = name_key(name);
+    let last = key.trim_end_matches("::`vftable'").rsplit("::").next().unwrap_or_default();
+    last.rsplit('.').find(|part| part.parse::<u32>().is_err()).unwrap_or_default().to_owned()
+}
+
+impl Workshop {
+    /// With `tree`, the address comments below that path count even where no project declares them.
+    pub(in crate::checking) fn open(context: &Context, check: &ByteCheck, tree: Option<&str>) -> Result<Self> {
+        let original = check.original.clone().or_else(|| project::project_target(context)).ok_or_else(|| {
+            miette!(code = "usage", help = "give --original, or set `target` in reprove.toml", "no original was given")
+        })?;
+        let target = context.open_target(&original)?;
+        let (root, is_about) = (project::root(context), project::is_about(context, &target.path));
+        let base = check.rebuild.as_deref().map_or(root.clone(), |rebuild| project::place(context, rebuild).0);
+        let settings = &context.settings.project;
+        let is_projects = is_about && settings.declared && (base == root || tree.is_none());
+        let (top, folders) = match tree {
+            _ if is_projects && !settings.matching.sources.is_empty() => (&root, settings.matching.sources.clone()),
+            _ if is_projects => (&root, vec![".".into()]),
+            Some(path) => (&base, vec![path.to_owned()]),
+            None => (&base, Vec::new()),
+        };
+        let files = project::list(context, top, &folders)?;
+        let comments = project::comments(context, top, &files)?;
+        let map = project::symbol_map(context, check.symbols.as_deref(), is_about)?;
+        let included = settings.matching.include.iter().filter(|_| is_projects);
+        let headers =
+            included.filter_map(|folder| project::list(context, top, std::slice::from_ref(folder)).ok()).flatten();
+        let folder = project::folder(context, &base, &headers.chain(files.clone()).collect::<Vec<_>>());
+
+        let (mut said, mut about) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for pin in &map.pins {
+            said.entry(stem(&pin.name)).or_default().push(format!("{pin:?}"));
+        }
+        for (place, comment) in comments.iter().enumerate() {
+            said.entry(stem(&comment.name)).or_default().push(describe(comment));
+            about.entry(stem(&comment.name)).or_default().push(place);
+        }
+        Ok(Self {
+            context: context.clone(),
+            cc: check
+                .cc
+                .clone()
+                .filter(|_| tree.is_some() || settings.matching.cc.is_none() && check.function.is_some()),
+            original,
+            target,
+            map,
+            comments,
+            base,
+            files,
+            folder,
+            said,
+            about,
+            builder: Builder::default(),
+            comparer: None,
+            gathered: HashMap::new(),
+            loaded: HashMap::new(),
+            resolved: HashMap::new(),
+            sought: HashSet::new(),
+        })
+    }
+
+    /// Lets objects from earlier runs stand in for compiling.
+    pub(in crate::checking) fn reuse_objects(&mut self) {
+        self.builder.reuses = true;
+    }
+
+    /// The path from which the tree's comments are wanted, as their `file` spells it.
+    pub(in crate::checking) fn inside(context: &Context, rebuild: Option<&str>) -> Result<String> {
+        let Some(rebuild) = rebuild else { return Ok(String::new()) };
+        context.files.target(&std::path::Path::new(".").join(rebuild).to_string_lossy())?;
+        Ok(project::place(context, rebuild).1)
+    }
+
+    fn unit(&mut self, file: &str, cc: Option<&str>) -> Result<Unit> {
+        let extension = std::path::Path::new(file).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if ["s", "asm", "sx", "nasm"].contains(&extension.as_str()) {
+            let help = "a rebuild is C or C++ that the compiler turns into the original's code";
+            return Err(miette!(code = "shortcut", help = help, "the rebuild {file} is refused: it is assembly"));
+        }
+        let recipe = (matching::is_source(file) || extension == "i").then(|| project::recipe(&self.context, file, cc));
+        let key = (file.to_owned(), recipe.clone());
+        if !self.gathered.contains_key(&key) {
+            let sources = self.folder.gather(file, &recipe.clone().unwrap_or_default())?;
+            self.gathered.insert(key.clone(), Unit { sources, recipe });
+        }
+        Ok(self.gathered[&key].clone())
+    }
+
+    fn tree_unit(&mut self, file: &str) -> Result<Unit> {
+        self.unit(file, self.cc.clone().as_deref())
+    }
+
+    fn comparer(&mut self) -> Result<&mut Comparer> {
+        if let Some(comparer) = self.comparer.take() {
+            return Ok(self.comparer.insert(comparer));
+        }
+        let (target, summary) = (&self.target, &self.target.summary);
+        let is_read = matches!(summary.machine.processor, Processor::X86 | Processor::X86_64 | Processor::Aarch64);
+        if !is_read || !matches!(summary.format, Format::Elf | Format::Pe) || summary.kind == "object" {
+            let (name, help) = (
+                &target.name,
+                "`match` takes a linked ELF or PE file for x86, x86-64 or AArch64; `verify` compares behaviour",
+            );
+            return Err(miette!(
+                code = "unsupported_original",
+                help = help,
+                "{name} is a {} {} {}",
+                summary.machine.processor,
+                summary.format,
+                summary.kind
+            ));
+        }
+        let index = Index {
+            summary: std::borrow::Cow::Borrowed(summary),
+            functions: target.records()?.into(),
+            data: target.data()?.into(),
+            patches: target.patches()?.into(),
+            references: target.references()?.into(),
+        };
+        let mut comparer = Comparer::open(&self.context.sandboxes, &target.bytes()?, &index)?;
+        // A C name is its own symbol. Any other is pinned once the file that defines it is compiled.
+        let plain = self.comments.iter().filter(|comment| comment.marker != Marker::Vtable && !comment.name.is_empty());
+        comparer.pin(plain.map(|it| pin(it, it.name.clone(), it.address)).chain(self.map.pins.clone()).collect())?;
+        Ok(self.comparer.insert(comparer))
+    }
+
+    /// Compiles a unit and hands it to the worker, which finds the symbols of the comments in its files.
+    fn load(&mut self, unit: &Unit) -> Result<Loaded> {
+        if !self.loaded.contains_key(&unit.key()) {
+            let files: Vec<String> = unit.sources.files.keys().cloned().collect();
+            let loaded = self.comparer().map(drop).and_then(|()| self.builder.object(&self.context, unit));
+            let loaded = loaded.and_then(|object| self.comparer()?.load(&unit.sources.main, files, object));
+            self.context.cancel.check()?;
+            self.loaded.insert(unit.key(), loaded.map_err(|error| Failure::from(&error)));
+            let own =
+                (0..self.comments.len()).filter(|place| unit.sources.files.contains_key(&self.comments[*place].file));
+            self.resolve_in(unit, own.collect())?;
+        }
+        self.loaded[&unit.key()].clone().map_err(again)
+    }
+
+    fn resolve_in(&mut self, unit: &Unit, mut places: Vec<usize>) -> Result<()> {
+        let loaded = self.loaded[&unit.key()].clone().map_err(again)?;
+        places.retain(|place| !matches!(self.resolved.get(place), Some(Ok(_))));
+        if places.is_empty() {
+            return Ok(());
+        }
+        let (asked, mut pins) = (places.iter().map(|place| self.comments[*place].clone()).collect(), Vec::new());
+        for (place, resolved) in places.into_iter().zip(self.comparer()?.resolve(&loaded, asked)?) {
+            let found = match resolved {
+                Resolved::Symbols(symbols, address) => {
+                    pins.extend(symbols.iter().map(|symbol| pin(&self.comments[place], symbol.clone(), address)));
+                    Ok((unit.sources.main.clone(), symbols.first().cloned().unwrap_or_default(), address))
+                }
+                Resolved::Ambiguous(why) => Err(why),
+                Resolved::Absent => continue,
+            };
+            self.resolved.insert(place, found);
+        }
+        self.comparer()?.pin(pins)
+    }
+
+    /// Looks for a comment's symbol in its own file, then in those that include it. A template may be anywhere.
+    fn seek(&mut self, place: usize) -> Result<()> {
+        let comment = self.comments[place].clone();
+        let units: Vec<String> = self.files.iter().filter(|file| matching::is_unit(file)).cloned().collect();
+        let own = units.iter().filter(|file| **file == comment.file).map(|file| (file, true));
+        let is_anywhere = comment.parameters.is_none() && matches!(comment.marker, Marker::Function | Marker::Vtable);
+        let others =
+            units.iter().map(|file| (file, true)).chain(units.iter().filter(|_| is_anywhere).map(|file| (file, false)));
+        let mut failure = None;
+        for (file, must_include) in own.chain(others) {
+            if self.resolved.contains_key(&place) {
+                return Ok(());
+            }
+            let unit = self.tree_unit(file)?;
+            match unit.sources.files.contains_key(&comment.file) {
+                true if must_include => failure = failure.or(self.load(&unit).err()),
+                false if !must_include && self.load(&unit).is_ok() => self.resolve_in(&unit, vec![place])?,
+                _ => {}
+            }
+            self.context.cancel.check()?;
+        }
+        failure.filter(|_| !self.resolved.contains_key(&place)).map_or(Ok(()), Err)
+    }
+
+    /// Compares, and does so again while the names that it asked for lead to comments whose symbols are new.
+    fn compare(&mut self, unit: &Unit, subject: &Subject) -> Result<Report> {
+        let loaded = self.load(unit)?;
+        loop {
+            let mut report = self.comparer()?.compare(&loaded, subject)?;
+            let is_cpp = report.consulted.iter().any(|name| name.starts_with('?') || name.starts_with("_Z"));
+            report.consulted = report.consulted.iter().map(|name| stem(name)).collect();
+            report.consulted.sort();
+            report.consulted.dedup();
+            let wanted = report.consulted.iter().filter(|_| is_cpp).filter_map(|name| self.about.get(name)).flatten();
+            let is_new =
+                |place: &usize| !self.resolved.contains_key(place) && self.comments[*place].marker != Marker::Library;
+            let wanted: Vec<usize> =
+                wanted.copied().filter(is_new).filter(|place| !self.sought.contains(place)).collect();
+            let known = self.resolved.len();
+            for place in wanted {
+                self.sought.insert(place);
+                // A file that does not compile leaves its names unsettled, and the verdict says so.
+                self.seek(place).ok();
+            }
+            if self.resolved.len() == known {
+                return Ok(report);
+            }
+        }
+    }
+
+    fn fingerprint(&mut self, unit: &Unit, check: serde_json::Value, consulted: &[String]) -> Result<Fingerprint> {
+        let said = consulted.iter().filter_map(|name| self.said.get(name));
+        let parts = [
+            ("original", self.target.sha256.clone()),
+            ("rebuild", unit.content()),
+            ("compiler", self.builder.identity(&self.context, unit)?),
+            ("build command", unit.command()),
+            ("check", digest(check)),
+            ("symbols", digest(json!(said.collect::<Vec<_>>()))),
+            ("oracle", matching::VERSION.to_owned()),
+        ];
+        Ok(parts.into_iter().map(|(part, value)| (part.to_owned(), value)).collect())
+    }
+
+    fn conclude(
+        &mut self,
+        unit: &Unit,
+        subject: &Subject,
+        function: String,
+        check: serde_json::Value,
+    ) -> Result<Matched> {
+        let report = self.compare(unit, subject)?;
+        let fingerprint = self.fingerprint(unit, check, &report.consulted)?;
+        let path = |file: &String| self.base.join(file).to_string_lossy().into_owned();
+        let rebuild_files: BTreeMap<_, _> =
+            unit.sources.files.iter().map(|(file, it)| (path(file), it.sha256.clone())).collect();
+        let record = VerdictRecord {
+            original: self.target.path.display().to_string(),
+            original_sha256: self.target.sha256.clone(),
+            function: Some(function),
+            rebuild: unit.sources.main.clone(),
+            rebuild_files,
+            ..VerdictRecord::default()
+        };
+        let command = unit.recipe.as_ref().map(|recipe| format!("{} {}", recipe.cc, recipe.flags).trim().to_owned());
+        let mut matched = Matched::new(report, record, &self.original, Address(subject.address), command, fingerprint);
+        matched.report.notes.extend(self.comparer()?.limitation().map(str::to_owned));
+        Ok(matched)
+    }
+
+    /// The function that a check names. The project's own names for functions count too.
+    pub(in crate::checking) fn function(&self, check: &ByteCheck) -> Result<(String, u64)> {
+        let wanted = check.function.as_deref().unwrap_or_default();
+        let function = self.target.function(wanted).or_else(|error| {
+            let pinned = self.map.pins.iter().filter(|pin| pin.name == wanted).map(|pin| pin.address);
+            let commented = self.comments.iter().filter(|it| it.name == wanted).map(|it| it.address);
+            let known: HashSet<u64> = pinned.chain(commented).collect();
+            let only = known.iter().next().filter(|_| known.len() == 1).ok_or(error)?;
+            let function = self.target.function(&Address(*only).to_string())?;
+            Ok::<_, miette::Report>(target::Function { name: wanted.to_owned(), address: Address(*only), ..function })
+        })?;
+        // The index may have taken two functions for one.
+        match wanted.parse::<Address>().ok().filter(|address| *address != function.address) {
+            Some(address) => Ok((format!("sub_{:x}", address.0), address.0)),
+            None => Ok((function.name, function.address.0)),
+        }
+    }
+
+    fn prepare(&mut self, check: &ByteCheck) -> Result<(Unit, String, u64)> {
+        let rebuild = check.rebuild.as_deref().ok_or_else(|| {
+            miette!(code = "usage", help = "give --rebuild a C or C++ file, or an object", "no rebuild was given")
+        })?;
+        let (name, address) = self.function(check)?;
+        Ok((self.unit(&project::place(&self.context, rebuild).1, check.cc.as_deref())?, name, address))
+    }
+
+    pub(in crate::checking) fn check(&mut self, check: &ByteCheck) -> Result<Matched> {
+        let (unit, name, address) = self.prepare(check)?;
+        self.load(&unit)?;
+        let found =
+            self.resolved.values().flatten().filter(|(_, _, at)| *at == address).map(|(_, symbol, _)| symbol.clone());
+        let pinned = self.map.pins.iter().filter(|pin| pin.address == address).map(|pin| pin.name.clone());
+        let record = self.target.records()?.iter().find(|record| record.address == address);
+        let aliases = record.into_iter().flat_map(|record| record.aliases.clone());
+        let (mangled, others): (Vec<_>, Vec<_>) =
+            aliases.partition(|alias| alias.starts_with('?') || alias.starts_with("_Z"));
+        let usual = found.chain(pinned).chain(mangled).chain([name.clone()]).chain(others).chain(["rebuild".into()]);
+        let names = check.symbol.clone().map_or_else(|| usual.collect(), |symbol| vec![symbol]);
+        let subject = Subject { names, guess: check.symbol.is_none(), data: false, address };
+        self.conclude(&unit, &subject, name, json!([address, check.symbol]))
+    }
+
+    /// What a check would be run with now. `consulted` are the names that its last run asked for.
+    pub(in crate::checking) fn check_fingerprint(
+        &mut self,
+        check: &ByteCheck,
+        consulted: &[String],
+    ) -> Result<Fingerprint> {
+        let (unit, _, address) = self.prepare(check)?;
+        self.fingerprint(&unit, json!([address, check.symbol]), consulted)
+    }
+
+    /// Compiles the files of these comments side by side, ahead of their checks.
+    pub(in crate::checking) fn warm(&mut self, comments: &[usize], checks: &[&ByteCheck]) -> Result<()> {
+        let files: Vec<String> = comments.iter().map(|place| self.comments[*place].file.clone()).collect();
+        let mut units: Vec<Unit> =
+            files.iter().filter(|file| matching::is_unit(file)).filter_map(|file| self.tree_unit(file).ok()).collect();
+        units.extend(checks.iter().filter_map(|check| Some(self.prepare(check).ok()?.0)));
+        let mut seen = HashSet::new();
+        units.retain(|unit| seen.insert(unit.key()));
+        self.builder.prepare(&self.context, &units)
+    }
+
+    pub(in crate::checking) fn comment(&mut self, place: usize) -> Result<Matched> {
+        self.seek(place)?;
+        let comment = self.comments[place].clone();
+        let (file, symbol, address) = match self.resolved.get(&place).cloned() {
+            Some(Ok(found)) => found,
+            found => {
+                let absent = match comment.name.as_str() {
+                    "" => "no declaration follows the address comment".into(),
+                    name => format!("no object has {name}; it may have been inlined, or never used"),
+                };
+                let (why, help) =
+                    (found.and_then(Result::err).unwrap_or(absent), "give its symbol in a comment on the next line");
+                return Err(miette!(code = "unknown_symbol", help = help, "{}:{}: {why}", comment.file, comment.line));
+            }
+        };
+        let subject = Subject { names: vec![symbol], guess: false, data: comment.marker != Marker::Function, address };
+        let unit = self.tree_unit(&file)?;
+        self.conclude(&unit, &subject, comment.name.clone(), json!(describe(&comment)))
+    }
+
+    /// As [`Self::check_fingerprint`]. `file` is the one that defined the comment's symbol last time.
+    pub(in crate::checking) fn comment_fingerprint(
+        &mut self,
+        place: usize,
+        file: &str,
+        consulted: &[String],
+    ) -> Result<Fingerprint> {
+        let unit = self.tree_unit(file)?;
+        self.fingerprint(&unit, json!(describe(&self.comments[place])), consulted)
+    }
+}
+
+/// Without its line, so that an edit elsewhere in its file does not change what it says.
+fn describe(comment: &Comment) -> String {
+    format!("{:?}", Comment { line: 0, marker: Marker::Function, ..comment.clone() })
+}
+
+fn pin(comment: &Comment, name: String, address: u64) -> Pin {
+    // A static member of a class is global all the same.
+    let is_static = comment.is_static && !comment.name.contains("::");
+    Pin { name, address, size: None, file: Some(comment.file.clone()), is_static }
+}
