@@ -39,7 +39,7 @@ impl Desk {
         let into = given(&into).map(|folder| self.folder.join(folder));
         let task = agents::create(
             &self.context(),
-            Request { target, text: request, into, clean_room, allow_names: Vec::new() },
+            Request { target, text: request, into, clean_room, allow_names: Vec::new(), next: None },
         )?;
         self.run(task, CapFlags::default()).map(|()| task)
     }

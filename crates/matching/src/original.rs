@@ -226,18 +226,23 @@ impl Original {
 
     fn hop(&self, address: u64) -> Option<u64> {
         let region = self.memory.region(address).filter(|region| region.is_code())?;
-        if region.kind == RegionKind::Stubs || (self.is_pe() && self.processor() == Processor::Aarch64) {
-            return native::function_at(&self.functions, address)?.leads_to;
+        let is_stub = region.kind == RegionKind::Stubs;
+        // The index knows the stubs that are called, and not one whose address is only taken.
+        let indexed = native::function_at(&self.functions, address).and_then(|function| function.leads_to);
+        if indexed.is_some() && (is_stub || (self.is_pe() && self.processor() == Processor::Aarch64)) {
+            return indexed;
         }
         // A function of the source that only jumps on is no thunk: calling past it is calling another function.
         let is_jump = |at: u64| self.memory.number(at, 1) == Some(0xe9);
         let after =
             |length: u64| Some((address + length).wrapping_add_signed(self.memory.signed(address + length - 4, 4)?));
-        match (self.is_pe(), self.memory.from(address)) {
-            (true, [0xe9, ..]) if is_jump(address + 5) || is_jump(address.wrapping_sub(5)) => {
+        match (self.is_pe() || is_stub, self.memory.from(address)) {
+            (true, [0xe9, ..]) if !is_stub && (is_jump(address + 5) || is_jump(address.wrapping_sub(5))) => {
                 Some(self.wrap(after(5)?))
             }
             _ if self.stated.contains_key(&address) => None,
+            (_, [0xf3, 0x0f, 0x1e, 0xfa | 0xfb, ..]) if is_stub => self.hop(address + 4),
+            (_, [0xf2, 0xff, 0x25, ..]) if is_stub => self.hop(address + 1),
             (true, [0xff, 0x25, ..]) => {
                 let slot =
                     if self.processor() == Processor::X86 { self.memory.number(address + 2, 4) } else { after(6) };

@@ -88,8 +88,8 @@ pub fn standings(ledger: &Ledger, folders: &[&Path], cache: &Path) -> Result<Vec
     let mut all: BTreeMap<(String, String, String), Option<Verdict>> = BTreeMap::new();
     for record in ledger.verdicts()? {
         let VerdictRecord { verdict, original, original_sha256, function, rebuild, rebuild_files, result, .. } = record;
-        let by_this_oracle = matches!(verdict, Verdict::Exact | Verdict::Unchecked | Verdict::Differs)
-            || result["fingerprint"]["oracle"] == oracle::VERSION;
+        let by_this_oracle = verdict == Verdict::Differs
+            || [oracle::VERSION, matching::VERSION].iter().any(|version| result["fingerprint"]["oracle"] == *version);
         let is_current = by_this_oracle
             && is(original.clone().into(), &original_sha256)
             && folders.iter().any(|folder| rebuild_files.iter().all(|(path, sha256)| is(folder.join(path), sha256)));

@@ -28,7 +28,12 @@ impl Walk<'_> {
             let used = piece.start.saturating_add_signed(landing.offset) + size;
             job.piece.firm = piece.firm.max(used.min(piece.end));
         }
-        if self.is_variable(&piece) {
+        // An exception table reaches a type through one pointer, which the loader writes and nothing else does.
+        let is_stub = origin.holder.is_some_and(|(table, _)| self.scene.unit.sections[table.section].is_exception_table())
+            && piece.symbol.is_none() && self.content(&piece) == Content::Variable;
+        if is_stub {
+            job.access = Access::Exact(0);
+        } else if self.is_variable(&piece) {
             let first = *self.placed.entry(piece.key()).or_insert(base);
             if first != base && !self.surveying {
                 let name = explain::our_piece(self.scene, &piece, landing.offset);

@@ -42,7 +42,7 @@ impl<'a> Walk<'a> {
         let (bare, whole) = (self.bare(symbol), symbol.name.as_str());
         // A DLL may export `_f@4` or `f@4`. But the symbol `_exit` is C's `exit`, and not the export `_exit`.
         let marked =
-            [whole, whole.trim_start_matches('_')].into_iter().filter(|name| *name != bare && name.contains('@'));
+            [whole, whole.strip_prefix('_').unwrap_or(whole)].into_iter().filter(|name| *name != bare && name.contains('@'));
         let spellings = marked.chain([bare]).filter(|_| symbol.global);
         let stated = spellings.flat_map(|name| self.scene.original.addresses(name)).copied();
         // The names that decompilers make up say where they are.

@@ -8,6 +8,7 @@ mod apps;
 mod bench;
 mod checking;
 mod command_line;
+mod matching;
 mod native;
 mod rebuild;
 mod runtime;

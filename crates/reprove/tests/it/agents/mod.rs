@@ -9,6 +9,7 @@ mod long_runs;
 mod main_job;
 mod mcp;
 mod model;
+mod next;
 mod patches;
 mod projects;
 mod providers;
