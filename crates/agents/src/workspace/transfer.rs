@@ -131,7 +131,7 @@ pub fn worker(arguments: &[String]) -> ExitCode {
 fn restore(from: &mut impl Read) -> io::Result<()> {
     let mut bytes = Vec::new();
     while let Some((path, item, _)) = frame::read::<Header>(from)? {
-        let path = Path::new(sandbox::WORK).join(path);
+        let path = sandbox::inside(sandbox::WORK).join(path);
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         match item {
             Item::Link(destination) => std::os::unix::fs::symlink(destination, path)?,
@@ -147,12 +147,10 @@ fn restore(from: &mut impl Read) -> io::Result<()> {
 
 fn save(from: &mut impl Read, to: &mut impl Write) -> io::Result<()> {
     let (known, skipped): (BTreeSet<String>, BTreeSet<String>) = frame::read(from)?;
-    let (mut total, mut count) = (0, 0);
-    for entry in
-        walkdir::WalkDir::new(sandbox::WORK).min_depth(1).into_iter().filter_entry(|entry| is_kept(entry.path()))
-    {
+    let (root, mut total, mut count) = (sandbox::inside(sandbox::WORK), 0, 0);
+    for entry in walkdir::WalkDir::new(&root).min_depth(1).into_iter().filter_entry(|entry| is_kept(entry.path())) {
         let entry = entry?;
-        let path = entry.path().strip_prefix(sandbox::WORK).ok().and_then(Path::to_str);
+        let path = entry.path().strip_prefix(&root).ok().and_then(Path::to_str);
         let Some(path) = path.filter(|path| !skipped.contains(*path)) else { continue };
         let metadata = entry.metadata()?;
         if metadata.is_symlink() {

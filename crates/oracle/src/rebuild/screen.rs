@@ -73,7 +73,7 @@ pub(super) fn ask(sandbox: &Sandbox, question: &Question) -> Result<Result<Scree
 
 pub(crate) fn serve() -> io::Result<()> {
     let question: Question = frame::read(&mut io::stdin().lock())?;
-    let original = std::fs::read(&question.original)?;
+    let original = std::fs::read(sandbox::inside(&question.original))?;
     frame::write(&mut io::stdout(), &screen(&question, &original))
 }
 

@@ -31,7 +31,11 @@ impl Watch {
 pub(crate) fn serve(paths: &[String]) -> io::Result<()> {
     let inotify = Inotify::init(InitFlags::IN_NONBLOCK)?;
     for path in paths {
-        inotify.add_watch(path.as_str(), AddWatchFlags::IN_OPEN)?;
+        match inotify.add_watch(path.as_str(), AddWatchFlags::IN_OPEN) {
+            // In a container nothing may be watched, and the original cannot be opened at all.
+            Ok(_) | Err(nix::errno::Errno::EPERM) => {}
+            Err(error) => return Err(error.into()),
+        }
     }
     frame::write(&mut io::stdout(), &())?;
     let mut tripped = false;

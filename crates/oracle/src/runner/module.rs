@@ -44,6 +44,7 @@ pub(super) struct Module {
 
 impl Module {
     pub(super) fn load(path: &str, entry: &Entry) -> Result<Self, String> {
+        let path = &*sandbox::inside(path).to_string_lossy().into_owned();
         let data = std::fs::read(path).map_err(|error| error.to_string())?;
         let elf = Elf::parse(&*data).ok().filter(|elf| elf.architecture() == object::Architecture::X86_64);
         let elf = elf.ok_or("it is not an x86-64 ELF file, which is the only kind that can be run")?;

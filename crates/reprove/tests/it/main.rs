@@ -15,6 +15,8 @@ mod runtime;
 mod sandboxes;
 mod saved_checks;
 mod verify_platforms;
+mod reflexes;
+mod serving;
 mod verify_programs;
 mod verify_rebuilds;
 mod verify_search;

@@ -177,14 +177,14 @@ fn with_no_sandbox_reading_says_so_and_nothing_is_run() {
 }
 
 /// A Docker engine of the test's own, with no network, which needs root.
-struct Dockerd {
+pub struct Dockerd {
     process: std::process::Child,
     bench: Bench,
     host: String,
 }
 
 impl Dockerd {
-    fn start() -> Dockerd {
+    pub fn start() -> Dockerd {
         let bench = Bench::new();
         let (folder, host) = (bench.path(""), format!("unix://{}", bench.path("d.sock").display()));
         let script = format!(
@@ -197,7 +197,7 @@ impl Dockerd {
         dockerd
     }
 
-    fn docker(&self, script: &str) -> String {
+    pub fn docker(&self, script: &str) -> String {
         self.bench
             .shell(&format!("export DOCKER_HOST={} DOCKER_BUILDKIT=0 DOCKER_CONFIG=$PWD/client; {script}", self.host))
     }

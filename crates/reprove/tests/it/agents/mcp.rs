@@ -39,7 +39,7 @@ impl Client {
         self.lines.by_ref().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).find(wanted).unwrap()
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
+    pub fn ask(&mut self, method: &str, params: Value) -> Value {
         self.send(json!({"id": 1, "method": method, "params": params}));
         self.receive(|message| message["id"] == 1)["result"].take()
     }

@@ -153,7 +153,9 @@ fn read(connection: &TcpStream) -> Option<Request> {
     let length = head.to_lowercase().split("content-length:").nth(1)?.lines().next()?.trim().parse().ok()?;
     let mut body = vec![0; length];
     reader.read_exact(&mut body).ok()?;
-    let is_chat = ["POST /v1/chat/completions ", "POST /v1/messages?"].iter().any(|start| head.starts_with(start));
+    let is_chat = ["chat/completions ", "messages?", "responses ", "systemone "]
+        .iter()
+        .any(|route| head.starts_with(&format!("POST /v1/{route}")));
     is_chat.then(|| Request { head, body: serde_json::from_slice(&body).unwrap() })
 }
 
@@ -201,8 +203,11 @@ fn messages(request: &Request, say: Say) -> String {
         Say::Text(text) => (said(&text), "end_turn"),
         Say::Calls(calls) => {
             let block = |(index, (name, input)): (usize, &(&str, Value))| {
-                let name =
-                    if name.starts_with(char::is_lowercase) { format!("mcp__reprove__{name}") } else { (*name).into() };
+                let name = if name.starts_with(char::is_lowercase) && !name.starts_with("mcp__") {
+                    format!("mcp__reprove__{name}")
+                } else {
+                    (*name).into()
+                };
                 let start = json!({
                     "type": "tool_use",
                     "id": format!("toolu_{}_{index}", request.turn()),

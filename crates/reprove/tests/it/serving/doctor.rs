@@ -1,0 +1,49 @@
+//! `reprove doctor`.
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, assert_contains};
+
+fn check<'a>(report: &'a Value, name: &str) -> &'a Value {
+    report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|check| check["name"] == name)
+        .unwrap_or_else(|| panic!("no {name} in {report}"))
+}
+
+#[test]
+fn a_sound_machine_with_nothing_set_up_passes() {
+    let report = Bench::new().json(&["doctor"], 0);
+    assert_eq!(["sandbox", "cc", "provider"].map(|name| &check(&report, name)["state"]), ["ok", "ok", "absent"]);
+}
+
+#[test]
+fn each_failure_says_what_fixes_it() {
+    let mut bench = Bench::new();
+    bench.json(&["mount", "add", "other", "--", "no-such-server"], 0);
+    bench.json(&["mount", "enable", "other"], 0);
+    bench.write("../.cursor/mcp.json", json!({"mcpServers": {"reprove": {"command": "/gone/reprove"}}}).to_string());
+    for (name, value) in [
+        ("PATH", "/nowhere"),
+        ("REPROVE_BASE_URL", "deepseek"),
+        ("REPROVE_MODEL", "m"),
+        ("REPROVE_SPECIALIST", "claude"),
+    ] {
+        bench.set(name, value);
+    }
+    let report = bench.json(&["doctor"], 2);
+    for (name, fix) in [
+        ("sandbox", "install bubblewrap"),
+        ("provider", "reprove key set deepseek"),
+        ("specialist", "install Claude Code"),
+        ("cursor", "reprove setup --client cursor"),
+        ("mount other", "reprove mount add other"),
+    ] {
+        assert_eq!(check(&report, name)["state"], "failed");
+        assert_contains(&check(&report, name)["fix"], fix);
+    }
+    std::fs::write(bench.home().join("config.toml"), "[caps]\ncost = 'much'").unwrap();
+    assert_contains(&check(&bench.json(&["doctor"], 2), "settings")["detail"], "line 2");
+}
