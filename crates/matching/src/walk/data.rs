@@ -29,8 +29,10 @@ impl Walk<'_> {
             job.piece.firm = piece.firm.max(used.min(piece.end));
         }
         // An exception table reaches a type through one pointer, which the loader writes and nothing else does.
-        let is_stub = origin.holder.is_some_and(|(table, _)| self.scene.unit.sections[table.section].is_exception_table())
-            && piece.symbol.is_none() && self.content(&piece) == Content::Variable;
+        let is_stub =
+            origin.holder.is_some_and(|(table, _)| self.scene.unit.sections[table.section].is_exception_table())
+                && piece.symbol.is_none()
+                && self.content(&piece) == Content::Variable;
         if is_stub {
             job.access = Access::Exact(0);
         } else if self.is_variable(&piece) {

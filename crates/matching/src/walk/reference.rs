@@ -41,8 +41,9 @@ impl<'a> Walk<'a> {
     pub(super) fn stated(&self, symbol: &Symbol) -> Vec<(u64, bool)> {
         let (bare, whole) = (self.bare(symbol), symbol.name.as_str());
         // A DLL may export `_f@4` or `f@4`. But the symbol `_exit` is C's `exit`, and not the export `_exit`.
-        let marked =
-            [whole, whole.strip_prefix('_').unwrap_or(whole)].into_iter().filter(|name| *name != bare && name.contains('@'));
+        let marked = [whole, whole.strip_prefix('_').unwrap_or(whole)]
+            .into_iter()
+            .filter(|name| *name != bare && name.contains('@'));
         let spellings = marked.chain([bare]).filter(|_| symbol.global);
         let stated = spellings.flat_map(|name| self.scene.original.addresses(name)).copied();
         // The names that decompilers make up say where they are.

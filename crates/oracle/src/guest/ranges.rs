@@ -12,8 +12,8 @@ use super::flow::Node;
 use super::isa::{NO_REGISTER, Operand, Step};
 use super::word::Word;
 use super::x86::X86;
-use crate::harness::platform::{Platform, Processor};
 use crate::harness::Argument;
+use crate::harness::platform::{Platform, Processor};
 use crate::runner::interval::Known;
 use crate::runner::ranges::{JOINS_BEFORE_WIDENING, MAX_INSTRUCTIONS, Open};
 use crate::runner::state::{Abi, SYSTEM_V, State};
@@ -21,7 +21,8 @@ use crate::runner::survey::{self, Openings};
 
 const I386: Abi = Abi { word: 4, arguments: &[0, 1, 2], saved: &[3, 4, 5, 6, 7] };
 const WIN64: Abi = Abi { word: 8, arguments: &[1, 2, 8, 9], saved: &[3, 4, 5, 6, 7, 12, 13, 14, 15] };
-const AARCH64: Abi = Abi { word: 8, arguments: &[0, 1, 2, 3, 4, 5, 6, 7], saved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28] };
+const AARCH64: Abi =
+    Abi { word: 8, arguments: &[0, 1, 2, 3, 4, 5, 6, 7], saved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28] };
 
 /// `None` if the code is too large, or if a case did what the analysis ruled out.
 pub(super) fn openings(runner: &Runner, trust_domains: bool) -> Option<Openings> {
@@ -47,9 +48,10 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
     let (harness, flat) = (&runner.start.harness, survey::arguments(&runner.start.load.signature, domains));
     let known = |argument: &Argument| match *argument {
         Argument::Number(param) => flat[param],
-        Argument::Pointer { nullable } => {
-            (false, Known::between(if nullable { 0 } else { 4096 }, if abi.word == 4 { 0xffff_f000 } else { 1 << 56 }, 8))
-        }
+        Argument::Pointer { nullable } => (
+            false,
+            Known::between(if nullable { 0 } else { 4096 }, if abi.word == 4 { 0xffff_f000 } else { 1 << 56 }, 8),
+        ),
     };
     let (mut state, arguments) = (fresh(&runner.traced, abi), harness.arguments.iter().map(known));
     match (runner.start.platform.processor, runner.start.platform.windows) {
@@ -91,7 +93,8 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
     (flow.nodes.len() <= MAX_INSTRUCTIONS).then_some(())?;
     let called = |root: &u64| matches!(image.entries[..], [(_, entry)] if entry == *root) && image.linked.is_empty();
     let start = |root: &u64| entry.clone().filter(|_| called(root)).unwrap_or_else(|| fresh(traced, abi));
-    let mut arrivals: Vec<_> = flow.roots.iter().map(|root| (*root, if called(root) { start(root) } else { State::unknown(abi) })).collect();
+    let mut arrivals: Vec<_> =
+        flow.roots.iter().map(|root| (*root, if called(root) { start(root) } else { State::unknown(abi) })).collect();
     let (mut states, mut pending, mut open) = (BTreeMap::<u64, (State, u32)>::new(), BTreeSet::new(), Open::default());
     let x86 = (image.guest.platform.processor != Processor::Aarch64).then_some(X86 { bits: abi.word as u32 * 8 });
     loop {
@@ -144,7 +147,11 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
                         state.forget_slots();
                     }
                     Some(opcode) => state.set(usize::from(opcode & 7), Known::Nothing),
-                    None => state.apply(&raw, &|at, size| image.number(at, size).filter(|_| image.is_constant(at)), &mut factory),
+                    None => state.apply(
+                        &raw,
+                        &|at, size| image.number(at, size).filter(|_| image.is_constant(at)),
+                        &mut factory,
+                    ),
                 }
             }
             (_, None) => apply(&mut state, Word::at(image, address)),
@@ -166,17 +173,23 @@ fn apply(state: &mut State, word: Word) {
         NO_REGISTER => Known::exactly(0, size),
         register => state.get(register.into()).cut(size),
     };
-    let (first, second, on_stack) = (read(state, word.register(5)), read(state, word.register(16)), word.bits(5, 5) == 31);
+    let (first, second, on_stack) =
+        (read(state, word.register(5)), read(state, word.register(16)), word.bits(5, 5) == 31);
     if word.sets_flags() || word.is(0xffff_ffe0, 0xd51b_4200) {
         *state = state.clone().without_flags();
         let immediate = word.arithmetic_immediate().filter(|_| word.is(0x7f80_0000, 0x7100_0000));
-        let right = immediate.map(|value| Known::exactly(value, size)).or(word.is(0x7fe0_fc00, 0x6b00_0000).then_some(second));
+        let right =
+            immediate.map(|value| Known::exactly(value, size)).or(word.is(0x7fe0_fc00, 0x6b00_0000).then_some(second));
         right.filter(|_| !on_stack).into_iter().for_each(|right| state.compare(word.bits(5, 5) as usize, right, size));
     }
     let known = match () {
         () if word.is(0x7fe0_ffe0, 0x2a00_03e0) => second,
-        () if word.is(0x7f80_0000, 0x5280_0000) => Known::exactly(u64::from(word.bits(5, 16)) << (16 * word.bits(21, 2)), size),
-        () if word.is(0x7f80_0000, 0x1200_0000) && let Some(mask) = word.mask() => {
+        () if word.is(0x7f80_0000, 0x5280_0000) => {
+            Known::exactly(u64::from(word.bits(5, 16)) << (16 * word.bits(21, 2)), size)
+        }
+        () if word.is(0x7f80_0000, 0x1200_0000)
+            && let Some(mask) = word.mask() =>
+        {
             Known::between(0, first.view(size, false).1.min(mask.into()), size)
         }
         () if let Some(by) = word.arithmetic_immediate().filter(|_| !on_stack) => {
@@ -187,7 +200,8 @@ fn apply(state: &mut State, word: Word) {
         () => Known::Nothing,
     };
     let memory = word.is(0x0a00_0000, 0x0800_0000);
-    let (single, pair) = (word.is(0x3a00_0000, 0x3800_0000) && !word.is(0x3b20_0400, 0x3820_0400), word.is(0x3a00_0000, 0x2800_0000));
+    let (single, pair) =
+        (word.is(0x3a00_0000, 0x3800_0000) && !word.is(0x3b20_0400, 0x3820_0400), word.is(0x3a00_0000, 0x2800_0000));
     let atomic = word.is(0x3b20_0c00, 0x3820_0000);
     let loads = word.load().is_some() && word.bits(26, 1) == 0;
     let written: &[(u32, bool)] = match () {
@@ -195,9 +209,10 @@ fn apply(state: &mut State, word: Word) {
         () if memory && pair => &[(0, loads), (10, loads), (5, word.bits(23, 1) == 1)],
         () if memory => &[(0, true), (5, true), (10, true), (16, true)],
         // Of the float and vector instructions, only conversions and moves of an element write a general register.
-        () if word.is(0x0e00_0000, 0x0e00_0000) => {
-            &[(0, word.is(0x5f20_fc00, 0x1e20_0000) || word.is(0x5f20_0000, 0x1e00_0000) || word.is(0xbfe0_ec00, 0x0e00_2c00))]
-        }
+        () if word.is(0x0e00_0000, 0x0e00_0000) => &[(
+            0,
+            word.is(0x5f20_fc00, 0x1e20_0000) || word.is(0x5f20_0000, 0x1e00_0000) || word.is(0xbfe0_ec00, 0x0e00_2c00),
+        )],
         () => &[(0, !word.is(0x7c00_0000, 0x1400_0000) && !word.is(0x3fe0_0000, 0x3a40_0000))],
     };
     for (field, _) in written.iter().filter(|(_, written)| *written) {

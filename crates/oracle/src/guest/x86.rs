@@ -209,10 +209,7 @@ impl Isa for X86 {
         let read = read.filter(|_| step == Step::Next && number(raw.memory_base()) != 4 && !local);
         let (changed, nibble) = (self.changed(image, &raw).filter(|_| step == Step::Next), conditions::nibble(&raw));
         let other = nibble.filter(|_| conditions::nibble_offset(image.read(address, raw.len())).is_some());
-        let condition = Condition {
-            nibble,
-            off_by_one: other.and_then(conditions::off_by_one).map(conditions::name),
-        };
+        let condition = Condition { nibble, off_by_one: other.and_then(conditions::off_by_one).map(conditions::name) };
         let immediates = (0..raw.op_count()).filter_map(|index| raw.try_immediate(index).ok());
         let displacement = (raw.mnemonic() == Mnemonic::Lea).then(|| match self.bits {
             32 => raw.memory_displacement32() as i32 as u64,

@@ -87,7 +87,9 @@ pub struct Harness {
 pub(crate) enum Argument {
     /// By its place in the flat signature.
     Number(usize),
-    Pointer { nullable: bool },
+    Pointer {
+        nullable: bool,
+    },
 }
 
 /// The function that a check names: its name, its address and its prototype.

@@ -18,7 +18,13 @@ fn declare(header: &str, signature: &str) -> Result<(Signature, Harness)> {
 fn a_header_reads_the_same_however_it_was_saved() {
     let clean = declare(GAME, UPDATE).unwrap().1.source;
     let guarded = format!("#ifndef GAME\n#define GAME\n#define _Nullable\nextern \"C\" {{\n{GAME}}}\n#endif");
-    for saved in [format!("\u{feff}{GAME}"), GAME.replace('\n', "\r\n"), GAME.replace('\n', "\r"), GAME.replace("    ", "\t"), guarded] {
+    for saved in [
+        format!("\u{feff}{GAME}"),
+        GAME.replace('\n', "\r\n"),
+        GAME.replace('\n', "\r"),
+        GAME.replace("    ", "\t"),
+        guarded,
+    ] {
         assert_eq!(declare(&saved, UPDATE).unwrap().1.source, clean);
     }
 }
@@ -40,7 +46,11 @@ fn generated_state_reads_back_as_it_was_written() {
 #[test]
 fn each_mistake_is_named() {
     for (header, signature, named) in [
-        ("struct A {\n int a;\n uLong b; };", "int f(void)", "game.h, line 3, is malformed: \"uLong\" is not a known type"),
+        (
+            "struct A {\n int a;\n uLong b; };",
+            "int f(void)",
+            "game.h, line 3, is malformed: \"uLong\" is not a known type",
+        ),
         ("struct A { int a : 3; };", "int f(void)", "bit field"),
         ("union U { int a; };", "int f(void)", "union"),
         ("struct A { struct A a; };", "int f(void)", "not defined"),
@@ -57,10 +67,14 @@ fn each_mistake_is_named() {
 
 #[test]
 fn jumbled_declarations_are_read_or_refused() {
-    let pieces: Vec<&str> = "struct A { } ; int const * [ ] ( ) , n void 9 é _Nullable __counted_by(n) typedef enum __attribute__".split(' ').collect();
+    let pieces: Vec<&str> =
+        "struct A { } ; int const * [ ] ( ) , n void 9 é _Nullable __counted_by(n) typedef enum __attribute__"
+            .split(' ')
+            .collect();
     let (mut rng, mut read) = (fastrand::Rng::with_seed(2), 0);
     for _ in 0..3000 {
-        let mut words: Vec<&str> = "struct A { int n ; struct A * _Nullable a ; int ( * g ) ( int b [ 9 ] ) ; } ;".split(' ').collect();
+        let mut words: Vec<&str> =
+            "struct A { int n ; struct A * _Nullable a ; int ( * g ) ( int b [ 9 ] ) ; } ;".split(' ').collect();
         for _ in 0..rng.usize(1..4) {
             let at = rng.usize(..words.len());
             words.splice(at..at + rng.usize(..2), rng.bool().then(|| pieces[rng.usize(..pieces.len())]));

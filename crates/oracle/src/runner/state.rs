@@ -189,7 +189,9 @@ impl State {
     }
 
     pub(crate) fn after_call(&mut self) {
-        (0..32).filter(|index| !self.abi.saved.contains(index)).for_each(|index| self.registers[index] = Known::Nothing);
+        (0..32)
+            .filter(|index| !self.abi.saved.contains(index))
+            .for_each(|index| self.registers[index] = Known::Nothing);
         let top = if let (Known::Stack(top), false) = (self.registers[RSP], self.leaked) { top } else { i64::MAX };
         self.slots.retain(|offset, _| *offset >= top);
         self.flags = None;
@@ -260,15 +262,13 @@ impl State {
 
     fn address(&self, instruction: &Instruction) -> Known {
         let word = self.abi.word;
-        let displacement = Scalar::Int { bytes: word as u8, signed: true }.wrap(instruction.memory_displacement64()) as i64;
+        let displacement =
+            Scalar::Int { bytes: word as u8, signed: true }.wrap(instruction.memory_displacement64()) as i64;
         let narrow = |register: Register| register.is_gpr() && register.size() < word;
         let part = |register| number(register).map(|index| self.registers[index]);
         match (part(instruction.memory_base()), part(instruction.memory_index())) {
             _ if matches!(instruction.memory_segment(), Register::FS | Register::GS) => Known::Nothing,
-            _ if narrow(instruction.memory_base())
-                || narrow(instruction.memory_index())
-                || instruction.is_vsib() =>
-            {
+            _ if narrow(instruction.memory_base()) || narrow(instruction.memory_index()) || instruction.is_vsib() => {
                 Known::Nothing
             }
             (Some(Known::Stack(offset)), None) => Known::Stack(offset.wrapping_add(displacement)),
@@ -352,7 +352,9 @@ impl State {
         Some(match (instruction.mnemonic(), instruction.op_count()) {
             (Xor | Sub | Pxor | Xorps | Xorpd, 2) if same => Known::exactly(0, size),
             (Movss, 2) => self.read_float(instruction, 1, Scalar::F32, constants).cut(4),
-            (Movsd, 2) if !instruction.is_string_instruction() => self.read_float(instruction, 1, Scalar::F64, constants),
+            (Movsd, 2) if !instruction.is_string_instruction() => {
+                self.read_float(instruction, 1, Scalar::F64, constants)
+            }
             (Movaps | Movapd, 2)
                 if instruction.op1_kind() == OpKind::Register && instruction.op0_kind() == OpKind::Register =>
             {
@@ -405,7 +407,12 @@ impl State {
         Some(Compared { left: self.read(instruction, 0, size), right, size, float: false, place, unequal: false })
     }
 
-    pub(crate) fn apply(&mut self, instruction: &Instruction, constants: Constants<'_>, factory: &mut InstructionInfoFactory) {
+    pub(crate) fn apply(
+        &mut self,
+        instruction: &Instruction,
+        constants: Constants<'_>,
+        factory: &mut InstructionInfoFactory,
+    ) {
         if let Some(compared) = self.compared(instruction, constants) {
             self.flags = Some(compared);
             return;

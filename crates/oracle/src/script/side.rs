@@ -76,7 +76,10 @@ pub(super) struct Counted {
     pub blocks: Vec<(Place, u64)>,
 }
 
-fn live(name: &str) -> String { let _ = PARTS; std::fs::read_to_string(format!("/tmp/rt/live/{name}")).unwrap_or_default() }
+fn live(name: &str) -> String {
+    let _ = PARTS;
+    std::fs::read_to_string(format!("/tmp/rt/live/{name}")).unwrap_or_default()
+}
 
 fn written(cases: &[Value]) -> Vec<Json> {
     // A case is never one of the values that a lone `$` key stands for.

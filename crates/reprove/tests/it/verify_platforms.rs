@@ -125,7 +125,8 @@ fn the_check_sets_the_x87_control_word() {
     let check = Check::of("x87.dll", "f", "double f(double a, double b)");
     check.bench.write("x87.c", "__declspec(dllexport) double f(double a, double b) { return a * b + a; }");
     check.bench.shell("i686-w64-mingw32-gcc -O2 -shared -s x87.c -o x87.dll");
-    let (doubles, bounds) = ("double f(double a, double b) { return a * b + a; }", ["--domain", "a=1..9", "--domain", "b=1..9"]);
+    let (doubles, bounds) =
+        ("double f(double a, double b) { return a * b + a; }", ["--domain", "a=1..9", "--domain", "b=1..9"]);
     let with = |precision| [&bounds[..], &["--x87", precision]].concat();
     check.verify(doubles, &bounds, 0);
     check.verify(doubles, &with("single"), 1);
@@ -145,7 +146,12 @@ fn a_jump_table_and_its_constants_are_measured_on_each_processor() {
     let check = Check::of("original", "f", "uint32_t f(uint32_t op, uint32_t x)");
     check.bench.write("original.c", source);
     check.bench.write("few.jsonl", "[0, 1]\n[9, 1]\n");
-    for cc in ["cc -m32 -fPIC", "clang --target=aarch64-linux-gnu -fuse-ld=lld -fPIC", "i686-w64-mingw32-gcc", "x86_64-w64-mingw32-gcc"] {
+    for cc in [
+        "cc -m32 -fPIC",
+        "clang --target=aarch64-linux-gnu -fuse-ld=lld -fPIC",
+        "i686-w64-mingw32-gcc",
+        "x86_64-w64-mingw32-gcc",
+    ] {
         check.bench.shell(&format!("{cc} -O2 -shared -s original.c -o built.so && mv built.so original"));
         let result = check.verify(source, &["--count", "2000"], 0);
         assert_eq!(result["coverage"], json!({"taken": 8, "total": 8}), "{cc}");

@@ -23,7 +23,8 @@ fn game() -> Check {
 fn library(declared: &str, signature: &str, source: &str) -> (Check, String) {
     let mut check = Check::of("original.so", "f", signature);
     check.arguments.extend(["--header".into(), "types.h".into()]);
-    let source = format!("#include <stdint.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"types.h\"\n{source}");
+    let source =
+        format!("#include <stdint.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"types.h\"\n{source}");
     check.bench.write("types.h", declared);
     check.bench.write("original.c", &source);
     check.bench.shell("cc -O2 -shared -fPIC -s '-D__counted_by(n)=' -D_Nullable= -D_Out_= original.c -o original.so");
@@ -42,8 +43,16 @@ fn a_method_of_a_32_bit_dll_is_verified_with_its_virtual_calls_and_its_clock() {
     assert_eq!(found["original"]["calls"][1]["call"], "self.methods.onScore");
     // The callee would see the old score.
     let early = UPDATE.replace("self->score = (uint32_t)self->score + it->width;", "");
-    check.wrong(&early, "onScore(self, self->score);", "onScore(self, self->score + it->width); self->score += it->width;", &[]);
-    assert_eq!(check.wrong(UPDATE, "return it;", "return self->obstacles;", &[])["original"]["result"], "&self.obstacles.next");
+    check.wrong(
+        &early,
+        "onScore(self, self->score);",
+        "onScore(self, self->score + it->width); self->score += it->width;",
+        &[],
+    );
+    assert_eq!(
+        check.wrong(UPDATE, "return it;", "return self->obstacles;", &[])["original"]["result"],
+        "&self.obstacles.next"
+    );
     check.wrong(UPDATE, "high_score = self->score", "high_score = self->score | 1", &[]);
 }
 
@@ -67,7 +76,8 @@ fn what_is_not_declared_is_an_error_or_a_blind_spot() {
     let error = check.verify(&without("uint32_t __stdcall GetTickCount(void);"), &[], 2)["error"].take();
     assert_eq!(error["code"], "missing_import");
     assert_contains(&error["message"], "the original uses GetTickCount");
-    let spots = check.verify(&without("extern int32_t high_score;").replace("extern ", ""), &[], 3)["blind_spots"].take();
+    let spots =
+        check.verify(&without("extern int32_t high_score;").replace("extern ", ""), &[], 3)["blind_spots"].take();
     assert_contains(&spots, "writes global data");
     assert_contains(&spots, "reads the global at");
     check.bench.write("game.h", HEADER);

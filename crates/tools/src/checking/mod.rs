@@ -10,8 +10,8 @@ mod rebuild;
 mod recheck;
 mod runtime;
 mod saved;
-mod state;
 mod standing;
+mod state;
 mod status;
 mod verify;
 

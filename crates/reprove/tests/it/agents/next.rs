@@ -28,7 +28,10 @@ fn run_works_through_the_next_functions_until_a_cap_and_its_patch_saves_their_ch
     let (bench, model) = scene(script);
     let own = address(&bench, "scramble_word");
     let last = u64::from_str_radix(&address(&bench, "invert_bytes")[2..], 16).unwrap() + 1;
-    bench.write("reprove.toml", format!("target = \"{LIBRARY}\"\n[match]\nlibrary = [\"0x0..{own}\", \"{last:#x}..0xffff\"]\n"));
+    bench.write(
+        "reprove.toml",
+        format!("target = \"{LIBRARY}\"\n[match]\nlibrary = [\"0x0..{own}\", \"{last:#x}..0xffff\"]\n"),
+    );
     let outcome = bench.json(&["run", "--next", "5", "--max-turns", "5"], 3);
     assert_contains(&outcome["request"], &format!("scramble_word\\\" at {own}"));
     assert_eq!(outcome["verdicts"].as_array().unwrap().iter().map(|it| &it["verdict"]).collect::<Vec<_>>(), ["exact"]);

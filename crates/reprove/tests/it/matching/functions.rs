@@ -27,7 +27,10 @@ fn the_examples_run() {
     let power = run("power-threshold");
     assert_contains(&power, "compares with 64.0; the original compares with 128.0");
     assert_contains(&power, "compares with 0.0; the original compares with 128.0");
-    assert!(power.lines().any(|line| line.starts_with('>') && line.contains("[128.0] |") && line.ends_with("[64.0]")), "{power}");
+    assert!(
+        power.lines().any(|line| line.starts_with('>') && line.contains("[128.0] |") && line.ends_with("[64.0]")),
+        "{power}"
+    );
 }
 
 #[test]
@@ -74,7 +77,8 @@ fn what_nothing_settles_is_unchecked_until_the_symbol_map_says_where_it_is() {
 fn one_name_means_one_address_across_checks() {
     let hidden = "__attribute__((visibility(\"hidden\")))";
     let bench = library(&format!("{hidden} int m, n; int f(void) {{ return m++; }} int g(void) {{ return n++; }}"));
-    let source = |function: &str, name: &str| format!("{hidden} int {name}; int {function}(void) {{ return {name}++; }}");
+    let source =
+        |function: &str, name: &str| format!("{hidden} int {name}; int {function}(void) {{ return {name}++; }}");
     compare(&bench, "f", &source("f", "count"), &["--save", "f"], 0);
     let second = compare(&bench, "g", &source("g", "count"), &["--save", "g"], 1);
     assert_contains(&second["difference"]["what"], "the check f has count at");
@@ -124,11 +128,19 @@ fn bad_input_is_named_and_a_damaged_object_never_passes_or_crashes() {
     let source = "static const char *const t[] = {\"aa\", \"bb\"}; const char *f(int i) { return t[i & 1]; }";
     let bench = library(source);
     assert_eq!(compare(&bench, "f", "int f(", &[], 2)["error"]["code"], "does_not_compile");
-    assert_contains(&compare(&bench, "f", "int g() { return 1; } int h() { return 2; }", &[], 2)["error"]["message"], "it has g, h");
+    assert_contains(
+        &compare(&bench, "f", "int g() { return 1; } int h() { return 2; }", &[], 2)["error"]["message"],
+        "it has g, h",
+    );
     bench.write("f.c", source);
-    let run = |more: &[&str]| bench.run(&[&["--json", "match", "--original", "original.so", "--function", "f"], more].concat());
+    let run = |more: &[&str]| {
+        bench.run(&[&["--json", "match", "--original", "original.so", "--function", "f"], more].concat())
+    };
     assert_eq!(run(&["--rebuild", "f.c", "--cc", "no-such-cc"]).json()["error"]["code"], "missing_program");
-    assert_contains(run(&["--rebuild", "f.c", "--cc", "gcc -m32"]).stdout, "x86 ELF, and the original needs x86-64 ELF");
+    assert_contains(
+        run(&["--rebuild", "f.c", "--cc", "gcc -m32"]).stdout,
+        "x86 ELF, and the original needs x86-64 ELF",
+    );
     assert_contains(run(&["--rebuild", "original.so"]).stdout, "is not an ELF or COFF object");
 
     bench.shell(&format!("{CC} -c f.c; sed s/bb/bc/ f.c | {CC} -c -xc - -o wrong.o"));

@@ -27,7 +27,10 @@ fn library(source: &str) -> Bench {
 /// The address of a symbol in a file that has its symbols, by binutils.
 fn address(bench: &Bench, file: &str, symbol: &str) -> String {
     let listed = bench.shell(&format!("llvm-nm {file}"));
-    let line = listed.lines().find(|line| line.ends_with(&format!(" {symbol}"))).unwrap_or_else(|| panic!("{symbol}: {listed}"));
+    let line = listed
+        .lines()
+        .find(|line| line.ends_with(&format!(" {symbol}")))
+        .unwrap_or_else(|| panic!("{symbol}: {listed}"));
     format!("{:#x}", u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap())
 }
 

@@ -49,14 +49,16 @@ fn status_and_the_report_give_each_function_its_state_and_name_the_next_ones() {
     save(&bench, "negate", ("", ""), 0);
     bench.write("negate.c", "int negate(int x) { return 0 - x; }");
     bench.write("twice.c", "int twice(int x) { return x + x; }");
-    let verify = ["verify", "--original", "original.so", "--function", "twice", "--rebuild", "twice.c", "--count", "500"];
+    let verify =
+        ["verify", "--original", "original.so", "--function", "twice", "--rebuild", "twice.c", "--count", "500"];
     bench.json(&[&verify[..], &["--signature", "int f(int x)", "--save", "twice"]].concat(), 0);
     assert!(names(&next()).contains(&"middle") && !names(&next()).contains(&"top"));
 
     let status = bench.json(&["status", "--functions"], 0);
     let functions = status["functions"].as_array().unwrap();
     let touched = functions.iter().filter(|function| function["state"] != "untouched");
-    let touched: BTreeMap<_, _> = touched.map(|it| (it["name"].as_str().unwrap(), it["state"].as_str().unwrap())).collect();
+    let touched: BTreeMap<_, _> =
+        touched.map(|it| (it["name"].as_str().unwrap(), it["state"].as_str().unwrap())).collect();
     assert_eq!(json!(touched), json!({"label": "differs", "leaf": "exact", "negate": "stale", "twice": "verified"}));
     assert_eq!(functions.len(), 8);
     let size = bench.shell("nm -S full.so | grep -w leaf | cut -d' ' -f2");
@@ -78,7 +80,9 @@ fn after_a_change_of_oracle_recheck_lists_each_pass_that_no_longer_holds() {
     let bench = project();
     save(&bench, "leaf", ("", ""), 0);
     save(&bench, "label", ("1", "2"), 1);
-    let expected = format!("format = 1\nkind = \"match\"\noriginal = \"original.so\"\nfunction = \"leaf\"\nrebuild = \"leaf.c\"\ncc = \"{CC}\"\n");
+    let expected = format!(
+        "format = 1\nkind = \"match\"\noriginal = \"original.so\"\nfunction = \"leaf\"\nrebuild = \"leaf.c\"\ncc = \"{CC}\"\n"
+    );
     assert_eq!(bench.read("checks/leaf.toml"), expected);
     // As an oracle with a blind spot would have left it.
     let script = "import sqlite3, sys

@@ -53,7 +53,8 @@ fn game(cc: &str, link: &str, symbols: [(&str, &str); 7], addresses: impl Fn(&Be
         });
         bench.write(name, filled.replace('\n', "\r\n"));
     }
-    let settings = "module = \"GAME\"\ninclude = [\"include\"]\n[[match.file]]\npath = \"src/g*.cpp\"\nflags = \"-O1 -DSTEP=3\"\n";
+    let settings =
+        "module = \"GAME\"\ninclude = [\"include\"]\n[[match.file]]\npath = \"src/g*.cpp\"\nflags = \"-O1 -DSTEP=3\"\n";
     bench.write("reprove.toml", format!("target = \"original\"\n[match]\ncc = \"{cc} -O2\"\n{settings}"));
     bench
 }
@@ -76,7 +77,10 @@ fn holds_to_everything(bench: &Bench) {
     assert_eq!(result["counts"], json!({"exact": 7}));
     assert_eq!(bench.json(&["match"], 0)["rerun"], json!([]));
     assert_contains(fault(bench, "src/game.cpp", "(Odd &)", "(Even &)", "play"), "; the original ");
-    assert_contains(fault(bench, "src/shapes.cpp", "= 5", "= 6", "made"), "starts made at 6; the original starts it at 5");
+    assert_contains(
+        fault(bench, "src/shapes.cpp", "= 5", "= 6", "made"),
+        "starts made at 6; the original starts it at 5",
+    );
     let declared = "virtual int area() const;";
     fault(bench, "include/shapes.h", declared, "int area() const;", "Square");
     // One function by itself finds its callee's address among the comments of a file that is not its own.
@@ -95,7 +99,9 @@ fn a_cpp_tree_for_elf_is_matched_with_its_vtables_and_exception_tables() {
         ("@play", "_Z4playP6Square"),
     ];
     let link = "g++ -shared shapes.o game.o -o full; strip full -o original";
-    holds_to_everything(&game("g++ -fPIC -fvisibility=hidden", link, symbols, |bench, symbol| address(bench, "full", symbol)));
+    holds_to_everything(&game("g++ -fPIC -fvisibility=hidden", link, symbols, |bench, symbol| {
+        address(bench, "full", symbol)
+    }));
 }
 
 #[test]
@@ -136,7 +142,10 @@ fn a_project_shows_its_compiler_only_its_own_toolchains_and_those_that_the_user_
     bench.shell("ln -s ../elsewhere link");
     bench.write("f.c", "#include <seven.h>\nint f(void) { return SEVEN; }");
     let run = |folder: &str, code| {
-        bench.write("reprove.toml", format!("target = \"original.so\"\n[match]\ncc = \"oldcc\"\ntoolchains.old = \"{folder}\"\n"));
+        bench.write(
+            "reprove.toml",
+            format!("target = \"original.so\"\n[match]\ncc = \"oldcc\"\ntoolchains.old = \"{folder}\"\n"),
+        );
         bench.json(&["match", "--function", "f", "--rebuild", "f.c", "--save", "f"], code)
     };
     run("old", 0);
@@ -159,7 +168,8 @@ fn an_include_does_not_bring_a_hidden_or_outside_file_to_the_compiler() {
     bench.write(".env", "made-up-secret");
     bench.shell("ln -s ../notes notes.h");
     for name in ["../notes", ".env", "notes.h"] {
-        let error = compare(&bench, "f", &format!("#include \"{name}\"\nint f(void) {{ return 7; }}"), &[], 2).to_string();
+        let error =
+            compare(&bench, "f", &format!("#include \"{name}\"\nint f(void) {{ return 7; }}"), &[], 2).to_string();
         assert!(error.contains("No such file") && !error.contains("made-up-secret"), "{error}");
     }
 }

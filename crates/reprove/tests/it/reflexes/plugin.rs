@@ -19,7 +19,7 @@ fn it_and_the_rules_name_no_tool_that_the_catalog_lacks() {
     );
     let named = Bench::new().shell(&script);
     assert!(named.lines().count() > 30);
-    for tool in named.lines().chain(reflex::Call::known_tools()) {
+    for tool in named.lines().chain(reflex::Call::known_tools().map(|tool| -> &str { tool })) {
         assert!(catalog.offered_to(Audience::Client).any(|entry| entry.name == tool), "there is no tool {tool}");
     }
     let manifest: Value =

@@ -321,7 +321,6 @@ impl Workshop {
         units.retain(|unit| seen.insert(unit.key()));
         self.builder.prepare(&self.context, &units)
     }
-
 }
 
 /// Without its line, so that an edit elsewhere in its file does not change what it says.
