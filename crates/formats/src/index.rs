@@ -54,6 +54,8 @@ pub enum Topic {
     Sources,
     Types,
     Fields,
+    Properties,
+    Events,
     Resources,
     Members,
 }
@@ -235,6 +237,17 @@ pub struct Source {
     pub lines: Vec<(u32, Position)>,
     pub original: Option<Original>,
     pub limitations: Vec<String>,
+}
+
+/// Where a debugger can see the arguments of a script's function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entrance {
+    /// An expression for the array of them.
+    pub arguments: String,
+    /// Before anything in the function has run.
+    pub at: Position,
+    /// Where the function is left, if a loop comes back to `at`.
+    pub exits: Vec<Position>,
 }
 
 /// The lines that a source map has for a function.

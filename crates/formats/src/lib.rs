@@ -20,9 +20,10 @@ pub use bytecode::cut_method;
 pub use containers::{Fetch, HostFile, MAX_DEPTH, MAX_ENTRIES, MAX_EXPANDED_BYTES, MAX_MEMBER_BYTES, Tree, is_safe};
 pub use format::{Format, HEAD_BYTES};
 pub use index::{
-    Code, Detail, Fact, Function, FunctionKind, Index, Instruction, Original, Position, Reference, ReferenceKind,
-    Source, Summary, Topic,
+    Code, Detail, Entrance, Fact, Function, FunctionKind, Index, Instruction, Original, Position, Reference,
+    ReferenceKind, Source, Summary, Topic,
 };
+pub use javascript::maps_beside;
 pub use lines::Lines;
 pub use reader::Reader;
 

@@ -6,6 +6,8 @@ pub struct Lines {
     starts: Vec<u32>,
     /// The end of each character outside ASCII, and by how much bytes outnumber UTF-16 units up to there.
     excess: Vec<(u32, u32)>,
+    /// For code that was taken out of strings: from each of its offsets on, how much further into the text it was.
+    pub(crate) shifts: Vec<(u32, u32)>,
 }
 
 impl Lines {
@@ -19,7 +21,7 @@ impl Lines {
                 excess.push(((at + letter.len_utf8()) as u32, total));
             }
         }
-        Self { starts: std::iter::once(first).chain(breaks).collect(), excess }
+        Self { starts: std::iter::once(first).chain(breaks).collect(), excess, shifts: Vec::new() }
     }
 
     fn units(&self, offset: u32) -> u32 {
@@ -27,6 +29,8 @@ impl Lines {
     }
 
     pub fn position(&self, offset: u32) -> Position {
+        let shifted = &self.shifts[..self.shifts.partition_point(|(from, _)| *from <= offset)];
+        let offset = offset + shifted.last().map_or(0, |(_, by)| *by);
         let line = self.starts.partition_point(|start| *start <= offset).max(1);
         Position { line: line as u32, column: self.units(offset).saturating_sub(self.units(self.starts[line - 1])) + 1 }
     }

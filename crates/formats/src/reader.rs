@@ -8,10 +8,10 @@ use miette::{Report, Result, miette};
 use crate::builder::Builder;
 use crate::bytecode::Linker;
 use crate::containers::{Bytes, Member};
-use crate::javascript::Scripts;
+use crate::javascript::{Printer, Scripts};
 use crate::{
-    Fact, Format, Function, Index, Instruction, ReferenceKind, Source, Summary, Topic, Tree, android, base_name,
-    bytecode, dotnet, folder_of, java, javascript, packages, wasm,
+    Entrance, Fact, Format, Function, Index, Instruction, ReferenceKind, Source, Summary, Topic, Tree, android,
+    base_name, bytecode, dotnet, folder_of, java, javascript, packages, wasm,
 };
 
 pub struct Reader {
@@ -22,6 +22,8 @@ pub struct Reader {
     prefix: String,
     pub format: Format,
     dex: java::dex::Pool,
+    /// For the script that a function was last shown from.
+    printer: Option<Printer>,
 }
 
 fn named(path: &str, error: Report) -> Report {
@@ -53,7 +55,8 @@ impl Reader {
             None => return Err(unknown_member(&tree, &scope)),
         };
         let is_bundle = format == Format::Folder && tree.get(&format!("{prefix}Contents/Info.plist")).is_some();
-        Ok(Self { tree, scope, prefix, format: if is_bundle { Format::App } else { format }, dex: Default::default() })
+        let format = if is_bundle { Format::App } else { format };
+        Ok(Self { tree, scope, prefix, format, dex: Default::default(), printer: None })
     }
 
     /// The target's name, if it is one file that is no archive.
@@ -235,15 +238,26 @@ impl Reader {
         listed.map_err(|error| named(&file.0, error))
     }
 
+    pub fn entrance(&mut self, (path, format): &(String, Format), function: &Function) -> Result<Entrance> {
+        let bytes = self.bytes(path)?;
+        guarded(|| javascript::entrance(path, *format, &bytes, function))
+    }
+
     /// The most readable form that needs no outside program. `files` are all that hold code.
     pub fn source(&mut self, files: &[(String, Format)], function: &Function) -> Result<Source> {
         let file = function.file.and_then(|file| files.get(file as usize)).ok_or_else(|| miette!("it has no file"))?;
         let (path, format) = (&file.0, file.1);
         let mut limitations = Vec::new();
         if format.is_script() {
-            let bytes = self.bytes(path)?;
-            let map = javascript::map_of(&mut self.tree, &format!("{}{path}", self.prefix), &bytes);
-            return guarded(|| Ok(javascript::source(path, format, &bytes, map, function)));
+            let printer = match self.printer.take().filter(|printer| printer.path == *path) {
+                Some(printer) => printer,
+                None => {
+                    let (bytes, full) = (self.bytes(path)?, format!("{}{path}", self.prefix));
+                    let map = guarded(|| javascript::map_of(&mut self.tree, &full, &bytes));
+                    Printer::new(path, format, &bytes, map.ok().flatten())
+                }
+            };
+            return guarded(|| Ok(self.printer.insert(printer).source(function)));
         } else if format == Format::Wasm {
             let bytes = self.bytes(path)?;
             return guarded(|| wasm::source(&bytes, function));

@@ -187,17 +187,50 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// The module with every body but the one at `start` emptied, and where that one then starts.
+/// The printer takes only whole modules, and a large one takes it many seconds.
+fn hollowed(bytes: &[u8], start: usize) -> wasmparser::Result<(Vec<u8>, usize)> {
+    // Always five bytes, as linkers write it.
+    let number = |value: usize| [0, 7, 14, 21, 28].map(|by| (value >> by) as u8 & 0x7f | u8::from(by < 28) << 7);
+    let (mut section, mut code, mut moved, mut last_end) = (0..0, Vec::new(), 0, 0);
+    for payload in Parser::new(0).parse_all(bytes) {
+        match payload? {
+            Payload::CodeSectionStart { count, unchecked_range: range, .. } => {
+                section = last_end..range.end as usize;
+                code.extend(number(count as usize));
+            }
+            Payload::CodeSectionEntry(body) if body.range().start as usize == start => {
+                code.extend(number(body.as_bytes().len()));
+                moved = section.start + 6 + code.len();
+                code.extend(body.as_bytes());
+            }
+            Payload::CodeSectionEntry(_) => code.extend([2, 0, 0x0b]),
+            other => last_end = other.as_section().map_or(8, |(_, range)| range.end as usize),
+        }
+    }
+    let header = if code.is_empty() { Vec::new() } else { [&[10], &number(code.len())[..]].concat() };
+    Ok(([&bytes[..section.start], &header, &code, &bytes[section.end..]].concat(), moved))
+}
+
 /// A function's lines of the module's text form. For `(data)`, the data segments.
 pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instruction>> {
-    let (mut storage, mut offset) = (String::new(), 0);
+    let (hollow, start) = hollowed(bytes, function.start as usize).map_err(damaged)?;
+    let (mut storage, mut offset, start) = (String::new(), 0, start as u32);
     let printer = wasmprinter::Config::new();
-    let lines = printer.offsets_and_lines(bytes, &mut storage).map_err(damaged)?.map(|(at, line)| {
+    let lines = printer.offsets_and_lines(&hollow, &mut storage).map_err(damaged)?.map(|(at, line)| {
         offset = at.map_or(offset, |at| at as u32);
         Instruction { offset, text: line.trim_end().strip_prefix("  ").unwrap_or_default().to_owned() }
     });
     Ok(match function.kind {
-        FunctionKind::Type => lines.filter(|line| line.text.starts_with("(data")).collect(),
-        _ => lines.filter(|line| (function.start..function.start + function.size).contains(&line.offset)).collect(),
+        FunctionKind::Type => {
+            let moved = (bytes.len() as u32).wrapping_sub(hollow.len() as u32);
+            let data = lines.filter(|line| line.text.starts_with("(data"));
+            data.map(|line| Instruction { offset: line.offset.wrapping_add(moved), ..line }).collect()
+        }
+        _ => {
+            let own = lines.filter(|line| (start..start + function.size).contains(&line.offset));
+            own.map(|line| Instruction { offset: line.offset - start + function.start, ..line }).collect()
+        }
     })
 }
 

@@ -137,6 +137,7 @@ pub struct Tree {
     opened: BTreeSet<String>,
     budget: Budget,
     fetch: Fetch,
+    last_fetched: Option<(usize, Bytes)>,
     /// What opening archives has to disclose.
     pub notes: Vec<String>,
 }
@@ -147,7 +148,14 @@ impl Tree {
             (path, Member { executable, ..Member::new(size, format, Content::Host(place)) })
         };
         let members = files.into_iter().enumerate().map(member).collect();
-        Self { members, opened: BTreeSet::new(), budget: Budget::default(), fetch, notes: Vec::new() }
+        Self {
+            members,
+            opened: BTreeSet::new(),
+            budget: Budget::default(),
+            fetch,
+            last_fetched: None,
+            notes: Vec::new(),
+        }
     }
 
     /// A member of what is open already.
@@ -187,7 +195,11 @@ impl Tree {
         let member = self.follow(path).and_then(|path| self.members.get(&path));
         let member = member.ok_or_else(|| miette!(code = "unknown_member", "there is no such member"))?;
         match &member.content {
-            Content::Host(place) => (self.fetch)(*place).map(Bytes::from),
+            Content::Host(place) => {
+                let kept = self.last_fetched.take().filter(|(last, _)| last == place);
+                let fetched = kept.map_or_else(|| (self.fetch)(*place).map(|bytes| (*place, bytes.into())), Ok)?;
+                Ok(self.last_fetched.insert(fetched).1.clone())
+            }
             Content::Held(bytes) => Ok(bytes.clone()),
             Content::Zipped(zip, place) => archives::unzip(&mut zip.borrow_mut(), *place).map(Bytes::from),
             Content::Link(why) | Content::Missing(why) => Err(miette!(code = "unreadable_file", "{why}")),

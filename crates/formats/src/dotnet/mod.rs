@@ -67,6 +67,9 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
             added.insert(METHOD | method, linker.method(out, (*named).clone(), function, ops));
         }
     }
+    for (topic, owner, name, kind) in names.accessed() {
+        out.fact(topic, Fact::new(format!("{}.{name}", names.kind(TYPE | owner))).text("type", kind));
+    }
     if undecoded > 0 {
         out.limitations.push(format!("{undecoded} methods of {path} are not valid IL, so their calls are missing."));
     }
@@ -144,6 +147,9 @@ pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instructi
         return Ok(listed(il::decode(&mut names, &method, true).map_err(damaged)?.0));
     }
     let mut ops: Vec<_> = names.fields(row).into_iter().map(|(.., op)| op).collect();
+    for (topic, _, name, kind) in names.accessed().into_iter().filter(|(_, owner, ..)| *owner == row) {
+        ops.push(Op::plain(0, format!(".{} {kind} {name}", if topic == Topic::Events { "event" } else { "property" })));
+    }
     for method in names.methods_of(row) {
         if let (Some(row), Some(named)) = (names.row::<MethodDefRaw>(method), names.method(METHOD | method)) {
             let (flags, token) = (names::modifiers(row.flags), METHOD | method);

@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use dotscope::CilAssemblyView;
 use dotscope::metadata::signatures::{
-    SignatureParameter, TypeSignature, parse_field_signature, parse_method_signature, parse_type_spec_signature,
+    SignatureParameter, TypeSignature, parse_field_signature, parse_method_signature, parse_property_signature,
+    parse_type_spec_signature,
 };
 use dotscope::metadata::tables::*;
 use miette::Result;
 use rustc_hash::FxHashMap;
 
 use crate::bytecode::{Method, Op, Operand};
-use crate::damaged;
+use crate::{Topic, damaged};
 
 pub(super) const TYPE_REFERENCE: u32 = 0x0100_0000;
 pub(super) const TYPE: u32 = 0x0200_0000;
@@ -48,6 +49,7 @@ macro_rules! rows {
 }
 
 rows!(AssemblyRaw AssemblyRefRaw ConstantRaw FieldRaw ImplMapRaw InterfaceImplRaw ManifestResourceRaw MemberRefRaw);
+rows!(EventMapRaw EventRaw PropertyMapRaw PropertyRaw);
 rows!(MethodDefRaw MethodSpecRaw ModuleRefRaw NestedClassRaw ParamRaw StandAloneSigRaw TypeDefRaw TypeRefRaw TypeSpecRaw);
 
 pub(super) struct Names<'a> {
@@ -112,6 +114,26 @@ impl<'a> Names<'a> {
             Some((name, kind, op))
         };
         rows.filter_map(field).collect()
+    }
+
+    /// Each property and event: which it is, the row of the type that has it, its name and its own type.
+    pub fn accessed(&mut self) -> Vec<(Topic, u32, &'a str, String)> {
+        let properties = self.rows::<PropertyMapRaw>().iter().map(|row| (row.property_list, row.parent)).collect();
+        let events = self.rows::<EventMapRaw>().iter().map(|row| (row.event_list, row.parent)).collect();
+        let owner = |firsts: &Vec<(u32, u32)>, row: u32| {
+            firsts[..firsts.partition_point(|(first, _)| *first <= row)].last().map_or(0, |(_, owner)| *owner)
+        };
+        let mut all = Vec::new();
+        for row in self.rows::<PropertyRaw>() {
+            let kind =
+                parse_property_signature(self.blob(row.signature)).map_or("?".into(), |one| self.spell(&one.base));
+            all.push((Topic::Properties, owner(&properties, row.rid), self.string(row.name), kind));
+        }
+        for row in self.rows::<EventRaw>() {
+            let kind = self.kind(row.event_type.token.value()).to_string();
+            all.push((Topic::Events, owner(&events, row.rid), self.string(row.name), kind));
+        }
+        all
     }
 
     fn constant(&self, constant: &ConstantRaw) -> Operand {

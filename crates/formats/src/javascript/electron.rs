@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::link::Call;
 use super::values::{GLOBAL, Node, UNKNOWN_PART, Value};
-use super::{Place, Scripts};
+use super::{Place, Scripts, Site};
 use crate::builder::Builder;
 use crate::{Detail, Fact, ReferenceKind, Topic, base_name, folder_of};
 
 const COMPUTED: &str = "(computed)";
+/// Through how many functions a channel's name is followed, and to how many of their calls.
+const WRAPPERS: (usize, usize) = (4, 10_000);
 
 /// One end of a channel.
 struct End {
@@ -16,6 +18,8 @@ struct End {
     how: String,
     /// For a listener, the function that it calls.
     handler: Option<u32>,
+    /// What it is given as the channel's name and as the listener.
+    given: [Option<Node>; 2],
 }
 
 /// A channel's name, whether its messages go to the main process, and whether they are answered.
@@ -59,7 +63,49 @@ impl Electron {
         let handler = second.filter(|_| listens).and_then(|handler| values.function(handler));
         let ends =
             self.channels.entry((name, to_main, method == "invoke" || method.starts_with("handle"))).or_default();
-        ends[usize::from(listens)].push(End { place: call.place, how: format!("{receiver}.{method}"), handler });
+        ends[usize::from(listens)].push(End {
+            place: call.place,
+            how: format!("{receiver}.{method}"),
+            handler,
+            given: [Some(first), second],
+        });
+    }
+
+    /// Where a channel's name is a parameter, as in a bridge's `invoke(channel)`, each call of that function is an end.
+    pub fn follow_wrappers(&mut self, scripts: &mut Scripts, calls: &[Site<Place>]) {
+        let Scripts { values, parameters, .. } = scripts;
+        let unnamed: Vec<_> = self.channels.extract_if(.., |(name, ..), _| name == COMPUTED).collect();
+        let (mut callers, mut room) = (BTreeMap::<u32, Vec<&Site<Place>>>::new(), WRAPPERS.1);
+        for site in calls.iter().filter(|_| !unnamed.is_empty()) {
+            values.function(site.callee).into_iter().for_each(|callee| callers.entry(callee).or_default().push(site));
+        }
+        for ((_, to_main, is_answered), sides) in unnamed {
+            let mut pending: Vec<_> =
+                (0..).zip(sides).flat_map(|(side, ends)| ends.into_iter().map(move |end| (side, end, 0))).collect();
+            while let Some((side, end, depth)) = pending.pop() {
+                let [name, listener] = end.given.map(|node| parameters.get(&values.resolve(node?)).copied());
+                let sites = name.and_then(|(wrapper, _)| callers.get(&wrapper));
+                let (Some((wrapper, place)), Some(sites)) =
+                    (name, sites.filter(|all| depth < WRAPPERS.0 && all.len() <= room))
+                else {
+                    let name = end.given[0].and_then(|name| values.text(name)).unwrap_or(COMPUTED.into());
+                    let ends = &mut self.channels.entry((name, to_main, is_answered)).or_default()[side];
+                    let is_known =
+                        ends.iter().any(|one| (one.place.function, one.place.at) == (end.place.function, end.place.at));
+                    ends.extend((!is_known).then_some(end));
+                    continue;
+                };
+                room -= sites.len();
+                for site in sites.iter().rev() {
+                    // A wrapper may also call the listener from one of its own.
+                    let listener =
+                        listener.filter(|(owner, _)| *owner == wrapper).map_or(place + 1, |(_, place)| place);
+                    let given = [place, listener].map(|place| site.arguments.get(place).copied().flatten());
+                    let handler = given[1].filter(|_| side == 1).and_then(|node| values.function(node)).or(end.handler);
+                    pending.push((side, End { place: site.place, how: end.how.clone(), handler, given }, depth + 1));
+                }
+            }
+        }
     }
 
     fn handles(&self, out: &Builder, place: Place) -> bool {

@@ -5,9 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).unwrap_or_else(|error| unreachable!("{error}"))
-}
+use super::pattern;
 
 /// The page with all but its inline scripts blanked, so that offsets stay; and where it names each other script.
 pub(super) fn scripts(page: &str) -> (Cow<'_, str>, Vec<(u32, String)>) {

@@ -50,6 +50,7 @@ impl Scripts {
             }
         }
         // Only now is it known what the bridges put in each page's `window`.
+        electron.follow_wrappers(&mut self, &calls);
         calls.iter().for_each(|site| self.refer_to_callee(out, site));
         for (Place { function, at }, kind, node) in std::mem::take(&mut self.found.mentions) {
             self.values.function(node).into_iter().for_each(|to| out.refer(function, at, kind, to));

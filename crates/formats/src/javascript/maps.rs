@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use miette::Result;
-use oxc_sourcemap::{SourceMap, Token};
+use oxc_sourcemap::{ConcatSourceMapBuilder, JSONSourceMap, SourceMap, Token};
+use serde::Deserialize;
 
 use super::decode;
 use crate::containers::join;
@@ -22,6 +23,11 @@ fn generated(token: &Token) -> Position {
     Position { line: token.get_dst_line().saturating_add(1), column: token.get_dst_col().saturating_add(1) }
 }
 
+/// The usual names of a script's map.
+pub fn maps_beside(script: &str) -> [String; 2] {
+    [script, script.strip_suffix(".js").unwrap_or(script)].map(|stem| format!("{stem}.map"))
+}
+
 /// The map that a script holds or names, or else the one beside it. Nothing is fetched from a URL.
 pub(crate) fn map_of(tree: &mut Tree, path: &str, script: &[u8]) -> Result<Option<Map>> {
     const MARK: &[u8] = b"sourceMappingURL=";
@@ -32,7 +38,7 @@ pub(crate) fn map_of(tree: &mut Tree, path: &str, script: &[u8]) -> Result<Optio
         return Map::parse(&base64::engine::general_purpose::STANDARD.decode(encoded).map_err(damaged)?).map(Some);
     }
     let named = join(folder_of(path), url.split('?').next().unwrap_or_default()).filter(|_| !url.is_empty());
-    let found = named.into_iter().chain([format!("{path}.map")]).find(|path| tree.get(path).is_some());
+    let found = named.into_iter().chain(maps_beside(path)).find(|path| tree.get(path).is_some());
     found.map(|path| Map::parse(&tree.bytes(&path)?)).transpose()
 }
 
@@ -41,10 +47,41 @@ pub(crate) fn originals(tree: &mut Tree, path: &str, script: &[u8]) -> Result<Ve
     Ok(map.iter().flat_map(Map::sources).filter_map(|(name, text)| Some((name.to_owned(), text?.into()))).collect())
 }
 
+/// A map that is made of maps, each for a stretch of the script.
+#[derive(Deserialize)]
+struct Indexed {
+    sections: Vec<Section>,
+}
+
+#[derive(Deserialize)]
+struct Section {
+    offset: Position,
+    map: JSONSourceMap,
+}
+
+impl Indexed {
+    fn joined(self) -> Result<SourceMap<'static>> {
+        let mut whole = ConcatSourceMapBuilder::default();
+        for Section { offset, map } in self.sections {
+            let mut parts = SourceMap::from_json(map).map_err(damaged)?.into_parts();
+            for token in parts.tokens.iter_mut().take_while(|token| token.get_dst_line() == 0) {
+                let (column, line) = (token.get_dst_col().saturating_add(offset.column), token.get_src_line());
+                *token = Token::new(0, column, line, token.get_src_col(), token.get_source_id(), token.get_name_id());
+            }
+            whole.add_sourcemap_owned(SourceMap::from_parts(parts), offset.line);
+        }
+        Ok(whole.into_sourcemap())
+    }
+}
+
 impl Map {
     fn parse(bytes: &[u8]) -> Result<Self> {
         let text = decode(bytes);
-        let map = SourceMap::from_json_string(text.trim_start_matches('\u{feff}')).map_err(damaged)?.into_owned();
+        let text = text.trim_start_matches('\u{feff}');
+        let map = match SourceMap::from_json_string(text) {
+            Ok(map) => map.into_owned(),
+            Err(error) => serde_json::from_str::<Indexed>(text).map_err(|_| damaged(error))?.joined()?,
+        };
         let mut taken = BTreeSet::new();
         let clean = |source: &str| {
             // The part after `webpack://` is the name of the project.

@@ -2,6 +2,8 @@
 
 mod bundles;
 mod electron;
+mod entrance;
+mod evals;
 mod expressions;
 mod fingerprint;
 mod html;
@@ -23,10 +25,13 @@ use oxc::ast_visit::Visit;
 use oxc::parser::{ParseOptions, Parser};
 use oxc::semantic::SemanticBuilder;
 use oxc::span::{SourceType, Span};
+use regex::Regex;
 use rustc_hash::FxHashMap;
 
+pub(crate) use entrance::entrance;
+pub use maps::maps_beside;
 pub(crate) use maps::{map_of, originals};
-pub(crate) use print::source;
+pub(crate) use print::Printer;
 
 use crate::builder::Builder;
 use crate::{Fact, Format, Function, FunctionKind, Lines, Position, ReferenceKind, Topic, damaged};
@@ -81,6 +86,8 @@ pub(crate) struct Scripts {
     found: Found<Place>,
     /// To properties, in order. They wait until modules are joined.
     assignments: Vec<(Node, Node)>,
+    /// The function that each is a parameter of, and its place among them.
+    parameters: FxHashMap<Node, (u32, usize)>,
     files: FxHashMap<String, Module>,
     webpack: FxHashMap<String, Vec<Module>>,
     /// Each `package.json` by its folder.
@@ -114,6 +121,41 @@ fn parse<'a>(allocator: &'a Allocator, text: &'a str, kind: SourceType) -> Resul
     }
 }
 
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).unwrap_or_else(|error| unreachable!("{error}"))
+}
+
+/// The code in a file, which is as long as the file.
+struct Script<'a> {
+    text: Cow<'a, str>,
+    /// From offsets in `text` to positions in the file.
+    lines: Lines,
+    /// Where a page names each other script.
+    linked: Vec<(u32, String)>,
+}
+
+impl<'a> Script<'a> {
+    fn of(format: Format, file: &'a str) -> Self {
+        let mut lines = Lines::of(file);
+        let (text, linked) = if format == Format::Html {
+            html::scripts(file)
+        } else if let Some((code, shifts)) = evals::unquote(file) {
+            lines.shifts = shifts;
+            (code.into(), Vec::new())
+        } else {
+            // A hashbang must come first, so the mark goes.
+            (file.strip_prefix("\u{feff}#!").map_or(file.into(), |rest| format!("   //{rest}").into()), Vec::new())
+        };
+        Self { text, lines, linked }
+    }
+
+    fn parse<'b>(&'b self, allocator: &'b Allocator, path: &str) -> Result<Program<'b>> {
+        parse(allocator, &self.text, source_type(path)).map_err(|(offset, message)| {
+            damaged(format!("it does not parse at {}: {message}", self.lines.position(offset)))
+        })
+    }
+}
+
 impl Scripts {
     pub fn read(
         &mut self,
@@ -124,37 +166,30 @@ impl Scripts {
         map: Result<Option<Map>>,
     ) -> Result<()> {
         let page = decode(bytes);
-        let (text, linked) = if format == Format::Html { html::scripts(&page) } else { (page.clone(), Vec::new()) };
+        let (script, allocator) = (Script::of(format, &page), Allocator::default());
+        let Script { text, lines, linked } = &script;
         if format == Format::Html && linked.is_empty() && text.trim().is_empty() {
             return Ok(());
         }
-        // A hashbang must come first, so the mark goes, and offsets stay.
-        let text = text.strip_prefix('\u{feff}').map_or(Cow::Borrowed(&*text), |rest| match rest.strip_prefix("#!") {
-            Some(rest) => format!("   //{rest}").into(),
-            None => Cow::Borrowed(&*text),
-        });
-        let (allocator, lines) = (Allocator::default(), Lines::of(&page));
-        let program = parse(&allocator, &text, source_type(path)).map_err(|(offset, message)| {
-            damaged(format!("it does not parse at {}: {message}", lines.position(offset)))
-        })?;
+        let program = script.parse(&allocator, path)?;
         let scoping = SemanticBuilder::new().build(&program).semantic.into_scoping();
         let map = map.unwrap_or_else(|error| {
             out.fact(Topic::Unparsed, Fact::new(format!("{path}'s source map")).text("error", error.to_string()));
             None
         });
         let (file, first) = (out.file(path, format), out.code.functions.len());
-        let mut walk = Walk::new(self, out, file, &program, &scoping, &lines, map.as_ref());
+        let mut walk = Walk::new(self, out, file, &program, &scoping, lines, map.as_ref());
         let top = walk.add(Span::new(0, text.len() as u32), path.to_owned(), FunctionKind::Module);
         walk.scripts.files.insert(path.to_owned(), (top, walk.module));
         for (offset, name) in linked {
-            walk.want(offset, &name, false);
+            walk.want(*offset, name, false);
         }
         walk.visit_program(&program);
         let Walk { found, words, marks, bundler, .. } = walk;
 
         let functions = &mut out.code.functions[first..];
         let spans = Spans::of(functions, first as u32);
-        fingerprint::fill(functions, &spans, &text, marks, &program.comments);
+        fingerprint::fill(functions, &spans, text, marks, &program.comments);
         let is_bundled = |module: &Function| module.kind == FunctionKind::Module && module.size < text.len() as u32;
         let modules = functions.iter().filter(|function| is_bundled(function)).map(|module| &module.name);
         let modules = modules.collect::<std::collections::BTreeSet<_>>().len();
@@ -175,10 +210,6 @@ impl Scripts {
         }
         if modules > 0 {
             out.fact(Topic::Bundles, Fact::new(path).text("bundler", bundler).number("modules", modules));
-        }
-        if bundler == "webpack" && text.contains("//# sourceURL=webpack") {
-            out.limitations
-                .push(format!("{path} keeps its modules in strings for eval, so their functions are not listed."));
         }
         for (name, content) in map.iter().flat_map(Map::sources) {
             let fact = Fact::new(format!("{path}!{name}"));

@@ -1,11 +1,10 @@
 //! Shows a function: as it is if that is readable, and else laid out, with each line mapped back.
 
-use miette::Result;
 use oxc::allocator::Allocator;
 use oxc::codegen::{Codegen, CodegenOptions, IndentChar};
 
 use super::maps::Map;
-use super::{decode, html, parse, source_type};
+use super::{Script, decode, parse, source_type};
 use crate::{Format, Function, FunctionKind, Lines, Position, Source};
 
 /// Code whose lines are longer than this on average is taken to be minified.
@@ -19,26 +18,36 @@ const WRAPPINGS: [(&str, &str, usize); 5] = [
     ("({", "})", 0),
 ];
 
-pub(crate) fn source(
-    path: &str,
-    format: Format,
-    bytes: &[u8],
-    map: Result<Option<Map>>,
-    function: &Function,
-) -> Source {
-    let page = decode(bytes);
-    let whole = if format == Format::Html { html::scripts(&page).0 } else { page.clone() };
-    let text = whole.get(function.start as usize..(function.start + function.size) as usize).unwrap_or_default();
-    let (lines, map) = (Lines::of(&page), map.ok().flatten());
-    let is_bundle = function.kind == FunctionKind::Module && function.name == path;
-    let original = map.filter(|_| !is_bundle).and_then(|map| map.original(function.extent));
-    let is_one_of_many =
-        function.extent[0].column as usize > READABLE_LINE || !text.contains('\n') && !text.contains("; ");
-    let is_minified = text.len() > READABLE_LINE * text.lines().count() || is_one_of_many || format == Format::Html;
-    let laid_out = WRAPPINGS.iter().filter(|_| is_minified).find_map(|wrapping| lay_out(path, text, wrapping));
-    let (text, offsets) = laid_out.unwrap_or_else(|| as_it_is(text, function.extent[0].column as usize));
-    let lines = offsets.into_iter().map(|(line, offset)| (line, lines.position(function.start + offset))).collect();
-    Source { text, language: "javascript".into(), lines, original, limitations: Vec::new() }
+/// One script, ready for any number of its functions to be shown.
+pub(crate) struct Printer {
+    pub path: String,
+    is_page: bool,
+    text: String,
+    lines: Lines,
+    map: Option<Map>,
+}
+
+impl Printer {
+    pub fn new(path: &str, format: Format, bytes: &[u8], map: Option<Map>) -> Self {
+        let page = decode(bytes);
+        let Script { text, lines, .. } = Script::of(format, &page);
+        Self { path: path.to_owned(), is_page: format == Format::Html, text: text.into_owned(), lines, map }
+    }
+
+    pub fn source(&self, function: &Function) -> Source {
+        let Self { path, lines, map, .. } = self;
+        let text =
+            self.text.get(function.start as usize..(function.start + function.size) as usize).unwrap_or_default();
+        let is_bundle = function.kind == FunctionKind::Module && function.name == *path;
+        let original = map.as_ref().filter(|_| !is_bundle).and_then(|map| map.original(function.extent));
+        let is_one_of_many =
+            function.extent[0].column as usize > READABLE_LINE || !text.contains('\n') && !text.contains("; ");
+        let is_minified = text.len() > READABLE_LINE * text.lines().count() || is_one_of_many || self.is_page;
+        let laid_out = WRAPPINGS.iter().filter(|_| is_minified).find_map(|wrapping| lay_out(path, text, wrapping));
+        let (text, offsets) = laid_out.unwrap_or_else(|| as_it_is(text, function.extent[0].column as usize));
+        let lines = offsets.into_iter().map(|(line, offset)| (line, lines.position(function.start + offset))).collect();
+        Source { text, language: "javascript".into(), lines, original, limitations: Vec::new() }
+    }
 }
 
 /// The text without the indentation of its surroundings, and where in it each line's code starts.

@@ -163,8 +163,10 @@ impl<'w> Walk<'w> {
         self.scripts.values.set(node, Value::Function(function));
         id.into_iter().for_each(|id| self.declare(id, node));
         self.enter_module(span, function, parameters);
-        for id in parameters.items.iter().filter_map(|parameter| parameter.pattern.get_binding_identifier()) {
+        for (place, parameter) in parameters.items.iter().enumerate() {
+            let Some(id) = parameter.pattern.get_binding_identifier() else { continue };
             let symbol = self.symbol(id.symbol_id());
+            self.scripts.parameters.insert(symbol, (function, place));
             if *self.scripts.values.value(symbol) == Value::Unknown {
                 // A wrapper such as UMD's hands these on under their own names.
                 let handed = ["module", "exports"].contains(&id.name.as_str()).then(|| self.global(&id.name));

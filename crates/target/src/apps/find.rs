@@ -220,7 +220,7 @@ impl App {
         let scored = functions.iter().map(|one| (strsim::jaro_winkler(&sought, &last(&short(&one.name))), &one.name));
         let help = match scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)) {
             Some((_, name)) => format!("did you mean {}?", short(name)),
-            None => "`functions` lists them".to_owned(),
+            None => self.machine_code().ok().flatten().unwrap_or("`functions` lists them".into()),
         };
         miette!(code = "unknown_function", help = help, "{} has no function {:?}", self.name, short(wanted))
     }

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError};
 
-use formats::{Code, Format, FunctionKind, Instruction, Position, Reference, Source, Summary};
+use formats::{Code, Entrance, Format, FunctionKind, Instruction, Position, Reference, Source, Summary, Topic};
 use miette::{IntoDiagnostic, Result, miette};
 use sandbox::Sandbox;
 use serde::de::DeserializeOwned;
@@ -46,7 +46,8 @@ pub struct App {
 impl Targets {
     /// Nothing is parsed until the first question.
     pub fn app(&self, origin: Origin) -> Result<Arc<App>> {
-        let (sha256, key) = (self.origin_hash(&origin)?, origin.key(&self.cache_dir));
+        let key = origin.key(&self.cache_dir);
+        let sha256 = self.file_of(&origin)?.map_or_else(|| Ok(key.clone()), |file| self.sha256(&file))?;
         let wanted = self.unread(origin, sha256, &key);
         let mut recent = self.apps.lock().unwrap_or_else(PoisonError::into_inner);
         let is_same = |kept: &Arc<App>| kept.cache == wanted.cache && kept.session.is_same(&wanted.session);
@@ -114,13 +115,20 @@ impl App {
 
     /// Says what is going on, if the target is large and not yet indexed.
     pub fn announce(&self, progress: &Progress) {
-        if self.session.size() > 8 << 20 && !self.cache.path("summary").is_file() {
+        if !self.cache.path("summary").is_file() && self.session.size() > 8 << 20 {
             progress(&format!("indexing {}", self.name));
         }
     }
 
     pub fn summary(&self) -> Result<&Summary> {
         self.part(&self.summary, "summary", 0)
+    }
+
+    /// What to tell a reader who may be looking for the functions of a native member.
+    pub fn machine_code(&self) -> Result<Option<String>> {
+        let first = self.summary()?.facts.get(&Topic::NativeLibraries).and_then(|all| all.first());
+        Ok(first
+            .map(|one| format!("Machine code is read one file at a time, as in '{}!{:.200}'.", self.name, one.name)))
     }
 
     pub fn code(&self) -> Result<&Code> {
@@ -148,6 +156,10 @@ impl App {
 
     pub fn disassemble(&self, function: u32) -> Result<Vec<Instruction>> {
         self.session.value(&Request::Listing(self.file(function)?.clone(), self.record(function)?.clone()))
+    }
+
+    pub fn entrance(&self, function: u32) -> Result<Entrance> {
+        self.session.value(&Request::Entrance(self.file(function)?.clone(), self.record(function)?.clone()))
     }
 
     /// The most readable form: from an outside decompiler if one is installed, and else from reprove's own.

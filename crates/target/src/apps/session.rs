@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -33,6 +33,7 @@ struct Worker {
 pub(super) struct Session {
     pub sandboxes: Sandboxes,
     origin: Origin,
+    size: OnceLock<u64>,
     worker: Mutex<Option<(Worker, Sandbox)>>,
     /// The member that the last worker ended on, and how.
     casualty: Mutex<Option<(String, String)>>,
@@ -49,7 +50,7 @@ impl Worker {
 
 impl Session {
     pub fn new(sandboxes: Sandboxes, origin: Origin) -> Self {
-        Self { sandboxes, origin, worker: Mutex::default(), casualty: Mutex::default() }
+        Self { sandboxes, origin, size: OnceLock::new(), worker: Mutex::default(), casualty: Mutex::default() }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
@@ -57,7 +58,8 @@ impl Session {
     }
 
     pub fn size(&self) -> u64 {
-        self.origin.files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|status| status.len()).sum()
+        let sizes = self.origin.files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|status| status.len());
+        *self.size.get_or_init(|| sizes.sum())
     }
 
     pub fn take_casualty(&self) -> Option<(String, String)> {

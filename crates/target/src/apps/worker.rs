@@ -28,6 +28,7 @@ pub(super) enum Request {
     Bytes(String),
     Text(String),
     Listing((String, Format), Function),
+    Entrance((String, Format), Function),
     Source(CodeFiles, Function),
     Search(Vec<Vec<Option<u8>>>),
     Hashes,
@@ -134,6 +135,7 @@ fn answer(reader: &mut Reader, request: Request) -> Result<Vec<Vec<u8>>> {
         Request::Bytes(member) => reader.bytes(&member)?.to_vec(),
         Request::Text(member) => encode(&reader.text(&member)?)?,
         Request::Listing(file, function) => encode(&reader.listing(&file, &function)?)?,
+        Request::Entrance(file, function) => encode(&reader.entrance(&file, &function)?)?,
         Request::Source(files, function) => encode(&reader.source(&files, &function)?)?,
         Request::Search(patterns) => encode(&search(reader, patterns)?)?,
         Request::Hashes => {

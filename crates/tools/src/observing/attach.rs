@@ -9,6 +9,7 @@ use base64::Engine;
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::{Value, json};
 
+use super::arguments::Arguments;
 use super::recording::{Recording, printed};
 use super::{DevTools, Endpoint, Input, MAX_SECONDS, Observation};
 use crate::reading::{clip, matcher};
@@ -23,16 +24,22 @@ pub(super) fn observe(context: &Context, input: &Input, endpoint: &str) -> Resul
         let help = "observe a file of your package instead";
         return Err(miette!(code = "denied", help = help, "what runs on the user's machine is not in your package"));
     }
+    if context.caller.is_model() && input.arguments.is_some() {
+        let help = "ask the user to run it, or run the script in the sandbox";
+        return Err(miette!(code = "denied", help = help, "the arguments in a running app are for the user alone"));
+    }
     let (time, idle) = (super::duration(input.seconds)?, super::duration(input.idle)?);
     let app = input.target.as_deref().map(|name| context.open_app(name)).transpose()?.flatten();
+    let arguments = Arguments::wanted(input, app.as_deref())?;
     let (mut page, path, others) = endpoint.choose(matcher(input.page.as_deref())?)?;
-    let mut recording = Recording::start(DevTools::connect(&endpoint, &path, &context.cancel)?)?;
+    let mut recording = Recording::start(DevTools::connect(&endpoint, &path, &context.cancel)?, arguments)?;
     let mut seen = Observation::default();
     if let Some(idle) = idle {
         context.progress("watching what runs by itself; do nothing yet");
         let count = recording.learn_background(idle)?;
         seen.limitations.push(format!("{count} functions ran before the action, and are left out."));
     }
+    recording.begin()?;
     seen.result = act(&mut recording, input)?;
     let has_acted = input.reload || input.click.is_some() || input.eval.is_some();
     if time.is_none() && !has_acted && !context.caller.is_model() && std::io::stdin().is_terminal() {

@@ -1,5 +1,6 @@
 //! `observe`: runs a program in the sandbox, or watches a page or process over the DevTools protocol.
 
+mod arguments;
 mod attach;
 mod devtools;
 mod endpoint;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use target::App;
 
 pub use devtools::{DevTools, Event};
@@ -55,6 +57,12 @@ pub struct Input {
     #[arg(long = "match", value_name = "RE")]
     #[serde(rename = "match")]
     pattern: Option<String>,
+    /// A JavaScript function of the target whose arguments to record
+    #[arg(long, value_name = "FUNCTION", requires = "target")]
+    arguments: Option<String>,
+    /// Add those arguments to this file, for `verify --cases`
+    #[arg(long, value_name = "FILE", requires = "arguments")]
+    save_cases: Option<PathBuf>,
     /// The action: reload the page
     #[arg(long, requires = "endpoint")]
     #[serde(default)]
@@ -104,6 +112,12 @@ pub struct Observation {
     result: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     screenshot: Option<PathBuf>,
+    /// Each distinct call of the function that was named, as a case for `verify`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<Vec<Value>>,
+    /// How many of them were new to the file of cases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    saved: Option<usize>,
     functions: Vec<Function>,
     requests: Vec<Request>,
     console: Vec<Said>,
@@ -139,7 +153,7 @@ impl Tool for Observe {
     const EFFECT: Effect = Effect::Execute;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
     /// An action runs outside any sandbox, so it is the user's to take.
-    const USER_ONLY: &[&str] = &["reload", "click", "eval", "screenshot", "limit"];
+    const USER_ONLY: &[&str] = &["reload", "click", "eval", "screenshot", "save_cases", "limit"];
 
     fn call(&self, context: &Context, input: Input) -> Result<Observation> {
         matcher(input.pattern.as_deref()).map(drop)?;
@@ -186,9 +200,17 @@ impl Observation {
                 }
                 None => Function { id: format!("{path}:{at}"), name, calls, original: None },
             };
-            functions.extend((accepts(&function.name) || accepts(&function.id)).then_some(function));
+            functions.push(function);
         }
-        let parts = if input.endpoint.is_some() { [2, 6, 6, 8] } else { [4, 16, 16, 16] };
+        let mut parts = if input.endpoint.is_some() { [2, 6, 6, 8] } else { [4, 16, 16, 16] };
+        if let Some(arguments) = recording.arguments {
+            let counts = functions.iter().filter(|function| function.id == arguments.id).map(|function| function.calls);
+            self.limitations.extend(arguments.limitations(counts.reduce(u64::saturating_add)));
+            self.saved = input.save_cases.as_deref().map(|file| arguments.save(file)).transpose()?;
+            parts[0] *= 2;
+            self.arguments = Some(self.first(input, "arguments", parts[0], arguments.distinct));
+        }
+        functions.retain(|function| accepts(&function.name) || accepts(&function.id));
         self.functions = self.first(input, "functions", parts[0], functions);
         self.requests = self.first(input, "requests", parts[1], recording.requests);
         self.console = self.first(input, "console", parts[2], recording.console);
@@ -234,6 +256,7 @@ impl Output for Observation {
         text.extend(self.page.iter().map(|page| format!("watched {} {:?} {}\n", page.kind, page.title, page.url)));
         text.extend(self.result.iter().map(|result| format!("result: {result}\n")));
         text.extend(self.screenshot.iter().map(|file| format!("screenshot: {}\n", file.display())));
+        text.extend(self.saved.map(|count| format!("saved {count} new cases\n")));
         if let Some(run) = &self.run {
             let how = run
                 .exit
@@ -274,7 +297,8 @@ impl Output for Observation {
                 one.size.map(|size| format!(", {size} bytes")).unwrap_or_default()
             )
         };
-        let lists: [(&str, Vec<String>); 7] = [
+        let lists: [(&str, Vec<String>); 8] = [
+            ("arguments", self.arguments.iter().flatten().map(Value::to_string).collect()),
             ("functions", self.functions.iter().map(function).collect()),
             ("requests", self.requests.iter().map(request).collect()),
             ("console", self.console.iter().map(|said| format!("{}: {}", said.level, said.text)).collect()),

@@ -11,6 +11,7 @@ use sandbox::{Command, EntryKind, Exit, Sandbox, Spec};
 use target::App;
 use target::formats::{Format, Topic};
 
+use super::arguments::Arguments;
 use super::recording::Recording;
 use super::{DevTools, Input, Observation, trace};
 use crate::Context;
@@ -62,13 +63,14 @@ fn wait(context: &Context, deadline: Instant, is_over: impl Fn() -> bool) -> Res
     Ok(is_over())
 }
 
-/// Puts the target in the sandbox. Gives the path to run, whether it is a script, and the app that it is part of.
-fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, bool, Option<Arc<App>>)> {
+/// Puts the target in the sandbox. Gives the path to run, its format, and the app that it is part of.
+fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, Format, Option<Arc<App>>)> {
     let (outer, inner) = context.split(name)?;
     let file = context.targets.file_of(&within(outer.clone(), inner))?;
     let format = file.as_deref().map_or(Format::Folder, target::format_of);
     let app = context.open_app(name)?;
-    if let Some(app) = app.as_ref().filter(|_| format.is_archive() || format == Format::Folder) {
+    if let Some(app) = app.as_ref().filter(|_| format.is_archive() && format != Format::Jar || format == Format::Folder)
+    {
         let starts = app.summary()?.facts.get(&Topic::StartAt).into_iter().flatten();
         let is_main = |fact: &&target::formats::Fact| {
             format!("{:?}", fact.details).contains("package.json") && !fact.name.contains('!')
@@ -81,14 +83,17 @@ fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, 
             )
         })?;
         app.unpack(sandbox)?;
-        return Ok((main.name.clone(), true, Some(app.clone())));
+        return Ok((main.name.clone(), Format::JavaScript, Some(app.clone())));
     }
-    if ![Format::JavaScript, Format::Native, Format::Data].contains(&format) {
-        let help = "open a page in a browser with --remote-debugging-port, and give `endpoint`";
+    if ![Format::JavaScript, Format::Native, Format::Data, Format::Jar, Format::Dotnet].contains(&format) {
+        let help = match format {
+            Format::Html => "open it in a browser with --remote-debugging-port, and give `endpoint`",
+            _ => "observe the program or the script that loads it",
+        };
         return Err(miette!(
             code = "bad_input",
             help = help,
-            "observe runs programs and Node scripts, and {name} is {format}"
+            "observe runs programs, jars, .NET programs and Node scripts, and {name} is {format}"
         ));
     }
     let (path, is_script) = (context.target(name)?, format == Format::JavaScript);
@@ -96,21 +101,34 @@ fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, 
         // One program can have many names, and act by the one that it is given.
         let own = if is_script { &outer.name } else { name.rsplit('/').next().unwrap_or(name) };
         sandbox.put_copy(own, &path)?;
-        return Ok((own.to_owned(), is_script, app));
+        return Ok((own.to_owned(), format, app));
     }
     let (container, member) = inner.rsplit_once('!').unwrap_or(("", inner));
     let container = context.targets.app(within(outer, container))?;
     container.unpack(sandbox)?;
     sandbox.put_copy(member, &path)?;
-    Ok((member.to_owned(), is_script, Some(container)))
+    Ok((member.to_owned(), format, Some(container)))
 }
 
 pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Observation> {
     let time = super::duration(input.seconds)?.unwrap_or(DEFAULT_TIME);
     let (sandbox, mut seen) = (context.sandboxes.open(Spec::default())?, Observation::default());
-    let (path, is_script, app) = install(context, &sandbox, name)?;
+    let (path, format, app) = install(context, &sandbox, name)?;
+    let (is_script, arguments) = (format == Format::JavaScript, Arguments::wanted(input, app.as_deref())?);
     let before: BTreeMap<_, _> = sandbox.list(".")?.into_iter().map(|entry| (entry.path, entry.size)).collect();
-    let mut line = Vec::from_iter(is_script.then(|| ["node", INSPECT]).into_iter().flatten().map(String::from));
+    let runtime: &[&str] = match format {
+        Format::JavaScript => &["node", INSPECT],
+        Format::Jar => &["java", "-jar"],
+        Format::Dotnet => &["mono"],
+        _ => &[],
+    };
+    if let Some(program) = runtime.first()
+        && !sandbox.run(&Command::new("sh").args(["-c", "command -v \"$0\"", *program]), &[])?.success()
+    {
+        let help = format!("install {program} as a system package, or in the sandbox's image");
+        return Err(miette!(code = "not_runnable", help = help, "{name} needs {program}, which the sandbox lacks"));
+    }
+    let mut line: Vec<_> = runtime.iter().map(|word| word.to_string()).collect();
     line.extend([format!("./{path}")].into_iter().chain(input.args.iter().cloned()));
     let probe = sandbox.run(&Command::new("strace").args(["-o", "/dev/null", "true"]), &[]);
     let is_traced = probe.is_ok_and(|output| output.success());
@@ -134,7 +152,8 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Ob
         let url = url().ok_or_else(|| {
             miette!(code = "no_node", help = "install Node.js", "Node did not start: {:.400}", stderr.text())
         })?;
-        let mut recording = Recording::start(DevTools::connect_inside(&sandbox, &url, &context.cancel)?)?;
+        let mut recording = Recording::start(DevTools::connect_inside(&sandbox, &url, &context.cancel)?, arguments)?;
+        recording.begin()?;
         deadline = Instant::now() + time;
         let ran = recording.watch(time, || false).and_then(|()| recording.finish()).or_else(|error| {
             seen.limitations.push(format!("The functions that ran are not known: {error}."));

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use target::formats::{Lines, Position};
 
+use super::arguments::{self, Arguments};
 use super::{DevTools, Event};
 use crate::reading::clip;
 
@@ -70,6 +71,7 @@ pub(super) struct Recording {
     pub scripts: BTreeMap<u64, Script>,
     pub requests: Vec<Request>,
     pub console: Vec<Said>,
+    pub arguments: Option<Arguments>,
     /// The process has nothing left to do, and waits for this to let go of it.
     pub has_ended: bool,
     request_places: HashMap<String, usize>,
@@ -95,7 +97,7 @@ pub(super) fn printed(object: &Value) -> String {
 }
 
 impl Recording {
-    pub fn start(mut tools: DevTools) -> Result<Self> {
+    pub fn start(mut tools: DevTools, arguments: Option<Arguments>) -> Result<Self> {
         let is_node = tools.offer("NodeRuntime.notifyWhenWaitingForDisconnect", json!({"enabled": true}))?.is_some();
         for domain in ["Runtime", "Debugger", "Profiler"] {
             tools.call(&format!("{domain}.enable"), json!({}))?;
@@ -109,11 +111,26 @@ impl Recording {
         }
         tools.call("Profiler.startPreciseCoverage", json!({"callCount": true, "detailed": false}))?;
         let (scripts, requests, console, request_places, background) = Default::default();
-        let mut own = Self { tools, is_node, scripts, requests, console, has_ended: false, request_places, background };
+        let mut own = Self {
+            tools,
+            is_node,
+            scripts,
+            requests,
+            console,
+            arguments,
+            has_ended: false,
+            request_places,
+            background,
+        };
         own.watch_requests()?;
         own.tools.call("Profiler.takePreciseCoverage", json!({}))?;
-        own.tools.offer("Runtime.runIfWaitingForDebugger", json!({}))?;
         Ok(own)
+    }
+
+    /// Starts to record arguments, and lets a process that waits for its debugger run.
+    pub fn begin(&mut self) -> Result<()> {
+        self.arguments.as_mut().map(|arguments| arguments.start(&mut self.tools)).transpose()?;
+        self.tools.offer("Runtime.runIfWaitingForDebugger", json!({})).map(drop)
     }
 
     /// Does nothing before Node has set itself up, or when it has been done.
@@ -184,6 +201,10 @@ impl Recording {
                     self.requests.push(Request { method, url, kind, status: None, error: String::new() });
                 }
             }
+            "Runtime.bindingCalled" if params["name"] == arguments::BINDING => {
+                let said = params["payload"].as_str().unwrap_or_default();
+                self.arguments.as_mut().map(|arguments| arguments.note(&mut self.tools, said)).transpose()?;
+            }
             _ => {}
         }
         Ok(())
@@ -215,6 +236,7 @@ impl Recording {
 
     /// Watches for so long, and leaves whatever runs meanwhile out of [`Self::finish`].
     pub fn learn_background(&mut self, time: Duration) -> Result<usize> {
+        self.tools.offer("Runtime.runIfWaitingForDebugger", json!({}))?;
         self.watch(time, || false)?;
         self.background = self.take_coverage()?.into_iter().map(|(script, offset, ..)| (script, offset)).collect();
         Ok(self.background.len())
@@ -244,6 +266,10 @@ impl Recording {
         ran.sort_by_key(|function| (function.url.contains("node_modules/"), function.calls));
         if self.is_node && !self.has_ended {
             self.tools.offer("Runtime.evaluate", json!({"expression": format!("{BINDING}.stop()"), "silent": true}))?;
+        }
+        if self.arguments.is_some() && !self.has_ended {
+            let expression = format!("delete globalThis.{}", arguments::BINDING);
+            self.tools.offer("Runtime.evaluate", json!({"expression": expression, "silent": true}))?;
         }
         self.tools.call("Profiler.stopPreciseCoverage", json!({}))?;
         Ok(ran)

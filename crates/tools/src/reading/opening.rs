@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
 use miette::{Result, miette};
-use target::formats::Format;
+use target::formats::{Format, maps_beside};
 use target::{App, Load, Origin, format_of};
 
 use crate::Context;
@@ -30,7 +30,8 @@ impl Context {
         let beside = |end: &str| [format!("{}{end}", path.display()), format!("{name}{end}")];
         match format_of(&path) {
             Format::JavaScript => {
-                let map = beside(".map").iter().find_map(|name| self.files.target(name).ok());
+                let names = [maps_beside(&path.to_string_lossy()), maps_beside(name)];
+                let map = names.as_flattened().iter().find_map(|name| self.files.target(name).ok());
                 files.extend(map.filter(|map| map.is_file()).map(|map| (format!("{own}.map"), map)));
             }
             // The archive says which files to take from that folder, so a link there could lead it to any.

@@ -50,19 +50,25 @@ fn each_bundlers_output_is_split_into_its_modules() {
     let bench = project();
     let webpack = "require('webpack')([\
         {mode: 'development', devtool: false, entry: './src/index.js', output: {filename: 'webpack.js'}},\
+        {mode: 'development', entry: './src/index.js', output: {filename: 'eval.js'}},\
         {mode: 'production', entry: './src/index.js', output: {filename: 'webpack.min.js'}, optimization: {concatenateModules: false}}\
         ], (error, stats) => process.exitCode = +(!!error || stats.hasErrors()))";
     build(&bench, &format!("node -e \"{webpack}\"; {ESBUILD} --outfile=dist/esbuild.js"));
     build(&bench, "rollup src/index.js --silent -e ./pad.cjs -f iife -n app -m -o dist/rollup.js");
     minify(&bench, "dist/esbuild.min.js", "");
     minify(&bench, "dist/mapped.js", "--sourcemap");
-    for bundle in ["webpack", "esbuild", "rollup", "mapped"].map(|name| format!("dist/{name}.js")) {
+    for bundle in ["webpack", "eval", "esbuild", "rollup", "mapped"].map(|name| format!("dist/{name}.js")) {
         let modules = list(&bench, &bundle, "modules");
         assert_contains(&row(&modules, "src/index.js")["imports"], "src/crc.js");
         assert_eq!(dossier(&bench, &bundle, "checksumOf")["module"], "src/crc.js", "{bundle}");
         let module = source(&bench, &bundle, "src/crc.js");
         assert!(module.contains("charCodeAt") && !module.contains("console.log"), "{module}");
     }
+    // Code in a string for `eval` has its place in the file, escapes and all.
+    let id = dossier(&bench, "dist/eval.js", "unused")["id"].as_str().unwrap().to_owned();
+    let [line, column] = [1, 2].map(|part| id.split(':').nth(part).unwrap().parse::<usize>().unwrap() - 1);
+    let units: Vec<_> = bench.read("dist/eval.js").lines().nth(line).unwrap().encode_utf16().skip(column).collect();
+    assert!(String::from_utf16_lossy(&units).starts_with("unused() {"));
     // With no names and no map, wrappers still tell modules apart, and calls still cross them.
     for (bundle, modules) in [("dist/webpack.min.js", 2), ("dist/esbuild.min.js", 1)] {
         assert_eq!(list(&bench, bundle, "bundles")[0]["modules"], modules);
@@ -96,6 +102,16 @@ fn a_source_map_gives_names_and_the_original_text() {
         bench.json(&["extract", "app.js", "out"], 0);
         bench.shell("diff -r src out/app.js.sources/src; grep -q charCodeAt out/app.js.modules/src/crc.js");
     }
+}
+
+#[test]
+fn an_indexed_map_places_each_section() {
+    let bench = project();
+    minify(&bench, "one.js", "--sourcemap");
+    bench.write("all.js", format!("\nvoid 0;{}", bench.read("one.js").lines().next().unwrap()));
+    let section = format!(r#"{{"offset": {{"line": 1, "column": 7}}, "map": {}}}"#, bench.read("one.js.map"));
+    bench.write("all.map", format!(r#"{{"version": 3, "sections": [{section}]}}"#));
+    assert_eq!(dossier(&bench, "all.js", "Label.render")["original"], "src/index.js:4:3");
 }
 
 #[test]

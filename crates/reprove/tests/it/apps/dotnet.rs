@@ -31,9 +31,17 @@ fn mscorlib_has_what_monodis_finds() {
     let app = bench.json(&["inspect", MSCORLIB], 0);
     assert_eq!((&app["types"]["total"], &app["functions"]), (&json!(2931), &json!(27261)));
     let rows = |table: &str| count(&bench, &format!("monodis --{table} {MSCORLIB} | grep -aE '^[0-9]+: '"));
-    for (topic, table) in [("types", "typedef"), ("fields", "fields"), ("pinvoke", "implmap")] {
+    for (topic, table) in [
+        ("types", "typedef"),
+        ("fields", "fields"),
+        ("pinvoke", "implmap"),
+        ("properties", "property"),
+        ("events", "event"),
+    ] {
         assert_eq!(app[topic]["total"], rows(table), "{topic}");
     }
+    let length = bench.json(&["inspect", MSCORLIB, "--list", "properties", "--match", "^System.String.Length$"], 0);
+    assert_eq!(length["properties"], json!([{"name": "System.String.Length", "type": "int"}]));
     let listed = bench.json(&["functions", MSCORLIB, "--limit", "0"], 0);
     assert_eq!(
         (listed["functions"].as_array().unwrap().len() as u64, &listed["limitations"]),

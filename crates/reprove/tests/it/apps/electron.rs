@@ -142,6 +142,25 @@ fn channels_are_still_paired_after_bundling_and_minifying() {
 }
 
 #[test]
+fn a_channel_is_followed_through_wrappers_that_take_its_name() {
+    let bench = Bench::new();
+    let preload = "import { contextBridge, ipcRenderer } from 'electron';
+        contextBridge.exposeInMainWorld('api', { ask: (channel, ...rest) => ipcRenderer.invoke(channel, ...rest) });";
+    let main = "import { ipcMain } from 'electron';
+        function serve(name, work) { ipcMain.handle(name, (event, ...rest) => work(...rest)); }
+        serve('open', function openFile() {}); serve('quit', function quit() {});";
+    let page = "const ask = (name) => window.api.ask(name); function onOpen() { ask('open'); } ask(location.hash);";
+    for (name, text) in [("preload", preload), ("main", main), ("page", page)] {
+        bench.write(&format!("app/{name}.js"), text);
+    }
+    let channels = list(&bench, "app", "ipc");
+    assert_eq!(column(&channels, "name"), ["(computed)", "open", "quit"]);
+    assert_eq!((&channels[1]["paired"], &channels[2]["paired"]), (&json!(true), &json!(false)));
+    assert_eq!(bench.json(&["calls", "app", "onOpen", "--to", "openFile"], 0)["path"], json!(["onOpen", "openFile"]));
+    assert_eq!(bench.json(&["calls", "app", "onOpen", "--to", "quit"], 0)["path"], json!([]));
+}
+
+#[test]
 fn a_script_saved_on_windows_reads_the_same() {
     let bench = notes();
     let functions = |bench: &Bench| column(&bench.json(&["functions", "notes"], 0)["functions"], "id");
@@ -153,5 +172,20 @@ fn a_script_saved_on_windows_reads_the_same() {
         assert_eq!((functions(&bench), source(&bench, "notes", "checksum")), (clean.clone(), text.clone()));
         assert_eq!(list(&bench, "notes", "start_at")[0]["name"], "main.js");
         assert_eq!(found_in(&bench, "notes", "--text", "sync.example"), ["Store.save"]);
+    }
+}
+
+#[test]
+fn the_example_follows_a_click_from_the_page_to_the_disk() {
+    let (bench, run) = (Bench::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/electron/run"));
+    let settings = format!("REPROVE={} REPROVE_HOME={}", env!("CARGO_BIN_EXE_reprove"), bench.home().display());
+    let shown = build(&bench, &format!("{settings} {run} 2>/dev/null"));
+    for part in [
+        "app.asar: asar (Electron app)",
+        "in onExport",
+        "onExport -> exportNote -> ipcMain.handle callback -> Vault.write -> fs.promises.writeFile",
+        "% 65521",
+    ] {
+        assert_contains(&shown, part);
     }
 }

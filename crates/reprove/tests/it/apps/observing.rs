@@ -94,6 +94,64 @@ fn a_script_in_the_sandbox_gives_the_functions_that_ran_by_their_ids() {
     assert_eq!((&seen["exit"], &seen["functions"][0]["name"]), (&json!(1), &json!("boom")));
 }
 
+const SHAPES: &str = r#"function pad(text, width) { while (text.length < width) text = "0" + text; return text; }
+const area = ({ size: [w, h], unit = "m" }, ...rest) => w * h + unit + rest.length;
+function* count(from) { yield from; }
+function keep(value) { function inner() {} var unset; for (const one of [1, 2]) unset = value; }
+module.exports = { pad, area, count, keep };
+"#;
+const USES: &str = r#"const { pad, area, count, keep } = require("./my lib"), other = require("./other/my lib");
+console.log(pad("7", 3), pad("é", 2), pad("7", 3), pad("long", 1), other.pad("not this", 0), area({ size: [2, 3] }, -0));
+[...count(5n)];
+const cycle = {}; cycle.self = cycle;
+[new Map([[NaN, undefined]]), Buffer.from("a"), "\ud800", { $a: new Date(1) }, cycle, { get a() { process.exit(9); } }].forEach((one) => keep(one));
+"#;
+
+#[test]
+fn a_functions_arguments_are_recorded_and_saved_as_cases_for_verify() {
+    let bench = Bench::new();
+    for (name, text) in [("my lib/index.js", SHAPES), ("other/my lib/index.js", SHAPES), ("main.js", USES)] {
+        bench.write(&format!("app/{name}"), text);
+    }
+    let record = |line: u32, more: &[&str]| {
+        let function = format!("my lib/index.js:{line}");
+        bench.json(&[&["observe", "app!main.js", "--seconds", "60", "--arguments", &function], more].concat(), 0)
+    };
+    bench.write("pad.jsonl", "# mine\n[\"\", 0]\n[\"7\", 3]\n");
+    let seen = record(1, &["--save-cases", "pad.jsonl"]);
+    assert_eq!(seen["arguments"], json!([["7", 3], ["é", 2], ["long", 1]]));
+    assert_eq!((&seen["saved"], &seen["limitations"]), (&json!(2), &json!([])));
+    assert_eq!(seen["stdout"], "007 0é 007 long not this 6m1\n");
+    assert_eq!(bench.read("pad.jsonl"), "# mine\n[\n[\"\",0],\n[\"7\",3],\n[\"é\",2],\n[\"long\",1]\n]\n");
+    assert_eq!(record(2, &[])["arguments"], json!([[{"size": [2, 3], "unit": "m"}, {"$number": "-0"}]]));
+    assert_eq!(record(3, &[])["arguments"], json!([[{"$bigint": "5"}]]));
+    let seen = record(4, &[]);
+    let kept = json!([[{"$Map": [[{"$number": "NaN"}, {"$undefined": null}]]}], [{"$Buffer": [97]}],
+        [{"$utf16": [0xd800]}], [{"$object": {"$a": {"$Date": 1}}}]]);
+    assert_eq!((&seen["arguments"], &seen["exit"]), (&kept, &json!(0)));
+    assert_contains(&seen["limitations"], "2 calls of keep are left out");
+
+    // It counts bytes, which only a recorded case shows.
+    bench.write("mine.js", "exports.pad = (s, n) => '0'.repeat(Math.max(0, n - encodeURI(s).length)) + s;");
+    let check = ["--rebuild", "mine.js", "--signature", "pad(text: string, width: integer): string", "--no-generate"];
+    let original = ["verify", "--original", "app/my lib/index.js", "--function", "pad", "--cases", "pad.jsonl"];
+    assert_eq!(bench.json(&[&original[..], &check].concat(), 1)["verdict"], "differs");
+    refusal(&bench, &["observe", "app!main.js", "--arguments", "main.js"], "bad_input");
+}
+
+#[test]
+fn a_jar_and_an_assembly_run_under_their_runtimes() {
+    let bench = Bench::new();
+    bench.write("Hi.java", "class Hi { public static void main(String[] all) { System.out.print(all[0]); } }");
+    bench.write("Hi.cs", "class Hi { static void Main(string[] all) { System.Console.Write(all[0]); } }");
+    bench.write("META-INF/MANIFEST.MF", "Main-Class: Hi\n");
+    bench.shell("javac Hi.java; zip -qr hi.jar META-INF Hi.class; mcs Hi.cs");
+    for program in ["hi.jar", "Hi.exe"] {
+        let seen = bench.json(&["observe", program, "--seconds", "60", "--", "hello"], 0);
+        assert_eq!((&seen["stdout"], &seen["exit"]), (&json!("hello"), &json!(0)), "{seen}");
+    }
+}
+
 #[test]
 fn a_running_node_process_is_watched_and_left_as_it_was() {
     let bench = Bench::new();
@@ -137,6 +195,9 @@ fn one_click_in_chromium_finds_its_feature_in_a_minified_bundle() {
     assert!(column(&seen["console"], "text").contains(&"added {count: 1}".into()), "{seen}");
     assert_eq!(column(&seen["scripts"], "url"), [format!("{page}app.js")]);
     assert!(std::fs::read(bench.path("page.png")).unwrap().starts_with(b"\x89PNG"));
+    let seen =
+        watch(&["--arguments", "applyDiscount", "--reload", "--click", "#add", "--seconds", "2"]).exits(0).json();
+    assert_eq!(seen["arguments"], json!([[2]]), "{seen}");
     assert_contains(watch(&["--click", "#absent"]).exits(2).stdout, "the page shows nothing that matches");
     assert_contains(watch(&["--page", "no such title"]).exits(2).stdout, "unknown_page");
 }

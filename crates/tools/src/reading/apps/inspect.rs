@@ -74,7 +74,7 @@ impl ForApps for Inspect {
         room.takes(&" ".repeat(50 * topics.len()));
         for place in 0..ROWS {
             for (topic, facts, rows) in topics.iter_mut().filter(|(_, _, rows)| rows.len() == place) {
-                let is_bulk = matches!(topic, Topic::Types | Topic::Fields | Topic::Resources) && place >= 10;
+                let is_bulk = (Topic::Types..=Topic::Resources).contains(topic) && place >= 10;
                 rows.extend(
                     facts.get(place).filter(|_| !is_bulk).map(|fact| row(fact, ITEMS[0])).filter(|row| room.takes(row)),
                 );

@@ -35,7 +35,9 @@ impl ForApps for functions::Functions {
         });
         let listed: Vec<u32> = listed.map(|(place, _)| place).collect();
         let functions = page(context, &input.paging, &listed, Room::share(1), |function| app.present(*function))?;
-        Ok(Shown::new(String::new()).page("functions", functions, |function| heading(function) + "\n"))
+        Ok(Shown::new(String::new())
+            .page("functions", functions, |function| heading(function) + "\n")
+            .noting(app.machine_code()?))
     }
 }
 
@@ -106,7 +108,7 @@ impl ForApps for strings::Strings {
         let has_resources = app.summary()?.facts.contains_key(&target::formats::Topic::Resources);
         let row = |found: &Found| format!("{:?}  used by {}\n", found.text, found.functions.join(", "));
         let note = has_resources.then_some("The text of resources is in `inspect --list resources`.");
-        Ok(Shown::new(String::new()).page("strings", strings, row).noting(note))
+        Ok(Shown::new(String::new()).page("strings", strings, row).noting(note).noting(app.machine_code()?))
     }
 }
 
