@@ -1,7 +1,6 @@
 //! The files whose conditions are measured: a program, and the libraries that were named with it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::{fs, io};
 
 use object::Endianness;
@@ -47,7 +46,7 @@ impl Code {
             named.insert(name.to_owned());
             for soname in dynamic(&elf, DT_SONAME).into_iter().filter(|soname| number > 0 && !soname.contains('/')) {
                 if named.insert(soname.clone()) {
-                    std::os::unix::fs::symlink(path, Path::new(LIBRARIES).join(soname))?;
+                    std::os::unix::fs::symlink(path, sandbox::inside(LIBRARIES).join(soname))?;
                 }
             }
         }

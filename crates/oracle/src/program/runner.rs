@@ -10,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
@@ -18,7 +19,8 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use sandbox::frame;
+use regex::bytes::{NoExpand, Regex};
+use sandbox::{frame, inside};
 
 use super::code::{Code, Events, LIBRARIES};
 use super::invocation::{End, Invocation, Ran, Written};
@@ -29,13 +31,14 @@ use crate::function::wire::Fault;
 /// Everything below the first is compared. The working folder is deeper, so that `..` is too.
 const WATCHED: &str = "/work/run";
 const WORKING: &str = "/work/run/in/here";
+const STDIN: &str = "/work/stdin";
 const STDOUT: &str = "/work/stdout";
 /// A program that writes more than this to one file is stopped by SIGXFSZ.
 pub(crate) const OUTPUT_BYTES: u64 = 32 << 20;
 
 pub(crate) fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
-    let start: Start = frame::read(&mut input)?;
+    let start = frame::read(&mut input).map(Start::inside)?;
     let mut code = Code::read(&start)?;
     frame::write(&mut output, &code.is_some())?;
     while let Ok(request) = frame::read(&mut input) {
@@ -74,9 +77,10 @@ fn answer(
 
 /// Lays out a case's files, and gives the command that runs it among them.
 pub(crate) fn command(start: &Start, case: &Invocation) -> io::Result<Command> {
-    fs::create_dir_all(WORKING)?;
+    let working = inside(WORKING);
+    fs::create_dir_all(&working)?;
     for (name, bytes) in &case.files {
-        let path = Path::new(WORKING).join(name);
+        let path = working.join(name);
         path.parent().map(fs::create_dir_all).transpose()?;
         let mut file = File::create(path)?;
         file.write_all(bytes)?;
@@ -84,20 +88,16 @@ pub(crate) fn command(start: &Start, case: &Invocation) -> io::Result<Command> {
     }
     let mut command = Command::new(&start.file);
     command.arg0(&start.words[0]).args(&start.words[1..]).args(case.args.iter().map(|arg| OsStr::from_bytes(arg)));
-    command.env_clear().envs([
-        ("LC_ALL", "C"),
-        ("TZ", "UTC"),
-        ("PATH", "/usr/local/bin:/usr/bin:/bin"),
-        ("HOME", WORKING),
-    ]);
-    command.envs((!start.libraries.is_empty()).then_some(("LD_LIBRARY_PATH", LIBRARIES))).current_dir(WORKING);
+    command.env_clear().envs([("LC_ALL", "C"), ("TZ", "UTC"), ("PATH", "/usr/local/bin:/usr/bin:/bin")]);
+    command.env("HOME", &working).current_dir(working);
+    command.envs((!start.libraries.is_empty()).then(|| ("LD_LIBRARY_PATH", inside(LIBRARIES))));
     Ok(command)
 }
 
 /// What a case's run changed. Its files are cleared away.
 pub(crate) fn written(case: &Invocation) -> io::Result<BTreeMap<String, Written>> {
     let mut files = case.files.keys().map(|name| (name.clone(), Written::Removed)).collect();
-    collect(Path::new(WATCHED), case, &mut files).map(|()| files)
+    collect(&inside(WATCHED), case, &mut files).map(|()| files)
 }
 
 fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Meddling<'_>>) -> io::Result<Ran> {
@@ -146,13 +146,31 @@ fn run(start: &Start, case: &Invocation, patience_ms: u64, meddling: Option<Medd
 
 /// It is read back through this handle, since a program may change its mode, or remove it.
 pub(crate) fn fresh_stdout() -> io::Result<File> {
-    let file = File::options().read(true).write(true).create_new(true).open(STDOUT)?;
-    fs::remove_file(STDOUT).map(|()| file)
+    let file = File::options().read(true).write(true).create_new(true).open(inside(STDOUT))?;
+    fs::remove_file(inside(STDOUT)).map(|()| file)
 }
 
 pub(crate) fn read_whole(mut file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| restated(bytes))
+}
+
+/// In a container each side's folder has a name of its own, which is no difference between two programs that print it.
+fn restated(bytes: Vec<u8>) -> Vec<u8> {
+    static REAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let real = inside(sandbox::WORK).to_string_lossy().into_owned();
+        Regex::new(&regex::escape(&real)).ok().filter(|_| real != sandbox::WORK)
+    });
+    match &*REAL {
+        Some(real) => real.replace_all(&bytes, NoExpand(sandbox::WORK.as_bytes())).into_owned(),
+        None => bytes,
+    }
+}
+
+/// Two names that are not UTF-8 must stay apart.
+fn shown(path: &Path) -> String {
+    let bytes = restated(path.as_os_str().as_bytes().to_vec());
+    String::from_utf8(bytes).unwrap_or_else(|odd| odd.as_bytes().escape_ascii().to_string())
 }
 
 /// A pipe that already holds all of it; or, for more than a pipe can hold, a file.
@@ -162,8 +180,8 @@ fn stdin(bytes: &[u8]) -> io::Result<Stdio> {
         writer.write_all(bytes)?;
         return Ok(reader.into());
     }
-    fs::write("/work/stdin", bytes)?;
-    Ok(File::open("/work/stdin")?.into())
+    fs::write(inside(STDIN), bytes)?;
+    Ok(File::open(inside(STDIN))?.into())
 }
 
 /// Notes what changed below a folder, and empties it for the next case.
@@ -171,13 +189,13 @@ fn collect(folder: &Path, case: &Invocation, files: &mut BTreeMap<String, Writte
     if fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).is_err() {
         return Ok(());
     }
+    let working = inside(WORKING);
     for entry in fs::read_dir(folder)? {
         let (kind, path) = entry.and_then(|entry| Ok((entry.file_type()?, entry.path())))?;
-        let name = path.strip_prefix(WORKING).unwrap_or(&path).to_string_lossy().into_owned();
+        let name = shown(path.strip_prefix(&working).unwrap_or(&path));
         let written = if kind.is_dir() {
             collect(&path, case, files)?;
-            let given = Path::new(WORKING).starts_with(&path)
-                || case.files.keys().any(|file| Path::new(file).starts_with(&name));
+            let given = working.starts_with(&path) || case.files.keys().any(|file| Path::new(file).starts_with(&name));
             fs::remove_dir(&path)?;
             (!given).then_some(Written::Folder)
         } else {
@@ -186,9 +204,9 @@ fn collect(folder: &Path, case: &Invocation, files: &mut BTreeMap<String, Writte
                 fs::set_permissions(&path, fs::Permissions::from_mode(0o644))?;
                 File::open(&path)?.read_to_end(&mut bytes)?;
             }
-            let link = fs::read_link(&path).map(|to| Written::Link(to.to_string_lossy().into_owned()));
+            let link = fs::read_link(&path).map(|to| Written::Link(shown(&to)));
             fs::remove_file(&path)?;
-            link.ok().or((case.files.get(&name) != Some(&bytes)).then_some(Written::File(bytes)))
+            link.ok().or((case.files.get(&name) != Some(&bytes)).then(|| Written::File(restated(bytes))))
         };
         files.remove(&name);
         files.extend(written.map(|written| (name, written)));

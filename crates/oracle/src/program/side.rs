@@ -25,7 +25,7 @@ pub(super) struct Side {
     pub sandbox: Sandbox,
 }
 
-pub(crate) fn failed(name: &str, why: impl std::fmt::Display) -> Report {
+fn failed(name: &str, why: impl std::fmt::Display) -> Report {
     let help = "a whole program must be an x86-64 Linux program or a script; to compare one function, name it and give its signature";
     miette!(code = "cannot_run", help = help, "{name} cannot be run: {why}")
 }

@@ -17,6 +17,17 @@ pub(crate) struct Start {
     pub libraries: Vec<[String; 2]>,
 }
 
+impl Start {
+    /// For the runner: with each path of the sandbox where it really is.
+    pub(crate) fn inside(mut self) -> Self {
+        let copies = self.libraries.iter_mut().map(|[copy, _]| copy);
+        for path in [&mut self.file].into_iter().chain(self.words.iter_mut().skip(1)).chain(copies) {
+            *path = sandbox::inside(&*path).to_string_lossy().into_owned();
+        }
+        self
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// The answer is a `Result<Answer, String>` for each case. A case marked `true` is run again, traced.

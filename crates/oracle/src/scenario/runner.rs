@@ -89,7 +89,7 @@ pub(super) struct Left {
 
 pub(crate) fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
-    let start: Start = frame::read(&mut input)?;
+    let start = frame::read(&mut input).map(Start::inside)?;
     let mut code = Code::read(&start)?;
     // What a program leaves running stays a descendant, to be waited for and ended.
     nix::sys::prctl::set_child_subreaper(true)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use miette::Result;
+use miette::{Result, miette};
 use regex::bytes::Regex;
 use sandbox::{Command, Sandbox, frame};
 use serde::de::DeserializeOwned;
@@ -14,7 +14,6 @@ use super::runner::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::Session;
 use crate::function::wire::Fault;
 use crate::link::Link;
-use crate::program::side::failed;
 use crate::program::wire::{Event, Reached, Start};
 
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -54,6 +53,12 @@ pub(super) struct Manner<'a> {
     pub hasty: bool,
     pub trace: bool,
     pub fault: Option<&'a Fault>,
+}
+
+fn failed(name: &str, why: impl std::fmt::Display) -> miette::Report {
+    let help = "a scenario needs an x86-64 Linux program or a script, and a sandbox with terminals and local sockets, \
+                which REPROVE_SANDBOX=container lacks";
+    miette!(code = "cannot_run", help = help, "{name} cannot be run: {why}")
 }
 
 impl Played {

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::process::{Command, Stdio};
 
+use sandbox::inside;
+
 use super::file::Step;
 use super::frame::{Frame, Pixels};
 use super::keys;
@@ -28,13 +30,14 @@ impl Window {
     /// Makes it the display of `command`. The server ends with the runner's other descendants.
     pub(super) fn open([width, height]: [u16; 2], command: &mut Command) -> io::Result<Self> {
         let mut server = Command::new("Xvfb");
-        server.args(["-displayfd", "1", "-fbdir", "/tmp", "-nocursor", "-noreset", "-nolisten", "tcp", "-dpi", "96"]);
+        server.args(["-displayfd", "1", "-nocursor", "-noreset", "-nolisten", "tcp", "-dpi", "96"]);
+        server.arg("-fbdir").arg(inside("/tmp"));
         server.args(["-screen", "0", &format!("{width}x{height}x24")]);
-        let server = server.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(LOG)?).spawn();
+        let server = server.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(inside(LOG))?).spawn();
         let mut number = String::new();
         server.map_err(missing)?.stdout.map(|said| BufReader::new(said).read_line(&mut number)).transpose()?;
         if number.trim().is_empty() {
-            return Err(io::Error::other(format!("Xvfb did not start: {}", fs::read_to_string(LOG)?.trim())));
+            return Err(io::Error::other(format!("Xvfb did not start: {}", fs::read_to_string(inside(LOG))?.trim())));
         }
         let window = Self { display: format!(":{}", number.trim()), focused: String::new() };
         command.env("DISPLAY", &window.display).stdin(Stdio::null()).stderr(Stdio::null());
@@ -104,7 +107,8 @@ impl Stage for Window {
     }
 
     fn frame(&mut self, _: bool) -> io::Result<Frame> {
-        let pixels = pixels(&fs::read(SCREEN_FILE)?).ok_or_else(|| io::Error::other("Xvfb's screen is malformed"))?;
+        let pixels =
+            pixels(&fs::read(inside(SCREEN_FILE))?).ok_or_else(|| io::Error::other("Xvfb's screen is malformed"))?;
         let title = self.each(&["getwindowname", "%@"])?.trim_end().to_owned();
         Ok(Frame { pixels, facts: [("title".into(), title)].into(), ..Frame::default() })
     }

@@ -76,11 +76,6 @@ pub(super) struct Counted {
     pub blocks: Vec<(Place, u64)>,
 }
 
-fn live(name: &str) -> String {
-    let _ = PARTS;
-    std::fs::read_to_string(format!("/tmp/rt/live/{name}")).unwrap_or_default()
-}
-
 fn written(cases: &[Value]) -> Vec<Json> {
     // A case is never one of the values that a lone `$` key stands for.
     let one = |case: &Value| case.write().get_mut("$object").map(Json::take).unwrap_or_else(|| case.write());
@@ -104,7 +99,7 @@ impl<'a> Side<'a> {
         };
         let promises = ["Promise", "async", "then", "queueMicrotask"].iter().any(|word| text.contains(word));
         let setup = json!({
-            "parts": (["realm.js", "values.js", "world.js", "probes.js"].map(live)), "plain": text, "probed": std::mem::take(&mut probed.text), "marks": probed.marks.len(),
+            "parts": PARTS, "plain": text, "probed": std::mem::take(&mut probed.text), "marks": probed.marks.len(),
             "globals": probed.globals, "regexes": probed.regexes, "promises": promises, "signature": signature.describe(),
             "names": names, "whole": whole, "guess": guess, "map": map, "rebuild": rebuild,
         });
@@ -115,7 +110,7 @@ impl<'a> Side<'a> {
     }
 
     fn open(&mut self) -> Result<Result<(), String>> {
-        let node = Command::new("node").args(["-e", &live("runner.js")]).env("TZ", TIME_ZONE);
+        let node = Command::new("node").args(["-e", include_str!("runner.js")]).env("TZ", TIME_ZONE);
         let help = "install it for the whole system: apt install nodejs esbuild";
         let link = Link::open(self.sandbox, &node);
         let link = self.link.insert(
