@@ -32,6 +32,14 @@ pub(crate) fn add_other_libraries(report: &mut Report, reached: &Reached) {
     }
 }
 
+/// Two thin programs over one library agree, whether or not anything was rebuilt.
+pub(crate) fn add_shared_libraries(report: &mut Report, ours: &Reached, theirs: &Reached) {
+    for name in ours.other_libraries.iter().filter(|name| theirs.other_libraries.contains(name)) {
+        let what = format!("both sides load {name}, so what it does for them was not rebuilt; --library refuses that");
+        report.blind_spots.insert(0, Spot::new(SpotKind::Unmeasured, what));
+    }
+}
+
 /// `theirs` is `None` for a rebuild that is not native.
 pub(crate) fn add_sides(report: &mut Report, native: bool, theirs: Option<&Reached>, libraries: &[Original]) {
     if !native {

@@ -28,7 +28,7 @@ use self::samples::Samples;
 use self::search::{Difference, Filled, Run};
 use self::side::{PATIENT_MS, Side};
 use self::template::Template;
-use self::wire::Start;
+use self::wire::{Reached, Start};
 use crate::cases::Given;
 use crate::function::values::Values;
 use crate::rebuild::Built;
@@ -37,6 +37,8 @@ use crate::{Budget, Counterexample, Original, Program, Rebuild, Report, Search, 
 
 /// Planting gets half as long again as the search did, and at least this.
 const LEAST_PLANTING_TIME: Duration = Duration::from_secs(15);
+/// With a count, no more faults than cases are tried, so that a replay does not depend on the machine's speed.
+const LONGEST_REPLAY_PLANTING: Duration = Duration::from_secs(180);
 const KEPT_TEXT: usize = 16 << 10;
 
 pub(crate) fn masks(patterns: &[String]) -> Result<Vec<Regex>> {
@@ -196,13 +198,15 @@ pub(crate) fn verify(
             Some(Counterexample { input: case.write(), original: original.write(), rebuild: rebuild.write() });
         report.cases = report.cases.max(1);
     } else {
-        let time = if let Budget::Time(time) = search.budget { time / 2 } else { Duration::ZERO };
-        let fates = run.plant(&reached, time.max(LEAST_PLANTING_TIME))?;
+        let fates = match search.budget {
+            Budget::Time(time) => run.plant(&reached, usize::MAX, (time / 2).max(LEAST_PLANTING_TIME))?,
+            Budget::Count(count) => run.plant(&reached, count as usize, LONGEST_REPLAY_PLANTING)?,
+        };
         measured::add_faults(&mut report, &reached, &fates);
         if !program.samples.is_empty() || !program.libraries.is_empty() || reader.is_some() {
             measured::add_other_libraries(&mut report, &reached);
         }
-        add_notes(&mut report, &mut run, program, &typed)?;
+        add_notes(&mut report, &mut run, program, &typed, &reached)?;
         let kept = run.corpus[from_given..].iter().map(|(case, _)| run.invocation(case).write());
         report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect();
     }
@@ -211,7 +215,7 @@ pub(crate) fn verify(
     Ok(report.conclude())
 }
 
-fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program, lines: &[&str]) -> Result<()> {
+fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program, lines: &[&str], ours: &Reached) -> Result<()> {
     let (show, mut spots) = (|case: &Invocation| abridge(&case.write().to_string()), Vec::new());
     if let Some((Difference { case, ran: [first, second] }, _)) = &run.unstable {
         let offer = first
@@ -255,6 +259,7 @@ fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program, lines: &
     report.blind_spots.splice(..0, spots);
     let theirs = run.pair.sides[1].native.then(|| run.pair.sides[1].survey()).transpose()?;
     measured::add_sides(report, run.pair.sides[0].native, theirs.as_ref(), &program.libraries);
+    theirs.iter().for_each(|theirs| measured::add_shared_libraries(report, ours, theirs));
     let ending = |(status, count): (&Option<i32>, &u64)| {
         status.map_or(format!("{count} crashed"), |status| format!("{count} exited with {status}"))
     };

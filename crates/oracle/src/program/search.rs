@@ -241,7 +241,7 @@ impl Run<'_> {
     }
 
     /// `None` for a fault that there was no time for.
-    pub(super) fn plant(&mut self, reached: &Reached, time: Duration) -> Result<Vec<Option<Fate>>> {
+    pub(super) fn plant(&mut self, reached: &Reached, most: usize, time: Duration) -> Result<Vec<Option<Fate>>> {
         let (total, mut order) = (reached.survey.faults.len(), Vec::from_iter(0..reached.survey.faults.len()));
         // If time runs out, those that were tried are a fair sample.
         self.values.rng.shuffle(&mut order);
@@ -259,7 +259,7 @@ impl Run<'_> {
             }
         }
         let started = Instant::now();
-        for (number, which) in order.into_iter().enumerate().take_while(|_| started.elapsed() <= time) {
+        for (number, which) in order.into_iter().take(most).enumerate().take_while(|_| started.elapsed() <= time) {
             let (fault, (address, events)) = (&reached.survey.faults[which], &reached.exercised_by[which]);
             self.session.check()?;
             (self.session.progress)(&format!("planting fault {} of {total}", number + 1));

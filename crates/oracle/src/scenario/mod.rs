@@ -198,6 +198,9 @@ impl Run<'_> {
                 moment(&scenario.steps, index)
             ));
         }
+        if clean.ended_at.is_none() {
+            notes.push("the original was still running after the last step, so its exit was not compared".into());
+        }
         let screens: Vec<_> = clean.frames.iter().flatten().filter(|frame| frame.left.is_none()).collect();
         if screens.len() > 1
             && screens.iter().all(|frame| (&frame.rows, &frame.pixels) == (&screens[0].rows, &screens[0].pixels))

@@ -97,11 +97,14 @@ impl<'a> Side<'a> {
         for (index, step) in [None].into_iter().chain(steps.iter().map(Some)).enumerate().take_while(|it| it.0 <= last)
         {
             let mut pace = if hasty { HASTY } else { USUAL };
+            // No later screen would show what comes a moment after the last.
+            let is_last = index == steps.len() && !hasty;
             if careful.contains(&index) || careful.contains(&(index + 1)) {
                 pace = CAREFUL;
             } else if let Some(waited) = like.and_then(|like| like.waits.get(index)) {
                 pace.patience = pace.patience / 10 + waited * 2;
             }
+            pace.quiet = if is_last { CAREFUL.quiet } else { pace.quiet };
             let waits = |step: Option<&Step>| matches!(step, Some(Step::Wait(_) | Step::Pause(_)));
             let look = waits(step) || !waits(steps.get(index));
             let seen: Seen = self.ask(&Request::Act { step: step.cloned(), pace, look })?;

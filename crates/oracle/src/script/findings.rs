@@ -6,8 +6,11 @@ use super::original::Map;
 use super::planting::{Fate, Fault};
 use super::search::Run;
 use super::side::{Side, TIME_ZONE};
+use super::signature::Signature;
+use super::source::Role;
 use super::survey::{Remark, Survey};
 use super::value::Value;
+use crate::cases::Given;
 use crate::report::abridge;
 use crate::{Rebuild, Report, Spot, SpotKind};
 
@@ -20,7 +23,8 @@ fn said(side: &Side<'_>, (place, what): &Remark) -> String {
     format!("{short}{}: {what}", if short.len() < code.len() { "…" } else { "" })
 }
 
-pub(super) fn add_original(report: &mut Report, side: &Side<'_>, map: &Map, survey: &Survey, faults: &[(Fault, Fate)]) {
+pub(super) fn add_original(report: &mut Report, run: &Run<'_>, map: &Map, survey: &Survey, faults: &[(Fault, Fate)]) {
+    let (side, arity) = (&run.sides[0], run.signature.arity());
     let spot =
         |kind, remark: &Remark| Spot { line: map.line(&side.text, remark.0.0), ..Spot::new(kind, said(side, remark)) };
     report.coverage = survey.coverage;
@@ -28,8 +32,18 @@ pub(super) fn add_original(report: &mut Report, side: &Side<'_>, map: &Map, surv
     report.excused.extend(survey.excused.iter().map(|(kind, remark)| spot(*kind, remark)));
     let unmeasured = survey.reach.unmeasured.iter().map(|(place, what)| (*place, format!("the original {what}")));
     report.blind_spots.extend(unmeasured.map(|remark| spot(SpotKind::Unmeasured, &remark)));
+    let undeclared = survey.reach.read_params.iter().filter(|(index, _)| arity.is_some_and(|arity| *index >= arity));
+    let what = "the original reads this parameter, which the signature lacks; declare it, if only as undefined";
+    report.blind_spots.extend(undeclared.map(|(_, place)| spot(SpotKind::Unmeasured, &(*place, what.into()))));
+    let what = "the original changes its `this`, which is not compared; declare it, as in f(this: TYPE)";
+    let this = survey.reach.changes_this.filter(|_| !run.signature.has_this());
+    report.blind_spots.extend(this.map(|place| spot(SpotKind::Unmeasured, &(place, what.into()))));
+    if survey.reach.ran.is_empty() {
+        let what = "none of the original's own code ran, so there is no coverage and no planted fault";
+        report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
+    }
     report.planted.total = faults.len();
-    for ((mark, loaded), fate) in faults {
+    for ((mark, _), fate) in faults {
         let mark = &side.probed.marks[*mark];
         let survivor = |kind, how: &str| spot(kind, &(mark.place, format!("{}; {how}", mark.what)));
         match fate {
@@ -42,7 +56,11 @@ pub(super) fn add_original(report: &mut Report, side: &Side<'_>, map: &Map, surv
                     .push(survivor(SpotKind::Harmless, "it acted differently, and no result changed"));
             }
             Fate::Unexercised => {
-                let how = if *loaded { "no result showed this constant" } else { "no case made it act differently" };
+                let how = if mark.role == Role::Literal {
+                    "no result showed this constant"
+                } else {
+                    "no case made it act differently"
+                };
                 report.planted.survivors.push(survivor(SpotKind::Undecided, how));
                 report.blind_spots.push(survivor(SpotKind::Undecided, how));
             }
@@ -93,6 +111,11 @@ pub(super) fn add_notes(report: &mut Report, run: &Run<'_>, map: &Map) {
             run.returned, run.compared
         ));
     }
+    if let [only] = &run.outcomes[..]
+        && !run.signature.fields.is_empty()
+    {
+        unmeasured(format!("the original gave {} on every case, so what it does may not show", abridge(only)));
+    }
     for side in &run.sides {
         let (name, list) = (side.name, |kind| Some(abridge(&side.noted(kind).join(", "))).filter(|it| !it.is_empty()));
         list("stub").into_iter().for_each(|stubs| {
@@ -124,4 +147,19 @@ pub(super) fn add_notes(report: &mut Report, run: &Run<'_>, map: &Map) {
         "Results, exceptions, changes to arguments and calls to stubs were compared, in the time zone {TIME_ZONE}. The engine's own \
          errors were compared by name. Code that runs only while loading has faults in its constants alone."
     ));
+}
+
+/// A case that was seen or written down, and that the types do not allow, suggests that they are too narrow.
+pub(super) fn add_passed_over(report: &mut Report, signature: &Signature, cases: &[&Given]) {
+    let unbounded = signature.without_domains();
+    let (bounded, untyped): (Vec<&Given>, Vec<_>) =
+        cases.iter().partition(|case| matches!(unbounded.read_case(&case.json), Ok(Some(_))));
+    if let [first, ..] = untyped[..] {
+        let (count, shown) = (untyped.len(), abridge(&first.json.to_string()));
+        let what = format!("{count} given cases do not fit the signature, and were not run; {}: {shown}", first.origin);
+        report.blind_spots.insert(0, Spot::new(SpotKind::Unmeasured, what));
+    }
+    if !bounded.is_empty() {
+        report.limitations.push(format!("{} given cases are outside the domain, and were not run.", bounded.len()));
+    }
 }

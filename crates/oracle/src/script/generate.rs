@@ -58,6 +58,8 @@ pub(super) struct Generator<'a> {
     names: &'a Names,
     numbers: Vec<f64>,
     texts: Vec<Vec<u16>>,
+    /// How many of the texts [`Self::sweep`] has used.
+    swept: usize,
     patterns: Vec<Pattern>,
     /// Constants to use far more than the rest, for now.
     pub focus: Vec<Constant>,
@@ -86,7 +88,7 @@ impl<'a> Generator<'a> {
                 .cloned(),
         );
         let (numbers, texts, patterns, focus, recent) = Default::default();
-        Self { rng: Rng::with_seed(seed), names, numbers, texts, patterns, focus, recent, any }
+        Self { rng: Rng::with_seed(seed), names, numbers, texts, swept: 0, patterns, focus, recent, any }
     }
 
     pub(super) fn learn(&mut self, constant: &Constant) {
@@ -99,6 +101,20 @@ impl<'a> Generator<'a> {
             Constant::Text(text) => keep(&mut self.texts, &text.encode_utf16().collect()),
             Constant::Pattern(pattern) => keep(&mut self.patterns, pattern),
         }
+    }
+
+    /// A case for each text that has been learnt since the last time. Chance would take long to try every key of a table.
+    pub(super) fn sweep(&mut self, of: &Type) -> Vec<Value> {
+        let new = std::mem::replace(&mut self.swept, self.texts.len())..self.texts.len();
+        let holding = |index: usize| {
+            let text = Value::Text(self.texts[index].clone());
+            (0..8).find_map(|_| {
+                let others = |part: &Value| Vec::from_iter(matches!(part, Value::Text(_)).then(|| text.clone()));
+                let cases = self.fresh(of, 0).variants(12, others);
+                self.rng.choice(cases)
+            })
+        };
+        new.filter_map(holding).collect()
     }
 
     pub(super) fn chance(&mut self, one_in: u32) -> bool {
@@ -220,6 +236,12 @@ impl<'a> Generator<'a> {
                 }
             }
             3 => text = self.known_text(),
+            // Just past a number that may be a limit on its length.
+            4 if depth <= 1 && self.chance(if self.focus.is_empty() { 100 } else { 8 }) => {
+                let length = Some(self.known_number().abs()).filter(|it| *it < LONGEST).unwrap_or(0.0) as usize;
+                self.piece(&mut text);
+                text = text.iter().copied().cycle().take(length + self.rng.usize(..3)).collect();
+            }
             _ => (0..self.length(range, depth)).for_each(|_| self.piece(&mut text)),
         }
         self.fit_text(text, range)

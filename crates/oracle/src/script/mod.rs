@@ -91,7 +91,8 @@ pub(crate) fn observe(
 
 impl Run<'_> {
     fn survey(&mut self, side: usize, trust_domains: bool) -> Result<Survey> {
-        survey::survey(&mut self.sides[side], self.signature, &self.corpus, trust_domains)
+        let cases = [&self.corpus[..], &self.first].concat();
+        survey::survey(&mut self.sides[side], self.signature, &cases, trust_domains)
     }
 
     /// Learns the constants of the code that has run, and of the tables that it reads.
@@ -110,6 +111,8 @@ impl Run<'_> {
             let relevant = constants.filter(|(at, _)| places.iter().any(|place| holds(*place, (*at, *at))));
             relevant.for_each(|(_, constant)| self.generator.learn(constant));
         }
+        let of = self.case_type();
+        self.queue.extend(self.generator.sweep(&of));
         Ok(())
     }
 
@@ -164,7 +167,9 @@ pub(crate) fn verify(
 ) -> Result<Report> {
     let signature = &script.signature;
     let read = search.cases.iter().map(|case| signature.read_case(&case.json).map_err(|why| case.wrong(&why)));
-    let given: Vec<_> = read.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let read = read.collect::<Result<Vec<_>>>()?;
+    let outside: Vec<_> = search.cases.iter().zip(&read).filter(|(_, read)| read.is_none()).map(|it| it.0).collect();
+    let given: Vec<_> = read.into_iter().flatten().collect();
     (session.progress)(&format!("loading {}", original.name));
     let ours = session.sandboxes.open(Spec::default())?;
     let (first, map) = original::start(&ours, original, script)?;
@@ -181,6 +186,8 @@ pub(crate) fn verify(
         tried: 0,
         compared: 0,
         returned: 0,
+        outcomes: Vec::new(),
+        first: Vec::new(),
         corpus,
         near,
         queue,
@@ -220,7 +227,7 @@ pub(crate) fn verify(
                     Ok(more) => fates.extend(late.into_iter().zip(more)),
                     Err(difference) => found = Some(difference),
                 }
-                findings::add_original(&mut report, &run.sides[0], &map, &ours, &fates);
+                findings::add_original(&mut report, &run, &map, &ours, &fates);
                 findings::add_rebuild(&mut report, &mut run.sides[1], rebuild, &theirs)?;
             }
         }
@@ -231,11 +238,7 @@ pub(crate) fn verify(
         report.counterexample = Some(Counterexample { input: case.write(), original, rebuild });
         report.cases = report.cases.max(1);
     }
-    if let outside @ 1.. = search.cases.len() - given.len() {
-        report
-            .limitations
-            .push(format!("{outside} given cases are outside the signature or the domain, and were passed over."));
-    }
+    findings::add_passed_over(&mut report, signature, &outside);
     let kept = run.corpus.iter().skip(from_given).map(Value::write);
     report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect();
     report.seconds = run.started.elapsed().as_secs_f64();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use miette::Result;
 
 use super::search::{Difference, Run};
+use super::source::Role;
 use super::value::Value;
 
 const ROUNDS: usize = 4;
@@ -21,6 +22,9 @@ pub(super) enum Fate {
 
 /// A mark, and whether it is in code that runs while loading.
 pub(super) type Fault = (usize, bool);
+
+/// Constants that often stand for no more than a truth, a sign or a start, so that another may do as well.
+const PLAIN: [&str; 8] = ["0", "1", "true", "false", "!0", "!1", "''", "\"\""];
 
 impl Run<'_> {
     /// Cases near those on which a fault acted, or came close to acting.
@@ -45,6 +49,9 @@ impl Run<'_> {
     /// A case that catches a fault is tried on the rebuild too, whose mistake may be that very one.
     fn hunt(&mut self, (mark, loaded): Fault, generate: bool) -> Result<Result<Fate, Difference>> {
         let (mut cases, mut fate) = (self.corpus.clone(), Fate::Unexercised);
+        // A limit or a needle is read by every case, and matters to few. It has not acted until a result shows it.
+        let own = &self.sides[0].probed.marks[mark];
+        let must_show = loaded || (own.role == Role::Literal && !PLAIN.contains(&self.sides[0].quote(own.place)));
         for round in 0..=if generate { ROUNDS } else { 0 } {
             self.session.check()?;
             let Some(planted) = self.sides[0].plant(mark, loaded, &cases)? else { return Ok(Ok(Fate::Caught)) };
@@ -57,8 +64,7 @@ impl Run<'_> {
                 }
                 return Ok(Ok(Fate::Caught));
             }
-            // A constant that was read while loading has not acted until a result shows it.
-            if !planted.acted.is_empty() && !loaded {
+            if !planted.acted.is_empty() && !must_show {
                 fate = Fate::Harmless;
             }
             if round == 0 {

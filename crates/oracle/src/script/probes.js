@@ -88,8 +88,17 @@
     either: (probe, other, own) => (/** @type {unknown[]} */ ...given) => {
       const numbers = given.map((it) => +it);
       const [right, wrong] = [own(...numbers), other(...numbers)];
+      const chooses = (own === Math.min || own === Math.max) && numbers.length === 2 && numbers[0] !== numbers[1];
+      if (chooses && right === right) trace.hit(right === numbers[0] ? probe + 1 : probe + 2), trace.near(probe, ...numbers);
       return !Object.is(right, wrong) && acts(probe) ? wrong : right;
     },
+    /** @type {(probe: number, receiver: any, name: string) => Function} */
+    method: (probe, receiver, name) => (/** @type {unknown[]} */ ...given) => {
+      const result = receiver[name](...given);
+      return (typeof receiver !== 'string' || result !== receiver) && acts(probe) && typeof receiver === 'string' ? receiver : result;
+    },
+    /** @type {(probe: number, value?: unknown) => unknown} */
+    reached: (probe, value) => (spend(), trace.hit(probe), value),
     /** @type {(at: number, value: unknown) => unknown} */
     on: (at, value) => (switched.set(at, value), value),
     /** @type {(probe: number, label: unknown, at: number) => unknown} */

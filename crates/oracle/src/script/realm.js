@@ -26,13 +26,16 @@
   const silent = { hit() {}, wants: (/** @type {number} */ mark) => mark === realm.planted, near() {} };
   /** @type {object[] | undefined} Undefined while loading. */
   let calls;
+  /** Whether the function has returned, so that what happens now is in a promise's callback or a timer. */
+  let hasReturned = false;
+  const SHARED = { 'Object.prototype': Object.prototype, 'Array.prototype': Array.prototype };
   /** @type {Realm} */
   const realm = {
     host, setup, trace: { ...silent }, planted: -1, fuel: Infinity, tooMuch: {}, given: new Map(), stubs: new Map(), made: new WeakSet(),
     note: (kind, text) => void ((calls || kind === 'stub') && host.note(calls ? kind : 'stub at load', text)),
     record(what, given) {
       if (calls?.length > MOST_CALLS) throw realm.tooMuch;
-      calls?.push({ ...what, with: given.map((it) => values.write(it)), ...(world.elapsed() > 0 && { at: world.elapsed() }) });
+      calls?.push({ ...what, with: given.map((it) => values.write(it)), ...(hasReturned && { at: world.elapsed() }) });
     },
   };
   const [values, world] = [makeValues(realm), makeWorld(realm)];
@@ -94,8 +97,10 @@
     for (const name of Object.keys(json)) if (name !== '$before') given[name] = values.read(json[name], name);
     world.begin(given.$now, given.$random);
     for (const name of signature.globals) globalThis[name] = given[name];
-    const objects = Object.keys(given).filter((name) => typeof given[name] === 'object' && given[name] !== null);
-    const before = objects.map((name) => JSON.stringify(values.write(given[name], true)));
+    // Each object on its own, since the call may take one out of what held it, and change it too.
+    const objects = [...realm.given].filter(([object]) => typeof object === 'object');
+    const before = objects.map(([object]) => JSON.stringify(values.write(object, true)));
+    const inherited = Object.values(SHARED).map((it) => Object.keys(it).length);
     if (Object(given.this) === given.this && Object($p.home) === $p.home) Object.setPrototypeOf(given.this, $p.home);
     const passed = signature.params.slice(0, signature.params.findLastIndex((/** @type {string} */ name) => name in given) + 1);
     const rest = signature.rest && passed.length === signature.params.length ? given[passed.pop()] : [];
@@ -104,7 +109,7 @@
     const end = (/** @type {string} */ how) => (/** @type {unknown} */ value) => {
       outcome = { [how]: value, ...(world.elapsed() > 0 && { at: world.elapsed() }) };
     };
-    [calls, realm.fuel] = [[], FUEL];
+    [calls, realm.fuel, hasReturned] = [[], FUEL, false];
     try {
       const result = Reflect.apply($p.entry, 'this' in given ? given.this : $p.home, [...passed.map((/** @type {string} */ name) => given[name]), ...rest]);
       if (host.types.isPromise(result)) result.then(end('resolved'), end('rejected'));
@@ -112,6 +117,7 @@
     } catch (error) {
       end('threw')(error);
     }
+    hasReturned = true;
     for (let fired = 0, more = true; more; fired++) {
       if (setup.promises || !outcome) yield;
       try {
@@ -120,11 +126,17 @@
         realm.record({ uncaught: 'in a timer' }, [error]);
       }
     }
+    // A key such as `__proto__` can lead a function to write to every object. That is taken back for the next case.
+    const polluted = Object.entries(SHARED).flatMap(([name, object], at) => Object.keys(object).slice(inherited[at]).map((key) => {
+      const value = object[key];
+      return delete object[key], [`${name}.${key}`, value];
+    }));
     const [[how, value], ...when] = Object.entries(outcome ?? { pending: true });
     const overflowed = value instanceof RangeError && !realm.made.has(value) && value.message.includes('call stack');
     if (value === realm.tooMuch || overflowed) throw realm.tooMuch;
     const written = { [how]: values.write(value), ...Object.fromEntries(when) };
-    const after = objects.map((name) => [name, values.write(given[name], true)]).filter(([, now], at) => JSON.stringify(now) !== before[at]);
+    const after = objects.map(([object, path]) => [path, values.write(object, true)]).filter(([, now], at) => JSON.stringify(now) !== before[at]);
+    after.push(...polluted.map(([path, value]) => [path, values.write(value)]));
     if (realm.fuel < 0) throw realm.tooMuch;
     return { ...written, ...(after.length > 0 && { changed: Object.fromEntries(after) }), ...(calls.length > 0 && { calls }) };
   }
@@ -137,6 +149,8 @@
         for (const earlier of json.$before ?? []) yield* call(earlier);
         outcome = JSON.stringify(yield* call(json));
       } catch (error) {
+        // Two sides that both end here have not been compared.
+        if (error !== realm.tooMuch) host.note('opaque', 'a value that threw when it was read');
         outcome = error === realm.tooMuch ? host.UNFINISHED : JSON.stringify({ failure: 'its result threw when it was read' });
       }
       if (!done(outcome)) return;

@@ -11,6 +11,7 @@
 
   const PREFIX = '(module, exports, require, $p, Math, Number, String, Array, Object) => function () {';
   const UNFINISHED = '{"failure":"it did not finish"}';
+  const ENGINE_MESSAGE = /("\$EngineError":\{"name":"\w+"),"message":"(?:[^"\\]|\\.)*"/g;
   const [STEP_MS, PATIENT_MS, LOAD_MS, MOST_HINTS, MOST_NOTES] = [3000, 15000, 60000, 40, 24];
 
   /** @type {(length: number) => Buffer} */
@@ -39,7 +40,7 @@
     digest: (/** @type {string} */ text) => crypto.createHash('sha256').update(text, 'utf16le').digest('hex'),
     isLate: () => performance.now() - stepped > 200,
     note(/** @type {string} */ kind, /** @type {string} */ text) {
-      if (notes.size < MOST_NOTES || text === '') notes.set(kind + text, [kind, text]);
+      if (!notes.has(kind + text) && [...notes.values()].filter(([own]) => own === kind).length < MOST_NOTES) notes.set(kind + text, [kind, text]);
     },
   };
 
@@ -76,6 +77,9 @@
     return outcomes;
   };
 
+  /** The engine's messages quote the code, probes and all, and are not compared. @type {(a: string, b: string) => boolean} */
+  const differ = (a, b) => a !== b && a.replace(ENGINE_MESSAGE, '$1') !== b.replace(ENGINE_MESSAGE, '$1');
+
   /** How far two operands are from being equal. @type {(a: any, b: any) => number} */
   const distance = (a, b) => {
     if (typeof a !== 'string' || typeof b !== 'string') return typeof a === typeof b && /^(number|bigint)$/.test(typeof a) ? Math.abs(Number(a) - Number(b)) : NaN;
@@ -108,7 +112,7 @@
     drive(realm, cases, (outcome) => probed.push(outcome) > 0);
     const plain = outcomesOf(open('plain'), cases.filter((_, index) => (probed[index] ?? UNFINISHED) !== UNFINISHED));
     const outcomes = probed.map((outcome) => (outcome === UNFINISHED ? outcome : plain.shift() ?? UNFINISHED));
-    const unstable = outcomes.findIndex((outcome, index) => outcome !== probed[index] && outcome !== UNFINISHED);
+    const unstable = outcomes.findIndex((outcome, index) => differ(outcome, probed[index]) && outcome !== UNFINISHED);
     return { outcomes, news, hints, unstable: unstable < 0 ? null : unstable };
   };
 
@@ -138,11 +142,11 @@
     }
     drive(realm, cases, (outcome) => {
       const expected = clean.get(keys[index]) ?? UNFINISHED;
-      if (expected !== UNFINISHED && outcome !== expected) odd.push(index);
+      if (expected !== UNFINISHED && differ(outcome, expected)) odd.push(index);
       return ++index, odd.length < 2;
     });
     // It must show on the case alone, and not be something that an earlier case left behind.
-    const shows = (/** @type {number} */ at) => ((index = at), outcomesOf(faulty(), [cases[at]])[0] !== outcomesOf(open('probed'), [cases[at]])[0]);
+    const shows = (/** @type {number} */ at) => ((index = at), differ(outcomesOf(faulty(), [cases[at]])[0], outcomesOf(open('probed'), [cases[at]])[0]));
     return { caught: odd.find(shows) ?? null, acted: [...acted], hints: [...hints.values()].map((it) => it.hint) };
   };
 
@@ -178,7 +182,7 @@
     return offsets.map((offset) => {
       const lines = bytes.subarray(0, offset).toString().split('\n');
       const entry = map?.findEntry(lines.length - 1, lines.at(-1).length);
-      return entry?.originalSource ? `${path.resolve('/work', entry.originalSource)}:${entry.originalLine + 1}` : '';
+      return entry?.originalSource ? `${path.posix.resolve('/work', entry.originalSource)}:${entry.originalLine + 1}` : '';
     });
   };
 

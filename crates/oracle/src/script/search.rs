@@ -16,6 +16,7 @@ use super::value::Value;
 use crate::{Budget, Session};
 
 const BATCH: usize = 400;
+const FIRST: usize = 200;
 const MOST_QUEUED: usize = 20_000;
 /// A case larger than this is compared, and is too slow to build on.
 const LARGEST_PARENT: usize = 3000;
@@ -47,8 +48,12 @@ pub(super) struct Run<'a> {
     pub compared: u64,
     /// Cases on which the original returned, and did not throw.
     pub returned: u64,
+    /// The first two different outcomes of the original.
+    pub outcomes: Vec<String>,
     /// Cases that were the first to reach a mark on either side.
     pub corpus: Vec<Value>,
+    /// The first cases. V8 counts them too, for code that no mark leads to, such as what follows a `try`.
+    pub first: Vec<Value>,
     /// Cases that came nearest to a comparison's other way.
     pub near: Vec<Value>,
     pub queue: VecDeque<Value>,
@@ -112,6 +117,10 @@ impl Run<'_> {
                 }
             }
             finished[index] = true;
+            self.first.extend((counted && self.first.len() < FIRST).then(|| case.clone()));
+            if counted && self.outcomes.len() < 2 && self.outcomes.iter().all(|known| known != outcomes[0]) {
+                self.outcomes.push(outcomes[0].into());
+            }
             self.compared += u64::from(counted);
             self.returned += u64::from(counted && !outcomes[0].starts_with("{\"threw\""));
         }

@@ -70,6 +70,19 @@ impl Signature {
         &self.name
     }
 
+    /// The most arguments that a case passes. `None` with a rest parameter.
+    pub(super) fn arity(&self) -> Option<usize> {
+        (!self.rest).then_some(self.params.len())
+    }
+
+    pub(super) fn has_this(&self) -> bool {
+        self.fields.iter().any(|field| field.name == "this")
+    }
+
+    pub(super) fn without_domains(&self) -> Self {
+        Self { fields: self.unbounded.clone(), ..self.clone() }
+    }
+
     /// The type of a case, with or without the clock and random numbers.
     pub(super) fn case(&self, clock: bool, random: bool) -> Type {
         let chance = Type::Number { whole: false, range: Some((0.0, 1f64.next_down())) };

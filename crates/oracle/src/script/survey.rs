@@ -79,10 +79,10 @@ pub(super) fn survey(
     let counted = side.count(cases)?;
     let wholes = || counted.iter().filter_map(|function| Some((function.entry, *function.blocks.first()?)));
     // The signature says nothing of the calls that a function makes to itself.
-    let entry =
-        wholes().find(|(entry, (_, count))| *entry && *count == cases.len() as u64).map(|(_, (place, _))| place);
+    let (entry, calls) = wholes().find(|(entry, _)| *entry).map(|(_, whole)| whole).unzip();
+    let recurs = calls != Some(cases.len() as u64);
     let params = [&signature.unbounded, if trust_domains { &signature.fields } else { &signature.unbounded }]
-        .map(|it| types(signature, it));
+        .map(|it| if recurs { Vec::new() } else { types(signature, it) });
     let (text, ran, names) =
         (side.text.clone(), wholes().map(|(_, (place, _))| place).collect(), signature.names.clone());
     let reach: Reach = source::ask(side.sandbox, &Question::Reach { text, ran, entry, params, names })?

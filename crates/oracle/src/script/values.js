@@ -6,6 +6,11 @@
   const { types, digest } = realm.host;
   const [DEEPEST, LONG_TEXT, MOST_PARTS] = [40, 1 << 16, 500000];
   const LONE = /[\ud800-\udbff](?![\udc00-\udfff])|(?<![\ud800-\udbff])[\udc00-\udfff]/g;
+  const INHERITED = new Map([Object, Array, String, Function].flatMap(({ name, prototype }) => [
+    [prototype, `${name}.prototype`],
+    ...Object.entries(Object.getOwnPropertyDescriptors(prototype))
+      .flatMap(([key, { value }]) => (typeof value === 'function' ? [[value, `${name}.prototype.${key}`]] : [])),
+  ]));
   const execute = RegExp.prototype.exec;
   /** @type {(text: string) => boolean} */
   const isBroken = (text) => ((LONE.lastIndex = 0), execute.call(LONE, text) !== null);
@@ -51,45 +56,47 @@
     return value;
   };
 
-  let parts = 0;
-  /** @type {(value: any, outer: unknown[], whole: boolean) => Record<string, unknown>} */
-  const writeFields = (value, outer, whole, names = keys(value)) => {
+  /** The argument that is being written out, and the number of each object that has been written. */
+  let [parts, opened, met] = [0, /** @type {unknown} */ (undefined), new Map()];
+  /** @type {(value: any, outer: unknown[]) => Record<string, unknown>} */
+  const writeFields = (value, outer, names = keys(value)) => {
     const fields = Object.create(null);
-    for (const name of names) fields[isBroken(name) ? JSON.stringify(name) : name] = part(value[name], outer, whole);
+    for (const name of names) fields[isBroken(name) ? JSON.stringify(name) : name] = part(value[name], outer);
     return fields;
   };
 
-  /** @type {(value: any, outer: unknown[], whole: boolean) => unknown} */
-  const writeObject = (value, outer, whole) => {
-    const each = (/** @type {ArrayLike<unknown> | Iterable<unknown>} */ items) => Array.from(items, (item) => part(item, outer, whole));
+  /** @type {(value: any, outer: unknown[]) => unknown} */
+  const writeObject = (value, outer) => {
+    const each = (/** @type {ArrayLike<unknown> | Iterable<unknown>} */ items) => Array.from(items, (item) => part(item, outer));
     if (isArray(value)) {
       if ((parts += value.length / 2) > MOST_PARTS) throw realm.tooMuch;
       const names = keys(value);
       const isPlain = names.length === value.length && (value.length === 0 || names[value.length - 1] === `${value.length - 1}`);
-      return isPlain ? each(value) : { $array: { length: value.length, ...writeFields(value, outer, whole) } };
+      return isPlain ? each(value) : { $array: { length: value.length, ...writeFields(value, outer) } };
     }
-    if (types.isDate(value)) return { $Date: part(value.getTime(), outer, whole) };
-    if (types.isRegExp(value)) return { $RegExp: part(`${value}`, outer, whole) };
+    if (types.isDate(value)) return { $Date: part(value.getTime(), outer) };
+    if (types.isRegExp(value)) return { $RegExp: part(`${value}`, outer) };
     if (types.isMap(value)) return { $Map: each(value) };
     if (types.isSet(value)) return { $Set: each(value) };
-    if (types.isBoxedPrimitive(value)) return { $boxed: part(value.valueOf(), outer, whole) };
+    if (types.isBoxedPrimitive(value)) return { $boxed: part(value.valueOf(), outer) };
     if (types.isAnyArrayBuffer(value)) return { $ArrayBuffer: each(new Uint8Array(value)) };
     if (types.isTypedArray(value)) return { [`$${value.constructor.name}`]: each(value) };
     if (value instanceof Error || types.isNativeError(value)) {
-      const named = writeFields(value, outer, whole, ['name', 'message', ...keys(value), ...('cause' in value ? ['cause'] : [])]);
+      const named = writeFields(value, outer, ['name', 'message', ...keys(value), ...('cause' in value ? ['cause'] : [])]);
       return { [realm.made.has(value) || !types.isNativeError(value) ? '$Error' : '$EngineError']: named };
     }
     if (types.isGeneratorObject(value) && Symbol.iterator in value) return { $generator: each(value) };
-    const [fields, prototype] = [writeFields(value, outer, whole), getPrototypeOf(value)];
-    const isBare = prototype === null || (getPrototypeOf(prototype) === null && keys(prototype).length === 0);
-    if (!isBare && !realm.given.has(value)) realm.note('opaque', 'an instance of a class, of which only the fields were compared');
+    const [fields, prototype] = [writeFields(value, outer), getPrototypeOf(value)];
+    const isBare = prototype === null || (getPrototypeOf(prototype) === null && Object.hasOwn(prototype, 'constructor'));
+    if (prototype === null || realm.given.has(prototype)) fields.$prototype = part(prototype, outer);
+    else if (!isBare && !realm.given.has(value)) realm.note('opaque', 'an instance of a class, of which only the fields were compared');
     if (isBare && Reflect.ownKeys(value).length > keys(value).length) realm.note('opaque', 'an object with symbols or hidden keys, which were not compared');
     const names = keys(fields);
     return names.length === 1 && names[0][0] === '$' ? { $object: fields } : fields;
   };
 
-  /** @type {(value: any, outer: unknown[], whole: boolean) => unknown} */
-  const part = (value, outer, whole) => {
+  /** @type {(value: any, outer: unknown[]) => unknown} */
+  const part = (value, outer) => {
     if (++parts > MOST_PARTS || outer.length > DEEPEST) throw realm.tooMuch;
     switch (typeof value) {
       case 'undefined': return { $undefined: null };
@@ -105,16 +112,21 @@
     if (value === null) return null;
     if (realm.stubs.has(value)) return { $stub: realm.stubs.get(value) };
     if (outer.includes(value)) return { $cycle: outer.length - outer.indexOf(value) };
-    if (realm.given.has(value) && !whole) return { $argument: realm.given.get(value) };
+    if (realm.given.has(value) && value !== opened) return { $argument: realm.given.get(value) };
+    // A lookup in a plain object finds these, under keys such as `constructor`.
+    if (INHERITED.has(value)) return { $builtin: INHERITED.get(value) };
     if (typeof value === 'function') {
       if (!realm.given.has(value)) realm.note('opaque', 'a function, which was not called');
       return { $function: null };
     }
-    return writeObject(value, [...outer, value], whole);
+    // One object in two places is not two objects: a change to it shows in both.
+    if (met.has(value)) return { $same: met.get(value) };
+    met.set(value, met.size);
+    return writeObject(value, [...outer, value]);
   };
 
-  /** With `whole`, an argument is written out and not named.
-   * @type {(value: unknown, whole?: boolean) => unknown} */
-  const write = (value, whole = false) => ((parts = 0), part(value, [], whole));
+  /** With `open`, an argument is written out and not named. The arguments that it holds still are.
+   * @type {(value: unknown, open?: boolean) => unknown} */
+  const write = (value, open = false) => ((parts = 0), (opened = open ? value : undefined), met.clear(), part(value, []));
   return { read, write };
 })

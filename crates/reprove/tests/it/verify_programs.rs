@@ -40,7 +40,7 @@ fn programs_that_agree_are_weak_with_what_was_compared_and_never_reached() {
     assert_eq!((&result["cases"], &result["counterexample"]), (&json!(150), &json!(null)));
     let (taken, total) = (result["coverage"]["taken"].as_u64().unwrap(), result["coverage"]["total"].as_u64().unwrap());
     assert!(0 < taken && taken < total && result["planted"]["caught"].as_u64().unwrap() > 10, "{result}");
-    assert_contains(&result["blind_spots"][0]["what"], "never reached");
+    assert_contains(&result["blind_spots"], "never reached");
     assert_contains(&result["limitations"], "150 exited with 0");
 }
 
@@ -66,6 +66,13 @@ fn status_output_and_written_files_are_compared_byte_for_byte() {
         [&found["original"]["files"], &found["rebuild"]["files"]],
         [&json!({"copy": {"hex": "00"}}), &json!({"copy": ""})]
     );
+}
+
+#[test]
+fn names_of_files_that_are_not_utf8_are_told_apart() {
+    let bench = program(r#"int main(void) { return !fopen("\xfe", "w"); }"#);
+    bench.write("mine.c", bench.read("original.c").replace("xfe", "xff"));
+    verify(&bench, "./tool", "mine.c", &[], "1", 1);
 }
 
 #[test]

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use oxc::ast::AstKind;
-use oxc::ast::ast::{CallExpression, Expression, FormalParameters, ObjectPropertyKind};
+use oxc::ast::ast::{CallExpression, Expression, ObjectPropertyKind};
 use oxc::semantic::{NodeId, SymbolId};
 use oxc::span::{GetSpan, Span};
 
 use super::target::{self, Target};
 use super::units::{self, Body, Form};
-use super::{Code, Lifted, Wanted};
+use super::{Code, Lifted, Wanted, params};
 
 enum Piece {
     New(String),
@@ -36,14 +36,6 @@ struct Lift<'s, 'a> {
 
 fn new(text: impl Into<String>) -> Piece {
     Piece::New(text.into())
-}
-
-fn params<'a>(kind: AstKind<'a>) -> Option<&'a FormalParameters<'a>> {
-    match kind {
-        AstKind::Function(function) => Some(&function.params),
-        AstKind::ArrowFunctionExpression(arrow) => Some(&arrow.params),
-        _ => None,
-    }
 }
 
 impl<'a> Lift<'_, 'a> {

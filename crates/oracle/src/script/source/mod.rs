@@ -15,7 +15,7 @@ use std::io;
 use miette::{Result, miette};
 use oxc::allocator::Allocator;
 use oxc::ast::AstKind;
-use oxc::ast::ast::{Expression, IdentifierReference};
+use oxc::ast::ast::{Expression, FormalParameters, IdentifierReference};
 use oxc::parser::{ParseOptions, Parser};
 use oxc::semantic::{NodeId, Semantic, SemanticBuilder, SymbolId};
 use oxc::span::{GetSpan, SourceType, Span};
@@ -120,6 +120,10 @@ pub(super) struct Reach {
     pub loaded: Vec<(Place, Option<Place>)>,
     /// Functions in such tables that never ran.
     pub uncalled: Vec<Place>,
+    /// The entry's parameters that it reads, each with its number.
+    pub read_params: Vec<(usize, Place)>,
+    /// Where the entry changes its `this`.
+    pub changes_this: Option<Place>,
     /// Effects that are not compared, and code that cannot be measured.
     pub unmeasured: Vec<(Place, String)>,
     /// What cannot happen: whatever the arguments, with the signature's, and within the domains.
@@ -179,6 +183,14 @@ fn place(span: Span) -> Place {
 
 fn is_function(kind: AstKind<'_>) -> bool {
     matches!(kind, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_))
+}
+
+fn params<'a>(kind: AstKind<'a>) -> Option<&'a FormalParameters<'a>> {
+    match kind {
+        AstKind::Function(function) => Some(&function.params),
+        AstKind::ArrowFunctionExpression(arrow) => Some(&arrow.params),
+        _ => None,
+    }
 }
 
 /// Methods that change what they are called on.
@@ -267,10 +279,10 @@ impl<'a> Code<'_, 'a> {
 
     /// Whether this use of a variable assigns to it, or changes what it holds.
     fn changes(self, reference: NodeId) -> bool {
-        let AstKind::IdentifierReference(name) = self.kind(reference) else { return false };
         let Use { whole, parent, members } = self.usage(reference);
         match self.kind(parent) {
             _ if members.is_empty() => {
+                let AstKind::IdentifierReference(name) = self.kind(reference) else { return false };
                 name.reference_id.get().is_some_and(|id| self.0.scoping().get_reference(id).is_write())
             }
             _ if members.last() == Some(&Some("lastIndex")) => false,

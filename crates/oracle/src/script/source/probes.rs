@@ -1,4 +1,4 @@
-//! Makes the copy of a script in which every condition, operator and constant goes through a probe of `realm.js`.
+//! Makes the copy of a script in which every condition, operator and constant goes through a probe of `probes.js`.
 //!
 //! One copy serves for all faults: a probe reports when a fault would act, and makes it act if it is the planted one.
 
@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 
 use oxc::ast::AstKind;
 use oxc::ast::ast::{
-    Argument, BinaryExpression, BinaryOperator, CallExpression, ComputedMemberExpression, DoWhileStatement, Expression,
-    ForStatement, IfStatement, LogicalOperator, PropertyKey, StaticMemberExpression, SwitchStatement, UnaryOperator,
+    Argument, ArrowFunctionBody, BinaryExpression, BinaryOperator, CallExpression, CatchClause,
+    ComputedMemberExpression, DoWhileStatement, Expression, ForInStatement, ForOfStatement, ForStatement, FunctionBody,
+    IfStatement, LogicalOperator, PropertyKey, Statement, StaticMemberExpression, SwitchStatement, UnaryOperator,
     WhileStatement,
 };
 use oxc::ast_visit::{Visit, walk};
@@ -25,11 +26,17 @@ const ROUNDINGS: [(&str, &str); 7] = [
     ("max", "min"),
 ];
 
+/// Methods that leave most strings as they are, so that a rebuild can lack one and look right.
+const TIDYING: [&str; 9] =
+    ["trim", "trimStart", "trimEnd", "toLowerCase", "toUpperCase", "normalize", "padStart", "padEnd", "replaceAll"];
+
 struct Prober<'s, 'a> {
     code: Code<'s, 'a>,
     /// How much of the source has been copied or passed over. The walk is in the order of the text.
     done: u32,
     owners: Vec<Span>,
+    /// Defaults, and the right sides of `||=` and its like. V8 does not count them.
+    fallbacks: Vec<Span>,
     probed: Probed,
 }
 
@@ -38,7 +45,7 @@ pub(super) fn probe(code: Code<'_, '_>) -> Probed {
     let globals: BTreeSet<_> = globals.map(|(span, ..)| code.text(span).to_owned()).collect();
     let (text, marks, constants, regexes, functions) = Default::default();
     let probed = Probed { text, marks, constants, regexes, functions, globals: globals.into_iter().collect() };
-    let mut prober = Prober { code, done: 0, owners: Vec::new(), probed };
+    let mut prober = Prober { code, done: 0, owners: Vec::new(), fallbacks: Vec::new(), probed };
     prober.visit_program(code.0.nodes().program());
     prober.insert(code.0.source_text().len() as u32, "");
     prober.probed
@@ -137,6 +144,17 @@ impl<'a> Prober<'_, 'a> {
         }
     }
 
+    /// For code that no condition leads to. Its mark only keeps the first case that gets there, for V8 to count.
+    fn signpost(&mut self, span: Span) -> String {
+        format!("$p.reached({})", self.marks(span, [(Role::Unused, String::new())]))
+    }
+
+    fn loop_body(&mut self, body: &Statement<'a>) {
+        let signpost = self.signpost(body.span());
+        self.insert(body.span().start, &format!(" if({signpost});else "));
+        self.visit_statement(body);
+    }
+
     fn nullable(&mut self, value: &Expression<'a>) {
         let ways = [(true, "it was always null or undefined"), (false, "it was never null or undefined")];
         // Of the text up to the operator, so that this is not taken for a test of the value's truth.
@@ -222,11 +240,28 @@ impl<'a> Prober<'_, 'a> {
         if imports || self.constructed(call.span, &call.callee, &call.arguments) {
             return;
         }
+        if let Expression::StaticMemberExpression(member) = &call.callee
+            && TIDYING.contains(&member.property.name.as_str())
+            && !matches!(member.object, Expression::Super(_))
+            && !self.code.text(call.span).contains("?.")
+        {
+            let name = member.property.name.as_str();
+            let probe = self.marks(call.span, [(Role::Fault, format!("without {name}"))]);
+            self.wrap(&member.object, &format!("method({probe}"), &format!(",'{name}'"));
+            self.done = member.span.end;
+            return self.visit_arguments(&call.arguments);
+        }
         let rounding =
             ROUNDINGS.iter().find(|(name, _)| self.code.text(call.callee.span()).strip_prefix("Math.") == Some(name));
         let Some((name, other)) = rounding else { return walk::walk_call_expression(self, call) };
         let how = if *name == "abs" { "without abs".into() } else { format!("with {other} for {name}") };
-        let probe = self.marks(call.span, [(Role::Fault, how)]);
+        let is_choice = ["min", "max"].contains(name)
+            && call.arguments.len() == 2
+            && call.arguments.iter().all(|it| it.as_expression().is_some());
+        let way =
+            |way, which| (if is_choice { Role::Way(way) } else { Role::Unused }, format!("its {which} never won"));
+        let probe =
+            self.marks(call.span, [(Role::Fault, how), way(true, "first argument"), way(false, "second argument")]);
         self.insert(call.callee.span().start, &format!(" $p.either({probe},Math.{other},"));
         self.insert(call.callee.span().end, ")");
         self.visit_arguments(&call.arguments);
@@ -240,6 +275,9 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
                 self.owners.push(kind.span());
                 self.probed.functions.push(place(kind.span()));
             }
+            AstKind::FormalParameter(param) => self.fallbacks.extend(param.initializer.as_ref().map(|it| it.span())),
+            AstKind::AssignmentPattern(pattern) => self.fallbacks.push(pattern.right.span()),
+            AstKind::AssignmentExpression(it) if it.operator.is_logical() => self.fallbacks.push(it.right.span()),
             AstKind::IdentifierName(name) => self.learn(name.span, &name.name),
             AstKind::TemplateElement(part) => self.learn(part.span, &part.value.raw),
             _ => {}
@@ -252,8 +290,18 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
 
     fn visit_expression(&mut self, expression: &Expression<'a>) {
         match expression {
+            _ if self.fallbacks.pop_if(|span| *span == expression.span()).is_some() => {
+                let probe = self.marks(expression.span(), [(Role::Way(true), "this fallback was never used".into())]);
+                self.wrap(expression, &format!("reached({probe}"), "");
+            }
             Expression::BinaryExpression(binary) => self.binary(binary),
             Expression::CallExpression(call) => self.call(call),
+            Expression::AwaitExpression(wait) => {
+                let probe = self.marks(wait.span, [(Role::Unused, String::new())]);
+                self.insert(wait.span.start, &format!(" $p.reached({probe},"));
+                self.visit_expression(&wait.argument);
+                self.insert(wait.span.end, ")");
+            }
             Expression::NewExpression(new) if self.constructed(new.span, &new.callee, &new.arguments) => {}
             Expression::LogicalExpression(both) => {
                 if both.operator == LogicalOperator::Coalesce {
@@ -315,6 +363,39 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
             self.visit_expression(&member.object)
         }
         self.visit_expression(&member.expression);
+    }
+
+    fn visit_function_body(&mut self, body: &FunctionBody<'a>) {
+        let signpost = self.signpost(body.span);
+        self.insert(body.directives.last().map_or(body.span.start + 1, |it| it.span.end), &format!(";{signpost};"));
+        self.visit_statements(&body.statements);
+    }
+
+    fn visit_arrow_function_body(&mut self, body: &ArrowFunctionBody<'a>) {
+        let Some(expression) = body.as_expression() else { return walk::walk_arrow_function_body(self, body) };
+        let signpost = self.signpost(expression.span());
+        self.insert(expression.span().start, &format!("({signpost},"));
+        self.visit_expression(expression);
+        self.insert(expression.span().end, ")");
+    }
+
+    fn visit_catch_clause(&mut self, clause: &CatchClause<'a>) {
+        clause.param.iter().for_each(|it| self.visit_catch_parameter(it));
+        let signpost = self.signpost(clause.body.span);
+        self.insert(clause.body.span.start + 1, &format!("{signpost};"));
+        self.visit_statements(&clause.body.body);
+    }
+
+    fn visit_for_in_statement(&mut self, statement: &ForInStatement<'a>) {
+        self.visit_for_statement_left(&statement.left);
+        self.visit_expression(&statement.right);
+        self.loop_body(&statement.body);
+    }
+
+    fn visit_for_of_statement(&mut self, statement: &ForOfStatement<'a>) {
+        self.visit_for_statement_left(&statement.left);
+        self.visit_expression(&statement.right);
+        self.loop_body(&statement.body);
     }
 
     fn visit_if_statement(&mut self, statement: &IfStatement<'a>) {

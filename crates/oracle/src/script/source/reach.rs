@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use oxc::ast::AstKind;
-use oxc::ast::ast::{Expression, ObjectPropertyKind};
+use oxc::ast::ast::{BindingIdentifier, Expression, FormalParameter, ObjectPropertyKind};
 use oxc::semantic::{NodeId, SymbolId};
 use oxc::span::{GetSpan, Span};
 
@@ -11,6 +11,7 @@ use super::possible::Analysis;
 use super::{Code, Place, Reach, is_function, place};
 use crate::script::types::{Names, Type};
 
+const ALTERERS: [&str; 4] = ["Object.assign", "Object.defineProperty", "Object.defineProperties", "Reflect.set"];
 const CODE_MAKERS: [&str; 3] = ["eval", "Function", "WebAssembly"];
 
 struct Walk<'s, 'a> {
@@ -98,6 +99,26 @@ impl<'a> Walk<'_, 'a> {
     }
 }
 
+/// Whether this use of a variable, or of `this`, changes it: as [`Code::changes`], or through a built-in function.
+fn alters(code: Code<'_, '_>, node: NodeId) -> bool {
+    let usage = code.usage(node);
+    code.changes(node)
+        || matches!(code.kind(usage.parent), AstKind::CallExpression(call)
+            if ALTERERS.contains(&code.text(call.callee.span()))
+                && call.arguments.first().is_some_and(|first| first.span() == usage.whole))
+}
+
+fn read_params(code: Code<'_, '_>, function: NodeId) -> Vec<(usize, Place)> {
+    let is_read = |param: &FormalParameter<'_>| {
+        let uses = |id: &BindingIdentifier<'_>| {
+            code.0.scoping().get_resolved_references(id.symbol_id()).any(|it| it.is_read())
+        };
+        param.pattern.get_binding_identifier().is_none_or(uses)
+    };
+    let all = super::params(code.kind(function)).into_iter().flat_map(|params| params.items.iter().enumerate());
+    all.filter(|(_, param)| is_read(param)).map(|(index, param)| (index, place(param.span))).collect()
+}
+
 pub(super) fn reach(
     code: Code<'_, '_>,
     ran: &[Place],
@@ -111,7 +132,9 @@ pub(super) fn reach(
     functions.iter().for_each(|it| by_end.entry(code.span(*it).end).or_default().push(*it));
     // V8 starts a method at its name. Of arrows that end together, the first is the outermost.
     let find = |(start, end): &Place| by_end.get(end)?.iter().copied().find(|it| code.span(*it).start >= *start);
-    let (ran, entry) = (ran.iter().filter_map(find).collect(), entry.as_ref().and_then(find).map(|it| code.span(it)));
+    let (ran, entry) = (ran.iter().filter_map(find).collect(), entry.as_ref().and_then(find));
+    let (read_params, entry) =
+        (entry.map(|it| read_params(code, it)).unwrap_or_default(), entry.map(|it| code.span(it)));
     let mut walk =
         Walk { code, references: code.references(), functions, ran, seen: BTreeSet::new(), reach: Reach::default() };
 
@@ -124,9 +147,14 @@ pub(super) fn reach(
         let usage = code.usage(node);
         // What is done to a stub is compared.
         let lasts = symbol.is_some() || name == "globalThis" || (usage.members.is_empty() && name != "arguments");
-        let is_import =
-            symbol.is_some_and(|it| code.text(code.span(code.0.scoping().symbol_declaration(it))).contains("require("));
-        if code.changes(node) && lasts && !is_import && written.insert(name) {
+        let is_import = symbol.is_some_and(|it| {
+            code.text(code.span(code.0.scoping().symbol_declaration(it)))
+                .replace('\'', "\"")
+                .split("require(\"")
+                .skip(1)
+                .any(|name| !name.starts_with('.'))
+        });
+        if alters(code, node) && lasts && !is_import && written.insert(name) {
             walk.reach
                 .unmeasured
                 .push((place(usage.whole), format!("changes {name}, which outlasts the call and is not compared")));
@@ -141,6 +169,12 @@ pub(super) fn reach(
         }
     }
     let nodes: Vec<_> = code.0.nodes().iter().map(|node| node.id()).filter(|node| walk.in_call(*node)).collect();
+    let is_own = |node: NodeId| {
+        let mut around = code.0.nodes().ancestor_kinds(node);
+        around.find(|kind| matches!(kind, AstKind::Function(_))).is_some_and(|function| Some(function.span()) == entry)
+    };
+    let this = nodes.iter().filter(|node| matches!(code.kind(**node), AstKind::ThisExpression(_)) && is_own(**node));
+    walk.reach.changes_this = this.copied().find(|node| alters(code, *node)).map(|node| place(code.usage(node).whole));
     for (params, out) in [&[][..], &params[0], &params[1]].into_iter().zip(&mut walk.reach.ruled_out) {
         let analysis = Analysis { code, entry, params, names };
         for node in &nodes {
@@ -149,5 +183,5 @@ pub(super) fn reach(
     }
     walk.reach.uncalled.sort_unstable();
     walk.reach.uncalled.dedup();
-    Reach { ran: walk.ran.iter().map(|it| place(code.span(*it))).collect(), ..walk.reach }
+    Reach { ran: walk.ran.iter().map(|it| place(code.span(*it))).collect(), read_params, ..walk.reach }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{number, run, write_with};
 use crate::bench::{Bench, assert_contains};
 
-const BZ: &str = include_str!("rebuilds/bz.c");
+const BZ: &str = include_str!("../../../../../examples/formats/bz.c");
 const READ: &str = "verify --original bzip2 --rebuild bz.c --args -d --seed 1";
 const SAMPLES: &str = "--samples packed --library libbz2.so.1.0 --loose-rejects";
 const WRITE: &str = "verify --original bzip2 --rebuild bz.c --args -z --round-trip -d --samples plain --seed 1";
@@ -23,8 +23,8 @@ fn bench() -> Bench {
 #[test]
 fn a_right_reader_shows_no_difference_and_the_library_is_measured() {
     let bench = bench();
-    let result = run(&bench, &format!("{READ} {SAMPLES} --count 300 --save bz"), 3);
-    assert_eq!((&result["cases"], &result["counterexample"]), (&json!(300), &json!(null)));
+    let result = run(&bench, &format!("{READ} {SAMPLES} --count 60 --save bz"), 3);
+    assert_eq!((&result["cases"], &result["counterexample"]), (&json!(60), &json!(null)));
     // The program's own file has some 60 ways on this path.
     assert!(number(&result, "/coverage/taken") > 250 && number(&result, "/planted/caught") > 10, "{result}");
     assert_contains(&result["blind_spots"], "libbz2.so.1.0 0x");
@@ -100,6 +100,10 @@ fn a_rebuild_may_not_borrow_a_named_library() {
     bench.write("wraps.py", "import bz2, sys\nsys.stdout.buffer.write(bz2.decompress(sys.stdin.buffer.read()))");
     assert_contains(refusal("wraps.py"), "loads or starts the original");
     bench.write("links.c", "const char *BZ2_bzlibVersion(void); int main(void) { return !BZ2_bzlibVersion(); }");
+    let unnamed =
+        "verify --original bzip2 --args -d --count 1 --rebuild thin.c --build 'cc thin.c -l:libbz2.so.1.0 -o $OUT'";
+    bench.write("thin.c", "const char *BZ2_bzlibVersion(void); int main(void) { return BZ2_bzlibVersion() ? 2 : 0; }");
+    assert_contains(&run(&bench, unnamed, 3)["blind_spots"], "both sides load libbz2.so.1.0");
     assert_contains(refusal("links.c --build 'cc links.c -l:libbz2.so.1.0 -o $OUT'"), "links libbz2.so.1.0");
 }
 

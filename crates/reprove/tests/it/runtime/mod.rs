@@ -1,11 +1,19 @@
 //! `verify` on file formats, JavaScript and scenarios, each against a real program.
 
+mod examples;
 mod formats;
+mod javascript;
 mod scenarios;
+
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::bench::Bench;
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
 
 /// Writes `source` with one piece replaced.
 #[track_caller]

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{number, run, write_with};
 use crate::bench::{Bench, assert_contains};
 
-const PAGER: &str = include_str!("rebuilds/pager.c");
-const MESSAGE: &str = include_str!("rebuilds/message.c");
+const PAGER: &str = include_str!("../../../../../examples/scenarios/pager.c");
+const MESSAGE: &str = include_str!("../../../../../examples/scenarios/message.c");
 const LESS: &str = "verify --original less --rebuild pager.c --scenario less.toml --seed 1 --count 12";
 const XMESSAGE: &str = "verify --original xmessage --rebuild message.c --build 'cc -O2 message.c -lX11 -o $OUT' \
                         --scenario xmessage.toml --seed 1 --count 3";
@@ -15,9 +15,9 @@ fn bench() -> Bench {
     let bench = Bench::new();
     bench.write("pager.c", PAGER);
     bench.write("message.c", MESSAGE);
-    bench.write("less.toml", include_str!("rebuilds/less.toml"));
-    bench.write("xmessage.toml", include_str!("rebuilds/xmessage.toml"));
-    bench.write("notes.txt", (1..=40).map(|line| format!("line {line} of 40\n")).collect::<String>());
+    bench.write("less.toml", include_str!("../../../../../examples/scenarios/less.toml"));
+    bench.write("xmessage.toml", include_str!("../../../../../examples/scenarios/xmessage.toml"));
+    bench.write("notes.txt", include_str!("../../../../../examples/scenarios/notes.txt"));
     bench
 }
 
@@ -93,6 +93,16 @@ fn what_scrolled_away_and_what_was_written_are_compared() {
     };
     assert_eq!(differs("seq 1 99", "seq 1 99 | sed 's/^5$/five/'"), json!({"scrolled row 4": "five"}));
     assert_eq!(differs("head -n 1 > out", "head -c 2 > out")["files"], json!({"out": "hi"}));
+}
+
+#[test]
+fn what_comes_just_after_the_last_step_is_seen_and_a_program_that_goes_on_is_said_to() {
+    let scenario = "steps = [{ type = \"go\\n\" }]";
+    let late = |word: &str| format!("read -r _; sleep 0.15; echo {word}; read -r _");
+    let found = run(&scripts(&late("saved"), &late("lost"), scenario), SCRIPTS, 1)["counterexample"].take();
+    assert_eq!(found["rebuild"]["row 1"], "lost");
+    let result = run(&scripts(&late("saved"), &late("saved"), scenario), SCRIPTS, 3);
+    assert_contains(&result["blind_spots"], "still running after the last step");
 }
 
 #[test]

@@ -1,0 +1,33 @@
+//! The examples of `verify` that have a script.
+
+use std::process::Command;
+
+use super::repository;
+use crate::bench::{Bench, Ran, assert_contains};
+
+/// What the script printed, from each verdict on.
+fn verdicts<const N: usize>(name: &str, expected: [&str; N]) -> [String; N] {
+    let (bench, mut command) = (Bench::new(), Command::new(repository(&format!("examples/{name}/run"))));
+    command.env("REPROVE", env!("CARGO_BIN_EXE_reprove")).env("REPROVE_HOME", bench.home());
+    let mut text = Ran::from(command.output().unwrap()).exits(0).stdout;
+    let starts = expected.map(|verdict| text.find(verdict).unwrap_or_else(|| panic!("{verdict} in {text}")));
+    let mut parts = std::array::from_fn(|index| text.split_off(starts[N - 1 - index]));
+    parts.reverse();
+    parts
+}
+
+#[test]
+fn expand_is_rebuilt_in_python() {
+    let [draft, right] = verdicts("expand-in-python", ["differs: draft.py", "weak: expand.py"]);
+    assert_contains(draft, "stdin");
+    assert_contains(right, "60 exited with 0");
+}
+
+#[test]
+fn the_audit_names_the_branch_that_the_percent_keys_cases_miss() {
+    let expected = ["weak: forgetful.c", "differs: forgetful.c", "verified: right.c"];
+    let [audit, search, _] = verdicts("calculator-percent", expected);
+    assert_contains(&audit, "2 of 4 ways");
+    assert_contains(audit, "0x2a");
+    assert!(search.contains("\"pending\":42") || search.contains("\"pending\":47"), "{search}");
+}
