@@ -95,6 +95,29 @@ impl Desk {
         locked(&self.context).clone()
     }
 
+    /// What the user's relative paths start from.
+    pub fn working_folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// A target as the user typed it, in a form that means the same from any folder.
+    pub fn locate(&self, name: &str) -> String {
+        let path = self.folder.join(name);
+        if name.is_empty() || !path.exists() { name.to_owned() } else { path.display().to_string() }
+    }
+
+    /// The reverse of [`Desk::locate`], for showing.
+    pub fn shorten(&self, target: &str) -> String {
+        let inside = Path::new(target).strip_prefix(&self.folder).ok().filter(|rest| *rest != Path::new(""));
+        inside.map_or(target.to_owned(), |rest| rest.display().to_string())
+    }
+
+    /// The target that the project names, as the browser takes it.
+    pub fn own_target(&self) -> Option<String> {
+        let Project { folder, target, .. } = self.project();
+        target.map(|name| Some(folder.join(&name)).filter(|path| path.exists()).map_or(name, |path| path.display().to_string()))
+    }
+
     pub fn project(&self) -> Project {
         describe(self.context().settings.project.clone())
     }

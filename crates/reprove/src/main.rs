@@ -37,6 +37,11 @@ enum Own {
     /// Have models explain or rebuild a target, and check what they say
     #[command(display_order = 0)]
     Run(run::Start),
+    /// Browse a target in the terminal UI, which `reprove` alone also starts
+    Open {
+        /// A path, or the name of a program or of a system library
+        target: String,
+    },
     /// Carry on with a task that stopped
     Resume(run::Resume),
     /// Answer a question that a task waits on
@@ -103,6 +108,7 @@ fn main() -> ExitCode {
     let words: Vec<_> =
         arguments.iter().skip(1).filter(|word| *word != "--json").map(|word| word.to_string_lossy()).collect();
     match &words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        [] if arguments.len() == 1 && tui::is_possible() => return reply::deliver(terminal_ui(None), false),
         ["hook", "-h" | "--help"] => {}
         ["hook", event] => return hook::run(event),
         ["hook", ..] => return ExitCode::SUCCESS,
@@ -131,10 +137,19 @@ fn command(catalog: &Catalog) -> Command {
         .arg_required_else_help(true)
 }
 
-fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
-    let working_folder = std::env::current_dir().map_err(|error| {
+fn working_folder() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|error| {
         miette!(code = "unreadable_file", help = "change to a folder that exists", "no working folder: {error}")
-    })?;
+    })
+}
+
+fn terminal_ui(target: Option<String>) -> Result<Reply> {
+    tui::run(&working_folder()?, target)?;
+    Reply::done((), "")
+}
+
+fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
+    let working_folder = working_folder()?;
     let context = || -> Result<Context> {
         let mut context = Context::for_user(&working_folder)?;
         context.on_progress = Arc::new(terminal::progress);
@@ -149,6 +164,10 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
     }
     match Own::from_arg_matches(matches).map_err(|error| miette!(code = "usage", "{error}"))? {
         Own::Run(arguments) => run::start(&context()?, catalog, arguments),
+        Own::Open { .. } if matches.get_flag("json") => {
+            Err(miette!(code = "usage", help = "use `reprove inspect TARGET --json`", "the terminal UI has no JSON"))
+        }
+        Own::Open { target } => terminal_ui(Some(target)),
         Own::Resume(arguments) => run::resume(&context()?, catalog, arguments),
         Own::Answer(arguments) => tasks::answer(&context()?, arguments),
         Own::Tasks(arguments) => tasks::show(&context()?, arguments),

@@ -30,6 +30,13 @@ impl Editor {
         Editor { area, history, recalled: None }
     }
 
+    /// Gives a history that is still empty what was sent on earlier days.
+    pub fn begin_history(&mut self, earlier: impl Iterator<Item = String>) {
+        if self.history.is_empty() {
+            self.history.extend(earlier);
+        }
+    }
+
     pub fn masked(mut self) -> Editor {
         self.area.set_mask_char('•');
         self
@@ -94,7 +101,8 @@ impl Editor {
     }
 
     pub fn height(&self, width: u16) -> u16 {
-        let rows = |line: &String| para([plain(line.chars().take(2000).collect::<String>() + "_")]).rows(width.into()).len();
+        let rows =
+            |line: &String| para([plain(line.chars().take(2000).collect::<String>() + "_")]).rows(width.into()).len();
         self.area.lines().iter().take(MOST_ROWS).map(rows).sum::<usize>().clamp(1, MOST_ROWS) as u16
     }
 

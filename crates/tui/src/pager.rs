@@ -3,7 +3,7 @@
 //! Its place is an item and a row in it, so what is added elsewhere never moves what is being read.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -55,7 +55,7 @@ pub struct Pager {
     follows: bool,
     /// A row, and a piece in it.
     selected: Option<(Place, usize)>,
-    laid_out: HashMap<usize, Rc<[Row]>>,
+    laid_out: HashMap<usize, Arc<[Row]>>,
     area: Rect,
 }
 
@@ -69,12 +69,26 @@ impl Pager {
         self.laid_out.retain(|item, _| *item < index);
     }
 
-    pub fn show(&mut self, item: usize) {
-        (self.top, self.follows) = ((item, 0), false);
+    pub fn follow_end(&mut self) {
+        self.follows = self.is_log;
     }
 
-    pub fn top(&self) -> usize {
-        self.top.0
+    /// Scrolls as little as brings `item` into `area`, with a few rows around it.
+    pub fn reveal(&mut self, source: &dyn Source, area: Rect, item: usize) {
+        self.fit(area);
+        if item < source.count() {
+            let margin = usize::from(area.height / 5);
+            let lowest = self.before(source, (item + 1, 0), usize::from(area.height) - margin);
+            self.top = self.top.max(lowest).min(self.before(source, (item, 0), margin));
+        }
+    }
+
+    fn fit(&mut self, area: Rect) {
+        if area.width != self.area.width {
+            self.laid_out.clear();
+            self.selected = None;
+        }
+        self.area = area;
     }
 
     pub fn area(&self) -> Rect {
@@ -97,7 +111,7 @@ impl Pager {
         self.rows(source, place.0)[place.1].pieces[piece].link.clone()
     }
 
-    fn rows(&mut self, source: &dyn Source, item: usize) -> Rc<[Row]> {
+    fn rows(&mut self, source: &dyn Source, item: usize) -> Arc<[Row]> {
         if self.laid_out.len() > REMEMBERED {
             self.laid_out.clear();
         }
@@ -173,7 +187,8 @@ impl Pager {
             links.retain(|link| is_beyond(link) && !(other_row && link.0 == from.0));
         }
         let nearest = if direction > 0 { links.first() } else { links.last() };
-        let found = nearest.and_then(|nearest| links.iter().find(|link| *link == nearest || other_row && link.0 == nearest.0));
+        let found =
+            nearest.and_then(|nearest| links.iter().find(|link| *link == nearest || other_row && link.0 == nearest.0));
         self.selected = found.copied().or(self.selected);
         found.is_some()
     }
@@ -186,11 +201,12 @@ impl Pager {
         match motion {
             Motion::Scroll(rows) => drop(self.scroll(source, rows)),
             Motion::Page(pages) => drop(self.scroll(source, pages * page)),
-            Motion::Start => self.show(0),
+            Motion::Start => (self.top, self.follows) = ((0, 0), false),
             Motion::End => (self.top, self.follows) = ((source.count(), 0), self.is_log),
             Motion::Row(direction) => {
                 let may_select = direction > 0 || self.selected.is_some();
-                if !(may_select && self.select(source, direction, true)) && self.scroll(source, direction) && may_select {
+                if !(may_select && self.select(source, direction, true)) && self.scroll(source, direction) && may_select
+                {
                     self.select(source, direction, true);
                 }
             }
@@ -213,11 +229,7 @@ impl Pager {
 
     /// Returns where the links were drawn.
     pub fn draw(&mut self, source: &dyn Source, area: Rect, buffer: &mut Buffer, theme: Theme) -> Vec<(Rect, Action)> {
-        if area.width != self.area.width {
-            self.laid_out.clear();
-            self.selected = None;
-        }
-        self.area = area;
+        self.fit(area);
         let (seen, mut links) = (self.seen(source), Vec::new());
         for (place, row) in seen.iter().zip(area.rows()) {
             let selected = self.selected.filter(|(at, _)| at == place).map(|(_, piece)| piece);

@@ -23,7 +23,8 @@ pub struct Piece {
 pub fn piece(text: impl AsRef<str>, ink: Ink) -> Piece {
     let text = desk::text::harmless(text.as_ref()).replace('\t', "    ").replace('\r', "\\r").replace('\n', "\\n");
     // What has no width would not be drawn at all, and so could hide in a diff.
-    let shown = |cluster: &str| if cluster.width() == 0 { cluster.escape_unicode().to_string() } else { cluster.into() };
+    let shown =
+        |cluster: &str| if cluster.width() == 0 { cluster.escape_unicode().to_string() } else { cluster.into() };
     let text = if text.is_ascii() { text } else { text.graphemes(true).map(shown).collect() };
     Piece { text, ink, ..Piece::default() }
 }
@@ -43,6 +44,15 @@ pub fn link(text: impl AsRef<str>, action: Action) -> Piece {
 impl Piece {
     pub fn bold(self) -> Piece {
         self.with(Modifier::BOLD)
+    }
+
+    /// As the one among several that Enter would take.
+    pub fn chosen(self) -> Piece {
+        self.inked(Ink::Accent).with(Modifier::REVERSED)
+    }
+
+    pub fn inked(self, ink: Ink) -> Piece {
+        Piece { ink, ..self }
     }
 
     pub fn with(self, modifier: Modifier) -> Piece {
@@ -146,6 +156,10 @@ impl Para {
         Para { ground, ..self }
     }
 
+    pub fn has_link(&self) -> bool {
+        self.lead.iter().chain(&self.pieces).any(|piece| piece.link.is_some())
+    }
+
     pub fn rows(&self, width: usize) -> Vec<Row> {
         let room = width.saturating_sub(self.lead.iter().map(Piece::width).sum()).max(2);
         let mut rows = vec![Row { pieces: self.lead.clone(), ground: self.ground }];
@@ -238,7 +252,8 @@ mod tests {
 
     #[test]
     fn any_text_fits_any_width_and_code_loses_nothing() {
-        let alphabet = ["a", "word", " ", "  ", "漢", "e\u{301}", "👩‍🔬", "\x1b[2J", "\u{202e}", "\t", "\n", "\r\n", "\u{9b}"];
+        let alphabet =
+            ["a", "word", " ", "  ", "漢", "e\u{301}", "👩‍🔬", "\x1b[2J", "\u{202e}", "\t", "\n", "\r\n", "\u{9b}"];
         let mut seed = 1u64;
         let mut below = |limit: usize| {
             seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);

@@ -16,6 +16,7 @@ mod runtime;
 mod sandboxes;
 mod saved_checks;
 mod serving;
+mod tui;
 mod verify_platforms;
 mod verify_programs;
 mod verify_rebuilds;

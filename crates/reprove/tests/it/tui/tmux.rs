@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::bench::{Bench, Ran};
@@ -13,10 +14,16 @@ pub struct Tmux {
 impl Tmux {
     /// Runs `line` in a pane of 80×24, with the bench's environment. `$REPROVE` is the binary.
     pub fn start(bench: &Bench, line: &str) -> Tmux {
-        let (tmux, reprove) = (Tmux { socket: bench.path("../tmux") }, bench.command(&[]));
+        static STARTED: AtomicUsize = AtomicUsize::new(0);
+        let socket = bench.path(&format!("../tmux-{}", STARTED.fetch_add(1, Ordering::Relaxed)));
+        let (tmux, reprove) = (Tmux { socket }, bench.command(&[]));
         let mut server = tmux.command(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "sh"]);
         server.current_dir(bench.path("")).env_clear().env("LANG", "C.UTF-8").env("REPROVE", reprove.get_program());
         server.envs(reprove.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        // The developer's own keychain and container engine stay out of it.
+        let nowhere = bench.path("../nowhere").display().to_string();
+        server.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={nowhere}"));
+        server.env("DOCKER_HOST", format!("unix://{nowhere}"));
         Ran::from(server.output().unwrap()).exits(0);
         tmux.enter(line);
         tmux
@@ -50,13 +57,23 @@ impl Tmux {
         self.run(&["set-buffer", "--", text, ";", "paste-buffer", "-p"]);
     }
 
+    /// Escape, by the code that no key after it can be mistaken for a part of.
+    pub fn back(&self) {
+        self.write("\x1b[27u");
+    }
+
     /// Clicks on the last place that shows `part`.
     #[track_caller]
     pub fn click(&self, part: &str) {
+        self.click_beside(part, 0);
+    }
+
+    #[track_caller]
+    pub fn click_beside(&self, part: &str, columns: isize) {
         let screen = self.shows(part);
-        let places = screen.lines().enumerate().filter_map(|(y, row)| Some((row[..row.find(part)?].chars().count(), y)));
-        let (x, y) = places.last().unwrap();
-        self.write(&format!("\x1b[<0;{0};{1}M\x1b[<0;{0};{1}m", x + 1, y + 1));
+        let place = |(y, row): (usize, &str)| Some((row[..row.find(part)?].chars().count(), y));
+        let (x, y) = screen.lines().enumerate().filter_map(place).last().unwrap();
+        self.write(&format!("\x1b[<0;{0};{1}M\x1b[<0;{0};{1}m", x as isize + columns + 1, y + 1));
     }
 
     pub fn screen(&self) -> String {
@@ -91,9 +108,10 @@ impl Tmux {
         loop {
             let screen = self.screen();
             if std::mem::replace(&mut held, holds(&screen)) && held {
+                if std::env::var_os("TUISHOW").is_some() { println!("=== {what}\n{screen}"); } // TMP
                 return screen;
             }
-            assert!(started.elapsed() < Duration::from_secs(120), "the screen never {what}:\n{screen}");
+            assert!(started.elapsed() < Duration::from_secs(30), "the screen never {what}:\n{screen}");
             std::thread::sleep(Duration::from_millis(40));
         }
     }

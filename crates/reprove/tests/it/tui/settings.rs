@@ -1,0 +1,116 @@
+//! The first run, the settings and the mounts.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use super::Gate;
+use super::tmux::Tmux;
+use crate::agents::scene::{KEY, LIBRARY, compile};
+use crate::bench::{Bench, assert_contains};
+
+/// A provider that wants the key, lists two models, and holds back the second half of each reply.
+fn provider(gate: Gate) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut connection in listener.incoming().map(Result::unwrap) {
+            let (mut reader, mut head) = (BufReader::new(&connection), String::new());
+            while reader.read_line(&mut head).unwrap() > 2 {}
+            let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            reader.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+            let mut send = |text: &str| connection.write_all(text.as_bytes()).unwrap();
+            let delta = |text, finish| format!("data: {}\n\n", json!({"choices": [{"delta": {"content": text}, "finish_reason": finish}]}));
+            if !head.contains(KEY) {
+                send("HTTP/1.1 401 No\r\nConnection: close\r\n\r\n");
+            } else if head.starts_with("GET") {
+                send(&format!("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{}", json!({"data": [{"id": "small"}, {"id": "strong"}]})));
+            } else {
+                send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream\r\n\r\n");
+                send(&delta("The first half", None));
+                gate.wait();
+                send(&(delta(" and the second.", Some("stop")) + "data: [DONE]\n\n"));
+            }
+        }
+    });
+    url
+}
+
+#[test]
+fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_shown_or_written() {
+    let (bench, gate) = (Bench::new(), Gate::default());
+    compile(&bench, 3);
+    let tmux = Tmux::start(&bench, "$REPROVE");
+    tmux.shows("Choose a provider");
+    tmux.click("Another server");
+    tmux.shows("Its base URL");
+    tmux.enter(&provider(gate.clone()));
+    tmux.shows("The key for");
+    tmux.paste(KEY);
+    assert!(!tmux.shows("••••").contains(KEY));
+    tmux.press(&["Enter"]);
+    assert_contains(tmux.shows("strong"), "The orchestrator's model");
+    tmux.enter("sma");
+    tmux.shows("The same model");
+    tmux.enter("str");
+    let checks = tmux.shows("[ Start ]");
+    assert!(checks.contains("✓ ok") && checks.contains("the key lasts until you leave"), "{checks}");
+    tmux.press(&["Tab", "Enter"]);
+    tmux.shows("New task");
+    tmux.write("/target libt");
+    tmux.press(&["Tab"]);
+    tmux.shows(&format!("› /target {LIBRARY}"));
+    tmux.press(&["Enter"]);
+    tmux.shows("About the target");
+    tmux.enter("Explain it.");
+    assert!(!tmux.shows("│ The first half").contains("second"));
+    gate.open();
+    tmux.shows("│ The first half and the second.");
+
+    let config = std::fs::read_to_string(bench.home().join("config.toml")).unwrap();
+    assert!(config.contains("model = \"small\"") && config.contains("model = \"strong\""), "{config}");
+    assert_eq!(bench.shell(&format!("grep -rl {KEY} .. || true")), "");
+}
+
+#[test]
+fn a_setting_is_checked_and_a_mounts_tools_are_toggled_for_each_agent() {
+    let bench = Bench::new();
+    bench.write("open.json", json!({"module": "game.exe", "path": "/srv/game.i64", "sha256": "aa"}).to_string());
+    let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/serving/stand_in.py");
+    let mut ida = Command::new("python3").args([stand_in, "ida"]).arg(bench.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    let url = BufReader::new(ida.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let outcome = std::panic::catch_unwind(|| {
+        bench.json(&["mount", "add", "ida", "--url", &url], 0);
+        bench.json(&["config", "set", "caps.turns", "9"], 0);
+        let tmux = Tmux::start(&bench, "$REPROVE");
+        tmux.shows("New task");
+        tmux.enter("/settings");
+        tmux.shows("Provider and key");
+        tmux.press(&["End"]);
+        tmux.click("minutes");
+        tmux.shows("caps.minutes (empty");
+        tmux.press(&["C-w", "C-w", "C-w"]);
+        tmux.enter("soon");
+        assert_contains(tmux.shows("Ctrl-X dismisses"), "› soon");
+        tmux.press(&["C-x", "C-w"]);
+        tmux.enter("7");
+        tmux.shows("minutes           7");
+        assert_contains(bench.run(&["config", "list"]).stdout, "caps.minutes = 7");
+
+        tmux.enter("/mounts");
+        tmux.shows("Other engines, whose");
+        tmux.click("ida ");
+        tmux.shows("[ ] off");
+        tmux.press(&["Down", "Enter"]);
+        assert_contains(tmux.shows("[x] on"), "game.exe");
+        let row = tmux.shows("decompile").lines().find(|row| row.contains("decompile")).unwrap().to_owned();
+        tmux.click_beside(&row, 32);
+        tmux.shows("will go to");
+        assert_contains(tmux.screen(), &row.replacen("[ ]", "[x]", 1)[..40]);
+    });
+    ida.kill().unwrap();
+    ida.wait().unwrap();
+    outcome.unwrap();
+}

@@ -1,0 +1,68 @@
+//! The pages about the UI itself: its help, and its errors.
+
+use crate::action::Action;
+use crate::app::App;
+use crate::commands::COMMANDS;
+use crate::para::{blank, faint, heading, lines, link, para, piece, plain};
+use crate::sheet::Sheet;
+use crate::theme::Ink;
+
+const KEYS: &[(&str, &[(&str, &str)])] = &[
+    (
+        "In the chat",
+        &[
+            ("Enter", "Send. During a turn, the message is queued"),
+            ("Ctrl-J, Alt-Enter", "A new line"),
+            ("↑ ↓", "Earlier messages and commands"),
+            ("Tab, Shift-Tab", "Complete a command, or pick a link for Enter"),
+            ("PgUp PgDn, Esc", "Scroll, and go back to the end"),
+            ("Ctrl-C", "Clear the prompt, or else stop the task"),
+        ],
+    ),
+    (
+        "Everywhere",
+        &[
+            ("Ctrl-O", "Open the card that waits for you"),
+            ("Ctrl-X", "Dismiss an error"),
+            ("Esc", "Go back a page"),
+            ("Ctrl-L, Ctrl-Z", "Redraw; suspend"),
+            ("Ctrl-D", "Leave"),
+        ],
+    ),
+    (
+        "In a function",
+        &[
+            ("Enter, x", "Follow the call on this line; list all references"),
+            ("r", "Rename it"),
+            ("Tab, z", "Change sides; show one side alone"),
+        ],
+    ),
+];
+
+impl App {
+    pub fn show_help(&mut self) {
+        let mut paras = Vec::new();
+        for (place, keys) in KEYS {
+            paras.extend(heading(place));
+            paras.extend(keys.iter().map(|(key, what)| para([faint(what)]).marked(plain(key).column(22))));
+        }
+        paras.extend(heading("Commands"));
+        paras.extend(COMMANDS.iter().map(|command| {
+            let usage = link(command.usage, Action::Fill(format!("{} ", command.name())));
+            para([faint(command.about)]).marked(plain("").column(22 - usage.width())).marked(usage)
+        }));
+        self.open(Sheet::new("Help", paras.split_off(1)));
+    }
+
+    pub fn show_errors(&mut self) {
+        let mut paras = Vec::new();
+        for failure in self.errors.iter().rev() {
+            let hint = failure.hint.iter().flat_map(|hint| lines(hint, Ink::Faint));
+            let said = lines(&failure.message, Ink::Text).chain(hint);
+            paras.extend(said.map(|para| para.barred(piece("┃ ", Ink::Bad))).chain([blank()]));
+        }
+        paras.extend(paras.is_empty().then(|| para([faint("There has been none.")])));
+        self.errors_read = self.errors.len();
+        self.open(Sheet::new("Errors, the newest first", paras));
+    }
+}

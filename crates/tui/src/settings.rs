@@ -1,0 +1,135 @@
+//! The settings, the mounts with their toggles, and doctor's checks.
+
+use desk::{Desk, MountView, Setting};
+use miette::Result;
+
+use crate::action::{Action, act};
+use crate::app::App;
+use crate::para::{Para, blank, faint, heading, lines, link, para, piece, plain};
+use crate::rich::under;
+use crate::sheet::Sheet;
+use crate::theme::Ink;
+
+impl App {
+    pub fn show_settings(&mut self) {
+        let page = |name: &str, open: fn(&mut App), about: &str| {
+            para([faint(about)]).marked(plain("").column(20 - name.len())).marked(link(name, act(open)))
+        };
+        let mut paras = vec![
+            page("Provider and key", App::welcome, "Choose them again, and pick models"),
+            page("Mounts", App::show_mounts, "Other engines, and which agent has which tool"),
+            page("Checks", App::show_doctor, "The sandbox, compilers and models"),
+        ];
+        let mut last = String::new();
+        for Setting { name, value } in self.desk.settings() {
+            let (section, key) = name.split_once('.').unwrap_or(("", &name));
+            if std::mem::replace(&mut last, section.to_owned()) != section {
+                paras.extend(heading(section));
+            }
+            let (shown, whole) = (value.as_ref().map_or(faint("not set"), plain), name.clone());
+            let edit = link(key, act(move |app| app.edit_setting(&whole, value.as_deref().unwrap_or_default())));
+            paras.push(
+                para([shown]).marked(plain("").column(18_usize.saturating_sub(key.len()))).marked(edit).indented(2),
+            );
+        }
+        self.open(Sheet::new("Settings", paras));
+    }
+
+    /// A value that is refused comes back to be corrected.
+    fn edit_setting(&mut self, name: &str, value: &str) {
+        let name = name.to_owned();
+        self.ask(format!("{name} (empty for the default)"), value, move |app, value| {
+            let applied = |app: &App| app.desk.settings().into_iter().find(|setting| setting.name == name)?.value;
+            let before = applied(app);
+            if let Err(report) = app.desk.set(&name, &value) {
+                app.fail(&report);
+                return app.edit_setting(&name, &value);
+            }
+            if applied(app) == before && before.is_some_and(|before| before != value.trim()) && !value.is_empty() {
+                app.tell("Saved. A variable or the project's reprove.toml may override it here.");
+            }
+            app.show_settings();
+        });
+    }
+
+    pub fn show_doctor(&mut self) {
+        self.fetch("Running the checks", |desk| Ok(Sheet::new("Checks", checks(desk)?)));
+    }
+
+    pub fn show_mounts(&mut self) {
+        self.fetch("Reading the mounts", |desk| {
+            let mut paras = vec![para([faint("Other engines, whose read-only tools an agent may be given.")]), blank()];
+            for mount in desk.mounts()? {
+                let name = link(&mount.name, change_mount(&mount.name, |_, _| Ok(Vec::new())));
+                let gap = plain("").column(16_usize.saturating_sub(name.width()).max(1));
+                paras.push(para([faint(&mount.source)]).marked(gap).marked(name));
+            }
+            paras.extend([blank(), para([faint("`reprove mount add` adds one.")])]);
+            Ok(Sheet::new("Mounts", paras))
+        });
+    }
+}
+
+pub fn checks(desk: &Desk) -> Result<Vec<Para>> {
+    let checks = desk.doctor()?;
+    let width = checks.iter().map(|check| check.name.len() + 2).max().unwrap_or(0).min(24);
+    let each = checks.iter().flat_map(|check| {
+        let mark = match check.state.as_str() {
+            "ok" => piece("✓ ok      ", Ink::Good),
+            "absent" => faint("- absent  "),
+            _ => piece("✗ failed  ", Ink::Bad),
+        };
+        let fix = check.fix.iter().flat_map(|fix| lines(fix, Ink::Warning));
+        under(mark, under(plain(&check.name).column(width), lines(&check.detail, Ink::Faint).chain(fix).collect()))
+    });
+    Ok(each.collect())
+}
+
+/// Makes a change, which returns its warnings, and then shows the mount, checked again.
+fn change_mount(
+    name: &str,
+    change: impl Fn(&Desk, &str) -> Result<Vec<String>> + Clone + Send + Sync + 'static,
+) -> Action {
+    let name = name.to_owned();
+    act(move |app| {
+        let (name, change) = (name.clone(), change.clone());
+        if !app.jobs.is_doing("Checking the mount") {
+            app.fetch("Checking the mount", move |desk| {
+                let warnings = change(desk, &name)?;
+                Ok(mount_sheet(desk.check_mount(&name)?, &warnings))
+            });
+        }
+    })
+}
+
+fn tick(on: bool) -> &'static str {
+    if on { "[x]" } else { "[ ]" }
+}
+
+fn mount_sheet(mount: MountView, warnings: &[String]) -> Sheet {
+    let enabled = mount.enabled;
+    let switch = link(tick(enabled), change_mount(&mount.name, move |desk, name| desk.switch_mount(name, !enabled)));
+    let mut paras =
+        vec![para([switch, plain(if enabled { " on  " } else { " off  " }), faint(&mount.source)]), blank()];
+    let names = MountView::AGENTS.map(|agent| plain(agent).bold().column(14));
+    paras.push(para([plain("Tool").bold().column(30)].into_iter().chain(names)).one_row());
+    for row in &mount.tools {
+        let toggles = MountView::AGENTS.into_iter().zip(row.on).flat_map(|(agent, on)| {
+            let tool = row.tool.clone();
+            let toggle = change_mount(&mount.name, move |desk, name| desk.toggle_tool(name, agent, &tool, !on));
+            [link(tick(on), toggle), plain("").column(11)]
+        });
+        paras.push(para([plain(&row.tool).column(30)].into_iter().chain(toggles)).one_row());
+    }
+    let mut remarks = match &mount.health {
+        None => vec![para([faint("It is off, so it was not checked, and no agent has its tools.")])],
+        Some(Ok(summary)) => under(piece("✓ ", Ink::Good), lines(summary, Ink::Text).collect()),
+        Some(Err(failure)) => {
+            let hint = failure.hint.iter().flat_map(|hint| lines(hint, Ink::Faint));
+            under(piece("✗ ", Ink::Bad), lines(&failure.message, Ink::Text).chain(hint).collect())
+        }
+    };
+    remarks
+        .extend(warnings.iter().map(|warning| para([piece(warning, Ink::Warning)]).marked(piece("! ", Ink::Warning))));
+    Sheet::new(format!("Mount {}", mount.name), paras).above(remarks)
+}

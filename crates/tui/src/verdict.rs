@@ -1,0 +1,92 @@
+//! A verdict as a picture: its branches on the pseudocode, its planted faults and its counterexample.
+
+use desk::{Mark, Picture};
+
+use crate::action::act;
+use crate::app::App;
+use crate::para::{Para, Piece, blank, faint, heading, link, para, piece, plain};
+use crate::rich::{bar, code, grouped, limitations, status, under};
+use crate::sheet::Sheet;
+use crate::theme::{Ground, Ink};
+
+const BAR: usize = 20;
+
+impl App {
+    pub fn show_verdicts(&mut self) {
+        let Some(verdicts) = self.view().map(|view| view.verdicts().to_vec()) else { return };
+        match &verdicts[..] {
+            [] => self.tell("The ledger holds no verdict for this task yet."),
+            [only] => self.show_evidence(&only.evidence),
+            several => {
+                let rows = several.iter().map(|earned| {
+                    let (id, subject) = (earned.evidence.clone(), earned.function.as_ref().unwrap_or(&earned.original));
+                    let open =
+                        link(format!("{} against {subject}", earned.rebuild), act(move |app| app.show_evidence(&id)));
+                    para([open]).marked(status(&earned.verdict.to_string()).column(13))
+                });
+                self.open(Sheet::new("Verdicts", rows.collect()));
+            }
+        }
+    }
+}
+
+fn look(mark: Mark) -> (Piece, &'static str, Ink, Ground) {
+    let (sign, word, ink, ground) = match mark {
+        Mark::Taken => ("✓ ", "went both ways", Ink::Good, Ground::None),
+        Mark::Excused => ("~ ", "excused", Ink::Faint, Ground::None),
+        Mark::Survived => ("! ", "a fault survived", Ink::Warning, Ground::Warning),
+        Mark::Missed => ("✗ ", "missed", Ink::Bad, Ground::Bad),
+    };
+    (piece(sign, ink).bold(), word, ink, ground)
+}
+
+pub fn paras(picture: &Picture) -> Vec<Para> {
+    let verdict = status(&picture.verdict.to_string()).bold();
+    let mut paras =
+        vec![para([verdict, plain(format!("  {}", picture.subject))]), para([faint(picture.meaning)]), blank()];
+    let row = |name: &str, mut pieces: Vec<Piece>, words: String| {
+        pieces.push(plain(words));
+        para(pieces).marked(faint(name).column(16))
+    };
+    paras.extend(picture.cases.map(|cases| row("Cases", Vec::new(), grouped(cases))));
+    paras.extend(picture.branches.map(|(taken, total)| {
+        let cells = bar(BAR, &[(taken as f64, "█", Ink::Good), (total.saturating_sub(taken) as f64, "░", Ink::Bad)]);
+        row("Branches", cells, format!(" {taken} of {total} taken"))
+    }));
+    paras.extend(picture.faults.map(|(caught, harmless, survived)| {
+        let parts =
+            [(caught as f64, "█", Ink::Good), (harmless as f64, "▒", Ink::Faint), (survived as f64, "░", Ink::Bad)];
+        row("Planted faults", bar(BAR, &parts), format!(" {caught} caught, {harmless} harmless, {survived} survived"))
+    }));
+    if let Some(example) = &picture.counterexample {
+        paras.extend(heading("Counterexample"));
+        let sides = [
+            ("Input", &example.input, &example.input, Ink::Text),
+            ("Original", &example.original, &example.rebuild, Ink::Good),
+            ("Rebuild", &example.rebuild, &example.original, Ink::Bad),
+        ];
+        for (name, own, other, ink) in sides {
+            let line = |line: &String| if other.contains(line) { plain(line) } else { piece(line, ink).bold() };
+            paras.extend(under(faint(name).column(16), own.iter().map(|each| para([line(each)]).code()).collect()));
+        }
+    }
+    for function in &picture.functions {
+        let mut marks: Vec<Mark> = function.lines.iter().filter_map(|line| line.mark).collect();
+        marks.sort();
+        marks.dedup();
+        let legend = marks.into_iter().map(look).flat_map(|(sign, word, ..)| [plain("   "), sign, faint(word)]);
+        paras.extend([blank(), para([plain(&function.name).bold()].into_iter().chain(legend))]);
+        let digits = function.lines.len().to_string().len();
+        for (index, line) in function.lines.iter().enumerate() {
+            let (sign, _, ink, ground) = line.mark.map_or((plain("  "), "", Ink::Text, Ground::None), look);
+            paras.push(code(&line.spans).marked(faint(format!("{:>digits$} ", index + 1))).marked(sign).on(ground));
+            let note = |note: &String| para([piece(note, ink)]).marked(piece("└ ", ink)).indented(digits + 3);
+            paras.extend(line.notes.iter().map(note));
+        }
+    }
+    paras.extend(heading("Elsewhere").into_iter().filter(|_| !picture.spots.is_empty()));
+    paras.extend(picture.spots.iter().map(|spot| para([plain(&spot.text)]).marked(look(spot.mark).0)));
+    paras.extend(limitations(&picture.limitations));
+    paras.extend(heading("The oracle's account").into_iter().chain(picture.account.iter().map(code)));
+    paras
+}
