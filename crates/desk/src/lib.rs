@@ -115,7 +115,9 @@ impl Desk {
     /// The target that the project names, as the browser takes it.
     pub fn own_target(&self) -> Option<String> {
         let Project { folder, target, .. } = self.project();
-        target.map(|name| Some(folder.join(&name)).filter(|path| path.exists()).map_or(name, |path| path.display().to_string()))
+        target.map(|name| {
+            Some(folder.join(&name)).filter(|path| path.exists()).map_or(name, |path| path.display().to_string())
+        })
     }
 
     pub fn project(&self) -> Project {

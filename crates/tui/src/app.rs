@@ -191,6 +191,15 @@ impl App {
         self.ask = Some(Ask { question: question.into(), editor, then: Arc::new(then) });
     }
 
+    /// Closes any question, unless that would lose what was typed. Returns whether none is open.
+    pub fn leave_ask(&mut self) -> bool {
+        self.ask.take_if(|ask| ask.editor.is_empty());
+        if self.ask.is_some() {
+            self.tell("First accept this with Enter, or cancel it with Esc.");
+        }
+        self.ask.is_none()
+    }
+
     pub fn tell(&mut self, note: impl Into<String>) {
         self.note = Some(note.into());
     }

@@ -37,18 +37,29 @@ impl App {
     }
 
     pub fn choose_target(&mut self, name: &str) {
-        self.inspect(name, |app, _| app.go_home());
+        self.go_home();
+        self.inspect(name, |_, _| {});
     }
 
-    /// Makes `name` the next task's target if it can be read.
-    fn inspect(&mut self, name: &str, then: fn(&mut App, String)) {
+    /// Makes `name` the next task's target at once, and takes that back if it cannot be read.
+    pub fn inspect(&mut self, name: &str, then: impl FnOnce(&mut App, String) + Send + 'static) {
         let (target, asked) = (self.desk.locate(name), self.desk.locate(name));
-        self.run(
+        let before = (std::mem::replace(&mut self.next.target, target.clone()), std::mem::take(&mut self.summary));
+        self.attempt(
             "Reading the target",
             move |desk| desk.summary(&asked),
-            move |app, summary| {
-                (app.next.target, app.summary) = (target.clone(), summary);
-                then(app, target);
+            move |app, summary| match summary {
+                Ok(summary) if app.next.target == target => {
+                    app.summary = summary;
+                    then(app, target);
+                }
+                Ok(_) => {}
+                Err(report) => {
+                    app.fail(&report);
+                    if app.next.target == target {
+                        (app.next.target, app.summary) = before;
+                    }
+                }
             },
         );
     }
@@ -66,6 +77,10 @@ impl App {
     }
 }
 
+pub fn last_name(target: &str) -> &str {
+    target.rsplit('/').find(|part| !part.is_empty()).unwrap_or(target)
+}
+
 fn lists(target: &str, tab: usize, query: &str) -> Finder {
     let (of_functions, of_strings) = (target.to_owned(), target.to_owned());
     let functions: Search = Arc::new(move |desk, query, cursor| {
@@ -74,7 +89,11 @@ fn lists(target: &str, tab: usize, query: &str) -> Finder {
     let strings: Search = Arc::new(move |desk, query, cursor| {
         Ok(rows(desk.strings(&of_strings, query, cursor)?, |row| string(&of_strings, row)))
     });
-    Finder::new(vec![("Functions".into(), functions), ("Strings".into(), strings)], tab, query)
+    Finder::new(
+        vec![(format!("Functions of {:.40}", last_name(target)), functions), ("Strings".into(), strings)],
+        tab,
+        query,
+    )
 }
 
 fn rows<T>(listing: Listing<T>, row: impl Fn(T) -> Found) -> Listing<Found> {

@@ -49,6 +49,9 @@ impl App {
     }
 
     pub fn open_card(&mut self) {
+        if !self.leave_ask() {
+            return;
+        }
         let card = self.unopened_cards().first().copied().cloned();
         let Some((card, task)) = card.zip(self.task.as_ref().map(|task| task.view.id)) else {
             let other = self.other_waiting_tasks().next().map(|row| row.id);
@@ -61,15 +64,14 @@ impl App {
                 None => self.tell("Nothing else waits for you."),
             };
         };
-        self.ask = None;
         self.restore_prompt();
-        self.pages.retain(|page| !matches!(page, Page::Sheet(sheet) if sheet.card.is_some()));
+        self.pages.retain(|page| !matches!(page, Page::Sheet(sheet) if sheet.is_card));
         let title = format!("{} {}", card.title(), card.id());
         let mut sheet = match &card {
             Card::Question(question) => question_sheet(title, task, question),
             Card::Patch(patch) => patch_sheet(title, task, patch),
         };
-        sheet.card = Some(card.id().to_owned());
+        (sheet.card, sheet.is_card) = (Some(card.id().to_owned()), true);
         self.open(sheet);
         if let Card::Question(question) = card
             && question.choices() == ["TEXT"]
@@ -118,8 +120,7 @@ fn answer(task: TaskId, id: &str, text: &str) -> Action {
 }
 
 fn question_sheet(title: String, task: TaskId, question: &Question) -> Sheet {
-    let verb = if question.kind == QuestionKind::Refusal { "declined" } else { "asks" };
-    let mut paras = vec![para([faint(format!("{} {verb}:", question.agent))]), blank()];
+    let mut paras = vec![para([faint(format!("From {}", question.agent))]), blank()];
     paras.extend(prose(&question.text, Ink::Text).into_iter().map(|line| line.barred(piece("│ ", Ink::Warning))));
     paras.push(blank());
     paras.extend(question.default.iter().flat_map(|default| field("Its default:", 0, default)));

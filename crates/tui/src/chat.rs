@@ -1,12 +1,12 @@
 //! A task's conversation, or one specialist's part in it, as a log that only grows.
 
-use desk::{Entry, EntryKind, TaskView};
+use desk::{Card, Entry, EntryKind, TaskView};
 
 use crate::action::act;
 use crate::overview::open_delegation;
 use crate::pager::{Pager, Source};
 use crate::para::{Para, blank, faint, lines, link, para, piece, plain};
-use crate::rich::{citation, markdown, prose, standing, under};
+use crate::rich::{citation, cited_line, markdown, prose, standing, under};
 use crate::theme::{Ground, Ink};
 
 /// How far back a specialist's latest step is looked for.
@@ -85,7 +85,8 @@ impl Entries<'_> {
             let agent = &delegation.agent;
             let mut recent = view.entries.iter().rev().take(RECENT);
             let step = recent.find(|entry| entry.agent == *agent && entry.kind == EntryKind::Call);
-            let doing = step.map_or("is reading its package", |entry| &entry.text);
+            let asks = view.cards.iter().any(|card| matches!(card, Card::Question(asked) if asked.agent == *agent));
+            let doing = if asks { "waits for you" } else { step.map_or("is reading its package", |entry| &entry.text) };
             let pieces = [link(agent, open_delegation(agent)), faint(format!(" {doing}"))];
             paras.push(para(pieces).one_row().marked(piece("● ", Ink::Accent)));
         }
@@ -125,13 +126,13 @@ pub fn entry_paras(view: &TaskView, entry: &Entry) -> Vec<Para> {
         }
         EntryKind::Failure => vec![para([piece(text, Ink::Bad)]).marked(piece("✗ ", Ink::Bad))],
         EntryKind::Notice => {
-            let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
-            let is_agent = view.delegations().iter().any(|delegation| delegation.agent == first);
-            let lines = match is_agent {
-                true => under(link(first, open_delegation(first)), prose(&format!(" {rest}"), Ink::Faint)),
-                false => prose(text, Ink::Faint),
-            };
-            under(faint("· "), lines)
+            let (first, later) = text.split_once('\n').unwrap_or((text, ""));
+            let agent =
+                first.split(' ').next().filter(|word| view.delegations().iter().any(|each| each.agent == *word));
+            let name = agent.map(|agent| link(agent, open_delegation(agent)));
+            let rest = cited_line(&first[agent.map_or(0, str::len)..], Ink::Faint);
+            let later = later.lines().map(|line| para(cited_line(line, Ink::Faint)).barred(faint("│ ")));
+            under(faint("· "), [para(name.into_iter().chain(rest))].into_iter().chain(later).collect())
         }
         EntryKind::Verdict => {
             let (word, subject) = text.split_once(':').unwrap_or((text, ""));

@@ -5,8 +5,8 @@ use ratatui::layout::{Margin, Rect};
 
 use crate::action::act;
 use crate::app::{App, Page};
+use crate::browser::last_name;
 use crate::canvas::{Canvas, bottom_of, left_of, right_of, top_of};
-use crate::chat::Entries;
 use crate::overview;
 use crate::para::{Piece, Row, faint, lines, para, piece, plain};
 use crate::rich::{status, thousands};
@@ -34,8 +34,8 @@ impl App {
             if let Some(bar) = self.card_bar() {
                 let row = bottom_of(&mut area, 1);
                 canvas.buffer.set_style(row, self.theme.ground(Ground::Warning));
-                canvas.ends(row, bar, vec![piece("Ctrl-O opens", Ink::Warning).bold()]);
-                canvas.links.push((row, act(App::open_card)));
+                // Only this end is a link: the card's buttons come to stand at the other, where a double click would fall.
+                canvas.ends(row, bar, vec![piece("Ctrl-O opens", Ink::Warning).bold().to(act(App::open_card))]);
             }
             self.draw_error(&mut area, &mut canvas);
             self.draw_body(area, &mut canvas);
@@ -59,7 +59,7 @@ impl App {
             right.extend((area.width >= 70).then(|| faint(tokens)).or(Some(faint("  "))));
             right.push(faint(overview::cost(&usage)).to(act(App::show_plan)));
         } else if let Some(target) = self.target() {
-            left.extend([faint(" › "), plain(target.rsplit('/').find(|part| !part.is_empty()).unwrap_or("/"))]);
+            left.extend([faint(" › "), plain(last_name(&target))]);
         }
         canvas.ends(area, left, right);
     }
@@ -175,7 +175,7 @@ impl App {
                     let rows: Vec<Row> = task.side.iter().flat_map(|para| para.rows(side.width.into())).collect();
                     canvas.rows(side, &rows);
                 }
-                let (pager, entries): (_, Entries) = task.chat.with(&task.view);
+                let (pager, entries) = task.chat.with(&task.view);
                 canvas.pager(area, pager, &entries);
             }
             (_, None) => {

@@ -67,8 +67,10 @@ impl App {
             MouseEventKind::ScrollDown => self.go(Motion::Scroll(WHEEL)),
             MouseEventKind::Down(MouseButton::Left) => {
                 let at = Position::new(mouse.column, mouse.row);
-                if let Some((_, action)) = self.links.iter().rfind(|(area, _)| area.contains(at)).cloned() {
-                    (self.note, self.ask) = (None, None);
+                if let Some((_, action)) = self.links.iter().rfind(|(area, _)| area.contains(at)).cloned()
+                    && self.leave_ask()
+                {
+                    self.note = None;
                     self.perform(action);
                 }
             }

@@ -200,9 +200,11 @@ fn delegation(view: &TaskView, delegation: &Delegation) -> Vec<Para> {
     let Some(contract) = &report.contract else { return paras };
     paras.extend(heading("Contract"));
     if report.checked == Checked::Yes {
-        let vectors = counted(contract.vectors.len(), "vector");
-        let words =
-            format!("Its evidence exists, its addresses and constants are in the target, and {vectors} ran again.");
+        let vectors = match contract.vectors.len() {
+            0 => String::new(),
+            count => format!(" Its {} gave the same results again.", counted(count, "vector")),
+        };
+        let words = format!("Its evidence exists, and its addresses and constants are in the target.{vectors}");
         paras.push(para([faint(words)]).marked(piece("✓ ", Ink::Good)));
     }
     for closed in &contract.closes {

@@ -241,10 +241,7 @@ impl Pager {
             let last = usize::from(area.height - 1);
             let within = self.top.1 * last / self.rows(source, self.top.0).len().max(1);
             let thumb = if at_end { last } else { (self.top.0 * last + within) / source.count() };
-            for (index, row) in area.rows().enumerate() {
-                let (mark, ink) = if index == thumb { ("┃", Ink::Faint) } else { ("│", Ink::Rule) };
-                buffer.set_string(area.right() - 1, row.y, mark, theme.ink(ink));
-            }
+            buffer.set_string(area.right() - 1, area.y + thumb.min(last) as u16, "┃", theme.ink(Ink::Faint));
         }
         links
     }

@@ -177,7 +177,7 @@ impl Para {
             let mut text = String::new();
             for word in piece.text.split_inclusive(' ') {
                 let needed = word.trim_end().width();
-                let mut must_break = self.fit == Fit::Words && used + needed > room && needed <= room;
+                let mut must_break = used + needed > room && needed <= room;
                 for cluster in word.graphemes(true) {
                     let overflows = used + cluster.width() > room;
                     if overflows && cluster == " " && self.fit == Fit::Words {

@@ -56,6 +56,10 @@ pub fn prose(text: &str, ink: Ink) -> Vec<Para> {
     inlines(&cited(text.trim_end()), ink, Modifier::empty()).into_iter().map(para).collect()
 }
 
+pub fn cited_line(line: &str, ink: Ink) -> Vec<Piece> {
+    inlines(&cited(line), ink, Modifier::empty()).concat()
+}
+
 /// Puts `mark` before the first paragraph, and indents the others to match.
 pub fn under(mark: Piece, paras: Vec<Para>) -> Vec<Para> {
     let each = |(index, para): (usize, Para)| match index {

@@ -4,16 +4,19 @@ use desk::{Desk, MountView, Setting};
 use miette::Result;
 
 use crate::action::{Action, act};
-use crate::app::App;
+use crate::app::{App, Page};
 use crate::para::{Para, blank, faint, heading, lines, link, para, piece, plain};
 use crate::rich::under;
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 
+const MOUNTS: &str = "Mounts";
+const CHECKING: &str = "Checking the mount";
+
 impl App {
     pub fn show_settings(&mut self) {
         let page = |name: &str, open: fn(&mut App), about: &str| {
-            para([faint(about)]).marked(plain("").column(20 - name.len())).marked(link(name, act(open)))
+            para([faint(about)]).marked(plain("").column(24 - name.len())).marked(link(name, act(open)))
         };
         let mut paras = vec![
             page("Provider and key", App::welcome, "Choose them again, and pick models"),
@@ -29,7 +32,10 @@ impl App {
             let (shown, whole) = (value.as_ref().map_or(faint("not set"), plain), name.clone());
             let edit = link(key, act(move |app| app.edit_setting(&whole, value.as_deref().unwrap_or_default())));
             paras.push(
-                para([shown]).marked(plain("").column(18_usize.saturating_sub(key.len()))).marked(edit).indented(2),
+                para([shown])
+                    .marked(plain("").column(22_usize.saturating_sub(key.len()).max(1)))
+                    .marked(edit)
+                    .indented(2),
             );
         }
         self.open(Sheet::new("Settings", paras));
@@ -57,17 +63,20 @@ impl App {
     }
 
     pub fn show_mounts(&mut self) {
-        self.fetch("Reading the mounts", |desk| {
-            let mut paras = vec![para([faint("Other engines, whose read-only tools an agent may be given.")]), blank()];
-            for mount in desk.mounts()? {
-                let name = link(&mount.name, change_mount(&mount.name, |_, _| Ok(Vec::new())));
-                let gap = plain("").column(16_usize.saturating_sub(name.width()).max(1));
-                paras.push(para([faint(&mount.source)]).marked(gap).marked(name));
-            }
-            paras.extend([blank(), para([faint("`reprove mount add` adds one.")])]);
-            Ok(Sheet::new("Mounts", paras))
-        });
+        self.fetch("Reading the mounts", mounts_sheet);
     }
+}
+
+fn mounts_sheet(desk: &Desk) -> Result<Sheet> {
+    let mut paras = vec![para([faint("Other engines, whose read-only tools an agent may be given.")]), blank()];
+    for mount in desk.mounts()? {
+        let name = link(&mount.name, change_mount(&mount.name, |_, _| Ok(Vec::new())));
+        let gap = plain("").column(16_usize.saturating_sub(name.width()).max(1));
+        let state = if mount.enabled { piece("on   ", Ink::Good) } else { plain("off  ") };
+        paras.push(para([faint(&mount.source)]).marked(state).marked(gap).marked(name));
+    }
+    paras.extend([blank(), para([faint("`reprove mount add` adds one.")])]);
+    Ok(Sheet::new(MOUNTS, paras))
 }
 
 pub fn checks(desk: &Desk) -> Result<Vec<Para>> {
@@ -93,12 +102,26 @@ fn change_mount(
     let name = name.to_owned();
     act(move |app| {
         let (name, change) = (name.clone(), change.clone());
-        if !app.jobs.is_doing("Checking the mount") {
-            app.fetch("Checking the mount", move |desk| {
-                let warnings = change(desk, &name)?;
-                Ok(mount_sheet(desk.check_mount(&name)?, &warnings))
-            });
+        if app.jobs.is_doing(CHECKING) {
+            return app.tell("The last change is still being checked.");
         }
+        let (moves, work) = (app.moves, move |desk: &Desk| {
+            let warnings = change(desk, &name)?;
+            Ok((mounts_sheet(desk)?, mount_sheet(desk.check_mount(&name)?, &warnings), warnings))
+        });
+        app.run(CHECKING, work, move |app, (list, page, warnings)| {
+            let old = app.pages.iter_mut().rev().find_map(|page| match page {
+                Page::Sheet(sheet) if sheet.title == MOUNTS => Some(sheet),
+                _ => None,
+            });
+            if let Some(old) = old {
+                old.become_like(list);
+            }
+            // A warning is shown even to a user who has gone elsewhere.
+            if app.moves == moves || !warnings.is_empty() {
+                app.open(page);
+            }
+        });
     })
 }
 
@@ -111,15 +134,13 @@ fn mount_sheet(mount: MountView, warnings: &[String]) -> Sheet {
     let switch = link(tick(enabled), change_mount(&mount.name, move |desk, name| desk.switch_mount(name, !enabled)));
     let mut paras =
         vec![para([switch, plain(if enabled { " on  " } else { " off  " }), faint(&mount.source)]), blank()];
-    let names = MountView::AGENTS.map(|agent| plain(agent).bold().column(14));
-    paras.push(para([plain("Tool").bold().column(30)].into_iter().chain(names)).one_row());
     for row in &mount.tools {
         let toggles = MountView::AGENTS.into_iter().zip(row.on).flat_map(|(agent, on)| {
             let tool = row.tool.clone();
             let toggle = change_mount(&mount.name, move |desk, name| desk.toggle_tool(name, agent, &tool, !on));
-            [link(tick(on), toggle), plain("").column(11)]
+            [piece(format!("{} {agent}", tick(on)), if on { Ink::Accent } else { Ink::Faint }).to(toggle), plain("  ")]
         });
-        paras.push(para([plain(&row.tool).column(30)].into_iter().chain(toggles)).one_row());
+        paras.push(para([plain(&row.tool).column(28)].into_iter().chain(toggles)).one_row());
     }
     let mut remarks = match &mount.health {
         None => vec![para([faint("It is off, so it was not checked, and no agent has its tools.")])],
@@ -129,7 +150,8 @@ fn mount_sheet(mount: MountView, warnings: &[String]) -> Sheet {
             under(piece("✗ ", Ink::Bad), lines(&failure.message, Ink::Text).chain(hint).collect())
         }
     };
-    remarks
-        .extend(warnings.iter().map(|warning| para([piece(warning, Ink::Warning)]).marked(piece("! ", Ink::Warning))));
+    remarks.extend(warnings.iter().map(|warning| {
+        para([piece(warning.trim_start_matches("warning: "), Ink::Warning)]).marked(piece("! ", Ink::Warning))
+    }));
     Sheet::new(format!("Mount {}", mount.name), paras).above(remarks)
 }

@@ -15,8 +15,9 @@ type Live = Box<dyn Fn(&TaskView) -> Vec<Para> + Send>;
 
 pub struct Sheet {
     pub title: String,
-    /// The id of the card that it shows.
+    /// The id of the card that it shows, while that waits.
     pub card: Option<String>,
+    pub is_card: bool,
     paras: Vec<Para>,
     /// Stays in sight above the paragraphs.
     remarks: Vec<Para>,
@@ -36,8 +37,8 @@ impl From<Sheet> for Page {
 
 impl Sheet {
     pub fn new(title: impl Into<String>, paras: Vec<Para>) -> Sheet {
-        let (card, remarks, live, buttons, chosen, pager) = Default::default();
-        Sheet { title: title.into(), card, paras, remarks, live, buttons, chosen, pager }
+        let (card, is_card, remarks, live, buttons, chosen, pager) = Default::default();
+        Sheet { title: title.into(), card, is_card, paras, remarks, live, buttons, chosen, pager }
     }
 
     pub fn live(title: &str, view: &TaskView, make: impl Fn(&TaskView) -> Vec<Para> + Send + 'static) -> Sheet {

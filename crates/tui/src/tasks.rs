@@ -116,15 +116,18 @@ impl App {
         let refusal = match &self.task {
             Some(task) if !task.view.takes_messages() => "A clean-room task takes no messages. /new begins another.",
             None if !self.desk.has_model() => {
-                "A task needs a model. Ctrl-C, then /setup chooses one; ↑ brings this back."
+                self.welcome();
+                "A task needs a model. Your message stays in the prompt."
             }
             None if self.target().is_none() => {
                 let message = message.to_owned();
                 self.ask("Which target? A path, a program or a library", "", move |app, name| {
-                    app.next.target = app.desk.locate(name.trim());
-                    if app.send(&message) {
-                        app.editor.take();
-                    }
+                    let message = message.clone();
+                    app.inspect(name.trim(), move |app, _| {
+                        if app.task.is_none() && app.editor.text() == message {
+                            app.submit();
+                        }
+                    });
                 });
                 return false;
             }

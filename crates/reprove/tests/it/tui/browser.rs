@@ -49,7 +49,10 @@ fn functions_and_strings_are_searched_followed_and_renamed() {
 #[test]
 fn a_long_list_is_fetched_as_it_is_scrolled() {
     let bench = Bench::new();
-    bench.write("many.c", (0..450).map(|at| format!("int many_{at:03}(int x) {{ return x + {at}; }}\n")).collect::<String>());
+    bench.write(
+        "many.c",
+        (0..450).map(|at| format!("int many_{at:03}(int x) {{ return x + {at}; }}\n")).collect::<String>(),
+    );
     bench.shell("cc -shared -fPIC many.c -o libmany.so");
     let tmux = Tmux::start(&bench, "$REPROVE open libmany.so");
     tmux.shows("many_000");

@@ -33,7 +33,7 @@ fn a_card_that_arrives_during_typing_takes_none_of_the_keys() {
     assert_contains(tmux.shows("scramble_word"), "◆ Target approval");
     assert_eq!(bench.json(&["tasks", "t1"], 0)["questions"][0]["id"], "q1");
 
-    tmux.press(&["C-o"]);
+    tmux.click("Ctrl-O opens");
     assert_contains(tmux.shows("[ Allow ]"), "private.bin");
     tmux.press(&["Enter", "Tab", "Tab", "Enter", "C-c"]);
     tmux.shows("You answered q1: no");

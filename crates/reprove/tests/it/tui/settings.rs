@@ -19,14 +19,20 @@ fn provider(gate: Gate) -> String {
         for mut connection in listener.incoming().map(Result::unwrap) {
             let (mut reader, mut head) = (BufReader::new(&connection), String::new());
             while reader.read_line(&mut head).unwrap() > 2 {}
-            let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let length =
+                head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
             reader.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
             let mut send = |text: &str| connection.write_all(text.as_bytes()).unwrap();
-            let delta = |text, finish| format!("data: {}\n\n", json!({"choices": [{"delta": {"content": text}, "finish_reason": finish}]}));
+            let delta = |text, finish| {
+                format!("data: {}\n\n", json!({"choices": [{"delta": {"content": text}, "finish_reason": finish}]}))
+            };
             if !head.contains(KEY) {
                 send("HTTP/1.1 401 No\r\nConnection: close\r\n\r\n");
             } else if head.starts_with("GET") {
-                send(&format!("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{}", json!({"data": [{"id": "small"}, {"id": "strong"}]})));
+                send(&format!(
+                    "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{}",
+                    json!({"data": [{"id": "small"}, {"id": "strong"}]})
+                ));
             } else {
                 send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream\r\n\r\n");
                 send(&delta("The first half", None));
@@ -79,7 +85,8 @@ fn a_setting_is_checked_and_a_mounts_tools_are_toggled_for_each_agent() {
     let bench = Bench::new();
     bench.write("open.json", json!({"module": "game.exe", "path": "/srv/game.i64", "sha256": "aa"}).to_string());
     let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/serving/stand_in.py");
-    let mut ida = Command::new("python3").args([stand_in, "ida"]).arg(bench.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut ida =
+        Command::new("python3").args([stand_in, "ida"]).arg(bench.path("")).stdout(Stdio::piped()).spawn().unwrap();
     let url = BufReader::new(ida.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let outcome = std::panic::catch_unwind(|| {
         bench.json(&["mount", "add", "ida", "--url", &url], 0);
@@ -96,7 +103,7 @@ fn a_setting_is_checked_and_a_mounts_tools_are_toggled_for_each_agent() {
         assert_contains(tmux.shows("Ctrl-X dismisses"), "› soon");
         tmux.press(&["C-x", "C-w"]);
         tmux.enter("7");
-        tmux.shows("minutes           7");
+        tmux.shows("minutes               7");
         assert_contains(bench.run(&["config", "list"]).stdout, "caps.minutes = 7");
 
         tmux.enter("/mounts");
@@ -105,10 +112,12 @@ fn a_setting_is_checked_and_a_mounts_tools_are_toggled_for_each_agent() {
         tmux.shows("[ ] off");
         tmux.press(&["Down", "Enter"]);
         assert_contains(tmux.shows("[x] on"), "game.exe");
-        let row = tmux.shows("decompile").lines().find(|row| row.contains("decompile")).unwrap().to_owned();
-        tmux.click_beside(&row, 32);
-        tmux.shows("will go to");
-        assert_contains(tmux.screen(), &row.replacen("[ ]", "[x]", 1)[..40]);
+        tmux.click_beside("decompile ", 62);
+        tmux.shows("each MCP client");
+        let row = |screen: String| screen.lines().find(|row| row.contains("decompile ")).unwrap().to_owned();
+        assert_contains(row(tmux.screen()), "[x] specialist  [ ] orchestrator  [x] client");
+        tmux.back();
+        tmux.shows("ida             on");
     });
     ida.kill().unwrap();
     ida.wait().unwrap();

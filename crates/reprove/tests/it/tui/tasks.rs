@@ -60,7 +60,9 @@ fn a_request_becomes_a_verified_patch_that_is_read_and_applied() {
     tmux.shows("Which target?");
     tmux.enter("libz.so.1");
     let chat = tmux.shows("◆ Patch");
-    for part in ["✓ verified: bound.c against compressBound", "│ My first draft missed a shift.", "Plan 3/3", "$0.06 of $5.00"] {
+    for part in
+        ["✓ verified: bound.c against compressBound", "│ My first draft missed a shift.", "Plan 3/3", "$0.06 of $5.00"]
+    {
         assert_contains(&chat, part);
     }
 

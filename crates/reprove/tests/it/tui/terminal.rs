@@ -22,7 +22,9 @@ fn no_escape_sequence_or_bidi_control_gets_from_a_model_or_a_target_to_the_termi
         _ => plainly(request),
     });
     bench.write("toy.c", "int plain(void) { return 1; }\n");
-    bench.shell(&format!("cc -c -fPIC toy.c; objcopy --redefine-sym 'plain=bad\x1b[8m\u{202e}name' toy.o; cc -shared toy.o -o {LIBRARY}"));
+    bench.shell(&format!(
+        "cc -c -fPIC toy.c; objcopy --redefine-sym 'plain=bad\x1b[8m\u{202e}name' toy.o; cc -shared toy.o -o {LIBRARY}"
+    ));
     let tmux = start(&bench);
     tmux.run(&["pipe-pane", &format!("cat > {}", bench.path("../raw").display())]);
     tmux.enter("/into mine");
@@ -82,7 +84,9 @@ fn commands_complete_and_every_size_is_survived() {
     tmux.shows("1 of 1");
     tmux.press(&["Enter"]);
     tmux.shows("─ scramble_word");
-    for (columns, rows, part) in [("20", "5", "reprove needs"), ("40", "12", "─ scramble"), ("1", "1", "r"), ("200", "60", "imul")] {
+    for (columns, rows, part) in
+        [("20", "5", "reprove needs"), ("40", "12", "─ scramble"), ("1", "1", "r"), ("200", "60", "imul")]
+    {
         tmux.run(&["resize-window", "-x", columns, "-y", rows]);
         tmux.press(&["PageDown", "Tab", "Home"]);
         tmux.shows(part);
@@ -107,7 +111,10 @@ fn a_panic_gives_the_terminal_back_with_its_message() {
         panic!("the roof fell in");
     }
     let (bench, program) = (Bench::new(), std::env::current_exe().unwrap());
-    let line = format!("PANIC_ON_THE_SCREEN=1 {} a_panic_gives_the_terminal --nocapture; echo left with $?", program.display());
+    let line = format!(
+        "PANIC_ON_THE_SCREEN=1 {} a_panic_gives_the_terminal --nocapture; echo left with $?",
+        program.display()
+    );
     let tmux = Tmux::start(&bench, &line);
     wait_until("the screen was taken", || tmux.state("#{alternate_on} #{mouse_any_flag}") == "1 1");
     tmux.press(&["x"]);

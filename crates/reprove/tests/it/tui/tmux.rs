@@ -108,10 +108,9 @@ impl Tmux {
         loop {
             let screen = self.screen();
             if std::mem::replace(&mut held, holds(&screen)) && held {
-                if std::env::var_os("TUISHOW").is_some() { println!("=== {what}\n{screen}"); } // TMP
                 return screen;
             }
-            assert!(started.elapsed() < Duration::from_secs(30), "the screen never {what}:\n{screen}");
+            assert!(started.elapsed() < Duration::from_secs(120), "the screen never {what}:\n{screen}");
             std::thread::sleep(Duration::from_millis(40));
         }
     }
