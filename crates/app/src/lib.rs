@@ -1,15 +1,22 @@
-//! Pages for a browser: the HTML report, and the parts that it is made of.
+//! Pages for a browser: the app, and the HTML report that shares its templates.
 //!
-//! Templates are escaped at compile time, and a page has no script and no inline style, so it works under a content
-//! security policy that allows nothing but [`STYLESHEET`].
+//! Templates escape what they are given, and no page has an inline script or style, so each works under a content
+//! security policy that allows nothing but reprove's own files.
 
+mod actions;
 mod overview;
 mod page;
+mod prose;
 mod report;
+mod request;
+mod screens;
+mod server;
+mod site;
 mod treemap;
 
 pub use overview::overview;
 pub use page::{STYLESHEET, document};
+pub use server::Server;
 
 /// Adds `report` to the catalog.
 pub fn register(catalog: &mut tools::Catalog) {

@@ -20,7 +20,7 @@ pub fn document(title: &str, content: &Markup) -> Markup {
                 title { (title) }
                 style { (PreEscaped(STYLESHEET)) }
             }
-            body { main { (content) } }
+            body { main { (PreEscaped(desk::text::harmless(&content.0))) } }
         }
     }
 }

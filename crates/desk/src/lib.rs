@@ -146,6 +146,11 @@ impl Desk {
         ledger.tasks()?.into_iter().rev().map(row).collect()
     }
 
+    /// The project's checks, and the state of each function of its originals.
+    pub fn progress(&self) -> Result<tools::Overview> {
+        tools::overview(&self.context(), None)
+    }
+
     /// This project's task of that name, such as `t3`.
     pub fn task(&self, name: &str) -> Result<TaskId> {
         self.context().ledger.task(name)

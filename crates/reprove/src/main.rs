@@ -18,6 +18,7 @@ mod setup;
 mod tasks;
 mod terminal;
 mod watch;
+mod window;
 mod workers;
 
 use std::ffi::OsString;
@@ -42,6 +43,9 @@ enum Own {
         /// A path, or the name of a program or of a system library
         target: String,
     },
+    /// Open the app, in a window or in your browser
+    #[command(display_order = 0)]
+    App(window::Arguments),
     /// Carry on with a task that stopped
     Resume(run::Resume),
     /// Answer a question that a task waits on
@@ -168,6 +172,7 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
             Err(miette!(code = "usage", help = "use `reprove inspect TARGET --json`", "the terminal UI has no JSON"))
         }
         Own::Open { target } => terminal_ui(Some(target)),
+        Own::App(arguments) => window::run(&working_folder, &arguments),
         Own::Resume(arguments) => run::resume(&context()?, catalog, arguments),
         Own::Answer(arguments) => tasks::answer(&context()?, arguments),
         Own::Tasks(arguments) => tasks::show(&context()?, arguments),

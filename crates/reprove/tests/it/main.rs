@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod app;
 mod apps;
 mod bench;
 mod checking;

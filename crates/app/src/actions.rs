@@ -1,0 +1,68 @@
+//! What each form asks of the desk.
+
+use desk::text::harmless;
+use desk::{KeyKept, NewTask};
+use miette::{Result, miette};
+use serde::Serialize;
+
+use crate::request::{Request, link};
+use crate::site::Site;
+
+const NO_KEYCHAIN: &str =
+    "There is no keychain here, and a key is never written to a file. It lasts until the app closes.";
+
+/// What the page does next.
+#[derive(Default, Serialize)]
+pub(crate) struct Done {
+    go: Option<String>,
+    /// Each stays on the screen until it is dismissed.
+    warnings: Vec<String>,
+}
+
+fn go(page: impl Into<String>) -> Done {
+    Done { go: Some(page.into()), warnings: Vec::new() }
+}
+
+fn warn(warnings: Vec<String>) -> Done {
+    Done { go: None, warnings: warnings.iter().map(|warning| harmless(warning)).collect() }
+}
+
+pub(crate) fn perform(site: &Site, request: &Request) -> Result<Done> {
+    let (desk, field) = (request.desk(), |name| request.field(name));
+    let is_on = |name| request.given(name).is_some();
+    let stay = |()| Done::default();
+    match request.page.as_str() {
+        "begin" => {
+            let [target, words, into] = ["target", "request", "into"].map(|name| field(name).to_owned());
+            let task = desk.start(NewTask { target, request: words, into, clean_room: is_on("clean_room") })?;
+            Ok(go(link("task", &[("id", &task.to_string())])))
+        }
+        "say" => desk.say(request.task()?, field("text")).map(stay),
+        "stop" => desk.stop(request.task()?).map(stay),
+        "resume" => desk.resume(request.task()?).map(stay),
+        "answer" => {
+            let answer = format!("{} {}", field("choice"), field("text"));
+            desk.answer(request.task()?, field("card"), &answer).map(stay)
+        }
+        "apply" | "reject" => desk.decide(request.task()?, field("card"), request.page == "apply").map(stay),
+        "rename" => {
+            desk.rename(field("target"), field("function"), field("name"))?;
+            Ok(go(link("browse", &[("target", field("target")), ("function", field("function"))])))
+        }
+        "open" => Ok(go(format!("../{}/start", site.open(desk, field("folder").trim().as_ref())?))),
+        "skip" => desk.skip_first_run().map(|()| go("browse")),
+        "provider" => {
+            let kept = desk.choose_provider(request.given("provider").unwrap_or(field("url")), field("key"))?;
+            let warnings = Vec::from_iter((kept == KeyKept::UntilClosed).then(|| NO_KEYCHAIN.to_owned()));
+            Ok(Done { warnings, ..go("welcome?step=models") })
+        }
+        "models" => {
+            desk.set("orchestrator.model", field("orchestrator"))?;
+            desk.set("specialist.model", field("specialist")).map(|()| go("welcome?step=checks"))
+        }
+        "set" => desk.set(field("name"), field("value")).map(stay),
+        "switch" => desk.switch_mount(field("mount"), is_on("on")).map(warn),
+        "toggle" => desk.toggle_tool(field("mount"), field("agent"), field("tool"), is_on("on")).map(warn),
+        other => Err(miette!(code = "usage", "the app has no action {other:?}")),
+    }
+}

@@ -1,0 +1,154 @@
+//! The target browser: a list to search, and one function's pseudocode beside its instructions.
+
+use desk::text::Token;
+use desk::{FunctionView, Link, Listing};
+use maud::{Markup, html};
+use miette::Result;
+
+use super::{Screen, later, path_field};
+use crate::page::grouped;
+use crate::prose::{limitations, line, span};
+use crate::request::{Request, link};
+
+pub(super) fn screen(request: &Request) -> Screen {
+    let own = request.desk().project().target.filter(|_| request.given("choose").is_none());
+    let Some(target) = request.given("target").map(String::from).or(own) else {
+        return Screen { title: "Explore".into(), content: choice() };
+    };
+    let part = |only| link("browse", &[("target", &target), ("function", request.field("function")), ("only", only)]);
+    let content = html! {
+        div.browser {
+            div.finder {
+                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) { (target) } a href="browse?choose=1" { "Change" } }
+                form data-finds=(part("list")) role="search" {
+                    input #search name="q" type="search" placeholder="Search" aria-label="Search" autofocus data-search autocomplete="off" spellcheck="false";
+                    span.filter {
+                        label { input type="radio" name="kind" value="functions" checked; "Functions" }
+                        label { input type="radio" name="kind" value="strings"; "Strings" }
+                    }
+                }
+                div #list.rows { (later(&part("list"), "Reading the target")) }
+            }
+            div #pane { (later(&part("pane"), "Reading the target")) }
+        }
+    };
+    Screen { title: target, content }
+}
+
+fn choice() -> Markup {
+    html! {
+        div.sheet {
+            h1 { "Explore a target" }
+            p.quiet { "This needs no model, and never runs the target." }
+            form.fields action="browse" {
+                label for="target" { "Target" small { "A path, a program or a system library that you own or may study" } }
+                (path_field("target", "", "libz.so.1", &["file", "folder"], true))
+                div.buttons { button.primary { "Open" } }
+            }
+        }
+    }
+}
+
+fn to(target: &str, function: &str) -> String {
+    link("browse", &[("target", target), ("function", function)])
+}
+
+pub(super) fn list(request: &Request) -> Result<Markup> {
+    let (target, query, cursor) = (request.field("target"), request.field("q"), request.given("cursor"));
+    Ok(if request.field("kind") == "strings" {
+        page(request, "string", &request.desk().strings(target, query, cursor)?, |row| {
+            html! {
+                div.string {
+                    span.code { (format!("{:.300}", row.text)) }
+                    small {
+                        (row.address.as_deref().unwrap_or_default())
+                        @for function in row.functions.iter().take(6) { a data-swap href=(to(target, function)) { (function) } }
+                    }
+                }
+            }
+        })
+    } else {
+        page(request, "function", &request.desk().functions(target, query, cursor)?, |row| {
+            html! {
+                a.function data-swap href=(to(target, &row.id)) title=(row.name) {
+                    span.code.clipped { (row.name) } small.code { (row.address.as_deref().unwrap_or_default()) }
+                }
+            }
+        })
+    })
+}
+
+fn page<T>(request: &Request, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> Markup) -> Markup {
+    let same = ["target", "q", "kind", "only"].map(|name| (name, request.field(name)));
+    html! {
+        @if request.given("cursor").is_none() { p.caption { (grouped(listing.total as u64)) " " (noun) @if listing.total != 1 { "s" } } }
+        @for found in &listing.rows { (row(found)) }
+        @if let Some(next) = &listing.next {
+            button.more data-more=(link("browse", &[&same[..], &[("cursor", next)]].concat())) { "Show more" }
+        }
+    }
+}
+
+pub(super) fn pane(request: &Request) -> Result<Markup> {
+    let target = request.field("target");
+    match request.given("function") {
+        Some(name) => Ok(function(target, &request.desk().function(target, name)?)),
+        None => Ok(html! {
+            header { h1.clipped { (target) } a.button href=(link("start", &[("target", target)])) { "Start a task on it" } }
+            pre.overview { (request.desk().summary(target)?) }
+        }),
+    }
+}
+
+fn references(target: &str, title: &str, links: &[Link]) -> Markup {
+    html! {
+        div {
+            small { (title) }
+            @for found in links { a.code data-swap href=(to(target, &found.function)) { (found.label) } }
+            @if links.is_empty() { span.quiet { "none" } }
+        }
+    }
+}
+
+fn function(target: &str, view: &FunctionView) -> Markup {
+    let row = &view.function;
+    let callee = |name: &str| view.callees.iter().find(|callee| callee.label == name);
+    html! {
+        header {
+            h1.code.clipped { (row.name) }
+            span.code.quiet { (row.address.as_deref().unwrap_or_default()) @if let Some(size) = row.size { " · " (grouped(size)) " bytes" } }
+            form.joined method="post" action=(link("rename", &[("target", target), ("function", &row.id)])) {
+                input #name name="name" placeholder="A better name" aria-label="A new name" autocomplete="off" spellcheck="false";
+                button { "Rename" }
+            }
+        }
+        div.references { (references(target, "Used by", &view.callers)) (references(target, "Calls", &view.callees)) (limitations(&view.limitations)) }
+        div.sides {
+            div #pseudocode.source tabindex="0" role="group" aria-label="Pseudocode" {
+                @for (place, (spans, addresses)) in view.source.iter().zip(&view.addresses).enumerate() {
+                    div.row data-at=(addresses.join(" ")) {
+                        span.gutter { (place + 1) }
+                        code {
+                            @for part in spans {
+                                @match callee(&part.text).filter(|_| part.token == Token::Function) {
+                                    Some(found) => a data-swap tabindex="-1" href=(to(target, &found.function)) { (span(part)) },
+                                    None => (span(part)),
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+            @if !view.instructions.is_empty() {
+                div #instructions.source tabindex="0" role="group" aria-label="Disassembly" {
+                    @for instruction in &view.instructions {
+                        div.row data-at=(instruction.address) {
+                            span.gutter { (instruction.address.trim_start_matches("0x")) }
+                            code { (line(&instruction.text)) @if let Some(comment) = &instruction.comment { span.t-comment { "  ; " (comment) } } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Beside a task: its plan, delegations, verdicts, spending and findings.
+
+use desk::{Label, TaskView};
+use maud::{Markup, html};
+
+use super::conversation::standing;
+use super::status;
+use crate::page::grouped;
+use crate::prose::{citation, cited};
+use crate::request::link;
+
+pub(super) fn of(task: &TaskView, open: &str) -> Markup {
+    let (findings, questions) = task.findings();
+    let thread = |agent: &str| link("task", &[("id", &task.id.to_string()), ("agent", agent)]);
+    html! {
+        @if !task.plan().is_empty() {
+            section { h3 { "Plan" } ol.plan { @for step in task.plan() { li.ticked[step.done] { (step.text) } } } }
+        }
+        @if !task.delegations().is_empty() {
+            section.rows {
+                h3 { "Agents" }
+                a.task href=(thread("")) aria-current=[open.is_empty().then_some("page")] { span { "The chat" } }
+                @for delegation in task.delegations() {
+                    @let latest = task.entries.iter().rfind(|entry| entry.agent == delegation.agent);
+                    a.task href=(thread(&delegation.agent)) aria-current=[(delegation.agent == open).then_some("page")] {
+                        span.clipped { (delegation.package.objective) }
+                        small { (status(standing(task, delegation))) (delegation.agent) }
+                        @if let Some(latest) = latest.filter(|_| delegation.report.is_none()) {
+                            small.code { span.clipped { (format!("{:.100}", latest.text)) } }
+                        }
+                    }
+                }
+            }
+        }
+        @if !task.verdicts().is_empty() {
+            section.rows {
+                h3 { "Verdicts" }
+                @for earned in task.verdicts() {
+                    a.task data-drawer href=(link("evidence", &[("id", &earned.evidence)])) {
+                        span.code.clipped { (earned.function.as_deref().unwrap_or("the whole program")) }
+                        small { (status(&earned.verdict.to_string())) span.clipped { (earned.rebuild) } }
+                    }
+                }
+            }
+        }
+        (spending(task))
+        @if !findings.is_empty() {
+            section {
+                h3 { "Findings" }
+                @for finding in &findings {
+                    p.finding {
+                        small { (match finding.kind { Label::Observation => "observed", Label::Inference => "inferred", Label::Unknown => "unknown" }) }
+                        (cited(&finding.text))
+                        @for id in &finding.evidence { " " (citation(id)) }
+                    }
+                }
+            }
+        }
+        @if !questions.is_empty() {
+            section { h3 { "Open questions" } @for question in &questions { p.finding { (cited(question)) } } }
+        }
+    }
+}
+
+fn spending(task: &TaskView) -> Markup {
+    let usage = task.usage();
+    let gauge = |name: &str, used: f64, cap: f64, text: String| {
+        html! { label.gauge { span { (name) } span.quiet { (text) } progress value=(used) max=(cap) {} } }
+    };
+    let (at_least, caps) = (if usage.cost_is_partial { "at least " } else { "" }, &usage.caps);
+    html! {
+        section {
+            h3 { "Spent" }
+            (gauge("Cost", usage.cost, caps.cost, format!("{at_least}${:.2} of ${:.2}", usage.cost, caps.cost)))
+            (gauge("Turns", usage.turns.into(), caps.turns.into(), format!("{} of {}", usage.turns, caps.turns)))
+            (gauge("Minutes", usage.minutes, caps.minutes, format!("{:.1} of {}", usage.minutes, caps.minutes)))
+            p.caption { (grouped(usage.tokens_in)) " tokens in, " (grouped(usage.tokens_out)) " out" }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Checks tauri.conf.json, and embeds what it names.
+
+fn main() {
+    tauri_build::build();
+}
