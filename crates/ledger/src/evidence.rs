@@ -46,11 +46,15 @@ pub struct EvidenceSummary {
     pub time: i64,
 }
 
+pub(crate) fn id_of(sha256: &str) -> String {
+    format!("ev_{}", &sha256[..16])
+}
+
 impl Ledger {
     /// Stores `evidence`. The same content always gets the same id and is stored once.
     pub fn record_evidence(&self, evidence: &Evidence) -> Result<EvidenceId> {
         let body = self.encode(evidence)?;
-        let id = format!("ev_{}", &sha256(body.as_bytes())[..16]);
+        let id = id_of(&sha256(body.as_bytes()));
         self.with(|connection| {
             connection.execute(
                 "INSERT OR IGNORE INTO evidence VALUES (?, ?, ?, ?, ?)",

@@ -3,6 +3,7 @@
 //! Only the host writes it. Keys are masked on the way in, and every read is confined to one scope.
 
 mod blobs;
+mod bundle;
 mod evidence;
 mod schema;
 mod tasks;

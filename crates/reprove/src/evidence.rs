@@ -1,12 +1,16 @@
 //! `reprove evidence`: the ledger's record of tool calls.
 
 use std::fmt::Write;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use miette::{IntoDiagnostic, Result};
+use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 use tools::{Context, Paging};
 
 use crate::reply::Reply;
+
+const MAX_BUNDLE_BYTES: u64 = 2 << 30;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,11 +21,31 @@ pub enum Command {
     },
     /// List this project's evidence, newest first
     List(Paging),
+    /// Write this project's evidence to a bundle
+    Export { file: PathBuf },
+    /// Add a bundle's evidence to this project, once every hash in it holds
+    Import { file: PathBuf },
 }
 
 pub fn run(context: &Context, command: Command) -> Result<Reply> {
     match command {
         Command::Show { id } => show(context, &id),
+        Command::Export { file } => {
+            let (bundle, records) = context.ledger.export()?;
+            std::fs::write(&file, bundle)
+                .map_err(|error| miette!(code = "unwritable_file", "cannot write {}: {error}", file.display()))?;
+            Reply::done(
+                json!({"path": file, "records": records}),
+                format!("wrote {records} records to {}", file.display()),
+            )
+        }
+        Command::Import { file } => {
+            let (records, new) = context.ledger.import(&read_bundle(&file)?)?;
+            let mut reply =
+                Reply::done(json!({"records": records, "new": new}), format!("{new} of {records} records are new"))?;
+            reply.footer = Some("verdicts are earned on each machine; `reprove recheck` runs the saved checks".into());
+            Ok(reply)
+        }
         Command::List(paging) => {
             let (evidence, page) = paging.page(context, context.ledger.list_evidence()?)?;
             let line = |item: &ledger::EvidenceSummary| {
@@ -31,6 +55,16 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
             Reply::done(json!({"evidence": evidence, "total": page.total, "next": page.next}), text)
         }
     }
+}
+
+fn read_bundle(path: &Path) -> Result<String> {
+    let unreadable = |error| miette!(code = "unreadable_file", "cannot read {}: {error}", path.display());
+    let (file, mut bundle) = (std::fs::File::open(path).map_err(unreadable)?, String::new());
+    if file.metadata().map_err(unreadable)?.len() > MAX_BUNDLE_BYTES {
+        return Err(miette!(code = "too_large", "{} is over the limit of 2 GiB for a bundle", path.display()));
+    }
+    file.take(MAX_BUNDLE_BYTES).read_to_string(&mut bundle).map_err(unreadable)?;
+    Ok(bundle)
 }
 
 fn show(context: &Context, id: &str) -> Result<Reply> {

@@ -12,6 +12,7 @@ mod key;
 mod mount;
 mod outcome;
 mod patch;
+mod reference;
 mod reply;
 mod run;
 mod setup;
@@ -55,7 +56,7 @@ enum Own {
     /// Read, apply or reject the changes that a task proposes
     #[command(subcommand)]
     Patch(patch::Command),
-    /// Show what tool calls saw
+    /// Show what tool calls saw, or move it between machines
     #[command(subcommand)]
     Evidence(evidence::Command),
     /// Store a provider's key in the system's keychain
@@ -87,6 +88,10 @@ enum Own {
     /// Rank, classify or check texts, or see what the reflexes have decided
     #[command(subcommand)]
     Judge(judge::Command),
+    /// Print a script that completes commands and flags in your shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the reference of every command or tool
+    Reference { page: reference::Page },
     /// Answer one of Claude Code's hooks; it always exits with 0
     Hook {
         /// SessionStart, UserPromptSubmit, PreToolUse, PostToolUse, PostToolUseFailure or Stop
@@ -185,6 +190,8 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
         Own::Mount(command) => mount::run(&context()?, catalog, command),
         Own::Approve(command) => approve::run(&context()?, command),
         Own::Judge(command) => judge::run(&context()?, command),
+        Own::Completions { shell } => reference::completions(command(catalog), shell),
+        Own::Reference { page } => reference::page(command(catalog), catalog, page),
         Own::Hook { .. } => unreachable!("main answers hooks before it parses anything"),
         Own::Serve { listen, roots } => {
             mcp::serve_http(&listen, &roots.root, |address| {

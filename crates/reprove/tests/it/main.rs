@@ -13,6 +13,7 @@ mod matching;
 mod native;
 mod rebuild;
 mod reflexes;
+mod released;
 mod runtime;
 mod sandboxes;
 mod saved_checks;

@@ -1,0 +1,7 @@
+//! What has been released stays: the public surface, and whatever users have stored.
+
+mod bundles;
+mod stored;
+mod surface;
+
+const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/released");
