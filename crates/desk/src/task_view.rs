@@ -9,6 +9,7 @@ use agents::{
 };
 use ledger::TaskId;
 use miette::Result;
+use serde_json::Value;
 use settings::Caps;
 use tools::Failure;
 
@@ -191,7 +192,7 @@ impl TaskView {
                 Some(place) => old.swap_remove(place),
                 None => Card::Patch(PatchCard {
                     id: patch.id.clone(),
-                    root: patch.root.display().to_string(),
+                    root: self.desk.shorten(&patch.root.display().to_string()),
                     files: patch.changes.iter().map(|change| change.path.clone()).collect(),
                     standing: self.standing(patch.purpose),
                     lines: diff(&patch.diff(&ledger)?),
@@ -281,6 +282,24 @@ fn in_a_face(hint: String) -> String {
     hint.split("`reprove resume").next().unwrap_or_default().to_owned() + "resume the task"
 }
 
+/// The values of a call's input, on one line.
+fn gist(input: &Value) -> String {
+    match input {
+        Value::Object(fields) => {
+            let field = |(name, value): (&String, &Value)| match value {
+                Value::Null | Value::Bool(false) => None,
+                Value::Bool(true) => Some(name.clone()),
+                Value::Number(number) => Some(format!("{name} {number}")),
+                other => Some(gist(other)),
+            };
+            fields.iter().filter_map(field).collect::<Vec<_>>().join(" · ")
+        }
+        Value::Array(items) => items.iter().take(20).map(gist).collect::<Vec<_>>().join(", "),
+        Value::String(text) => format!("{:.200}", text.trim().lines().next().unwrap_or_default()),
+        other => other.to_string(),
+    }
+}
+
 fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mut Vec<Entry>) {
     let mut add = |agent: &str, kind, text: String, evidence: Option<String>| {
         entries.push(Entry { agent: agent.into(), kind, text, evidence })
@@ -295,7 +314,9 @@ fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mut Vec<Entry
                 add(agent, EntryKind::Reply, words.to_owned(), None);
             }
             for call in reply.calls.iter().filter(|call| !["plan", "delegate"].contains(&call.name.as_str())) {
-                add(agent, EntryKind::Call, format!("{} {}", call.name, call.summary()), None);
+                let arguments =
+                    serde_json::from_str(&call.arguments).map_or_else(|_| call.summary(), |input| gist(&input));
+                add(agent, EntryKind::Call, format!("{} {arguments:.200}", call.name), None);
             }
         }
         Event::Called { agent, tool, result, .. } => {

@@ -11,7 +11,7 @@ use crate::prose::{limitations, line, span};
 use crate::request::{Request, link};
 
 pub(super) fn screen(request: &Request) -> Screen {
-    let own = request.desk().project().target.filter(|_| request.given("choose").is_none());
+    let own = request.desk().own_target().filter(|_| request.given("choose").is_none());
     let Some(target) = request.given("target").map(String::from).or(own) else {
         return Screen { title: "Explore".into(), content: choice() };
     };
@@ -95,8 +95,22 @@ pub(super) fn pane(request: &Request) -> Result<Markup> {
         Some(name) => Ok(function(target, &request.desk().function(target, name)?)),
         None => Ok(html! {
             header { h1.clipped { (target) } a.button href=(link("start", &[("target", target)])) { "Start a task on it" } }
-            pre.overview { (request.desk().summary(target)?) }
+            (overview(&request.desk().summary(target)?))
         }),
+    }
+}
+
+/// `inspect` says one thing a line, as `name: value`, and indents what belongs to it.
+fn overview(summary: &str) -> Markup {
+    let lines: Vec<&str> = summary.lines().collect();
+    html! {
+        dl.facts.overview {
+            @for (place, fact) in lines.chunk_by(|_, next| next.starts_with(' ')).enumerate() {
+                @let (name, value) = fact[0].split_once(':').filter(|(name, _)| name.len() < 40).unwrap_or(("", fact[0]));
+                @let rest = [value.trim()].into_iter().filter(|value| !value.is_empty()).chain(fact[1..].iter().copied());
+                @if place == 0 { h3 { (fact.join(" ")) } } @else { dt { (name) } dd.code { (rest.collect::<Vec<_>>().join("\n")) } }
+            }
+        }
     }
 }
 

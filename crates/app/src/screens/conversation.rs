@@ -111,6 +111,7 @@ pub(super) fn standing(task: &TaskView, delegation: &Delegation) -> &'static str
         Some(Checked::Yes) => "checked",
         Some(Checked::No) => "unchecked",
         Some(Checked::Skipped) => "skipped",
+        None if task.status == "waiting" => "waiting",
         None if task.running => "running",
         None => "interrupted",
     }
@@ -125,8 +126,11 @@ fn checks(delegation: &Delegation) -> Markup {
             h3 { "Contract checks" }
             @match (report.checked, &report.contract) {
                 (Checked::Yes, Some(contract)) => p {
-                    (status("checked")) " Every citation and address was found, in " (contract.functions.len()) " functions, "
-                    (contract.constants.len()) " constants, " (contract.claims.len()) " claims and " (contract.vectors.len()) " vectors."
+                    (status("checked")) " Every citation and address was found. "
+                    span.quiet {
+                        "Functions: " (contract.functions.len()) ", constants: " (contract.constants.len())
+                        ", claims: " (contract.claims.len()) ", vectors: " (contract.vectors.len())
+                    }
                 },
                 (Checked::Skipped, _) => p { (status("skipped")) " You had this step skipped." },
                 _ => p { (status("unchecked")) " The contract still failed after its corrections, so do not rely on it." },

@@ -8,7 +8,8 @@ use crate::request::{Request, link};
 
 pub(super) fn new_task(request: &Request) -> Result<Markup> {
     let project = request.desk().project();
-    let target = request.given("target").or(project.target.as_deref()).unwrap_or_default();
+    let target = request.given("target").map(String::from).or(request.desk().own_target()).unwrap_or_default();
+    let target = request.desk().shorten(&target);
     Ok(html! {
         div.sheet {
             p.eyebrow { (project.name) }
@@ -19,7 +20,7 @@ pub(super) fn new_task(request: &Request) -> Result<Markup> {
             }
             form.fields method="post" action="begin" {
                 label for="target" { "Target" small { "A path, a program or a system library that you own or may study" } }
-                (path_field("target", target, "libz.so.1", &["file", "folder"], false))
+                (path_field("target", &target, "libz.so.1", &["file", "folder"], false))
                 label for="request" { "Request" }
                 textarea #request name="request" rows="4" required autofocus data-keep data-search
                     placeholder="Explain how adler32 works, and rebuild it in C" {}

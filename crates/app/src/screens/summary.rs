@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::conversation::standing;
 use super::status;
 use crate::page::grouped;
-use crate::prose::{citation, cited};
+use crate::prose::prose;
 use crate::request::link;
 
 pub(super) fn of(task: &TaskView, open: &str) -> Markup {
@@ -48,16 +48,15 @@ pub(super) fn of(task: &TaskView, open: &str) -> Markup {
             section {
                 h3 { "Findings" }
                 @for finding in &findings {
-                    p.finding {
+                    div.finding {
                         small { (match finding.kind { Label::Observation => "observed", Label::Inference => "inferred", Label::Unknown => "unknown" }) }
-                        (cited(&finding.text))
-                        @for id in &finding.evidence { " " (citation(id)) }
+                        (prose(&format!("{} {}", finding.text, finding.evidence.join(" "))))
                     }
                 }
             }
         }
         @if !questions.is_empty() {
-            section { h3 { "Open questions" } @for question in &questions { p.finding { (cited(question)) } } }
+            section { h3 { "Open questions" } @for question in &questions { div.finding { (prose(question)) } } }
         }
     }
 }

@@ -76,10 +76,13 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
 #[test]
 fn a_weak_verdict_shows_its_missed_branch_on_the_pseudocode_and_in_the_progress() {
     let bench = Bench::new();
-    let source = "int seen;\nint fee(int kind, int sum) {\n  if (kind == 7) { seen = sum; return sum / 100; }\n  \
-        if (sum > 50) { seen = kind; return 3; }\n  return sum + 1;\n}\n";
+    let source = "int fee(int kind, int sum) {\n  if (kind == 7) return sum / 100;\n  \
+        if (sum > 50) return kind * 3;\n  return sum + 1;\n}\n";
     bench.write("fee.c", source);
-    bench.write("cases.json", json!([{"kind": 1, "sum": 2}, {"kind": 2, "sum": 90}]).to_string());
+    bench.write(
+        "cases.json",
+        json!([{"kind": 1, "sum": 49}, {"kind": 6, "sum": 50}, {"kind": 8, "sum": 51}]).to_string(),
+    );
     bench.write("reprove.toml", "format = 1\ntarget = \"libfee.so\"\n");
     bench.shell("cc -O0 -shared -fPIC -s fee.c -o libfee.so");
     let check =
