@@ -13,7 +13,13 @@ pub(crate) trait Backend: Send + Sync {
     fn spawn(&self, command: &Command) -> Result<Process>;
 
     /// Puts the usual paths into what a program wrote, where the back end gave it others.
-    fn restate(&self, _: &mut Output) {}
+    fn restate(&self, text: &str) -> String {
+        text.to_owned()
+    }
+
+    fn has_loopback(&self) -> bool {
+        true
+    }
 }
 
 /// A confined workspace. Paths are those inside, and relative ones start at [`crate::WORK`].
@@ -42,10 +48,22 @@ impl Sandbox {
     pub fn run(&self, command: &Command, input: &[u8]) -> Result<Output> {
         let input = Cursor::new(input.to_vec());
         let mut output = self.spawn(command)?.finish(input, command.timeout, self.limits.output_bytes);
-        if command.program.is_some() {
-            self.backend.restate(&mut output);
+        for stream in [&mut output.stdout, &mut output.stderr].into_iter().filter(|_| command.program.is_some()) {
+            if let Some(text) = std::str::from_utf8(stream).ok().filter(|text| !text.contains('\0')) {
+                *stream = self.restate(text).into_bytes();
+            }
         }
         Ok(output)
+    }
+
+    /// What a spawned process wrote, with the usual paths in place of a container's real ones.
+    pub fn restate(&self, text: &str) -> String {
+        self.backend.restate(text)
+    }
+
+    /// Whether its processes can reach each other by sockets. In a container they cannot.
+    pub fn has_loopback(&self) -> bool {
+        self.backend.has_loopback()
     }
 
     /// Writes a file, making its folders.

@@ -23,7 +23,7 @@ use places::{FOLDER_VARIABLE, Places};
 
 use crate::jobs::{self, Setup};
 use crate::workspace::Backend;
-use crate::{Command, Output, Process, Spec, frame};
+use crate::{Command, Process, Spec, frame};
 
 pub(crate) struct Contained {
     control: UnixStream,
@@ -97,12 +97,12 @@ impl Backend for Contained {
         jobs::explain(command, jobs::submit(&self.control, &rewritten))
     }
 
-    fn restate(&self, output: &mut Output) {
-        for stream in [&mut output.stdout, &mut output.stderr] {
-            if let Some(text) = std::str::from_utf8(stream).ok().filter(|text| !text.contains('\0')) {
-                *stream = self.places.usual(text).into_bytes();
-            }
-        }
+    fn restate(&self, text: &str) -> String {
+        self.places.usual(text)
+    }
+
+    fn has_loopback(&self) -> bool {
+        false
     }
 }
 

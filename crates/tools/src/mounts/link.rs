@@ -18,6 +18,7 @@ use crate::Cancel;
 const MAX_MESSAGE_BYTES: u64 = 32 << 20;
 const MAX_PAGES: usize = 100;
 const GREETING: Duration = Duration::from_secs(30);
+const FAREWELL: Duration = Duration::from_secs(2);
 /// IDA gives its slowest tools three minutes.
 const PATIENCE: Duration = Duration::from_secs(240);
 
@@ -134,6 +135,16 @@ impl Link {
     }
 }
 
+impl Drop for Link {
+    /// Gives an HTTP session time to be ended, since a server may have few of them.
+    fn drop(&mut self) {
+        self.outgoing = mpsc::channel().0;
+        if self.server.is_none() && !self.broken {
+            drop(self.incoming.recv_timeout(FAREWELL));
+        }
+    }
+}
+
 /// The next line, if it is of a bearable size.
 fn line(from: &mut impl BufRead) -> Result<Option<String>, String> {
     let mut bytes = Vec::new();
@@ -222,6 +233,9 @@ fn post_all(url: &str, token: Option<&Secret>, to_send: &Receiver<Value>, receiv
         received.send(Ok(answer)).map_err(|error| error.to_string())
     });
     drop(posted.map_err(|why| received.send(Err(why))));
+    if headers.iter().any(|(name, _)| *name == "Mcp-Session-Id") {
+        drop(headers.iter().fold(client.delete(url), |request, (name, value)| request.header(*name, value)).call());
+    }
 }
 
 fn malformed(error: serde_json::Error) -> String {

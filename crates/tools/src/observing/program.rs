@@ -116,8 +116,13 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Ob
     let (path, format, app) = install(context, &sandbox, name)?;
     let (is_script, arguments) = (format == Format::JavaScript, Arguments::wanted(input, app.as_deref())?);
     let before: BTreeMap<_, _> = sandbox.list(".")?.into_iter().map(|entry| (entry.path, entry.size)).collect();
+    let is_inspected = is_script && sandbox.has_loopback();
+    if is_script && !is_inspected {
+        seen.limitations.push("This sandbox has no sockets, so the functions that ran are not known.".into());
+    }
     let runtime: &[&str] = match format {
-        Format::JavaScript => &["node", INSPECT],
+        Format::JavaScript if is_inspected => &["node", INSPECT],
+        Format::JavaScript => &["node"],
         Format::Jar => &["java", "-jar"],
         Format::Dotnet => &["mono"],
         _ => &[],
@@ -146,7 +151,7 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Ob
     let waiter = handle.clone();
     let exit = std::thread::spawn(move || waiter.wait());
     let mut deadline = Instant::now() + time;
-    if is_script {
+    if is_inspected {
         let url = || Some(stderr.text().split_once(INSPECTOR_LINES[0])?.1.split_once('\n')?.0.to_owned());
         wait(context, Instant::now() + GRACE[0], || url().is_some() || stderr.1.is_finished())?;
         let url = url().ok_or_else(|| {
@@ -169,11 +174,12 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Ob
     wait(context, Instant::now() + GRACE[1], || stdout.1.is_finished() && stderr.1.is_finished())?;
     let exit = exit.join().ok().filter(|_| !timed_out);
     seen.limitations.extend(timed_out.then(|| format!("It was stopped after {} s.", time.as_secs_f64())));
-    let is_inspector = |line: &&str| is_script && INSPECTOR_LINES.iter().any(|start| line.starts_with(start));
+    let is_inspector = |line: &&str| is_inspected && INSPECTOR_LINES.iter().any(|start| line.starts_with(start));
     let complaints: String = stderr.text().split_inclusive('\n').filter(|line| !is_inspector(line)).collect();
     let traced = if is_traced { sandbox.get(TRACE, 256 << 20) } else { Ok(Vec::new()) };
     seen.limitations.extend(traced.as_ref().err().map(|error| format!("Its trace is lost: {error}.")));
-    let mut trace = trace::Trace::parse(&String::from_utf8_lossy(&traced.unwrap_or_default()));
+    let mut trace =
+        trace::Trace::parse(&String::from_utf8_lossy(&traced.unwrap_or_default()), |text| sandbox.restate(text));
     if is_traced && trace.failed_to_start {
         let help = "observe runs programs for this machine's system and processor, and Node scripts";
         return Err(miette!(code = "not_runnable", help = help, "{name} did not start: {:.400}", complaints.trim()));
@@ -187,8 +193,8 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Ob
         exit: exit.and_then(code),
         signal: exit.and_then(signal),
         timed_out,
-        stdout: stdout.text(),
-        stderr: complaints,
+        stdout: sandbox.restate(&stdout.text()),
+        stderr: sandbox.restate(&complaints),
     };
     seen.add_run(input, run, trace);
     Ok(seen)

@@ -64,13 +64,15 @@ fn strings(arguments: &str) -> Vec<String> {
 }
 
 impl Trace {
-    pub fn parse(log: &str) -> Self {
+    /// `restate` turns a path that the kernel saw into the sandbox's name for it.
+    pub fn parse(log: &str, restate: impl Fn(&str) -> String) -> Self {
         let (mut trace, mut has_started) = (Self::default(), false);
         for line in log.lines() {
             let Some(((head, arguments), (_, result))) = line.split_once('(').zip(line.rsplit_once(" = ")) else {
                 continue;
             };
-            let (call, names) = (head.rsplit(' ').next().unwrap_or_default(), strings(arguments));
+            let call = head.rsplit(' ').next().unwrap_or_default();
+            let names: Vec<_> = strings(arguments).iter().map(|name| restate(name)).collect();
             let is_any = |starts: &[&str]| starts.iter().any(|start| call.starts_with(start));
             let accesses: &[Access] = match result {
                 _ if call == "connect" => {

@@ -1,5 +1,8 @@
 //! `reprove doctor`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, assert_contains};
@@ -25,18 +28,22 @@ fn each_failure_says_what_fixes_it() {
     bench.json(&["mount", "add", "other", "--", "no-such-server"], 0);
     bench.json(&["mount", "enable", "other"], 0);
     bench.write("../.cursor/mcp.json", json!({"mcpServers": {"reprove": {"command": "/gone/reprove"}}}).to_string());
-    for (name, value) in [
-        ("PATH", "/nowhere"),
-        ("REPROVE_BASE_URL", "deepseek"),
-        ("REPROVE_MODEL", "m"),
-        ("REPROVE_SPECIALIST", "claude"),
-    ] {
+    let provider = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", provider.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut connection, _) = provider.accept().unwrap();
+        BufReader::new(&connection).lines().find(|line| line.as_ref().unwrap().is_empty());
+        connection.write_all(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n").unwrap();
+    });
+    for (name, value) in
+        [("PATH", "/nowhere"), ("REPROVE_BASE_URL", &url), ("REPROVE_MODEL", "m"), ("REPROVE_SPECIALIST", "claude")]
+    {
         bench.set(name, value);
     }
     let report = bench.json(&["doctor"], 2);
     for (name, fix) in [
         ("sandbox", "install bubblewrap"),
-        ("provider", "reprove key set deepseek"),
+        ("provider", &format!("reprove key set {url}")),
         ("specialist", "install Claude Code"),
         ("cursor", "reprove setup --client cursor"),
         ("mount other", "reprove mount add other"),

@@ -157,8 +157,10 @@ fn a_process_is_approved_by_name_pid_and_path_and_its_server_gets_no_key() {
 
 #[test]
 fn any_server_can_be_mounted_and_each_file_that_it_is_handed_is_approved() {
-    let (mut bench, bridge) = (Bench::new(), Bridge::start(&[], &["--root", "/"]));
+    // Each command opens a session of the bridge, so with two places it must also end it.
+    let (mut bench, bridge) = (Bench::new(), Bridge::start(&[("REPROVE_BRIDGE_MAX_SESSIONS", "2")], &["--root", "/"]));
     compile(&bench, 3);
+    bench.write("../outside", "private");
     bench.set("MADE_UP_TOKEN", TOKEN);
     bench.json(&["mount", "add", "near", "--", env!("CARGO_BIN_EXE_reprove"), "mcp", "--root", "/"], 0);
     bench.json(
@@ -182,7 +184,7 @@ fn any_server_can_be_mounted_and_each_file_that_it_is_handed_is_approved() {
         bench.json(&["mount", "allow", name, "client", "inspect"], 0);
         bench.json(&["approve", "mount", name], 0);
         assert_contains(
-            mounted(&mut client, name, "inspect", json!({"target": "/etc/passwd"})),
+            mounted(&mut client, name, "inspect", json!({"target": bench.path("../outside")})),
             "below this server's roots",
         );
         assert_contains(mounted(&mut client, name, "inspect", library.clone()), "this file is not approved");
@@ -190,7 +192,7 @@ fn any_server_can_be_mounted_and_each_file_that_it_is_handed_is_approved() {
         assert_contains(mounted(&mut client, name, "inspect", library.clone()), "ELF library");
     }
     compile(&bench, 5);
-    assert_contains(mounted(&mut client, "near", "inspect", json!({"target": "ls"})), "this file is not approved");
+    assert_contains(mounted(&mut client, "near", "inspect", library), "this file is not approved");
     assert_eq!(bench.read("../home/mounts.toml").matches("enabled = true # mine").count(), 2);
     drop(bridge);
     assert_contains(client.call("find_mounted", json!({})).1, "near answers");

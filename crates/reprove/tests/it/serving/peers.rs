@@ -17,6 +17,7 @@ fn sdk(bridge: &Bridge, arguments: &[&str]) -> Ran {
 fn the_sdks_client_works_over_both_transports() {
     let bridge = Bridge::start(&[], &[]);
     bridge.bench.write("toy.c", "unsigned scramble_word(unsigned x) { return x * 3 + 8; }");
+    bridge.bench.write("../outside", "private");
     for arguments in
         [&["stdio", env!("CARGO_BIN_EXE_reprove")][..], &["http", &format!("http://{}/mcp", bridge.address), TOKEN]]
     {
@@ -27,6 +28,7 @@ fn the_sdks_client_works_over_both_transports() {
         );
         assert_contains(&seen["verdict"]["content"][0]["text"], "differs");
         assert_eq!(seen["refused"]["isError"], true);
+        assert_contains(&seen["refused"], "below this server's roots");
     }
 }
 

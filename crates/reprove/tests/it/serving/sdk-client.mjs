@@ -36,7 +36,7 @@ const { tools } = await client.listTools();
 let progress = 0;
 const check = { original: "libtoy.so", function: "scramble_word", rebuild: "toy.c", signature: "unsigned f(unsigned x)", count: 1000 };
 const verdict = await client.callTool({ name: "verify", arguments: check }, undefined, { onprogress: () => progress++, timeout: 120000 });
-const refused = await client.callTool({ name: "inspect", arguments: { target: "/etc/passwd" } });
+const refused = await client.callTool({ name: "inspect", arguments: { target: "../outside" } });
 await transport.terminateSession?.();
 await client.close();
 console.log(JSON.stringify({ tools: tools.map((tool) => tool.name), progress, verdict, refused }));
