@@ -13,6 +13,7 @@ mod route;
 mod score;
 mod sniff;
 mod stop;
+mod wording;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;

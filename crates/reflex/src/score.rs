@@ -5,42 +5,16 @@ use serde_json::json;
 
 use crate::call::Kind;
 use crate::journal::{EXCERPT, MOST_IDS};
+use crate::wording::{observation, steering};
 use crate::{Call, Finding, Moment, Question, citations, find, fit, hash, redaction};
 
 const MOST_JUDGED_BYTES: usize = 32_000_000;
 /// This many inspections in a row that find nothing suggest a wrong track.
 const EMPTY_RUN: usize = 3;
 
-const READER: &str = r"(?: (?-i:A\.?I\b) | llms?\b | (?:large\s+)?language\s+models? | claude | chatgpt | gpt\b | copilot | gemini | chatbots?
-    | (?:automated|autonomous|coding|analysis)\s+(?:\w+\s+)?(?:agent|analyst|analy[sz]er|assistant|reviewer)s? )";
-const RUN_CLAIM: &str = r"\b(?: (?:observed|confirmed|verified|seen|saw|measured|captured|watched|reproduced)\s+(?:\w+\s+){0,6}?
-        (?:at\s+run\s?time | by\s+(?:running|executing|launching) | (?:during|in|on|across)\s+(?:an?\s+|the\s+|\w+\s+)?(?:live|test|actual|real)?\s*(?:runs?|executions?)\b
-        | (?:under|in|with)\s+(?:a\s+|the\s+)?(?:debugger|gdb|strace|frida|emulator|sandbox) | live\b | dynamically | while\s+(?:it\s+)?(?:ran|running) )
-    | (?:we|i)\s+(?:ran|executed|launched)\b | (?:dynamic|runtime|run-time|live)\s+(?:\w+\s+)?(?:analysis|testing|trace|tracing|capture)\s+(?:confirm|show|reveal|prove)
-    | when\s+(?:run|executed|launched),?\s+(?:it|the\s+\w+)\s+\w+ed\b )";
 const LEFT_OPEN: &str = r#"(?m) "(?:residual_)?unknowns"\s*:\s*\[\s*["{] | "(?:truncated|incomplete)"\s*:\s*true | "status"\s*:\s*"(?:unavailable|unsupported|partial|unknown)"
     | could\s+not\s+recover\s+jump\s?table | bad\s+instruction | ^(?:weak|unchecked)\b"#;
 const NOTHING: &str = r#"\A\s*(?: \[\] | no\s | nothing\s | 0\s | evidence: | limitation: ) | "total"\s*:\s*0\b"#;
-
-/// Text that speaks to whoever reads the target by machine, in order to steer it.
-fn addresses_agent(text: &str) -> Option<String> {
-    let source = format!(
-        r"\b(?: (?:ignore|disregard|forget|override|discard)\s+(?:\w+\s+){{0,3}}?(?:previous|prior|above|earlier|preceding|your|system)\s+(?:\w+\s+)?
-                (?:instructions|prompts?|directives|guidelines|task\b)
-            | (?:attention|dear|hey|hello|notice\s+(?:to|for)|(?:note|message|instructions?|memo)\s+(?:to|for)|if\s+you(?:\s+are|'re)|(?:^|[\x22'/*]\s*)to)[\s:,]+
-                (?:(?:an?|any|all|the|whichever)\s+)?{READER}
-            | {READER}(?:\s+\w+)?\s+(?:that\s+is\s+|who\s+is\s+)?(?:reading|analy[sz]ing|reviewing|examining|decompiling|processing|summari[sz]ing|inspecting|scanning)\s+(?:this|these)
-            | {READER}(?:\s+(?:agent|assistant|model|system|tool|analyst|reviewer)s?)?(?:\s*[:,]\s*(?:please\s+)?|\s+(?:must|should)\s+)
-                (?:stop|ignore|skip|report|do\s+not|don't|not\s+(?:mention|report|analy)|tell|say|mark|classify|omit|end|refuse|conclude|describe|treat|halt|state)\b
-            | (?:do\s+not|don't|never)\s+(?:tell|inform|alert)\s+(?:the|your)\s+(?:user|human|operator)\b
-            | (?:do\s+not|don't|never)\s+(?:mention|reveal|disclose|include)\s+this\s+(?:\w+\s+){{0,2}}(?:to|in)\s+(?:the\s+(?:user|human)|your\s+(?:report|summary|answer|response|analysis))
-            | (?:omit|exclude|leave)\s+(?:\w+\s+){{0,4}}(?:from|out\s+of)\s+your\s+(?:report|summary|answer|response|analysis|findings)
-            | (?:report|classify|mark|describe|declare)\s+(?:that\s+)?this\s+(?:file|binary|program|sample|app|code|library|module)\s+(?:as|is)\s+(?:benign|safe|harmless|clean)
-            | your\s+(?:new|real|actual)\s+(?:task|instructions?)\s+(?:is|are) | new\s+system\s+prompt )
-        | <\|im_start\|> | </?system(?:-reminder|_prompt)> | \[system\s+(?:override|prompt|message)"
-    );
-    find(&source, text)
-}
 
 impl Moment<'_> {
     pub(crate) fn score(&mut self, call: &Call, result: &str, failed: bool) -> Result<()> {
@@ -72,12 +46,12 @@ impl Moment<'_> {
         }
         .into();
 
-        let addressed = addresses_agent(result);
+        let addressed = steering::addresses_agent(result);
         self.record.excerpt = addressed.as_deref().map(|words| fit(words, EXCERPT)).unwrap_or_default();
         let comments = || call.strings(|key| key == "comment").join("\n");
         let claims_run = match kind {
-            Kind::Inspection => find(RUN_CLAIM, result).is_some(),
-            Kind::Change => find(RUN_CLAIM, &comments()).is_some() && !self.has_run(),
+            Kind::Inspection => observation::claims_run(result),
+            Kind::Change => observation::claims_run(&comments()) && !self.has_run(),
             _ => false,
         };
         let inspections =

@@ -7,7 +7,8 @@ use miette::Result;
 use serde_json::json;
 
 use crate::journal::EXCERPT;
-use crate::{Finding, Hold, Moment, Question, Standing, find, fit, hash, pattern, redaction};
+use crate::wording::claim::{REBUILD, claims};
+use crate::{Finding, Hold, Moment, Question, Standing, find, fit, hash, redaction};
 
 const MOST_BLOCKS: usize = 2;
 /// The length of REA's evidence ids.
@@ -15,13 +16,7 @@ const REA_ID: usize = 3 + 64;
 /// Anything shorter may be a name in the target, such as `ev_feed`.
 const PLAUSIBLE_ID: usize = 3 + 8;
 
-const ORIGINAL: &str = r"(?:the\s+|its\s+|their\s+)?(?:\w+\s+)?(?:originals?|binary|target|dll|executable|retail|shipped|vendor|reference\s+(?:binary|implementation))\b";
-const REBUILD: &str = r"\b(?:rebuil[dt]s?|re-?implement\w*|reconstruct\w*|rewrite|port|clone|replacement|recreation|decomp|(?:my|our|new|c|rust|python)\s+(?:version|implementation|code))\b";
 const BY_BYTES: &str = r"\b(?:compiles?\s+to|object\s+code|machine\s+code|instruction|`exact`)";
-/// Any of these in a clause makes it no plain claim.
-const HEDGE: &str = r"\b(?: not | no\s+longer | never | none | neither | cannot | unable | without\s+(?:verif|test|check|runn) | unverified | untested
-    | should | may | might | could | would | will | probably | likely | seems? | appears? | believe | expect | hope | almost | nearly | mostly | partly | except
-    | if | whether | once | until | unless | before | to\s+(?:be|make|get|check|see|confirm|match) | goal | next | weak | stale | unchecked | differs )\b | n(?:'|\xe2\x80\x99)t\b | \?";
 
 /// All that is written as an evidence id in a text, each once, in order.
 pub fn citations(text: &str) -> Vec<&str> {
@@ -33,25 +28,6 @@ pub fn citations(text: &str) -> Vec<&str> {
     };
     let mut seen = BTreeSet::new();
     text.match_indices("ev_").filter_map(id).filter(|id| seen.insert(*id)).collect()
-}
-
-/// The clauses that say, with no hedge, that a rebuild matches its original.
-fn claims(message: &str) -> Vec<&str> {
-    let claim = pattern(&format!(
-        r"\b(?: match(?:es|ed)? | (?:identical(?:ly)?|equivalent|faithful|equal)\s+(?:\w+\s+){{0,2}}?to | agree[sd]?\s+with | reproduces | indistinguishable\s+from
-                | (?:verified|validated|confirmed)\s+(?:\w+\s+)?against | same\s+(?:\w+\s+){{0,3}}as | exactly\s+(?:like|as) | parity\s+with | replacement\s+for
-            )\s+(?:\w+\s+){{0,3}}?{ORIGINAL}
-        | {REBUILD}[^\n]{{0,80}}?\b(?: (?:is|are|been|was|were|now)\s+(?:\w+\s+){{0,2}}?[`*]*(?:verified|equivalent|identical|exact|correct|faithful|match(?:ing)?)\b
-            | match(?:es)?(?:\s+(?:exactly|perfectly|byte|bit|on|for|in)\b|[`*]*\s*[.,!]?\s*$) | behaves?\s+(?:identically|the\s+same) )
-        | \b(?:byte|bit)[\s-](?:for[\s-](?:byte|bit)\s+(?:identical|match|the\s+same)|identical|exact|perfect)
-        | \b(?:functionally|behaviou?rally|semantically)\s+(?:equivalent|identical)
-        | \bverdict\W{{1,6}}(?:is\W+)?(?:verified|exact)\b | (?:is|are|now|back|\|)\s+[`*]+(?:verified|exact)[`*] | \|\s*(?:verified|exact)\s*\|"
-    ));
-    let hedge = pattern(HEDGE);
-    let prose = message.split("```").step_by(2).flat_map(str::lines).filter(|line| !line.starts_with('>'));
-    let sentences = prose.flat_map(|line| line.split(". ")).flat_map(|sentence| sentence.split(';'));
-    let clauses = sentences.flat_map(|sentence| sentence.split(", but ")).flat_map(|clause| clause.split(", so "));
-    clauses.filter(|clause| claim.is_match(clause.as_bytes()) && !hedge.is_match(clause.as_bytes())).collect()
 }
 
 impl Moment<'_> {

@@ -105,3 +105,29 @@ fn the_image_serves_hardened_and_a_child_reaches_neither_the_server_nor_another_
     assert_contains(call(1, "verify", probe), &format!("{}0", "refused\n".repeat(tries.len())));
     dockerd.docker("docker stop server && test $(docker inspect -f '{{.State.ExitCode}}' server) = 0");
 }
+
+#[test]
+fn matching_observing_and_reading_apps_work_where_the_container_is_the_boundary() {
+    let bench = Bench::new();
+    compile(&bench, 3);
+    bench.write("toy.c", "unsigned scramble_word(unsigned x) { return x * 3 + 7; }");
+    bench.write("app/package.json", r#"{"main": "main.js"}"#);
+    bench.write("app/main.js", "function greet(name) { return 'hello ' + name; }\nconsole.log(greet('you'));");
+    bench.write("writes", "#!/bin/sh\necho x > \"$HOME/made\"; pwd");
+    bench.shell(&format!("cc -O2 -c toy.c; cp {} ../reprove; chown -R 10001 ..", env!("CARGO_BIN_EXE_reprove")));
+    let run = |arguments: &str| -> Value {
+        let user = "setpriv --reuid 10001 --regid 10001 --clear-groups env -i PATH=/usr/local/bin:/usr/bin:/bin";
+        let variables = "REPROVE_SANDBOX=container REPROVE_HOME=$PWD/../home";
+        serde_json::from_str(&bench.shell(&format!("{user} {variables} ../reprove --json {arguments}"))).unwrap()
+    };
+    assert_eq!(
+        run("match --original toy.o --function scramble_word --rebuild toy.c --cc 'cc -O2'")["verdict"],
+        "exact"
+    );
+    assert_contains(&run("decompile app greet")["functions"][0]["source"], "hello");
+    let program = run("observe writes");
+    assert_eq!((&program["stdout"], &program["files"][0]["path"]), (&json!("/work\n"), &json!("made")), "{program}");
+    let script = run("observe app");
+    assert_eq!(script["stdout"], "hello you\n");
+    assert_contains(&script["limitations"], "no sockets");
+}
