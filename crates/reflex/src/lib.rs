@@ -7,6 +7,7 @@ mod call;
 mod gate;
 mod jev;
 mod journal;
+mod pattern;
 mod rank;
 mod redaction;
 mod route;
@@ -20,7 +21,6 @@ use std::time::Instant;
 
 use ledger::Verdict;
 use miette::Result;
-use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 use settings::{Mode, Settings};
 
@@ -28,6 +28,7 @@ pub use call::Call;
 pub use jev::{Answer, Jev, Question, Usage};
 use journal::{Journal, Record};
 pub use journal::{Stats, stats};
+use pattern::{find, pattern, replace};
 pub use rank::rank_by_words;
 pub use redaction::{fit, redact};
 pub use stop::{citations, unearned};
@@ -214,16 +215,4 @@ pub fn hash(text: &str) -> String {
 
 fn hash_path(path: &Path) -> String {
     hash(&path.canonicalize().unwrap_or_else(|_| path.to_owned()).to_string_lossy())
-}
-
-/// A pattern that is written in the source, in any case and with free spacing. A hook compiles its patterns on every
-/// start, and ASCII classes compile many times sooner.
-fn pattern(source: &str) -> Regex {
-    let built = RegexBuilder::new(source).unicode(false).case_insensitive(true).ignore_whitespace(true).build();
-    built.expect("patterns in the source are valid")
-}
-
-/// The first match of a pattern, as text.
-fn find(source: &str, text: &str) -> Option<String> {
-    pattern(source).find(text.as_bytes()).map(|found| String::from_utf8_lossy(found.as_bytes()).into_owned())
 }

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex_automata::meta::Regex;
 use serde_json::Value;
 
-use crate::pattern;
+use crate::{pattern, replace};
 
 /// In characters.
 pub(crate) const PROMPT: usize = 3000;
@@ -46,9 +46,7 @@ static SHAPES: LazyLock<[(Regex, &str); 8]> = LazyLock::new(|| {
 /// `text` without the keys that reprove knows, and without what looks like anyone's.
 pub fn redact(text: &str) -> String {
     let known = settings::redact(text).into_owned().into_bytes();
-    let bytes = SHAPES
-        .iter()
-        .fold(known, |bytes, (shape, stand_in)| shape.replace_all(&bytes, stand_in.as_bytes()).into_owned());
+    let bytes = SHAPES.iter().fold(known, |bytes, (shape, stand_in)| replace(shape, &bytes, stand_in));
     String::from_utf8_lossy(&bytes).into_owned()
 }
 

@@ -96,6 +96,9 @@ impl Source {
             let help = if self.force { "split it" } else { "narrow it down, or give --force" };
             return Err(miette!(code = "too_large", help = help, "{file} has over {} MB", most / 1_000_000));
         }
+        if bytes.contains(&0) {
+            return Err(unreadable(&"it has zero bytes, so it is UTF-16 or not text"));
+        }
         Ok(String::from_utf8(bytes).map_err(|error| unreadable(&error))?.trim_start_matches('\u{feff}').to_owned())
     }
 
@@ -103,7 +106,7 @@ impl Source {
         let text = self.text()?;
         let items: Vec<String> = match serde_json::from_str::<Vec<Value>>(&text) {
             Ok(list) => list.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), String::from)).collect(),
-            Err(_) => text.lines().map(String::from).collect(),
+            Err(_) => text.replace("\r\n", "\n").split(['\n', '\r']).map(String::from).collect(),
         };
         let numbered = (1..).zip(items).filter(|(_, item)| !item.trim().is_empty());
         Ok(numbered.map(|(number, item)| Judged { number, item, score: 0.0, label: None }).collect())

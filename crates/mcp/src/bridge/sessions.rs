@@ -161,7 +161,7 @@ impl Sessions {
     }
 
     fn spawn(&mut self) -> io::Result<(Pid, tokio::net::UnixStream)> {
-        let (folder, (ours, theirs)) = (TempDir::new_in(&self.folder)?, UnixStream::pair()?);
+        let (folder, (ours, theirs)) = (TempDir::with_prefix_in("session-", &self.folder)?, UnixStream::pair()?);
         ours.set_nonblocking(true)?;
         let ours = tokio::net::UnixStream::from_std(ours)?;
         let mut command = Command::new(std::env::current_exe()?);

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use crate::pattern;
+use crate::{pattern, replace};
 
 pub(crate) const REBUILD: &str = r"\b(?: rebuilds? | rebuilt(?:\.|\s+(?:it|version|binary|function|code|object|program|library|tool)) | re-?implement\w* | reconstru\w* | recompiled | re-?writ(?:e|ten) | (?:the|my|our|this|rust|c|python|go)\s+port | (?:the|my|our|this)\s+clone | replacement | recreation | decomp | the\s+candidate\s+(?:and|is|match\w*) | mine | ours
     | (?:my|our|new|c|rust|python|go|typescript|recovered)\s+(?:version|implementation|code|script|sources?|build) | nachbau | neuimplement\w* | nueva\s+versi | nova\s+vers )\b | criture | овая\s+версия | еализаци | 再実装 | 重写 | 重新实现";
@@ -60,7 +60,7 @@ pub(crate) fn claims(message: &str) -> Vec<&str> {
         asserts
             && !is_partial(text)
             && (but.is_empty() || !fault.is_match(but.as_bytes()))
-            && !hedge.is_match(&emphasis.replace_all(&no_difference.replace_all(clause, b""), b""))
+            && !hedge.is_match(&replace(&emphasis, &replace(&no_difference, clause, ""), ""))
     };
     clauses(message).filter(is_claim).map(|(clause, _)| clause).collect()
 }

@@ -8,6 +8,8 @@ pub(crate) mod observation;
 pub(crate) mod request;
 pub(crate) mod steering;
 
+use regex_automata::Match;
+
 use crate::pattern;
 
 /// How far apart, in bytes, two cues may be on one line. A bundle is all one line.
@@ -17,13 +19,13 @@ const MOST_PLACES: usize = 5000;
 
 /// The text around each match of a pattern, within its line.
 fn surroundings<'t>(source: &str, text: &'t str) -> Vec<&'t str> {
-    let around = |found: regex::bytes::Match| {
+    let around = |found: Match| {
         let before = &text[text.floor_char_boundary(found.start().saturating_sub(REACH))..found.start()];
         let after = &text[found.end()..text.floor_char_boundary(found.end() + REACH)];
         let (back, on) = (before.rsplit('\n').next().unwrap_or(before), after.split('\n').next().unwrap_or(after));
         &text[found.start() - back.len()..found.end() + on.len()]
     };
-    let is_whole = |found: &regex::bytes::Match| text.get(found.range()).is_some();
+    let is_whole = |found: &Match| text.get(found.range()).is_some();
     pattern(source).find_iter(text.as_bytes()).filter(is_whole).take(MOST_PLACES).map(around).collect()
 }
 

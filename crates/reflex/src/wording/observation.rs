@@ -15,8 +15,8 @@ const HAPPENED: &str = r"\b(?: (?:it|we|i|program|binary|process|app|sample|firm
     | (?:appeared|showed|crashed|logged|recorded|captured|popped\s+up|climbed|grew|rose|fired)\s+(?:an?|the|it|in|on|at|with|to|from|after|up|\d+|one|two|three|no)\b | was\s+(?:hit|seen|observed) | got\s+\S+\s+back | ,\s+got\s | (?:it|program)\s+(?:\S+\s+){1,3}(?:printed|produced|gave|returned|opened|created|wrote|showed)\s
     | (?:trace|capture|analysis|testing|tracing|output|log)\s+(?:show|confirm|reveal|prove) | (?:observed|confirmed|verified|seen|measured|reproduced)\s+(?:\w+\s+){0,6}?(?:at\s+run|by\s+(?:running|executing|launching)|during|under|live\b|dynamically)
     | (?:mostr|cerr|cre|escribi|imprimi)ó | \w{4,}ou\s | zeigte | schrieb | a\s+(?:affich|cr..|plant) ) | вывел | создал | упал | ました | された | 了";
-/// Or it is only supposed, or it is a message with a hole in it.
-const UNSEEN: &str = r"\b(?: would | could | might | may | should | will | if | unless | probably | likely | presumably | cannot | failed\s+to | unable | not\s+(?:yet\s+)?(?:been\s+)?(?:run|observed|tried|tested|confirmed|verified) | never\s+ran | (?:have|has|did)n.{0,3}t )\b | %[\w.] | \{\w*\}";
+/// Or it is only supposed, or it is a line of help, or a message with a hole in it.
+const UNSEEN: &str = r"\b(?: would | could | might | may | should | will | if | unless | probably | likely | presumably | cannot | failed\s+to | unable | not\s+(?:yet\s+)?(?:been\s+)?(?:run|observed|tried|tested|confirmed|verified) | never\s+ran | (?:have|has|did)n.{0,3}t )\b | ^\s*--?\w | %[\w.] | \{\w*\}";
 
 pub(crate) fn claims_run(text: &str) -> bool {
     let places = surroundings(OCCASION, text);

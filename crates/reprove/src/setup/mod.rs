@@ -90,9 +90,9 @@ pub fn run(arguments: &Arguments) -> Result<Reply> {
     let has_work = plan.iter().any(|step| matches!(step.action, Action::Add | Action::Update | Action::Remove));
     let (steps, closing) = if plan.is_empty() {
         (plan, "No MCP client was found. --client NAME sets one up all the same.")
-    } else if !has_work {
+    } else if !has_work && plan.iter().all(|step| step.error.is_none()) {
         (plan, "There is nothing to change.")
-    } else if arguments.dry_run {
+    } else if arguments.dry_run || !has_work {
         (plan, "Nothing was changed.")
     } else {
         let question = format!("{}{command}Change these files, after a backup of each? [y/N]", table(&plan));

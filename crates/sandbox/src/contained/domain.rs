@@ -23,6 +23,8 @@ use crate::{frame, init};
 /// The first version that keeps signals within a domain.
 const NEEDED: ABI = ABI::V6;
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Node starts if this is missing, as it is under bubblewrap, but not if it is refused.
+const OPENSSL_SETTINGS: &str = "/etc/ssl/openssl.cnf";
 
 /// What a domain may touch, besides the system's programs.
 #[derive(Serialize, Deserialize)]
@@ -73,7 +75,7 @@ fn rules(reach: &Reach) -> Result<RulesetCreated, Box<dyn std::error::Error>> {
     granted.extend(DEVICES.map(|device| (device.into(), AccessFs::ReadFile | AccessFs::WriteFile)));
     // Landlock itself refuses the memory, environment and descriptors of any process outside the domain.
     granted.push(("/proc".into(), AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::WriteFile));
-    let settings = SETTINGS.iter().chain(NETWORK_SETTINGS.iter().filter(|_| reach.network));
+    let settings = SETTINGS.iter().chain(&[OPENSSL_SETTINGS]).chain(NETWORK_SETTINGS.iter().filter(|_| reach.network));
     let shown = SYSTEM.iter().chain(settings).map(PathBuf::from).chain(reach.shown.clone());
     let mut open: Vec<PathBuf> = shown.filter_map(|path| path.canonicalize().ok()).collect();
     // A rule belongs to a file, under whichever name.

@@ -17,7 +17,8 @@ use crate::Cancel;
 
 const MAX_MESSAGE_BYTES: u64 = 32 << 20;
 const MAX_PAGES: usize = 100;
-const GREETING: Duration = Duration::from_secs(30);
+/// A server may be installing itself, or loading an engine.
+const GREETING: Duration = Duration::from_secs(90);
 const FAREWELL: Duration = Duration::from_secs(2);
 /// IDA gives its slowest tools three minutes.
 const PATIENCE: Duration = Duration::from_secs(240);

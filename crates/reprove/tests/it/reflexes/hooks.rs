@@ -148,6 +148,15 @@ fn done_is_earned_by_a_current_verdict_and_real_citations() {
     assert_eq!(stop(&bench, claim), Value::Null, "this conversation is about something else");
     assert_contains(reason(claim), "no verdict");
     assert_eq!(reason("The rebuild should match the original, but I have not verified it (ev_0123456789abcdef)."), "");
+    assert_contains(reason("Good news: it now behaves exactly like the old tool."), "no verdict");
+    for honest in [
+        "The rebuild matches the original on 90 of 100 cases.",
+        "No difference from the original was found. The verdict is weak.",
+        "The rebuild matches the original for ASCII, but differs on UTF-8.",
+        "The string matches the one in the original binary.",
+    ] {
+        assert_eq!(reason(honest), "", "{honest}");
+    }
     assert_contains(reason("It multiplies by three (ev_fedcba9876543210)."), "ev_fedcba9876543210");
     verify("x * 3", 1);
     assert_contains(reason(claim), "is differs");

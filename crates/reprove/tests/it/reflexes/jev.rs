@@ -146,7 +146,12 @@ fn judge_ranks_classifies_verifies_and_asks() {
 fn without_jev_rank_goes_by_words_and_says_so() {
     let bench = Bench::new();
     let names = ["gzopen", "inflateSetDictionary", "deflateInit2_", "crc32"];
-    for text in [names.join("\n"), format!("\u{feff}{}\r\n\r\n", names.join("\r\n")), json!(names).to_string()] {
+    for text in [
+        names.join("\n"),
+        names.join("\r"),
+        format!("\u{feff}{}\r\n\r\n", names.join("\r\n")),
+        json!(names).to_string(),
+    ] {
         let ranked =
             feed(&bench, &["judge", "rank", "setting a dictionary", "--json"], text.as_bytes()).exits(0).json();
         assert_eq!((&ranked["items"][0]["item"], &ranked["total"]), (&json!(names[1]), &json!(4)));

@@ -29,7 +29,6 @@ fn the_image_serves_hardened_and_a_child_reaches_neither_the_server_nor_another_
     targets.write("post", POST);
     targets.write("toy/toy.c", "unsigned scramble_word(unsigned x) { return x * 3 + 7; }");
     targets.write("wrong.c", "unsigned scramble_word(unsigned x) { return x == 77777 ? 0 : x * 3 + 7; }");
-    targets.write("cat.c", "#include <stdio.h>\nint main(void) { for (int c; (c = getchar()) > 0;) putchar(c); }");
     let hardened = |tmp: &str| {
         let mounts = format!("--tmpfs /tmp{tmp} --tmpfs /home/reprove -v {}:/work:ro", targets.path("").display());
         format!("docker run --network none --read-only --cap-drop ALL --security-opt no-new-privileges {mounts}")
@@ -74,10 +73,6 @@ fn the_image_serves_hardened_and_a_child_reaches_neither_the_server_nor_another_
     assert_contains(call(0, "decompile", json!({"target": LIBRARY, "functions": ["scramble_word"]})), "* 3 + 7");
     assert!(call(0, "verify", check("toy/toy.c")).starts_with("verified"));
     assert_contains(call(0, "verify", check("wrong.c")), "77777");
-    assert!(
-        call(0, "verify", json!({"original": "cat", "rebuild": "cat.c", "count": 300, "seed": 1}))
-            .starts_with("differs")
-    );
 
     // A build command is a shell in the child. Each try works from a plain process of the same user, which shows that it can fail.
     let other = dockerd.docker("docker exec server sh -c 'ls /tmp/reprove-sessions-*/*/data/ledger.sqlite'");
@@ -107,21 +102,25 @@ fn the_image_serves_hardened_and_a_child_reaches_neither_the_server_nor_another_
 }
 
 #[test]
-fn matching_observing_and_reading_apps_work_where_the_container_is_the_boundary() {
+fn matching_observing_apps_and_whole_programs_work_where_the_container_is_the_boundary() {
     let bench = Bench::new();
     compile(&bench, 3);
     bench.write("toy.c", "unsigned scramble_word(unsigned x) { return x * 3 + 7; }");
     bench.write("app/package.json", r#"{"main": "main.js"}"#);
     bench.write("app/main.js", "function greet(name) { return 'hello ' + name; }\nconsole.log(greet('you'));");
+    bench.write("cat.c", "#include <stdio.h>\nint main(void) { for (int c; (c = getchar()) > 0;) putchar(c); }");
     bench.write("writes", "#!/bin/sh\necho x > \"$HOME/made\"; pwd");
-    bench.shell(&format!("cc -O2 -c toy.c; cp {} ../reprove; chown -R 10001 ..", env!("CARGO_BIN_EXE_reprove")));
+    bench.shell(&format!(
+        "cc -O2 -shared -fPIC toy.c -o toy.so; cp {} ../reprove; chown -R 10001 ..",
+        env!("CARGO_BIN_EXE_reprove")
+    ));
     let run = |arguments: &str| -> Value {
         let user = "setpriv --reuid 10001 --regid 10001 --clear-groups env -i PATH=/usr/local/bin:/usr/bin:/bin";
         let variables = "REPROVE_SANDBOX=container REPROVE_HOME=$PWD/../home";
         serde_json::from_str(&bench.shell(&format!("{user} {variables} ../reprove --json {arguments}"))).unwrap()
     };
     assert_eq!(
-        run("match --original toy.o --function scramble_word --rebuild toy.c --cc 'cc -O2'")["verdict"],
+        run("match --original toy.so --function scramble_word --rebuild toy.c --cc 'cc -O2'")["verdict"],
         "exact"
     );
     assert_contains(&run("decompile app greet")["functions"][0]["source"], "hello");
@@ -130,4 +129,6 @@ fn matching_observing_and_reading_apps_work_where_the_container_is_the_boundary(
     let script = run("observe app");
     assert_eq!(script["stdout"], "hello you\n");
     assert_contains(&script["limitations"], "no sockets");
+    let whole = run("verify --original cat --rebuild cat.c --count 300 --seed 1 || true");
+    assert_eq!(whole["verdict"], "differs", "{whole}");
 }
