@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::Range;
 
 use miette::Result;
-use oracle::Signature;
 use serde_json::Value;
 use target::Address;
 use tools::Context;
@@ -19,6 +18,8 @@ pub struct Callee {
     pub original: String,
     /// A name or an address, and a signature. `None` is the whole program.
     pub function: Option<(String, String)>,
+    /// The structs, globals and stubs that go with the signature.
+    pub declare: Vec<String>,
 }
 
 impl fmt::Display for Callee {
@@ -77,8 +78,8 @@ pub fn function_address(context: &Context, file: &str, name: &str) -> Result<u64
     Ok(around.map_or_else(|| target.function(name), Ok)?.address.0)
 }
 
-pub fn check_signature(signature: &str, domain: &[String]) -> Result<()> {
-    Signature::parse(signature, domain).map(drop)
+pub fn check_signature(signature: &str, domain: &[String], declare: &[String]) -> Result<()> {
+    oracle::Function::check_form(signature, domain, declare)
 }
 
 /// Whether every field of `claimed` is as `observed` has it, however it spells numbers and bytes.
@@ -100,6 +101,8 @@ impl Callee {
     /// A check of this, with no rebuild yet.
     pub fn check(&self) -> Check {
         let (function, signature) = self.function.clone().unzip();
-        Check { original: self.original.clone(), function, signature, ..Check::default() }
+        let mut check = Check { original: self.original.clone(), function, signature, ..Check::default() };
+        check.state.declare.clone_from(&self.declare);
+        check
     }
 }

@@ -37,6 +37,7 @@ impl Function {
         Ok(Callee {
             original: file_among(self.source.file.as_ref(), files)?.to_owned(),
             function: Some((self.source.address.clone().unwrap_or_else(|| self.name.clone()), signature)),
+            declare: self.declare.clone(),
         })
     }
 }
@@ -44,7 +45,8 @@ impl Function {
 impl Vector {
     pub fn callee(&self, contract: &Contract, files: &[String]) -> Result<Callee> {
         let Some(name) = &self.function else {
-            return Ok(Callee { original: file_among(self.file.as_ref(), files)?.to_owned(), function: None });
+            let original = file_among(self.file.as_ref(), files)?.to_owned();
+            return Ok(Callee { original, function: None, declare: Vec::new() });
         };
         let function = contract.functions.iter().find(|function| function.is_called(name));
         function.ok_or_else(|| miette!("{name} is not among the contract's functions"))?.callee(files)
@@ -111,6 +113,9 @@ pub struct RunInput {
     function: Option<String>,
     /// With a function: its C prototype
     signature: Option<String>,
+    /// Its structs, globals and stubs, in C, as for `verify`
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    declare: Vec<String>,
     /// For a function, each is an object with a value for each parameter. For a program, each is
     /// {"args": [...], "stdin": BYTES}. Bytes are "text", or {"hex": "00ff"} with an optional "repeat"
     inputs: Vec<serde_json::Map<String, Value>>,
@@ -133,7 +138,7 @@ fn run_original(_: &Seat, context: &Context, input: RunInput) -> Result<String> 
     };
     let name = function.as_ref().map(|(name, _)| name.clone());
     let file = name.is_none().then(|| input.original.clone());
-    observe(context, &Callee { original: input.original, function }, input.inputs, (name, file))
+    observe(context, &Callee { original: input.original, function, declare: input.declare }, input.inputs, (name, file))
 }
 
 /// Runs `inputs` on the original, and writes a vector for each, labelled with this function and file.

@@ -31,6 +31,9 @@ impl Interface {
         };
         let mut parts = Vec::new();
         for (number, function) in (1..).zip(contract.functions.iter().filter(|function| function.signature.is_some())) {
+            if !function.declare.is_empty() {
+                return Err(miette!("{} has `declare`, whose names cannot cross into the clean room", function.name));
+            }
             let name =
                 if allowed.contains(&function.name) { function.name.clone() } else { format!("function_{number}") };
             let mut callee = function.callee(&files)?;
@@ -44,8 +47,10 @@ impl Interface {
             let vectors = vectors(None);
             let original = file_among(vectors.iter().find_map(|vector| vector.file.as_ref()), &files)
                 .map_err(|_| miette!("give a vector for the whole program that names its `file`"))?;
-            let (callee, command_lines) =
-                (Callee { original: original.to_owned(), function: None }, contract.command_lines.clone());
+            let (callee, command_lines) = (
+                Callee { original: original.to_owned(), function: None, declare: Vec::new() },
+                contract.command_lines.clone(),
+            );
             parts.push(Part { name: None, callee, domain: Vec::new(), command_lines, vectors });
         }
         if parts.is_empty() {

@@ -96,7 +96,9 @@ fn check_evidence(context: &Context, ids: &[String], needed: bool) -> Result<()>
 
 fn check_function(context: &Context, files: &[String], function: &Function) -> Result<()> {
     function.source.check(context, files)?;
-    function.signature.as_ref().map(|signature| probe::check_signature(signature, &function.domain)).transpose()?;
+    if let Some(signature) = &function.signature {
+        probe::check_signature(signature, &function.domain, &function.declare)?;
+    }
     if function.source.lines.is_some() || Within::of(context, files, &function.source, Some(&function.name))?.is_some()
     {
         return Ok(());

@@ -41,6 +41,9 @@ pub struct Function {
     pub signature: Option<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub domain: Vec<String>,
+    /// Structs, globals and stubs, in C.
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub declare: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub inputs: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
@@ -146,6 +149,7 @@ impl Function {
             ("Outputs", &self.outputs),
             ("Side effects", &self.side_effects),
             ("Domain", &self.domain),
+            ("Declare", &self.declare),
         ];
         let parts = parts
             .iter()

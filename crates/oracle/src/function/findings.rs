@@ -5,7 +5,7 @@ use super::case_text;
 use super::pair::{Notes, ORIGINAL, REBUILD};
 use super::signature::Domain;
 use super::wire::{Fate, Fault, Standing, Survey};
-use crate::{Coverage, Function, Report, Spot, SpotKind};
+use crate::{Coverage, Function, Harness, Report, Spot, SpotKind};
 
 /// Whether a C library function has no effect but its result and the memory that it is given.
 fn is_pure(import: &str) -> bool {
@@ -87,6 +87,7 @@ pub(super) fn add_rebuild(report: &mut Report, survey: &Survey, lines: &[Option<
         coverage.total += 1;
     }
     report.rebuild_coverage = Some(coverage);
+    report.blind_spots.extend(survey.notes.iter().map(|note| Spot::new(SpotKind::Unmeasured, note)));
     let effects: Vec<&str> =
         survey.imports.iter().map(String::as_str).filter(|import| reaches_outside(import)).collect();
     if !effects.is_empty() {
@@ -123,8 +124,23 @@ pub(crate) fn add_faults(report: &mut Report, faults: &[Fault], fates: &[Option<
     }
 }
 
+/// Says what a harness leaves out. `linked` is what its driver takes from the original.
+pub(super) fn add_harness(report: &mut Report, harness: &Harness, linked: &[String]) {
+    let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
+    if !stubs.is_empty() {
+        report.limitations.push(format!("Calls to {} were compared, and their code was not run.", stubs.join(", ")));
+    }
+    if harness.driver.is_some() {
+        report.limitations.push(format!("Only what the driver uses was compared: {}.", linked.join(", ")));
+        if report.planted.total > 0 && report.planted.caught == 0 {
+            let what = "no planted fault changed what the driver reported; have it report what the calls give";
+            report.blind_spots.insert(0, Spot::new(SpotKind::Unmeasured, what));
+        }
+    }
+    report.limitations.extend(harness.limitations.iter().cloned());
+}
+
 pub(super) fn add_notes(report: &mut Report, Function { signature, harness, .. }: &Function, notes: &Notes) {
-    report.limitations.extend(harness.iter().flat_map(|harness| harness.limitations.clone()));
     let show = |case: &Case| crate::report::abridge(&case_text::write(signature, case).to_string());
     let mut spots = Vec::new();
     let mut add = |kind, case: &Option<Case>, what: &str, advice: &str| {
@@ -152,7 +168,11 @@ pub(super) fn add_notes(report: &mut Report, Function { signature, harness, .. }
     add(
         SpotKind::Unmeasured,
         &notes.undeclared,
-        "the original reads an argument that the signature lacks",
+        if signature.rich {
+            "the original reads an argument or a field that is not declared"
+        } else {
+            "the original reads an argument that the signature lacks"
+        },
         "; declare it",
     );
     let flat = || signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());

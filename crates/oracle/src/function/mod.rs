@@ -140,6 +140,9 @@ pub(crate) fn verify(
             findings::add_original(&mut report, &ours);
             findings::add_rebuild(&mut report, &theirs, &built.lines(&theirs.ways)?);
             findings::add_faults(&mut report, &ours.faults, &fates);
+            if let Some(harness) = &function.harness {
+                findings::add_harness(&mut report, harness, &run.pair.sides[ORIGINAL].constants.linked);
+            }
             findings::add_notes(&mut report, function, &run.pair.notes);
             let ways = run.generator.corpus.ways();
             let new_ways = ways.into_iter().filter(|(way, _)| !ways_given.contains(way)).map(|(_, case)| case);

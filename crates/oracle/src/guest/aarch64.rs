@@ -96,7 +96,9 @@ impl Isa for Aarch64 {
             size: 4 << word.bits(30, 1),
             ..Operand::number(to(5, 19))
         });
-        let read = word.load().filter(|load| ![29, 31].contains(&load.base)).or(literal);
+        // A store is its load with one bit clear.
+        let store = || Word(word.0 | 1 << 22).load().filter(|_| image.probes_stores);
+        let read = word.load().or_else(store).filter(|load| ![29, 31].contains(&load.base)).or(literal);
         let scalar = read.map(|read| match (word.bits(26, 1), read.size) {
             (1, 4) => Scalar::F32,
             (1, 8) => Scalar::F64,

@@ -15,6 +15,8 @@ const SITE_BYTES: usize = 40;
 const MAX_SITES: usize = 1 << 20;
 /// Left free for the detour of a planted fault.
 const DETOUR_BYTES: u64 = 4096;
+/// The owner of a site that belongs to no instruction.
+pub(super) const NOBODY: u64 = 0;
 const NONE: Operand = Operand::number(0);
 
 /// As in `c/probe.c`.
@@ -68,13 +70,27 @@ impl Traced {
         image.text.clone().iter().try_for_each(|range| image.guest.protect(range, READ_WRITE))?;
         let (flow, ways, comparisons, placed, judged, sites) = Default::default();
         // Site 0 watches the instruction of a planted fault.
-        let (owners, unsent) = (vec![0], vec![0; SITE_BYTES]);
+        let (owners, unsent) = (vec![NOBODY], vec![0; SITE_BYTES]);
         let mut traced = Self { image, flow, ways, comparisons, owners, placed, judged, sites, unsent, table, veneer };
         for (slot, function) in traced.image.entries.clone() {
-            traced.add_root(function)?;
-            traced.image.guest.point(slot, READ_WRITE, traced.copy_of(function))?;
+            let door = traced.enter(function)?;
+            traced.image.guest.point(slot, READ_WRITE, door)?;
         }
         Ok(traced)
+    }
+
+    /// Gives the way into a function's copy. A driver's way in logs a read of the function, which shows that it was called.
+    fn enter(&mut self, function: u64) -> io::Result<u64> {
+        if self.image.driven.is_empty() {
+            return self.add_root(function).map(|()| self.copy_of(function));
+        }
+        let site = self.site((NOBODY, Probe::Read, self.owners.len() as u32), [Operand::number(function), NONE], |_| 0);
+        self.add_root(function)?;
+        let mut code = Code { start: self.image.free, bytes: Vec::new(), loose: Vec::new() };
+        self.probe(&mut code, site);
+        self.go(&mut code, function, false);
+        self.image.free = code.at().next_multiple_of(16);
+        self.write(&mut code).map(|()| code.start)
     }
 
     fn copy_of(&self, address: u64) -> u64 {

@@ -35,7 +35,11 @@ pub(super) struct Image {
     pub compared: BTreeSet<String>,
     /// The words that hold a function under test, each with that function.
     pub entries: Vec<(u64, u64)>,
+    /// What a driver takes from the file; and of that, the functions, by address.
     pub linked: Vec<String>,
+    pub driven: BTreeMap<u64, String>,
+    /// Whether stores are probed as loads are, to find the globals that the check does not declare.
+    pub probes_stores: bool,
     /// The declared globals.
     pub globals: Vec<Range<u64>>,
     pub area: u64,
@@ -55,12 +59,17 @@ impl Image {
         harness: &Harness,
         traced: bool,
     ) -> io::Result<Self> {
-        let data = std::fs::read(path)?;
+        let data = std::fs::read(sandbox::inside(path))?;
         let file = File::parse(&data).map_err(Error::other)?;
-        let mut guest = Guest::start(platform, "/work/scratch")?;
+        let driver = harness.driver.as_ref().map(|_| std::fs::read(sandbox::inside(DRIVER))).transpose()?;
+        let driver = driver.as_deref().map(File::parse).transpose().map_err(Error::other)?;
+        let called: Vec<String> = driver.iter().flat_map(|it| &it.slots).map(|slot| slot.name.clone()).collect();
+        let harness = &Harness { stubs: harness.stubbed(&called).cloned().collect(), ..harness.clone() };
+        let (mut guest, original) = (Guest::start(platform)?, matches!(entry, Entry::Original { .. }));
         let base = place(&mut guest, &file, path)?;
         let moved = |range: &Range<u64>| range.start.wrapping_add(base)..range.end.wrapping_add(base);
         let extent = moved(&file.extent());
+        guest.set_extent(&extent)?;
         let area = guest.map(extent.end.next_multiple_of(1 << 20), AREA_BYTES, 1 << 20)?;
         let mut image = Self {
             guest,
@@ -75,18 +84,19 @@ impl Image {
             compared: BTreeSet::new(),
             entries: Vec::new(),
             linked: Vec::new(),
+            driven: BTreeMap::new(),
+            probes_stores: original && driver.is_none(),
             globals: Vec::new(),
             area,
             free: area + PAGE,
             tables: file.tables.iter().map(moved).collect(),
             memory: Vec::new(),
         };
-        let original = matches!(entry, Entry::Original { .. });
         image.bind_imports(&file, harness, traced)?;
         image.bind_callees(&file, harness, original)?;
         image.bind_globals(&file, harness, original)?;
-        if harness.driver.is_some() {
-            image.link_driver(&file, harness, original)?;
+        if let Some(driver) = &driver {
+            image.link_driver(&file, driver, harness, original)?;
         } else {
             let function = image.function(&file, entry)?;
             image.entries.push((image.guest.offers["places"], function));
@@ -230,9 +240,8 @@ impl Image {
     }
 
     /// The driver takes from the original whatever that exports, and the same names from the rebuild.
-    fn link_driver(&mut self, file: &File<'_>, harness: &Harness, original: bool) -> io::Result<()> {
-        let data = std::fs::read(DRIVER)?;
-        let (driver, mut links) = (File::parse(&data).map_err(Error::other)?, Vec::new());
+    fn link_driver(&mut self, file: &File<'_>, driver: &File<'_>, harness: &Harness, original: bool) -> io::Result<()> {
+        let mut links = Vec::new();
         for slot in driver.slots.iter().filter(|slot| slot.imported && !slot.weak) {
             let export = file.export(&slot.name);
             if !original && export.is_none() && harness.linked.contains(&slot.name) {
@@ -241,13 +250,16 @@ impl Image {
             let export = export.filter(|_| original || harness.linked.contains(&slot.name));
             links.push((slot, export.map(|address| self.settle(file, address)).transpose()?));
         }
-        let base = place(&mut self.guest, &driver, DRIVER)?;
+        let base = place(&mut self.guest, driver, DRIVER)?;
         for (slot, to) in links {
             let address = base + slot.address;
             match to {
-                Some(to) if self.is_code(to) => self.entries.push((address, to)),
+                Some(to) if self.is_code(to) => {
+                    self.entries.push((address, to));
+                    self.driven.insert(to, slot.name.clone());
+                }
                 Some(to) => self.guest.point(address, READ_WRITE, to)?,
-                None if self.is_given(address, &driver)? => continue,
+                None if self.is_given(address, driver)? => continue,
                 None => {
                     let (name, known): (_, Vec<_>) = (&slot.name, file.exports.keys().collect());
                     return Err(Error::other(format!(
@@ -314,7 +326,8 @@ impl Image {
 /// Has the system's loader open the file, or else maps it by hand. Gives how far above its own addresses it lies.
 fn place(guest: &mut Guest, file: &File<'_>, path: &str) -> io::Result<u64> {
     if let Some(copy) = &file.openable {
-        let path = format!("{path}.{}", if file.is_c_library() { "apart" } else { "open" });
+        let path =
+            format!("{}.{}", sandbox::inside(path).display(), if file.is_c_library() { "apart" } else { "open" });
         // Another guest may have it mapped already.
         if !std::fs::exists(&path)? {
             std::fs::write(&path, copy)?;

@@ -110,7 +110,7 @@ pub(super) struct Instruction {
     pub sets_flags: bool,
     /// Where its result is afterwards.
     pub result: Option<Operand>,
-    /// What it reads, unless that is on the stack.
+    /// What it reads, or where stores are probed writes, unless that is on the stack.
     pub read: Option<Operand>,
     /// Its text with another immediate, if it can have one.
     pub changed: Option<String>,

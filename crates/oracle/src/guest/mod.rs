@@ -60,8 +60,10 @@ struct Runner {
     notes: u64,
     /// For each indirect jump or call, where it went.
     targets: BTreeMap<u64, BTreeSet<u64>>,
-    /// For each load, the globals that it read and the check does not set.
+    /// For each load or store, a global that it touched and the check does not set.
     undeclared: BTreeMap<u64, u64>,
+    /// The functions that the driver has called.
+    entered: BTreeSet<u64>,
 }
 
 pub(crate) fn serve() -> io::Result<()> {
@@ -111,8 +113,9 @@ impl Runner {
         if let Some(declared) = harness.popped.filter(|_| platform.processor == Processor::X86) {
             check_convention(&traced, declared)?;
         }
-        let (original, (goals, targets, undeclared)) = (matches!(entry, Entry::Original { .. }), Default::default());
-        Ok(Self { start, plain, traced, goals, original, fresh_globals: false, notes: 0, targets, undeclared })
+        let original = matches!(entry, Entry::Original { .. });
+        let (goals, targets, undeclared, entered) = Default::default();
+        Ok(Self { start, plain, traced, goals, original, fresh_globals: false, notes: 0, targets, undeclared, entered })
     }
 
     fn is_driven(&self) -> bool {
@@ -196,6 +199,7 @@ impl Runner {
         self.goals.credit_ways(ways, image.base, trace.last_way, taken, (case, cost));
         self.goals.credit_comparisons(comparisons, image.base, &trace.comparisons, (case, cost));
         for &(site, address) in &trace.reads {
+            self.entered.extend((owners.get(site) == Some(&copy::NOBODY)).then_some(address));
             let Some(node) = owners.get(site).and_then(|owner| flow.nodes.get(owner)) else { continue };
             let owner = node.instruction.address;
             if node.instruction.step != Step::Next {

@@ -1,6 +1,7 @@
 //! The other end of `c/guest.c`: a process that maps, writes and runs what it is told to.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -21,8 +22,10 @@ pub(super) const UNTYPED: u64 = 2;
 pub(super) const PADDING: u64 = 4;
 pub(super) const TOO_DEEP: u64 = 8;
 pub(super) const REPORTED: u64 = 16;
+pub(super) const STRAYED: u64 = 32;
 /// A case logs this many reads at most.
 pub(super) const LOGGED: usize = 1 << 13;
+const SCRATCH: &str = "/work/scratch";
 const MAX_ANSWER: u64 = 512 << 20;
 
 #[derive(Clone, Copy)]
@@ -39,6 +42,7 @@ enum Order {
     Copies,
     Cases,
     Run,
+    Extent,
 }
 
 /// How much a traced case logs.
@@ -102,11 +106,12 @@ fn bytes_of(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
 }
 
 impl Guest {
-    pub(super) fn start(platform: Platform, scratch: &str) -> io::Result<Self> {
-        std::fs::create_dir_all(scratch)?;
-        let words = [platform.emulator(), &[GUEST]].concat();
+    pub(super) fn start(platform: Platform) -> io::Result<Self> {
+        let (scratch, program) = (sandbox::inside(SCRATCH), sandbox::inside(GUEST));
+        std::fs::create_dir_all(&scratch)?;
+        let words: Vec<&OsStr> = platform.emulator().iter().map(OsStr::new).chain([program.as_os_str()]).collect();
         let mut command = Command::new(words[0]);
-        command.args(&words[1..]).current_dir(scratch).env("RP_SCRATCH", scratch);
+        command.args(&words[1..]).current_dir(&scratch).env("RP_SCRATCH", &scratch);
         // Fresh and freed memory hold the same bytes each time.
         command.env("GLIBC_TUNABLES", "glibc.malloc.perturb=90:glibc.malloc.tcache_count=0");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -201,6 +206,11 @@ impl Guest {
 
     pub(super) fn watch_for_lacking(&mut self, start: u64, size: u64) -> io::Result<()> {
         self.order(Order::Lacking, [start, size, 0], &[])
+    }
+
+    /// Says where the file under test lies.
+    pub(super) fn set_extent(&mut self, extent: &Range<u64>) -> io::Result<()> {
+        self.order(Order::Extent, [extent.start, extent.end - extent.start, 0], &[])
     }
 
     /// Gives the address of the table of sites.

@@ -12,6 +12,7 @@ use super::flow::Node;
 use super::isa::{NO_REGISTER, Operand, Step};
 use super::word::Word;
 use super::x86::X86;
+use crate::function::signature::Domain;
 use crate::harness::Argument;
 use crate::harness::platform::{Platform, Processor};
 use crate::runner::interval::Known;
@@ -45,7 +46,12 @@ fn fresh(traced: &Traced, abi: &'static Abi) -> State {
 }
 
 fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
-    let (harness, flat) = (&runner.start.harness, survey::arguments(&runner.start.load.signature, domains));
+    let (harness, mut signature) = (&runner.start.harness, runner.start.load.signature.clone());
+    for &index in &harness.shortened {
+        let param = &mut signature.params[index];
+        param.domain = Some(Domain::Int(0, param.kind.scalar().limits().1));
+    }
+    let flat = survey::arguments(&signature, domains);
     let known = |argument: &Argument| match *argument {
         Argument::Number(param) => flat[param],
         Argument::Pointer { nullable } => (

@@ -115,7 +115,7 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
         }
         if let Some(global) = runner.undeclared.get(&address).filter(|_| !runner.is_driven()) {
             add(format!(
-                "the original reads the global at {:#x}, which is not declared and so was never varied",
+                "the original uses the global at {:#x}, which is not declared and so was neither varied nor compared",
                 own(*global)
             ));
         }
@@ -126,6 +126,16 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
     };
     survey.imports =
         imports.into_iter().filter(|it| !image.compared.contains(*it) && !in_scratch(it)).cloned().collect();
+    if runner.notes & process::STRAYED != 0 {
+        let side = if runner.original { "original" } else { "rebuild" };
+        survey.notes.push(format!("the {side} uses a path outside the scratch folder, which is not compared"));
+    }
+    // The rest shows on both sides alike.
+    if !runner.original {
+        return;
+    }
+    let uncalled = image.driven.iter().filter(|(function, _)| !runner.entered.contains(function));
+    survey.notes.extend(uncalled.map(|(_, name)| format!("no case made the driver call {name}")));
     let notes = [
         (
             process::UNTYPED,

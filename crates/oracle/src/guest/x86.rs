@@ -205,7 +205,9 @@ impl Isa for X86 {
         let local = raw.memory_index() == Register::None
             && number(raw.memory_base()) == 5
             && (raw.memory_displacement32() as i32) < 0;
-        let read = memory.filter(|index| matches!(info.op_access(*index), OpAccess::Read | OpAccess::CondRead));
+        let probed =
+            |access| matches!(access, OpAccess::Read | OpAccess::CondRead) || image.probes_stores && is_write(access);
+        let read = memory.filter(|index| probed(info.op_access(*index)));
         let read = read.filter(|_| step == Step::Next && number(raw.memory_base()) != 4 && !local);
         let (changed, nibble) = (self.changed(image, &raw).filter(|_| step == Step::Next), conditions::nibble(&raw));
         let other = nibble.filter(|_| conditions::nibble_offset(image.read(address, raw.len())).is_some());

@@ -14,6 +14,8 @@ const MAX_OBJECTS: usize = 2000;
 pub(super) const MAX_STRUCTS: usize = 6;
 /// A stub gives this many different answers, in turn.
 pub(super) const ANSWERS: usize = 4;
+/// Or this many, where each is an object.
+const OBJECT_ANSWERS: usize = 2;
 
 pub(super) type Written<T> = Result<T, String>;
 
@@ -26,9 +28,10 @@ pub(super) struct Inputs<'a> {
     pub guards: Vec<usize>,
     /// Lengths by name: the buffer that each measures, or none for an array of structs.
     pub lengths: Vec<(Option<usize>, String)>,
-    /// Statics and stubs; and the code that shows the objects.
+    /// Statics and stubs; the code that shows the objects; and the same, for those that a stub's arguments reach.
     pub top: String,
     pub show: String,
+    pub reached: String,
     pub objects: usize,
     pub stubs: usize,
     pub recursed: bool,
@@ -42,9 +45,24 @@ pub(super) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub(super) fn new(structs: &'a [Struct], depth: usize) -> Self {
-        let (params, guards, lengths, top, show, ancestors) = Default::default();
+        let (params, guards, lengths, top, show, reached, ancestors) = Default::default();
         let (objects, stubs, recursed, compares, rich) = Default::default();
-        Self { structs, depth, params, guards, lengths, top, show, objects, stubs, recursed, compares, rich, ancestors }
+        Self {
+            structs,
+            depth,
+            params,
+            guards,
+            lengths,
+            top,
+            show,
+            reached,
+            objects,
+            stubs,
+            recursed,
+            compares,
+            rich,
+            ancestors,
+        }
     }
 
     pub(super) fn add(&mut self, name: &str, kind: Kind) -> Written<usize> {
@@ -62,6 +80,14 @@ impl<'a> Inputs<'a> {
         self.objects += 1;
         let room = (self.objects <= MAX_OBJECTS).then(|| format!("o[{}]", self.objects - 1));
         room.ok_or(format!("the state has more than {MAX_OBJECTS} objects"))
+    }
+
+    /// Has an object compared. `more` is done after the last step.
+    fn compare(&mut self, object: &str, path: &str, shown: &str, more: &str) {
+        self.compares = true;
+        let shown = format!("rp_key(\"{path}\"); {shown}");
+        let _ = writeln!(self.show, "if (rp_is_live({object})) {{ {shown} if (last) {{ {more} }} }}");
+        let _ = writeln!(self.reached, "if (rp_is_reached({object})) {{ {shown} more = 1; }}");
     }
 
     fn buffer(&mut self, path: &str, number: &Number, count: &Count, writable: bool, nullable: bool) -> Written<usize> {
@@ -183,9 +209,8 @@ impl<'a> Inputs<'a> {
             )
         };
         if !pointer.constant {
-            self.compares = true;
             let shown = see_object(&Type::Number(number.clone()), &object, Some(&count), &Counts::default())?;
-            let _ = writeln!(self.show, "if (rp_is_live({object})) {{ rp_key(\"{path}\"); {shown} }}");
+            self.compare(&object, path, &shown, "");
         }
         Ok(format!("{place} = 0;\nif (rp_bits[{param}] != RP_NULL) {{\n{given}}}\n"))
     }
@@ -204,7 +229,6 @@ impl<'a> Inputs<'a> {
         let constant = u8::from(pointer.constant);
         let mut built = format!("{place} = {object} = rp_give(\"{path}\", 0, {count}, {size}, 0, {constant});\n");
         if !pointer.constant {
-            self.compares = true;
             let shown = see_object(element, &object, pointer.count.as_ref().map(|_| &*count), &Counts::default())?;
             let padding = match element {
                 Type::Struct(index) => {
@@ -212,10 +236,7 @@ impl<'a> Inputs<'a> {
                 }
                 _ => String::new(),
             };
-            let _ = writeln!(
-                self.show,
-                "if (rp_is_live({object})) {{ rp_key(\"{path}\"); {shown} if (last) {{ {padding} }} }}"
-            );
+            self.compare(&object, path, &shown, &padding);
         }
         let before = self.ancestors.len();
         if let Type::Struct(index) = element {
@@ -252,9 +273,13 @@ impl<'a> Inputs<'a> {
                 read(number.scalar, &format!("rp_bytes[{param}]"), &format!("turn % {ANSWERS}"))
             }
             kind => {
-                let _ = writeln!(self.top, "static {};", kind.declare(&format!("{name}_result")));
-                setup += &self.build(kind, &format!("{name}_result"), &format!("{path}()"))?;
-                format!("{name}_result")
+                // With one answer, a rebuild could mix up the results of two calls.
+                let count = if self.is_handle(kind) { ANSWERS } else { OBJECT_ANSWERS };
+                let _ = writeln!(self.top, "static {};", kind.declare(&format!("{name}_results[{count}]")));
+                for index in 0..count {
+                    setup += &self.build(kind, &format!("{name}_results[{index}]"), &format!("{path}()[{index}]"))?;
+                }
+                format!("{name}_results[turn % {count}]")
             }
         };
         let params = prototype.params.iter().enumerate().map(|(index, it)| it.kind.declare(&format!("a{index}")));
@@ -262,11 +287,20 @@ impl<'a> Inputs<'a> {
         let _ = write!(
             self.top,
             "static size_t {name}_calls;\nstatic {convention} {} {{\nsize_t turn = {name}_calls++;\n\
-             rp_open('{{'); rp_key(\"call\"); rp_see_text(\"{path}\");\n{body}rp_close(); rp_forget();\n\
+             rp_begin_call(); rp_open('{{'); rp_key(\"call\"); rp_see_text(\"{path}\");\n\
+             {body}show_reached(); rp_close(); rp_forget();\n\
              {answers}return {result};\n}}\n",
             prototype.result.declare_argument(&format!("{name}({params})")),
         );
         Ok((name, setup))
+    }
+
+    fn is_handle(&self, kind: &Type) -> bool {
+        let opaque = |to: &Type| match to {
+            Type::Struct(index) => self.structs[*index].fields.is_none(),
+            to => matches!(to, Type::Void),
+        };
+        matches!(kind, Type::Pointer(pointer) if pointer.count.is_none() && opaque(&pointer.to))
     }
 
     /// What a stub writes through an `_Out_` parameter: C to set it up, and C to write it.
@@ -279,7 +313,8 @@ impl<'a> Inputs<'a> {
         let kinds = match (&element, &pointer.count) {
             (Type::Number(_), None | Some(Count::Fixed(1))) => ANSWERS,
             (Type::Number(_), _) => 8 * ANSWERS + 1,
-            _ => 2,
+            _ if self.is_handle(&element) => ANSWERS,
+            _ => OBJECT_ANSWERS,
         };
         let all = Type::Array(Box::new(element.clone()), kinds);
         let _ = writeln!(self.top, "static {};", all.declare(&store));

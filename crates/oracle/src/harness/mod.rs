@@ -76,6 +76,8 @@ pub struct Harness {
     /// The leading arguments whose places can be told, and how many of them 32-bit x86 passes in registers.
     pub(crate) arguments: Vec<Argument>,
     pub(crate) in_registers: usize,
+    /// The lengths that are kept short though nobody asked for that, so that their domains excuse nothing.
+    pub(crate) shortened: Vec<usize>,
     pub(crate) cross: bool,
     #[serde(skip)]
     pub(crate) cache: Option<PathBuf>,
@@ -179,21 +181,37 @@ impl Function {
             )
         })?;
         let flat = (platform == Platform::HOST && setup.is_empty()).then(|| Signature::parse(text, domains));
-        let beyond = |text: &str| {
-            text.split('(').next().is_some_and(|result| result.contains('*'))
-                || ["struct", "(*", "__", "void *", "void*", "**", "long double"].iter().any(|it| text.contains(it))
-        };
         let (signature, harness) = match flat {
             Some(flat) if flat.is_ok() || !beyond(text) => (flat?, None),
             _ => harness(platform, (&name, text), domains, setup, find).map(|(flat, harness)| (flat, Some(harness)))?,
         };
+        if let Some((stub, _)) = harness.iter().flat_map(|it| &it.stubs).find(|(_, at)| *at == Some(address)) {
+            let message = format!("{stub} is {name} itself, so with its stub there would be nothing to compare");
+            return Err(usage(&message, "leave its prototype out"));
+        }
         Ok(Self { name, address, signature, harness })
+    }
+
+    /// Whether a signature, its domains and its declarations are well formed, whatever the original is.
+    pub fn check_form(signature: &str, domains: &[String], declarations: &[String]) -> Result<()> {
+        let setup = Setup { declarations: declarations.to_vec(), ..Setup::default() };
+        let rich = || harness(Platform::HOST, ("", signature), domains, &setup, &|_| None).map(drop);
+        match Signature::parse(signature, domains) {
+            _ if !declarations.is_empty() || beyond(signature) => rich(),
+            flat => flat.map(drop).or_else(|error| rich().map_err(|_| error)),
+        }
     }
 
     /// The prototype as plain C, if it has only numbers and flat buffers.
     pub fn c_prototype(&self) -> Option<String> {
         (!self.signature.rich).then(|| self.signature.c_prototype())
     }
+}
+
+/// Whether a prototype has more than a flat [`Signature`] can hold.
+fn beyond(text: &str) -> bool {
+    text.split('(').next().is_some_and(|result| result.contains('*'))
+        || ["struct", "(*", "__", "void *", "void*", "**", "long double"].iter().any(|it| text.contains(it))
 }
 
 fn harness(
@@ -239,7 +257,7 @@ fn harness(
         Some(found) => found,
         None => (1, plan.write(1).map_err(|why| wrong(&why))?),
     };
-    let Source { text: source, params, guards, short, rich, compares, recursed } = source;
+    let Source { text: source, params, guards, short, rich, compares, recursed, stubbed } = source;
     let result = match &prototype.result {
         Type::Number(number) if !rich => Some(number.scalar),
         _ => None,
@@ -248,6 +266,10 @@ fn harness(
     domains.iter().try_for_each(|domain| signature.restrict(domain))?;
 
     let mut limitations = Vec::new();
+    let shortened = short.iter().copied().filter(|index| signature.params[*index].domain.is_none()).collect();
+    if driven && signature.params[1].domain.is_none() {
+        limitations.push(format!("A case was up to {DRIVER_BYTES} bytes; a domain for size can raise that."));
+    }
     let mut bound = |index: usize, least: i128, most: i128, strict: bool| {
         let param = &mut signature.params[index];
         match *param.domain.get_or_insert(Domain::Int(least, most)) {
@@ -264,12 +286,19 @@ fn harness(
         limitations.push(format!("{name} counts structs, and was generated up to {}.", inputs::MAX_STRUCTS));
     }
     limitations.extend(recursed.then(|| format!("A struct that points to its own kind was generated {depth} deep.")));
+    if rich && !driven {
+        limitations.push("No two pointers were given the same object. Leaks are not compared.".into());
+    }
+    if stubbed && !driven {
+        limitations.push("A stub changes only its _Out_ parameters, and sees only what its arguments lead to.".into());
+    }
     if platform.windows {
         limitations.push("The file was mapped by hand: its entry point and constructors were not run.".into());
     }
     if driven {
         limitations.push(
-            "The heap, and scratch files that the driver removed, count only by what later calls made of them.".into(),
+            "The heap, and files that the driver removed, count only by what it reported. Stderr and file modes do not."
+                .into(),
         );
     }
     let place = |it: &Declared| (it.name.clone(), it.address.or_else(|| find(&it.name)));
@@ -284,6 +313,7 @@ fn harness(
     let known = prototype.params.iter().filter(|_| !matches!(prototype.result, Type::Struct(_)));
     let harness = Harness {
         arguments: known.map_while(argument).collect(),
+        shortened,
         in_registers: prototype.convention.registers(),
         platform,
         source,
@@ -308,6 +338,11 @@ impl Harness {
         let (cc, windows) = (platform.compiler().0, platform.windows && platform.processor == Processor::X86);
         let cc = if cpp { cc.replacen("clang", "clang++", 1).replacen("cc", "c++", 1) } else { cc.into() };
         format!("{cc} {} {}", if windows { WINDOWS_LAYOUT } else { "" }, annotations(platform.processor))
+    }
+
+    /// The callees and imports that are stubbed. A header may well declare what a driver calls, which is under test.
+    pub(crate) fn stubbed<'a>(&'a self, linked: &'a [String]) -> impl Iterator<Item = &'a (String, Option<u64>)> {
+        self.stubs.iter().filter(|(name, _)| !linked.contains(name))
     }
 
     /// The contents of the files that the check names, each by what it is.

@@ -91,15 +91,16 @@ fn contents(pointer: &Pointer, value: &str, counts: &Counts) -> Written<String> 
 }
 
 /// A stub's argument. What it points to is shown as it is now, since the real callee could read it.
+/// The given objects to which it leads are left to `show_reached`.
 pub(super) fn see_argument(param: &Declared, value: &str, counts: &Counts) -> Written<String> {
     let shown = match &param.kind {
-        Type::Pointer(_) if !param.read => format!("if (!rp_see_place({value})) rp_see_text(\"out\");"),
+        Type::Pointer(_) if !param.read => format!("rp_see_output({value});"),
         Type::Pointer(pointer) if pointer.count.is_some() || pointer.is_text() => {
             format!("if ({value}) {{ {} }} else rp_see_null();", contents(pointer, value, counts)?)
         }
         Type::Pointer(pointer) if let Type::Struct(index) = pointer.to => format!(
             "if (!rp_see_place({value})) see{index}({value}); \
-             else if ({value} && DEFINED{index}) {{ rp_key(\"*{}\"); see{index}({value}); }}",
+             else if ({value} && DEFINED{index} && !rp_is_writable({value})) {{ rp_key(\"*{}\"); see{index}({value}); }}",
             param.name
         ),
         kind => see(kind, value, counts)?,
@@ -126,7 +127,7 @@ pub(super) fn define(structs: &[Struct]) -> Written<String> {
             let value =
                 see(&field.kind, &place, &counts).map_err(|why| format!("in struct {}, {why}", structs[index].name))?;
             let _ = writeln!(shown, "rp_key(\"{}\"); {value}", field.name);
-            let _ = writeln!(blanked, "__builtin_memset(&s.f{at}, 0xa5, sizeof s.f{at});");
+            let _ = writeln!(blanked, "__builtin_memset(&s.f{at}, RP_FILL, sizeof s.f{at});");
         }
         let shown = if complete { format!("rp_open('{{');\n{shown}rp_close();") } else { "rp_see_untyped();".into() };
         let _ = writeln!(functions, "static inline void see{index}(const struct s{index} *s) {{\n{shown}\n}}");

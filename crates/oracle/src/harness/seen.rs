@@ -38,6 +38,7 @@ fn value(rest: &mut &[u8], depth: usize) -> Option<Json> {
     }
     Some(match rest.split_off_first()? {
         b'0' => Json::Null,
+        b's' => json!({ "static": value(rest, depth + 1)? }),
         b'i' => write_scalar(Scalar::Int { bytes: 8, signed: true }, word(rest)?),
         b'u' => write_scalar(Scalar::Int { bytes: 8, signed: false }, word(rest)?),
         b'f' => write_scalar(Scalar::F32, word(rest)?),

@@ -31,6 +31,8 @@ pub(super) struct Source {
     pub rich: bool,
     pub compares: bool,
     pub recursed: bool,
+    /// Whether any callee or slot is a stub.
+    pub stubbed: bool,
 }
 
 impl Plan<'_> {
@@ -73,19 +75,22 @@ impl Plan<'_> {
         let shape: String = inputs.params.iter().map(|param| if param.kind.is_pointer() { 'p' } else { 'v' }).collect();
         let _ = write!(
             text,
-            "{}static void *o[{}];\n{}const char rp_shape[] = \"{shape}\";\nconst int rp_plain = {}, rp_driven = {};\n\
+            "{}static void *o[{}];\nstatic void show_reached(void);\n{}\
+             static void show_reached(void) {{\nfor (int more = 1; more--;) {{\n{}}}\n}}\n\
+             const char rp_shape[] = \"{shape}\";\nconst int rp_plain = {}, rp_driven = {};\n\
              const rp_offer rp_stubs[] = {{{offers}{{0, 0}}}};\nvoid *rp_places[] = {{{places}}};\n\
              void rp_case(void) {{\n__builtin_memset(o, 0, sizeof o);\n{build}rp_seal();\n{}{reset}}}\n",
             outputs::define(self.structs)?,
             inputs.objects + 1,
             inputs.top,
+            inputs.reached,
             u8::from(!inputs.rich),
             u8::from(self.driven),
             if inputs.rich { self.rich_body(&inputs)? } else { self.plain_body(&inputs) },
         );
-        let Inputs { params, guards, rich, compares, recursed, .. } = inputs;
+        let Inputs { params, guards, rich, compares, recursed, stubs, .. } = inputs;
         let short = short.into_iter().map(|(_, param)| param).collect();
-        Ok(Source { text, params, guards, short, rich, compares, recursed })
+        Ok(Source { text, params, guards, short, rich, compares, recursed, stubbed: stubs > 0 })
     }
 
     fn call(&self, inputs: &Inputs<'_>) -> String {

@@ -18,7 +18,9 @@ fn declare(header: &str, signature: &str) -> Result<(Signature, Harness)> {
 fn a_header_reads_the_same_however_it_was_saved() {
     let clean = declare(GAME, UPDATE).unwrap().1.source;
     let guarded = format!("#ifndef GAME\n#define GAME\n#define _Nullable\nextern \"C\" {{\n{GAME}}}\n#endif");
+    let branched = format!("#if 0\nint a;\n#elif !defined(A)\n{GAME}#else\nint b;\n#endif\n#ifdef A\nint c;\n#endif\n");
     for saved in [
+        branched,
         format!("\u{feff}{GAME}"),
         GAME.replace('\n', "\r\n"),
         GAME.replace('\n', "\r"),
@@ -52,6 +54,7 @@ fn each_mistake_is_named() {
             "game.h, line 3, is malformed: \"uLong\" is not a known type",
         ),
         ("struct A { int a : 3; };", "int f(void)", "bit field"),
+        ("#if BITS > 32\nint a;\n#endif", "int f(void)", "line 2, is malformed: it is under an #if"),
         ("union U { int a; };", "int f(void)", "union"),
         ("struct A { struct A a; };", "int f(void)", "not defined"),
         ("struct A { int *p; };", "int f(struct A *a)", "a.p is a pointer with no length"),

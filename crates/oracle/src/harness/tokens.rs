@@ -1,10 +1,12 @@
-//! Splits C declarations into tokens. Of the preprocessor, only `#define` with no arguments and `#pragma pack` count.
+//! Splits C declarations into tokens. Of the preprocessor, `#define` with no arguments, `#pragma pack` and
+//! conditions on what the text itself defines count.
 
 use std::collections::HashMap;
 
 use regex::Regex;
 
 const MAX_TOKENS: usize = 1 << 20;
+const MAX_CONDITIONS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -16,6 +18,33 @@ pub(super) struct Token {
 
 pub(super) type Defines = HashMap<String, Vec<String>>;
 
+/// Whether a condition holds, if that can be told without a compiler.
+fn holds(directive: &str, words: &[&str], defines: &Defines) -> Option<bool> {
+    match (directive, words) {
+        ("ifdef", [name]) | ("if" | "elif", ["defined", name] | ["defined", "(", name, ")"]) => {
+            Some(defines.contains_key(*name))
+        }
+        ("ifndef", _) => holds("ifdef", words, defines).map(|held| !held),
+        (_, ["!", rest @ ..]) if rest.len() < 5 => holds(directive, rest, defines).map(|held| !held),
+        (_, ["0"]) => Some(false),
+        (_, ["1"]) | ("else", _) => Some(true),
+        _ => None,
+    }
+}
+
+/// An open `#if`: whether its present branch is taken, and whether any has been. `None` if that is not known.
+type Branch = (Option<bool>, Option<bool>);
+
+fn branch(open: &mut Vec<Branch>, directive: &str, held: Option<bool>) {
+    let before = if directive.starts_with('e') { open.pop().map_or(Some(false), |(_, any)| any) } else { Some(false) };
+    match before {
+        _ if directive == "endif" => {}
+        Some(false) => open.push((held, held)),
+        Some(true) => open.push((Some(false), before)),
+        None => open.push((None, None)),
+    }
+}
+
 pub(super) fn split(text: &str, defines: &mut Defines) -> Result<Vec<Token>, (usize, String)> {
     let regex = |pattern| Regex::new(pattern).expect("the patterns here are valid");
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
@@ -23,6 +52,7 @@ pub(super) fn split(text: &str, defines: &mut Defines) -> Result<Vec<Token>, (us
     let text = regex(r"(?s)/\*.*?\*/|//[^\n]*").replace_all(&text, blank);
     let word = regex(r#"[A-Za-z0-9_]+(?:::[A-Za-z0-9_]+)*|"[^"]*"|\.\.\.|\S"#);
     let (mut tokens, mut packings, mut continued) = (Vec::new(), vec![None], false);
+    let mut open: Vec<Branch> = Vec::new();
     for (line, text) in (1..).zip(text.lines()) {
         if std::mem::replace(&mut continued, text.ends_with('\\')) {
             continue;
@@ -33,10 +63,21 @@ pub(super) fn split(text: &str, defines: &mut Defines) -> Result<Vec<Token>, (us
             each.take(MAX_TOKENS).collect()
         };
         match words[..] {
+            ["#", "if" | "ifdef" | "ifndef", ..] if open.len() == MAX_CONDITIONS => {
+                return Err((line, "it is nested too deeply".into()));
+            }
+            ["#", directive @ ("if" | "ifdef" | "ifndef" | "elif" | "else" | "endif"), ref rest @ ..] => {
+                branch(&mut open, directive, holds(directive, rest, defines));
+            }
+            _ if open.iter().any(|(taken, _)| *taken == Some(false)) => {}
             // reprove's own words keep their meaning, though a header defines them away for other compilers.
-            ["#", "define", name, ref rest @ ..]
-                if !name.starts_with('_') && !continued && !text.contains(&format!("{name}(")) =>
-            {
+            ["#", "define", name, ..] if name.starts_with('_') => {}
+            [] | ["#", "include" | "error", ..] => {}
+            _ if open.iter().any(|(taken, _)| taken.is_none()) => {
+                return Err((line, "it is under an #if that only a compiler can settle; keep one branch".into()));
+            }
+            ["#", "undef", name] => drop(defines.remove(name)),
+            ["#", "define", name, ref rest @ ..] if !continued && !text.contains(&format!("{name}(")) => {
                 defines.insert(name.into(), expand(rest, defines).into_iter().take(64).collect());
             }
             ["#", "pragma", "pack", ref rest @ ..] => {

@@ -1,5 +1,7 @@
 //! Originals for other platforms: i386 ELF, PE32, PE32+ and AArch64.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, Ran, assert_contains};
@@ -42,6 +44,26 @@ impl Check {
     pub fn wrong(&self, source: &str, piece: &str, with: &str, more: &[&str]) -> Value {
         assert_eq!(source.matches(piece).count(), 1, "{piece}");
         self.verify(&source.replace(piece, with), more, 1)["counterexample"].take()
+    }
+}
+
+fn example(name: &str, count: &str) -> String {
+    let (bench, folder) = (Bench::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"));
+    let mut command = Command::new(format!("{folder}/{name}/run"));
+    command.env("REPROVE", env!("CARGO_BIN_EXE_reprove")).env("REPROVE_HOME", bench.home());
+    Ran::from(command.args(["--seed", "1", "--count", count]).output().unwrap()).exits(0).stdout
+}
+
+#[test]
+fn the_example_of_a_library_function_runs() {
+    assert_contains(example("library-function", "30000"), "showed no difference from adler32_z in libz.so.1, and the");
+}
+
+#[test]
+fn the_examples_of_another_platform_state_and_a_driver_run() {
+    let shown = example("native", "2000");
+    for line in ["verified: adler32.c", "verified: update.c", "--header game.h", "weak: store.c showed no difference"] {
+        assert_contains(&shown, line);
     }
 }
 

@@ -53,6 +53,10 @@ fn a_method_of_a_32_bit_dll_is_verified_with_its_virtual_calls_and_its_clock() {
         check.wrong(UPDATE, "return it;", "return self->obstacles;", &[])["original"]["result"],
         "&self.obstacles.next"
     );
+    // And here the obstacle in its old place, by way of the list.
+    let late = UPDATE.replace("it->x = 600;", "");
+    let found = check.wrong(&late, "onScore(self, self->score);", "onScore(self, self->score); it->x = 600;", &[]);
+    assert_eq!(found["original"]["calls"][1]["self.obstacles"]["x"], 600.0, "{found}");
     check.wrong(UPDATE, "high_score = self->score", "high_score = self->score | 1", &[]);
 }
 
@@ -60,9 +64,11 @@ fn a_method_of_a_32_bit_dll_is_verified_with_its_virtual_calls_and_its_clock() {
 fn a_difference_that_takes_thousands_of_steps_needs_them() {
     let check = game();
     let start = ["--domain", "self.speed=6..6", "--count", "300"];
+    let steps = [&start[..], &["--steps", "8000"]].concat();
+    assert_eq!(check.verify(UPDATE, &steps, 0)["steps"], 8000);
     let capped = UPDATE.replace("self->speed < 13", "self->speed < 12.9f");
     assert_contains(&check.verify(&capped, &start, 3)["blind_spots"], "never");
-    let found = check.verify(&capped, &[&start[..], &["--steps", "8000"]].concat(), 1)["counterexample"].take();
+    let found = check.verify(&capped, &steps, 1)["counterexample"].take();
     assert!((6890..6910).contains(&found["input"]["steps"].as_u64().unwrap()), "{found}");
 }
 
@@ -79,20 +85,32 @@ fn what_is_not_declared_is_an_error_or_a_blind_spot() {
     let spots =
         check.verify(&without("extern int32_t high_score;").replace("extern ", ""), &[], 3)["blind_spots"].take();
     assert_contains(&spots, "writes global data");
-    assert_contains(&spots, "reads the global at");
+    assert_contains(&spots, "uses the global at");
     check.bench.write("game.h", HEADER);
     assert_contains(check.verify(UPDATE, &["--declare", "void play_sond(int)"], 2), "no import or function play_sond");
+    let address =
+        check.bench.json(&["functions", "game.dll", "--match", "update"], 0)["functions"][0]["address"].take();
+    let itself = format!("void all(int) __at({})", address.as_str().unwrap());
+    assert_contains(check.verify(UPDATE, &["--declare", &itself], 2), "there would be nothing to compare");
 }
 
 #[test]
 fn a_saved_check_keeps_its_header_and_goes_stale_with_it() {
     let check = game();
-    check.verify(UPDATE, &["--save", "update", "--x87", "double"], 0);
-    assert_contains(check.bench.read("checks/update.toml"), "header = \"game.h\"");
+    check.verify(
+        UPDATE,
+        &["--save", "update", "--x87", "double", "--steps", "3", "--declare", "struct Spare", "--seconds", "0.1"],
+        0,
+    );
+    for line in ["header = \"game.h\"", "x87 = \"double\"", "steps = 3", "declare = [\"struct Spare\"]"] {
+        assert_contains(check.bench.read("checks/update.toml"), line);
+    }
     assert!(!check.bench.run(&["status"]).exits(0).stdout.contains("header"));
     check.bench.write("game.h", format!("{HEADER}struct Unused;\n"));
     assert_contains(check.bench.run(&["status"]).exits(0).stdout, "header");
     check.bench.run(&["recheck"]).exits(0);
+    check.bench.write("rebuild.c", UPDATE.replace("> 750", ">= 750"));
+    check.bench.run(&["recheck"]).exits(1);
 }
 
 #[test]
@@ -110,6 +128,45 @@ fn returned_buffers_new_structs_and_frees_are_compared() {
     assert_eq!(check.wrong(&source, "if (old) free(old);", "", &[])["original"]["calls"], json!([{"free": "&old"}]));
     check.wrong(&source, "text.bytes, text.size)", "text.bytes, text.size & 0x7f)", &[]);
     check.wrong(&source, "old ? old->next : 0", "0", &[]);
+    let found = check.wrong(&source, "malloc(text.size + 1)", "malloc(text.size & 0xfe)", &[]);
+    assert_eq!(found["rebuild"]["failure"], "wrote outside the memory that it allocated");
+    check.wrong(&source, "return node;", "free(node->copy); return node;", &[]);
+    check.wrong(&source, "free(old);", "free(old), node->next = ((volatile struct Node *)old)->next;", &[]);
+    let found =
+        check.wrong(&source, "*node = malloc(sizeof *node);", "*node; static struct Node one; node = &one;", &[]);
+    assert!(found["rebuild"]["result"]["static"].is_object(), "{found}");
+}
+
+#[test]
+fn two_handles_from_one_stub_are_told_apart() {
+    let source = "void f(void) { void *first = get(), *second = get(); put(first); put(second); }";
+    let (check, source) = library("void *get(void); void put(void *it);", "void f(void)", source);
+    check.verify(&source, &["--count", "100"], 0);
+    check.wrong(&source, "put(first); put(second);", "put(second); put(first);", &[]);
+}
+
+#[test]
+fn what_the_declarations_leave_out_is_never_verified() {
+    let (item, few) = ("struct Item { float a; };", ["--count", "1000"]);
+    let weak = |signature: &str, original: &str, rebuild: &str| {
+        let rebuild = format!("#include \"types.h\"\n{rebuild}");
+        library(item, signature, original).0.verify(&rebuild, &few, 3)["blind_spots"].take()
+    };
+    // No case has this many structs, and the user gave no domain that says so.
+    let (signature, head) =
+        ("int f(const struct Item all[n], uint32_t n)", "int f(const struct Item *all, unsigned n)");
+    let spots = weak(signature, &format!("{head} {{ return n > 50 ? 9 : n; }}"), &format!("{head} {{ return n; }}"));
+    assert_contains(spots, "never");
+    // A store that leaves a global as it was loaded.
+    let head = "float f(const struct Item *it)";
+    let plain = format!("{head} {{ return it->a; }}");
+    assert_contains(
+        weak(head, &format!("int dirty; {head} {{ dirty = 0; return it->a; }}"), &plain),
+        "uses the global",
+    );
+    // A field past the declared ones, whose sign happens to hide it.
+    let spots = weak(head, &format!("{head} {{ return it[((uint8_t *)it)[4] >> 7 ^ 1].a; }}"), &plain);
+    assert_contains(spots, "a field that is not declared");
 }
 
 #[test]
@@ -126,6 +183,7 @@ fn a_driver_compares_sessions_with_gdbm() {
     let check = Check::new(&["--original", "libgdbm.so.6", "--driver", "driver.c"]);
     check.bench.write("driver.c", include_str!("../../../../examples/native/gdbm_driver.c"));
     let result = check.verify(STORE, &["--count", "400"], 3);
+    assert_contains(&result["limitations"], "gdbm_delete");
     assert!(result["coverage"]["taken"].as_u64().unwrap() > 250 && result["planted"]["caught"].as_u64().unwrap() > 200);
     let count = ["--count", "4000"];
     let found = check.wrong(STORE, "fail(CANNOT_REPLACE, 1)", "fail(CANNOT_REPLACE, -1)", &count);
@@ -152,4 +210,32 @@ fn a_drivers_files_are_compared_and_a_silent_driver_is_weak() {
     assert_contains(&check.wrong(source, "{ int file", "{ byte &= 127; int file", &[])["rebuild"]["files"], "out");
     check.bench.write("driver.c", driver.replace("256));", "256)); unlink(\"out\");"));
     assert_contains(&check.verify(source, &["--count", "200"], 3)["blind_spots"], "the driver reported nothing");
+    // The original's file is nowhere that is compared, so a rebuild that writes none shows no difference.
+    check.bench.write("driver.c", driver.replace("save(\"out", "reprove_report(\"x\"), save(\"../out"));
+    let spots = check.verify("void save(const char *name, char byte) {}", &["--count", "200"], 3)["blind_spots"].take();
+    assert_contains(&spots, "the original uses a path outside the scratch folder");
+    assert_contains(&spots, "no planted fault changed what the driver reported");
+}
+
+#[test]
+fn a_driver_tests_what_its_header_declares_and_is_saved() {
+    let source = "static int sum;\nvoid add(int x) { sum += x * 7 + 1; }\nint total(void) { return sum; }\nint negated(void) { return -sum; }";
+    let check = Check::new(&["--original", "original.so", "--driver", "driver.c", "--header", "api.h"]);
+    let few = ["--count", "200"];
+    check.bench.write("api.h", "void add(int x); int total(void);");
+    check.bench.write("original.c", source);
+    check.bench.shell("i686-w64-mingw32-gcc -O2 -shared -s original.c -o built.dll && mv built.dll original.so");
+    let driver = "#include <reprove.h>\n#include <stdio.h>\n#include \"api.h\"\nint negated(void);
+        void drive(const uint8_t *data, size_t size) { while (reprove_left()) add(reprove_take(9)); printf(\"%d\", total()); }";
+    check.bench.write("driver.c", driver);
+    check.verify(source, &[&few[..], &["--save", "sums", "--seconds", "0.1"]].concat(), 0);
+    assert_eq!(check.bench.json(&["status"], 0)["counts"], json!({"verified": 1}));
+    assert_eq!(check.wrong(source, "x * 7 + 1", "x * 7 + 2", &few)["rebuild"]["stdout"], "2");
+    check.bench.run(&["recheck"]).exits(1);
+
+    check.bench.write("driver.c", driver.replace("printf(", "if (size > 9999) negated(); printf("));
+    assert_contains(
+        &check.verify(&source.replace("-sum", "sum"), &few, 3)["blind_spots"],
+        "no case made the driver call negated",
+    );
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use target::Address;
 
 use super::check::{Fingerprint, Prepared};
+use super::state::State;
 use crate::{Context, Output};
 
 /// The text shows this many spots of a list, and this much of a value. The JSON has more.
@@ -30,6 +31,8 @@ pub struct Checked {
     pub function: Option<String>,
     pub signature: Option<String>,
     pub domain: Vec<String>,
+    #[serde(flatten)]
+    pub state: State,
     pub args: Vec<String>,
     pub rebuild: String,
     /// The name under which it is saved.
@@ -79,6 +82,7 @@ impl Checked {
             function,
             signature,
             domain,
+            state: check.state.clone(),
             args,
             rebuild,
             check: None,
@@ -157,6 +161,7 @@ impl Checked {
         }
         row("signature", self.signature.clone().unwrap_or_default())?;
         row("domain", self.domain.join(", "))?;
+        row("with", self.state.describe())?;
         row("args", self.args.iter().map(|line| format!("{line:?}")).collect::<Vec<_>>().join(", "))?;
         let (cases, oracle::Report { seconds, seed, count, .. }) = (grouped(report.cases), report);
         row(

@@ -53,6 +53,16 @@ impl State {
         })
     }
 
+    /// As the flags that would give it.
+    pub(super) fn describe(&self) -> String {
+        let flag = |name: &str, value: &String| format!("--{name} {value}");
+        let named = [("header", &self.header), ("driver", &self.driver), ("x87", &self.x87)];
+        let named = named.into_iter().filter_map(|(name, value)| Some(flag(name, value.as_ref()?)));
+        let declared = self.declare.iter().map(|text| format!("--declare {text:?}"));
+        let steps = self.steps.map(|steps| format!("--steps {steps}"));
+        named.chain(declared).chain(steps).chain(self.cross.then(|| "--cross".into())).collect::<Vec<_>>().join(" ")
+    }
+
     pub(super) fn with_paths(self, change: impl Fn(&str) -> String) -> Self {
         Self { header: self.header.as_deref().map(&change), driver: self.driver.as_deref().map(&change), ..self }
     }

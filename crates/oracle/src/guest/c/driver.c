@@ -68,6 +68,12 @@ static void see_file(int file) {
     rp_open('{'), rp_key("size"), rp_see_uint(size), rp_key("hash"), rp_see_uint(hash), rp_close();
 }
 
+static void see_link(int folder, const char *name) {
+    char target[LINE];
+    ssize_t size = readlinkat(folder, name, target, sizeof target);
+    rp_open('{'), rp_key("link to"), rp_see_bytes(target, size < 0 ? 0 : size), rp_close();
+}
+
 /* Shows a folder's files, or else removes them. */
 static void walk(int folder, int show, int depth) {
     struct dirent **entries = 0;
@@ -80,7 +86,7 @@ static void walk(int folder, int show, int depth) {
         if (show) rp_key(name), rp_notes |= RP_REPORTED | (depth == DEEPEST ? RP_TOO_DEEP : 0);
         if (show && inner) rp_open('{');
         if (inner && depth < DEEPEST) walk(file, show, depth + 1);
-        if (show) inner ? rp_close() : see_file(file);
+        if (show) inner ? rp_close() : entries[i]->d_type == DT_LNK ? see_link(folder, name) : see_file(file);
         else unlinkat(folder, name, inner ? AT_REMOVEDIR : 0);
         if (file >= 0) close(file);
     }
@@ -95,10 +101,14 @@ static void visit(int show) {
 void rp_see_files(void) {
     fflush(0);
     rp_key("files"), rp_open('{'), visit(1), rp_close();
+    if (lseek(1, 0, SEEK_END) <= 0 || lseek(1, 0, SEEK_SET)) return;
+    rp_key("stdout"), see_file(1);
+    rp_notes |= RP_REPORTED;
 }
 
 void rp_clear_files(void) {
     if (close_range(3, FIRST_OWN_FILE - 1, 0))
         for (int file = 3; file < 32; file++) close(file);
     visit(0);
+    if (lseek(1, 0, SEEK_END) > 0) ftruncate(1, lseek(1, 0, SEEK_SET));
 }

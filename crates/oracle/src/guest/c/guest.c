@@ -25,7 +25,7 @@
 #define PC(context) (context)->uc_mcontext.pc
 #endif
 
-enum { OPEN = 1, SYMBOL, MAP, POKE, PEEK, PROTECT, KEEP, LACKING, TRACE, COPIES, CASES, RUN };
+enum { OPEN = 1, SYMBOL, MAP, POKE, PEEK, PROTECT, KEEP, LACKING, TRACE, COPIES, CASES, RUN, EXTENT };
 enum { FRESH = 1, TRACED = 2, JUMBLE = 4 };
 enum { FROM = 200, TO = 201, PAGE = 4096, PARAMS = 1024, ROOM = 256 << 20 };
 
@@ -45,7 +45,7 @@ static struct {
     size_t size;
 } kept[64];
 static size_t kept_count;
-static uintptr_t lacking, lacking_size;
+static uintptr_t lacking, lacking_size, extent, extent_size;
 
 static sigjmp_buf escape;
 static volatile int calling, ending;
@@ -58,6 +58,10 @@ void *rp_map(size_t size, int shared) {
     void *mapped = mmap(0, size, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (mapped == MAP_FAILED) _exit(71);
     return mapped;
+}
+
+int rp_is_static(const void *pointer) {
+    return (uintptr_t)pointer - extent < extent_size;
 }
 
 uint64_t rp_hash(uint64_t hash, const uint8_t *bytes, size_t size) {
@@ -167,6 +171,7 @@ static int run_case(const uint64_t *job, int flags, int detail) {
     if (!sigsetjmp(escape, 0)) {
         errno = 0, calling = 1;
         rp_case();
+        rp_check_heap();
         calling = 0, ending = RP_RETURNED, ending_value = rp_result;
         for (size_t i = 0; i < kept_count && (flags & FRESH); i++)
             if (memcmp(kept[i].start, kept[i].copy, kept[i].size)) rp_notes |= RP_WROTE_GLOBALS;
@@ -275,6 +280,11 @@ static void start(void) {
     dup2(0, FROM), dup2(1, TO);
     int null = open("/dev/null", O_RDWR);
     dup2(null, 0), dup2(null, 1), dup2(null, 2), close(null);
+    if (rp_driven) {
+        int printed = open("printed", O_RDWR | O_CREAT | O_TRUNC, 0600);
+        if (dup2(printed, 1) < 0) _exit(71);
+        close(printed), unlink("printed");
+    }
     batch = rp_map(PAGE, 1), outcomes = rp_map(ROOM, rp_driven), traces = rp_map(ROOM / 2, rp_driven);
     cases = rp_map(ROOM, 0), message = rp_map(ROOM / 4, 0);
     sigaltstack(&(stack_t){.ss_sp = rp_map(256 << 10, 0), .ss_size = 256 << 10}, 0);
@@ -317,6 +327,7 @@ int main(void) {
             kept[kept_count].start = (uint8_t *)a, kept[kept_count].size = b;
             kept[kept_count++].copy = memcpy(rp_map(b, 0), (void *)a, b);
             break;
+        case EXTENT: extent = a, extent_size = b; break;
         case LACKING: lacking = a, lacking_size = b; break;
         case TRACE: answer((uintptr_t)rp_trace_setup(a, b, words[0], words[1], c), 0); break;
         case COPIES:

@@ -30,12 +30,14 @@
 #endif
 
 #define RP_NULL UINT64_MAX
+/* What given memory holds where nothing is declared. It changes with the spare arguments, to show whether it is read. */
+#define RP_FILL (rp_spare ? 0x5a : 0xa5)
 #define RP_COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* As Status in wire.rs. */
 enum { RP_RETURNED, RP_CRASHED, RP_HUNG, RP_OVERRAN, RP_WROTE_INPUT, RP_EXITED };
 /* As in process.rs. */
-enum { RP_WROTE_GLOBALS = 1, RP_UNTYPED = 2, RP_PADDING = 4, RP_TOO_DEEP = 8, RP_REPORTED = 16 };
+enum { RP_WROTE_GLOBALS = 1, RP_UNTYPED = 2, RP_PADDING = 4, RP_TOO_DEEP = 8, RP_REPORTED = 16, RP_STRAYED = 32 };
 
 typedef struct {
     const char *name;
@@ -55,6 +57,7 @@ extern const uint8_t *rp_bytes[];
 extern uint32_t rp_length[], rp_notes;
 extern uint8_t *rp_out, *rp_out_limit;
 void *rp_map(size_t size, int shared);
+int rp_is_static(const void *pointer);
 _Noreturn void rp_end(int status, uint64_t value, const char *name);
 _Noreturn void rp_miss(uintptr_t target);
 void rp_set_x87(unsigned control);
@@ -69,9 +72,14 @@ void *rp_handle(const char *name);
 void rp_mark(const char *name, void *start, size_t size, size_t element);
 void rp_seal(void);
 void rp_check(void);
+void rp_check_heap(void);
 void rp_check_padding(const void *blanked, size_t size);
 int rp_is_live(const void *object);
+int rp_is_writable(const void *object);
 int rp_see_place(const void *pointer);
+void rp_see_output(const void *pointer);
+void rp_begin_call(void);
+int rp_is_reached(const void *object);
 int rp_follow(const void *pointer);
 void rp_forget(void);
 void *rp_malloc(size_t size), *rp_calloc(size_t count, size_t size), *rp_realloc(void *old, size_t size);

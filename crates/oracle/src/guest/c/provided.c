@@ -1,5 +1,5 @@
 /* The imports that the guest provides: a heap for every side, and for Windows code the part of the C library that
- * only computes. Each name starts with its kind, which load.rs reads. */
+ * only computes. Each name starts with its kind, which image.rs reads. */
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -43,14 +43,32 @@ static API int logged_strcmp(const char *left, const char *right) {
     return log_difference(left, strlen(left), right, strlen(right)), strcmp(left, right);
 }
 
-#ifdef RP_WINDOWS
+typedef uintptr_t Word;
+
+#ifndef RP_WINDOWS
+/* What a driver's case does to files is compared only in the scratch folder, so a path that leaves it is noted. */
+static void watch(Word word) {
+    const char *path = (const char *)word;
+    if (rp_driven && path && (*path == '/' || strstr(path, "../")) && strcmp(path, "/dev/null")) rp_notes |= RP_STRAYED;
+}
+
+#define PATHS(X) X(open, a, 0) X(open64, a, 0) X(__open_2, a, 0) X(__open64_2, a, 0) X(openat, b, 0) X(openat64, b, 0) \
+    X(__openat_2, b, 0) X(__openat64_2, b, 0) X(creat, a, 0) X(creat64, a, 0) X(fopen, a, 0) X(fopen64, a, 0) \
+    X(truncate, a, 0) X(truncate64, a, 0) X(unlink, a, 0) X(remove, a, 0) X(rename, a, b) X(mkdir, a, 0) X(rmdir, a, 0) \
+    X(mkstemp, a, 0) X(mkstemp64, a, 0) X(access, a, 0) X(stat, a, 0) X(stat64, a, 0) X(lstat, a, 0) X(lstat64, a, 0)
+#define WATCH(name, path, other) \
+    Word real_##name(Word, Word, Word, Word) __asm__(#name); \
+    static Word watched_##name(Word a, Word b, Word c, Word d) { return watch(path), watch(other), real_##name(a, b, c, d); }
+PATHS(WATCH)
+
+#define OFFER(name, path, other) {"logged:" #name, watched_##name},
+#else
 #define WORDS(X) X(memcpy) X(memmove) X(memset) X(memcmp) X(memchr) X(strlen) X(strnlen) X(strcmp) X(strncmp) \
     X(strcpy) X(strncpy) X(strcat) X(strncat) X(strchr) X(strrchr) X(strstr) X(strspn) X(strcspn) X(strpbrk) \
     X(tolower) X(toupper) X(abs) X(atoi) X(abort)
 #define UNARY(X) X(sqrt) X(floor) X(ceil) X(fabs) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(exp) X(log) X(log10)
 #define BINARY(X) X(fmod) X(pow) X(atan2)
 
-typedef uintptr_t Word;
 #define WRAP_WORDS(name) \
     static API Word windows_##name(Word a, Word b, Word c) { \
         Word (*volatile real)(Word, Word, Word) = (void *)name; \
@@ -72,6 +90,8 @@ static API int *windows__errno(void) { return &errno; }
 const rp_offer rp_provided[] = {
 #ifdef RP_WINDOWS
     WORDS(OFFER) UNARY(OFFER_BOTH) BINARY(OFFER_BOTH) OFFER(_errno)
+#else
+    PATHS(OFFER)
 #endif
     {"heap:malloc", heap_malloc}, {"heap:calloc", heap_calloc}, {"heap:realloc", heap_realloc},
     {"heap:free", heap_free}, {"heap:strdup", heap_strdup}, {"heap:_strdup", heap_strdup},

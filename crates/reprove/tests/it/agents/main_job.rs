@@ -226,3 +226,40 @@ fn bad_input_fails_before_any_model_is_called() {
     }
     assert_eq!((model.requests().len(), &bench.json(&["tasks"], 0)["total"]), (0, &json!(0)));
 }
+
+#[test]
+fn declarations_go_from_the_specialists_vectors_to_the_orchestrators_check() {
+    const DECLARE: [&str; 2] = ["struct Span { int32_t start, length; };", "int32_t now(void)"];
+    const AGE: &str = "int32_t age(const struct Span *span)";
+    const SOURCE: &str = "struct Span { int start, length; }; int now(void);
+        int age(const struct Span *span) { return (unsigned)now() - span->start; }\n";
+    let (bench, model) = scene(|request| {
+        let mut check = json!({"original": "libage.so", "function": "age", "signature": AGE, "declare": DECLARE});
+        match (request.role(), request.turn()) {
+            (Role::Orchestrator, 0) => {
+                call("delegate", json!({"brief": "A library.", "objective": "Explain age.", "files": ["libage.so"]}))
+            }
+            (Role::Specialist, 0) => {
+                check["inputs"] = json!([{"span.start": 2, "now()": [9, 0, 0, 0]}]);
+                call("run_original", check)
+            }
+            (Role::Specialist, _) => {
+                let functions = json!([{"name": "age", "signature": AGE, "declare": DECLARE}]);
+                report(request, json!({"functions": functions, "vectors": [request.evidence()[0]]}))
+            }
+            (_, 1) => write("age.c", SOURCE),
+            (_, 2) => {
+                (check["rebuild"], check["seed"], check["count"]) = (json!("age.c"), json!(1), json!(500));
+                Say::Calls(vec![("replay_vectors", json!({"rebuild": "age.c"})), ("verify", check)])
+            }
+            _ => answer(request),
+        }
+    });
+    bench.write("original.c", SOURCE);
+    bench.shell("cc -m32 -O2 -shared -fPIC -s original.c -o libage.so && rm original.c");
+    let outcome = bench.json(&["run", "libage.so", "Rebuild age."], 0);
+    assert_eq!(outcome["delegations"][0]["contract"], "checked");
+    assert_eq!(outcome["verdicts"][0]["verdict"], "verified");
+    assert_contains(model.last(Role::Specialist).news(), "\"result\":7");
+    assert_contains(model.last(Role::Orchestrator).all(), "1 of 1 vectors agree");
+}
