@@ -38,6 +38,8 @@ pub(crate) struct File<'a> {
     pub(super) chosen: BTreeMap<u64, String>,
     /// Writable memory that holds the loader's tables, and no globals.
     pub(super) tables: Vec<Range<u64>>,
+    /// Writable only while it is loaded, as constants that hold addresses are.
+    pub(super) relro: Range<u64>,
     pub(super) got: Option<u64>,
     /// The words to change when a PE file is not at its own base.
     pub(super) relocations: Vec<u64>,
@@ -129,7 +131,7 @@ impl<'a> File<'a> {
         let header = |kind| elf.elf_program_headers().iter().find(|it| it.p_type(elf.endian()).0 == kind);
         if let Some(relro) = header(libc::PT_GNU_RELRO) {
             let start: u64 = relro.p_vaddr(elf.endian()).into();
-            self.tables.push(start..start.saturating_add(relro.p_memsz(elf.endian()).into()));
+            self.relro = start..start.saturating_add(relro.p_memsz(elf.endian()).into());
         }
         self.openable = header(libc::PT_DYNAMIC).map(|dynamic| {
             let symbols = elf.section_by_name(".dynsym").and_then(|section| section.file_range());

@@ -46,6 +46,7 @@ pub(super) struct Image {
     /// The first byte of the area's code that is not in use.
     pub free: u64,
     tables: Vec<Range<u64>>,
+    relro: Range<u64>,
     /// As bound, with whether each is writable.
     memory: Vec<(Range<u64>, bool, Vec<u8>)>,
 }
@@ -90,6 +91,7 @@ impl Image {
             area,
             free: area + PAGE,
             tables: file.tables.iter().map(moved).collect(),
+            relro: moved(&file.relro),
             memory: Vec::new(),
         };
         image.bind_imports(&file, harness, traced)?;
@@ -278,7 +280,8 @@ impl Image {
             let range = base + segment.range.start..base + segment.range.end;
             self.guest.protect(&range, READ_WRITE)?;
             // Past the loader's tables, which may yet be pointed at an instrumented copy.
-            let start = driver.tables.iter().map(|table| base + table.end).fold(range.start, u64::max);
+            let start =
+                driver.tables.iter().chain([&driver.relro]).map(|table| base + table.end).fold(range.start, u64::max);
             (start < range.end).then(|| self.guest.keep(&(start..range.end))).transpose()?;
         }
         self.guest.point(self.guest.offers["places"], READ_WRITE, drive)
@@ -290,7 +293,8 @@ impl Image {
 
     fn is_writable(&self, address: u64) -> Option<bool> {
         let loader = self.slots.contains_key(&address) || self.tables.iter().any(|table| table.contains(&address));
-        self.memory.iter().find(|(range, ..)| range.contains(&address) && !loader).map(|(_, writable, _)| *writable)
+        let (_, writable, _) = self.memory.iter().find(|(range, ..)| range.contains(&address) && !loader)?;
+        Some(*writable && !self.relro.contains(&address))
     }
 
     pub(super) fn is_constant(&self, address: u64) -> bool {

@@ -294,5 +294,5 @@ fn extension(option: u32) -> Extend {
 pub(super) fn off_by_one(condition: u32) -> Option<u32> {
     [(2, 8), (3, 9), (10, 12), (11, 13)]
         .into_iter()
-        .find_map(|(a, b)| [a, b].contains(&condition).then_some(a + b - condition))
+        .find_map(|(a, b)| [a, b].contains(&condition).then(|| a + b - condition))
 }

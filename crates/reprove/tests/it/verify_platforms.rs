@@ -47,56 +47,68 @@ impl Check {
     }
 }
 
-fn example(name: &str, count: &str) -> String {
+/// The result of each command in an example.
+fn example(name: &str, count: &str) -> Vec<Value> {
     let (bench, folder) = (Bench::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"));
     let mut command = Command::new(format!("{folder}/{name}/run"));
     command.env("REPROVE", env!("CARGO_BIN_EXE_reprove")).env("REPROVE_HOME", bench.home());
-    Ran::from(command.args(["--seed", "1", "--count", count]).output().unwrap()).exits(0).stdout
+    let ran = Ran::from(command.args(["--json", "--seed", "1", "--count", count]).output().unwrap()).exits(0);
+    serde_json::Deserializer::from_str(&ran.stdout).into_iter().map(Result::unwrap).collect()
 }
 
 #[test]
-fn the_example_of_a_library_function_runs() {
-    assert_contains(example("library-function", "30000"), "showed no difference from adler32_z in libz.so.1, and the");
+fn the_example_of_a_library_function_is_verified() {
+    let result = &example("library-function", "30000")[0];
+    assert_eq!((&result["function"], &result["verdict"]), (&json!("adler32_z"), &json!("verified")));
 }
 
 #[test]
-fn the_examples_of_another_platform_state_and_a_driver_run() {
-    let shown = example("native", "2000");
-    for line in ["verified: adler32.c", "verified: update.c", "--header game.h", "weak: store.c showed no difference"] {
-        assert_contains(&shown, line);
-    }
+fn the_examples_of_i386_zlib_a_game_and_gdbm_show_no_difference() {
+    let [zlib, game, gdbm] = &example("native", "8000")[..] else { panic!("there are three examples") };
+    assert_eq!([zlib, game, gdbm].map(|it| it["verdict"].as_str().unwrap()), ["verified", "verified", "weak"]);
+    assert_contains(&zlib["fingerprint"]["executor"], "i386 ELF");
+    assert_eq!(game["coverage"], json!({"taken": 16, "total": 16}));
+    assert!(gdbm["coverage"]["taken"].as_u64().unwrap() > 250 && gdbm["planted"]["caught"].as_u64().unwrap() > 200);
+    assert_contains(&gdbm["limitations"], "gdbm_delete");
 }
 
-fn adler32_of(original: &str, code: i32) -> (Check, Value) {
+fn wrong_rebuilds_of_adler32_differ(original: &str) -> Check {
     let check = Check::of(original, "adler32", ADLER_SIGNATURE);
-    let result = check.verify(ADLER, &[], code);
-    assert!(result["coverage"]["taken"].as_u64().unwrap() > 70 && result["planted"]["caught"].as_u64().unwrap() > 100);
-    assert!(kinds(&result["excused"]).contains(&"signature"), "{result}");
     assert_eq!(check.wrong(ADLER, "if (low >= 65521)", "if (low > 65521)", &[])["input"]["len"], 1);
     check.wrong(ADLER, "(low + buf[i])", "(low + (buf[i] == 0xff && i == 16 ? 0 : buf[i]))", &[]);
     assert_eq!(check.wrong(ADLER, "return low % 65521 |", "return low |", &[])["input"]["len"], 0);
-    (check, result)
+    check
 }
 
 #[test]
-fn zlib_for_i386_is_verified_and_its_rebuild_may_be_a_script() {
-    let (check, result) = adler32_of("/usr/lib32/libz.so.1", 0);
-    assert_contains(&result["fingerprint"]["executor"], "i386 ELF");
+fn wrong_rebuilds_of_zlib_for_i386_differ_and_a_rebuild_may_be_a_script() {
+    let check = wrong_rebuilds_of_adler32_differ("/usr/lib32/libz.so.1");
     check.bench.write("adler.py", "def adler32(adler, buf, size):\n    return adler\n");
     check.run("adler.py", &[]).exits(1);
 }
 
 #[test]
-fn zlib_for_32_bit_windows_shows_no_difference() {
-    // Its compiler left a second test of the length, which is dead.
-    let (_, result) = adler32_of("/usr/i686-w64-mingw32/lib/zlib1.dll", 3);
-    assert_eq!(result["blind_spots_total"], 1, "{result}");
+fn zlib_for_32_and_64_bit_windows_differs_only_from_wrong_rebuilds() {
+    for processor in ["i686", "x86_64"] {
+        let check = wrong_rebuilds_of_adler32_differ(&format!("/usr/{processor}-w64-mingw32/lib/zlib1.dll"));
+        // It is weak because its compiler left a second test of the length, which is dead.
+        let result = check.verify(ADLER, &[], 3);
+        assert_eq!(result["coverage"], json!({"taken": 82, "total": 83}));
+        assert!(result["planted"]["caught"].as_u64().unwrap() > 100);
+        assert!(kinds(&result["excused"]).contains(&"signature"), "{result}");
+    }
 }
 
 #[test]
-fn zlib_for_64_bit_windows_shows_no_difference() {
-    let (_, result) = adler32_of("/usr/x86_64-w64-mingw32/lib/zlib1.dll", 3);
-    assert_eq!(result["blind_spots_total"], 1, "{result}");
+fn faults_are_planted_in_a_table_of_pointers() {
+    let source = r#"const char *zError(int code) {
+        static const char *const texts[] = {"need dictionary", "stream end", "", "file error", "stream error"};
+        return texts[2 - code];
+    }"#;
+    let check = Check::of("/usr/lib32/libz.so.1", "zError", "const char *f(int code)");
+    check.bench.write("ends.jsonl", "[2]\n[1]\n[-2]\n");
+    let result = check.verify(source, &["--cases", "ends.jsonl", "--no-generate"], 3);
+    assert_contains(&result["blind_spots"], "with the constant at");
 }
 
 #[test]

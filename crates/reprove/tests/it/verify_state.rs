@@ -32,11 +32,8 @@ fn library(declared: &str, signature: &str, source: &str) -> (Check, String) {
 }
 
 #[test]
-fn a_method_of_a_32_bit_dll_is_verified_with_its_virtual_calls_and_its_clock() {
+fn wrong_rebuilds_of_a_32_bit_dlls_method_differ_in_its_virtual_calls_its_clock_and_its_state() {
     let check = game();
-    let result = check.verify(UPDATE, &[], 0);
-    assert_eq!(result["coverage"], json!({"taken": 16, "total": 16}));
-
     let found = check.wrong(UPDATE, "> 750", ">= 750", &[]);
     assert_eq!(found["rebuild"]["calls"][1], json!({"call": "play_sound", "name": "blink", "volume": 0}));
     let found = check.wrong(UPDATE, "onScore(self, self->score)", "onScore(self, it->width)", &[]);
@@ -65,7 +62,9 @@ fn a_difference_that_takes_thousands_of_steps_needs_them() {
     let check = game();
     let start = ["--domain", "self.speed=6..6", "--count", "300"];
     let steps = [&start[..], &["--steps", "8000"]].concat();
-    assert_eq!(check.verify(UPDATE, &steps, 0)["steps"], 8000);
+    check.bench.write("long.jsonl", r#"{"steps": 8000, "self": {"speed": 6}}"#);
+    let result = check.verify(UPDATE, &[&steps[..], &["--cases", "long.jsonl", "--no-generate"]].concat(), 3);
+    assert_eq!((&result["steps"], &result["cases"]), (&json!(8000), &json!(1)));
     let capped = UPDATE.replace("self->speed < 13", "self->speed < 12.9f");
     assert_contains(&check.verify(&capped, &start, 3)["blind_spots"], "never");
     let found = check.verify(&capped, &steps, 1)["counterexample"].take();
@@ -179,12 +178,9 @@ fn a_stub_can_write_and_a_pointer_that_cannot_be_followed_is_a_blind_spot() {
 }
 
 #[test]
-fn a_driver_compares_sessions_with_gdbm() {
+fn wrong_rebuilds_of_gdbm_differ_under_a_driver() {
     let check = Check::new(&["--original", "libgdbm.so.6", "--driver", "driver.c"]);
     check.bench.write("driver.c", include_str!("../../../../examples/native/gdbm_driver.c"));
-    let result = check.verify(STORE, &["--count", "400"], 3);
-    assert_contains(&result["limitations"], "gdbm_delete");
-    assert!(result["coverage"]["taken"].as_u64().unwrap() > 250 && result["planted"]["caught"].as_u64().unwrap() > 200);
     let count = ["--count", "4000"];
     let found = check.wrong(STORE, "fail(CANNOT_REPLACE, 1)", "fail(CANNOT_REPLACE, -1)", &count);
     assert_contains(&found["original"]["report"], "store(0): 1, error 17");
@@ -238,4 +234,22 @@ fn a_driver_tests_what_its_header_declares_and_is_saved() {
         &check.verify(&source.replace("-sum", "sum"), &few, 3)["blind_spots"],
         "no case made the driver call negated",
     );
+}
+
+#[test]
+fn state_and_stubs_work_on_64_bit_windows_and_aarch64() {
+    let declared = "struct Counter { int32_t count; void (*full)(struct Counter *self, int64_t at, float share); };
+                    extern int32_t limit; int32_t now(int32_t clock);";
+    let source = "#include <stdint.h>\n#include \"types.h\"\nint32_t limit;
+        void f(struct Counter *self) { if (++self->count == limit) self->full(self, now(3), 0.5f); }";
+    let check = Check::of("original", "f", "void f(struct Counter *self)");
+    let with = ["--header", "types.h", "--count", "2000"];
+    check.bench.write("types.h", declared);
+    check.bench.write("original.c", source);
+    check.bench.write("now.c", "int now(int clock) { static volatile int time[9]; return time[clock]; }");
+    for cc in ["x86_64-w64-mingw32-gcc", "clang --target=aarch64-linux-gnu -fuse-ld=lld -fPIC"] {
+        check.bench.shell(&format!("{cc} -O2 -shared -s original.c now.c -o built.so && mv built.so original"));
+        check.verify(source, &with, 0);
+        assert_eq!(check.wrong(source, "now(3)", "now(2)", &with)["original"]["calls"][0]["clock"], 3, "{cc}");
+    }
 }

@@ -139,8 +139,11 @@ fn list(text: &mut String, title: &str, spots: &[Spot], total: usize) -> std::fm
 impl Checked {
     fn write(&self, text: &mut String) -> std::fmt::Result {
         let Self { report, rebuild, .. } = self;
-        let original =
-            self.function.as_ref().map_or(self.original.clone(), |function| format!("{function} in {}", self.original));
+        let original = match &self.function {
+            Some(driver) if self.state.driver.is_some() => format!("{} under {driver}", self.original),
+            Some(function) => format!("{function} in {}", self.original),
+            None => self.original.clone(),
+        };
         match report.verdict {
             Verdict::Verified => writeln!(
                 text,
