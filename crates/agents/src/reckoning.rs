@@ -64,7 +64,7 @@ impl Reckoning {
         let records = ledger.task_verdicts(state.id)?;
         let is_current = |record: &&VerdictRecord| {
             let same = |(path, hash): (&String, &String)| last.hash(&relative(path)) == Some(hash);
-            !record.rebuild_files.is_empty() && record.rebuild_files.iter().all(same)
+            !record.rebuild_files.is_empty() && record.rebuild_files.iter().all(same) && !tools::is_outdated(record)
         };
         let current = standing(records.iter().filter(is_current));
         let mut reckoning = Reckoning {

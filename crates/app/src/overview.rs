@@ -15,10 +15,10 @@ const MAX_ROWS: usize = 5000;
 
 fn meaning(state: FunctionState) -> &'static str {
     match state {
-        FunctionState::Exact => "the same bytes and references",
-        FunctionState::Verified => "no difference in behaviour",
-        FunctionState::Weak => "no difference, but a blind spot",
-        FunctionState::Stale => "changed since it was checked",
+        FunctionState::Exact => "the same bytes",
+        FunctionState::Verified => "the same behaviour",
+        FunctionState::Weak => "has a blind spot",
+        FunctionState::Stale => "needs a recheck",
         FunctionState::Differs => "known to differ",
         FunctionState::Untouched => "no check yet",
     }

@@ -87,12 +87,14 @@ impl Ledger {
         self.select_verdicts(DIFFERENCES, params![self.scope.0, original_sha256, function])
     }
 
-    /// The saved checks that have ever given one of these names an address other than the one beside it.
+    /// The saved checks that have ever given one of these names an address other than the one beside it, or that
+    /// address to a variable of another name.
     pub fn checks_that_place(&self, names: &[(String, String)]) -> Result<Vec<String>> {
         let query = "SELECT DISTINCT body ->> '$.result.check' \
             FROM verdicts, json_each(body, '$.result.bindings') AS bound, json_each(?) AS given \
             WHERE scope = ? AND body ->> '$.result.check' IS NOT NULL \
-            AND bound.value ->> 'name' = given.value ->> 0 AND bound.value ->> 'address' != given.value ->> 1";
+            AND (bound.value ->> 'name' = given.value ->> 0) != (bound.value ->> 'address' = given.value ->> 1) \
+            AND (bound.value ->> 'name' = given.value ->> 0 OR bound.value ->> 'variable')";
         let names = self.encode(&names)?;
         self.with(|connection| {
             connection.prepare(query)?.query_map([&names, &self.scope.0], |row| row.get(0))?.collect()

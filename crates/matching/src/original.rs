@@ -4,7 +4,9 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use native::{Data, Format, Function, FunctionKind, Memory, Patch, Processor, Reference, RegionKind, Summary};
+use native::{
+    Data, Format, Function, FunctionKind, Memory, Patch, Processor, Reference, ReferenceKind, RegionKind, Summary,
+};
 use object::{
     Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SectionKind, SymbolKind,
 };
@@ -16,6 +18,20 @@ use crate::unit::{adr_distance, number, signed};
 
 /// Thread-local variables have no address, so they are given ones from here on.
 pub(crate) const THREAD: u64 = 1 << 62;
+
+/// A linker's names for the edges of sections, which name nothing that happens to start there.
+const BOUNDARIES: [&str; 10] = [
+    "__bss_start",
+    "__bss_start__",
+    "__bss_end__",
+    "_bss_end__",
+    "__data_start",
+    "data_start",
+    "_edata",
+    "_end",
+    "__end__",
+    "__TMC_END__",
+];
 
 /// What the index of the original holds.
 #[derive(Serialize, Deserialize)]
@@ -34,12 +50,15 @@ pub(crate) struct Bound {
     pub is_import: bool,
     /// It gives a module, and the next word an offset in that module's thread-local storage.
     pub is_pair: bool,
+    /// It says where something is in thread-local storage.
+    pub is_thread: bool,
 }
 
 /// The first content of thread-local storage.
 #[derive(Default)]
 pub(crate) struct Thread {
-    pub bytes: Vec<u8>,
+    /// Where the file keeps the part that is not zero.
+    pub stored: Range<u64>,
     pub size: u64,
     pub align: u64,
 }
@@ -98,7 +117,9 @@ impl Original {
     }
 
     fn state(&mut self, name: &str, address: u64, size: u64) {
-        self.stated.entry(address).or_insert_with(|| (name.to_owned(), size));
+        if size > 0 || !BOUNDARIES.contains(&name) {
+            self.stated.entry(address).or_insert_with(|| (name.to_owned(), size));
+        }
         self.addresses.entry(name.to_owned()).or_default().push((address, true));
     }
 
@@ -109,8 +130,8 @@ impl Original {
             let offset = section.address().wrapping_sub(*start.get_or_insert(section.address()));
             self.thread.size = offset.saturating_add(section.size()).min(1 << 32);
             self.thread.align = self.thread.align.max(section.align()).min(1 << 16);
-            if offset == 0 {
-                self.thread.bytes = section.data().unwrap_or_default().to_vec();
+            if offset == 0 && section.kind() == SectionKind::Tls {
+                self.thread.stored = section.address()..section.address().saturating_add(section.size());
             }
         }
         for symbol in file.dynamic_symbols().chain(file.symbols()) {
@@ -135,7 +156,13 @@ impl Original {
             let is_import = symbol.as_ref().is_some_and(ObjectSymbol::is_undefined);
             let kind = if let RelocationFlags::Elf { r_type } = relocation.flags() { r_type.0 } else { 0 };
             let is_pair = matches!((self.processor(), kind), (Processor::X86_64, 16) | (Processor::X86, 35));
-            self.bound.insert(address, Bound { name: name.map(str::to_owned), addend, is_import, is_pair });
+            let is_thread = matches!(
+                (self.processor(), kind),
+                (Processor::X86_64, 16..=18 | 36)
+                    | (Processor::X86, 14 | 35..=37 | 41)
+                    | (Processor::Aarch64, 1028..=1031)
+            );
+            self.bound.insert(address, Bound { name: name.map(str::to_owned), addend, is_import, is_pair, is_thread });
         }
     }
 
@@ -204,10 +231,31 @@ impl Original {
         self.addresses.get(name).map_or(&[], Vec::as_slice)
     }
 
+    /// Where the loader finds the first value of what is at `address`. Only for a thread-local variable is that elsewhere.
+    pub(crate) fn kept_at(&self, address: u64) -> u64 {
+        let place = address.checked_sub(THREAD).map(|offset| self.thread.stored.start.wrapping_add(offset));
+        place.filter(|place| self.thread.stored.contains(place)).unwrap_or(address)
+    }
+
+    /// The function that the loader runs to learn where a call of `address` goes, if it does so.
+    pub(crate) fn chooser(&self, address: u64) -> Option<u64> {
+        let (name, _) = self.stated.get(&self.through(address).pop()?)?;
+        u64::from_str_radix(name.strip_prefix("chosen_by_")?, 16).ok()
+    }
+
+    /// Whether it is certain that a function starts there.
+    pub(crate) fn starts_function(&self, address: u64) -> bool {
+        let is_called = || self.references.iter().any(|it| it.to == address && it.kind == ReferenceKind::Call);
+        self.memory.is_code(address) && (self.frames().of(address).is_some() || is_called())
+    }
+
     /// The stored bytes from `address` on, and the room to the end of its region. The rest of that room is zero.
     pub(crate) fn view(&self, address: u64) -> Option<(&[u8], u64)> {
         if let Some(offset) = address.checked_sub(THREAD).filter(|offset| *offset < self.thread.size) {
-            return Some((self.thread.bytes.get(offset as usize..).unwrap_or_default(), self.thread.size - offset));
+            let (place, stored) = (self.kept_at(address), &self.thread.stored);
+            let bytes = if stored.contains(&place) { self.memory.from(place) } else { &[] };
+            let length = bytes.len().min(stored.end.saturating_sub(place) as usize);
+            return Some((&bytes[..length], self.thread.size - offset));
         }
         let region = self.memory.region(address).filter(|region| region.kind != RegionKind::Imports)?;
         Some((self.memory.from(address), region.range().end - address))

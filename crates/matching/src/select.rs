@@ -117,7 +117,7 @@ impl Directory {
 }
 
 fn is_code(unit: &Unit, symbol: usize) -> bool {
-    unit.symbols[symbol].place.is_some_and(|(section, _)| unit.sections[section].content == Content::Code)
+    unit.piece_of(symbol).is_some_and(|piece| unit.content(&piece) == Content::Code)
 }
 
 /// Keeps those that fit, if any does.

@@ -155,7 +155,7 @@ fn compare(Loaded { unit, context }: &mut Loaded, original: &Original, pins: &Pi
     };
     let name = whole.bare(&unit.symbols[symbol].name).to_owned();
     let Some(piece) = unit.piece_of(symbol) else { return Reply::NoSymbol(format!("does not define {name}")) };
-    let is_function = unit.sections[piece.section].content == Content::Code && unit.symbols[symbol].function;
+    let is_function = unit.content(&piece) == Content::Code && unit.symbols[symbol].function;
     if !is_function && !subject.data {
         return Reply::Refused(format!("has {name} as data, and not as a function"));
     }

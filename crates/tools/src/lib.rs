@@ -32,7 +32,7 @@ pub use mounts::{Health, Mount, Roster, Stated};
 pub use observing::{DevTools, Endpoint, Event};
 pub use paging::{PAGE_BYTES, Page, Paging};
 pub use recall::Recall;
-pub use reflexes::{Watched, standings};
+pub use reflexes::{Watched, is_outdated, standings};
 pub use tool::{Audience, Effect, Output, Status, Tool};
 
 /// Every tool that works without a model, in the order that help lists them.

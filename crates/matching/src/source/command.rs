@@ -69,14 +69,16 @@ impl Recipe {
         format!("{}{include}", self.flags).trim().to_owned()
     }
 
-    /// Scripts that compile `$IN` to `$OUT`, and that print it preprocessed if that can be asked for.
-    pub(super) fn scripts(&self) -> (String, Option<String>) {
+    /// A script that compiles `$IN` to `$OUT`. Where they can be asked for, two more follow: one prints it
+    /// preprocessed, and one compiles it with each datum in a section of its own.
+    pub(super) fn scripts(&self) -> Vec<String> {
         if self.is_whole() {
-            return (format!("FLAGS={}; {}", quote(&self.options().replace('\'', "")), self.cc), None);
+            return vec![format!("FLAGS={}; {}", quote(&self.options().replace('\'', "")), self.cc)];
         }
         let (start, output) =
             (format!("{} {}", self.cc, self.options()), if self.is_cl() { "\"-Fo$OUT\"" } else { "-o \"$OUT\"" });
-        (format!("{start} -c \"$IN\" {output}"), Some(format!("{start} -E \"$IN\"")))
+        let apart = (!self.is_cl()).then(|| format!("{start} -fdata-sections -c \"$IN\" {output}"));
+        [format!("{start} -c \"$IN\" {output}"), format!("{start} -E \"$IN\"")].into_iter().chain(apart).collect()
     }
 
     /// A script whose output changes when the compiler does: the size and date of each program in the command.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::assembly;
 use super::command::{OBJECT, Recipe};
 use super::gather::{Sources, tidy};
+use crate::unit::Unit;
 
 const BUILD_TIME: Duration = Duration::from_secs(600);
 const MAX_OBJECT_BYTES: u64 = 256 << 20;
@@ -71,9 +72,9 @@ impl Compiler {
             return Err(crate::refusal(name, "is compiled as assembly"));
         }
         let files = sources.files.iter().map(|(path, source)| (path.clone(), source.bytes.clone())).collect();
-        let ((compile, preprocess), mut input) = (recipe.scripts(), Vec::new());
+        let mut input = Vec::new();
         frame::write(&mut input, &Job { main: name.clone(), files }).into_diagnostic()?;
-        let mut command = Command::worker("matching").arg("compile").arg(compile).args(preprocess);
+        let mut command = Command::worker("matching").arg("compile").args(recipe.scripts());
         command = command.timeout(BUILD_TIME).env("WINEDEBUG", "-all");
         if self.has_wine {
             command = command.env("WINEPREFIX", WINE_PREFIX);
@@ -145,5 +146,13 @@ fn build(job: &Job, scripts: &[String], root: &Path, folder: &Path) -> io::Resul
         false => assembly::find(&job.main, &expanded, !texts().any(|(_, text)| assembly::poses_as_header(&text))),
         true => texts().find_map(|(path, text)| assembly::find(path, &text.replace("\\\n", ""), false)),
     };
-    Ok(place.map_or(Outcome::Object(object), Outcome::Assembly))
+    if let Some(place) = place {
+        return Ok(Outcome::Assembly(place));
+    }
+    let told = || {
+        let (script, unit) = (scripts.get(2)?, Unit::read(&object).ok().filter(Unit::is_vague)?);
+        start(script, "reprove.ignored", "reprove.ignored").ok()?.wait().ok().filter(|status| status.success())?;
+        unit.told_by(&Unit::read(&read(folder.join(OBJECT)).ok()?).ok()?, &object).ok()
+    };
+    Ok(Outcome::Object(told().unwrap_or(object)))
 }

@@ -52,6 +52,11 @@ pub(crate) fn padding_length(processor: Processor, bytes: &[u8], traps: bool) ->
     length
 }
 
+/// The length of the instructions before the first jump, if there is one.
+fn before_jump(processor: Processor, bytes: &[u8]) -> Option<u64> {
+    x86_decoder(processor, bytes, 0).into_iter().find(Instruction::is_jmp_short_or_near).map(|jump| jump.ip())
+}
+
 pub(super) struct Sweep<'a> {
     pub processor: Processor,
     pub symbols: &'a [Symbol],
@@ -108,8 +113,14 @@ impl Sweep<'_> {
         while decoder.can_decode() && decoder.ip() < body.code_end {
             let at = decoder.ip();
             let rest = &bytes[decoder.position()..(body.code_end - piece.start) as usize];
-            let idle = padding_length(self.processor, rest, false) as u64;
-            if idle > 0 && self.section.sites_in(at..at + idle).is_empty() {
+            let mut idle = padding_length(self.processor, rest, false) as u64;
+            if at + idle == piece.end {
+                idle = before_jump(self.processor, rest).filter(|length| *length > 0).unwrap_or(idle);
+            }
+            // A tail call to the next function looks like a jump over the padding before it.
+            let is_reached = at == piece.start || body.runs_on || furthest_branch >= at;
+            let leaves = is_reached && at + idle == piece.end && matches!(rest, [0xeb | 0xe9, ..]);
+            if idle > 0 && !leaves && self.section.sites_in(at..at + idle).is_empty() {
                 body.paddings.push(at..at + idle);
                 decoder.set_position(decoder.position() + idle as usize).ok();
                 decoder.set_ip(at + idle);

@@ -1,6 +1,7 @@
 //! A compiled rebuild, in one shape for ELF and COFF: sections, symbols, and the sites where they refer to each other.
 
 mod decode;
+mod meanings;
 mod pieces;
 mod read;
 mod relocations;
@@ -20,6 +21,9 @@ pub(crate) struct Unit {
     pub symbols: Vec<Symbol>,
     /// The code may reach all of a section's data from one address, as GCC's does on AArch64.
     pub anchored: bool,
+    pub by_clang: bool,
+    /// Every site that means named data says which.
+    pub is_told: bool,
     /// An assembler's source made it, and no compiler.
     pub assembled: bool,
     /// By section and start.
@@ -74,6 +78,8 @@ pub(crate) struct Symbol {
     pub global: bool,
     pub function: bool,
     pub is_section: bool,
+    /// The code at its place is run at load, and gives the function that the name stands for.
+    pub is_chosen: bool,
 }
 
 /// A field that the assembler or the linker fills with an address.
@@ -113,6 +119,8 @@ pub(crate) enum Form {
     FromThreadEnd,
     /// AArch64's `adrp`.
     Page,
+    /// AArch64's high part of an offset in thread-local storage, which then acts as a page.
+    ThreadPage,
     /// AArch64's offset in a page, scaled.
     Low {
         shift: u8,

@@ -16,6 +16,8 @@ pub(crate) struct Piece {
     /// Whether the unit says where it ends.
     pub sized: bool,
     pub symbol: Option<usize>,
+    /// It is data in a section of code.
+    pub is_inlaid: bool,
 }
 
 impl Piece {
@@ -51,11 +53,11 @@ impl Unit {
         }
         for (index, section) in self.sections.iter_mut().enumerate() {
             section.labels.sort_by_key(|(offset, symbol)| (*offset, !self.symbols[*symbol].global));
-            section.pieces = named(index, section, &self.symbols);
+            section.pieces = named(index, section, &self.symbols, self.coff);
             if section.content == Content::Code {
                 let mut pieces = std::mem::take(&mut section.pieces);
                 let mut sweep = Sweep { processor: self.processor, symbols: &self.symbols, section, found: Vec::new() };
-                for piece in &mut pieces {
+                for piece in pieces.iter_mut().filter(|piece| !piece.is_inlaid) {
                     self.bodies.insert(piece.key(), sweep.function(piece));
                 }
                 let found = sweep.found;
@@ -90,6 +92,10 @@ impl Unit {
             section.landings.sort_unstable();
             section.landings.dedup();
         }
+    }
+
+    pub(crate) fn content(&self, piece: &Piece) -> Content {
+        if piece.is_inlaid { Content::Constant } else { self.sections[piece.section].content }
     }
 
     /// The symbols at the start of a piece, global ones first.
@@ -134,7 +140,8 @@ impl Unit {
         let at = offset.clamp(0, section.size.saturating_sub(1).cast_signed()).cast_unsigned();
         let after = section.pieces.partition_point(|piece| piece.start <= at);
         let before = section.pieces[..after].last();
-        let anonymous = |start, end, sized| Piece { section: index, start, end, firm: end, sized, symbol: None };
+        let anonymous =
+            |start, end, sized| Piece { section: index, start, end, firm: end, sized, symbol: None, is_inlaid: false };
         let is_past = offset.cast_unsigned() >= section.size;
         match (before, section.merge, access) {
             (Some(piece), ..) if section.content == Content::Code => *piece,
@@ -187,10 +194,17 @@ fn settled(section: &Section, piece: Piece) -> Piece {
     Piece { firm, ..piece }
 }
 
-fn named(index: usize, section: &Section, symbols: &[Symbol]) -> Vec<Piece> {
+fn named(index: usize, section: &Section, symbols: &[Symbol], coff: bool) -> Vec<Piece> {
     let is_code = section.content == Content::Code;
+    // COFF gives no sizes. The labels that Microsoft's compiler leaves in code have a `$`.
+    let is_datum = |symbol: &Symbol| {
+        let is_sized = symbol.size > 0 || coff && (symbol.global || !symbol.name.contains('$'));
+        !symbol.function && !symbol.is_label() && is_sized
+    };
+    let inlaid = section.labels.iter().filter(|(_, symbol)| is_code && is_datum(&symbols[*symbol]));
+    let inlaid: Vec<u64> = inlaid.map(|(at, _)| *at).collect();
     let counts =
-        |symbol: &Symbol| !symbol.is_label() && (!is_code || symbol.function || symbol.global || symbol.size > 0);
+        |symbol: &Symbol| !symbol.is_label() && (!is_code || symbol.function || symbol.global || is_datum(symbol));
     let mut starts: Vec<(u64, Option<usize>)> = section
         .labels
         .iter()
@@ -206,7 +220,8 @@ fn named(index: usize, section: &Section, symbols: &[Symbol]) -> Vec<Piece> {
         let next = starts.get(place + 1).map_or(section.size, |(next, _)| *next);
         let size = symbol.map(|symbol| symbols[symbol].size).filter(|size| *size > 0);
         let end = size.map_or(next, |size| (start + size).min(if is_code { next } else { section.size }));
-        Piece { section: index, start: *start, end, firm: end, sized: size.is_some(), symbol: *symbol }
+        let is_inlaid = inlaid.binary_search(start).is_ok();
+        Piece { section: index, start: *start, end, firm: end, sized: size.is_some(), symbol: *symbol, is_inlaid }
     };
     starts.iter().enumerate().map(piece).collect()
 }

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use native::Processor;
 use object::{
     Architecture, BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags,
-    SectionKind, SymbolIndex, SymbolKind,
+    SectionKind, SymbolFlags, SymbolIndex, SymbolKind,
 };
 
+use super::meanings::Meanings;
 use super::{Content, Merge, Section, Symbol, Target, Unit, relocations};
 
 /// No section of a real program is larger, and sums of offsets below it cannot overflow.
@@ -17,6 +18,7 @@ impl Unit {
     /// The error completes "the rebuild …".
     pub(crate) fn read(bytes: &[u8]) -> Result<Self, String> {
         let damaged = |error: object::Error| format!("is not an ELF or COFF object, or is damaged: {error}");
+        let (meanings, bytes) = Meanings::split(bytes);
         if bytes.starts_with(b"BC\xc0\xde") {
             return Err("holds no machine code: compile it without -flto".into());
         }
@@ -32,12 +34,16 @@ impl Unit {
             (other, _) => return Err(format!("is for {other:?}, and only x86, x86-64 and AArch64 are matched")),
         };
         let comment = file.section_by_name(".comment").and_then(|section| section.data().ok()).unwrap_or_default();
+        let by_clang =
+            comment.windows(5).any(|word| word == b"clang") || file.section_by_name(".llvm_addrsig").is_some();
         let mut unit = Unit {
             processor,
             coff,
             sections: Vec::new(),
             symbols: Vec::new(),
-            anchored: processor == Processor::Aarch64 && !coff && !comment.windows(5).any(|word| word == b"clang"),
+            anchored: processor == Processor::Aarch64 && !coff && !by_clang,
+            by_clang,
+            is_told: false,
             assembled: is_assembled(&file, coff, comment),
             bodies: HashMap::new(),
         };
@@ -77,6 +83,7 @@ impl Unit {
             }
             ours.sites.sort_by_key(|site| site.offset);
         }
+        unit.adopt(&meanings);
         unit.cut_into_pieces();
         Ok(unit)
     }
@@ -101,6 +108,7 @@ impl Unit {
                 size: if self.coff && !symbol.is_common() { 0 } else { size },
                 global: symbol.is_global(),
                 function: symbol.kind() == SymbolKind::Text || (self.coff && is_marked && !names_section),
+                is_chosen: matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.0 & 15 == 10),
                 is_section: if self.coff { names_section } else { is_marked },
             });
         }

@@ -70,11 +70,6 @@ impl Walk<'_> {
     pub(super) fn code(&mut self, Job { piece, base, origin: from, .. }: Job) -> Step {
         let (unit, original) = (self.scene.unit, self.scene.original);
         let section = &unit.sections[piece.section];
-        let symbol = piece.symbol.map(|symbol| &unit.symbols[symbol]);
-        if symbol.is_some_and(|symbol| !symbol.function && (symbol.size > 0 || unit.coff && symbol.global)) {
-            let name = self.scene.name_of(&piece).unwrap_or_default();
-            return from.fails(Cause::Refused(format!("holds machine code as data, in {name}")));
-        }
         if piece.len() == 0 || !original.memory.is_code(base) {
             let ours =
                 if piece.len() == 0 { "an empty function".into() } else { explain::our_piece(self.scene, &piece, 0) };

@@ -59,6 +59,7 @@ impl Walk<'_> {
     pub(super) fn first_difference(&self, piece: &Piece, base: u64) -> Option<u64> {
         let (section, original) = (&self.scene.unit.sections[piece.section], self.scene.original);
         let (ours, (theirs, room)) = (section.stored(piece.range()), original.view(base).unwrap_or_default());
+        let base = original.kept_at(base);
         let stored = (ours.len().max(theirs.len()) as u64).min(piece.len()).min(room);
         let sites = section.sites[section.sites_in(piece.range())].iter();
         let fields = sites.map(|site| site.offset - piece.start..site.end() - piece.start);
@@ -112,6 +113,10 @@ impl Walk<'_> {
         if let Some(offset) = self.firm_difference(&piece, base) {
             return origin.fails(Cause::Data { piece, base, offset });
         }
+        if original.starts_function(base) {
+            let name = self.scene.name_of(&piece).unwrap_or_else(|| "an array".into());
+            return origin.fails(Cause::Refused(format!("holds machine code as data, in {name}")));
+        }
         self.check_writing(&job)?;
         let sites = section.sites_in(piece.range());
         let is_plain =
@@ -139,7 +144,7 @@ impl Walk<'_> {
             let step = self.follow(at, seen, base + offset, origin);
             self.heed(step)?;
         }
-        self.check_length(&job, kind)
+        Ok(())
     }
 
     /// A constant in place of a variable holds the same at the start, and not later.
@@ -164,10 +169,15 @@ impl Walk<'_> {
     fn neighbours(&mut self, job: Job, landing: &Landing) -> Step {
         let (unit, piece) = (self.scene.unit, job.piece);
         let section = &unit.sections[piece.section];
-        if section.merge != Merge::No || section.is_exception_table() || self.kind_of(&piece) == Kind::JumpTable {
+        let is_plain = section.merge == Merge::No && section.content != Content::Code && !section.is_exception_table();
+        if unit.is_told || !is_plain || self.kind_of(&piece) == Kind::JumpTable {
             return Ok(());
         }
-        let anchored = unit.anchored && job.origin.holder.is_none();
+        // On AArch64 clang may reach several variables from the first.
+        let may_merge = !unit.is_x86() && section.content == Content::Variable;
+        let anchored = (unit.anchored || may_merge) && job.origin.holder.is_none();
+        let is_outside = !(0..piece.len().cast_signed()).contains(&landing.offset);
+        let is_new = self.looked_over.insert((piece.section, job.base.wrapping_sub(piece.start)));
         let mut others = section.pieces.clone();
         if anchored {
             let starts =
@@ -178,7 +188,6 @@ impl Walk<'_> {
             others.extend(gaps.filter(|gap| gap.symbol.is_none()));
         }
         let later = section.pieces.partition_point(|other| other.start <= piece.start);
-        let earlier = section.pieces.partition_point(|other| other.start < piece.start).checked_sub(1);
         for (place, other) in others.iter().enumerate().filter(|(_, other)| other.start != piece.start) {
             let other = if other.symbol.is_some() {
                 unit.piece_at(other.section, other.start.cast_signed(), Access::Open)
@@ -191,8 +200,9 @@ impl Walk<'_> {
                 .landings
                 .get(section.landings.partition_point(|at| *at < other.start))
                 .is_some_and(|at| *at < other.end);
-            let is_likely = (!is_used && !is_global) || anchored || (place == later && landing.offset != 0);
-            if (is_global && !unit.coff && !anchored) || !(is_likely || place == later || Some(place) == earlier) {
+            let is_likely =
+                (!is_used && !is_global) || anchored || is_outside || (place == later && landing.offset != 0);
+            if (is_global && !unit.coff && !anchored) || !(is_likely || is_new) {
                 continue;
             }
             let base = self.scene.original.wrap(job.base.wrapping_add(other.start).wrapping_sub(piece.start));
@@ -213,9 +223,9 @@ impl Walk<'_> {
             if is_alike || is_likely {
                 let (this, that) =
                     (explain::our_piece(self.scene, &piece, 0), explain::our_piece(self.scene, &other, 0));
-                let what = format!(
-                    "the use of {this} may reach {that}, which the original lacks at that distance; -fdata-sections would tell"
-                );
+                let advice = if anchored { "keep the file's data in its order" } else { "-fdata-sections would tell" };
+                let what =
+                    format!("the use of {this} may reach {that}, which the original lacks at that distance; {advice}");
                 self.unsettled(job.origin, what, None);
             }
         }

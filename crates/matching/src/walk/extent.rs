@@ -1,12 +1,19 @@
 //! Whether the original's function or table ends where the rebuild's does. A stripped file seldom says.
 
-use super::{Job, Origin, Step, Walk};
+use super::fields::{Field, Seen};
+use super::{Cause, Job, Origin, Step, Walk};
 use crate::report::Kind;
-use crate::unit::{Access, Content, Piece, Section, padding_length};
+use crate::unit::{Access, Merge, Piece, Section, Site, padding_length};
 use crate::{explain, names};
 
 /// How far past a table its neighbour is looked for.
 const LOOK_AHEAD: u64 = 4096;
+
+/// How sure it is that the original's datum goes on.
+enum Surplus {
+    Certain,
+    Likely,
+}
 
 impl Walk<'_> {
     pub(super) fn check_end(&mut self, piece: Piece, base: u64) -> Step {
@@ -44,10 +51,10 @@ impl Walk<'_> {
     }
 
     /// A table that is too short agrees with the original as far as it goes.
-    pub(super) fn check_length(&mut self, job: &Job, kind: Kind) -> Step {
+    pub(super) fn check_length(&mut self, job: &Job) -> Step {
         let Job { piece, base, origin, .. } = *job;
         let (unit, original) = (self.scene.unit, self.scene.original);
-        let name = explain::our_piece(self.scene, &piece, 0);
+        let (name, kind) = (explain::our_piece(self.scene, &piece, 0), self.kind_of(&piece));
         if let Some(size) = job.size {
             let fits = if piece.sized {
                 piece.len() == size
@@ -62,67 +69,172 @@ impl Walk<'_> {
         }
         let symbol = unit.names(&piece).next();
         let bare = symbol.map_or("", |symbol| self.bare(symbol));
-        if job.access != Access::Open
-            || matches!(kind, Kind::JumpTable | Kind::ExceptionTable)
-            || names::is_compilers_own(bare) && kind != Kind::String
+        let is_whole = kind == Kind::ExceptionTable || names::is_compilers_own(bare) && kind != Kind::String;
+        if job.access != Access::Open || is_whole {
+            return Ok(());
+        }
+        let entry = |size: u64| symbol.map(|_| format!("{bare} = {base:#x} // size:{size:#x}"));
+        // COFF gives no sizes, so the zeros that end a datum may be padding, where the original may have another.
+        let is_padding = |offset: &u64| original.view(base).is_some_and(|(_, room)| *offset < room);
+        if let Some(offset) =
+            self.first_difference(&piece, base).filter(is_padding).filter(|_| symbol.is_some() && kind != Kind::String)
         {
+            let reads = |site: &Site| {
+                let (landing, Access::Exact(size)) = (unit.landing(site), site.access) else { return false };
+                landing.piece.is_some_and(|it| it.key() == piece.key())
+                    && offset < size.saturating_add_signed(landing.offset)
+            };
+            if unit.sections.iter().flat_map(|section| &section.sites).any(reads) {
+                return origin.fails(Cause::Data { piece, base, offset });
+            }
+            let size = original.next_landmark(base + (piece.firm - piece.start).max(1)) - base;
+            let what =
+                format!("{name} has zeros from byte {size}, where the original has a value that may be part of it");
+            self.unsettled(origin, what, entry(size));
             return Ok(());
         }
         let (end, room) = (base + piece.len(), original.view(base).map_or(0, |(_, room)| room));
         let from = if piece.sized { end } else { base + (piece.firm - piece.start).max(1) };
         let (landmark, last) = (original.next_landmark(from), base + room);
-        let rest = original.read(end, landmark.min(last).saturating_sub(end).min(LOOK_AHEAD));
-        let Some(first) = rest.iter().position(|byte| *byte != 0) else { return Ok(()) };
+        let gap = landmark.min(last).saturating_sub(end);
+        let rest = original.read(end, gap.min(LOOK_AHEAD));
+        let ends =
+            |more: &str| origin.says(format!("ends {name} after {} bytes; the original has {more}", piece.len()));
+        let doubt = |walk: &mut Self, more: &str| {
+            walk.unsettled(
+                origin,
+                format!("{name} may be too short: after it the original has {more}"),
+                entry(piece.len()),
+            );
+            Ok(())
+        };
+        let Some(first) = rest.iter().position(|byte| *byte != 0) else {
+            let more = format!("{gap} more zeros that nothing else refers to");
+            return match self.zeros(job, gap, end + gap == last).filter(|_| symbol.is_some() && kind != Kind::String) {
+                Some(Surplus::Certain) => ends(&more),
+                Some(Surplus::Likely) => doubt(self, &more),
+                None => Ok(()),
+            };
+        };
         if names::vtable_class(bare).is_some() {
             let goes_on = original
                 .memory
                 .pointer(end)
                 .is_some_and(|to| original.memory.is_code(to) || original.memory.is_import(to));
-            let what = format!("ends {name} after {} bytes; the original's has more functions", piece.len());
-            return if goes_on { origin.says(what) } else { Ok(()) };
+            return if goes_on { ends("more functions in it") } else { Ok(()) };
         }
-        if original.memory.is_code(end) || self.is_another_datum(&piece, &rest, first) {
+        if original.memory.is_code(end) || self.is_another_datum(job, &rest, first) {
             return Ok(());
         }
-        // Nothing else could own bytes that run to the end of the section.
+        if kind == Kind::JumpTable {
+            return if self.has_another_case(job) { ends("more cases in it") } else { Ok(()) };
+        }
+        // Compilers and linkers leave text that nothing refers to. It is no excuse for an array of text.
+        let is_letter = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+        let text = rest[first..].split(|byte| *byte == 0).next().unwrap_or_default();
+        let ours = unit.sections[piece.section].stored(piece.start..piece.firm);
+        let is_one_string = ours.split_last().is_some_and(|(last, body)| *last == 0 && !body.contains(&0));
+        let holds_text = symbol.is_some()
+            && ours.iter().all(|byte| *byte == 0 || is_letter(byte))
+            && ours.windows(3).any(|word| word.iter().all(is_letter));
+        let may_be_more = holds_text && !is_one_string && !text.starts_with(b"GCC: (");
+        let is_text = text.len() >= 8 && text.iter().all(is_letter) && !may_be_more;
+        // Nothing else could own bytes that run to the end of the section, or to what comes next in the unit.
         let is_last = landmark >= last && end + rest.len() as u64 == last && !original.is_pe();
         let more = format!("{} more bytes that nothing else refers to", rest.len());
-        let is_text = rest[first..].split(|byte| *byte == 0).next().is_some_and(|text| {
-            text.len() >= 8 && text.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
-        });
-        if is_last && first < 16 && !is_text {
-            return origin.says(format!("ends {name} after {} bytes; the original has {more}", piece.len()));
+        if first < 16 && !is_text && (is_last || (kind != Kind::String && self.is_next_at(job, landmark))) {
+            return ends(&more);
         }
-        if kind != Kind::String && !is_text {
-            let entry = symbol.map(|_| format!("{bare} = {base:#x} // size:{:#x}", piece.len()));
-            self.unsettled(origin, format!("{name} may be too short: after it the original has {more}"), entry);
-        }
-        Ok(())
+        if kind != Kind::String && !is_text { doubt(self, &more) } else { Ok(()) }
     }
 
-    /// Whether the unit has the bytes that follow `piece` in the original, as something else.
-    fn is_another_datum(&self, piece: &Piece, rest: &[u8], first: usize) -> bool {
-        let unit = self.scene.unit;
-        let sample = &rest[first..rest.len().min(first + 8)];
-        let holds = |section: &Section, at: u64| {
-            let is_field = |at: u64| {
-                section.sites[section.sites_in(at.saturating_sub(7)..at + 1)].iter().any(|site| at < site.end())
-            };
-            let sample = &sample[..sample.len().min(section.size.saturating_sub(at) as usize)];
-            !sample.is_empty() && (at..).zip(sample).all(|(at, byte)| section.byte(at) == *byte || is_field(at))
+    /// Whether the `gap` zeros after a datum are more than alignment or the unit's other data would explain.
+    fn zeros(&self, Job { piece, base, .. }: &Job, gap: u64, is_last: bool) -> Option<Surplus> {
+        let (section, original) = (&self.scene.unit.sections[piece.section], self.scene.original);
+        let region = original.memory.region(*base)?;
+        let is_kin = |other: &&Section| {
+            let is_unwinding = other.name.starts_with(".eh_frame") || other.name.starts_with(".note");
+            other.content == section.content && !std::ptr::eq(*other, section) && !is_unwinding
         };
-        if holds(&unit.sections[piece.section], piece.end + first as u64) {
-            return true;
+        let others: u64 = self.scene.unit.sections.iter().filter(is_kin).map(|other| other.size).sum();
+        let after = section.size - piece.end;
+        // The linker rounds the size of .bss up to a word.
+        let rounding = if section.bytes.is_empty() { 8 } else { 1 };
+        let is_all = region.address == base.wrapping_sub(piece.start) && others + after == 0 && !original.is_pe();
+        if is_last && is_all && gap >= rounding {
+            return Some(Surplus::Certain);
         }
-        let sections =
-            unit.sections.iter().enumerate().filter(|(_, it)| !matches!(it.content, Content::Code | Content::Other));
-        sections.filter(|(_, section)| !section.name.starts_with(".eh_frame")).any(|(index, section)| {
-            let starts =
-                section.pieces.iter().map(|other| other.start).chain(section.landings.iter().copied()).chain([0]);
-            starts.filter(|start| (index, *start) != piece.key()).any(|start| {
-                let zeros = section.stored(start..section.size).iter().take_while(|byte| **byte == 0).count() as u64;
-                section.sites_in(start..start + zeros + 1).is_empty() && holds(section, start + zeros)
+        let alignment = 1 << (base + piece.len() + gap).trailing_zeros().clamp(6, 12);
+        (gap.saturating_sub(after + others) >= alignment).then_some(Surplus::Likely)
+    }
+
+    /// Whether the entry after a jump table's last leads into the same function.
+    fn has_another_case(&self, Job { piece, base, origin, .. }: &Job) -> bool {
+        let (section, original) = (&self.scene.unit.sections[piece.section], self.scene.original);
+        let (Some(last), Some((function, start))) =
+            (section.sites[section.sites_in(piece.range())].last(), origin.function)
+        else {
+            return false;
+        };
+        let site = Site { origin: last.origin - i64::from(last.width), ..*last };
+        let at = last.end() - piece.start;
+        let theirs = original.read(*base, at + 8);
+        let to = match self.read_field(&Field { site: &site, at: at as usize, ours: &[], theirs: &theirs, base: *base })
+        {
+            Some((Seen::Address(to, _), _)) => Some(to),
+            Some((Seen::FromGot(offset, _), _)) => self.got.map(|got| original.wrap(got.wrapping_add_signed(offset))),
+            _ => None,
+        };
+        to.is_some_and(|to| (start + 1..start + function.len()).contains(&to))
+    }
+
+    /// Whether the original has this datum of the unit at `base`, with all that it points to.
+    fn probe(&self, piece: Piece, base: u64) -> bool {
+        let is_elsewhere = || self.seen.iter().any(|(other, at)| other.key() == piece.key() && *at != base);
+        if self.firm_difference(&piece, base).is_some() || is_elsewhere() {
+            return false;
+        }
+        let mut probe = Walk { got: self.got, placed: self.placed.clone(), ..Walk::new(self.scene, self.root) };
+        probe.push(Job { piece, base, access: Access::Exact(0), origin: Origin::default(), named: true, size: None });
+        probe.run().is_ok()
+    }
+
+    /// Whether what follows a datum in the unit is at `address` in the original.
+    fn is_next_at(&self, job: &Job, address: u64) -> bool {
+        let (unit, section) = (self.scene.unit, &self.scene.unit.sections[job.piece.section]);
+        let starts = section.pieces.iter().map(|other| other.start).chain(section.landings.iter().copied());
+        let next = starts.filter(|start| (job.piece.end..section.size).contains(start)).min();
+        let next = next.map(|start| unit.piece_at(job.piece.section, start.cast_signed(), Access::Open));
+        next.is_some_and(|next| self.scene.original.view(address).is_some() && self.probe(next, address))
+    }
+
+    /// Whether the bytes that follow a datum in the original are another of the unit's: the one that follows it there,
+    /// or one that a linker is free to put after it.
+    fn is_another_datum(&self, Job { piece, base, .. }: &Job, rest: &[u8], first: usize) -> bool {
+        let (unit, found) = (self.scene.unit, base + piece.len() + first as u64);
+        let has_byte = |section: &Section, at: u64| {
+            let is_field = section.sites[section.sites_in(at.saturating_sub(7)..at + 1)].iter().any(|it| at < it.end());
+            at < section.size && (is_field || section.byte(at) == rest[first])
+        };
+        let is_there = |index: usize, at: u64| {
+            has_byte(&unit.sections[index], at) && {
+                let other = unit.piece_at(index, at.cast_signed(), Access::Open);
+                let start = found.wrapping_sub(at.wrapping_sub(other.start));
+                other.key() != piece.key() && self.probe(other, start)
+            }
+        };
+        let is_kin = |(_, section): &(usize, &Section)| {
+            section.content == unit.sections[piece.section].content && !section.name.starts_with(".eh_frame")
+        };
+        is_there(piece.section, piece.end + first as u64)
+            || unit.sections.iter().enumerate().filter(is_kin).any(|(index, section)| {
+                let merged = section.landings.iter().copied().filter(|_| section.merge != Merge::No);
+                merged.chain([0]).any(|start| {
+                    let zeros =
+                        section.stored(start..section.size).iter().take_while(|byte| **byte == 0).count() as u64;
+                    let field = section.sites[section.sites_in(start..start + zeros + 1)].first();
+                    is_there(index, field.map_or(start + zeros, |site| site.offset + found % u64::from(site.width)))
+                })
             })
-        })
     }
 }

@@ -105,11 +105,7 @@ impl Walk<'_> {
     fn absolute(&self, place: u64, value: i64, width: u8, via: Via) -> Seen {
         let original = self.scene.original;
         let value = if width == 4 { value.cast_unsigned() & 0xffff_ffff } else { value.cast_unsigned() };
-        // The loader's own patches to thread-local storage are not in the copy that is compared.
-        if place >= THREAD {
-            return Seen::Unknown("a pointer in a thread-local variable is not followed");
-        }
-        if original.relocatable && original.memory.patch(place).is_none() {
+        if original.relocatable && original.memory.patch(original.kept_at(place)).is_none() {
             return Seen::Number(value);
         }
         // A 64-bit instruction extends its field by its sign, which a biased address may need.
@@ -189,6 +185,15 @@ impl Walk<'_> {
             Form::Adr if same(0x60ff_ffe0) => Seen::Address(adr, site.via),
             Form::Page if same(0x60ff_ffe0) => {
                 Seen::Page((place & !0xfff).wrapping_add_signed(adr_distance(theirs) << 12))
+            }
+            Form::ThreadPage if same(0x003f_fc00) => {
+                let original = self.scene.original;
+                // In ELF the thread's own record comes first.
+                let start = match original.memory.regions.iter().find(|region| region.name == ".tls") {
+                    Some(region) if original.is_pe() => region.address,
+                    _ => THREAD - original.thread.align.max(16),
+                };
+                Seen::Page(start.wrapping_add(low << 12))
             }
             Form::Low { shift } if same(0x003f_fc00) => Seen::Low(low << shift, site.via),
             _ if site.via == Via::ThreadSlot && self.is_program() => {

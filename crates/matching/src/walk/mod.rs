@@ -140,6 +140,10 @@ pub(crate) struct Walk<'a> {
     pages: code::Pages,
     /// Goes on past every difference, to learn where the rest of the unit has its variables.
     surveying: bool,
+    /// The data whose length matters, in the order met.
+    lengths: Vec<Job>,
+    /// Each section, with a distance to the original, whose data has been looked over as a whole.
+    looked_over: HashSet<(usize, u64)>,
     found: Findings,
 }
 
@@ -152,7 +156,12 @@ pub(crate) fn compare(scene: Scene<'_>, piece: Piece, address: u64) -> Findings 
 
 /// Whether a function's own bytes are those at `address`, whatever it refers to.
 pub(crate) fn resembles(scene: Scene<'_>, piece: Piece, address: u64) -> bool {
-    Walk::new(scene, address).read_code(piece, address).is_ok()
+    let section = &scene.unit.sections[piece.section];
+    let site = section.sites[section.sites_in(piece.range())].first().map(|site| site.instruction);
+    let gap = scene.unit.bodies.get(&piece.key()).and_then(|body| body.paddings.first()).map(|gap| gap.start);
+    let plain = section.stored(piece.start..[site, gap].into_iter().flatten().fold(piece.end, u64::min));
+    scene.original.memory.from(address).starts_with(plain)
+        && Walk::new(scene, address).read_code(piece, address).is_ok()
 }
 
 impl<'a> Walk<'a> {
@@ -169,12 +178,14 @@ impl<'a> Walk<'a> {
             got: scene.original.summary.got,
             pages: code::Pages::default(),
             surveying: false,
+            lengths: Vec::new(),
+            looked_over: HashSet::new(),
             found: Findings::default(),
         }
     }
 
     fn content(&self, piece: &Piece) -> Content {
-        self.scene.unit.sections[piece.section].content
+        self.scene.unit.content(piece)
     }
 
     fn begin(&mut self, piece: Piece, base: u64) -> Step {
@@ -197,7 +208,13 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn push(&mut self, job: Job) {
+    fn push(&mut self, mut job: Job) {
+        if let Some(size) = job.size.filter(|_| self.content(&job.piece) != Content::Code) {
+            job.piece.firm = job.piece.firm.max(job.piece.start + size.min(job.piece.len()));
+        }
+        if (job.access == Access::Open || job.size.is_some()) && self.content(&job.piece) != Content::Code {
+            self.lengths.push(job);
+        }
         if self.seen.insert((job.piece, job.base)) {
             self.queue.push_back(job);
         }
@@ -220,7 +237,10 @@ impl<'a> Walk<'a> {
         for (piece, base) in self.found.functions.clone() {
             self.check_end(piece, base)?;
         }
-        self.settle_variables()
+        self.settle_variables()?;
+        let (lengths, mut measured) = (std::mem::take(&mut self.lengths), HashSet::new());
+        let is_new = |job: &&Job| measured.insert((job.piece.key(), job.base));
+        lengths.iter().filter(is_new).try_for_each(|job| self.check_length(job))
     }
 
     fn count(&mut self, kind: Kind, fault: Option<Fault>) {

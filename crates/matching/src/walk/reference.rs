@@ -105,7 +105,7 @@ impl<'a> Walk<'a> {
             region.name.starts_with(".got")
                 || (region.name.starts_with("segment") && original.memory.patch(slot).is_some())
         });
-        let bound = original.bound.get(if via == Via::Direct { &place } else { &slot });
+        let bound = original.bound.get(&if via == Via::Direct { original.kept_at(place) } else { slot });
         let address = match via {
             Via::Direct => Some(address),
             _ if !is_table => {
@@ -176,6 +176,11 @@ impl<'a> Walk<'a> {
             origin.fails(Cause::Operand(explain::ours(scene, site), explain::original_thing(scene, theirs)))
         };
         let is_code = landing.piece.is_some_and(|piece| self.content(&piece) == Content::Code);
+        // A local function that is chosen at load is known by the code that chooses it.
+        if landing.symbol.is_some_and(|symbol| unit.symbols[symbol].is_chosen && !unit.symbols[symbol].global) {
+            let Some(chooser) = original.chooser(base) else { return differs(address) };
+            base = chooser;
+        }
         if let Some(known) = landing.piece.and_then(|piece| self.placed.get(&piece.key())).filter(|_| is_code) {
             return if original.through(base).contains(known) { Ok(()) } else { differs(address) };
         }

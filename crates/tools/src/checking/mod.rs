@@ -16,6 +16,7 @@ mod status;
 mod verify;
 
 pub use bytes::ByteCheck;
+pub(crate) use bytes::Present;
 pub use check::{Check, Prepared, with_session};
 pub use checked::Checked;
 pub use progress::{FunctionState, Overview, Progress, Tally, Tracked, overview};

@@ -9,6 +9,7 @@ use serde::Serialize;
 use target::Address;
 
 use super::Match;
+use super::premises::Premises;
 use crate::checking::check::Fingerprint;
 use crate::checking::recheck::Named;
 use crate::{Audience, Context, Effect, Output, Tool};
@@ -32,6 +33,7 @@ pub struct Matched {
     /// Another check gives one of its names another address.
     pub contradicted: bool,
     pub fingerprint: Fingerprint,
+    pub(super) premises: Premises,
     #[serde(skip)]
     record: VerdictRecord,
     /// The original as the caller named it.
@@ -60,6 +62,7 @@ impl Matched {
             check: None,
             contradicted: false,
             fingerprint,
+            premises: Premises::default(),
             record,
             named: named.into(),
         }

@@ -1,6 +1,7 @@
 //! `match`: the byte oracle, for one function or for every address comment of a tree.
 
 mod matched;
+mod premises;
 mod project;
 mod units;
 mod workshop;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::matched::{Found, Matched};
+pub(crate) use self::premises::Present;
 pub(super) use self::project::{fits, project_target};
 pub(super) use self::workshop::{Workshop, Workshops};
 use super::recheck::{self, Rechecked};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use matching::{Comment, Folder, Recipe, SymbolMap};
 use miette::{Result, miette};
+use settings::Project;
 
 use crate::{Audience, Context, Files, HostFiles};
 
@@ -19,7 +20,7 @@ pub(super) fn is_in_task(context: &Context) -> bool {
 }
 
 /// Names count only as the user has them, whatever an agent writes in its copy.
-fn users_files(context: &Context) -> Arc<dyn Files> {
+pub(super) fn users_files(context: &Context) -> Arc<dyn Files> {
     if is_in_task(context) { Arc::new(HostFiles::new(context.project())) } else { context.files.clone() }
 }
 
@@ -51,8 +52,8 @@ pub(in crate::checking) fn fits(pattern: &str, text: &str) -> bool {
     inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
-pub(super) fn recipe(context: &Context, file: &str, cc: Option<&str>) -> Recipe {
-    let project = &context.settings.project.matching;
+pub(super) fn recipe(project: &Project, file: &str, cc: Option<&str>) -> Recipe {
+    let project = &project.matching;
     let mut recipe = Recipe {
         cc: project.cc.clone().unwrap_or(DEFAULT_CC.into()),
         flags: String::new(),
@@ -75,7 +76,7 @@ pub(super) fn place(context: &Context, rebuild: &str) -> (PathBuf, String) {
         let inside = Path::new(rebuild).strip_prefix(sandbox::WORK).ok().filter(|_| is_in_task(context));
         return (PathBuf::new(), inside.map_or(rebuild.to_owned(), text));
     };
-    let project = root(context);
+    let project = root(&context.settings.project);
     match (real.strip_prefix(&project), real.parent(), real.file_name()) {
         (Ok(inside), ..) => (project.clone(), text(inside)),
         _ if real.is_dir() => (real.clone(), String::new()),
@@ -83,8 +84,13 @@ pub(super) fn place(context: &Context, rebuild: &str) -> (PathBuf, String) {
     }
 }
 
-pub(super) fn root(context: &Context) -> PathBuf {
-    context.project().canonicalize().unwrap_or_else(|_| context.project().to_owned())
+pub(super) fn root(project: &Project) -> PathBuf {
+    project.folder.canonicalize().unwrap_or_else(|_| project.folder.clone())
+}
+
+/// The folders that hold a declared project's address comments.
+pub(super) fn sources(project: &Project) -> Vec<String> {
+    Some(project.matching.sources.clone()).filter(|sources| !sources.is_empty()).unwrap_or_else(|| vec![".".into()])
 }
 
 fn is_hidden(path: &Path) -> bool {
@@ -111,7 +117,8 @@ fn admit(root: &Path, path: &Path) -> Result<()> {
 
 /// The caller's files below `base`. `listed` are those that a compiler under Wine may spell in another case.
 pub(super) fn folder(context: &Context, base: &Path, listed: &[String]) -> Folder<'static> {
-    let (files, base, project, on_host) = (context.files.clone(), base.to_owned(), root(context), !is_in_task(context));
+    let (files, base, project, on_host) =
+        (context.files.clone(), base.to_owned(), root(&context.settings.project), !is_in_task(context));
     let read = move |path: &str| {
         let whole = base.join(path);
         on_host.then(|| admit(&project, &whole)).transpose()?;
@@ -130,8 +137,8 @@ pub(super) fn folder(context: &Context, base: &Path, listed: &[String]) -> Folde
 }
 
 /// The C and C++ files in `folders` and below, as sorted paths from `base`. Links are not followed.
-pub(super) fn list(context: &Context, base: &Path, folders: &[String]) -> Result<Vec<String>> {
-    let toolchains = context.settings.project.matching.toolchain_places(base);
+pub(super) fn list(project: &Project, base: &Path, folders: &[String]) -> Result<Vec<String>> {
+    let toolchains = project.matching.toolchain_places(base);
     let is_wanted = |entry: &walkdir::DirEntry| {
         let is_cache = || entry.path().join("CACHEDIR.TAG").exists() || entry.file_name() == "node_modules";
         let is_skipped = is_hidden(entry.file_name().as_ref()) || toolchains.iter().any(|it| it == entry.path());
@@ -165,15 +172,15 @@ pub(super) fn list(context: &Context, base: &Path, folders: &[String]) -> Result
 }
 
 /// The address comments in `files` that are for the project's module.
-pub(super) fn comments(context: &Context, base: &Path, files: &[String]) -> Result<Vec<Comment>> {
-    let (users, mut comments) = (users_files(context), Vec::new());
+pub(super) fn comments(project: &Project, users: &dyn Files, base: &Path, files: &[String]) -> Result<Vec<Comment>> {
+    let mut comments = Vec::new();
     for file in files {
         comments.extend(matching::comments(file, &users.read(&text(&base.join(file)))?));
     }
     let modules: BTreeSet<String> = comments.iter().map(|comment| comment.module.clone()).collect();
     let all = || modules.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
     let help = "say which is the target's: `module = \"NAME\"` under [match] in reprove.toml";
-    match &context.settings.project.matching.module {
+    match &project.matching.module {
         Some(module) if !modules.is_empty() && !modules.contains(module) => Err(miette!(
             code = "bad_setting",
             help = help,
@@ -189,17 +196,22 @@ pub(super) fn comments(context: &Context, base: &Path, files: &[String]) -> Resu
 }
 
 /// The map that was named, or else the project's if it has one and `is_about` holds.
-pub(super) fn symbol_map(context: &Context, named: Option<&str>, is_about: bool) -> Result<SymbolMap> {
-    let set = context.settings.project.matching.symbols.as_deref();
-    let own = context.project().join(set.unwrap_or(DEFAULT_MAP));
+pub(super) fn symbol_map(
+    project: &Project,
+    users: &dyn Files,
+    named: Option<&str>,
+    is_about: bool,
+) -> Result<SymbolMap> {
+    let set = project.matching.symbols.as_deref();
+    let own = project.folder.join(set.unwrap_or(DEFAULT_MAP));
     // In a folder that is no declared project, a file of that name may be anything.
-    let is_there = set.is_some() || (context.settings.project.declared && own.exists());
+    let is_there = set.is_some() || (project.declared && own.exists());
     let Some(path) = named.map(PathBuf::from).or((is_about && is_there).then_some(own)) else {
         return Ok(SymbolMap::default());
     };
     if named.is_none() {
-        admit(&root(context), &path)?;
+        admit(&root(project), &path)?;
     }
-    let shown = path.strip_prefix(context.project()).unwrap_or(&path);
-    matching::parse_map(&text(shown), &users_files(context).read(&text(&path))?)
+    let shown = path.strip_prefix(&project.folder).unwrap_or(&path);
+    matching::parse_map(&text(shown), &users.read(&text(&path))?)
 }

@@ -25,6 +25,10 @@ pub(super) fn digest(json: serde_json::Value) -> String {
     hex::encode(&Sha256::digest(json.to_string())[..16])
 }
 
+pub(super) fn command(recipe: Option<&Recipe>) -> String {
+    digest(json!(recipe.map(|recipe| (recipe.cc.trim(), &recipe.flags, &recipe.include))))
+}
+
 /// An error again, for each check that it holds up.
 pub(super) fn again(Failure { code, message, hint }: Failure) -> miette::Report {
     match hint {
@@ -44,7 +48,7 @@ impl Unit {
     }
 
     pub(super) fn command(&self) -> String {
-        digest(json!(self.recipe.as_ref().map(|recipe| (&recipe.cc, &recipe.flags, &recipe.include))))
+        command(self.recipe.as_ref())
     }
 }
 

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ledger::VerdictRecord;
-use matching::{Comment, Comparer, Folder, Index, Loaded, Marker, Pin, Subject, SymbolMap, name_key};
+use matching::{Comment, Comparer, Folder, Index, Loaded, Marker, Pin, Subject, SymbolMap};
 use miette::{Result, miette};
 use serde_json::json;
 use target::{Address, Format, Processor, Target};
 
 use super::matched::Matched;
+use super::premises::{Naming, Premises, Said, describe, stem};
 use super::units::{Builder, Key, Unit, again, digest};
 use super::{ByteCheck, project};
 use crate::checking::check::Fingerprint;
@@ -31,8 +32,8 @@ pub(in crate::checking) struct Workshop {
     folder: Folder<'static>,
     /// The command for the tree, if one was given.
     cc: Option<String>,
-    /// What the map and the comments say of each name, by the last part of it.
-    said: HashMap<String, Vec<String>>,
+    naming: Naming,
+    said: Said,
     /// The comments, by the last part of their names.
     about: HashMap<String, Vec<usize>>,
     builder: Builder,
@@ -62,7 +63,7 @@ impl Workshops {
         let base = check
             .rebuild
             .as_deref()
-            .map_or_else(|| project::root(context), |rebuild| project::place(context, rebuild).0);
+            .map_or_else(|| project::root(&context.settings.project), |rebuild| project::place(context, rebuild).0);
         let open = || {
             self.all.push(Workshop::open(context, check, tree).map_err(|error| Failure::from(&error))?);
             Ok(self.all.len() - 1)
@@ -75,13 +76,6 @@ impl Workshops {
     }
 }
 
-/// What is left of a name when any spelling of its scope or its uniqueness is taken off.
-fn stem(name: &str) -> String {
-    let key = name_key(name);
-    let last = key.trim_end_matches("::`vftable'").rsplit("::").next().unwrap_or_default();
-    last.rsplit('.').find(|part| part.parse::<u32>().is_err()).unwrap_or_default().to_owned()
-}
-
 impl Workshop {
     /// With `tree`, the address comments below that path count even where no project declares them.
     pub(in crate::checking) fn open(context: &Context, check: &ByteCheck, tree: Option<&str>) -> Result<Self> {
@@ -89,30 +83,26 @@ impl Workshop {
             miette!(code = "usage", help = "give --original, or set `target` in reprove.toml", "no original was given")
         })?;
         let target = context.open_target(&original)?;
-        let (root, is_about) = (project::root(context), project::is_about(context, &target.path));
+        let (root, is_about) = (project::root(&context.settings.project), project::is_about(context, &target.path));
         let base = check.rebuild.as_deref().map_or(root.clone(), |rebuild| project::place(context, rebuild).0);
         let settings = &context.settings.project;
         let is_projects = is_about && settings.declared && (base == root || tree.is_none());
         let (top, folders) = match tree {
-            _ if is_projects && !settings.matching.sources.is_empty() => (&root, settings.matching.sources.clone()),
-            _ if is_projects => (&root, vec![".".into()]),
+            _ if is_projects => (&root, project::sources(settings)),
             Some(path) => (&base, vec![path.to_owned()]),
             None => (&base, Vec::new()),
         };
-        let files = project::list(context, top, &folders)?;
-        let comments = project::comments(context, top, &files)?;
-        let map = project::symbol_map(context, check.symbols.as_deref(), is_about)?;
+        let files = project::list(settings, top, &folders)?;
+        let comments = project::comments(settings, &*project::users_files(context), top, &files)?;
+        let map = project::symbol_map(settings, &*project::users_files(context), check.symbols.as_deref(), is_about)?;
         let included = settings.matching.include.iter().filter(|_| is_projects);
         let headers =
-            included.filter_map(|folder| project::list(context, top, std::slice::from_ref(folder)).ok()).flatten();
+            included.filter_map(|folder| project::list(settings, top, std::slice::from_ref(folder)).ok()).flatten();
         let folder = project::folder(context, &base, &headers.chain(files.clone()).collect::<Vec<_>>());
 
-        let (mut said, mut about) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
-        for pin in &map.pins {
-            said.entry(stem(&pin.name)).or_default().push(format!("{pin:?}"));
-        }
+        let (said, mut about) = (Said::new(&map, &comments), HashMap::<_, Vec<_>>::new());
+        let symbols = check.symbols.as_deref().map(|path| super::relative(context, path));
         for (place, comment) in comments.iter().enumerate() {
-            said.entry(stem(&comment.name)).or_default().push(describe(comment));
             about.entry(stem(&comment.name)).or_default().push(place);
         }
         Ok(Self {
@@ -128,6 +118,7 @@ impl Workshop {
             base,
             files,
             folder,
+            naming: Naming { symbols, project: is_about, undeclared: tree.is_some() && !is_projects },
             said,
             about,
             builder: Builder::default(),
@@ -157,7 +148,8 @@ impl Workshop {
             let help = "a rebuild is C or C++ that the compiler turns into the original's code";
             return Err(miette!(code = "shortcut", help = help, "the rebuild {file} is refused: it is assembly"));
         }
-        let recipe = (matching::is_source(file) || extension == "i").then(|| project::recipe(&self.context, file, cc));
+        let recipe = (matching::is_source(file) || extension == "i")
+            .then(|| project::recipe(&self.context.settings.project, file, cc));
         let key = (file.to_owned(), recipe.clone());
         if !self.gathered.contains_key(&key) {
             let sources = self.folder.gather(file, &recipe.clone().unwrap_or_default())?;
@@ -220,14 +212,13 @@ impl Workshop {
     }
 
     fn fingerprint(&mut self, unit: &Unit, check: serde_json::Value, consulted: &[String]) -> Result<Fingerprint> {
-        let said = consulted.iter().filter_map(|name| self.said.get(name));
         let parts = [
             ("original", self.target.sha256.clone()),
             ("rebuild", unit.content()),
             ("compiler", self.builder.identity(&self.context, unit)?),
             ("build command", unit.command()),
             ("check", digest(check)),
-            ("symbols", digest(json!(said.collect::<Vec<_>>()))),
+            ("symbols", self.said.digest(consulted)),
             ("oracle", matching::VERSION.to_owned()),
         ];
         Ok(parts.into_iter().map(|(part, value)| (part.to_owned(), value)).collect())
@@ -255,6 +246,9 @@ impl Workshop {
         };
         let command = unit.recipe.as_ref().map(|recipe| format!("{} {}", recipe.cc, recipe.flags).trim().to_owned());
         let mut matched = Matched::new(report, record, &self.original, Address(subject.address), command, fingerprint);
+        let usual = project::recipe(&self.context.settings.project, &unit.sources.main, None);
+        let cc = unit.recipe.as_ref().is_some_and(|recipe| *recipe != usual);
+        matched.premises = Premises { cc, naming: self.naming.clone() };
         matched.report.notes.extend(self.comparer()?.limitation().map(str::to_owned));
         Ok(matched)
     }
@@ -321,11 +315,6 @@ impl Workshop {
         units.retain(|unit| seen.insert(unit.key()));
         self.builder.prepare(&self.context, &units)
     }
-}
-
-/// Without its line, so that an edit elsewhere in its file does not change what it says.
-fn describe(comment: &Comment) -> String {
-    format!("{:?}", Comment { line: 0, marker: Marker::Function, ..comment.clone() })
 }
 
 fn pin(comment: &Comment, name: String, address: u64) -> Pin {
