@@ -89,6 +89,8 @@ pub(crate) fn command(start: &Start, case: &Invocation) -> io::Result<Command> {
     let mut command = Command::new(&start.file);
     command.arg0(&start.words[0]).args(&start.words[1..]).args(case.args.iter().map(|arg| OsStr::from_bytes(arg)));
     command.env_clear().envs([("LC_ALL", "C"), ("TZ", "UTC"), ("PATH", "/usr/local/bin:/usr/bin:/bin")]);
+    // In a container the system's file is there and may not be read, and then Node does not start.
+    command.envs((start.file == "node").then_some(("OPENSSL_CONF", "/dev/null")));
     command.env("HOME", &working).current_dir(working);
     command.envs((!start.libraries.is_empty()).then(|| ("LD_LIBRARY_PATH", inside(LIBRARIES))));
     Ok(command)

@@ -11,6 +11,8 @@ use super::value::Value;
 const SHALLOW: usize = 4;
 const DEEPEST: usize = 24;
 const MOST_KNOWN: usize = 4000;
+/// Numbers that may be limits on a text's length. A longer text could take a right function too many steps.
+const LIMITS: std::ops::RangeInclusive<f64> = 40.0..=10_000.0;
 const SAFE: f64 = 9_007_199_254_740_991.0;
 const EDGES: [f64; 16] = [
     0.0,
@@ -51,6 +53,10 @@ const UNUSUAL: [&str; 18] = [
     "😀",
     "\u{10ffff}",
 ];
+/// Texts on which the ways to read a number part company.
+const NUMERALS: &str = "0 -0 -0.0 +1 1. .5 -.5 01 08 1e3 1E-2 0x1f 0b1 1_0 1,5 NaN Infinity -Infinity 9007199254740993";
+/// Letters, each with one outside ASCII that some changes of case turn into it.
+const TWINS: [(u8, u16); 3] = [(b's', 0x17f), (b'k', 0x212a), (b'i', 0x131)];
 const KEYS: [&str; 12] = ["a", "b", "a", "b", "c", "0", "1", "", "length", "constructor", "__proto__", "toString"];
 
 pub(super) struct Generator<'a> {
@@ -58,8 +64,8 @@ pub(super) struct Generator<'a> {
     names: &'a Names,
     numbers: Vec<f64>,
     texts: Vec<Vec<u16>>,
-    /// How many of the texts [`Self::sweep`] has used.
-    swept: usize,
+    /// How many of the texts, and of the numbers, [`Self::sweep`] has used.
+    swept: [usize; 2],
     patterns: Vec<Pattern>,
     /// Constants to use far more than the rest, for now.
     pub focus: Vec<Constant>,
@@ -87,8 +93,9 @@ impl<'a> Generator<'a> {
                 .take(18)
                 .cloned(),
         );
-        let (numbers, texts, patterns, focus, recent) = Default::default();
-        Self { rng: Rng::with_seed(seed), names, numbers, texts, swept: 0, patterns, focus, recent, any }
+        let (numbers, patterns, focus, recent) = Default::default();
+        let texts = NUMERALS.split(' ').map(|text| text.encode_utf16().collect()).collect();
+        Self { rng: Rng::with_seed(seed), names, numbers, texts, swept: [0; 2], patterns, focus, recent, any }
     }
 
     pub(super) fn learn(&mut self, constant: &Constant) {
@@ -103,18 +110,22 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// A case for each text that has been learnt since the last time. Chance would take long to try every key of a table.
+    /// A case for each text that has been learnt since the last time, and a text just longer than each large number.
+    /// Chance would take long to try every key of a table, or to pass a limit.
     pub(super) fn sweep(&mut self, of: &Type) -> Vec<Value> {
-        let new = std::mem::replace(&mut self.swept, self.texts.len())..self.texts.len();
-        let holding = |index: usize| {
-            let text = Value::Text(self.texts[index].clone());
+        let [texts, numbers] = std::mem::replace(&mut self.swept, [self.texts.len(), self.numbers.len()]);
+        let limits = self.numbers[numbers..].iter().filter(|number| LIMITS.contains(*number));
+        let long = limits.map(|limit| (u16::from(b'a')..=u16::from(b'z')).cycle().take(*limit as usize + 2).collect());
+        let all: Vec<Vec<u16>> = self.texts[texts..].iter().cloned().chain(long).collect();
+        let holding = |text: Vec<u16>| {
+            let text = Value::Text(text);
             (0..8).find_map(|_| {
                 let others = |part: &Value| Vec::from_iter(matches!(part, Value::Text(_)).then(|| text.clone()));
                 let cases = self.fresh(of, 0).variants(12, others);
                 self.rng.choice(cases)
             })
         };
-        new.filter_map(holding).collect()
+        all.into_iter().filter_map(holding).collect()
     }
 
     pub(super) fn chance(&mut self, one_in: u32) -> bool {
@@ -236,12 +247,6 @@ impl<'a> Generator<'a> {
                 }
             }
             3 => text = self.known_text(),
-            // Just past a number that may be a limit on its length.
-            4 if depth <= 1 && self.chance(if self.focus.is_empty() { 100 } else { 8 }) => {
-                let length = Some(self.known_number().abs()).filter(|it| *it < LONGEST).unwrap_or(0.0) as usize;
-                self.piece(&mut text);
-                text = text.iter().copied().cycle().take(length + self.rng.usize(..3)).collect();
-            }
             _ => (0..self.length(range, depth)).for_each(|_| self.piece(&mut text)),
         }
         self.fit_text(text, range)
@@ -254,8 +259,14 @@ impl<'a> Generator<'a> {
         let flip = |unit: &mut u16| {
             *unit ^= if u8::try_from(*unit).is_ok_and(|it| it.is_ascii_alphabetic()) { 0x20 } else { 0 }
         };
-        match self.rng.u32(..12) {
+        match self.rng.u32(..15) {
             0..=2 => drop(text.splice(at..at, piece)),
+            12 | 13 => text.insert(at, [0x20, 0x20, 10, 10, 9, 13, 0xa0, 0xfeff][self.rng.usize(..8)]),
+            14 => {
+                for unit in text.iter_mut() {
+                    *unit = TWINS.iter().find(|(plain, _)| u16::from(*plain) == *unit | 0x20).map_or(*unit, |it| it.1);
+                }
+            }
             3 => drop(text.splice(at..end, piece)),
             4 | 5 => drop(text.drain(at..end)),
             6 => text.truncate(at.min(text.len().saturating_sub(1))),

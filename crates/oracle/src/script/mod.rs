@@ -38,6 +38,8 @@ const SHORT_SCRIPT: usize = 12 << 10;
 /// After this many cases, what has run is looked at again.
 const LOOKS: [u64; 3] = [100, 3000, u64::MAX];
 const LEAST_PLANTING_TIME: Duration = Duration::from_secs(60);
+/// A replay should not depend on the machine's speed.
+const REPLAY_PLANTING_TIME: Duration = Duration::from_secs(300);
 const MOST_LOADED_FAULTS: usize = 200;
 const KEPT_TEXT: usize = 16 << 10;
 /// Shorter code may well be written twice in the same words.
@@ -112,7 +114,10 @@ impl Run<'_> {
             relevant.for_each(|(_, constant)| self.generator.learn(constant));
         }
         let of = self.case_type();
-        self.queue.extend(self.generator.sweep(&of));
+        let mut cases = self.generator.sweep(&of);
+        cases.retain(|case| self.signature.holds(case));
+        self.queue.extend(cases.iter().cloned());
+        self.swept.extend(cases);
         Ok(())
     }
 
@@ -188,6 +193,7 @@ pub(crate) fn verify(
         returned: 0,
         outcomes: Vec::new(),
         first: Vec::new(),
+        swept: Vec::new(),
         corpus,
         near,
         queue,
@@ -210,7 +216,7 @@ pub(crate) fn verify(
             run.generator.rng.shuffle(&mut loaded);
         }
         faults.extend(loaded.into_iter().take(MOST_LOADED_FAULTS));
-        let time = if let Budget::Time(time) = search.budget { time } else { Duration::ZERO };
+        let time = if let Budget::Time(time) = search.budget { time } else { REPLAY_PLANTING_TIME };
         let known = run.corpus.len();
         match run.plant(&faults, search.generate, time.max(LEAST_PLANTING_TIME))? {
             Err(difference) => found = Some(difference),

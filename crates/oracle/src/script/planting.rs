@@ -8,7 +8,7 @@ use super::search::{Difference, Run};
 use super::source::Role;
 use super::value::Value;
 
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 5;
 const ROUND_CASES: usize = 400;
 const FOCUS: usize = 4;
 
@@ -73,7 +73,8 @@ impl Run<'_> {
                 let around = probed.constants.iter().skip(at.saturating_sub(FOCUS / 2)).take(FOCUS);
                 self.generator.focus = around.map(|(_, constant)| constant.clone()).collect();
             }
-            cases = self.pursue(&cases, &planted);
+            let sweeps = round == 0 && must_show && !self.swept.is_empty();
+            cases = if sweeps { self.swept.clone() } else { self.pursue(&cases, &planted) };
         }
         Ok(Ok(fate))
     }

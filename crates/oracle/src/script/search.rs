@@ -54,6 +54,8 @@ pub(super) struct Run<'a> {
     pub corpus: Vec<Value>,
     /// The first cases. V8 counts them too, for code that no mark leads to, such as what follows a `try`.
     pub first: Vec<Value>,
+    /// A case for each constant. Few reach a new mark, yet one of them may be all that shows a fault in a table.
+    pub swept: Vec<Value>,
     /// Cases that came nearest to a comparison's other way.
     pub near: Vec<Value>,
     pub queue: VecDeque<Value>,

@@ -111,6 +111,8 @@ impl<'a> Side<'a> {
 
     fn open(&mut self) -> Result<Result<(), String>> {
         let node = Command::new("node").args(["-e", include_str!("runner.js")]).env("TZ", TIME_ZONE);
+        // In a container the system's file is there and may not be read, and then Node does not start.
+        let node = node.env("OPENSSL_CONF", "/dev/null");
         let help = "install it for the whole system: apt install nodejs esbuild";
         let link = Link::open(self.sandbox, &node);
         let link = self.link.insert(

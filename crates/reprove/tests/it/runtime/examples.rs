@@ -20,7 +20,7 @@ fn verdicts<const N: usize>(name: &str, expected: [&str; N]) -> [String; N] {
 fn expand_is_rebuilt_in_python() {
     let [draft, right] = verdicts("expand-in-python", ["differs: draft.py", "weak: expand.py"]);
     assert_contains(draft, "stdin");
-    assert_contains(right, "60 exited with 0");
+    assert_contains(right, "cases      60 in");
 }
 
 #[test]

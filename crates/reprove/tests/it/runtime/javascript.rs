@@ -39,6 +39,7 @@ fn subtly_wrong_rebuilds_of_ms_are_caught() {
         (">= SIZES[unit] * 1.5", "> SIZES[unit] * 1.5"),
         ("y: 31557600000", "y: 31536000000"),
         ("|yrs?|", "|yr|"),
+        (": Number(amount);", ": Number(amount) + 0;"),
         ("Math.round(time / SIZES[unit])", "Math.sign(time) * Math.round(Math.abs(time) / SIZES[unit])"),
         ("${JSON.stringify(value)}", "${value}"),
     ] {

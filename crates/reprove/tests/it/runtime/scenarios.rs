@@ -32,7 +32,7 @@ fn a_right_pager_shows_every_screen_that_less_does() {
     bench.write("notes.txt", bench.read("notes.txt") + "one more\n");
     assert_eq!(run(&bench, "status", 0)["checks"][0]["reason"], "the scenario changed");
     write_with(&bench, "pager.c", PAGER, "if (to == top) putchar('\\a');", "");
-    assert_contains(&run(&bench, "recheck", 1)["checks"][0]["reason"], r#"{"bell":"rang"}"#);
+    assert_contains(run(&bench, "recheck", 1)["checks"][0]["reason"].as_str().unwrap(), r#"{"bell":"rang"}"#);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn what_comes_just_after_the_last_step_is_seen_and_a_program_that_goes_on_is_sai
     let late = |word: &str| format!("read -r _; sleep 0.15; echo {word}; read -r _");
     let found = run(&scripts(&late("saved"), &late("lost"), scenario), SCRIPTS, 1)["counterexample"].take();
     assert_eq!(found["rebuild"]["row 1"], "lost");
-    let result = run(&scripts(&late("saved"), &late("saved"), scenario), SCRIPTS, 3);
+    let result = run(&scripts(&late("saved"), &late("sav'ed'"), scenario), SCRIPTS, 3);
     assert_contains(&result["blind_spots"], "still running after the last step");
 }
 
