@@ -44,7 +44,7 @@ fn subtly_wrong_rebuilds_of_ms_are_caught() {
         ("${JSON.stringify(value)}", "${value}"),
     ] {
         write_with(&bench, "ms.ts", MS, piece, with);
-        assert_eq!(run(&bench, VERIFY_MS, 1)["verdict"], "differs");
+        assert_eq!(run(&bench, &VERIFY_MS.replace("3000", "20000"), 1)["verdict"], "differs");
     }
 }
 
