@@ -56,7 +56,7 @@ impl App {
             left.extend([faint(" › "), plain(&view.target)]);
             let tokens = format!("  {} tokens  ", thousands(usage.tokens_in + usage.tokens_out));
             right.extend([plain(format!("{} ", view.id)).bold(), status(&view.status)]);
-            right.extend((area.width >= 70).then(|| faint(tokens)).or(Some(faint("  "))));
+            right.push(faint(if area.width >= 70 { &tokens } else { "  " }));
             right.push(faint(overview::cost(&usage)).to(act(App::show_plan)));
         } else if let Some(target) = self.target() {
             left.extend([faint(" › "), plain(last_name(&target))]);

@@ -90,7 +90,9 @@ impl App {
 
     /// Keeps the list of tasks fresh, for the cards of those that are not followed.
     pub fn list_tasks(&mut self) {
-        let Some(_) = self.tasks_due.take_if(|due| *due <= Instant::now()) else { return };
+        if self.tasks_due.take_if(|due| *due <= Instant::now()).is_none() {
+            return;
+        }
         let (started, folder) = (Instant::now(), self.desk.project().folder);
         self.attempt(
             "",

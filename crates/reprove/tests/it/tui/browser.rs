@@ -81,3 +81,21 @@ fn a_missed_branch_is_marked_on_its_line() {
     assert_contains(&picture, "1 of 2 taken");
     assert!(picture.lines().any(|row| row.starts_with(" ✗") && row.contains("if (")), "{picture}");
 }
+
+#[test]
+fn a_missing_target_or_model_is_named_and_javascript_is_browsed_too() {
+    let bench = Bench::new();
+    bench.write("app.js", "function twice(x) { return x * 2; }\nfunction main() { return twice(21); }\n");
+    let tmux = Tmux::start(&bench, "$REPROVE open no-such-thing");
+    assert_contains(tmux.shows("Ctrl-X dismisses"), "no-such-thing");
+    tmux.press(&["C-x"]);
+    tmux.enter("/open app.js");
+    tmux.shows("twice");
+    tmux.enter("main");
+    tmux.shows("twice(21)");
+    tmux.press(&["C-c"]);
+    tmux.enter("Explain it.");
+    tmux.shows("A task needs a model.");
+    tmux.click("Skip this");
+    tmux.shows("› Explain it.");
+}

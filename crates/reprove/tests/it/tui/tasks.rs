@@ -80,6 +80,12 @@ fn a_request_becomes_a_verified_patch_that_is_read_and_applied() {
     assert_contains(tmux.shows("Objective  Explain compressBound."), "→ decompile");
     tmux.press(&["End"]);
     tmux.shows(BOUND);
+    tmux.click("All that it did");
+    tmux.shows("All that specialist-1 did");
+    tmux.press(&["Home"]);
+    tmux.shows("→ decompile");
+    tmux.enter("/verdict");
+    tmux.shows("Planted faults");
     tmux.enter("/findings");
     assert_contains(tmux.shows("Open questions"), "? Why thirteen?");
     tmux.click("ev_");

@@ -107,7 +107,7 @@ fn assert_restored(tmux: &Tmux) {
 fn a_panic_gives_the_terminal_back_with_its_message() {
     if std::env::var_os("PANIC_ON_THE_SCREEN").is_some() {
         let _screen = tui::Screen::enter().unwrap();
-        std::io::Read::read(&mut std::io::stdin(), &mut [0]).unwrap();
+        std::io::Read::read_exact(&mut std::io::stdin(), &mut [0]).unwrap();
         panic!("the roof fell in");
     }
     let (bench, program) = (Bench::new(), std::env::current_exe().unwrap());
