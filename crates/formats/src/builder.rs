@@ -16,6 +16,8 @@ pub(crate) struct Builder {
     pub limitations: Vec<String>,
     /// Whether ids must say which member they are in.
     pub is_container: bool,
+    /// Whether methods are only listed, and their instructions left unread.
+    pub is_outline: bool,
     words: FxHashMap<Box<str>, u32>,
     imports: FxHashMap<String, u32>,
 }
@@ -96,12 +98,13 @@ impl Builder {
 }
 
 impl Code {
-    /// `file:line:column` in a script, and `name+offset` in bytecode.
+    /// `file:line:column` in a script, `name+offset` in bytecode, and `name@address` in WebAssembly.
     pub fn place(&self, function: u32, at: Position) -> String {
         let function = &self.functions[function as usize];
-        match function.file.filter(|_| at.line > 0) {
-            Some(file) => format!("{}:{at}", self.files[file as usize].0),
-            None => format!("{}+{at}", function.name),
+        match function.file.map(|file| &self.files[file as usize]) {
+            Some((path, _)) if at.line > 0 => format!("{path}:{at}"),
+            Some((_, Format::Wasm)) => format!("{}@{at}", function.name),
+            _ => format!("{}+{at}", function.name),
         }
     }
 }

@@ -80,6 +80,14 @@ impl Fact {
         Self { name: name.into(), details: Vec::new() }
     }
 
+    /// The detail of this name, if it is text.
+    pub fn detail(&self, name: &str) -> Option<&str> {
+        self.details.iter().find_map(|(key, detail)| match detail {
+            Detail::Text(text) if key == name => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     /// Empty text is left out.
     pub(crate) fn text(self, key: &str, value: impl Into<String>) -> Self {
         let value = value.into();

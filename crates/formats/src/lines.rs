@@ -43,7 +43,7 @@ impl Lines {
 
     pub(crate) fn offset(&self, position: Position) -> Option<u32> {
         let start = self.starts.get(position.line.checked_sub(1)? as usize)?;
-        Some(self.offset_of_unit(self.units(*start) + position.column.checked_sub(1)?))
+        Some(self.offset_of_unit(self.units(*start).checked_add(position.column.checked_sub(1)?)?))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::builder::Builder;
 use crate::javascript::{Scripts, decode};
-use crate::{Fact, Format, Topic, android, base_name, damaged, folder_of};
+use crate::{Detail, Fact, Format, Topic, android, base_name, damaged, folder_of};
 
 /// Whether a member that holds no code of this crate's is worth reading.
 pub(crate) fn describes(path: &str, format: Format) -> bool {
@@ -74,8 +74,16 @@ pub(crate) fn conclude(
     contents: &BTreeMap<Format, usize>,
     is_electron: bool,
 ) -> String {
+    let depth = |package: &Fact| package.detail("file").map(|file| file.matches(['/', '!']).count());
+    out.facts.get_mut(&Topic::Packages).into_iter().for_each(|packages| packages.sort_by_key(depth));
     for topic in [Topic::Packages, Topic::Modules, Topic::Members, Topic::Urls, Topic::Routes, Topic::Storage] {
-        let is_borrowed = |fact: &Fact| format!("{fact:?}").contains("node_modules/");
+        let is_borrowed = |fact: &Fact| {
+            let first_place = fact.details.iter().find_map(|(key, detail)| match detail {
+                Detail::List(places) if key == "at" => places.first().map(String::as_str),
+                _ => None,
+            });
+            fact.detail("file").or(first_place).unwrap_or(&fact.name).contains("node_modules/")
+        };
         out.facts.get_mut(&topic).into_iter().for_each(|facts| facts.sort_by_cached_key(is_borrowed));
     }
     if out.is_container && !out.facts.contains_key(&Topic::StartAt) {

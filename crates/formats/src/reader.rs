@@ -131,11 +131,17 @@ impl Reader {
     }
 
     /// `fatal` has the members that ended an earlier worker, and how. `reading` is told of each member in turn.
-    pub fn index(&mut self, fatal: &BTreeMap<String, String>, reading: &mut dyn FnMut(&str)) -> Result<Index> {
+    /// An outline lists the same functions, and lacks what only their bytecode tells.
+    pub fn index(
+        &mut self,
+        is_outline: bool,
+        fatal: &BTreeMap<String, String>,
+        reading: &mut dyn FnMut(&str),
+    ) -> Result<Index> {
         let (members, failures) = self.members()?;
         let (mut out, mut scripts, mut linker) = (Builder::default(), Scripts::default(), Linker::default());
         let mut contents = BTreeMap::new();
-        out.is_container = self.single().is_none();
+        (out.is_container, out.is_outline) = (self.single().is_none(), is_outline);
         failures.into_iter().for_each(|fact| out.fact(Topic::Unparsed, fact));
         for (path, member) in &members {
             *contents.entry(member.format).or_default() += 1;
@@ -212,9 +218,14 @@ impl Reader {
         self.tree.bytes(&format!("{root}resources.arsc")).ok()
     }
 
-    /// A member as text, with Android's binary XML and WebAssembly decoded. `None` for other binary files.
+    /// A member as text: expanded, and with Android's binary XML and WebAssembly decoded. `None` for other binary files.
     pub fn text(&mut self, path: &str) -> Result<Option<String>> {
-        let bytes = self.bytes(path)?;
+        let mut bytes = self.bytes(path)?;
+        if self.tree.get(&format!("{}{path}", self.prefix)).is_some_and(|member| member.format == Format::Compressed)
+            && let [(only, _)] = &self.inside(path)?[..]
+        {
+            bytes = self.bytes(only)?;
+        }
         let decoded = guarded(|| match &*bytes {
             [3, 0, 8, 0, ..] => {
                 android::xml(&bytes, self.table_for(&format!("{}{path}", self.prefix)).as_deref()).map(Some)

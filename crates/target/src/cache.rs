@@ -38,6 +38,10 @@ impl Cache {
         Self(cache_dir.join("targets").join(sha256).join(version))
     }
 
+    pub fn within(&self, folder: &str) -> Self {
+        Self(self.0.join(folder))
+    }
+
     pub fn path(&self, part: &str) -> PathBuf {
         self.0.join(part)
     }

@@ -49,7 +49,8 @@ pub fn file_hash(path: &Path, cache_dir: &Path) -> Result<String> {
         ));
     }
     let memo = cache_dir.join("hashes").join(stamp(&status));
-    if let Some(hash) = std::fs::read_to_string(&memo).ok().filter(|hash| hash.len() == 64) {
+    let remembered = (status.len() >= WORTH_REMEMBERING).then(|| std::fs::read_to_string(&memo).ok());
+    if let Some(hash) = remembered.flatten().filter(|hash| hash.len() == 64) {
         return Ok(hash);
     }
     let is_settled = is_settled(&status);

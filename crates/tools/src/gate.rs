@@ -62,13 +62,14 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
         .filter_map(|(name, path)| Some((name, context.targets.sha256(&path).ok()?)))
         .chain(context.apps_opened())
         .collect();
+    let (verdict, status) = (output.verdict(), output.status());
     let mut record = Evidence {
         tool: T::NAME.to_owned(),
         input: given,
         targets,
-        output: serde_json::to_value(&output).into_diagnostic()?,
         text: settings::redact(&output.render()).into_owned(),
         limitations: output.limitations(),
+        output: output.into_json().into_diagnostic()?,
     };
     settings::redact_json(&mut record.output);
     let evidence = context.ledger.record_evidence(&record)?;
@@ -78,12 +79,12 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
         fields.insert("evidence".into(), evidence.as_str().into());
         fields.insert("limitations".into(), record.limitations.clone().into());
     }
-    if let Some(verdict) = output.verdict() {
+    if let Some(verdict) = verdict {
         let verdict = VerdictRecord { evidence: evidence.clone(), result: json.clone(), ..verdict };
         context.ledger.record_verdict(context.task, &verdict)?;
     }
     if context.watched.is_some() {
         notes.extend(context.after(T::NAME, &record.input, &format!("{}\nevidence: {evidence}", record.text), false));
     }
-    Ok(Answer { json, text: record.text, limitations: record.limitations, notes, evidence, status: output.status() })
+    Ok(Answer { json, text: record.text, limitations: record.limitations, notes, evidence, status })
 }

@@ -30,6 +30,14 @@ pub trait Output: Serialize {
     /// The result as people and models read it. The gate adds the limitations and the evidence id.
     fn render(&self) -> String;
 
+    /// An output that holds its JSON already can give that up, and save a copy.
+    fn into_json(self) -> serde_json::Result<serde_json::Value>
+    where
+        Self: Sized,
+    {
+        serde_json::to_value(self)
+    }
+
     /// What this result does not show. The gate adds them to the JSON as `limitations`.
     fn limitations(&self) -> Vec<String> {
         Vec::new()

@@ -12,6 +12,16 @@ use crate::bytecode::{Op, Operand};
 
 const USER_STRING: u32 = 0x7000_0000;
 
+/// Where in the file a method's body starts, and its header, unless it has none in IL.
+pub(super) fn body(names: &Names, method: &MethodDefRaw) -> dotscope::Result<Option<(usize, MethodBody)>> {
+    // The low bits say whether the body is IL or machine code.
+    if method.rva == 0 || method.impl_flags & 3 != 0 {
+        return Ok(None);
+    }
+    let start = names.view.file().rva_to_offset(method.rva as usize)?;
+    Ok(Some((start, MethodBody::from(names.view.file().data().get(start..).unwrap_or_default())?)))
+}
+
 /// The instructions and the size of the code. For a reader, `declarations` adds the arguments and locals.
 pub(super) fn decode(names: &mut Names, method: &MethodDefRaw, declarations: bool) -> dotscope::Result<(Vec<Op>, u32)> {
     let mut ops = Vec::new();
@@ -21,13 +31,8 @@ pub(super) fn decode(names: &mut Names, method: &MethodDefRaw, declarations: boo
         let arguments: Vec<_> = rows.filter(|row| row.sequence > 0).map(|row| names.string(row.name)).collect();
         ops.push(Op::plain(0, format!(".method {}({})", modifiers(method.flags), arguments.join(", "))));
     }
-    // The low bits say whether the body is IL or machine code.
-    if method.rva == 0 || method.impl_flags & 3 != 0 {
-        return Ok((ops, 0));
-    }
+    let Some((start, body)) = body(names, method)? else { return Ok((ops, 0)) };
     let file = names.view.file();
-    let start = file.rva_to_offset(method.rva as usize)?;
-    let body = MethodBody::from(file.data().get(start..).unwrap_or_default())?;
     let locals = names.row::<StandAloneSigRaw>(split(body.local_var_sig_token).1).filter(|_| declarations);
     if let Some(Ok(signature)) = locals.map(|row| parse_local_var_signature(names.blob(row.signature))) {
         let locals = signature.locals.iter().enumerate().map(|(place, local)| {

@@ -39,7 +39,7 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
         let id = out.id_in(file, format!("{token:#010x}"));
         let about = Function { id, name: name.to_string(), file: Some(file), token, ..Function::default() };
         let own = linker.class(out, about, bases, names.methods_of(row.rid).len());
-        let fields = names.fields(row.rid);
+        let fields = if out.is_outline { Vec::new() } else { names.fields(row.rid) };
         for (field, kind, op) in &fields {
             let value = Op { operand: op.operand.clone(), ..Op::plain(0, "") }.to_string();
             let fact = Fact::new(format!("{name}.{field}")).text("type", kind);
@@ -50,7 +50,13 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
             let (Some(row), Some(named)) = (names.row::<MethodDefRaw>(method), names.method(METHOD | method)) else {
                 continue;
             };
-            let (ops, size) = il::decode(&mut names, &row, false).unwrap_or_else(|_| {
+            let decoded = match out.is_outline {
+                true => {
+                    il::body(&names, &row).map(|body| (Vec::new(), body.map_or(0, |(_, body)| body.size_code as u32)))
+                }
+                false => il::decode(&mut names, &row, false),
+            };
+            let (ops, size) = decoded.unwrap_or_else(|_| {
                 undecoded += 1;
                 Default::default()
             });
@@ -67,7 +73,7 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
             added.insert(METHOD | method, linker.method(out, (*named).clone(), function, ops));
         }
     }
-    for (topic, owner, name, kind) in names.accessed() {
+    for (topic, owner, name, kind) in if out.is_outline { Vec::new() } else { names.accessed() } {
         out.fact(topic, Fact::new(format!("{}.{name}", names.kind(TYPE | owner))).text("type", kind));
     }
     if undecoded > 0 {

@@ -38,7 +38,8 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
         let kind = if code(info).is_some() { FunctionKind::Function } else { FunctionKind::Declaration };
         let size = code(info).map_or(0, |code| code.code.len() as u32);
         let function = Function { file, token, kind, size, exported: flags & PUBLIC != 0, ..Function::default() };
-        let added = linker.method(out, method(name.clone(), &info.name, &descriptor), function, ops(&class, info));
+        let body = if out.is_outline { Vec::new() } else { ops(&class, info) };
+        let added = linker.method(out, method(name.clone(), &info.name, &descriptor), function, body);
         if flags & NATIVE != 0 {
             linker
                 .natives

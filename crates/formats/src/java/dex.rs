@@ -77,7 +77,8 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
             let size = dex.code_stats(token).filter(|_| token != 0).map_or(0, |(_, units)| units.saturating_mul(2));
             let exported = encoded.access_flags & PUBLIC != 0;
             let function = Function { file, token, kind, size, exported, ..Function::default() };
-            let added = linker.method(out, method.clone(), function, names.ops(token));
+            let body = if out.is_outline { Vec::new() } else { names.ops(token) };
+            let added = linker.method(out, method.clone(), function, body);
             if encoded.access_flags & NATIVE != 0 {
                 let signature = dex.proto_desc(dex.method(encoded.method_idx).proto_idx).to_string();
                 linker.natives.push((added, Method { signature, ..method }));

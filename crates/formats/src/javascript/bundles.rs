@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::expressions::spell;
 use super::values::{Node, Value};
-use super::walk::Walk;
+use super::walk::{Hint, Walk, described_member};
 use crate::FunctionKind;
 
 /// A bundler's helper is no longer than this.
@@ -208,6 +208,25 @@ impl Walk<'_> {
             if let Some((object, value)) = self.value(arguments[0]).zip(self.value(got)) {
                 let property = self.scripts.values.child(object, &name);
                 self.scripts.assignments.push((property, value));
+            }
+        }
+    }
+
+    /// Babel's `_createClass(Class, methods, statics)`.
+    pub fn note_babel_class(&mut self, call: &CallExpression) {
+        let Some(Argument::Identifier(id)) = call.arguments.first() else { return };
+        for (list, is_static) in call.arguments.iter().skip(1).zip([false, true]) {
+            let Argument::ArrayExpression(list) = list else { continue };
+            for element in &list.elements {
+                let ArrayExpressionElement::ObjectExpression(object) = element else { return };
+                let Some(((key, function), class)) = described_member(object).zip(self.symbol_of(id)) else { return };
+                let (class, function) = (self.symbol(class), self.literal(function.span()));
+                let holder = if is_static { class } else { self.scripts.values.child(class, "prototype") };
+                let method = self.scripts.values.child(holder, key);
+                self.scripts.assignments.push((method, function));
+                let name = self.authored(&id.name, id.span.start);
+                let name = if name.len() > 2 { name } else { String::new() };
+                self.hints.insert(object.span.start, Hint { name, this: Some(holder), ..Hint::default() });
             }
         }
     }

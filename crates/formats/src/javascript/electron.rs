@@ -169,7 +169,10 @@ impl Electron {
             (Fact::new(class).text("at", &at), scripts.values.child(*options, "webPreferences"));
         let title = scripts.values.child(*options, "title");
         fact = fact.text("title", scripts.values.text(title).unwrap_or_default());
-        for preference in scripts.values.properties(preferences) {
+        let ((given, are_all_given), (own, are_all_own)) =
+            (scripts.values.known_properties(*options), scripts.values.known_properties(preferences));
+        let has_any = given.iter().any(|option| &*scripts.values.key(*option) == "webPreferences");
+        for preference in own {
             let (key, text) =
                 (scripts.values.key(preference), scripts.values.text(preference).unwrap_or(COMPUTED.into()));
             let text = if &*key == "preload" { locate(scripts, out, *place, &text) } else { text };
@@ -178,6 +181,8 @@ impl Electron {
             }
             fact = fact.with(&key, text.parse().map_or(Detail::Text(text), Detail::Flag));
         }
+        // Or else a preference that is not listed would seem to have its default.
+        fact = fact.text("other_preferences", if has_any && !are_all_own || !are_all_given { COMPUTED } else { "" });
         // A page belongs to the last window that its function made before it.
         let is_own = |load: &Place| {
             let earlier = self

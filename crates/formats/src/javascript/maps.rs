@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::decode;
 use crate::containers::join;
-use crate::{Original, Position, Tree, damaged, folder_of};
+use crate::{Lines, Original, Position, Tree, damaged, folder_of};
 
 pub(crate) struct Map {
     map: SourceMap<'static>,
@@ -98,6 +98,20 @@ impl Map {
         let mut tokens: Vec<_> = map.get_tokens().filter(has_source).collect();
         tokens.sort_by_key(generated);
         Ok(Self { map, tokens, names })
+    }
+
+    /// A script that was changed after its map was made would get other code's names, so then only the sources are
+    /// kept. Says whether the map fits: its tokens are not past the end, or in the middle of words.
+    pub(super) fn fit(&mut self, text: &str, lines: &Lines) -> bool {
+        let is_astray = |token: &&Token| {
+            let at = lines.offset(generated(token)).map(|at| at as usize).filter(|at| *at <= text.len());
+            let pair = at.map(|at| text.as_bytes().get(at.wrapping_sub(1)..at + 1));
+            pair.is_none_or(|pair| pair.is_some_and(|pair| pair.iter().all(u8::is_ascii_alphabetic)))
+        };
+        let sample = self.tokens.iter().step_by(self.tokens.len() / 500 + 1);
+        let fits = 10 * sample.clone().filter(is_astray).count() <= sample.len();
+        self.tokens.retain(|_| fits);
+        fits
     }
 
     pub(super) fn sources(&self) -> impl Iterator<Item = (&str, Option<&str>)> {

@@ -173,10 +173,14 @@ impl Scripts {
         }
         let program = script.parse(&allocator, path)?;
         let scoping = SemanticBuilder::new().build(&program).semantic.into_scoping();
-        let map = map.unwrap_or_else(|error| {
+        let mut map = map.unwrap_or_else(|error| {
             out.fact(Topic::Unparsed, Fact::new(format!("{path}'s source map")).text("error", error.to_string()));
             None
         });
+        if map.as_mut().is_some_and(|map| !map.fit(text, lines)) {
+            let error = "it does not fit the script, so only its sources are read";
+            out.fact(Topic::Unparsed, Fact::new(format!("{path}'s source map")).text("error", error));
+        }
         let (file, first) = (out.file(path, format), out.code.functions.len());
         let mut walk = Walk::new(self, out, file, &program, &scoping, lines, map.as_ref());
         let top = walk.add(Span::new(0, text.len() as u32), path.to_owned(), FunctionKind::Module);

@@ -28,9 +28,10 @@ pub(crate) struct Printer {
 }
 
 impl Printer {
-    pub fn new(path: &str, format: Format, bytes: &[u8], map: Option<Map>) -> Self {
+    pub fn new(path: &str, format: Format, bytes: &[u8], mut map: Option<Map>) -> Self {
         let page = decode(bytes);
         let Script { text, lines, .. } = Script::of(format, &page);
+        map.take_if(|map| !map.fit(&text, &lines));
         Self { path: path.to_owned(), is_page: format == Format::Html, text: text.into_owned(), lines, map }
     }
 

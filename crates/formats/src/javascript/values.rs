@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) type Node = u32;
 
@@ -43,7 +43,7 @@ pub(super) struct Values {
     key_numbers: FxHashMap<Rc<str>, u32>,
     /// The properties of each object literal, in order.
     listed: FxHashMap<Node, Vec<Node>>,
-    /// Where else a node's properties come from: a base class, or the modules that it exports all of.
+    /// Where else a node's properties come from: a base class, what is spread into it, or the modules that it exports all of.
     bases: FxHashMap<Node, Vec<Node>>,
 }
 
@@ -117,10 +117,26 @@ impl Values {
         self.listed.entry(object).or_default().push(property);
     }
 
-    /// The properties that the object literal behind `node` was written with.
+    pub fn open_literal(&mut self, object: Node) {
+        self.listed.entry(object).or_default();
+    }
+
+    /// The properties that the object literal behind `node` was written with, and then those that are spread into it.
     pub fn properties(&mut self, node: Node) -> Vec<Node> {
-        let object = self.resolve(node);
-        self.listed.get(&object).cloned().unwrap_or_default()
+        self.known_properties(node).0
+    }
+
+    /// The same, and whether the object has no others.
+    pub fn known_properties(&mut self, node: Node) -> (Vec<Node>, bool) {
+        let (mut all, mut keys, mut is_whole, mut pending) = (Vec::new(), FxHashSet::default(), true, vec![node]);
+        for _ in 0..FUEL {
+            let Some(object) = pending.pop().map(|node| self.resolve(node)) else { break };
+            let own = self.listed.get(&object);
+            is_whole &= own.is_some();
+            all.extend(own.into_iter().flatten().filter(|one| keys.insert(self.entries[**one as usize].key)));
+            pending.extend(self.bases.get(&object).into_iter().flatten().take(FUEL as usize));
+        }
+        (all, is_whole && pending.is_empty())
     }
 
     /// Gives a property its value, on whatever its object stands for.

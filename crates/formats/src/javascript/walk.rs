@@ -246,6 +246,15 @@ impl<'w> Walk<'w> {
     }
 }
 
+/// The name and the function in `{key: "name", value: function () {}}`, which is a method as Babel writes it.
+pub(super) fn described_member<'b, 'a>(object: &'b ObjectExpression<'a>) -> Option<(&'b str, &'b Expression<'a>)> {
+    let (key, value) = (object.properties.first()?.as_property()?, object.properties.get(1)?.as_property()?);
+    let Expression::StringLiteral(name) = &key.value else { return None };
+    let is_member = ["value", "get", "set"].iter().any(|kind| value.key.is_specific_static_name(kind));
+    (key.key.is_specific_static_name("key") && is_member && value.value.is_function())
+        .then_some((name.value.as_str(), &value.value))
+}
+
 impl<'a> Visit<'a> for Walk<'_> {
     fn visit_statements(&mut self, it: &ArenaVec<'a, Statement<'a>>) {
         if self.is_outermost {
@@ -311,9 +320,24 @@ impl<'a> Visit<'a> for Walk<'_> {
 
     fn visit_object_expression(&mut self, it: &ObjectExpression<'a>) {
         let (hint, object) = (self.hints.remove(&it.span.start).unwrap_or_default(), self.literal(it.span));
-        for property in it.properties.iter().filter_map(ObjectPropertyKind::as_property) {
+        self.scripts.values.open_literal(object);
+        let described = described_member(it).map(|(key, _)| key);
+        for property in &it.properties {
+            let property = match property {
+                ObjectPropertyKind::ObjectProperty(property) => property,
+                ObjectPropertyKind::SpreadProperty(spread) => {
+                    let from = self.value(&spread.argument);
+                    let from = from.unwrap_or_else(|| self.scripts.values.root("", Value::Ambiguous));
+                    self.scripts.values.inherit(object, from);
+                    continue;
+                }
+            };
             let start = (property.method || property.kind.is_accessor()).then_some(property.span.start);
             self.member(object, &format!("{:.100}", hint.name), &property.key, &property.value, start);
+            if let Some((key, own)) = described.zip(self.hints.get_mut(&property.value.span().start)) {
+                own.name = if hint.name.is_empty() { key.to_owned() } else { format!("{}.{key}", hint.name) };
+                own.this = hint.this;
+            }
             if property.key.is_specific_static_name("path") {
                 self.found.objects.push(Site { place: it.span.start, callee: object, arguments: [None; 3] });
             }
@@ -341,6 +365,7 @@ impl<'a> Visit<'a> for Walk<'_> {
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
         if self.required(it).is_none() {
             self.note_getters(it);
+            self.note_babel_class(it);
             self.call(it.span, &it.callee, &it.arguments);
         }
         walk::walk_call_expression(self, it);

@@ -138,7 +138,11 @@ impl App {
             return Ok(exact);
         }
         let (name, parameters) = wanted.split_once('(').map_or((wanted, None), |(name, list)| (name, Some(list)));
-        let name = dotted(name);
+        // Smali writes `La/B;->c(I)V`.
+        let (name, parameters) = match name.strip_prefix('L').filter(|name| name.contains(";->")) {
+            Some(name) => (dotted(name), None),
+            None => (dotted(name), parameters),
+        };
         let last = name.rsplit('.').next().unwrap_or_default();
         self.having(|one| {
             names(one).any(|own| own == wanted || own.ends_with(last) && ends_with_part(&dotted(own), &name, &['.']))

@@ -39,6 +39,7 @@ pub struct App {
     pub sha256: String,
     cache: Cache,
     session: Session,
+    is_outline: bool,
     summary: OnceLock<Summary>,
     code: OnceLock<Code>,
 }
@@ -61,7 +62,7 @@ impl Targets {
     fn unread(&self, origin: Origin, sha256: String, key: &str) -> App {
         let (name, cache) = (origin.name.clone(), Cache::new(&self.cache_dir, key, Load::default()));
         let session = Session::new(self.sandboxes.clone(), origin);
-        App { name, sha256, cache, session, summary: OnceLock::new(), code: OnceLock::new() }
+        App { name, sha256, cache, session, is_outline: false, summary: OnceLock::new(), code: OnceLock::new() }
     }
 
     /// A file on the host with the bytes of the origin's target, unless that is a folder.
@@ -91,7 +92,7 @@ impl App {
     fn index(&self) -> Result<Vec<Vec<u8>>> {
         let mut fatal = BTreeMap::new();
         let parts = loop {
-            match (self.session.ask(&Request::Index(fatal.clone())), self.session.take_casualty()) {
+            match (self.session.ask(&Request::Index(self.is_outline, fatal.clone())), self.session.take_casualty()) {
                 (Err(_), Some((member, cause))) if fatal.len() < MAX_FATAL_MEMBERS => drop(fatal.insert(member, cause)),
                 (parts, _) => break parts?,
             }
@@ -99,7 +100,9 @@ impl App {
         // A member that ran out of time or memory may be read on a quieter machine.
         if fatal.values().all(|cause| cause == session::TOO_DEEP) {
             ["summary", "code"].iter().zip(&parts).try_for_each(|(name, part)| self.cache.write(name, part))?;
-            self.cache.sweep();
+            if !self.is_outline {
+                self.cache.sweep();
+            }
         }
         Ok(parts)
     }
@@ -111,6 +114,21 @@ impl App {
         let indexed = || postcard::from_bytes(self.index()?.get(place).map_or(&[], Vec::as_slice)).into_diagnostic();
         let part = self.cache.read(name).map_or_else(indexed, Ok)?;
         Ok(slot.get_or_init(|| part))
+    }
+
+    /// The same app with its functions and nothing of their code, if that is much quicker to read.
+    pub fn outline(&self) -> Option<App> {
+        let Session { sandboxes, origin, .. } = &self.session;
+        let format = format_of(origin.own_file().filter(|_| !self.cache.path("code").is_file())?);
+        matches!(format, Format::Dotnet | Format::Dex | Format::Apk | Format::Jar).then(|| App {
+            name: self.name.clone(),
+            sha256: self.sha256.clone(),
+            cache: self.cache.within("outline"),
+            session: Session::new(sandboxes.clone(), origin.clone()),
+            is_outline: true,
+            summary: OnceLock::new(),
+            code: OnceLock::new(),
+        })
     }
 
     /// Says what is going on, if the target is large and not yet indexed.

@@ -32,7 +32,7 @@ struct Worker {
 
 pub(super) struct Session {
     pub sandboxes: Sandboxes,
-    origin: Origin,
+    pub origin: Origin,
     size: OnceLock<u64>,
     worker: Mutex<Option<(Worker, Sandbox)>>,
     /// The member that the last worker ended on, and how.
@@ -157,8 +157,14 @@ impl Session {
             match frame::read(stdout)? {
                 Reply::Wants(place) => {
                     let file = self.file(place);
-                    frame::write(stdin, &file.as_ref().err().map(ToString::to_string))?;
-                    file.into_iter().try_for_each(|file| frame::write_bytes(stdin, &file))?;
+                    // A small file goes in one write, so that the worker is woken once.
+                    let is_large = file.as_ref().is_ok_and(|file| file.len() > 1 << 16);
+                    bytes.clear();
+                    let to: &mut dyn io::Write = if is_large { &mut *stdin } else { &mut bytes };
+                    frame::write(to, &file.as_ref().err().map(ToString::to_string))?;
+                    file.into_iter().try_for_each(|file| frame::write_bytes(to, &file))?;
+                    io::Write::write_all(stdin, &bytes)?;
+                    io::Write::flush(stdin)?;
                 }
                 Reply::Reading(member) => *reading = member,
                 Reply::Entry(entry) => {

@@ -21,8 +21,8 @@ type CodeFiles = Vec<(String, Format)>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    /// With the members that ended earlier workers, and how.
-    Index(BTreeMap<String, String>),
+    /// With whether an outline will do; and the members that ended earlier workers, and how.
+    Index(bool, BTreeMap<String, String>),
     Whole,
     Single,
     Bytes(String),
@@ -125,8 +125,9 @@ fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 
 fn answer(reader: &mut Reader, request: Request) -> Result<Vec<Vec<u8>>> {
     Ok(vec![match request {
-        Request::Index(fatal) => {
-            let mut index = reader.index(&fatal, &mut |member| drop(send(&Reply::Reading(member.to_owned()))))?;
+        Request::Index(is_outline, fatal) => {
+            let mut index =
+                reader.index(is_outline, &fatal, &mut |member| drop(send(&Reply::Reading(member.to_owned()))))?;
             index.summary.limitations.extend(std::env::var(super::session::DISCLOSURE));
             return Ok(vec![encode(&index.summary)?, encode(&index.code)?]);
         }
@@ -220,10 +221,11 @@ fn extract_sources(reader: &mut Reader, files: &CodeFiles, modules: &[Function],
         executable: false,
         problem: None,
     };
-    for (script, _) in files.iter().filter(|(_, format)| *format == Format::JavaScript) {
+    for (script, format) in files.iter().filter(|(_, format)| matches!(format, Format::JavaScript | Format::Dotnet)) {
+        let folder = if *format == Format::Dotnet { "resources" } else { "sources" };
         // `inspect` lists the maps that cannot be read.
         for (path, _) in reader.inside(script).unwrap_or_default() {
-            write(entry(script, "sources", &path[script.len() + 1..]), &reader.bytes(&path)?)?;
+            write(entry(script, folder, &path[script.len() + 1..]), &reader.bytes(&path)?)?;
         }
     }
     // A minifier may interleave modules, so one name can have several stretches.

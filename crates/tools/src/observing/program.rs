@@ -73,7 +73,7 @@ fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, 
     {
         let starts = app.summary()?.facts.get(&Topic::StartAt).into_iter().flatten();
         let is_main = |fact: &&target::formats::Fact| {
-            format!("{:?}", fact.details).contains("package.json") && !fact.name.contains('!')
+            fact.detail("from").is_some_and(|from| from.contains("package.json")) && !fact.name.contains('!')
         };
         let main = starts.into_iter().find(is_main).ok_or_else(|| {
             miette!(

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use target::formats::Format;
 
 use super::{Room, clip};
 use crate::{Audience, Context, Effect, Output, Status, Tool};
@@ -21,7 +22,7 @@ pub struct Input {
     /// The same, as an option
     #[arg(long, alias = "out", value_name = "FOLDER")]
     into: Option<PathBuf>,
-    /// Also write each script's originals from its source map, and each bundle's modules
+    /// Also write each script's originals from its source map, each bundle's modules and each assembly's resources
     #[arg(long)]
     #[serde(default)]
     sources: bool,
@@ -57,7 +58,8 @@ impl Tool for Extract {
         let folder = input.folder.or(input.into).ok_or_else(|| miette!(code = "usage", "no folder was given"))?;
         let (outer, inner) = context.split(&input.target)?;
         let format = outer.own_file().filter(|_| inner.is_empty()).map(target::format_of);
-        if format.is_some_and(|format| !format.is_archive() && !format.is_script()) {
+        let holds_sources = format.is_some_and(|format| format.is_script() || format == Format::Dotnet);
+        if format.is_some_and(|format| !format.is_archive()) && !holds_sources {
             let help = "`inspect` says what it is";
             return Err(miette!(
                 code = "unknown_format",
@@ -68,7 +70,7 @@ impl Tool for Extract {
         }
         let app =
             context.open_app(&input.target)?.map_or_else(|| context.targets.app(super::within(outer, inner)), Ok)?;
-        let mut written = app.extract(&folder, input.sources || format.is_some_and(|format| format.is_script()))?;
+        let mut written = app.extract(&folder, input.sources || holds_sources)?;
         written.skipped.sort_by_key(|(_, reason)| is_link(reason));
         let skipped = written.skipped.iter().map(|(member, why)| Skipped { member: clip(member), reason: clip(why) });
         Ok(Extracted {

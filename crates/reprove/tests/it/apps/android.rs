@@ -76,6 +76,8 @@ fn an_app_is_followed_from_its_manifest_through_two_dex_files_into_its_library()
         "android:label=\\\"@string/title",
     );
     assert_eq!(bench.json(&["search", "vault.apk", "--text", "Secret"], 0)["matches"][0]["place"], "string/title");
+    assert_eq!(bench.json(&["strings", "vault.apk", "--match", "Secret"], 0)["strings"][0]["place"], "string/title");
+    assert_eq!(dossier(&bench, "vault.apk", "Lexample/vault/Main;->open(I)Z")["name"], "example.vault.Main.open");
     let path = bench.json(&["calls", "vault.apk", "Main.open", "--to", "mix_in"], 0)["path"].take();
     assert_eq!(path, json!(["example.vault.Main.open", "example.vault.Base.check", "example.vault.Lock.mix_in"]));
     assert_contains(source(&bench, "vault.apk", "Base.check"), "4711");

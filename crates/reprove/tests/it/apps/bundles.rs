@@ -115,6 +115,28 @@ fn an_indexed_map_places_each_section() {
 }
 
 #[test]
+fn a_map_that_no_longer_fits_gives_its_sources_and_no_names() {
+    let bench = project();
+    minify(&bench, "app.js", "--sourcemap");
+    bench.write("app.js", format!("var addedLongAfterTheMapWasMade;{}", bench.read("app.js")));
+    assert_contains(&list(&bench, "app.js", "unparsed")[0]["error"], "does not fit");
+    assert_eq!(dossier(&bench, "app.js", "unused").get("original"), None);
+    assert_eq!(bench.json(&["read", "app.js!src/index.js"], 0)["text"], INDEX);
+}
+
+#[test]
+fn a_class_that_babel_compiled_has_its_methods_and_their_calls() {
+    let bench = Bench::new();
+    let methods = "[{key: 'open', value: function () { this.check(); }}, {key: 'check', value: function () {}}]";
+    bench.write(
+        "door.js",
+        format!("function Door() {{}} c(Door, {methods}); function enter() {{ new Door().open(); }}"),
+    );
+    let path = bench.json(&["calls", "door.js", "enter", "--to", "check"], 0)["path"].take();
+    assert_eq!(path, json!(["enter", "Door.open", "Door.check"]));
+}
+
+#[test]
 fn diff_sees_through_renaming_to_the_one_change() {
     let bench = project();
     minify(&bench, "old.js", "");

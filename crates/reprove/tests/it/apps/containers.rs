@@ -65,6 +65,9 @@ fn members_are_reached_through_nested_packages() {
     bench.write("mine.c", "int square(int x) { return (unsigned)x * x; }");
     let check = ["--function", "square", "--rebuild", "mine.c", "--signature", "int square(int x)", "--count", "2000"];
     bench.json(&[&["verify", "--original", library], &check[..]].concat(), 0);
+    assert_contains(&bench.json(&["functions", "Shapes.app"], 0)["limitations"], "s.nupkg!lib/libsquare.so");
+    bench.shell("echo changes | gzip > tree/log.gz");
+    assert_eq!(bench.json(&["read", "tree", "log.gz"], 0)["text"], "changes\n");
     let missing = refusal(&bench, &["inspect", "Shapes.app/Contents/s.deb!s.nupkg!greet.js"], "unknown_member");
     assert_contains(missing, "did you mean s.deb!s.nupkg!lib/greet.js?");
 }

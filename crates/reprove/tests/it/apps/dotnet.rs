@@ -28,6 +28,8 @@ fn compile(bench: &Bench, name: &str, text: &str) {
 #[test]
 fn mscorlib_has_what_monodis_finds() {
     let bench = Bench::new();
+    // Before it is indexed, its methods are listed without their code being read.
+    let outline = bench.json(&["functions", MSCORLIB, "--limit", "0"], 0);
     let app = bench.json(&["inspect", MSCORLIB], 0);
     assert_eq!((&app["types"]["total"], &app["functions"]), (&json!(2931), &json!(27261)));
     let rows = |table: &str| count(&bench, &format!("monodis --{table} {MSCORLIB} | grep -aE '^[0-9]+: '"));
@@ -43,6 +45,7 @@ fn mscorlib_has_what_monodis_finds() {
     let length = bench.json(&["inspect", MSCORLIB, "--list", "properties", "--match", "^System.String.Length$"], 0);
     assert_eq!(length["properties"], json!([{"name": "System.String.Length", "type": "int"}]));
     let listed = bench.json(&["functions", MSCORLIB, "--limit", "0"], 0);
+    assert!(listed == outline);
     assert_eq!(
         (listed["functions"].as_array().unwrap().len() as u64, &listed["limitations"]),
         (rows("method"), &json!([]))
@@ -82,6 +85,9 @@ fn an_assembly_answers_each_verb() {
     assert_eq!(app["pinvoke"]["first"][0]["symbol"], "getpid");
     assert_eq!(row(&app["fields"]["first"], "Shop.Till.Currency")["value"], "\"EUR\"");
     assert_eq!(bench.json(&["read", "shop.exe!terms.txt"], 0)["text"], "No refunds.\n");
+    bench.json(&["extract", "shop.exe", "out"], 0);
+    assert_eq!(bench.read("out/shop.exe.resources/terms.txt"), "No refunds.\n");
+    assert_eq!(column(&bench.json(&["xrefs", "shop.exe", "List`1"], 0)["references"], "kind"), ["call", "call"]);
     let path = bench.json(&["calls", "shop.exe", "Main", "--to", "libc.getpid"], 0)["path"].take();
     assert_eq!(path, json!(["Shop.Till.Main", "Shop.Till.Price", "Shop.Till.ProcessId", "libc.getpid"]));
     assert_eq!(column(&bench.json(&["xrefs", "shop.exe", "Till.sold"], 0)["references"], "kind"), ["read", "write"]);

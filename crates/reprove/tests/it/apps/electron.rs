@@ -161,6 +161,24 @@ fn a_channel_is_followed_through_wrappers_that_take_its_name() {
 }
 
 #[test]
+fn preferences_are_followed_through_spreads_and_unknown_ones_are_owned_up_to() {
+    let bench = Bench::new();
+    bench.write(
+        "main.js",
+        "const { BrowserWindow } = require('electron'), safe = { sandbox: true, nodeIntegration: false };
+        const usual = () => ({ webPreferences: { ...safe, nodeIntegration: true } });
+        new BrowserWindow({ width: 9, ...usual() });
+        exports.open = (given) => new BrowserWindow({ webPreferences: { ...safe, ...given } });",
+    );
+    let mut windows = list(&bench, "main.js", "windows");
+    windows.as_array_mut().unwrap().iter_mut().for_each(|one| drop(one.as_object_mut().unwrap().shift_remove("at")));
+    let known = json!({"name": "BrowserWindow", "nodeIntegration": true, "sandbox": true});
+    let open =
+        json!({"name": "BrowserWindow", "nodeIntegration": false, "sandbox": true, "other_preferences": "(computed)"});
+    assert_eq!(windows, json!([known, open]));
+}
+
+#[test]
 fn a_script_saved_on_windows_reads_the_same() {
     let bench = notes();
     let functions = |bench: &Bench| column(&bench.json(&["functions", "notes"], 0)["functions"], "id");

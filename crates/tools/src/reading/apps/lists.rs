@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use miette::Result;
 use serde::Serialize;
-use target::formats::{FunctionKind, Instruction, Reference, ReferenceKind};
+use target::formats::{FunctionKind, Instruction, Reference, ReferenceKind, Topic};
 use target::{App, AppFunction};
 
 use super::{ForApps, Room, Shown, clip, label, page};
@@ -25,6 +25,10 @@ pub(super) fn heading(function: &AppFunction) -> String {
 impl ForApps for functions::Functions {
     fn target(input: &functions::Input) -> &str {
         &input.target
+    }
+
+    fn needs_no_code(input: &functions::Input) -> bool {
+        !input.imports
     }
 
     fn answer(context: &Context, app: &App, input: functions::Input) -> Result<Shown> {
@@ -80,7 +84,7 @@ impl ForApps for disassemble::Disassemble {
 struct Found {
     address: (),
     text: String,
-    /// Where it is first used.
+    /// Where it is first used, or the resource that it is.
     place: String,
     functions: Vec<String>,
 }
@@ -96,19 +100,25 @@ impl ForApps for strings::Strings {
         for used in code.references.iter().filter(|used| used.kind == ReferenceKind::Text) {
             uses.entry(used.to).or_default().push(used);
         }
-        let matching: Vec<_> = uses.into_iter().filter(|(word, _)| accepts(&code.words[*word as usize])).collect();
-        let strings = page(context, &input.paging, &matching, Room::share(1), |(word, uses)| {
+        let in_code = uses.into_iter().map(|(word, uses)| (&*code.words[word as usize], "", uses));
+        let resources = app.summary()?.facts.get(&Topic::Resources).into_iter().flatten();
+        // Android's other resources are numbers, colours and the names of files.
+        let texts = resources.filter(|fact| fact.detail("id").is_none() || fact.name.starts_with("string/"));
+        let texts = texts.filter_map(|fact| Some((fact.detail("value")?, &*fact.name, Vec::new())));
+        let matching: Vec<_> = in_code.chain(texts).filter(|(text, ..)| accepts(text)).collect();
+        let strings = page(context, &input.paging, &matching, Room::share(1), |(text, resource, uses)| {
             let mut users: Vec<u32> = uses.iter().map(|used| used.from).collect();
             users.dedup();
             let mut functions = users.iter().take(USERS).map(|user| label(app, *user)).collect::<Result<Vec<_>>>()?;
             functions.extend((users.len() > USERS).then(|| format!("({} more: see xrefs)", users.len() - USERS)));
-            let place = clip(&code.place(uses[0].from, uses[0].at));
-            Ok(Found { address: (), text: code.words[*word as usize].clone(), place, functions })
+            let place = clip(&uses.first().map_or(resource.to_string(), |first| code.place(first.from, first.at)));
+            Ok(Found { address: (), text: text[..text.floor_char_boundary(2000)].to_owned(), place, functions })
         })?;
-        let has_resources = app.summary()?.facts.contains_key(&target::formats::Topic::Resources);
-        let row = |found: &Found| format!("{:?}  used by {}\n", found.text, found.functions.join(", "));
-        let note = has_resources.then_some("The text of resources is in `inspect --list resources`.");
-        Ok(Shown::new(String::new()).page("strings", strings, row).noting(note).noting(app.machine_code()?))
+        let row = |Found { text, place, functions, .. }: &Found| match functions.is_empty() {
+            true => format!("{text:?}  resource {place}\n"),
+            false => format!("{text:?}  used by {}\n", functions.join(", ")),
+        };
+        Ok(Shown::new(String::new()).page("strings", strings, row).noting(app.machine_code()?))
     }
 }
 
@@ -120,6 +130,11 @@ struct Use {
     /// The function that `from` is in, and its id.
     function: String,
     id: String,
+}
+
+/// Whether `wanted` is a name, with or without its package.
+fn is_called(name: &str, wanted: &str) -> bool {
+    name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', '$', '/']))
 }
 
 impl ForApps for xrefs::Xrefs {
@@ -136,14 +151,17 @@ impl ForApps for xrefs::Xrefs {
             (kind, _) if kind.is_to_function() => functions.contains(&used.to),
             (ReferenceKind::Text | ReferenceKind::Number, word) => word() == input.to,
             (ReferenceKind::PossibleCall, word) => methods.contains(word()),
-            (_, word) => {
-                word().strip_suffix(&wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', '$', '/']))
-            }
+            (_, word) => is_called(word(), &wanted),
         };
         // A class is used wherever one of its methods is.
         let classes =
             functions.iter().map(|one| &code.functions[*one as usize]).filter(|one| one.kind == FunctionKind::Type);
-        let classes: Vec<_> = classes.map(|class| format!("{}.", class.name)).collect();
+        let mut classes: Vec<_> = classes.map(|class| format!("{}.", class.name)).collect();
+        // The same goes for a class or a module from outside, which is known only by what is called of it.
+        let imports = code.functions.iter().filter(|one| functions.is_empty() && one.kind == FunctionKind::Import);
+        let owners = imports.filter_map(|one| one.name.rsplit_once('.')).map(|(owner, _)| owner.trim_end_matches('.'));
+        let owners: HashSet<_> = owners.filter(|owner| is_called(owner, &wanted)).collect();
+        classes.extend(owners.into_iter().map(|owner| format!("{owner}.")));
         let uses_class = |used: &&Reference| {
             let is_in = |function: u32, class: &String| code.functions[function as usize].name.starts_with(class);
             used.kind.is_to_function() && classes.iter().any(|class| is_in(used.to, class) && !is_in(used.from, class))

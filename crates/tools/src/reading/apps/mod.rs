@@ -23,6 +23,11 @@ pub(super) trait ForApps: Tool {
     fn target(input: &Self::Input) -> &str;
     fn answer(context: &Context, app: &App, input: Self::Input) -> Result<Shown>;
 
+    /// Whether an app's [outline](App::outline) is enough for the answer.
+    fn needs_no_code(_input: &Self::Input) -> bool {
+        false
+    }
+
     /// Refuses, for machine code, what the two halves could not answer between them.
     fn check_native(_context: &Context, _input: &Self::Input) -> Result<()> {
         Ok(())
@@ -62,13 +67,22 @@ impl<T: ForApps> Tool for Both<T> {
             T::check_native(context, &input)?;
             return self.0.call(context, input).map(Either::Native);
         };
-        let mut shown = T::answer(context, &app, input)?;
+        let outline = T::needs_no_code(&input).then(|| app.outline()).flatten();
+        let app = outline.as_ref().unwrap_or(&*app);
+        let mut shown = T::answer(context, app, input)?;
         shown.limitations.splice(..0, app.summary()?.limitations.iter().take(4).map(|line| clip(line)));
         Ok(Either::App(shown))
     }
 }
 
 impl<T: Output> Output for Either<T> {
+    fn into_json(self) -> serde_json::Result<Value> {
+        match self {
+            Self::Native(output) => output.into_json(),
+            Self::App(shown) => Ok(shown.fields.into()),
+        }
+    }
+
     fn render(&self) -> String {
         match self {
             Self::Native(output) => output.render(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use miette::Result;
 use serde::Serialize;
-use target::formats::{Detail, Format, Reference, ReferenceKind, Topic};
+use target::formats::{Format, Reference, ReferenceKind, Topic};
 use target::{App, Hit, Processor, number_test};
 
 use super::{ForApps, Room, Shown, clip, label, page};
@@ -59,10 +59,7 @@ impl ForApps for Search {
         });
         hits.sort_by_key(|hit| (!hit.format.is_code(), hit.member.contains("node_modules/")));
         let resources = app.summary()?.facts.get(&Topic::Resources).into_iter().flatten().filter_map(|fact| {
-            let value = fact.details.iter().find_map(|(key, detail)| match detail {
-                Detail::Text(value) if key == "value" => Some(value),
-                _ => None,
-            })?;
+            let value = fact.detail("value")?;
             value.contains(text?).then_some(Match::Resource(&fact.name, value))
         });
         let all: Vec<_> =
