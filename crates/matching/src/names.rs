@@ -80,6 +80,22 @@ pub(crate) fn is_compilers_own(name: &str) -> bool {
         .any(|start| name.starts_with(start))
 }
 
+/// What Microsoft's runtime exports a function of POSIX as. Import libraries give it both names.
+pub(crate) fn runtime_name(name: &str) -> Option<String> {
+    const RENAMED: &str = "access cgets chdir chmod chsize close cprintf cputs creat cscanf cwait dup dup2 ecvt eof \
+        execl execle execlp execlpe execv execve execvp execvpe fcloseall fcvt fdopen fgetchar filelength fileno \
+        flushall fputchar fstat ftime gcvt getch getche getcwd getpid getw hypot isatty itoa j0 j1 jn kbhit lfind \
+        locking lsearch lseek ltoa memccpy memicmp mkdir mktemp open pclose popen putch putenv putw read rmdir rmtmp \
+        setmode sopen spawnl spawnle spawnlp spawnlpe spawnv spawnve spawnvp spawnvpe stat strcmpi strdup stricmp \
+        stricoll strlwr strnicmp strnset strrev strset strupr swab tell tempnam tzset ultoa umask ungetch unlink utime \
+        wcsdup wcsicmp wcsicoll wcslwr wcsnicmp wcsnset wcsrev wcsset wcsupr write y0 y1 yn";
+    match name {
+        "strcasecmp" => Some("_stricmp".into()),
+        "strncasecmp" => Some("_strnicmp".into()),
+        _ => RENAMED.split(' ').any(|known| known == name).then(|| format!("_{name}")),
+    }
+}
+
 /// A part or a special copy that the compiler made of a function, which the source does not name.
 pub(crate) fn is_clone(name: &str) -> bool {
     [".cold", ".part", ".constprop", ".isra", ".localalias"].iter().any(|mark| name.contains(mark))

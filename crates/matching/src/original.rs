@@ -1,7 +1,7 @@
 //! The linked original, as a comparison asks about it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use native::{
@@ -18,6 +18,9 @@ use crate::unit::{adr_distance, number, signed};
 
 /// Thread-local variables have no address, so they are given ones from here on.
 pub(crate) const THREAD: u64 = 1 << 62;
+
+/// No library is loaded this high in 32 bits.
+const OTHER_IMPORTS: u64 = 0xff00_0000;
 
 /// A linker's names for the edges of sections, which name nothing that happens to start there.
 const BOUNDARIES: [&str; 10] = [
@@ -113,6 +116,7 @@ impl Original {
         }
         original.memory = Memory::new(processor, file, original.summary.regions.clone(), index.patches.into_owned());
         original.name_from_index();
+        original.name_other_imports();
         original
     }
 
@@ -140,6 +144,7 @@ impl Original {
                 self.state(name.split('@').next().unwrap_or(name), offset | symbol.address(), symbol.size());
             }
         }
+        self.addresses.insert("_TLS_MODULE_BASE_".into(), vec![(THREAD, true)]);
         let (table, word) = (file.dynamic_symbol_table(), self.processor().word());
         for (address, relocation) in file.dynamic_relocations().into_iter().flatten() {
             let symbol = match (relocation.target(), &table) {
@@ -209,6 +214,15 @@ impl Original {
             if let Some(address) = table.and_then(|table| self.memory.pointer(table.wrapping_add(field))) {
                 self.addresses.entry(name.into()).or_default().push((address, false));
             }
+        }
+    }
+
+    /// An import that the loader writes into code has no slot, and so no address in the index.
+    fn name_other_imports(&mut self) {
+        let imports = self.bound.values().filter(|bound| bound.is_import && !bound.is_thread);
+        let names = imports.filter_map(|bound| bound.name.as_ref()).filter(|name| self.addresses(name).is_empty());
+        for (name, address) in names.cloned().collect::<BTreeSet<_>>().iter().zip((OTHER_IMPORTS..).step_by(64)) {
+            self.state(name, address, 0);
         }
     }
 
@@ -294,7 +308,9 @@ impl Original {
             (true, [0xff, 0x25, ..]) => {
                 let slot =
                     if self.processor() == Processor::X86 { self.memory.number(address + 2, 4) } else { after(6) };
-                self.memory.pointer(slot?).filter(|to| self.memory.is_import(*to))
+                self.memory
+                    .pointer(slot?)
+                    .filter(|to| self.memory.is_import(*to) || (is_stub && self.memory.is_code(*to)))
             }
             (false, code) if self.processor() == Processor::Aarch64 => {
                 // A veneer for a call that is out of range: adrp x16, add x16, br x16.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::original::Original;
 use crate::report::{Kind, Planted};
-use crate::unit::{Symbol, Target, Unit};
+use crate::unit::{Site, Symbol, Target, Unit};
 
 /// Planting further into a section of zeros would take that much memory.
 const MAX_OFFSET: u64 = 1 << 30;
@@ -66,7 +66,11 @@ pub(crate) fn plant(
                     .unwrap_or("planted fault");
                 let mark = if unit.coff && unit.processor == native::Processor::X86 { "_" } else { "" };
                 let site = unit.sections[section].sites[place];
-                unit.sections[section].sites[place].target = Target::Symbol(unit.symbols.len());
+                // An offset in a section would lead from the other name back to the same place.
+                let addend =
+                    if let Target::Section(_) = site.target { unit.landing(&site).offset } else { site.addend };
+                unit.sections[section].sites[place] =
+                    Site { target: Target::Symbol(unit.symbols.len()), addend, ..site };
                 unit.symbols.push(Symbol { name: format!("{mark}{other}"), global: true, ..Symbol::default() });
                 let survived = accepts(unit);
                 unit.symbols.pop();

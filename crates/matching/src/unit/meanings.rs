@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use sandbox::frame;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Content, Merge, Site, Symbol, Target, Unit};
+use super::{Access, Content, Merge, Piece, Site, Symbol, Target, Unit};
 
 /// Starts an object that has its meanings before it.
 const MARK: &[u8] = b"reprove meanings\0";
@@ -17,6 +17,8 @@ const MARK: &[u8] = b"reprove meanings\0";
 pub(super) struct Meanings {
     /// A site's section and offset, and where the datum that it means starts.
     starts: Vec<(usize, u64, u64)>,
+    /// The section and offset of data with no name, where it follows named data of unknown size.
+    cuts: Vec<(usize, u64)>,
     /// No site that is left can mean named data.
     is_whole: bool,
 }
@@ -69,16 +71,31 @@ impl Unit {
     /// `object`, which is this unit, with what `apart` tells of it. [`Unit::read`] takes the result.
     pub(crate) fn told_by(&self, apart: &Unit, object: &[u8]) -> std::io::Result<Vec<u8>> {
         let others: HashMap<_, _> = apart.held_sites().map(|(_, site, place)| (place, site)).collect();
-        let mut meanings = Meanings { starts: Vec::new(), is_whole: true };
+        let mut meanings = Meanings { is_whole: true, ..Meanings::default() };
+        let pieces = apart.sections.iter().flat_map(|section| &section.pieces);
+        let length = |piece: &Piece| {
+            let firm = apart.piece_at(piece.section, piece.start.cast_signed(), Access::Open).firm;
+            Some((apart.symbols[piece.symbol?].name.as_str(), firm.saturating_sub(piece.start)))
+        };
+        let lengths: HashMap<&str, u64> = pieces.filter_map(length).collect();
         for (section, site, place) in self.vague_sites() {
             match others.get(&place).filter(|other| other.form == site.form).and_then(|it| self.start(site, apart, it))
             {
-                Some(start) => meanings.starts.extend(start.map(|start| (section, site.offset, start))),
+                Some(Some(start)) => meanings.starts.push((section, site.offset, start)),
+                Some(None) => meanings.cuts.extend(self.cut(site, &lengths)),
                 None => meanings.is_whole = false,
             }
         }
         let mut bytes = MARK.to_vec();
         frame::write(&mut bytes, &meanings).map(|()| [&bytes, object].concat())
+    }
+
+    /// Where a site that means no named data arrives, if that is past all of the datum that seems to hold it.
+    fn cut(&self, site: &Site, lengths: &HashMap<&str, u64>) -> Option<(usize, u64)> {
+        let landing = self.landing(site);
+        let (piece, offset) = (landing.piece.filter(|piece| !piece.sized)?, u64::try_from(landing.offset).ok()?);
+        let length = *lengths.get(self.symbols[piece.symbol?].name.as_str())?;
+        (length.max(1)..piece.len()).contains(&offset).then_some((piece.section, piece.start + offset))
     }
 
     /// `Some(None)` if the site means data that has neither a name nor a section to itself.
@@ -122,6 +139,10 @@ impl Unit {
             let site = &mut self.sections[section].sites[place.start];
             (site.target, site.addend) = (Target::Symbol(symbol), site.addend - start.cast_signed());
         }
+        for &(section, offset) in &meanings.cuts {
+            self.sections.get_mut(section).into_iter().for_each(|section| section.cuts.push(offset));
+        }
+        self.sections.iter_mut().for_each(|section| section.cuts.sort_unstable());
         self.is_told = meanings.is_whole;
     }
 }

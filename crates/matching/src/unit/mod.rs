@@ -64,6 +64,8 @@ pub(crate) struct Section {
     pub pieces: Vec<Piece>,
     /// Where references from anywhere in the unit arrive.
     pub landings: Vec<u64>,
+    /// Where data with no name is known to start, which ends named data of unknown size.
+    pub cuts: Vec<u64>,
     /// Its symbols, by offset.
     pub labels: Vec<(u64, usize)>,
 }

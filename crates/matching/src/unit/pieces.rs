@@ -219,7 +219,8 @@ fn named(index: usize, section: &Section, symbols: &[Symbol], coff: bool) -> Vec
     let piece = |(place, (start, symbol)): (usize, &(u64, Option<usize>))| {
         let next = starts.get(place + 1).map_or(section.size, |(next, _)| *next);
         let size = symbol.map(|symbol| symbols[symbol].size).filter(|size| *size > 0);
-        let end = size.map_or(next, |size| (start + size).min(if is_code { next } else { section.size }));
+        let cut = section.cuts.get(section.cuts.partition_point(|cut| cut <= start)).map_or(next, |cut| next.min(*cut));
+        let end = size.map_or(cut, |size| (start + size).min(if is_code { next } else { section.size }));
         let is_inlaid = inlaid.binary_search(start).is_ok();
         Piece { section: index, start: *start, end, firm: end, sized: size.is_some(), symbol: *symbol, is_inlaid }
     };

@@ -82,8 +82,10 @@ impl Walk<'_> {
         let (first, firm) = (self.first_difference(piece, base)?, piece.firm - piece.start);
         let original = self.scene.original;
         let is_outside = original.view(base).is_some_and(|(_, room)| first >= room);
-        let is_another =
-            || self.kind_of(piece) == Kind::String || original.next_landmark(base + firm.max(1)) <= base + first;
+        let is_another = || {
+            matches!(self.kind_of(piece), Kind::String | Kind::JumpTable)
+                || original.next_landmark(base + firm.max(1)) <= base + first
+        };
         Some(first).filter(|first| *first < firm.max(1) || !(is_outside || is_another()))
     }
 

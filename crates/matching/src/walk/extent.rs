@@ -73,6 +73,11 @@ impl Walk<'_> {
         if job.access != Access::Open || is_whole {
             return Ok(());
         }
+        if kind == Kind::JumpTable {
+            let (size, what) = (piece.firm - piece.start, "the original has more cases in it");
+            let goes_on = original.next_landmark(base + size) > base + size && self.has_another_case(job);
+            return if goes_on { origin.says(format!("ends {name} after {size} bytes; {what}")) } else { Ok(()) };
+        }
         let entry = |size: u64| symbol.map(|_| format!("{bare} = {base:#x} // size:{size:#x}"));
         // COFF gives no sizes, so the zeros that end a datum may be padding, where the original may have another.
         let is_padding = |offset: &u64| original.view(base).is_some_and(|(_, room)| *offset < room);
@@ -125,9 +130,6 @@ impl Walk<'_> {
         }
         if original.memory.is_code(end) || self.is_another_datum(job, &rest, first) {
             return Ok(());
-        }
-        if kind == Kind::JumpTable {
-            return if self.has_another_case(job) { ends("more cases in it") } else { Ok(()) };
         }
         // Compilers and linkers leave text that nothing refers to. It is no excuse for an array of text.
         let is_letter = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();

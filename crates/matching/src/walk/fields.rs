@@ -5,7 +5,7 @@ use std::ops::Range;
 use native::Processor;
 
 use super::Walk;
-use crate::original::THREAD;
+use crate::original::{Bound, THREAD};
 use crate::unit::{Form, Site, Via, adr_distance, number, signed};
 
 const NOP: u64 = 0xd503_201f;
@@ -71,9 +71,7 @@ impl Walk<'_> {
         let value = field.value(at, site.width.into())?;
         let seen = match site.form {
             Form::Absolute => self.absolute(field.place(), value, site.width, site.via),
-            Form::Relative => {
-                self.address(field.place().wrapping_add_signed(site.origin.wrapping_add(value)), site.via)
-            }
+            Form::Relative => self.relative(field.place(), value, site),
             Form::FromImage => self.address(self.scene.original.summary.base.wrapping_add_signed(value), site.via),
             Form::FromGot => Seen::FromGot(value, site.via),
             Form::GotBase => {
@@ -100,6 +98,18 @@ impl Walk<'_> {
 
     fn address(&self, address: u64, via: Via) -> Seen {
         Seen::Address(self.scene.original.wrap(address), via)
+    }
+
+    fn relative(&self, place: u64, value: i64, site: &Site) -> Seen {
+        let original = self.scene.original;
+        // A library that was compiled without -fPIC leaves its calls to the loader.
+        let Some(Bound { name: Some(name), addend, .. }) = original.bound.get(&place) else {
+            return self.address(place.wrapping_add_signed(site.origin.wrapping_add(value)), site.via);
+        };
+        match original.addresses(name).iter().find(|(_, is_stated)| *is_stated) {
+            Some((address, _)) => self.address(address.wrapping_add_signed(addend.wrapping_add(site.origin)), site.via),
+            None => Seen::Unknown("the loader fills it in from a name that has no address"),
+        }
     }
 
     fn absolute(&self, place: u64, value: i64, width: u8, via: Via) -> Seen {

@@ -44,7 +44,9 @@ impl<'a> Walk<'a> {
         let marked = [whole, whole.strip_prefix('_').unwrap_or(whole)]
             .into_iter()
             .filter(|name| *name != bare && name.contains('@'));
-        let spellings = marked.chain([bare]).filter(|_| symbol.global);
+        let is_imported = self.scene.original.is_pe() && symbol.place.is_none();
+        let renamed = is_imported.then(|| names::runtime_name(bare)).flatten();
+        let spellings = marked.chain([bare]).chain(renamed.as_deref()).filter(|_| symbol.global);
         let stated = spellings.flat_map(|name| self.scene.original.addresses(name)).copied();
         // The names that decompilers make up say where they are.
         let digits = ["sub_", "data_", "FUN_", "DAT_"].iter().find_map(|start| bare.strip_prefix(start));

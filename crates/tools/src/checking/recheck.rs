@@ -16,8 +16,8 @@ use super::standing::{self, Checks, Standing, State, Way};
 use super::verify::{self, Effort, Verify};
 use crate::{Audience, Context, Effect, Output, Status, Tool, gate};
 
-/// Past this many checks, the text leaves out those that pass.
-const LISTED_WHOLE: usize = 100;
+/// Past this many checks, the text leaves out those that pass, and `status` lists the worst first.
+pub(super) const LISTED_WHOLE: usize = 100;
 
 pub struct Recheck;
 

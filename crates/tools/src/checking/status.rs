@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::progress::{self, FunctionState, Overview, Progress, Tracked};
+use super::recheck::LISTED_WHOLE;
 use super::standing::{self, Standing, State};
 use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
 
@@ -45,11 +46,14 @@ impl Tool for Status {
     const AUDIENCES: &[Audience] = &[Audience::User, Audience::Client];
 
     fn call(&self, context: &Context, input: Input) -> Result<Standings> {
-        let Overview { checks, counts, originals } = progress::overview(context, None)?;
+        let Overview { mut checks, counts, originals } = progress::overview(context, None)?;
         if input.functions {
             let (functions, page) =
                 input.paging.page(context, originals.iter().flat_map(|it| it.all.clone()).collect())?;
             return Ok(Standings { checks: Vec::new(), functions: Some(functions), counts, originals, page });
+        }
+        if checks.len() > LISTED_WHOLE {
+            checks.sort_by_key(|check| std::cmp::Reverse(check.state));
         }
         let (checks, page) = input.paging.page(context, checks)?;
         Ok(Standings { checks, functions: None, counts, originals, page })

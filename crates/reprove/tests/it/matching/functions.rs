@@ -85,6 +85,14 @@ fn one_name_means_one_address_across_checks() {
     assert_eq!(bench.json(&["recheck"], 1)["counts"], json!({"differs": 2}));
     bench.write("g.c", source("g", "other"));
     assert_eq!(bench.json(&["recheck"], 0)["counts"], json!({"exact": 2}));
+    let again = compare(&bench, "f", &source("f", "count"), &["--save", "f"], 0);
+    bench.write("twin.c", source("f", "tally"));
+    let words = ["match", "--original", "original.so", "--function", "f", "--rebuild", "twin.c", "--cc", CC];
+    let twin = bench.json(&[&words[..], &["--save", "twin"]].concat(), 1);
+    assert_contains(
+        &twin["difference"]["what"],
+        &format!("has count at {}", again["bindings"][0]["address"].as_str().unwrap()),
+    );
 }
 
 #[test]
@@ -121,6 +129,42 @@ fn assembly_and_byte_dumps_are_refused() {
         assert_eq!(result["error"]["code"], "shortcut", "{file}");
     }
     compare(&bench, "f", "#include <stdio.h>\n/* asm(\"nop\") */ int f(void) { asm(\"\"); return 7; }", &[], 0);
+}
+
+#[test]
+fn a_callee_that_is_an_array_of_bytes_is_refused() {
+    let caller = "int a(void *); int f(void) { return a(h) + 1; }";
+    let bench = library(&format!("static int h(void) {{ return 7; }} {caller}"));
+    for place in ["", "__attribute__((section(\".text\")))"] {
+        let source = format!("{place} static const unsigned char h[] = {{0xb8, 7, 0, 0, 0, 0xc3}}; {caller}");
+        assert_eq!(compare(&bench, "f", &source, &[], 2)["error"]["code"], "shortcut", "{source}");
+    }
+}
+
+#[test]
+fn one_function_of_a_pe_file_is_matched_without_the_data_that_lay_between_its_own() {
+    let (bench, cc) = (Bench::new(), "x86_64-w64-mingw32-gcc -O2");
+    let f = "static const int t[] = {3, 5, 8}; int f(int i, double x) { return t[i] + (x >= 128.0); }";
+    bench.write("original.c", format!("double g(double x) {{ return x * 1.1; }} {f}"));
+    bench.shell(&format!("{cc} -shared -s original.c -o original.dll"));
+    let run = |source: &str, code| {
+        bench.write("f.c", source);
+        bench.json(&["match", "--original", "original.dll", "--function", "f", "--rebuild", "f.c", "--cc", cc], code)
+    };
+    run(f, 0);
+    assert_contains(&run(&f.replace("128", "64"), 1)["difference"]["what"], "64.0; the original compares with 128.0");
+}
+
+#[test]
+fn a_posix_name_is_the_windows_runtimes_and_exit_is_not_underscore_exit() {
+    let (bench, cc) = (Bench::new(), "i686-w64-mingw32-gcc -O2");
+    let source = "int close(int); void _exit(int); void f(int x) { _exit(close(x)); }";
+    bench.write("f.c", source);
+    bench.shell(&format!("{cc} -shared -s f.c -o original.dll"));
+    let words = ["match", "--original", "original.dll", "--function", "f", "--rebuild", "f.c", "--cc", cc];
+    bench.json(&words, 0);
+    bench.write("f.c", source.replace("_exit", "exit"));
+    assert_eq!(bench.json(&words, 1)["difference"]["what"], "calls exit; the original calls _exit");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod functions;
 mod progress;
 mod projects;
+mod stale;
 
 use std::path::{Path, PathBuf};
 

@@ -84,13 +84,7 @@ fn after_a_change_of_oracle_recheck_lists_each_pass_that_no_longer_holds() {
         "format = 1\nkind = \"match\"\noriginal = \"original.so\"\nfunction = \"leaf\"\nrebuild = \"leaf.c\"\ncc = \"{CC}\"\n"
     );
     assert_eq!(bench.read("checks/leaf.toml"), expected);
-    // As an oracle with a blind spot would have left it.
-    let script = "import sqlite3, sys
-ledger = sqlite3.connect(sys.argv[1] + '/ledger.sqlite')
-ledger.execute(\"UPDATE verdicts SET body = json_set(body, '$.result.fingerprint.oracle', '0.0.1', '$.verdict', 'exact')\")
-ledger.commit()";
-    bench.write("age.py", script);
-    bench.shell(&format!("python3 age.py '{}'", bench.home().display()));
+    super::stale::age(&bench);
     assert_eq!(bench.json(&["status"], 0)["checks"][0]["reason"], "the oracle changed");
     let result = bench.json(&["recheck", "--junit", "out.xml"], 1);
     assert_eq!((&result["rerun"], &result["reopened"]), (&json!(["label", "leaf"]), &json!(["label"])));
