@@ -1,5 +1,7 @@
 //! Finds assembly in C and C++. This stops shortcuts, not a determined cheat.
 
+use std::collections::BTreeSet;
+
 use super::tokens::{Class, Token, closing, tokens};
 
 const KEYWORDS: [&str; 6] = ["asm", "_asm", "__asm", "__asm__", "__emit", "__emit__"];
@@ -48,7 +50,7 @@ fn follows_declarator(tokens: &[Token], at: usize) -> bool {
 /// Where `text` first has assembly of its own, as `file:line`. A toolchain's headers may have what they like, and
 /// anyone may have an empty statement as a barrier, or give a declaration its symbol.
 pub(super) fn find(name: &str, text: &str, trust_markers: bool) -> Option<String> {
-    let (mut code, mut places) = (Vec::new(), Vec::new());
+    let (mut code, mut places, mut in_macros) = (Vec::new(), Vec::new(), BTreeSet::new());
     let (mut file, mut shift) = (name, 0_isize);
     for token in tokens(text) {
         let is_own = !(trust_markers && is_toolchains(file));
@@ -67,6 +69,7 @@ pub(super) fn find(name: &str, text: &str, trust_markers: bool) -> Option<String
                     },
                     ..inner
                 }) {
+                    in_macros.insert(code.len());
                     code.push(inner);
                     places.push((file, token.line.saturating_add_signed(shift)));
                 }
@@ -100,7 +103,8 @@ pub(super) fn find(name: &str, text: &str, trust_markers: bool) -> Option<String
         }
         let is_barrier =
             !template.is_empty() && template.iter().all(|token| token.text.trim_matches(['"', ' ']).is_empty());
-        let is_label = open == at + 1 && is_name(inside) && follows_declarator(&code, *at);
+        // What comes before a macro's body is its name, and no declarator.
+        let is_label = open == at + 1 && is_name(inside) && follows_declarator(&code, *at) && !in_macros.contains(at);
         word.contains("emit") || !(is_barrier || is_label)
     };
     (0..code.len()).find(is_assembly).map(|at| format!("{}:{}", places[at].0, places[at].1))

@@ -206,17 +206,15 @@ impl Comment {
             // A macro for the return type, such as API(int), has the real name after it.
             let is_macro = |name: &String| !name.chars().any(char::is_lowercase);
             let is_name = (before.class == Class::Word || before.text == ">") && !ATTRIBUTES.contains(&before.text);
-            if is_name
-                && !["throw", "noexcept"].contains(&before.text)
-                && found.as_ref().is_none_or(|(name, _)| is_macro(name))
-            {
-                found = Some((name_before(head, at), at));
-            } else if found.is_none()
-                && close == at + 2
-                && head.get(close + 1).is_some_and(|token| token.text == "(")
-                && !ATTRIBUTES.contains(&before.text)
-            {
-                found = Some((next.to_owned(), close + 1));
+            let opens = |at: usize| head.get(at).is_some_and(|token| token.text == "(");
+            // A name in brackets, which keeps a macro of that name away.
+            let is_wrapped = close == at + 2 && opens(close + 1) && !opens(closing(head, close + 1) + 1);
+            if found.as_ref().is_none_or(|(name, _)| is_macro(name)) {
+                if is_wrapped && !ATTRIBUTES.contains(&before.text) {
+                    found = Some((next.to_owned(), close + 1));
+                } else if is_name && !["throw", "noexcept"].contains(&before.text) {
+                    found = Some((name_before(head, at), at));
+                }
             }
             at = close + 1;
         }

@@ -58,7 +58,7 @@ fn each_mistake_is_named() {
         ("union U { int a; };", "int f(void)", "union"),
         ("struct A { struct A a; };", "int f(void)", "not defined"),
         ("struct A { int *p; };", "int f(struct A *a)", "a.p is a pointer with no length"),
-        ("struct A { int len; int *p __counted_by(lem); };", "int f(struct A *a)", "did you mean len?"),
+        ("struct A { int len; int *p __counted_by(lem); };", "int f(struct A *a)", "did you mean a.len?"),
         ("struct A { struct B { int b; } all[9999]; };", "int f(struct A *a)", "more than"),
         ("int printf(const char *format, ...);", "int f(void)", "'...'"),
         ("", "int f(char *p)", "p is a pointer with no length"),
