@@ -173,7 +173,8 @@ impl Runner {
         }
         self.arena.spare = 0;
         feedback.claims = std::mem::take(&mut self.goals.claims).into_iter().collect();
-        feedback.wrote_globals = self.original && self.traced.module.globals_changed();
+        feedback.wrote_globals =
+            self.original && (self.traced.module.globals_changed() || self.traced.stores_to_globals());
         Ok(feedback)
     }
 

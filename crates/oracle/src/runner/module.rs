@@ -121,6 +121,10 @@ impl Module {
         (!unsafe { _Unwind_Find_FDE(address, &mut bases) }.is_null()).then_some(bases[2])
     }
 
+    pub(super) fn is_global(&self, address: u64) -> bool {
+        self.globals.iter().any(|(start, loaded)| (*start..start + loaded.len() as u64).contains(&address))
+    }
+
     /// Whether any global differs from when the file was loaded.
     pub(super) fn globals_changed(&self) -> bool {
         self.globals.iter().any(|(start, loaded)| self.read(*start, loaded.len()) != loaded)

@@ -7,7 +7,7 @@ use std::io;
 use iced_x86::{Code, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 use super::cache::{Cache, Emitted, MAX_WAYS, cell};
-use super::flow::{Callee, Flow, Step, fixed_address};
+use super::flow::{Callee, Flow, Step, fixed_address, is_write};
 use super::module::Module;
 use super::probes::{CALL, JMP, JNE, operand_size};
 use super::{conditions, memory, strings};
@@ -55,6 +55,22 @@ pub(super) struct Traced {
 }
 
 impl Traced {
+    /// Whether the code has a store to a global. One of the value that is there already changes nothing here, and
+    /// does in a program that has run for a while.
+    pub(super) fn stores_to_globals(&self) -> bool {
+        let mut factory = InstructionInfoFactory::new();
+        let instructions = self.flow.nodes.values().map(|node| &node.instruction);
+        instructions
+            .filter(|instruction| fixed_address(instruction).is_some_and(|address| self.module.is_global(address)))
+            .any(|instruction| {
+                factory
+                    .info(instruction)
+                    .used_memory()
+                    .iter()
+                    .any(|used| is_write(used.access()) && used.base() != Register::RSP)
+            })
+    }
+
     pub(super) fn new(module: Module) -> io::Result<Self> {
         let mut cache = Cache::near(&module)?;
         let marks = memory::map(0, module.constants.end - module.constants.start, false)?;

@@ -125,6 +125,7 @@ fn dead_code_is_not_excused() {
 fn effects_that_are_not_compared_are_weak() {
     for (source, named) in [
         ("int total; int f(int x) { total += x; return total; }", "writes global data"),
+        ("static volatile int errors; int f(int x) { errors = 0; return x * 3; }", "writes global data"),
         ("int puts(const char *); int f(int x) { puts(\"hello\"); return x; }", "calls puts"),
         ("int f(int x) { return *(int *)(long)(x & 0xff); }", "touched memory that is not theirs"),
     ] {
