@@ -354,6 +354,14 @@ impl Original {
         landmarks.get(landmarks.partition_point(|landmark| *landmark < address)).copied().unwrap_or(u64::MAX)
     }
 
+    /// Whether this word points to a personality routine or a type's information. Compilers leave such words among
+    /// the variables, for exception tables alone to refer to.
+    pub(crate) fn is_for_unwinding(&self, address: u64) -> bool {
+        let name = |address: u64| self.bound.get(&address).and_then(|bound| bound.name.as_deref());
+        name(address).is_some_and(|name| name.starts_with("_ZTI") || name.ends_with("_personality_v0"))
+            || self.memory.pointer(address).and_then(name).is_some_and(|name| name.starts_with("_ZTVN10__cxxabiv1"))
+    }
+
     pub(crate) fn frames(&self) -> &Frames {
         self.frames.get_or_init(|| Frames::read(self))
     }

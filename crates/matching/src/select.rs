@@ -102,9 +102,13 @@ impl Directory {
             let best = found.iter().map(score).max();
             narrow(&mut found, |index| Some(score(index)) == best);
         }
-        // One constructor or destructor of the source is several in the Itanium ABI.
-        if found.windows(2).all(|pair| names::full(bare(&pair[0])) == names::full(bare(&pair[1]))) && is_function {
+        let is_one_source = found.windows(2).all(|pair| names::full(bare(&pair[0])) == names::full(bare(&pair[1])));
+        // Where a typedef hides which overload is meant, it is the one whose code is at the address.
+        if is_function {
             narrow(&mut found, |index| unit.piece_of(*index).is_some_and(|piece| resembles(scene, piece, address)));
+        }
+        // One constructor or destructor of the source is several in the Itanium ABI.
+        if is_one_source && is_function {
             narrow(&mut found, |index| !bare(index).contains("D0E"));
             found.truncate(1);
         }

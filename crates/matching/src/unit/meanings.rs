@@ -62,7 +62,9 @@ impl Unit {
         let is_shared = |site: &Site| {
             let Target::Section(index) = site.target else { return false };
             let section = &self.sections[index];
-            let is_one = section.pieces.first().is_some_and(|only| only.range() == (0..section.size));
+            // A datum of unknown size seems to hold whatever follows it with no name.
+            let is_alone = |only: &Piece| only.sized || section.landings.len() < 2;
+            let is_one = section.pieces.first().is_some_and(|only| only.range() == (0..section.size) && is_alone(only));
             !is_one && (!section.pieces.is_empty() || (self.by_clang && section.landings.len() > 1))
         };
         !self.anchored && self.vague_sites().any(|(_, site, _)| site.access == Access::Open && is_shared(site))

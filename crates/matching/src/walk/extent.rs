@@ -128,7 +128,9 @@ impl Walk<'_> {
                 .is_some_and(|to| original.memory.is_code(to) || original.memory.is_import(to));
             return if goes_on { ends("more functions in it") } else { Ok(()) };
         }
-        if original.memory.is_code(end) || self.is_another_datum(job, &rest, first) {
+        let word = u64::from(unit.processor.word());
+        let is_unwinders = original.is_for_unwinding((end + first as u64) / word * word);
+        if original.memory.is_code(end) || is_unwinders || self.is_another_datum(job, &rest, first) {
             return Ok(());
         }
         // Compilers and linkers leave text that nothing refers to. It is no excuse for an array of text.

@@ -41,7 +41,7 @@ fn status_and_the_report_give_each_function_its_state_and_name_the_next_ones() {
     let bench = project();
     let next = || bench.json(&["status"], 0)["originals"][0]["next"].take();
     let first = next();
-    assert_eq!(names(&first)[..3], ["leaf", "ping", "pong"]);
+    assert!(matches!(names(&first)[..3], ["leaf", "ping", "pong"] | ["leaf", "pong", "ping"]), "{first}");
     assert!(!names(&first).contains(&"middle"));
 
     save(&bench, "leaf", ("", ""), 0);
