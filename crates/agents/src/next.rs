@@ -88,7 +88,7 @@ pub(crate) fn checks(
                 path,
                 before: None,
                 after: Some(ledger.put_blob(text.as_bytes())?),
-                executable: false,
+                ..Change::default()
             });
         }
     }

@@ -29,13 +29,16 @@ pub enum Purpose {
     Findings,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Change {
     pub path: String,
     /// The SHA-256 of the content, or `None` where there is no file.
     pub before: Option<String>,
     pub after: Option<String>,
     pub executable: bool,
+    /// Whether a file that was there had the other mode.
+    #[serde(default)]
+    pub changes_mode: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -74,12 +77,14 @@ pub fn changes(ledger: &Ledger, before: &Snapshot, after: &Snapshot) -> Result<(
         }
         let carried = is_allowed(path) && !matches!(item, Some(Item::Link(_)));
         if carried && text(ledger, old)?.is_some() && text(ledger, new)?.is_some() {
-            let executable = matches!(item, Some(Item::File { executable: true, .. }));
+            let is_executable = |item| matches!(item, Some(&Item::File { executable: true, .. }));
+            let executable = is_executable(item);
             changes.push(Change {
                 path: path.clone(),
                 before: old.map(Into::into),
                 after: new.map(Into::into),
                 executable,
+                changes_mode: old.is_some() && executable != is_executable(before.0.get(path)),
             });
         } else {
             left_out.push(path.clone());
@@ -92,7 +97,7 @@ impl Patch {
     /// The patch as a unified diff.
     pub fn diff(&self, ledger: &Ledger) -> Result<String> {
         let mut diff = String::new();
-        for Change { path, before, after, executable } in &self.changes {
+        for Change { path, before, after, executable, changes_mode } in &self.changes {
             let side = |prefix, hash: &Option<String>| {
                 if hash.is_some() { format!("{prefix}/{path}") } else { "/dev/null".into() }
             };
@@ -103,7 +108,7 @@ impl Patch {
             diff += &match (before, after) {
                 (None, _) => format!("new file mode {mode}\n"),
                 (_, None) => format!("deleted file mode {mode}\n"),
-                _ if before == after => {
+                _ if before == after || *changes_mode => {
                     format!("old mode {}\nnew mode {mode}\n", if *executable { "100644" } else { "100755" })
                 }
                 _ => String::new(),
@@ -215,7 +220,7 @@ mod tests {
         fn creating(&self, paths: &[&str]) -> Patch {
             let after = Some(self.ledger.put_blob(b"new\n").unwrap());
             let change =
-                |path: &&str| Change { path: (*path).into(), before: None, after: after.clone(), executable: false };
+                |path: &&str| Change { path: (*path).into(), before: None, after: after.clone(), ..Change::default() };
             self.patch(paths.iter().map(change).collect())
         }
 

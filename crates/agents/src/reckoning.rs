@@ -58,7 +58,12 @@ impl Reckoning {
         if let Some((path, text)) = state.crossed.iter().find(|(what, _)| what == SPECIFICATION) {
             let (before, after) = (first.hash(path).map(str::to_owned), Some(ledger.put_blob(text.as_bytes())?));
             changes.retain(|change| change.path != *path);
-            changes.extend((before != after).then(|| Change { path: path.clone(), before, after, executable: false }));
+            changes.extend((before != after).then(|| Change {
+                path: path.clone(),
+                before,
+                after,
+                ..Change::default()
+            }));
         }
 
         let records = ledger.task_verdicts(state.id)?;

@@ -222,7 +222,7 @@ fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
     let offered = ending.finished && run.context.settings.project.declared && !run.order.clean_room;
     if let Some((path, text)) = notes.file()?.filter(|_| offered) {
         let after = Some(run.context.ledger.put_blob(text.as_bytes())?);
-        propose(run, Purpose::Findings, &project, vec![Change { path, before: None, after, executable: false }])?;
+        propose(run, Purpose::Findings, &project, vec![Change { path, after, ..Change::default() }])?;
     }
     Ok(ending)
 }

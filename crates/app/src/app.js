@@ -55,20 +55,26 @@ const sources = new WeakMap();
 
 /** Leaves unchanged children where they are, with their focus, selection and typed text. */
 function reconcile(parent, markup) {
-  const fresh = [...parse(markup).children];
+  const [before, fresh] = [[...parent.children], [...parse(markup).children]];
   const wanted = new Set(fresh.map((child) => child.outerHTML));
-  for (const child of [...parent.children]) if (!wanted.has(sources.get(child))) child.remove();
+  for (const child of before) if (!wanted.has(sources.get(child))) child.remove();
   fresh.forEach((child, place) => {
     if (sources.get(parent.children[place]) === child.outerHTML) return;
     sources.set(child, child.outerHTML);
     parent.insertBefore(child, parent.children[place] ?? null);
-    if (child.matches(".card")) {
-      const controls = all("input, button", child);
-      controls.forEach((control) => (control.disabled = true));
-      setTimeout(() => controls.forEach((control) => (control.disabled = false)), CARD_GRACE_MS);
-    }
   });
   while (parent.children.length > fresh.length) parent.lastElementChild.remove();
+  const hasMoved = before.length !== fresh.length || before.some((child, place) => child !== parent.children[place]);
+  if (parent.id === "cards" && hasMoved) holdCards();
+}
+
+let holding;
+/** When one card comes or goes, the others move too. */
+function holdCards() {
+  const hold = (isHeld) => all("#cards button").forEach((button) => (button.disabled = isHeld));
+  hold(true);
+  clearTimeout(holding);
+  holding = setTimeout(hold, CARD_GRACE_MS, false);
 }
 
 /** Replaces an element with what the server has at `address`. */

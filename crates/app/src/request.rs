@@ -9,15 +9,17 @@ use crate::site::Project;
 
 pub(crate) struct Request {
     pub project: Arc<Project>,
+    /// Every project that this launch has opened, by its place.
+    pub opened: Vec<Arc<Project>>,
     pub page: String,
     /// Of the query, then of the form.
     pub fields: Vec<(String, String)>,
 }
 
 impl Request {
-    pub fn new(project: Arc<Project>, page: String, query: &str, form: &[u8]) -> Request {
+    pub fn new(project: Arc<Project>, opened: Vec<Arc<Project>>, page: String, query: &str, form: &[u8]) -> Request {
         let fields = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(form));
-        Request { project, page, fields: fields.map(|(name, value)| (name.into(), value.into())).collect() }
+        Request { project, opened, page, fields: fields.map(|(name, value)| (name.into(), value.into())).collect() }
     }
 
     pub fn desk(&self) -> &Desk {

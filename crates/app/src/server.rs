@@ -119,7 +119,8 @@ async fn admit(door: Arc<Door>, request: extract::Request) -> Result<Response, (
             "Open the address that `reprove app` printed. Each launch has its own.",
         ));
     }
-    let project = parts.next().and_then(|place| door.site.project(place.parse().ok()?));
+    let opened = door.site.projects();
+    let project = parts.next().and_then(|place| opened.get(place.parse::<usize>().ok()?).cloned());
     let (Some(project), Some(page), None) = (project, parts.next(), parts.next()) else {
         return Ok(Redirect::to(&door.first_page).into_response());
     };
@@ -128,7 +129,7 @@ async fn admit(door: Arc<Door>, request: extract::Request) -> Result<Response, (
     }
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await;
     let body = body.or(Err((StatusCode::PAYLOAD_TOO_LARGE, "The app takes at most 4 MiB at once.")))?;
-    let request = Request::new(project, page, head.uri.query().unwrap_or_default(), &body);
+    let request = Request::new(project, opened, page, head.uri.query().unwrap_or_default(), &body);
     let work = move || if acts { door.site.act(&request) } else { door.site.show(&request) };
     tokio::task::spawn_blocking(work).await.or(Err((StatusCode::INTERNAL_SERVER_ERROR, "reprove failed at this.")))
 }

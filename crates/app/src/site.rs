@@ -60,8 +60,8 @@ impl Site {
         Site(Mutex::new(vec![Project::new(desk)]))
     }
 
-    pub fn project(&self, place: usize) -> Option<Arc<Project>> {
-        locked(&self.0).get(place).cloned()
+    pub fn projects(&self) -> Vec<Arc<Project>> {
+        locked(&self.0).clone()
     }
 
     /// The place of the project in `folder`. Its settings are read afresh.

@@ -12,6 +12,7 @@ mod runner;
 mod task_view;
 pub mod text;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -43,9 +44,11 @@ pub struct Desk {
 /// What lasts as long as the face does, whichever project it shows.
 #[derive(Default)]
 struct Launch {
-    /// A key that no keychain would take, with the origin that it is for.
+    /// The key that was last entered, with the origin that it is for.
     key: Option<(String, Secret)>,
     runners: runner::Runners,
+    /// How many runs each of them had had before its latest process was started.
+    earlier_runs: BTreeMap<TaskId, usize>,
 }
 
 #[derive(Clone, Debug)]

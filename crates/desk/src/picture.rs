@@ -88,7 +88,9 @@ impl Desk {
                 .collect::<Result<Vec<_>>>()?
                 .concat();
         }
-        let record = records.into_iter().rfind(|record| record.evidence.as_str() == evidence).unwrap_or_default();
+        let earned = records.into_iter().rfind(|record| record.evidence.as_str() == evidence);
+        let (is_earned, record) = (earned.is_some(), earned.unwrap_or_default());
+        let is_same = context.file_hash(record.original.as_ref()).is_some_and(|now| now == record.original_sha256);
         let number = |pointer: &str| result.pointer(pointer).and_then(Value::as_u64);
         let faults = || {
             let (caught, harmless, total) =
@@ -101,10 +103,15 @@ impl Desk {
             verdict,
             subject: format!(
                 "{} against {}",
-                record.rebuild,
+                text_of(&recorded.input["rebuild"]).filter(|_| !is_earned).unwrap_or(record.rebuild.clone()),
                 record.function.clone().or(text_of(&result["original"])).unwrap_or_default()
             ),
             meaning: match verdict {
+                _ if !is_earned => {
+                    "This record was not earned here, and counts for nothing until its check is run again."
+                }
+                _ if !is_same => "This verdict is stale: the original has changed or moved since.",
+                _ if tools::is_outdated(&record) => "This verdict is stale: another version of the oracle gave it.",
                 Verdict::Verified => {
                     "No case separates them, and the cases passed their own test. This is evidence, not proof."
                 }
@@ -127,7 +134,6 @@ impl Desk {
             limitations: recorded.limitations.clone(),
         };
         // Pseudocode of a file that has changed since would put the marks on other code.
-        let is_same = context.file_hash(record.original.as_ref()).is_some_and(|now| now == record.original_sha256);
         let open = |function: &str| self.pseudocode(&record.original, function).ok().filter(|_| is_same);
         picture.mark(result, record.function.as_deref().filter(|_| result["coverage"].is_object()), &open);
         Ok(picture)

@@ -60,14 +60,14 @@ impl Desk {
     pub fn choose_provider(&self, name: &str, key: &str) -> Result<KeyKept> {
         let provider = Provider::parse(name.trim())?;
         let key = Some(key).filter(|key| !key.trim().is_empty()).map(Secret::typed).transpose()?;
+        if let Some(key) = &key {
+            locked(&self.launch).key = Some((provider.origin.clone(), key.clone()));
+        }
         self.set("orchestrator.base_url", name)?;
         Ok(match key {
             None => KeyKept::NoneGiven,
             Some(key) if provider.store_key(&key).is_ok() => KeyKept::InKeychain,
-            Some(key) => {
-                locked(&self.launch).key = Some((provider.origin, key));
-                KeyKept::UntilClosed
-            }
+            Some(_) => KeyKept::UntilClosed,
         })
     }
 
@@ -88,9 +88,29 @@ impl Desk {
 
     /// Writes one setting to the user's `config.toml`. An empty value removes it.
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        if name == "orchestrator.base_url" {
+            self.keep_variable_key_from(value.trim())?;
+        }
         self.context().settings.folders.edit_config(name, Some(value.trim()).filter(|value| !value.is_empty()))?;
         *locked(&self.context) = Context::for_user(&self.folder)?;
         Ok(())
+    }
+
+    /// `REPROVE_API_KEY` goes to whichever provider is chosen, and the user set it for the present one.
+    fn keep_variable_key_from(&self, next: &str) -> Result<()> {
+        let origin = |url: &str| Provider::parse(url).ok().map(|provider| provider.origin);
+        let now = self.context().settings.values.orchestrator.base_url.as_deref().and_then(origin);
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let entered = locked(&self.launch).key.as_ref().map(|(origin, _)| origin.clone());
+        let stays = [&now, &entered].contains(&&origin(next)) || is_set("REPROVE_BASE_URL");
+        match now.filter(|_| is_set("REPROVE_API_KEY") && !stays) {
+            Some(now) => Err(miette!(
+                code = "bad_setting",
+                help = "enter a key for the new provider, or start again without the variable",
+                "REPROVE_API_KEY is in use for {now}, and would go to the new provider"
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn doctor(&self) -> Result<Vec<Check>> {

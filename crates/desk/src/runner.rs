@@ -1,11 +1,12 @@
 //! Starting, steering and answering tasks. Each runs in a child process, which stops when the face has gone.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agents::{CapFlags, Event, Front, Manner, Question, Request, State};
 use ledger::TaskId;
@@ -15,6 +16,7 @@ use tools::{Context, Failure};
 use crate::{Desk, locked};
 
 const POLL: Duration = Duration::from_millis(200);
+const LONGEST_START: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
@@ -57,7 +59,20 @@ impl Desk {
     }
 
     pub fn stop(&self, task: TaskId) -> Result<()> {
+        // A run begins by forgetting any earlier request to stop.
+        let (earlier, asked) = (locked(&self.launch).earlier_runs.get(&task).copied(), Instant::now());
+        while self.is_ours(task) && Some(self.runs(task)?) == earlier && asked.elapsed() < LONGEST_START {
+            std::thread::sleep(POLL / 4);
+        }
         agents::stop(&self.context(), task)
+    }
+
+    fn runs(&self, task: TaskId) -> Result<usize> {
+        Ok(self.context().ledger.events_of::<Event>(task, &["running"])?.len())
+    }
+
+    fn is_ours(&self, task: TaskId) -> bool {
+        matches!(locked(&self.launch).runners.get(&task), Some(None))
     }
 
     /// A task that stopped at a cap gets as much again.
@@ -87,13 +102,17 @@ impl Desk {
     }
 
     pub(crate) fn is_running(&self, state: &State) -> Result<bool> {
-        let is_ours = matches!(locked(&self.launch).runners.get(&state.id), Some(None));
-        Ok(is_ours || state.ending.is_none() && self.context().ledger.lock_task(state.id)?.is_none())
+        Ok(self.is_ours(state.id) || state.ending.is_none() && self.context().ledger.lock_task(state.id)?.is_none())
     }
 
     /// Why the task's process could not begin, or died.
     pub(crate) fn trouble(&self, task: TaskId) -> Option<Failure> {
         locked(&self.launch).runners.get(&task).cloned()??.err()
+    }
+
+    /// For when some process has run the task to a stop since.
+    pub(crate) fn forget_trouble(&self, task: TaskId) {
+        locked(&self.launch).runners.retain(|known, ended| *known != task || ended.is_none());
     }
 
     /// Runs the task unless a process does. One that does may be just ending, and so miss what the user has added.
@@ -104,15 +123,17 @@ impl Desk {
         }
         std::thread::spawn(move || -> Result<()> {
             let mut state = State::load(&ledger, task)?;
+            let (was_stopping, is_stopped_since) = (state.stop_asked, Cell::new(false));
+            let note = |_, event: &Event| is_stopped_since.update(|is| is || matches!(event, Event::StopAsked));
             while desk.is_running(&state)? {
                 std::thread::sleep(POLL);
-                state.catch_up(&ledger, &|_, _| {})?;
+                state.catch_up(&ledger, &note)?;
             }
-            state.catch_up(&ledger, &|_, _| {})?;
+            state.catch_up(&ledger, &note)?;
             let waits = state.ending.as_ref().is_some_and(|ending| ending.status == tools::Status::Waiting);
-            let was_missed =
-                state.is_finished() && !state.queued.is_empty() || waits && state.pending_questions().next().is_none();
-            if was_missed && !state.stop_asked { desk.run(task, CapFlags::default()) } else { Ok(()) }
+            let was_missed = (state.is_finished() || was_stopping) && !state.queued.is_empty()
+                || waits && !was_stopping && state.pending_questions().next().is_none();
+            if was_missed && !is_stopped_since.get() { desk.run(task, CapFlags::default()) } else { Ok(()) }
         });
         Ok(())
     }
@@ -120,12 +141,16 @@ impl Desk {
     /// reprove itself, in this project, with any key that was entered for this launch alone.
     pub(crate) fn own_program(&self) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe().into_diagnostic()?);
-        let provider = self.context().settings.values.orchestrator.base_url.as_deref().map(settings::Provider::parse);
+        let base_url = self.context().settings.values.orchestrator.base_url.clone().unwrap_or_default();
+        let provider = settings::Provider::parse(&base_url);
         let key = locked(&self.launch)
             .key
             .clone()
-            .filter(|(origin, _)| matches!(&provider, Some(Ok(now)) if now.origin == *origin));
-        command.envs(key.map(|(_, key)| ("REPROVE_API_KEY", key.expose().to_owned())));
+            .filter(|(origin, _)| matches!(&provider, Ok(now) if now.origin == *origin));
+        if let Some((_, key)) = key {
+            // The child reads the settings afresh, and they may name another provider by now.
+            command.env("REPROVE_API_KEY", key.expose()).env("REPROVE_BASE_URL", base_url);
+        }
         command.current_dir(&self.folder).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null());
         Ok(command)
     }
@@ -133,13 +158,14 @@ impl Desk {
     fn run(&self, task: TaskId, caps: CapFlags) -> Result<()> {
         let mut command = self.own_program()?;
         command.args(["__worker", "task", &task.to_string(), &serde_json::to_string(&caps).into_diagnostic()?]);
-        let mut launch = locked(&self.launch);
+        let (earlier, mut launch) = (self.runs(task)?, locked(&self.launch));
         if matches!(launch.runners.get(&task), Some(None)) {
             return Ok(());
         }
         let mut child =
             command.stdin(Stdio::piped()).spawn().map_err(|error| miette!("cannot start task {task}: {error}"))?;
         launch.runners.insert(task, None);
+        launch.earlier_runs.insert(task, earlier);
         let (launch, lifeline) = (self.launch.clone(), child.stdin.take());
         std::thread::spawn(move || {
             let ended = match child.wait_with_output() {

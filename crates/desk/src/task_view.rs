@@ -166,15 +166,19 @@ impl TaskView {
         // Asked first, so that a task never seems to have stopped without its last events.
         let was_running = self.desk.is_running(&self.state)?;
         let new = RefCell::new((false, self.state.queued.clone(), &mut self.entries));
+        let (desk, id) = (&self.desk, self.id);
         self.state.catch_up(&ledger, &|_, event| {
             let (any, queue, entries) = &mut *new.borrow_mut();
             *any = true;
+            if matches!(event, Event::Stopped { .. }) {
+                desk.forget_trouble(id);
+            }
             describe(event, queue, entries);
         })?;
         let has_events = new.into_inner().0;
         let running = was_running || has_events && self.desk.is_running(&self.state)?;
         let drafts = if running { agents::drafts(&ledger, self.id) } else { Vec::new() };
-        let trouble = self.desk.trouble(self.id);
+        let trouble = self.desk.trouble(self.id).filter(|_| !running);
         let has_trouble = trouble.is_some() && trouble != self.failure;
         if !(has_events || has_trouble || running != self.running || drafts != self.drafts || self.revision == 0) {
             return Ok(false);
@@ -188,9 +192,11 @@ impl TaskView {
         let mut old = std::mem::replace(&mut self.cards, questions.into_iter().map(Card::Question).collect());
         // A running task may still change its patch, and holds the lock that applying needs.
         for (patch, _) in self.state.patches.iter().filter(|(_, state)| *state == PatchState::Pending && !running) {
-            let card = match old.iter().position(|card| card.id() == patch.id) {
-                Some(place) => old.swap_remove(place),
-                None => Card::Patch(PatchCard {
+            let shown = old.iter().position(|card| card.id() == patch.id).map(|place| old.swap_remove(place));
+            let card = match shown {
+                // The same changes may have earned another verdict since.
+                Some(Card::Patch(shown)) => Card::Patch(PatchCard { standing: self.standing(patch.purpose), ..shown }),
+                _ => Card::Patch(PatchCard {
                     id: patch.id.clone(),
                     root: self.desk.shorten(&patch.root.display().to_string()),
                     files: patch.changes.iter().map(|change| change.path.clone()).collect(),
@@ -260,6 +266,11 @@ impl TaskView {
 
     pub fn can_resume(&self) -> bool {
         !self.running && (!self.state.is_finished() || !self.state.queued.is_empty())
+    }
+
+    /// Whether resuming is the next step. A patch may wait meanwhile, and a question may not.
+    pub fn offers_resume(&self) -> bool {
+        self.can_resume() && !self.cards.iter().any(|card| matches!(card, Card::Question(_)))
     }
 
     /// Whether resuming gives the task more to spend.

@@ -94,7 +94,7 @@ impl Entries<'_> {
             paras.push(blank());
             paras.extend(under(piece("queued › ", Ink::Warning), lines(message, Ink::Faint).collect()));
         }
-        if view.can_resume() && view.cards.is_empty() {
+        if view.offers_resume() {
             let why = if view.is_at_cap() { "at a cap; resuming gives it as much again" } else { "before its end" };
             let pieces = [plain(format!("The task stopped {why}. ")), link("/resume", act(|app| app.resume()))];
             paras.extend([blank(), para(pieces).marked(piece("! ", Ink::Warning))]);

@@ -90,7 +90,7 @@ impl App {
             (Some(Page::Activity(_)), _) => vec![("↑↓", "move"), ("Enter", "open")],
             (None, Some(task)) if task.chat.pager.is_behind() => vec![("Esc", "back to the end"), ("Tab", "links")],
             (None, Some(task)) if task.view.running => vec![("Ctrl-C", "stop"), ("Tab", "links"), ("/", "commands")],
-            (None, Some(task)) if task.view.can_resume() && task.view.cards.is_empty() => {
+            (None, Some(task)) if task.view.offers_resume() => {
                 vec![("/resume", "goes on"), ("Tab", "links"), ("/", "commands")]
             }
             (None, Some(_)) => vec![("/new", "task"), ("Tab", "links"), ("/", "commands")],

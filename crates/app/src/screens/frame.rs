@@ -1,5 +1,7 @@
 //! What is around every screen: the project, its tasks, and whatever waits for the user.
 
+use std::sync::Arc;
+
 use desk::TaskRow;
 use maud::{DOCTYPE, Markup, html};
 use miette::Result;
@@ -56,7 +58,7 @@ pub(super) fn around(request: &Request, screen: &Screen) -> Markup {
                     button.plain data-show="keys" { "Keys" kbd { "?" } }
                 }
                 div.stage {
-                    div #pending role="status" { (pending(&tasks, open)) }
+                    div #pending role="status" { (pending(request, &tasks, open)) }
                     div #notes {}
                     main { (screen.content) }
                 }
@@ -86,15 +88,21 @@ fn list(tasks: &[TaskRow], open: &str) -> Markup {
     }
 }
 
-/// The open task shows its own cards.
-fn pending(tasks: &[TaskRow], open: &str) -> Markup {
-    let waiting: Vec<_> = tasks.iter().filter(|task| task.cards > 0 && task.id.to_string() != open).collect();
+/// Of every project that has been opened, since their tasks run on. The open task shows its own cards.
+fn pending(request: &Request, own: &[TaskRow], open: &str) -> Markup {
+    let mut waiting = Vec::new();
+    for (place, project) in request.opened.iter().enumerate() {
+        let is_own = Arc::ptr_eq(project, &request.project);
+        let tasks = if is_own { own.to_vec() } else { project.desk.tasks().unwrap_or_default() };
+        let tasks = tasks.into_iter().filter(|task| task.cards > 0 && task.id.to_string() != open);
+        waiting.extend(tasks.map(|task| (format!("../{place}/task"), task)));
+    }
     html! {
         @if !waiting.is_empty() {
             p {
                 "Waiting for you:"
-                @for task in waiting.iter().take(8) {
-                    a href=(link("task", &[("id", &task.id.to_string())])) { (task.id) " " (format!("{:.40}", task.request)) }
+                @for (page, task) in waiting.iter().take(8) {
+                    a href=(link(page, &[("id", &task.id.to_string())])) { (task.id) " " (format!("{:.40}", task.request)) }
                 }
                 @if waiting.len() > 8 { "and " (waiting.len() - 8) " more" }
             }
@@ -104,6 +112,6 @@ fn pending(tasks: &[TaskRow], open: &str) -> Markup {
 
 pub(super) fn news(request: &Request) -> Result<News> {
     let (tasks, open) = (request.desk().tasks()?, request.field("id"));
-    let replace = [("tasks", sealed(&list(&tasks, open))), ("pending", sealed(&pending(&tasks, open)))].into();
+    let replace = [("tasks", sealed(&list(&tasks, open))), ("pending", sealed(&pending(request, &tasks, open)))].into();
     Ok(News { next: link("news", &[("id", open)]), replace, ..News::default() })
 }

@@ -82,7 +82,7 @@ fn heading(task: &TaskView) -> Markup {
         a.code.clipped href=(link("browse", &[("target", &task.target_path())])) title="Explore it" { (task.target) }
         @if task.running {
             form method="post" action=(action("stop")) { button data-key="s" { "Stop" } }
-        } @else if task.can_resume() && task.cards.is_empty() {
+        } @else if task.offers_resume() {
             form method="post" action=(action("resume")) {
                 button data-key="s" { @if task.is_at_cap() { "Raise the cap and resume" } @else { "Resume" } }
             }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::harmless;
+use super::harmless::harmless_code;
 
 const KEYWORDS: &str = "abstract and as async await break case catch class const continue def default do elif else enum \
     except export extends extern false False finally fn for from function goto if impl import in instanceof interface \
@@ -48,7 +48,7 @@ static TYPE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `language` is a name or a file's ending. `text` and the empty name get no colours.
 pub fn highlight(code: &str, language: &str) -> Vec<Line> {
-    let code = harmless(code).replace("\r\n", "\n").replace('\t', "    ");
+    let code = harmless_code(code).replace("\r\n", "\n").replace('\t', "    ");
     let code = code.strip_suffix('\n').unwrap_or(&code);
     let lexer = match language.to_lowercase().as_str() {
         "" | "text" | "txt" | "md" | "markdown" | "console" => None,

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::App;
 use super::chromium::{ALT, Tab};
 use crate::agents::model::{Model, text};
-use crate::agents::scene::{KEY, LIBRARY, compile};
+use crate::agents::scene::{KEY, LIBRARY, compile, wait_until};
 use crate::bench::{Bench, assert_contains};
 
 #[test]
@@ -31,6 +31,14 @@ fn the_first_run_takes_a_provider_a_key_and_models_and_shows_the_checks() {
     tab.sees(".reply", "Nothing to say.");
     let asked = &model.requests()[0];
     assert!(asked.head.contains(KEY) && asked.body["model"] == "cheap");
+
+    let other = Model::start(|_| text("From elsewhere."));
+    bench.json(&["config", "set", "orchestrator.base_url", &format!("{}/v1", other.url)], 0);
+    tab.sees("#heading", "inconclusive");
+    tab.fill("#message", "Go on.");
+    tab.keys("\n");
+    wait_until("the message was sent", || model.requests().iter().any(|request| request.all().contains("Go on.")));
+    assert!(other.requests().is_empty());
     assert_eq!(bench.shell(&format!("grep -rl {KEY} {} || true", bench.home().display())), "");
     tab.was_clean();
 }
@@ -102,6 +110,9 @@ fn a_weak_verdict_shows_its_missed_branch_on_the_pseudocode_and_in_the_progress(
     tab.press("3", ALT);
     tab.sees("tr[data-state=weak]", "fee");
     tab.look("progress");
+    bench.shell("echo >> libfee.so");
+    tab.go(&app.page(&format!("evidence?id={evidence}")));
+    tab.sees("main", "This verdict is stale");
     tab.was_clean();
 }
 

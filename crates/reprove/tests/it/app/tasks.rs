@@ -143,6 +143,11 @@ fn a_run_is_watched_and_answered_and_typing_never_answers_its_card() {
 
     tab.press("4", ALT);
     tab.sees("h1", "Settings");
+    bench.write("elsewhere/reprove.toml", "format = 1\n");
+    tab.click("a.project", "");
+    tab.fill("#folder", "elsewhere");
+    tab.keys("\n");
+    tab.sees("a.project", "elsewhere");
     tab.click("#pending a", "t1");
     tab.fill(".card input", "It is mine.");
     tab.keys("\n");

@@ -124,7 +124,7 @@ fn a_cpp_tree_for_32_bit_windows_is_matched_through_a_cl_driver() {
         let mut words = map.split_whitespace().skip_while(|word| *word != symbol);
         format!("0x{}", words.nth(1).unwrap().trim_start_matches('0'))
     };
-    let bench = game("clang --driver-mode=cl --target=i686-pc-windows-msvc -EHsc -GS-", link, symbols, listed);
+    let bench = game("clang --driver-mode=cl --target=i686-pc-windows-msvc -EHs -GS-", link, symbols, listed);
     assert_contains(bench.run(&["match"]).exits(3).stdout, "type_info::`vftable' is only declared");
     bench.write("symbols.txt", format!("??_7type_info@@6B@ = {}", listed(&bench, "??_7type_info@@6B@")));
     holds_to_everything(&bench);
