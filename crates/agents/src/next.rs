@@ -65,9 +65,8 @@ pub(crate) fn checks(
     let original = inside.unwrap_or(&order.target_path).to_string_lossy().into_owned();
     let mut changes = Vec::new();
     for planned in &order.functions {
-        let passed = verdicts.iter().filter(|earned| planned.is_about(earned));
-        let Some(earned) = passed.filter(|earned| matches!(earned.verdict, Verdict::Exact | Verdict::Verified)).last()
-        else {
+        let mut passed = verdicts.iter().filter(|earned| planned.is_about(earned));
+        let Some(earned) = passed.rfind(|earned| matches!(earned.verdict, Verdict::Exact | Verdict::Verified)) else {
             continue;
         };
         let (original, function, rebuild) = (original.clone(), Some(planned.address.clone()), earned.rebuild.clone());

@@ -132,7 +132,10 @@ impl State {
             last_time: time,
             last_seq: seq,
         };
-        events.inspect(|recorded| observe(id, &recorded.event)).for_each(|recorded| state.apply(recorded));
+        for recorded in events {
+            observe(id, &recorded.event);
+            state.apply(recorded);
+        }
         Ok(state)
     }
 

@@ -43,6 +43,9 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+/// Each with its path.
+type Members = Vec<(String, Member)>;
+
 impl Reader {
     pub fn new(mut tree: Tree, scope: &str) -> Result<Self> {
         guarded(|| tree.reach(scope)).map_err(|error| named(scope, error))?;
@@ -105,7 +108,7 @@ impl Reader {
     }
 
     /// Every member, through all nested archives, and the archives that could not be opened.
-    pub fn members(&mut self) -> Result<(Vec<(String, Member)>, Vec<Fact>)> {
+    pub fn members(&mut self) -> Result<(Members, Vec<Fact>)> {
         let (mut members, mut failures, mut done) = (self.outermost()?, Vec::new(), 0);
         while let Some((path, format)) = members.get(done).map(|(path, member)| (path.clone(), member.format)) {
             done += 1;
@@ -153,7 +156,10 @@ impl Reader {
                     reading(path);
                     guarded(|| self.read(path, member.format, &mut out, &mut scripts, &mut linker))
                 }
-                None if member.format == Format::Native => Ok(out.fact(Topic::NativeLibraries, Fact::new(path))),
+                None if member.format == Format::Native => {
+                    out.fact(Topic::NativeLibraries, Fact::new(path));
+                    Ok(())
+                }
                 None => Ok(()),
             };
             match read {

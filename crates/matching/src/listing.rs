@@ -65,7 +65,7 @@ pub(crate) fn both(scene: Scene<'_>, piece: Piece, base: u64) -> (Vec<Line>, Vec
         })
     };
     let known = native::function_containing(&original.functions, base).map(|function| function.end() - base);
-    let size = known.unwrap_or(0).max(1).min(MAX_BYTES);
+    let size = known.unwrap_or(0).clamp(1, MAX_BYTES);
     let size = if known.is_some() { size } else { piece.len() };
     let theirs = |at: u64, length: u64, immediate: Option<u64>| {
         let (from, references) = (base + at, &original.references);

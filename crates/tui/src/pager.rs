@@ -205,8 +205,8 @@ impl Pager {
             Motion::End => (self.top, self.follows) = ((source.count(), 0), self.is_log),
             Motion::Row(direction) => {
                 let may_select = direction > 0 || self.selected.is_some();
-                if !(may_select && self.select(source, direction, true)) && self.scroll(source, direction) && may_select
-                {
+                let has_moved = may_select && self.select(source, direction, true);
+                if !has_moved && self.scroll(source, direction) && may_select {
                     self.select(source, direction, true);
                 }
             }

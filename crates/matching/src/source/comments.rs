@@ -114,7 +114,7 @@ fn scope_name(head: &[Token]) -> Option<String> {
     let rest = &rest[..rest.iter().position(|token| token.text == ":" || token.text == "final").unwrap_or(rest.len())];
     let is_head = rest.last()?.class == Class::Word
         && !head.iter().any(|token| token.text == "=")
-        && !(rest.last()?.text == "const");
+        && rest.last()?.text != "const";
     is_head.then(|| name_before(rest, rest.len()))
 }
 

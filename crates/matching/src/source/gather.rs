@@ -38,11 +38,13 @@ pub struct Source {
     named: Vec<String>,
 }
 
+type ByPath<'a, T> = Box<dyn Fn(&str) -> T + 'a>;
+
 /// The caller's files, by paths relative to one folder.
 pub struct Folder<'a> {
-    read: Box<dyn Fn(&str) -> Result<Vec<u8>> + 'a>,
+    read: ByPath<'a, Result<Vec<u8>>>,
     /// Finds a file whose path differs only in case, as a compiler under Wine would.
-    respell: Box<dyn Fn(&str) -> Option<String> + 'a>,
+    respell: ByPath<'a, Option<String>>,
     known: BTreeMap<String, Option<Arc<Source>>>,
 }
 

@@ -27,7 +27,9 @@ pub(crate) fn register(catalog: &mut Catalog) {
 
 /// The open connections. Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Connections(Arc<Mutex<BTreeMap<String, Arc<Mutex<Option<Connection>>>>>>);
+pub(crate) struct Connections(Arc<Mutex<BTreeMap<String, Slot>>>);
+
+type Slot = Arc<Mutex<Option<Connection>>>;
 
 struct Connection {
     /// The settings that it was made with.

@@ -50,8 +50,11 @@ pub(in crate::checking) struct Workshop {
 #[derive(Default)]
 pub(in crate::checking) struct Workshops {
     pub all: Vec<Workshop>,
-    places: HashMap<(Option<String>, Option<String>, PathBuf), Result<usize, Failure>>,
+    places: HashMap<Setting, Result<usize, Failure>>,
 }
+
+/// What the checks that share a workshop have in common.
+type Setting = (Option<String>, Option<String>, PathBuf);
 
 impl Workshops {
     pub(in crate::checking) fn place(
