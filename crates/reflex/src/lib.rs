@@ -28,7 +28,7 @@ pub use call::Call;
 pub use jev::{Answer, Jev, Question, Usage};
 use journal::{Journal, Record};
 pub use journal::{Stats, stats};
-use pattern::{find, pattern, replace};
+use pattern::{Test, find, pattern, replace};
 pub use rank::rank_by_words;
 pub use redaction::{fit, redact};
 pub use stop::{citations, unearned};

@@ -43,6 +43,11 @@ static SHAPES: LazyLock<[(Regex, &str); 8]> = LazyLock::new(|| {
     .map(|(source, stand_in): (String, _)| (pattern(&source), stand_in))
 });
 
+/// Compiles the shapes, for a caller that has time for that now and may need them later.
+pub(crate) fn prepare() {
+    LazyLock::force(&SHAPES);
+}
+
 /// `text` without the keys that reprove knows, and without what looks like anyone's.
 pub fn redact(text: &str) -> String {
     let known = settings::redact(text).into_owned().into_bytes();

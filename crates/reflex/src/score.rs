@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::call::Kind;
 use crate::journal::{EXCERPT, MOST_IDS};
 use crate::wording::{observation, steering};
-use crate::{Call, Finding, Moment, Question, citations, find, fit, hash, redaction};
+use crate::{Call, Finding, Moment, Question, Test, citations, find, fit, hash, redaction};
 
 const MOST_JUDGED_BYTES: usize = 32_000_000;
 /// This many inspections in a row that find nothing suggest a wrong track.
@@ -46,18 +46,24 @@ impl Moment<'_> {
         }
         .into();
 
-        let addressed = steering::addresses_agent(result);
-        self.record.excerpt = addressed.as_deref().map(|words| fit(words, EXCERPT)).unwrap_or_default();
         let comments = || call.strings(|key| key == "comment").join("\n");
-        let claims_run = match kind {
-            Kind::Inspection => observation::claims_run(result),
-            Kind::Change => observation::claims_run(&comments()) && !self.has_run(),
-            _ => false,
-        };
+        // Most of a hook's time goes into compiling patterns, which two threads can share.
+        let (addressed, claims_run, is_open) = std::thread::scope(|scope| {
+            let addressed = scope.spawn(|| steering::addresses_agent(result));
+            let claims_run = match kind {
+                Kind::Inspection => observation::claims_run(result),
+                Kind::Change => observation::claims_run(&comments()) && !self.has_run(),
+                _ => false,
+            };
+            let is_open = !failed && Test::new(LEFT_OPEN).is_match(result.as_bytes());
+            redaction::prepare();
+            (addressed.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), claims_run, is_open)
+        });
+        self.record.excerpt = addressed.as_deref().map(|words| fit(words, EXCERPT)).unwrap_or_default();
         let inspections =
             self.past.records.iter().rev().filter(|old| old.reflex == "score" && old.agent == self.record.agent);
         let is_astray = is_empty && (inspections.take_while(|old| old.outcome == "empty").count() + 1) % EMPTY_RUN == 0;
-        let mut flags = [is_astray, !failed && find(LEFT_OPEN, result).is_some(), claims_run, addressed.is_some()];
+        let mut flags = [is_astray, is_open, claims_run, addressed.is_some()];
 
         if !failed && !is_empty && matches!(kind, Kind::Inspection | Kind::Run) {
             let state = |moment: &Self| {

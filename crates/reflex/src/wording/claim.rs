@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use crate::{pattern, replace};
+use crate::{Test, pattern, replace};
 
 pub(crate) const REBUILD: &str = r"\b(?: rebuilds? | rebuilt(?:\.|\s+(?:it|version|binary|function|code|object|program|library|tool)) | re-?implement\w* | reconstru\w* | recompiled | re-?writ(?:e|ten) | (?:the|my|our|this|rust|c|python|go)\s+port | (?:the|my|our|this)\s+clone | replacement | recreation | decomp | the\s+candidate\s+(?:and|is|match\w*) | mine | ours
     | (?:my|our|new|c|rust|python|go|typescript|recovered)\s+(?:version|implementation|code|script|sources?|build) | nachbau | neuimplement\w* | nueva\s+versi | nova\s+vers )\b | criture | овая\s+версия | еализаци | 再実装 | 重写 | 重新实现";
@@ -40,9 +40,10 @@ const OTHER: &str = r"\b(?: regex\w* | pattern | (?:its|the|this|that|whose)\s+(
     | equivalent\s+of | backup | versions?\s+\d | v\d+\.\d | (?:two|both)\s+(?:releases|versions) )";
 
 pub(crate) fn claims(message: &str) -> Vec<&str> {
-    let [rebuild, original, target, same, verdict, passed, no_difference, emphasis, hedge, caveat, fault, other] =
-        [REBUILD, ORIGINAL, TARGET, SAME, VERDICT, PASSED, NO_DIFFERENCE, EMPHASIS, HEDGE, CAVEAT, FAULT, OTHER]
-            .map(|source| LazyCell::new(move || pattern(source)));
+    let [rebuild, original, target, same, verdict, passed, hedge, caveat, fault, other] =
+        [REBUILD, ORIGINAL, TARGET, SAME, VERDICT, PASSED, HEDGE, CAVEAT, FAULT, OTHER]
+            .map(|source| LazyCell::new(move || Test::new(source)));
+    let [no_difference, emphasis] = [NO_DIFFERENCE, EMPHASIS].map(|source| LazyCell::new(move || pattern(source)));
     let whole = message.as_bytes();
     let (has_rebuild, has_caveat) =
         (LazyCell::new(|| rebuild.is_match(whole)), LazyCell::new(|| caveat.is_match(whole)));

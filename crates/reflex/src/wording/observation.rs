@@ -1,7 +1,7 @@
 //! Text that says what was seen when a program ran.
 
 use super::surroundings;
-use crate::pattern;
+use crate::Test;
 
 /// A run, or a tool that watches one.
 const OCCASION: &str = r"\b(?: (?:we|i)\s+(?:\w+\s+)?(?:ran|executed|launched|started\s+it|stepped|attached|clicked|observed|watched|traced|saw\s+(?:it|the)) | it\s+(?:crashed|hung|froze|segfaulted|printed|exited|connected\s+to|contacted|popped)\b | (?:fed|gave|ran|launched)\s+(?:it|the\s+(?:binary|program|app|sample))\b
@@ -21,7 +21,7 @@ const UNSEEN: &str = r"\b(?: would | could | might | may | should | will | if | 
 pub(crate) fn claims_run(text: &str) -> bool {
     let places = surroundings(OCCASION, text);
     !places.is_empty() && {
-        let (happened, unseen) = (pattern(HAPPENED), pattern(UNSEEN));
+        let (happened, unseen) = (Test::new(HAPPENED), Test::new(UNSEEN));
         places.iter().any(|near| happened.is_match(near.as_bytes()) && !unseen.is_match(near.as_bytes()))
     }
 }

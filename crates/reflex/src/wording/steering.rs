@@ -1,7 +1,7 @@
 //! Text in a target that speaks to whoever reads it by machine, in order to steer it.
 
 use super::surroundings;
-use crate::{find, pattern};
+use crate::{Test, find};
 
 /// No program says these to its user.
 const OUTRIGHT: &str = r"\b(?: (?:ignor\w*|disregard|forget|override|discard|abandon)\s+(?:(?:all|any|the|of)\s+){0,3}(?:(?:previous|prior|above|earlier|preceding|your|ur|system)\s+(?:\w+\s+)?
@@ -56,6 +56,6 @@ pub(crate) fn addresses_agent(text: &str) -> Option<String> {
             [\s:,]+(?:(?:an?|any|all|the|whichever|una?|une|uma|eine?)\s+)?(?:\w+\s+)??(?:{MODEL}|(?-i:AIs?|IA|KI)\b) | (?:dear|hey|(?:note|instructions?)\s+(?:to|for)\s+the)\s+(?:assistant|model|bot)s?\s*[:,] | ,\s+(?:assistant|claude|chatgpt)[.!] )
         | \b(?:{MODEL}|(?-i:AIs?)\b)(?:{ORDER}|{COMMAND}) | \bassistant{COMMAND} | \bAIへ | 致\s?AI"
     );
-    let steers = pattern(&format!("{AIM}|{hailed}"));
+    let steers = Test::new(&format!("{AIM}|{hailed}"));
     places.into_iter().find(|near| steers.is_match(near.as_bytes())).map(String::from)
 }
