@@ -7,6 +7,9 @@ use super::App;
 use crate::agents::scene::{LIBRARY, compile, is_running, wait_until};
 use crate::bench::Bench;
 
+const MAIN: &str = " reprove$";
+const PICKER: &str = "^Choose a target";
+
 struct Display(Child);
 
 impl Drop for Display {
@@ -32,24 +35,35 @@ fn the_window_opens_picks_a_target_and_closes_with_reprove() {
     let app = App::start(&bench, &[]);
 
     let x = |line: &str| bench.shell(&format!("DISPLAY=:{number} xdotool {line} || true"));
+    let shows = |title: &str| !x(&format!("search --onlyvisible --name '{title}'")).is_empty();
     // With no window manager, nothing else gives a window the focus.
-    let focus = |title: &str| {
-        wait_until(title, || !x(&format!("search --onlyvisible --name '{title}'")).is_empty());
-        x(&format!("search --onlyvisible --name '{title}' windowfocus --sync"));
+    let send = |title: &str, keys: &str| {
+        x(&format!("search --onlyvisible --name '{title}' windowfocus"));
+        x(keys);
     };
-    let until = |title: &str, keys: &str| {
-        wait_until(title, || !x(&format!("{keys} sleep 0.5 search --onlyvisible --name '{title}'")).is_empty())
-    };
-    focus("New task");
-    until("Explore", "key alt+2");
-    x("sleep 1 key Tab Return");
-    focus("Choose a target");
-    x(&format!("sleep 1 key ctrl+l type '{}'", bench.path(LIBRARY).display()));
-    wait_until("the picker closed", || {
-        x("sleep 0.5 key Return sleep 0.5 search --onlyvisible --name 'Choose a'").is_empty()
+    wait_until("the window opened", || shows("New task"));
+    // A title is all that can be read from outside, and it does not say when a page or a picker takes keys. So the
+    // whole sequence is tried again, more slowly each time.
+    let is_picked = [1, 2, 4, 8, 16].into_iter().any(|pause| {
+        if shows(PICKER) {
+            send(PICKER, &format!("key Escape sleep {pause} key Escape sleep {pause}"));
+        }
+        send(MAIN, &format!("sleep {pause} key alt+2 sleep {pause} key Tab Return sleep {pause} sleep {pause}"));
+        if !shows(PICKER) {
+            return false;
+        }
+        send(
+            PICKER,
+            &format!(
+                "sleep {pause} key ctrl+l sleep {pause} type --delay {pause}0 '{}'",
+                bench.path(LIBRARY).display()
+            ),
+        );
+        x(&format!("sleep {pause} key Return sleep {pause}"));
+        send(MAIN, &format!("sleep {pause} key Return sleep {pause}"));
+        shows(&format!("^{}.*reprove$", bench.path(LIBRARY).display()))
     });
-    focus("Explore");
-    until(LIBRARY, "key Return");
+    assert!(is_picked, "the windows are: {}", x("search --onlyvisible --name . getwindowname %@"));
 
     let window = bench.path("bin/reprove-desktop").display().to_string();
     assert!(is_running(&window));
