@@ -32,7 +32,10 @@ const LANGUAGES: &[(&str, &str)] = &[
     ("MIPS", "mips64le"),
 ];
 
+#[derive(Clone)]
 struct Build {
+    /// The triple that its products are for.
+    platform: String,
     cache: PathBuf,
     cpp: PathBuf,
     processors: PathBuf,
@@ -43,6 +46,9 @@ fn main() -> Result<()> {
         println!("cargo:rerun-if-changed={input}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    if env::var("CARGO_CFG_TARGET_ENV")? == "msvc" {
+        return Err("the decompiler needs GCC or Clang: on Windows, build for x86_64-pc-windows-gnu".into());
+    }
     let build = Build::locate(&out)?;
     let lock = fs::File::create(build.cache.join("lock"))?;
     lock.lock()?;
@@ -55,8 +61,10 @@ fn main() -> Result<()> {
     sources.extend(ZLIB.iter().map(|name| build.cpp.join(format!("../zlib/{name}.c"))));
     let ghidra = in_parallel(&sources, |source| build.object(source, &[]))?;
 
-    let compiler = build.spec_compiler(&ghidra[decompiler_only..])?;
-    let mut files = in_parallel(LANGUAGES, |(folder, name)| build.language(&compiler, folder, name))?;
+    // The specifications are the same for every platform, and their compiler must run on this one.
+    let here = Build { platform: env::var("HOST")?, ..build.clone() };
+    let compiler = here.spec_compiler(&sources[decompiler_only..])?;
+    let mut files = in_parallel(LANGUAGES, |(folder, name)| here.language(&compiler, folder, name))?;
     let mut folders: Vec<_> = LANGUAGES.iter().map(|(folder, _)| *folder).collect();
     folders.dedup();
     for folder in folders {
@@ -71,8 +79,12 @@ fn main() -> Result<()> {
     let shim = in_parallel(&list(Path::new("shim"), &["cc"])?, |source| build.object(source, &headers))?;
     cc::Build::new().cpp(true).cpp_link_stdlib(None).objects(shim).objects(ghidra).compile("decompiler");
 
+    if env::var("CARGO_CFG_TARGET_OS")? == "macos" {
+        println!("cargo:rustc-link-lib=c++");
+        return Ok(());
+    }
     // Linked statically, so that the binary starts quickly and runs in a sandbox with no C++ runtime.
-    let runtime = PathBuf::from(run(compiler_command(true).arg("-print-file-name=libstdc++.a"))?.trim());
+    let runtime = PathBuf::from(run(build.compiler(true).arg("-print-file-name=libstdc++.a"))?.trim());
     println!("cargo:rustc-link-search=native={}", runtime.parent().ok_or("no libstdc++.a")?.display());
     println!("cargo:rustc-link-lib=static:-bundle=stdc++");
     Ok(())
@@ -93,6 +105,7 @@ impl Build {
         };
         fs::create_dir_all(&cache)?;
         Ok(Self {
+            platform: env::var("TARGET")?,
             cache,
             cpp: package("libsla-sys").ok_or("no libsla-sys")?.join("Features/Decompiler/src/decompile/cpp"),
             processors: package("sleigh-config").ok_or("no sleigh-config")?.join("Processors"),
@@ -106,7 +119,7 @@ impl Build {
     /// The cached product of `inputs`, made by `make` when it is missing.
     fn product(&self, name: &str, inputs: impl Hash, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let mut hasher = DefaultHasher::new();
-        (inputs, &self.cpp, &self.processors, env::var("TARGET")?).hash(&mut hasher);
+        (inputs, &self.cpp, &self.processors, &self.platform).hash(&mut hasher);
         let path = self.cache.join(format!("{:016x}-{name}", hasher.finish()));
         if !path.exists() {
             let partial = self.cache.join(format!("partial-{name}"));
@@ -120,7 +133,7 @@ impl Build {
         let headers = headers.iter().map(fs::read).collect::<std::io::Result<Vec<_>>>()?;
         let is_cpp = source.extension().is_some_and(|extension| extension == "cc");
         self.product(&format!("{}.o", file_name(source)), (fs::read(source)?, &headers, FLAGS), |object| {
-            let mut command = compiler_command(is_cpp);
+            let mut command = self.compiler(is_cpp);
             command.args(FLAGS).args(is_cpp.then_some("-std=c++14")).arg("-I").arg(&self.cpp);
             // The shim adjusts state that Ghidra's Java side would set through its own protocol.
             command.args(if headers.is_empty() { &[][..] } else { &["-O1", "-fno-access-control"] });
@@ -130,9 +143,9 @@ impl Build {
 
     fn spec_compiler(&self, library: &[PathBuf]) -> Result<PathBuf> {
         let sources = ["slgh_compile.cc", "slghparse.cc", "slghscan.cc"].map(|name| self.cpp.join(name));
-        let objects = in_parallel(&sources, |source| self.object(source, &[]))?;
-        self.product("sleigh", (&objects, library), |program| {
-            run(compiler_command(true).args(&objects).args(library).arg("-o").arg(program)).map(drop)
+        let objects = in_parallel(&[&sources, library].concat(), |source| self.object(source, &[]))?;
+        self.product(&format!("sleigh{}", env::consts::EXE_SUFFIX), &objects, |program| {
+            run(self.compiler(true).args(&objects).arg("-o").arg(program)).map(drop)
         })
     }
 
@@ -153,10 +166,10 @@ impl Build {
         })?;
         Ok((compiled, path))
     }
-}
 
-fn compiler_command(cpp: bool) -> Command {
-    Command::new(cc::Build::new().cpp(cpp).cargo_metadata(false).get_compiler().path())
+    fn compiler(&self, cpp: bool) -> Command {
+        Command::new(cc::Build::new().target(&self.platform).cpp(cpp).cargo_metadata(false).get_compiler().path())
+    }
 }
 
 fn run(command: &mut Command) -> Result<String> {

@@ -1,4 +1,5 @@
-//! Derives the oracle's version from its source, so that any change to it makes earlier verdicts stale.
+//! Derives an oracle's version from its source, so that any change to it makes earlier verdicts stale.
+//! The byte oracle's crate uses this script too.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -16,8 +17,12 @@ fn digest(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    digest(Path::new("src"), &mut hasher)?;
-    println!("cargo:rerun-if-changed=src");
+    // The byte oracle sees an original through `native`, so that is part of it.
+    let reader = (env!("CARGO_PKG_NAME") == "reprove-matching").then_some("../native/src");
+    for folder in ["src"].into_iter().chain(reader) {
+        digest(Path::new(folder), &mut hasher)?;
+        println!("cargo:rerun-if-changed={folder}");
+    }
     println!("cargo:rustc-env=ORACLE_SOURCE={:016x}", hasher.finish());
     Ok(())
 }

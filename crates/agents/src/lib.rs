@@ -6,6 +6,7 @@
 mod agent;
 mod asking;
 mod chat;
+#[cfg_attr(windows, path = "claude/windows.rs")]
 mod claude;
 mod clean_room;
 mod contract;
@@ -37,7 +38,9 @@ mod vectors;
 mod wording;
 mod workspace;
 
-pub use claude::{check_installed, tether};
+pub use claude::check_installed;
+#[cfg(unix)]
+pub use claude::tether;
 pub use clean_room::BUILDER;
 pub use contract::{Checked, Label, Report};
 pub use draft::drafts;

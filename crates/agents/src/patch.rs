@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use ledger::Ledger;
@@ -129,9 +128,7 @@ impl Patch {
         for change in &self.changes {
             let path = self.admit(&change.path)?;
             let old = match std::fs::read(&path) {
-                Ok(bytes) => {
-                    Some((bytes, path.metadata().map_err(|error| unwritable(&path, error))?.permissions().mode()))
-                }
+                Ok(bytes) => Some((bytes, host::mode(&path.metadata().map_err(|error| unwritable(&path, error))?))),
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 Err(error) => return Err(unwritable(&path, error)),
             };
@@ -189,7 +186,7 @@ fn place(path: &Path, content: Option<&(Vec<u8>, u32)>, made: &mut Vec<PathBuf>)
     }
     let mut staged = NamedTempFile::new_in(folder)?;
     staged.write_all(bytes)?;
-    staged.as_file().set_permissions(PermissionsExt::from_mode(*mode))?;
+    host::set_mode(staged.as_file(), *mode)?;
     staged.as_file().sync_all()?;
     Ok(staged.persist(path).map(drop)?)
 }

@@ -14,7 +14,6 @@ use axum::response::{IntoResponse, Redirect, Response};
 use desk::Desk;
 use miette::{IntoDiagnostic, Result, miette};
 use subtle::ConstantTimeEq;
-use tokio::signal::unix::{SignalKind, signal};
 use tools::Cancel;
 
 use crate::request::{Request, link};
@@ -81,14 +80,11 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
         let served = runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            let signalled = closed.clone();
+            host::on_signals(&[host::SIGINT, host::SIGTERM], move |_| signalled.request())?;
             tokio::spawn(axum::serve(listener, Router::new().fallback(answer).with_state(self.door)).into_future());
             while closed.check().is_ok() {
-                tokio::select! {
-                    _ = interrupt.recv() => break,
-                    _ = terminate.recv() => break,
-                    () = tokio::time::sleep(Duration::from_millis(100)) => {}
-                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
             std::io::Result::Ok(())
         });

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -151,7 +150,7 @@ impl Desk {
             // The child reads the settings afresh, and they may name another provider by now.
             command.env("REPROVE_API_KEY", key.expose()).env("REPROVE_BASE_URL", base_url);
         }
-        command.current_dir(&self.folder).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null());
+        host::in_own_group(&mut command).current_dir(&self.folder).stdout(Stdio::piped()).stderr(Stdio::null());
         Ok(command)
     }
 

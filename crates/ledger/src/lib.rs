@@ -9,8 +9,6 @@ mod schema;
 mod tasks;
 mod verdicts;
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -50,7 +48,7 @@ pub struct Ledger {
 impl Ledger {
     /// Opens the ledger in `folder`, creating or migrating it as needed.
     pub fn open(folder: &Path, scope: Scope) -> Result<Ledger> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| failure(folder, error))?;
+        host::create_private_folder(folder).map_err(|error| failure(folder, error))?;
         let connection = schema::open(folder)?;
         Ok(Ledger { connection: Arc::new(Mutex::new(connection)), folder: folder.to_owned(), scope })
     }

@@ -34,7 +34,7 @@ pub use source::map::{SymbolMap, parse_map};
 pub use worker::{Resolved, Subject};
 
 /// Changes whenever the byte oracle's source does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("MATCHING_SOURCE"));
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_SOURCE"));
 
 /// The entry of `reprove __worker matching ARGS…`.
 pub fn worker(args: &[String]) -> ExitCode {

@@ -1,11 +1,12 @@
 //! The catalog over the Model Context Protocol. No other crate knows the protocol's types.
 
+#[cfg(target_os = "linux")]
 mod bridge;
 mod handler;
+#[cfg(unix)]
 mod relay;
 mod roots;
 
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use miette::{Result, miette};
@@ -14,7 +15,9 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tools::{Cancel, Entry};
 
+#[cfg(target_os = "linux")]
 pub use bridge::{serve_http, session_worker};
+#[cfg(unix)]
 pub use relay::relay;
 pub use roots::Client;
 
@@ -41,8 +44,16 @@ pub fn serve_stdio(offer: Arc<dyn Offer>) -> Result<()> {
     serve(offer, || Ok(rmcp::transport::stdio()))
 }
 
+/// Only Linux can keep a session from the server's token.
+#[cfg(not(target_os = "linux"))]
+pub fn serve_http(_: &str, _: &[std::path::PathBuf], _: impl FnOnce(std::net::SocketAddr)) -> Result<()> {
+    let help = "run it in the server's image, or use `reprove mcp`";
+    Err(miette!(code = "bridge", help = help, "`reprove serve` runs only on Linux"))
+}
+
 /// Serves one connection until the client leaves.
-pub fn serve_socket(offer: Arc<dyn Offer>, socket: UnixStream) -> Result<()> {
+#[cfg(unix)]
+pub fn serve_socket(offer: Arc<dyn Offer>, socket: std::os::unix::net::UnixStream) -> Result<()> {
     serve(offer, || {
         socket.set_nonblocking(true)?;
         Ok(tokio::net::UnixStream::from_std(socket)?.into_split())

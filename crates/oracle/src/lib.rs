@@ -3,23 +3,29 @@
 //!
 //! Each side runs in a sandbox of its own and only the host compares. [`verify`] gives a verdict;
 //! [`observe_original`] and [`observe_rebuild`] give what one side does on given cases.
+//!
+//! Sandboxes are Linux, so other hosts leave out the workers, and with them half of the uses of what both ends share.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod bytes_text;
 pub mod cases;
 mod function;
+#[cfg(target_os = "linux")]
 mod guest;
 mod harness;
 mod link;
+mod loadable;
 mod program;
 mod rebuild;
 mod report;
+#[cfg(target_os = "linux")]
 mod runner;
 mod scenario;
 mod script;
+mod signals;
 mod spelling;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -228,12 +234,9 @@ pub fn executor() -> String {
     format!("native {} on {}", std::env::consts::ARCH, model.unwrap_or("an unknown processor"))
 }
 
-fn signal_name(signal: i32) -> String {
-    nix::sys::signal::Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string())
-}
-
 /// The entry of `reprove __worker oracle ARGS…`.
-pub fn worker(args: &[String]) -> ExitCode {
+#[cfg(target_os = "linux")]
+pub fn worker(args: &[String]) -> std::process::ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("function", [])) => runner::serve(),
         Some(("guest", [])) => guest::serve(),

@@ -99,7 +99,7 @@ impl std::fmt::Display for Death {
         match self.exit {
             None => write!(f, "it stopped answering"),
             Some(_) if !self.said.is_empty() => write!(f, "{}", self.said),
-            Some(Exit::Signal(signal)) => write!(f, "it crashed with {}", crate::signal_name(signal)),
+            Some(Exit::Signal(signal)) => write!(f, "it crashed with {}", crate::signals::name(signal)),
             Some(exit) => write!(f, "it ended with {exit}"),
         }
     }

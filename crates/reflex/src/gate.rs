@@ -1,7 +1,5 @@
 //! Gate: what to say of a call before it is made.
 
-use std::os::unix::fs::MetadataExt;
-
 use miette::Result;
 use serde_json::json;
 
@@ -44,12 +42,7 @@ impl Moment<'_> {
         let state = |name: &str| {
             let about = self.session.facts.locate(name)?.metadata().ok()?;
             // A folder's own times do not show a change deep inside it, so no call on one is a repeat.
-            Some((
-                about.ino(),
-                about.len(),
-                about.ctime(),
-                if about.is_dir() { ledger::now() } else { about.ctime_nsec() },
-            ))
+            Some((host::stamp(&about), about.is_dir().then(ledger::now)))
         };
         let files: Vec<_> = call.targets().into_iter().map(state).collect();
         self.record.key = hash(&json!([call.is_ours, call.tool, input, files]).to_string());

@@ -3,9 +3,8 @@
 //! Hooks run side by side and must not wait for the ledger, so each appends one line and takes no lock.
 
 use std::collections::BTreeMap;
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use miette::{Result, miette};
@@ -83,10 +82,7 @@ impl Journal {
 
     pub fn append(&self, record: &Record) -> Result<()> {
         let write = || -> std::io::Result<()> {
-            self.file
-                .parent()
-                .map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-                .transpose()?;
+            self.file.parent().map(host::create_private_folder).transpose()?;
             let line = serde_json::to_string(record)? + "\n";
             File::options().create(true).append(true).open(&self.file)?.write_all(line.as_bytes())
         };

@@ -121,6 +121,9 @@ fn scratch(backend: Backend) -> Result<String> {
     let (name, fix) =
         (folder.display(), "mount it writable and with exec (docker run --tmpfs /tmp:exec), or set TMPDIR");
     tempfile::tempfile().map_err(|error| miette!(help = fix, "{name} cannot be written: {error}"))?;
+    #[cfg(not(target_os = "linux"))]
+    let is_noexec = false;
+    #[cfg(target_os = "linux")]
     let is_noexec =
         rustix::fs::statvfs(&folder).is_ok_and(|about| about.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC));
     match (is_noexec, backend) {

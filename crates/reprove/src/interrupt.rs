@@ -4,8 +4,6 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use miette::{Result, miette};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use tools::Cancel;
 
 /// Time to remove scratch files. Nothing depends on it: events are written as they happen, and
@@ -15,17 +13,14 @@ const GRACE: Duration = Duration::from_secs(2);
 static SIGNAL: AtomicU8 = AtomicU8::new(0);
 
 pub fn watch(cancel: Cancel) -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(|error| miette!("cannot watch for Ctrl-C: {error}"))?;
-    std::thread::spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            SIGNAL.store(signal as u8, Ordering::Relaxed);
-            cancel.request();
-            std::thread::sleep(GRACE);
-            crate::terminal::note("interrupted");
-            std::process::exit(128 + signal);
-        }
-    });
-    Ok(())
+    let stop = move |signal| {
+        SIGNAL.store(signal as u8, Ordering::Relaxed);
+        cancel.request();
+        std::thread::sleep(GRACE);
+        crate::terminal::note("interrupted");
+        std::process::exit(128 + signal);
+    };
+    host::on_signals(&[host::SIGINT, host::SIGTERM], stop).map_err(|error| miette!("cannot watch for Ctrl-C: {error}"))
 }
 
 /// The shell's conventional exit code, if a signal asked reprove to stop.

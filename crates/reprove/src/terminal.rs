@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use desk::text::{harmless, harmless_json};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{QueueSelector, tcflush};
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
@@ -35,14 +33,10 @@ fn held() -> MutexGuard<'static, Option<String>> {
 /// Shows `question` and reads one line. Returns `None` at the end of input, or once `is_open` no longer holds.
 /// Other messages wait meanwhile, and what was typed before the question appeared does not answer it.
 pub fn ask(question: &str, mut is_open: impl FnMut() -> bool) -> Option<String> {
-    let stdin = std::io::stdin();
     held().get_or_insert_default();
-    let _ = tcflush(&stdin, QueueSelector::IFlush);
+    host::discard_typed();
     write(&format!("{}\n> ", harmless(question)));
-    let a_while = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
-    let is_typed = || poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&a_while)).is_ok_and(|ready| ready > 0);
-    let typed = std::iter::repeat_with(is_typed).take_while(|_| is_open()).any(|typed| typed);
-    let line = typed.then(|| std::io::stdin().lines().next()?.ok()).flatten();
+    let line = std::iter::repeat_with(host::typed_line).take_while(|_| is_open()).flatten().next().flatten();
     release(if line.is_none() { "\n" } else { "" });
     line
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -18,10 +17,10 @@ use crate::terminal;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// Changes when a file is written, replaced, made or removed.
-type Stamp = Option<(u64, u64, i64, i64)>;
+type Stamp = Option<String>;
 
 fn stamp(path: &Path) -> Stamp {
-    path.metadata().ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+    path.metadata().ok().as_ref().map(host::stamp)
 }
 
 /// Notes how each file stood just before it was read, so that a save during a run is not missed.

@@ -7,16 +7,20 @@ type Worker = fn(&[String]) -> ExitCode;
 
 /// Each worker is given the arguments after its name.
 const WORKERS: &[(&str, Worker)] = &[
-    // One line for each crate that has a worker.
     ("native", target::worker),
     ("apps", target::apps_worker),
+    #[cfg(unix)]
     ("relay", mcp::relay),
+    #[cfg(target_os = "linux")]
     ("session", mcp::session_worker),
     ("task", desk::worker),
+    #[cfg(unix)]
     ("tether", agents::tether),
     ("workspace", agents::worker),
     ("sandbox", sandbox::worker),
+    #[cfg(target_os = "linux")]
     ("container", |_| sandbox::container_worker(oracle::VERSION)),
+    #[cfg(target_os = "linux")]
     ("oracle", oracle::worker),
     ("matching", matching::worker),
 ];

@@ -1,8 +1,7 @@
 //! The inner half of `put`, `get` and `list`.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -52,7 +51,7 @@ fn put(path: &Path, mode: u32, size: u64) -> io::Result<()> {
     if io::copy(&mut io::stdin().take(size), file.as_file_mut())? < size {
         return Err(io::Error::other("its contents were cut short"));
     }
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    host::set_mode(file.as_file(), mode)?;
     file.persist(path)?;
     Ok(())
 }
@@ -85,7 +84,7 @@ fn list(folder: &Path, prefix: &str, entries: &mut Vec<Entry>) -> io::Result<()>
         if entries.len() == MAX_ENTRIES {
             return Err(io::Error::other(format!("it holds more than {MAX_ENTRIES} entries")));
         }
-        entries.push(Entry { path, kind, size: about.len(), executable: about.permissions().mode() & 0o100 != 0 });
+        entries.push(Entry { path, kind, size: about.len(), executable: host::is_executable(&about) });
     }
     Ok(())
 }

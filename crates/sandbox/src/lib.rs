@@ -3,28 +3,27 @@
 //! Files cross the boundary only through a process that runs inside, so a link made there is
 //! resolved there and can never lead to a host file.
 
-mod bubblewrap;
 mod command;
-mod contained;
 mod docker;
 mod files;
 pub mod frame;
-mod init;
-mod jobs;
+#[cfg(target_os = "linux")]
+mod linux;
+mod places;
 mod process;
 mod spec;
 mod unconfined;
+mod wire;
 mod workspace;
 
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 pub use command::Command;
-pub use contained::inside;
 pub use files::{Entry, EntryKind};
+pub use places::inside;
 pub use process::{Exit, Handle, Output, Process};
 pub use spec::{Limits, Spec, Toolchain};
 pub use workspace::Sandbox;
@@ -34,9 +33,8 @@ pub use workspace::Sandbox;
 pub const WORK: &str = "/work";
 
 /// What does the confining.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Engine {
-    #[default]
     Bubblewrap,
     /// reprove runs in a container, which the user has declared to be the boundary.
     Container,
@@ -71,9 +69,16 @@ impl Sandboxes {
 
     /// A fresh, empty sandbox. Everything in it ends when it is dropped, or when reprove ends.
     pub fn open(&self, spec: Spec) -> Result<Sandbox> {
-        let backend = match &self.engine {
-            Engine::Bubblewrap => Box::new(bubblewrap::start(&self.program, &spec)?) as Box<dyn workspace::Backend>,
-            Engine::Container => Box::new(contained::start(&self.program, &spec)?),
+        let backend: Box<dyn workspace::Backend> = match &self.engine {
+            #[cfg(target_os = "linux")]
+            Engine::Bubblewrap => Box::new(linux::bubblewrap::start(&self.program, &spec)?),
+            #[cfg(target_os = "linux")]
+            Engine::Container => Box::new(linux::contained::start(&self.program, &spec)?),
+            #[cfg(not(target_os = "linux"))]
+            Engine::Bubblewrap | Engine::Container => {
+                let help = "set REPROVE_SANDBOX=docker";
+                return Err(miette::miette!(code = "no_sandbox", help = help, "that kind of sandbox needs Linux"));
+            }
             Engine::Docker { host, image, version } => Box::new(docker::start(host.as_deref(), image, version, &spec)?),
         };
         Ok(Sandbox::new(backend, spec.limits, None))
@@ -98,17 +103,21 @@ impl Sandboxes {
 /// The entry of `reprove __worker sandbox ARGS…`: this crate's half inside the boundary.
 pub fn worker(args: &[String]) -> ExitCode {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
-    let control = || std::io::stdin().as_fd().try_clone_to_owned().map(Into::into);
+    #[cfg(target_os = "linux")]
+    let control = || std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned().map(Into::into);
     exit_code(match args[..] {
-        ["init"] => control().and_then(|control| init::serve(control, None)),
-        ["contain"] => control().and_then(contained::domain::serve),
+        #[cfg(target_os = "linux")]
+        ["init"] => control().and_then(|control| linux::init::serve(control, None)),
+        #[cfg(target_os = "linux")]
+        ["contain"] => control().and_then(linux::contained::domain::serve),
         _ => files::serve(&args),
     })
 }
 
 /// The entry of `reprove __worker container`: process 1 under [`Engine::Docker`].
+#[cfg(target_os = "linux")]
 pub fn container_worker(version: &str) -> ExitCode {
-    exit_code(docker::relay::serve(version))
+    exit_code(linux::relay::serve(version))
 }
 
 /// Ends a worker. The host reads its stderr when it fails.

@@ -1,26 +1,8 @@
 //! What a sandbox holds and how much it may use.
 
-use std::io;
 use std::path::PathBuf;
 
-use nix::sys::resource::{Resource, setrlimit};
 use serde::{Deserialize, Serialize};
-
-pub(crate) const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-/// The parts of /etc that programs need in order to start. The rest describes the host.
-pub(crate) const SETTINGS: [&str; 9] = [
-    "/etc/alternatives",
-    "/etc/ld.so.cache",
-    "/etc/ld.so.conf",
-    "/etc/ld.so.conf.d",
-    "/etc/fonts",
-    "/etc/X11/app-defaults",
-    "/etc/java-17-openjdk/security",
-    "/etc/java-21-openjdk/security",
-    "/etc/java-25-openjdk/security",
-];
-pub(crate) const NETWORK_SETTINGS: [&str; 4] =
-    ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"];
 
 /// How a sandbox is set up. The default has a read-only system, an empty workspace and no network.
 #[derive(Clone, Debug, Default)]
@@ -49,15 +31,6 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self { memory_bytes: 4 << 30, processes: 256, scratch_bytes: 2 << 30, output_bytes: 16 << 20 }
-    }
-}
-
-impl Limits {
-    /// Binds the calling process and its descendants. Safe to call between `fork` and `exec`.
-    pub(crate) fn bind_memory(&self) -> io::Result<()> {
-        // Not RLIMIT_AS: V8 and the JVM reserve far more address space than they use.
-        setrlimit(Resource::RLIMIT_DATA, self.memory_bytes, self.memory_bytes)?;
-        Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)
     }
 }
 

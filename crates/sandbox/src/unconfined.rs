@@ -1,7 +1,6 @@
 //! The stand-in where no sandbox can start: reprove's own workers as limited child processes.
 #![allow(unsafe_code)]
 
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -16,6 +15,8 @@ use crate::{Command, Exit, Handle, Limits, Process};
 
 pub(crate) struct Unconfined {
     program: PathBuf,
+    /// Only Linux limits the memory of a child.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     limits: Limits,
     folder: TempDir,
     children: Mutex<Vec<Weak<Worker>>>,
@@ -34,11 +35,16 @@ impl Backend for Unconfined {
             return Err(miette!(code = "no_sandbox", "{program} is not run, because there is no sandbox"));
         }
         let mut child = std::process::Command::new(&self.program);
-        child.args(&command.args).env_clear().env("TMPDIR", self.folder.path()).envs(command.env.clone());
+        child.args(&command.args).env_clear().envs(["TMPDIR", "TMP"].map(|name| (name, self.folder.path())));
+        child.envs(host::NEEDED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        child.envs(command.env.clone());
         child.current_dir(&self.folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let limits = self.limits;
-        // SAFETY: the closure makes system calls only, and allocates nothing.
-        unsafe { child.pre_exec(move || limits.bind_memory()) };
+        #[cfg(target_os = "linux")]
+        {
+            let limits = self.limits;
+            // SAFETY: the closure makes system calls only, and allocates nothing.
+            unsafe { std::os::unix::process::CommandExt::pre_exec(&mut child, move || limits.bind_memory()) };
+        }
         let mut child = child.spawn().into_diagnostic().wrap_err("cannot start reprove's worker")?;
         let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -77,7 +83,11 @@ impl Control for Worker {
             let status = self.0.lock().unwrap_or_else(PoisonError::into_inner).try_wait();
             match status {
                 Ok(Some(status)) => {
-                    return status.code().map(Exit::Code).or(status.signal().map(Exit::Signal)).unwrap_or(Exit::KILLED);
+                    #[cfg(unix)]
+                    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+                        return Exit::Signal(signal);
+                    }
+                    return status.code().map_or(Exit::KILLED, Exit::Code);
                 }
                 Ok(None) => std::thread::sleep(Duration::from_millis(2)),
                 Err(_) => return Exit::KILLED,

@@ -87,8 +87,9 @@ pub struct SandboxSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
-    #[default]
+    #[cfg_attr(target_os = "linux", default)]
     Bubblewrap,
+    #[cfg_attr(not(target_os = "linux"), default)]
     Docker,
     /// reprove runs in a container, and that is the boundary.
     Container,

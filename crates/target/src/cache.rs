@@ -18,9 +18,7 @@ pub(crate) const RESUMED: [&str; 6] = ["summary", "functions", "data", "patches"
 pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    let mut partial = tempfile::Builder::new()
-        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)?;
+    let mut partial = tempfile::Builder::new().make_in(folder, |path| host::create_new(path, false))?;
     partial.write_all(bytes)?;
     partial.persist(path).map(drop).map_err(|error| error.error)
 }

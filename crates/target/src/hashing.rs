@@ -1,10 +1,9 @@
 //! A file's SHA-256, remembered while the file stays as it is.
 
-use std::fs::{File, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
+pub(crate) use host::{is_settled, stamp};
 use miette::{Report, Result, miette};
 use sha2::{Digest, Sha256};
 
@@ -12,17 +11,6 @@ use crate::cache::write_whole;
 
 /// Smaller files are hashed faster than anyone would notice.
 const WORTH_REMEMBERING: u64 = 4 << 20;
-
-/// Changes whenever a file is written or replaced. No program can set the time of a status change.
-pub(crate) fn stamp(file: &Metadata) -> String {
-    format!("{:x}-{:x}-{:x}-{:x}-{:x}", file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec())
-}
-
-/// A second write within one tick of the file system's clock would leave the stamp as it is.
-pub(crate) fn is_settled(file: &Metadata) -> bool {
-    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(file.ctime().unsigned_abs());
-    changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
-}
 
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])

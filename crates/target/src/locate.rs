@@ -16,7 +16,7 @@ pub fn locate_from(folder: &Path, name: &str) -> Result<PathBuf> {
         Ok(_) => return Err(miette!(code = "unreadable_file", help = "name a file", "the target's name is empty")),
         Err(error) => error,
     };
-    if name.contains('/') {
+    if name.contains(std::path::is_separator) {
         return Err(miette!(
             code = "unreadable_file",
             help = "check the path and its permissions",
@@ -28,7 +28,8 @@ pub fn locate_from(folder: &Path, name: &str) -> Result<PathBuf> {
     let libraries = ["/usr/local", "/usr", "/"]
         .iter()
         .flat_map(|root| [&own, "lib64", "lib"].map(|folder| Path::new(root).join(folder)));
-    let found = programs.into_iter().chain(libraries).map(|folder| folder.join(name)).find(|path| path.is_file());
+    let spellings = |folder: PathBuf| [folder.join(name), folder.join(name.to_owned() + std::env::consts::EXE_SUFFIX)];
+    let found = programs.into_iter().chain(libraries).flat_map(spellings).find(|path| path.is_file());
     found.and_then(|path| path.canonicalize().ok()).ok_or_else(|| {
         let help = "give the path of the file";
         miette!(

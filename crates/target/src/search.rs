@@ -1,7 +1,5 @@
 //! Finds text, bytes and numbers in a target's memory.
 
-use std::os::unix::fs::FileExt;
-
 use memchr::memmem;
 use miette::{Result, miette};
 use native::{Processor, RegionKind};
@@ -132,7 +130,7 @@ impl Target {
             let stored = region.file_size.min(self.size.saturating_sub(region.file_offset)) as usize;
             for start in (0..stored).step_by(PIECE_BYTES) {
                 let bytes = &mut piece[..(stored - start).min(PIECE_BYTES + overlap)];
-                file.read_exact_at(bytes, region.file_offset + start as u64)
+                host::read_exact_at(&file, bytes, region.file_offset + start as u64)
                     .map_err(|error| unreadable(&self.path, error))?;
                 for pattern in patterns {
                     let is_number = ["u32", "u64", "f32", "f64"].contains(&pattern.form);

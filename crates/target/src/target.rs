@@ -1,6 +1,5 @@
 //! An open target: its index, its memory, and what the worker makes of its functions.
 
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -126,7 +125,7 @@ impl Target {
             let offset = region.file_offset.saturating_add(within);
             let stored = region.file_size.saturating_sub(within).min(count).min(self.size.saturating_sub(offset));
             if stored > 0 {
-                file.read_exact_at(&mut bytes[done..done + stored as usize], offset)
+                host::read_exact_at(&file, &mut bytes[done..done + stored as usize], offset)
                     .map_err(|error| unreadable(&self.path, error))?;
             }
             done += count as usize;

@@ -36,7 +36,6 @@ use std::time::Duration;
 
 use miette::{Result, miette};
 use ratatui::crossterm::event::{self, Event, KeyCode};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::app::{App, Wish};
 use crate::jobs::News;
@@ -69,8 +68,8 @@ pub fn run(working_folder: &Path, target: Option<String>) -> Result<()> {
 }
 
 fn attend(app: &mut App, sender: Sender<News>, news: &Receiver<News>) -> io::Result<()> {
-    let (mut signals, ending) = (signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?, sender.clone());
-    std::thread::spawn(move || signals.forever().try_for_each(|_| ending.send(News::Ended)));
+    let ending = sender.clone();
+    host::on_signals(&[host::SIGHUP, host::SIGINT, host::SIGTERM], move |_| drop(ending.send(News::Ended)))?;
     let mut screen = Screen::enter()?;
     std::thread::spawn(move || {
         while let Ok(event) = event::read() {

@@ -7,7 +7,6 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
 use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
-use signal_hook::consts::SIGTSTP;
 
 /// The terminal in raw mode, on its alternate screen, until this is dropped or its thread panics.
 pub struct Screen {
@@ -58,7 +57,7 @@ impl Screen {
     /// Goes back to the shell, and returns after `fg`.
     pub(crate) fn suspend(&mut self) -> io::Result<()> {
         leave();
-        signal_hook::low_level::raise(SIGTSTP)?;
+        host::suspend()?;
         self.take()
     }
 }

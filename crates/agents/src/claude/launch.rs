@@ -1,7 +1,6 @@
 //! Starts Claude Code with nothing of its own: no tool, setting, memory or file.
 
 use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 
@@ -101,7 +100,7 @@ pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str,
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
         command.env_remove(name);
     }
-    command.envs(ENVIRONMENT).env("PWD", &empty).current_dir(empty).process_group(0);
+    host::in_own_group(&mut command).envs(ENVIRONMENT).env("PWD", &empty).current_dir(empty);
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().into_diagnostic()?;
     send(&child, &json!({"type": "user", "message": {"role": "user", "content": FIRST_MESSAGE}}));
@@ -118,14 +117,18 @@ fn send(child: &Child, line: &serde_json::Value) {
     drop(child.stdin.as_ref().map(|mut stdin| writeln!(stdin, "{line}")));
 }
 
-/// The entry of `reprove __worker tether PARENT PROGRAM ARGS…`: becomes PROGRAM, which then dies with
-/// PARENT however that ends, and so cannot go on spending.
+/// The entry of `reprove __worker tether PARENT PROGRAM ARGS…`: runs PROGRAM, and ends it once PARENT has ended,
+/// however that came about, so that it cannot go on spending.
 pub fn tether(arguments: &[String]) -> ExitCode {
-    if let [parent, program, rest @ ..] = arguments {
-        let tied = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
-        if tied.is_ok() && *parent == std::os::unix::process::parent_id().to_string() {
-            eprintln!("cannot start {program}: {}", Command::new(program).args(rest).exec());
+    let [parent, program, rest @ ..] = arguments else { return ExitCode::FAILURE };
+    let parent = parent.clone();
+    std::thread::spawn(move || {
+        while parent == std::os::unix::process::parent_id().to_string() {
+            std::thread::sleep(super::POLL);
         }
-    }
-    ExitCode::FAILURE
+        rustix::process::kill_current_process_group(rustix::process::Signal::KILL)
+    });
+    let ended = Command::new(program).args(rest).status();
+    let ended = ended.inspect_err(|error| eprintln!("cannot start {program}: {error}"));
+    if ended.is_ok_and(|status| status.success()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -76,8 +76,7 @@ pub fn work(agent: &Agent) -> Result<()> {
         transcript.bill =
             rest.filter_map(|line| serde_json::from_str::<Value>(&line).ok()).find(|line| line["type"] == "result");
     }
-    // It may have ended already.
-    drop((child.kill(), child.wait()));
+    host::end_group(&mut child);
     let halted = offer.close();
     drop(UnixStream::connect(&socket));
     if let Some(usage) = transcript.usage() {

@@ -1,7 +1,6 @@
 //! The content of a workspace at one moment, as paths and blobs in the ledger.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use ledger::Ledger;
@@ -66,7 +65,7 @@ impl Snapshot {
                 _ if metadata.is_dir() => {}
                 Some(name) if metadata.is_file() && metadata.len() <= MAX_IMPORTED_FILE_BYTES => {
                     total += metadata.len();
-                    files.push((name.to_owned(), metadata.permissions().mode() & 0o100 != 0));
+                    files.push((host::slashed(name), host::is_executable(&metadata)));
                 }
                 _ => left_out.push(format!("{} (not a plain file of at most 8 MiB with a UTF-8 name)", path.display())),
             }

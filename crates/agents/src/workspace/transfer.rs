@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -134,11 +133,14 @@ fn restore(from: &mut impl Read) -> io::Result<()> {
         let path = sandbox::inside(sandbox::WORK).join(path);
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         match item {
+            #[cfg(unix)]
             Item::Link(destination) => std::os::unix::fs::symlink(destination, path)?,
+            #[cfg(not(unix))]
+            Item::Link(_) => unreachable!("a workspace is in a sandbox, which is Linux"),
             Item::File { executable, .. } => {
                 frame::read_bytes(from, &mut bytes)?;
                 std::fs::write(&path, &bytes)?;
-                std::fs::set_permissions(path, PermissionsExt::from_mode(if executable { 0o755 } else { 0o644 }))?;
+                host::set_mode(&std::fs::File::open(path)?, if executable { 0o755 } else { 0o644 })?;
             }
         }
     }
@@ -166,7 +168,7 @@ fn save(from: &mut impl Read, to: &mut impl Write) -> io::Result<()> {
             let bytes = std::fs::read(entry.path())?;
             let sha256 = ledger::sha256(&bytes);
             let follows = !known.contains(&sha256);
-            let executable = metadata.permissions().mode() & 0o100 != 0;
+            let executable = host::is_executable(&metadata);
             frame::write(to, &Some((path, Item::File { sha256, executable }, follows)))?;
             if follows {
                 frame::write_bytes(to, &bytes)?;

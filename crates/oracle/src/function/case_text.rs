@@ -186,7 +186,7 @@ pub(crate) fn write_outcome(signature: &Signature, case: &Case, outcome: Outcome
             }
             return Json::Object(fields);
         }
-        Status::Crashed => format!("crashed with {}", crate::signal_name(outcome.value() as i32)),
+        Status::Crashed => format!("crashed with {}", crate::signals::name(outcome.value() as i32)),
         Status::Exited => format!("exited with status {}", outcome.value()),
         Status::Threw => format!("threw {}", String::from_utf8_lossy(outcome.rest())),
         Status::Overran => format!("wrote outside {}", param()),

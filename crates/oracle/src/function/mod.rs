@@ -43,7 +43,7 @@ fn start_original(session: Session<'_>, original: &Original, function: &Function
     let load = Load { signature: function.signature.clone(), file: original.place(), guide: None, entry };
     let sandbox = original.sandbox(session)?;
     let runner = match &function.harness {
-        Some(harness) => crate::guest::build::runner(session, harness, harness.platform, &sandbox, load)?,
+        Some(harness) => crate::harness::guest::runner(session, harness, harness.platform, &sandbox, load)?,
         None => Runner::Native(load),
     };
     Side::start("the original", sandbox, runner)

@@ -144,7 +144,7 @@ impl Pair {
             } else if ours.agrees(theirs) {
                 let memory = matches!(ours.status(), Status::Overran | Status::WroteInput)
                     || (ours.status() == Status::Crashed
-                        && matches!(ours.value() as i32, libc::SIGSEGV | libc::SIGBUS));
+                        && matches!(ours.value() as i32, crate::signals::SEGV | crate::signals::BUS));
                 let note = if memory { &mut self.notes.trespassed } else { &mut self.notes.failed };
                 note.get_or_insert_with(case);
                 exchange.compared += 1;

@@ -19,7 +19,7 @@ const SCRIPT_BATCH_MS: u64 = 4000;
 /// How to start a runner.
 pub(crate) enum Runner {
     Native(Load),
-    Guest(Box<crate::guest::Start>),
+    Guest(Box<crate::harness::guest::Start>),
     /// It takes batches alone, and answers in JSON where the native one uses postcard.
     Script(Command),
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Error};
 use std::ops::Range;
 
-use super::build::DRIVER;
-use super::file::{File, spells};
 use super::isa::{self, Isa};
 use super::process::{ALL, Guest, READ, READ_EXECUTE, READ_WRITE};
 use crate::function::wire::Entry;
 use crate::harness::Harness;
+use crate::harness::guest::DRIVER;
 use crate::harness::platform::Platform;
+use crate::loadable::{File, spells};
 use crate::spelling::suggestion;
 
 /// Room near the file, which short branches reach: a page of data, then code.

@@ -1,13 +1,11 @@
-//! The runner for every check that has a [`Harness`]: other platforms, state, stubs and drivers.
+//! The runner for every check that has a [`crate::Harness`]: other platforms, state, stubs and drivers.
 //!
 //! It runs in a side's sandbox and answers the host as [`crate::runner`] does. The code under test runs in two
 //! guests, small programs in C that are built for its processor: one runs it as it is, and one runs an
 //! instrumented copy. Loading, decoding, instrumenting and planting are all done from here.
 
 mod aarch64;
-pub(crate) mod build;
 mod copy;
-pub(crate) mod file;
 mod flow;
 mod image;
 mod isa;
@@ -22,33 +20,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufReader, BufWriter};
 
 use sandbox::frame;
-use serde::{Deserialize, Serialize};
 
 use self::copy::Traced;
 use self::image::Image;
 use self::isa::Step;
 use self::process::{Detail, How, Job, Ran, Trace};
 use crate::function::wire::{self, Constants, Entry, Feedback, Goal, Load, Mode, Outcomes, Request, Status};
-use crate::harness::Harness;
-use crate::harness::platform::{Platform, Processor};
+use crate::harness::guest::{LACKS, Start};
+use crate::harness::platform::Processor;
 use crate::runner::goals::{self, Goals};
 
-/// What a runner prints, before an import's name, when a case needs one that nothing gives.
-pub(crate) const LACKS: &str = "reprove lacks: ";
 const TRACED_PATIENCE_MS: u64 = 2000;
 const HANGS_PER_BATCH: usize = 8;
 /// An emulated processor is about this many times slower.
 const EMULATED: u64 = 4;
 /// A driver's case costs about this much fuel in system calls.
 const DRIVER_FUEL: u64 = 2000;
-
-/// The host's first message.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Start {
-    pub load: Load,
-    pub platform: Platform,
-    pub harness: Harness,
-}
 
 struct Runner {
     start: Start,

@@ -6,8 +6,8 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use super::build::GUEST;
 use crate::function::wire::Outcomes;
+use crate::harness::guest::GUEST;
 use crate::harness::platform::Platform;
 use crate::runner::cache::Logged;
 

@@ -3,6 +3,7 @@
 //! Each becomes a flat [`Signature`], which the search varies like any other, and a harness in C, which
 //! [`crate::guest`] builds for each side's own platform. So the compiler settles layouts and conventions.
 
+pub(crate) mod guest;
 mod inputs;
 mod outputs;
 mod parser;
@@ -19,12 +20,12 @@ use miette::{Report, Result, miette};
 use sandbox::{Command, Spec};
 use serde::{Deserialize, Serialize};
 
+use self::guest::{WINDOWS_LAYOUT, annotations};
 use self::parser::Parser;
 use self::platform::{Platform, Processor};
 use self::source::{Plan, Source};
 use self::types::{Declared, Type};
 use crate::function::signature::Domain;
-use crate::guest::build::{WINDOWS_LAYOUT, annotations};
 use crate::{Function, Original, Session, Signature};
 
 const DRIVER_SIGNATURE: &str = "void drive(const uint8_t data[size], uint32_t size)";

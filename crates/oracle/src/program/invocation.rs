@@ -113,7 +113,7 @@ impl Ran {
         };
         let (key, end) = match self.end {
             End::Status(status) => ("status", json!(status)),
-            End::Signal(signal) => ("failure", json!(format!("crashed with {}", crate::signal_name(signal)))),
+            End::Signal(signal) => ("failure", json!(format!("crashed with {}", crate::signals::name(signal)))),
             End::Hung => ("failure", json!("hung")),
         };
         let mut json: Map<_, _> = self.when.iter().map(|when| ("when".to_owned(), json!(when))).collect();

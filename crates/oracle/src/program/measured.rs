@@ -1,7 +1,6 @@
 //! Puts what breakpoints and planted faults showed of two whole programs into a report.
 
-use super::sites::FILE_SHIFT;
-use super::wire::Reached;
+use super::wire::{FILE_SHIFT, Reached};
 use crate::function::findings;
 use crate::function::wire::{Fate, Standing};
 use crate::{Coverage, Original, Report, Spot, SpotKind};

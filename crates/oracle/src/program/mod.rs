@@ -1,17 +1,21 @@
 //! Comparing whole programs: stdout, exit status and the files that they write.
 
 mod checksums;
+#[cfg(target_os = "linux")]
 pub(crate) mod code;
 pub(crate) mod invocation;
 pub(crate) mod measured;
 mod pair;
+#[cfg(target_os = "linux")]
 pub(crate) mod runner;
 mod samples;
 mod search;
 pub(crate) mod side;
+#[cfg(target_os = "linux")]
 mod sites;
 mod tally;
 mod template;
+#[cfg(target_os = "linux")]
 pub(crate) mod tracer;
 pub(crate) mod wire;
 

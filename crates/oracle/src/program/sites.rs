@@ -6,7 +6,7 @@ use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, Mnemo
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment};
 
-use super::wire::{Event, Reached};
+use super::wire::{Event, FILE_SHIFT, Reached};
 use crate::function::wire::{Change, Fault, Standing, Way};
 use crate::runner::conditions;
 use crate::runner::faults::with_other_immediate;
@@ -14,8 +14,6 @@ use crate::runner::faults::with_other_immediate;
 /// Breakpoints in more code than this would cost more than the runs.
 const MAX_TEXT_BYTES: usize = 32 << 20;
 const LONGEST_RUNS: usize = 4;
-/// Above this bit, an address has the number of its file: 0 for the program, and then its libraries.
-pub(crate) const FILE_SHIFT: u32 = 48;
 
 pub(crate) struct Site {
     pub instruction: Instruction,

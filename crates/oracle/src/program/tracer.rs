@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 
 use super::code::{Code, Events};
 use super::invocation::End;
-use super::sites::FILE_SHIFT;
+use super::wire::FILE_SHIFT;
 
 /// What to do to a program that has stopped at its start.
 pub(crate) enum Meddling<'a> {

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::invocation::{Invocation, Ran};
 use crate::function::wire::{Fault, Survey};
 
+/// Above this bit, an address has the number of its file: 0 for the program, and then its libraries.
+pub(crate) const FILE_SHIFT: u32 = 48;
+
 /// The host's first message. The answer says whether the program's coverage can be measured.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {

@@ -268,7 +268,9 @@ impl Built {
                     Load { signature: function.signature.clone(), file, guide, entry: Entry::Rebuild { names, guess } };
                 let beyond = |(_, platform): &(_, Platform)| function.signature.rich || *platform != Platform::HOST;
                 return match function.harness.as_ref().zip(self.platform).filter(beyond) {
-                    Some((harness, platform)) => crate::guest::build::runner(session, harness, platform, sandbox, load),
+                    Some((harness, platform)) => {
+                        crate::harness::guest::runner(session, harness, platform, sandbox, load)
+                    }
                     None => Ok(Runner::Native(load)),
                 };
             }

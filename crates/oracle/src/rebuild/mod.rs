@@ -7,6 +7,7 @@ mod language;
 mod literals;
 pub(crate) mod screen;
 mod script;
+#[cfg(target_os = "linux")]
 pub(crate) mod watch;
 
 use std::collections::BTreeMap;
@@ -174,7 +175,7 @@ pub(crate) fn refusal(reason: &str) -> Report {
 
 /// The refusal that a runner's last words hold, if any; or the import that it could not go on without.
 pub(crate) fn refusal_in(said: &str) -> Option<Report> {
-    if let Some(what) = said.split_once(crate::guest::LACKS).and_then(|(_, what)| what.lines().next()) {
+    if let Some(what) = said.split_once(crate::harness::guest::LACKS).and_then(|(_, what)| what.lines().next()) {
         let help = "declare its prototype to stub it, such as --declare 'DWORD __stdcall GetTickCount(void)'";
         return Some(miette!(code = "missing_import", help = help, "{what}, which is neither provided nor stubbed"));
     }

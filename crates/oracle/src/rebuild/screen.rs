@@ -12,7 +12,7 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol, SectionKind, Symbo
 use sandbox::{Command, Sandbox, frame};
 use serde::{Deserialize, Serialize};
 
-use crate::guest::file::File;
+use crate::loadable::File;
 
 type Elf<'a> = ElfFile64<'a, Endianness>;
 

@@ -4,11 +4,16 @@ mod file;
 mod frame;
 mod keys;
 mod picture;
+#[cfg(target_os = "linux")]
 mod processes;
+#[cfg(target_os = "linux")]
 pub(crate) mod runner;
 mod side;
+#[cfg(target_os = "linux")]
 mod terminal;
+#[cfg(target_os = "linux")]
 mod window;
+mod wire;
 
 use std::time::{Duration, Instant};
 
@@ -18,8 +23,8 @@ use serde_json::json;
 pub use self::file::Scenario;
 use self::file::{Screen, Step};
 use self::frame::Frame;
-use self::runner::IN_VAIN;
 use self::side::{Manner, Played, Side};
+use self::wire::IN_VAIN;
 use crate::function::wire::Fate;
 use crate::program::wire::Reached;
 use crate::program::{self, measured};

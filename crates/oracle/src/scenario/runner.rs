@@ -11,22 +11,19 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use sandbox::frame;
-use serde::{Deserialize, Serialize};
 
 use super::file::{Screen, Setting, Step};
 use super::frame::Frame;
 use super::processes;
 use super::terminal::Terminal;
 use super::window::Window;
-use crate::function::wire::Fault;
+use super::wire::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::program::code::{Code, Events};
 use crate::program::invocation::{End, Ran};
 use crate::program::runner::{self as program, OUTPUT_BYTES};
 use crate::program::tracer::{self, Meddling};
-use crate::program::wire::{Event, Start};
+use crate::program::wire::Start;
 
-/// The fact that a frame has when its step was a wait that came to nothing.
-pub(super) const IN_VAIN: &str = "waited in vain for";
 const POLL: Duration = Duration::from_millis(3);
 const LONGEST_SETTLING: Duration = Duration::from_secs(60);
 /// A program that wakes on a timer is never quiet. It has settled once it has slept for this many quiet times.
@@ -47,44 +44,6 @@ pub(super) trait Stage {
     fn unknown(&self) -> Vec<String> {
         Vec::new()
     }
-}
-
-/// Times in milliseconds.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Pace {
-    /// How long everything must sleep before the screen is taken.
-    pub quiet: u64,
-    /// The processor time after which it is taken anyway.
-    pub busy: u64,
-    /// How long a wait goes on, counting only the time in which the program sleeps or runs.
-    pub patience: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Request {
-    /// No answer comes.
-    Begin { setting: Setting, trace: bool, fault: Option<Fault> },
-    /// The answer is a [`Seen`]. With no step, it is of how things stand. Without `look` it has no
-    /// screen, and bells and scrolled rows are kept for the next.
-    Act { step: Option<Step>, pace: Pace, look: bool },
-    /// The answer is a [`Left`]. Without `keep`, what tracing saw is dropped.
-    Stop { keep: bool },
-    /// The answer is a `Reached`.
-    Survey,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Seen {
-    pub frame: Frame,
-    pub waited_ms: u64,
-    pub ended: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Left {
-    pub ran: Ran,
-    pub news: Vec<(u64, Event)>,
-    pub unknown: Vec<String>,
 }
 
 pub(crate) fn serve() -> io::Result<()> {
@@ -193,7 +152,7 @@ fn act(
     let program = match end.get() {
         None => "running".to_owned(),
         Some(Ok(End::Status(status))) => format!("exited with {status}"),
-        Some(Ok(End::Signal(signal))) => format!("ended by {}", crate::signal_name(*signal)),
+        Some(Ok(End::Signal(signal))) => format!("ended by {}", crate::signals::name(*signal)),
         Some(Ok(End::Hung)) => "hung".into(),
         Some(Err(error)) => return Err(io::Error::other(error.to_string())),
     };

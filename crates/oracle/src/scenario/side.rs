@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::file::{Scenario, Step};
 use super::frame::Frame;
-use super::runner::{IN_VAIN, Left, Pace, Request, Seen};
+use super::wire::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::Session;
 use crate::function::wire::Fault;
 use crate::link::Link;

@@ -13,7 +13,7 @@ use miette::{Report, Result, miette};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::runtime::Runtime;
 
-use crate::jobs::PROGRAM;
+use crate::wire::PROGRAM;
 use crate::{Spec, WORK};
 
 /// The relay's threads count towards the container's limit too.

@@ -4,7 +4,6 @@
 //! from the host. When the stream closes, process 1 exits and the engine removes the container.
 
 mod container;
-pub(crate) mod relay;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -15,9 +14,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use miette::Result;
 
 use self::container::Container;
-use self::relay::{CHUNK_BYTES, Down, Up};
-use crate::jobs::{self, Setup, Submitted};
 use crate::process::Control;
+use crate::wire::{self, CHUNK_BYTES, Down, Setup, Submitted, Up};
 use crate::workspace::Backend;
 use crate::{Command, Exit, Handle, Process, Spec, frame};
 
@@ -117,7 +115,7 @@ impl Docker {
 
 impl Backend for Docker {
     fn spawn(&self, command: &Command) -> Result<Process> {
-        jobs::explain(command, self.submit(command))
+        wire::explain(command, self.submit(command))
     }
 }
 

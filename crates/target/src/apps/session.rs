@@ -1,7 +1,6 @@
 //! The host's side of an app's worker: it hands over files, and turns the worker's end into an error.
 
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -125,8 +124,9 @@ impl Session {
 
     fn opening(&self) -> Opening {
         let describe = |(name, path): &(String, std::path::PathBuf)| {
-            let (size, mode) = path.metadata().map_or((0, 0), |status| (status.len(), status.permissions().mode()));
-            HostFile { path: name.clone(), size, format: format_of(path), executable: mode & 0o100 != 0 }
+            let (size, executable) =
+                path.metadata().map_or((0, false), |status| (status.len(), host::is_executable(&status)));
+            HostFile { path: name.clone(), size, format: format_of(path), executable }
         };
         (self.origin.files.iter().map(describe).collect(), self.origin.scope.clone())
     }

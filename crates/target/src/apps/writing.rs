@@ -2,9 +2,8 @@
 //!
 //! The folder starts empty and no link is ever made, so a name with no `..` cannot lead out of it.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use formats::{MAX_ENTRIES, MAX_EXPANDED_BYTES, is_safe};
@@ -29,8 +28,7 @@ pub struct Written {
 
 fn create(path: &Path, executable: bool, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let mode = if executable { 0o777 } else { 0o666 };
-    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)
+    host::create_new(path, executable)?.write_all(bytes)
 }
 
 /// `members` is given a function to call with each one.
@@ -53,7 +51,9 @@ pub(super) fn into_folder(
         if written.bytes > 4 * MAX_EXPANDED_BYTES || written.files.len() + written.skipped.len() > 2 * MAX_ENTRIES {
             return Err(unwritable(&"the target is past the limits on size and entries"));
         }
-        let outside = (!is_safe(&path)).then(|| "its name leads outside the folder".to_owned());
+        // On Windows a colon names a drive or a hidden stream, in any part of a path.
+        let outside = (!is_safe(&path) || cfg!(windows) && path.contains([':', '\\']))
+            .then(|| "its name leads outside the folder".to_owned());
         match outside.or(problem).map_or_else(|| Ok(create(&folder.join(&path), executable, bytes)), Err) {
             Ok(Ok(())) => {
                 written.bytes += bytes.len() as u64;

@@ -1,7 +1,6 @@
 //! A running Linux process, opened for reading alone. Nothing here attaches to it, stops it or writes to it.
 
 use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
 
 use miette::{Report, Result, miette};
 use serde::Serialize;
@@ -38,6 +37,7 @@ pub(super) struct Process {
 
 fn unreadable(pid: u32, error: &std::io::Error) -> Report {
     let help = match error.kind() {
+        _ if !cfg!(target_os = "linux") => "reprove reads memory itself only on Linux; elsewhere, mount Cheat Engine",
         std::io::ErrorKind::NotFound => "`pgrep -l NAME` finds a process's id",
         _ => {
             "it must be your own process. Where /proc/sys/kernel/yama/ptrace_scope is not 0, reprove needs CAP_SYS_PTRACE"
@@ -51,8 +51,7 @@ impl Approval {
     pub fn of_process(pid: u32) -> Result<Approval> {
         let failed = |error| unreadable(pid, &error);
         let executable = std::fs::read_link(format!("/proc/{pid}/exe")).map_err(failed)?;
-        let identity =
-            |process: &str| std::fs::metadata(format!("/proc/{process}/exe")).ok().map(|file| (file.dev(), file.ino()));
+        let identity = |process: &str| std::fs::metadata(format!("/proc/{process}/exe")).ok().as_ref().map(host::stamp);
         if identity(&pid.to_string()) == identity("self") {
             return Err(miette!(code = "denied", "process {pid} is reprove, whose memory holds keys"));
         }
@@ -75,7 +74,9 @@ impl Process {
         let failed = |error| unreadable(pid, &error);
         let memory = File::open(format!("/proc/{pid}/mem")).map_err(failed)?;
         let mut header = [0; 20];
-        File::open(format!("/proc/{pid}/exe")).and_then(|file| file.read_exact_at(&mut header, 0)).map_err(failed)?;
+        File::open(format!("/proc/{pid}/exe"))
+            .and_then(|file| host::read_exact_at(&file, &mut header, 0))
+            .map_err(failed)?;
         let processor = match u16::from_le_bytes([header[18], header[19]]) {
             3 => Processor::X86,
             40 => Processor::Arm,
@@ -122,7 +123,7 @@ impl Process {
         let read = self
             .region(address)
             .filter(|region| region.is_plain())
-            .and_then(|_| self.memory.read_at(&mut bytes, address.0).ok());
+            .and_then(|_| host::read_at(&self.memory, &mut bytes, address.0).ok());
         let count = read.filter(|count| *count > 0 || most == 0).ok_or_else(|| {
             miette!(code = "bad_address", help = "`regions` shows what is mapped", "nothing can be read at {address}")
         })?;

@@ -1,7 +1,6 @@
 //! A blocking MCP client, over stdio or Streamable HTTP, that bounds the size and the time of every answer.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -160,13 +159,16 @@ fn line(from: &mut impl BufRead) -> Result<Option<String>, String> {
 fn start(mount: &Mount, to_send: Receiver<Value>, received: SyncSender<Incoming>) -> Result<Server, String> {
     let (program, arguments) = mount.command.split_first().ok_or("it has no command")?;
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let passed = ["PATH", "HOME"].into_iter().chain(mount.stated.variables.iter().flatten().map(String::as_str));
-    let mut process = Command::new(program)
+    let passed = ["PATH", "HOME"]
+        .iter()
+        .chain(host::NEEDED_VARIABLES)
+        .copied()
+        .chain(mount.stated.variables.iter().flatten().map(String::as_str));
+    let mut process = host::in_own_group(&mut Command::new(program))
         .args(arguments)
         .env_clear()
         .envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))))
         .current_dir(&folder)
-        .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -201,11 +203,7 @@ fn start(mount: &Mount, to_send: Receiver<Value>, received: SyncSender<Incoming>
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = rustix::process::kill_process_group(
-            rustix::process::Pid::from_child(&self.process),
-            rustix::process::Signal::KILL,
-        );
-        let _ = self.process.wait();
+        host::end_group(&mut self.process);
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Report, Result, miette};
@@ -61,7 +60,7 @@ impl DevTools {
     pub fn connect_inside(sandbox: &Sandbox, url: &str, cancel: &Cancel) -> Result<Self> {
         let port = Endpoint::parse(url)?.address().port();
         let mut relay = sandbox.spawn(&Command::new("node").args(["-e", RELAY, &port.to_string()]))?;
-        let (near, mut far) = UnixStream::pair().into_diagnostic()?;
+        let (near, mut far) = host::socket_pair().into_diagnostic()?;
         let mut back = far.try_clone().into_diagnostic()?;
         std::thread::spawn(move || io::copy(&mut far, &mut relay.stdin));
         std::thread::spawn(move || {

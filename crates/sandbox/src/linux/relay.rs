@@ -8,33 +8,13 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::Builder;
 
 use nix::sys::signal::{SigSet, Signal};
-use serde::{Deserialize, Serialize};
 
-use crate::jobs::{self, Setup};
-use crate::{Command, Exit, Handle, Process, frame, init};
+use super::{init, jobs};
+use crate::wire::{CHUNK_BYTES, Down, Setup, Up};
+use crate::{Handle, Process, frame};
 
-pub(super) const CHUNK_BYTES: usize = 64 << 10;
 /// Chunks of one stream that may be on their way. Beyond that the writer waits, as on a pipe.
 const WINDOW: usize = 16;
-
-/// From the host, each with its job's number. Stream 0 is stdout and 1 is stderr.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Down {
-    Spawn(Command),
-    Input(Vec<u8>),
-    CloseInput,
-    Taken(u8),
-    CloseOutput(u8),
-    Kill,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Up {
-    Started(Result<(), String>),
-    /// Empty at the stream's end.
-    Output(u8, Vec<u8>),
-    Exited(Exit),
-}
 
 struct Carried {
     input: Option<Sender<Vec<u8>>>,

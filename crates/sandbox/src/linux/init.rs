@@ -19,7 +19,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
 
-use crate::jobs::{PROGRAM, Setup};
+use crate::wire::{PROGRAM, Setup};
 use crate::{Command, Exit, Limits, frame};
 
 const MEMORY_CHECK_MS: u16 = 250;

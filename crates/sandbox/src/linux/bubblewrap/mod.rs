@@ -14,7 +14,8 @@ use std::time::Duration;
 
 use miette::{Report, Result, miette};
 
-use crate::jobs::{self, Setup};
+use super::jobs;
+use crate::wire::{self, Setup};
 use crate::workspace::Backend;
 use crate::{Command, Process, Spec, frame};
 
@@ -49,7 +50,7 @@ fn unavailable(why: impl std::fmt::Display) -> Report {
 
 impl Backend for Bubblewrap {
     fn spawn(&self, command: &Command) -> Result<Process> {
-        jobs::explain(command, jobs::submit(&self.control, command))
+        wire::explain(command, jobs::submit(&self.control, command))
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use miette::{Result, miette};
 use sandbox::{Command, Sandbox, Spec};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::Session;
@@ -14,15 +15,25 @@ use crate::harness::Harness;
 use crate::harness::platform::{Platform, Processor};
 
 /// Where the products are, in the sandbox that runs them.
-pub(super) const GUEST: &str = "/work/guest/guest";
-pub(super) const DRIVER: &str = "/work/guest/driver.so";
+pub(crate) const GUEST: &str = "/work/guest/guest";
+pub(crate) const DRIVER: &str = "/work/guest/driver.so";
 /// Lays structs out, and returns them, as 32-bit Windows does.
 pub(crate) const WINDOWS_LAYOUT: &str = "-malign-double -freg-struct-return";
+/// What a runner prints, before an import's name, when a case needs one that nothing gives.
+pub(crate) const LACKS: &str = "reprove lacks: ";
 const MAX_BYTES: usize = 256 << 20;
 const BUILD_TIME: Duration = Duration::from_secs(300);
 
+/// The host's first message to the runner.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub load: Load,
+    pub platform: Platform,
+    pub harness: Harness,
+}
+
 macro_rules! sources {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("c/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../guest/c/", $name)))),*] };
 }
 const SOURCES: [(&str, &str); 8] =
     sources!("guest.h", "reprove.h", "guest.c", "objects.c", "seen.c", "driver.c", "provided.c", "probe.c");
@@ -53,7 +64,7 @@ pub(crate) fn runner(
     load: Load,
 ) -> Result<Runner> {
     install(session, harness, platform, into)?;
-    Ok(Runner::Guest(Box::new(super::Start { load, platform, harness: harness.clone() })))
+    Ok(Runner::Guest(Box::new(Start { load, platform, harness: harness.clone() })))
 }
 
 fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &Sandbox) -> Result<()> {

@@ -6,35 +6,12 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, OnceLock};
 
-use miette::{Result, miette};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use nix::sys::stat::{Mode, fchmod};
-use serde::{Deserialize, Serialize};
 
 use crate::process::Control;
-use crate::{Command, Exit, Handle, Limits, Process, frame};
-
-/// Where reprove's binary is, inside.
-pub(crate) const PROGRAM: &str = "/reprove/reprove";
-
-/// Process 1's first message.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Setup {
-    pub limits: Limits,
-    /// False where the engine counts the processes, since a user id there is shared between sandboxes.
-    pub count_processes: bool,
-    pub environment: Vec<(String, String)>,
-}
-
-/// The outer error is the sandbox's own failure; the inner one says why the command could not start.
-pub(crate) type Submitted = io::Result<Result<Process, String>>;
-
-pub(crate) fn explain(command: &Command, submitted: Submitted) -> Result<Process> {
-    let name = command.name();
-    submitted
-        .map_err(|error| miette!(code = "sandbox", "the sandbox has ended, so {name} cannot start: {error}"))?
-        .map_err(|why| miette!(code = "cannot_start", "cannot start {name} in the sandbox: {why}"))
-}
+use crate::wire::Submitted;
+use crate::{Command, Exit, Handle, Process, frame};
 
 /// Hands process 1 three pipes and a socket for this one job, then the command on that socket.
 pub(crate) fn submit(control: &UnixStream, command: &Command) -> Submitted {

@@ -5,7 +5,6 @@
 
 mod calls;
 pub(crate) mod domain;
-mod places;
 
 use std::io::Read;
 use std::net::Shutdown;
@@ -18,10 +17,10 @@ use std::process::{Child, Stdio};
 use miette::{Report, Result, miette};
 use tempfile::TempDir;
 
-pub use places::inside;
-use places::{FOLDER_VARIABLE, Places};
+use crate::places::{FOLDER_VARIABLE, Places};
 
-use crate::jobs::{self, Setup};
+use super::jobs;
+use crate::wire::{self, Setup};
 use crate::workspace::Backend;
 use crate::{Command, Process, Spec, frame};
 
@@ -89,12 +88,12 @@ impl Backend for Contained {
     fn spawn(&self, command: &Command) -> Result<Process> {
         let real = |text: &String| self.places.real(text);
         let rewritten = Command {
-            program: Some(self.places.real(command.program.as_deref().unwrap_or(jobs::PROGRAM))),
+            program: Some(self.places.real(command.program.as_deref().unwrap_or(wire::PROGRAM))),
             args: command.args.iter().map(real).collect(),
             env: command.env.iter().map(|(name, value)| (name.clone(), real(value))).collect(),
             timeout: command.timeout,
         };
-        jobs::explain(command, jobs::submit(&self.control, &rewritten))
+        wire::explain(command, jobs::submit(&self.control, &rewritten))
     }
 
     fn restate(&self, text: &str) -> String {

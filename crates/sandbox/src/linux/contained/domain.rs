@@ -17,8 +17,9 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getppid};
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
-use crate::{frame, init};
+use crate::frame;
+use crate::linux::init;
+use crate::linux::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
 
 /// The first version that keeps signals within a domain.
 const NEEDED: ABI = ABI::V6;

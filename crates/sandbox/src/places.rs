@@ -1,12 +1,13 @@
 //! The usual paths of a sandbox, and the real ones that stand for them in a container.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::path::{Path, PathBuf};
 
-use crate::jobs::PROGRAM;
+use crate::wire::PROGRAM;
 use crate::{Toolchain, WORK};
 
 /// Inside, names the folder that holds this sandbox's `work` and `tmp`.
-pub(super) const FOLDER_VARIABLE: &str = "REPROVE_SANDBOX_FOLDER";
+pub(crate) const FOLDER_VARIABLE: &str = "REPROVE_SANDBOX_FOLDER";
 const SCRATCH: [&str; 2] = [WORK, "/tmp"];
 
 /// For workers: where a path of the sandbox, such as `/work/out`, really is. That is the path itself, except in a
@@ -22,21 +23,21 @@ pub fn inside(path: impl AsRef<Path>) -> PathBuf {
 }
 
 /// Each usual path with its real one.
-pub(super) struct Places(Vec<(String, String)>);
+pub(crate) struct Places(Vec<(String, String)>);
 
 impl Places {
-    pub(super) fn new(folder: &str, program: &Path, toolchains: &[Toolchain]) -> Places {
+    pub(crate) fn new(folder: &str, program: &Path, toolchains: &[Toolchain]) -> Places {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let scratch = SCRATCH.map(|usual| (usual.to_owned(), format!("{folder}{usual}")));
         let toolchains = toolchains.iter().map(|toolchain| (toolchain.place(), text(&toolchain.folder)));
         Places(scratch.into_iter().chain(toolchains).chain([(PROGRAM.to_owned(), text(program))]).collect())
     }
 
-    pub(super) fn real(&self, text: &str) -> String {
+    pub(crate) fn real(&self, text: &str) -> String {
         replace(text, self.0.iter().map(|(usual, real)| (usual.as_str(), real.as_str())))
     }
 
-    pub(super) fn usual(&self, text: &str) -> String {
+    pub(crate) fn usual(&self, text: &str) -> String {
         replace(text, self.0.iter().map(|(usual, real)| (real.as_str(), usual.as_str())))
     }
 }

@@ -17,8 +17,8 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, geteuid, mkdir, setgid, setgroups, setuid};
 
-use crate::jobs::PROGRAM;
-use crate::spec::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
+use crate::linux::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
+use crate::wire::PROGRAM;
 use crate::{Spec, WORK};
 
 const NOBODY: u32 = 65534;

@@ -12,7 +12,7 @@ use object::{
 
 const MAX_IMAGE_BYTES: u64 = 512 << 20;
 
-pub(super) struct Segment<'a> {
+pub(crate) struct Segment<'a> {
     pub range: Range<u64>,
     pub data: &'a [u8],
     pub executable: bool,
@@ -30,22 +30,22 @@ pub(crate) struct Slot {
 
 #[derive(Default)]
 pub(crate) struct File<'a> {
-    pub(super) segments: Vec<Segment<'a>>,
+    pub(crate) segments: Vec<Segment<'a>>,
     pub slots: Vec<Slot>,
     pub exports: BTreeMap<String, u64>,
-    pub(super) names: BTreeMap<u64, String>,
+    pub(crate) names: BTreeMap<u64, String>,
     /// Exports that only the loader can settle.
-    pub(super) chosen: BTreeMap<u64, String>,
+    pub(crate) chosen: BTreeMap<u64, String>,
     /// Writable memory that holds the loader's tables, and no globals.
-    pub(super) tables: Vec<Range<u64>>,
+    pub(crate) tables: Vec<Range<u64>>,
     /// Writable only while it is loaded, as constants that hold addresses are.
-    pub(super) relro: Range<u64>,
-    pub(super) got: Option<u64>,
+    pub(crate) relro: Range<u64>,
+    pub(crate) got: Option<u64>,
     /// The words to change when a PE file is not at its own base.
-    pub(super) relocations: Vec<u64>,
-    pub(super) base: u64,
+    pub(crate) relocations: Vec<u64>,
+    pub(crate) base: u64,
     /// A copy that the system's loader will open, whatever it lacks; `None` if the file is mapped by hand.
-    pub(super) openable: Option<Vec<u8>>,
+    pub(crate) openable: Option<Vec<u8>>,
 }
 
 /// Whether a symbol is `name` as some compiler spells it: decorated for Windows, or mangled for C++.
@@ -92,12 +92,12 @@ impl<'a> File<'a> {
         Ok(file)
     }
 
-    pub(super) fn extent(&self) -> Range<u64> {
+    pub(crate) fn extent(&self) -> Range<u64> {
         let ends = || self.segments.iter().flat_map(|segment| [segment.range.start, segment.range.end]);
         ends().min().unwrap_or(0) / 4096 * 4096..ends().max().unwrap_or(0)
     }
 
-    pub(super) fn export(&self, name: &str) -> Option<u64> {
+    pub(crate) fn export(&self, name: &str) -> Option<u64> {
         let spelt = || self.exports.iter().find(|(symbol, _)| spells(symbol, name)).map(|(_, address)| address);
         self.exports.get(name).or_else(spelt).copied()
     }
@@ -128,12 +128,12 @@ impl<'a> File<'a> {
             }
         }
         self.got = [".got.plt", ".got"].iter().find_map(|name| elf.section_by_name(name)).map(|got| got.address());
-        let header = |kind| elf.elf_program_headers().iter().find(|it| it.p_type(elf.endian()).0 == kind);
-        if let Some(relro) = header(libc::PT_GNU_RELRO) {
+        let header = |kind| elf.elf_program_headers().iter().find(|it| it.p_type(elf.endian()) == kind);
+        if let Some(relro) = header(object::elf::PT_GNU_RELRO) {
             let start: u64 = relro.p_vaddr(elf.endian()).into();
             self.relro = start..start.saturating_add(relro.p_memsz(elf.endian()).into());
         }
-        self.openable = header(libc::PT_DYNAMIC).map(|dynamic| {
+        self.openable = header(object::elf::PT_DYNAMIC).map(|dynamic| {
             let symbols = elf.section_by_name(".dynsym").and_then(|section| section.file_range());
             openable(data, elf.is_64(), dynamic.file_range(elf.endian()), symbols.unwrap_or_default())
         });
@@ -197,7 +197,7 @@ fn openable(data: &[u8], wide: bool, dynamic: (u64, u64), symbols: (u64, u64)) -
         copy.get_mut(offset as usize..offset.saturating_add(size) as usize).unwrap_or_default()
     }
     let (mut copy, (word, symbol, info)) = (data.to_vec(), if wide { (8, 24, 4) } else { (4, 16, 12) });
-    copy[TYPE_OFFSET] = libc::ET_DYN as u8;
+    copy[TYPE_OFFSET] = object::elf::ET_DYN.0 as u8;
     for entry in part(&mut copy, dynamic).chunks_exact_mut(2 * word).filter(|entry| entry[..4] == DT_FLAGS_1) {
         entry[word + 3] &= !DF_1_PIE;
     }

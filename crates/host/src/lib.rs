@@ -1,0 +1,21 @@
+//! What differs between Linux, macOS and Windows: files' modes and stamps, process groups, signals and typed lines.
+//!
+//! `unix.rs` and `windows.rs` offer the same items, and the first says what each is for.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+use std::fs::Metadata;
+use std::path::{MAIN_SEPARATOR, Path};
+
+pub use system::*;
+
+pub fn is_executable(file: &Metadata) -> bool {
+    mode(file) & 0o100 != 0
+}
+
+/// A path as sandboxes and stored files spell it, with `/` between its parts.
+pub fn slashed(path: impl AsRef<Path>) -> String {
+    path.as_ref().to_string_lossy().replace(MAIN_SEPARATOR, "/")
+}
