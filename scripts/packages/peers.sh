@@ -1,24 +1,14 @@
 #!/bin/sh
 # Installs the MCP clients that the tests drive, under target/: the TypeScript SDK, the conformance suite and Codex.
 set -eu
-target="$(dirname "$0")/../../target"
-packages="@modelcontextprotocol/conformance@0.1.16 @modelcontextprotocol/sdk@1.32.3 @openai/codex@0.177.3"
-if [ "$(cat "$target/peers/installed" 2>/dev/null)" != "$packages" ]; then
-    mkdir -p "$target/peers"
-    # shellcheck disable=SC2086
-    npm install --prefix "$target/peers" --no-audit --no-fund --loglevel=error $packages
-    echo "$packages" >"$target/peers/installed"
-fi
-
-# The conformance suite needs Node 22.
-if [ ! -x "$target/node22/bin/node" ]; then
-    if [ "$(node -p 'parseInt(process.versions.node)')" -ge 22 ]; then
-        mkdir -p "$target/node22/bin"
-        ln -sf "$(command -v node)" "$target/node22/bin/node"
-    elif command -v micromamba >/dev/null; then
-        micromamba create --quiet --yes --prefix "$(realpath "$target")/node22" --channel conda-forge nodejs=22
-    else
-        echo "The tests need Node 22 or later on PATH, or micromamba to install it with." >&2
-        exit 1
-    fi
+folder="$(dirname "$0")/../../target/peers"
+set -- @modelcontextprotocol/conformance@0.1.16 @modelcontextprotocol/sdk@1.32.3 @openai/codex@0.177.3 esbuild@0.28.2
+if [ "$(cat "$folder/installed" 2>/dev/null)" != "$*" ]; then
+    command -v npm >/dev/null || echo npm | "$(dirname "$0")/../install-packages" -
+    mkdir -p "$folder"
+    npm install --prefix "$folder" --no-audit --no-fund --loglevel=error "$@"
+    # As a module the suite needs Node 22, for an import that these scenarios do not use. Debian 12 has Node 18.
+    "$folder/node_modules/.bin/esbuild" "$folder/node_modules/@modelcontextprotocol/conformance/dist/index.js" \
+        --bundle --platform=node --log-level=error --outfile="$folder/conformance.cjs"
+    echo "$*" >"$folder/installed"
 fi

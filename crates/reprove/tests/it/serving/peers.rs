@@ -10,7 +10,7 @@ use crate::bench::{Bench, Ran, assert_contains};
 fn sdk(bridge: &Bridge, arguments: &[&str]) -> Ran {
     let paths = ["crates/reprove/tests/it/serving/sdk-client.mjs", "target/peers"].map(in_repository);
     let paths = paths.each_ref().map(|path| path.to_str().unwrap());
-    agent(&bridge.bench, "target/node22/bin/node", &[&paths, arguments].concat()).exits(0)
+    agent(&bridge.bench, which::which("node").unwrap().to_str().unwrap(), &[&paths, arguments].concat()).exits(0)
 }
 
 #[test]

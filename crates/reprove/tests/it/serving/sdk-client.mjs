@@ -19,7 +19,7 @@ if (mode === "conformance") {
   await once(proxy.listen(0, "127.0.0.1"), "listening");
   for (const scenario of scenarios) {
     const url = `http://127.0.0.1:${proxy.address().port}/mcp`;
-    const suite = [`${peers}/node_modules/.bin/conformance`, "server", "--url", url, "--scenario", scenario];
+    const suite = [`${peers}/conformance.cjs`, "server", "--url", url, "--scenario", scenario];
     const [code] = await once(spawn(process.execPath, suite, { stdio: "inherit" }), "exit");
     if (code !== 0) process.exit(1);
   }
