@@ -56,7 +56,7 @@ fn main() -> Result<()> {
     let unit = |name: &str| PathBuf::from(format!("ghidra/{name}.cc"));
     let mut sources = Vec::from(["model", "rules", "printer"].map(unit));
     let decompiler_only = sources.len();
-    sources.extend(["translator", "core"].map(unit));
+    sources.extend(["translator", "core", "files"].map(unit));
     sources.extend(["xml.cc", "pcodeparse.cc"].map(|name| build.cpp.join(name)));
     sources.extend(ZLIB.iter().map(|name| build.cpp.join(format!("../zlib/{name}.c"))));
     let ghidra = in_parallel(&sources, |source| build.object(source, &[]))?;

@@ -9,4 +9,3 @@
 #include "context.cc"
 #include "slaformat.cc"
 #include "compression.cc"
-#include "filemanage.cc"

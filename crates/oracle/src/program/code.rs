@@ -8,12 +8,10 @@ use object::read::elf::ElfFile64;
 
 use super::sites::Sites;
 use super::tracer::Meddling;
-use super::wire::{Event, Reached, Start};
+use super::wire::{Event, LIBRARIES, Reached, Start};
 use crate::function::wire::Fault;
 use crate::rebuild::screen::dynamic;
 
-/// Where the copies of the libraries are.
-pub(crate) const LIBRARIES: &str = "/work/lib";
 const DT_NEEDED: u64 = 1;
 const DT_SONAME: u64 = 14;
 const RUNTIMES: [&str; 8] = ["ld-", "libc.", "libm.", "libdl.", "librt.", "libpthread.", "libgcc_s.", "libstdc++."];

@@ -62,7 +62,7 @@ pub(crate) fn set_up_original(
 ) -> Result<(Sandbox, Start)> {
     let (sandbox, mut paths) = (original.sandbox(session)?, Vec::new());
     for library in libraries {
-        let place = format!("{}/{}", code::LIBRARIES, library.name);
+        let place = format!("{}/{}", wire::LIBRARIES, library.name);
         sandbox.put_copy(&place, &library.path)?;
         paths.push([place, library.path.to_string_lossy().into_owned()]);
     }

@@ -22,10 +22,10 @@ use nix::unistd::Pid;
 use regex::bytes::{NoExpand, Regex};
 use sandbox::{frame, inside};
 
-use super::code::{Code, Events, LIBRARIES};
+use super::code::{Code, Events};
 use super::invocation::{End, Invocation, Ran, Written};
 use super::tracer::{self, Meddling};
-use super::wire::{Answer, Request, Start};
+use super::wire::{Answer, LIBRARIES, Request, Start};
 use crate::function::wire::Fault;
 
 /// Everything below the first is compared. The working folder is deeper, so that `..` is too.

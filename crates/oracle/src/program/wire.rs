@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::invocation::{Invocation, Ran};
 use crate::function::wire::{Fault, Survey};
 
+/// Where the copies of the libraries are.
+pub(crate) const LIBRARIES: &str = "/work/lib";
 /// Above this bit, an address has the number of its file: 0 for the program, and then its libraries.
 pub(crate) const FILE_SHIFT: u32 = 48;
 

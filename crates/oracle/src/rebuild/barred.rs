@@ -7,7 +7,7 @@ use sandbox::Sandbox;
 
 use super::screen::{self, Question, Screened};
 use super::{Rebuild, refusal};
-use crate::program::code::LIBRARIES;
+use crate::program::wire::LIBRARIES;
 use crate::{Original, Spot, SpotKind};
 
 impl Rebuild {

@@ -7,7 +7,6 @@ mod language;
 mod literals;
 pub(crate) mod screen;
 mod script;
-#[cfg(target_os = "linux")]
 pub(crate) mod watch;
 
 use std::collections::BTreeMap;

@@ -1,10 +1,8 @@
 //! Notices when a rebuild opens the empty file that stands where the original would be.
 
-use std::io;
 use std::time::Duration;
 
 use miette::{Result, miette};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use sandbox::{Command, Sandbox, frame};
 
 use crate::link::Link;
@@ -28,7 +26,12 @@ impl Watch {
     }
 }
 
-pub(crate) fn serve(paths: &[String]) -> io::Result<()> {
+#[cfg(target_os = "linux")]
+pub(crate) fn serve(paths: &[String]) -> std::io::Result<()> {
+    use std::io;
+
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+
     let inotify = Inotify::init(InitFlags::IN_NONBLOCK)?;
     for path in paths {
         match inotify.add_watch(path.as_str(), AddWatchFlags::IN_OPEN) {
