@@ -63,6 +63,8 @@ pub(super) struct Sweep<'a> {
     pub section: &'a mut Section,
     /// The sites that had no relocation.
     pub found: Vec<Site>,
+    /// The furthest place that a branch leads to, up to the end of its own function.
+    pub last_target: Option<u64>,
 }
 
 impl Sweep<'_> {
@@ -74,6 +76,8 @@ impl Sweep<'_> {
         } else {
             self.x86(piece, &mut body)
         };
+        // A path that the source calls unreachable may be a branch to the place after the last instruction.
+        body.runs_on |= self.last_target.take().is_some_and(|target| target >= worked_until);
         if !piece.sized && body.code_end == piece.end {
             (piece.end, body.code_end) = (worked_until, worked_until);
         } else if !piece.sized {
@@ -91,6 +95,11 @@ impl Sweep<'_> {
 
     /// Notes a filled field, unless it leads to the function's own code.
     fn filled(&mut self, piece: &Piece, to: u64, site: Site) {
+        let is_next_function =
+            || to == piece.end && self.section.labels.iter().any(|(at, it)| *at == to && self.symbols[*it].function);
+        if site.access == Access::Branch && (piece.start..=piece.end).contains(&to) && !is_next_function() {
+            self.last_target = self.last_target.max(Some(to));
+        }
         if !piece.range().contains(&to) && to < self.section.size {
             self.found.push(Site { target: Target::Section(piece.section), addend: to.cast_signed(), ..site });
         }

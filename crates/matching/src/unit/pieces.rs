@@ -56,7 +56,13 @@ impl Unit {
             section.pieces = named(index, section, &self.symbols, self.coff);
             if section.content == Content::Code {
                 let mut pieces = std::mem::take(&mut section.pieces);
-                let mut sweep = Sweep { processor: self.processor, symbols: &self.symbols, section, found: Vec::new() };
+                let mut sweep = Sweep {
+                    processor: self.processor,
+                    symbols: &self.symbols,
+                    section,
+                    found: Vec::new(),
+                    last_target: None,
+                };
                 for piece in pieces.iter_mut().filter(|piece| !piece.is_inlaid) {
                     self.bodies.insert(piece.key(), sweep.function(piece));
                 }
