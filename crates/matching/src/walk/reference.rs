@@ -74,7 +74,9 @@ impl<'a> Walk<'a> {
         }
         let stated_size = || original.stated.get(&chain[0]).map(|(_, size)| *size).filter(|size| *size > 0);
         Ok(match pins.first() {
-            Some(pin) if is_there(pin.address) => Named::There(pin.size.or_else(stated_size)),
+            Some(pin) if is_there(pin.address) => {
+                Named::There(pins.iter().find_map(|pin| pin.size).or_else(stated_size))
+            }
             Some(_) => Named::Elsewhere,
             None if stated.iter().any(|(address, _)| is_there(*address)) => Named::There(stated_size()),
             None if stated.iter().any(|(_, is_stated)| *is_stated) => Named::Elsewhere,

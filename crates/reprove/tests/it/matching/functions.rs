@@ -74,6 +74,48 @@ fn what_nothing_settles_is_unchecked_until_the_symbol_map_says_where_it_is() {
 }
 
 #[test]
+fn a_size_in_the_symbol_map_holds_however_it_is_written_or_else_the_map_is_refused() {
+    let source = "__attribute__((visibility(\"hidden\"))) const int t[] = {3, 5, 8, 13}; int f(int i) { return t[i]; }";
+    let bench = library(source);
+    let t = format!("t = {}", address(&bench, "full.so", "t"));
+    let run = |map: String, code| {
+        bench.write("map.txt", map);
+        compare(&bench, "f", source, &["--symbols", "map.txt"], code)
+    };
+    run(format!("{t} // Size:unknown, size:0x10"), 0);
+    for rest in ["// Size:0x14", "// size=20", "// type:data;size:0x14, a remark", &format!("\n\u{feff}{t} // size:20")]
+    {
+        assert_eq!(run(format!("{t} {rest}"), 1)["difference"]["what"], "has 16 bytes in t; the original has 20");
+    }
+    for map in [format!("{t} // size:16\n{t} // size:20"), format!("{t}; u = 0x10"), "\"t\" = 0x10".into()] {
+        assert_eq!(run(map, 2)["error"]["code"], "bad_symbol_map");
+    }
+}
+
+#[test]
+fn a_branch_to_the_end_of_the_rebuild_differs_from_one_to_more_code() {
+    let source = "__attribute__((visibility(\"hidden\"))) int n;
+        __attribute__((visibility(\"hidden\"))) void f(int x) { if (x) for (;;) x++; n = 7; }";
+    let bench = Bench::new();
+    bench.write("right.c", source);
+    bench.write("short.c", source.replace("n = 7", "__builtin_unreachable()"));
+    for processor in ["x86_64", "aarch64"] {
+        // With no unwind table, nothing in the original says where the function ends.
+        let cc =
+            format!("clang --target={processor}-linux-gnu -fPIC -fno-asynchronous-unwind-tables -fno-unwind-tables");
+        bench.shell(&format!(
+            "{cc} -shared -nostdlib -fuse-ld=lld right.c -o full.so; llvm-strip full.so -o original.so"
+        ));
+        let f = address(&bench, "full.so", "f");
+        let run = |file, code| {
+            bench.json(&["match", "--original", "original.so", "--function", &f, "--rebuild", file, "--cc", &cc], code)
+        };
+        run("right.c", 0);
+        assert_contains(&run("short.c", 1)["difference"]["what"], "the original goes on for");
+    }
+}
+
+#[test]
 fn one_name_means_one_address_across_checks() {
     let hidden = "__attribute__((visibility(\"hidden\")))";
     let bench = library(&format!("{hidden} int m, n; int f(void) {{ return m++; }} int g(void) {{ return n++; }}"));
