@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use formats::Format;
 use miette::{IntoDiagnostic, Report, Result, miette};
 use native::{Annotations, Data, DebugFile, Function, Load, Patch, Reference, Summary, Text};
 use sandbox::{Command, Process, Sandbox, Sandboxes, Spec, frame};
@@ -14,7 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::cache::{Cache, PARTS, RESUMED};
 use crate::hashing::{digest, stamp, unreadable};
 use crate::worker::{Opening, Reply, Request};
-use crate::{Progress, Targets, debug_files};
+use crate::{Progress, Targets, debug_files, format_of};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// For indexing and loading: a base, and more for each MiB.
@@ -228,7 +229,7 @@ impl Analysis {
             parts.iter_mut().try_for_each(|part| frame::read_bytes(&mut process.stdout, part))?;
             Ok(Ok(parts))
         })?;
-        let parts = parts.inspect_err(|_| *slot = None)?;
+        let parts = parts.inspect_err(|_| *slot = None).map_err(|error| self.unless_an_app(error))?;
         PARTS.iter().zip(&parts).try_for_each(|(name, part)| self.cache.write(name, part))?;
         let limitation = slot.as_ref().and_then(|worker| worker.sandbox.limitation()).map(String::from);
         let state = debug_files::state(&self.path, &wanted);
@@ -236,6 +237,19 @@ impl Analysis {
         self.cache.write("provenance", &postcard::to_stdvec(&provenance).into_diagnostic()?)?;
         self.cache.sweep();
         Ok(provenance)
+    }
+
+    /// The worker advises reading an unknown file as a raw image, which is wrong for an archive, a script or bytecode.
+    fn unless_an_app(&self, error: Report) -> Report {
+        let (format, name) = (format_of(&self.path), &self.name);
+        if format == Format::Data || error.code().is_none_or(|code| code.to_string() != "unknown_format") {
+            return error;
+        }
+        let help = match format.is_archive() {
+            true => format!("this command is for machine code; name a member that holds some, as in '{name}!MEMBER'"),
+            false => "this command is for machine code; `inspect` and `decompile` read this file".to_owned(),
+        };
+        miette!(code = "unknown_format", help = help, "{error}: its format is {format}")
     }
 
     fn resume(&self, slot: &mut Option<Worker>, progress: &Progress) -> Result<()> {
