@@ -28,9 +28,9 @@ pub use call::Call;
 pub use jev::{Answer, Jev, Question, Usage};
 use journal::{Journal, Record};
 pub use journal::{Stats, stats};
-use pattern::{Test, find, pattern, replace};
+use pattern::{Test, find, matches, pattern, replace};
 pub use rank::rank_by_words;
-pub use redaction::{fit, redact};
+pub use redaction::fit;
 pub use stop::{citations, unearned};
 
 /// What a reflex needs to know of the machine and the ledger.

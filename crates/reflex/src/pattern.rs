@@ -37,9 +37,14 @@ pub(crate) fn pattern(source: &str) -> Regex {
     Regex::builder().syntax(dialect()).configure(engine).build(source).expect("patterns in the source are valid")
 }
 
-/// The first match of a pattern, as text.
+/// Whether a pattern that is used once matches.
+pub(crate) fn matches(source: &str, text: &str) -> bool {
+    Test::new(source).is_match(text.as_bytes())
+}
+
+/// The first match of a pattern, as text. A miss is the usual answer, and is spared the slower compiling.
 pub(crate) fn find(source: &str, text: &str) -> Option<String> {
-    Test::new(source).is_match(text.as_bytes()).then_some(())?;
+    matches(source, text).then_some(())?;
     pattern(source).find(text).map(|found| String::from_utf8_lossy(&text.as_bytes()[found.range()]).into_owned())
 }
 

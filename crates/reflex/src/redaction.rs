@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex_automata::meta::Regex;
 use serde_json::Value;
 
-use crate::{pattern, replace};
+use crate::{Test, pattern, replace};
 
 /// In characters.
 pub(crate) const PROMPT: usize = 3000;
@@ -49,7 +49,7 @@ pub(crate) fn prepare() {
 }
 
 /// `text` without the keys that reprove knows, and without what looks like anyone's.
-pub fn redact(text: &str) -> String {
+fn redact(text: &str) -> String {
     let known = settings::redact(text).into_owned().into_bytes();
     let bytes = SHAPES.iter().fold(known, |bytes, (shape, stand_in)| replace(shape, &bytes, stand_in));
     String::from_utf8_lossy(&bytes).into_owned()
@@ -68,16 +68,16 @@ pub fn fit(text: &str, most: usize) -> String {
 
 /// A tool's input as `key: value` lines. JSON's escapes would hide a secret's shape.
 pub(crate) fn fit_input(input: &Value) -> String {
-    fn lines(key: &str, value: &Value) -> String {
+    fn lines(key: &str, value: &Value, secret: &Test) -> String {
         match value {
-            Value::Object(fields) => fields.iter().map(|(key, value)| lines(key, value)).collect(),
-            Value::Array(items) => items.iter().map(|item| lines(key, item)).collect(),
-            _ if pattern(&format!("^{SECRET_NAME}$")).is_match(key.as_bytes()) => format!("{key}: [redacted]\n"),
+            Value::Object(fields) => fields.iter().map(|(key, value)| lines(key, value, secret)).collect(),
+            Value::Array(items) => items.iter().map(|item| lines(key, item, secret)).collect(),
+            _ if secret.is_match(key.as_bytes()) => format!("{key}: [redacted]\n"),
             Value::String(text) => format!("{key}: {text}\n"),
             _ => format!("{key}: {value}\n"),
         }
     }
-    fit(&lines("", input), INPUT)
+    fit(&lines("", input, &Test::new(&format!("^{SECRET_NAME}$"))), INPUT)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::journal::{EXCERPT, MOST_IDS};
 use crate::wording::request::{self, Likelihood};
-use crate::{Finding, Moment, Question, Test, fit, hash, hash_path, redaction, sniff};
+use crate::{Finding, Moment, Question, fit, hash, hash_path, matches, redaction, sniff};
 
 /// The start of a prompt says what it is for. The rest is pasted material.
 const READ_BYTES: usize = 8000;
@@ -43,7 +43,7 @@ impl Moment<'_> {
         let targets: Vec<_> =
             named.iter().filter_map(|(word, path)| Some((word, path, sniff::kind_of(path)?))).collect();
 
-        let says = |source: &str| Test::new(source).is_match(start.as_bytes());
+        let says = |source: &str| matches(source, start);
         let rebuilds = || WORKFLOWS[..2].iter().any(|(_, words, _)| says(words));
         let judged = match request::weigh(start, !targets.is_empty(), rebuilds) {
             Likelihood::No => return Ok(()),

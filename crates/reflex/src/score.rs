@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::call::Kind;
 use crate::journal::{EXCERPT, MOST_IDS};
 use crate::wording::{observation, steering};
-use crate::{Call, Finding, Moment, Question, Test, citations, find, fit, hash, redaction};
+use crate::{Call, Finding, Moment, Question, citations, fit, hash, matches, redaction};
 
 const MOST_JUDGED_BYTES: usize = 32_000_000;
 /// This many inspections in a row that find nothing suggest a wrong track.
@@ -36,7 +36,7 @@ impl Moment<'_> {
             self.record.outcome = "unjudged".into();
             return Ok(());
         }
-        let is_empty = kind == Kind::Inspection && find(NOTHING, &result[..result.floor_char_boundary(200)]).is_some();
+        let is_empty = kind == Kind::Inspection && matches(NOTHING, &result[..result.floor_char_boundary(200)]);
         self.record.outcome = if failed {
             "failed"
         } else if is_empty {
@@ -55,7 +55,7 @@ impl Moment<'_> {
                 Kind::Change => observation::claims_run(&comments()) && !self.has_run(),
                 _ => false,
             };
-            let is_open = !failed && Test::new(LEFT_OPEN).is_match(result.as_bytes());
+            let is_open = !failed && matches(LEFT_OPEN, result);
             redaction::prepare();
             (addressed.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), claims_run, is_open)
         });

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::journal::EXCERPT;
 use crate::wording::claim::{REBUILD, claims};
-use crate::{Finding, Hold, Moment, Question, Standing, find, fit, hash, redaction};
+use crate::{Finding, Hold, Moment, Question, Standing, fit, hash, matches, redaction};
 
 const MOST_BLOCKS: usize = 2;
 /// The length of REA's evidence ids.
@@ -76,7 +76,7 @@ impl Moment<'_> {
     /// Why the ledger does not bear out what the message claims.
     fn unearned(&mut self, message: &str) -> Result<Option<String>> {
         let claims = claims(message);
-        if claims.is_empty() && (self.thresholds().jev.is_none() || find(REBUILD, message).is_none()) {
+        if claims.is_empty() && (self.thresholds().jev.is_none() || !matches(REBUILD, message)) {
             return Ok(None);
         }
         let standings = self.session.facts.standings()?;
@@ -133,7 +133,7 @@ fn contradiction(claim: &str, standings: &[Standing], was_studied: impl Fn(&str)
         return Some(standings.last().map_or("the ledger holds no verdict".into(), describe));
     }
     let is_exact = |standing: &Standing| standing.verdict == Some(Verdict::Exact);
-    (find(BY_BYTES, claim).is_some() && !standings.iter().any(is_exact)).then(|| "no verdict is `exact`".into())
+    (matches(BY_BYTES, claim) && !standings.iter().any(is_exact)).then(|| "no verdict is `exact`".into())
 }
 
 fn passes(standing: &Standing) -> bool {

@@ -1,6 +1,6 @@
 //! Whether a prompt asks for reverse engineering.
 
-use crate::Test;
+use crate::matches;
 
 /// Any one of these settles it.
 const TRADE: &str = r"\b(?: reverse[\s-]?engineer | revers(?:e|ing)\s+(?:this|that|the|their|an?)\s+(?:\w+\s+)?(?:binary\b(?:\s*[.,]|$|\s+(?:and|for|to)\b)|app\b|apk|exe\b|game|dll|firmware|protocol|driver)
@@ -54,7 +54,7 @@ pub(crate) enum Likelihood {
 
 /// `names_target` is whether it names a file that is one, and `rebuilds` whether it speaks of making something anew.
 pub(crate) fn weigh(prompt: &str, names_target: bool, rebuilds: impl Fn() -> bool) -> Likelihood {
-    let says = |source: &str| Test::new(source).is_match(prompt.as_bytes());
+    let says = |source: &str| matches(source, prompt);
     if says(TRADE) {
         return Likelihood::Yes;
     }
