@@ -1,8 +1,9 @@
 //! A verdict as a picture: its branches on the original's pseudocode, its planted faults, its counterexample.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use ledger::Verdict;
+use ledger::{Verdict, VerdictRecord};
 use miette::{Result, miette};
 use serde_json::Value;
 
@@ -53,7 +54,6 @@ pub struct Counterexample {
 }
 
 pub struct Picture {
-    pub evidence: String,
     pub verdict: Verdict,
     /// What was compared with what.
     pub subject: String,
@@ -78,18 +78,17 @@ impl Desk {
         let result = &recorded.output;
         let verdict: Verdict = serde_json::from_value(result["verdict"].clone())
             .map_err(|_| miette!(code = "usage", "{evidence} is not a verdict"))?;
-        let mut records = context.ledger.verdicts()?;
-        if !records.iter().any(|record| record.evidence.as_str() == evidence) {
-            records = context
-                .ledger
-                .tasks()?
-                .into_iter()
-                .map(|task| context.ledger.task_verdicts(task))
-                .collect::<Result<Vec<_>>>()?
-                .concat();
-        }
-        let earned = records.into_iter().rfind(|record| record.evidence.as_str() == evidence);
+        let is_it = |record: &VerdictRecord| record.evidence.as_str() == evidence;
+        let of_tasks = context.ledger.tasks()?.into_iter().map(|task| context.ledger.task_verdicts(task));
+        let of_task = of_tasks.collect::<Result<Vec<_>>>()?.into_iter().flatten().rfind(is_it);
+        // A task's rebuild is in its workspace, and the task itself says whether it has changed.
+        let is_of_task = of_task.is_some();
+        let earned = of_task.or(context.ledger.verdicts()?.into_iter().rfind(is_it));
         let (is_earned, record) = (earned.is_some(), earned.unwrap_or_default());
+        let holds_rebuild = |folder: &Path| {
+            let mut files = record.rebuild_files.iter();
+            files.all(|(path, sha256)| context.file_hash(&folder.join(path)).as_ref() == Some(sha256))
+        };
         let is_same = context.file_hash(record.original.as_ref()).is_some_and(|now| now == record.original_sha256);
         let number = |pointer: &str| result.pointer(pointer).and_then(Value::as_u64);
         let faults = || {
@@ -99,7 +98,6 @@ impl Desk {
         };
         let counterexample = result.get("counterexample").filter(|found| found.is_object());
         let mut picture = Picture {
-            evidence: evidence.to_owned(),
             verdict,
             subject: format!(
                 "{} against {}",
@@ -111,6 +109,9 @@ impl Desk {
                     "This record was not earned here, and counts for nothing until its check is run again."
                 }
                 _ if !is_same => "This verdict is stale: the original has changed or moved since.",
+                _ if !(is_of_task || holds_rebuild(&self.folder) || holds_rebuild(context.project())) => {
+                    "This verdict is stale: the rebuild has changed or moved since."
+                }
                 _ if tools::is_outdated(&record) => "This verdict is stale: another version of the oracle gave it.",
                 Verdict::Verified => {
                     "No case separates them, and the cases passed their own test. This is evidence, not proof."

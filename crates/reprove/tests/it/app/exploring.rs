@@ -100,6 +100,7 @@ fn a_weak_verdict_shows_its_missed_branch_on_the_pseudocode_and_in_the_progress(
     let app = App::start(&bench, &["--no-open"]);
     let mut tab = Tab::open(&bench, &app.page(&format!("evidence?id={evidence}")));
     tab.sees(".judged", "weak");
+    tab.sees("main", "but the cases have a blind spot");
     tab.sees(".row.differs", "== 7");
     tab.sees(".row.exact", "if (");
     tab.look("weak");
@@ -110,9 +111,11 @@ fn a_weak_verdict_shows_its_missed_branch_on_the_pseudocode_and_in_the_progress(
     tab.press("3", ALT);
     tab.sees("tr[data-state=weak]", "fee");
     tab.look("progress");
-    bench.shell("echo >> libfee.so");
-    tab.go(&app.page(&format!("evidence?id={evidence}")));
-    tab.sees("main", "This verdict is stale");
+    for (file, side) in [("fee.c", "rebuild"), ("libfee.so", "original")] {
+        bench.shell(&format!("echo >> {file}"));
+        tab.go(&app.page(&format!("evidence?id={evidence}")));
+        tab.sees("main", &format!("This verdict is stale: the {side} has changed"));
+    }
     tab.was_clean();
 }
 
