@@ -14,8 +14,6 @@ mod server;
 mod site;
 mod treemap;
 
-pub use overview::overview;
-pub use page::{STYLESHEET, document};
 pub use server::Server;
 
 /// Adds `report` to the catalog.

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use desk::text::{counted, grouped};
 use maud::{Markup, html};
 use tools::{FunctionState, Overview, Progress, Standing, State, Tally, Tracked};
 
-use crate::page::grouped;
+use crate::page::bar;
 use crate::treemap::treemap;
 
 /// Marks a file as a report, which a later one may replace.
@@ -28,7 +29,7 @@ fn chip(class: FunctionState, text: impl std::fmt::Display) -> Markup {
     html! { span class={ "chip " (class) } { (text) } }
 }
 
-pub fn overview(title: &str, goal: Option<&str>, overview: &Overview) -> Markup {
+pub(crate) fn overview(title: &str, goal: Option<&str>, overview: &Overview) -> Markup {
     let mut open: Vec<&Standing> = overview.checks.iter().filter(|check| check.state > State::Verified).collect();
     open.sort_by_key(|check| std::cmp::Reverse(check.state));
     html! {
@@ -72,12 +73,7 @@ fn figures(progress: &Progress) -> Markup {
         done.fold(Tally::default(), |sum, it| Tally { count: sum.count + it.count, bytes: sum.bytes + it.bytes });
     let (by_count, by_bytes) = done.shares(total);
     let bar = |part: fn(&Tally) -> u64| {
-        let before = |state| progress.states.range(..state).map(|(_, tally)| part(tally)).sum::<u64>();
-        html! {
-            svg.bar viewBox={ "0 0 " (part(total).max(1)) " 1" } preserveAspectRatio="none" aria-hidden="true" {
-                @for (state, tally) in &progress.states { rect class=(state) x=(before(*state)) width=(part(tally)) height="1" {} }
-            }
-        }
+        bar(&Vec::from_iter(progress.states.iter().map(|(state, tally)| (state, part(tally)))))
     };
     html! {
         div.figures {
@@ -135,7 +131,7 @@ fn original(place: usize, progress: &Progress) -> Markup {
                     @for next in &progress.next {
                         li {
                             a.name href=[link(next)] { (next.name) }
-                            span.quiet { (grouped(next.size)) " bytes, " (next.callers) " caller" @if next.callers != 1 { "s" } }
+                            span.quiet { (grouped(next.size)) " bytes, " (counted(next.callers, "caller")) }
                         }
                     }
                 }

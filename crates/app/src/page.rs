@@ -1,13 +1,15 @@
-//! What every page has around its content.
+//! What the report and the app's pages share: the stylesheet, the way out for markup, and a bar.
+
+use std::fmt::Display;
 
 use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-pub const STYLESHEET: &str = include_str!("style.css");
+pub(crate) const STYLESHEET: &str = include_str!("style.css");
 
 /// A page that needs no other file, and may load none.
-pub fn document(title: &str, content: &Markup) -> Markup {
+pub(crate) fn document(title: &str, content: &Markup) -> Markup {
     let hash = base64::engine::general_purpose::STANDARD.encode(Sha256::digest(STYLESHEET));
     html! {
         (DOCTYPE)
@@ -20,12 +22,22 @@ pub fn document(title: &str, content: &Markup) -> Markup {
                 title { (title) }
                 style { (PreEscaped(STYLESHEET)) }
             }
-            body { main { (PreEscaped(desk::text::harmless(&content.0))) } }
+            body { main { (PreEscaped(sealed(content))) } }
         }
     }
 }
 
-/// With commas between the thousands.
-pub(crate) fn grouped(number: u64) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
+/// The one way out for markup, so that no template can let a control character or a bidi override through.
+pub(crate) fn sealed(markup: &Markup) -> String {
+    desk::text::harmless(&markup.0)
+}
+
+/// A bar that `parts` share. Each has its class and its size.
+pub(crate) fn bar<Class: Display>(parts: &[(Class, u64)]) -> Markup {
+    let before = |place: usize| parts[..place].iter().map(|(_, size)| size).sum::<u64>();
+    html! {
+        svg.bar viewBox={ "0 0 " (before(parts.len()).max(1)) " 1" } preserveAspectRatio="none" aria-hidden="true" {
+            @for (place, (class, size)) in parts.iter().enumerate() { rect class=(class) x=(before(place)) width=(size) height="1" {} }
+        }
+    }
 }

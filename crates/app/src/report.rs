@@ -8,6 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tools::{Audience, Context, Effect, Output, Progress, State, Tool};
 
+use crate::overview::{SIGNATURE, overview};
+use crate::page::document;
+
 pub(crate) struct Report;
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
@@ -37,7 +40,7 @@ impl Tool for Report {
         let is_named = input.out.is_some();
         let path = input.out.unwrap_or_else(|| "report.html".into());
         // The user's files change only at a path that the user named.
-        let is_ours = || std::fs::read_to_string(&path).is_ok_and(|old| old.contains(crate::overview::SIGNATURE));
+        let is_ours = || std::fs::read_to_string(&path).is_ok_and(|old| old.contains(SIGNATURE));
         if !is_named && (path.is_symlink() || (path.exists() && !is_ours())) {
             return Err(miette!(
                 code = "unwritable_file",
@@ -45,8 +48,8 @@ impl Tool for Report {
                 "report.html exists, and reprove did not write it"
             ));
         }
-        let overview = tools::overview(context, None)?;
-        if overview.checks.is_empty() && overview.originals.is_empty() {
+        let state = tools::overview(context, None)?;
+        if state.checks.is_empty() && state.originals.is_empty() {
             let (help, project) =
                 ("set `target` in reprove.toml, or save a check with --save NAME", context.project().display());
             return Err(miette!(
@@ -56,8 +59,8 @@ impl Tool for Report {
             ));
         }
         let title = context.project().file_name().unwrap_or_default().to_string_lossy();
-        let content = crate::overview(&title, context.settings.project.goal.as_deref(), &overview);
-        std::fs::write(&path, crate::document(&format!("{title}: rebuild progress"), &content).into_string()).map_err(
+        let content = overview(&title, context.settings.project.goal.as_deref(), &state);
+        std::fs::write(&path, document(&format!("{title}: rebuild progress"), &content).into_string()).map_err(
             |error| {
                 miette!(
                     code = "unwritable_file",
@@ -67,7 +70,7 @@ impl Tool for Report {
                 )
             },
         )?;
-        Ok(Written { path, counts: overview.counts, originals: overview.originals })
+        Ok(Written { path, counts: state.counts, originals: state.originals })
     }
 }
 

@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use desk::text::harmless;
-use desk::{Desk, Failure, TaskId, TaskView};
-use maud::Markup;
+use desk::{Desk, Failure, TaskId, TaskView, locked};
 use miette::{Report, Result};
 use serde_json::json;
 
+use crate::page::{STYLESHEET, sealed};
 use crate::request::Request;
 use crate::{actions, screens};
 
 const FILES: [(&str, &str, &str); 4] = [
-    ("style.css", "text/css", crate::STYLESHEET),
+    ("style.css", "text/css", STYLESHEET),
     ("app.css", "text/css", include_str!("app.css")),
     ("app.js", "text/javascript", include_str!("app.js")),
     ("icon.svg", "image/svg+xml", include_str!("icon.svg")),
@@ -29,10 +29,6 @@ pub(crate) struct Site(Mutex<Vec<Arc<Project>>>);
 pub(crate) struct Project {
     pub desk: Desk,
     tasks: Mutex<BTreeMap<TaskId, TaskView>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Project {
@@ -48,11 +44,6 @@ impl Project {
         tasks.insert(task, view);
         seen
     }
-}
-
-/// The one way out for markup, so that no template can let a control character or a bidi override through.
-pub(crate) fn sealed(markup: &Markup) -> String {
-    harmless(&markup.0)
 }
 
 impl Site {

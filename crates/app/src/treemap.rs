@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use desk::text::grouped;
 use maud::{Markup, html};
 use tools::{FunctionState, Tracked};
-
-use crate::page::grouped;
 
 const WIDTH: f64 = 1120.0;
 const HEIGHT: f64 = 460.0;

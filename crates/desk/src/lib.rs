@@ -4,6 +4,7 @@
 //! through [`text::harmless`] before it is drawn.
 
 mod browser;
+mod entry;
 mod evidence;
 mod mounts;
 mod picture;
@@ -23,13 +24,14 @@ use tools::{Catalog, Context};
 
 pub use agents::{Checked, Delegation, Earned, Finding, Kind as QuestionKind, Label, PlanStep, Question, Spent};
 pub use browser::{FunctionRow, FunctionView, InstructionRow, Link, Listing, StringRow};
+pub use entry::{Entry, EntryKind};
 pub use evidence::EvidenceView;
 pub use ledger::{TaskId, Verdict};
 pub use mounts::{MountView, ToolToggles, warnings};
 pub use picture::{Counterexample, Mark, MarkedFunction, MarkedLine, Picture, Spot};
 pub use preferences::{Check, KeyKept, PROVIDERS, Setting};
 pub use runner::{NewTask, worker};
-pub use task_view::{Card, Entry, EntryKind, PatchCard, TaskView, Usage};
+pub use task_view::{Card, PatchCard, TaskView, Usage};
 pub use tools::Failure;
 
 /// One project, as one launch of a face sees it. Clones share everything.
@@ -70,7 +72,8 @@ pub struct TaskRow {
     pub cards: usize,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// A panic in one call of a face does not take the others with it.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -25,7 +25,8 @@ pub struct ToolToggles {
 impl MountView {
     pub const AGENTS: [&str; 3] = [Roster::AGENTS[0].0, Roster::AGENTS[1].0, Roster::AGENTS[2].0];
 
-    fn of(mount: &Mount, offered: &[String]) -> MountView {
+    /// `offered` is what its server lists, if that is known.
+    pub fn of(mount: &Mount, offered: &[String]) -> MountView {
         let mut names = mount.tools(Audience::User);
         names.extend(offered.iter().filter(|tool| mount.may_offer(tool)).cloned());
         let each = Roster::AGENTS.map(|(_, agent)| mount.tools(agent));

@@ -86,6 +86,11 @@ impl Desk {
         all.into_iter().map(|(name, value)| Setting { name, value: text_of(&value) }).collect()
     }
 
+    /// One of [`Desk::settings`], if it is set.
+    pub fn setting(&self, name: &str) -> Option<String> {
+        self.settings().into_iter().find(|setting| setting.name == name)?.value
+    }
+
     /// Writes one setting to the user's `config.toml`. An empty value removes it.
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
         if name == "orchestrator.base_url" {

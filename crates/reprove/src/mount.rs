@@ -1,6 +1,7 @@
 //! `reprove mount`: other engines, and which of their tools each agent has.
 
 use clap::ValueEnum;
+use desk::{MountView, ToolToggles};
 use miette::{Result, miette};
 use serde_json::{Value, json};
 use tools::{Audience, Catalog, Context, Mount, Roster, Stated};
@@ -141,14 +142,10 @@ fn line(mount: &Mount) -> String {
 
 fn tools(context: &Context, mount: &Mount) -> Result<Reply> {
     let health = mount.stated.enabled.then(|| mount.health(context));
-    let mut names = mount.tools(Audience::User);
-    names.extend(health.iter().flat_map(|health| &health.offered).filter(|tool| mount.may_offer(tool)).cloned());
-    let row = |tool: &String| {
-        let agents: Vec<_> = Roster::AGENTS
-            .iter()
-            .filter(|(_, agent)| mount.tools(*agent).contains(tool))
-            .map(|(name, _)| *name)
-            .collect();
+    let view = MountView::of(mount, health.as_ref().map_or(&[], |health| &health.offered));
+    let row = |ToolToggles { tool, on }: &ToolToggles| {
+        let agents: Vec<_> =
+            MountView::AGENTS.into_iter().zip(on).filter(|(_, on)| **on).map(|(name, _)| name).collect();
         let absent = if health.as_ref().is_some_and(|health| health.missing.contains(tool)) {
             "  (the server lacks it)"
         } else {
@@ -156,7 +153,7 @@ fn tools(context: &Context, mount: &Mount) -> Result<Reply> {
         };
         format!("{tool:<36} {}{absent}\n", if agents.is_empty() { "off".into() } else { agents.join(", ") })
     };
-    let text = line(mount) + &names.iter().map(row).collect::<String>();
+    let text = line(mount) + &view.tools.iter().map(row).collect::<String>();
     let footer = health.as_ref().and_then(|health| health.failure.as_ref()).map(ToString::to_string);
     Ok(Reply { footer, ..Reply::done(json!({"mount": describe(mount), "health": health}), text)? })
 }

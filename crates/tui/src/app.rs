@@ -220,7 +220,7 @@ impl App {
             count if count == 0 || is_confirmed => self.wish = Some(Wish::Quit),
             count => {
                 self.is_leaving = true;
-                let tasks = crate::rich::counted(count, "task");
+                let tasks = desk::text::counted(count, "task");
                 self.tell(format!("Leaving stops {tasks}, which you can resume later. Ctrl-D leaves."));
             }
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use desk::text::counted;
 use desk::{FunctionRow, Listing, StringRow};
 
 use crate::action::act;
@@ -9,7 +10,6 @@ use crate::app::App;
 use crate::finder::{Finder, Found, Search};
 use crate::function::follow;
 use crate::para::{Piece, faint, heading, lines, link, para, piece, plain};
-use crate::rich::counted;
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 

@@ -1,12 +1,12 @@
 //! What waits for the user. A card shows as a bar and never takes the keyboard: the user opens it, then decides.
 
-use desk::text::{DiffKind, DiffLine};
+use desk::text::{DiffKind, DiffLine, counted};
 use desk::{Card, PatchCard, Question, QuestionKind, TaskId};
 
 use crate::action::{Action, act};
 use crate::app::{App, Page};
 use crate::para::{Para, Piece, blank, faint, para, piece, plain};
-use crate::rich::{code, counted, field, prose};
+use crate::rich::{code, field, prose};
 use crate::sheet::Sheet;
 use crate::theme::{Ground, Ink};
 

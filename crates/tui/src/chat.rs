@@ -37,8 +37,8 @@ impl Log {
 
     pub fn follow(&mut self, view: &TaskView) {
         self.pager.forget_from(self.shown.len());
-        let belongs = |entry: &Entry| self.agent.as_ref().map_or(entry.is_main(), |agent| entry.agent == *agent);
-        self.shown.extend((self.looked_at..view.entries.len()).filter(|at| belongs(&view.entries[*at])));
+        let agent = self.agent.as_deref();
+        self.shown.extend((self.looked_at..view.entries.len()).filter(|at| view.entries[*at].is_in(agent)));
         self.looked_at = view.entries.len();
     }
 
@@ -68,13 +68,10 @@ impl Source for Entries<'_> {
 impl Entries<'_> {
     fn in_progress(&self) -> Vec<Para> {
         let (view, mut paras) = (self.view, Vec::new());
-        let is_delegated = |agent: &str| view.delegations().iter().any(|delegation| delegation.agent == agent);
-        for (agent, text) in &view.drafts {
-            if self.agent.map_or(!is_delegated(agent), |own| own == agent) {
-                paras.push(blank());
-                paras.extend(reply(text));
-                paras.push(para([faint(format!("{agent} is writing…"))]).marked(piece("● ", Ink::Accent)));
-            }
+        for (agent, text) in view.drafts(self.agent) {
+            paras.push(blank());
+            paras.extend(reply(text));
+            paras.push(para([faint(format!("{agent} is writing…"))]).marked(piece("● ", Ink::Accent)));
         }
         if self.agent.is_some() {
             return paras;
@@ -127,8 +124,7 @@ pub fn entry_paras(view: &TaskView, entry: &Entry) -> Vec<Para> {
         EntryKind::Failure => vec![para([piece(text, Ink::Bad)]).marked(piece("✗ ", Ink::Bad))],
         EntryKind::Notice => {
             let (first, later) = text.split_once('\n').unwrap_or((text, ""));
-            let agent =
-                first.split(' ').next().filter(|word| view.delegations().iter().any(|each| each.agent == *word));
+            let agent = first.split(' ').next().filter(|word| view.delegation(word).is_some());
             let name = agent.map(|agent| link(agent, open_delegation(agent)));
             let rest = cited_line(&first[agent.map_or(0, str::len)..], Ink::Faint);
             let later = later.lines().map(|line| para(cited_line(line, Ink::Faint)).barred(faint("│ ")));

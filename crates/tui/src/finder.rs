@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use desk::text::grouped;
 use desk::{Desk, Listing};
 use miette::Result;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -13,7 +14,6 @@ use crate::app::{App, Page};
 use crate::canvas::{Canvas, top_of};
 use crate::pager::Motion;
 use crate::para::{Piece, faint, para, piece, plain};
-use crate::rich::grouped;
 use crate::theme::{Ground, Ink};
 
 const LONGEST_QUERY: usize = 200;

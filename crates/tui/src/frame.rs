@@ -8,8 +8,8 @@ use crate::app::{App, Page};
 use crate::browser::last_name;
 use crate::canvas::{Canvas, bottom_of, left_of, right_of, top_of};
 use crate::overview;
-use crate::para::{Piece, Row, faint, lines, para, piece, plain};
-use crate::rich::{status, thousands};
+use crate::para::{Piece, Row, faint, para, piece, plain};
+use crate::rich::{failure, status, thousands};
 use crate::theme::{Ground, Ink};
 
 const SMALLEST: (u16, u16) = (40, 12);
@@ -133,9 +133,8 @@ impl App {
     }
 
     fn draw_error(&self, area: &mut Rect, canvas: &mut Canvas) {
-        let Some(failure) = self.errors.get(self.errors_read) else { return };
-        let hint = failure.hint.iter().flat_map(|hint| lines(hint, Ink::Faint));
-        let paras = lines(&failure.message, Ink::Text).chain(hint).take(ERROR_ROWS + 1);
+        let Some(error) = self.errors.get(self.errors_read) else { return };
+        let paras = failure(error).take(ERROR_ROWS + 1);
         let bar = || piece("┃ ", Ink::Bad);
         let rows: Vec<Row> = paras.flat_map(|para| para.barred(bar()).rows(area.width.into())).collect();
         let height = rows.len().min(ERROR_ROWS).min(usize::from(area.height / 2));

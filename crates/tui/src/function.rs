@@ -1,5 +1,6 @@
 //! One function: its pseudocode beside its instructions, each side pointing at the other.
 
+use desk::text::counted;
 use desk::{FunctionView, Link};
 use ratatui::crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
@@ -9,7 +10,7 @@ use crate::app::{App, Page};
 use crate::canvas::{Canvas, bottom_of, left_of};
 use crate::pager::{Motion, Pager, Source};
 use crate::para::{Para, faint, heading, link, para, piece, plain};
-use crate::rich::{counted, limitations, span, spans};
+use crate::rich::{limitations, span, spans};
 use crate::sheet::Sheet;
 use crate::theme::{Ground, Ink};
 

@@ -3,7 +3,8 @@
 use crate::action::Action;
 use crate::app::App;
 use crate::commands::COMMANDS;
-use crate::para::{blank, faint, heading, lines, link, para, piece, plain};
+use crate::para::{blank, faint, heading, link, para, piece, plain};
+use crate::rich::failure;
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 
@@ -56,10 +57,8 @@ impl App {
 
     pub fn show_errors(&mut self) {
         let mut paras = Vec::new();
-        for failure in self.errors.iter().rev() {
-            let hint = failure.hint.iter().flat_map(|hint| lines(hint, Ink::Faint));
-            let said = lines(&failure.message, Ink::Text).chain(hint);
-            paras.extend(said.map(|para| para.barred(piece("┃ ", Ink::Bad))).chain([blank()]));
+        for error in self.errors.iter().rev() {
+            paras.extend(failure(error).map(|para| para.barred(piece("┃ ", Ink::Bad))).chain([blank()]));
         }
         paras.extend(paras.is_empty().then(|| para([faint("There has been none.")])));
         self.errors_read = self.errors.len();

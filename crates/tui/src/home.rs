@@ -46,8 +46,7 @@ impl App {
         });
         let switch = link("/clean-room", act(App::switch_clean_room));
         paras.push(row("Clean room", vec![plain(if self.next.clean_room { "on  " } else { "off  " }), switch]));
-        let model = self.desk.settings().into_iter().find(|setting| setting.name == "orchestrator.model");
-        paras.push(match model.and_then(|model| model.value).filter(|_| self.desk.has_model()) {
+        paras.push(match self.desk.setting("orchestrator.model").filter(|_| self.desk.has_model()) {
             Some(model) => row("Model", vec![plain(model), plain("  "), link("/settings", act(App::show_settings))]),
             None => row(
                 "Model",

@@ -1,12 +1,13 @@
 //! Where a task stands: its plan, its delegations, what it has spent and what it has found.
 
+use desk::text::{counted, grouped};
 use desk::{Checked, Delegation, Label, TaskView, Usage};
 
 use crate::action::{Action, act};
 use crate::app::{App, Page};
 use crate::chat::{Log, entry_paras, reply};
 use crate::para::{Para, Piece, blank, faint, heading, link, para, piece, plain};
-use crate::rich::{bar, counted, field, grouped, prose, section, thousands, under};
+use crate::rich::{bar, field, prose, section, thousands, under};
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 
@@ -154,13 +155,7 @@ pub fn open_delegation(agent: &str) -> Action {
     let agent = agent.to_owned();
     act(move |app| {
         let name = agent.clone();
-        let make = move |view: &TaskView| {
-            view.delegations()
-                .iter()
-                .filter(|each| each.agent == name)
-                .flat_map(|each| delegation(view, each))
-                .collect()
-        };
+        let make = move |view: &TaskView| view.delegation(&name).map(|own| delegation(view, own)).unwrap_or_default();
         let sheet = app.view().map(|view| Sheet::live(&agent, view, make));
         sheet.into_iter().for_each(|sheet| app.open(sheet));
     })

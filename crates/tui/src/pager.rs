@@ -100,9 +100,8 @@ impl Pager {
         self.is_log && !self.follows
     }
 
-    /// Returns whether anything was selected.
-    pub fn deselect(&mut self) -> bool {
-        self.selected.take().is_some()
+    pub fn deselect(&mut self) {
+        self.selected = None;
     }
 
     /// The selected link, if it is on the screen.

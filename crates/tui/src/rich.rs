@@ -1,10 +1,11 @@
 //! Markdown, code, citations and numbers as paragraphs and pieces.
 
+use desk::Failure;
 use desk::text::{Block, Inline, Line, Span, Token, cited};
 use ratatui::style::Modifier;
 
 use crate::action::act;
-use crate::para::{Para, Piece, blank, faint, heading, link, para, piece, plain};
+use crate::para::{Para, Piece, blank, faint, heading, lines, link, para, piece, plain};
 use crate::theme::{Ground, Ink};
 
 /// A table's column is padded to this at most. A longer cell pushes the rest of its row along.
@@ -124,6 +125,11 @@ pub fn limitations(limitations: &[String]) -> Vec<Para> {
     section("Limitations", piece("! ", Ink::Warning), limitations)
 }
 
+/// What failed, and then what to do.
+pub fn failure(failure: &Failure) -> impl Iterator<Item = Para> {
+    lines(&failure.message, Ink::Text).chain(failure.hint.iter().flat_map(|hint| lines(hint, Ink::Faint)))
+}
+
 /// A name in a column of `width`, and its value.
 pub fn field(name: &str, width: usize, value: &str) -> Vec<Para> {
     under(faint(format!("{name:width$} ")), prose(value, Ink::Text))
@@ -153,15 +159,6 @@ pub fn bar(width: usize, parts: &[(f64, &str, Ink)]) -> Vec<Piece> {
     let used: usize = cells.iter().sum();
     cells.iter_mut().max().into_iter().for_each(|most| *most = (*most + width).saturating_sub(used));
     parts.iter().zip(cells).map(|((_, cell, ink), count)| piece(cell.repeat(count), *ink)).collect()
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
-}
-
-/// Such as `12,345`.
-pub fn grouped(number: u64) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }
 
 /// Such as `12.3k`.

@@ -6,7 +6,7 @@ use miette::Result;
 use crate::action::{Action, act};
 use crate::app::{App, Page};
 use crate::para::{Para, blank, faint, heading, lines, link, para, piece, plain};
-use crate::rich::under;
+use crate::rich::{failure, under};
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 
@@ -45,13 +45,15 @@ impl App {
     fn edit_setting(&mut self, name: &str, value: &str) {
         let name = name.to_owned();
         self.ask(format!("{name} (empty for the default)"), value, move |app, value| {
-            let applied = |app: &App| app.desk.settings().into_iter().find(|setting| setting.name == name)?.value;
-            let before = applied(app);
+            let before = app.desk.setting(&name);
             if let Err(report) = app.desk.set(&name, &value) {
                 app.fail(&report);
                 return app.edit_setting(&name, &value);
             }
-            if applied(app) == before && before.is_some_and(|before| before != value.trim()) && !value.is_empty() {
+            if app.desk.setting(&name) == before
+                && before.is_some_and(|before| before != value.trim())
+                && !value.is_empty()
+            {
                 app.tell("Saved. A variable or the project's reprove.toml may override it here.");
             }
             app.show_settings();
@@ -145,10 +147,7 @@ fn mount_sheet(mount: MountView, warnings: &[String]) -> Sheet {
     let mut remarks = match &mount.health {
         None => vec![para([faint("It is off, so it was not checked, and no agent has its tools.")])],
         Some(Ok(summary)) => under(piece("✓ ", Ink::Good), lines(summary, Ink::Text).collect()),
-        Some(Err(failure)) => {
-            let hint = failure.hint.iter().flat_map(|hint| lines(hint, Ink::Faint));
-            under(piece("✗ ", Ink::Bad), lines(&failure.message, Ink::Text).chain(hint).collect())
-        }
+        Some(Err(error)) => under(piece("✗ ", Ink::Bad), failure(error).collect()),
     };
     remarks.extend(warnings.iter().map(|warning| {
         para([piece(warning.trim_start_matches("warning: "), Ink::Warning)]).marked(piece("! ", Ink::Warning))

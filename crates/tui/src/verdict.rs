@@ -1,11 +1,12 @@
 //! A verdict as a picture: its branches on the pseudocode, its planted faults and its counterexample.
 
+use desk::text::grouped;
 use desk::{Mark, Picture};
 
 use crate::action::act;
 use crate::app::App;
 use crate::para::{Para, Piece, blank, faint, heading, link, para, piece, plain};
-use crate::rich::{bar, code, grouped, limitations, status, under};
+use crate::rich::{bar, code, limitations, status, under};
 use crate::sheet::Sheet;
 use crate::theme::{Ground, Ink};
 

@@ -1,12 +1,11 @@
 //! The target browser: a list to search, and one function's pseudocode beside its instructions.
 
-use desk::text::Token;
+use desk::text::{Token, counted, grouped};
 use desk::{FunctionView, Link, Listing};
 use maud::{Markup, html};
 use miette::Result;
 
 use super::{Screen, later, path_field};
-use crate::page::grouped;
 use crate::prose::{limitations, line, span};
 use crate::request::{Request, link};
 
@@ -81,7 +80,7 @@ pub(super) fn list(request: &Request) -> Result<Markup> {
 fn page<T>(request: &Request, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> Markup) -> Markup {
     let same = ["target", "q", "kind", "only"].map(|name| (name, request.field(name)));
     html! {
-        @if request.given("cursor").is_none() { p.caption { (grouped(listing.total as u64)) " " (noun) @if listing.total != 1 { "s" } } }
+        @if request.given("cursor").is_none() { p.caption { (counted(listing.total, noun)) } }
         @for found in &listing.rows { (row(found)) }
         @if let Some(next) = &listing.next {
             button.more data-more=(link("browse", &[&same[..], &[("cursor", next)]].concat())) { "Show more" }

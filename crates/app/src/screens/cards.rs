@@ -1,5 +1,6 @@
 //! What waits for the user. A card never takes the focus, and has no key of its own that could answer it.
 
+use desk::text::counted;
 use desk::{Card, PatchCard, Question, TaskId};
 use maud::{Markup, html};
 
@@ -47,7 +48,7 @@ fn question(question: &Question, action: impl Fn(&str) -> String) -> Markup {
 
 fn patch(patch: &PatchCard, action: impl Fn(&str) -> String) -> Markup {
     html! {
-        p { (patch.standing) span.quiet { ". It changes " (patch.files.len()) @if patch.files.len() == 1 { " file" } @else { " files" } " in " code { (patch.root) } } }
+        p { (patch.standing) span.quiet { ". It changes " (counted(patch.files.len(), "file")) " in " code { (patch.root) } } }
         (diff(&patch.lines))
         div.buttons {
             form method="post" action=(action("apply")) { button.primary { "Apply" } }

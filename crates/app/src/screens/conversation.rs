@@ -12,30 +12,22 @@ const PAGE: usize = 300;
 /// The entries of one delegation's agent, or with no agent those of the chat.
 pub(super) struct Thread<'a> {
     pub task: &'a TaskView,
-    pub agent: &'a str,
+    pub agent: Option<&'a str>,
 }
 
 impl<'a> Thread<'a> {
-    pub fn of(task: &'a TaskView, agent: &'a str) -> Thread<'a> {
-        Thread { task, agent }
-    }
-
     pub fn delegation(&self) -> Option<&'a Delegation> {
-        self.task.delegations().iter().find(|delegation| delegation.agent == self.agent)
-    }
-
-    fn holds(&self, entry: &Entry) -> bool {
-        if self.agent.is_empty() { entry.is_main() } else { entry.agent == self.agent }
+        self.task.delegation(self.agent?)
     }
 
     /// The last page before the task's entry `end`, under a link to the page before that.
     pub fn before(&self, end: usize) -> Markup {
-        let own = self.task.entries.iter().enumerate().take(end).rev().filter(|(_, entry)| self.holds(entry));
+        let own = self.task.entries.iter().enumerate().take(end).rev().filter(|(_, entry)| entry.is_in(self.agent));
         let mut shown: Vec<_> = own.take(PAGE + 1).collect();
         let more = if shown.len() > PAGE { shown.pop().map(|(place, _)| (place + 1).to_string()) } else { None };
         html! {
             @if let Some(before) = more {
-                @let fields = [("id", &*self.task.id.to_string()), ("agent", self.agent), ("only", "earlier"), ("before", &before)];
+                @let fields = [("id", &*self.task.id.to_string()), ("agent", self.agent.unwrap_or_default()), ("only", "earlier"), ("before", &before)];
                 button.more data-more=(link("task", &fields)) { "Show earlier" }
             }
             @for (_, shown) in shown.into_iter().rev() { (entry(shown)) }
@@ -44,16 +36,13 @@ impl<'a> Thread<'a> {
 
     /// `None` when there is more than a page.
     pub fn since(&self, start: usize) -> Option<Markup> {
-        let new = self.task.entries.get(start..)?.iter().filter(|entry| self.holds(entry));
+        let new = self.task.entries.get(start..)?.iter().filter(|entry| entry.is_in(self.agent));
         (new.clone().nth(PAGE).is_none()).then(|| html! { @for shown in new { (entry(shown)) } })
     }
 
     /// What is not settled yet: words that are streaming in, and messages that wait.
     pub fn tail(&self) -> Markup {
-        let is_delegate = |agent: &str| self.task.delegations().iter().any(|delegation| delegation.agent == agent);
-        let is_here = |agent: &str| if self.agent.is_empty() { !is_delegate(agent) } else { agent == self.agent };
-        let drafts: Vec<_> =
-            self.task.drafts.iter().filter(|(agent, text)| is_here(agent) && !text.is_empty()).collect();
+        let drafts: Vec<_> = self.task.drafts(self.agent).filter(|(_, text)| !text.is_empty()).collect();
         let report = self.delegation().filter(|delegation| delegation.report.is_some());
         html! {
             @for (agent, text) in &drafts { div.entry.reply.draft { span.who { (agent) } (prose(text)) } }

@@ -1,11 +1,12 @@
 //! What a citation opens, and a verdict as a picture.
 
+use desk::text::grouped;
 use desk::{Mark, Picture};
 use maud::{Markup, html};
 use miette::Result;
 
 use super::status;
-use crate::page::grouped;
+use crate::page::bar;
 use crate::prose::{limitations, line, listing};
 use crate::request::Request;
 
@@ -37,15 +38,6 @@ fn style(mark: Mark) -> (&'static str, &'static str, &'static str) {
         Mark::Excused => ("stale", "–", "ruled out by the signature or domain"),
         Mark::Survived => ("weak", "!", "a planted fault survived"),
         Mark::Missed => ("differs", "✗", "a way was never taken"),
-    }
-}
-
-fn bar(parts: &[(&str, u64)]) -> Markup {
-    let before = |place: usize| parts[..place].iter().map(|(_, size)| size).sum::<u64>();
-    html! {
-        svg.bar viewBox={ "0 0 " (before(parts.len()).max(1)) " 1" } preserveAspectRatio="none" aria-hidden="true" {
-            @for (place, (class, size)) in parts.iter().enumerate() { rect class=(class) x=(before(place)) width=(size) height="1" {} }
-        }
     }
 }
 

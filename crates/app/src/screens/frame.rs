@@ -7,8 +7,8 @@ use maud::{DOCTYPE, Markup, html};
 use miette::Result;
 
 use super::{News, Screen, status};
+use crate::page::sealed;
 use crate::request::{Request, link};
-use crate::site::sealed;
 
 const PLACES: [(&str, &str); 4] =
     [("start", "New task"), ("browse", "Explore"), ("progress", "Progress"), ("settings", "Settings")];

@@ -42,7 +42,7 @@ pub(super) fn overview(request: &Request) -> Result<Markup> {
             p.quiet { "Nothing is tracked yet. Set " code { "target" } " in reprove.toml, or save a check with " code { "--save NAME" } "." }
         });
     }
-    Ok(crate::overview(&project.name, project.goal.as_deref(), &overview))
+    Ok(crate::overview::overview(&project.name, project.goal.as_deref(), &overview))
 }
 
 pub(super) fn projects(request: &Request) -> Result<Markup> {

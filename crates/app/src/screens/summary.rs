@@ -1,15 +1,15 @@
 //! Beside a task: its plan, delegations, verdicts, spending and findings.
 
+use desk::text::grouped;
 use desk::{Label, TaskView};
 use maud::{Markup, html};
 
 use super::conversation::standing;
 use super::status;
-use crate::page::grouped;
 use crate::prose::prose;
 use crate::request::link;
 
-pub(super) fn of(task: &TaskView, open: &str) -> Markup {
+pub(super) fn of(task: &TaskView, open: Option<&str>) -> Markup {
     let (findings, questions) = task.findings();
     let thread = |agent: &str| link("task", &[("id", &task.id.to_string()), ("agent", agent)]);
     html! {
@@ -19,10 +19,10 @@ pub(super) fn of(task: &TaskView, open: &str) -> Markup {
         @if !task.delegations().is_empty() {
             section.rows {
                 h3 { "Agents" }
-                a.task href=(thread("")) aria-current=[open.is_empty().then_some("page")] { span { "The chat" } }
+                a.task href=(thread("")) aria-current=[open.is_none().then_some("page")] { span { "The chat" } }
                 @for delegation in task.delegations() {
                     @let latest = task.entries.iter().rfind(|entry| entry.agent == delegation.agent);
-                    a.task href=(thread(&delegation.agent)) aria-current=[(delegation.agent == open).then_some("page")] {
+                    a.task href=(thread(&delegation.agent)) aria-current=[(open == Some(&*delegation.agent)).then_some("page")] {
                         span.clipped { (delegation.package.objective) }
                         small { (status(standing(task, delegation))) (delegation.agent) }
                         @if let Some(latest) = latest.filter(|_| delegation.report.is_none()) {

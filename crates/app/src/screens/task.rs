@@ -6,13 +6,13 @@ use miette::Result;
 
 use super::conversation::{self, Thread};
 use super::{News, Screen, cards, status, summary};
+use crate::page::sealed;
 use crate::prose;
 use crate::request::{Request, link};
-use crate::site::sealed;
 
 pub(super) fn screen(request: &Request) -> Result<Screen> {
     request.project.watching(request.task()?, |task| {
-        let (id, thread) = (task.id.to_string(), Thread::of(task, request.field("agent")));
+        let (id, thread) = (task.id.to_string(), Thread { task, agent: request.given("agent") });
         let content = html! {
             div.workspace data-news=(next(&thread)) data-every="200" {
                 div.talk {
@@ -33,7 +33,7 @@ pub(super) fn screen(request: &Request) -> Result<Screen> {
                         }
                     }
                 }
-                aside #summary { (summary::of(task, request.field("agent"))) }
+                aside #summary { (summary::of(task, thread.agent)) }
             }
         };
         Screen { title: format!("{id} {:.60}", task.request), content }
@@ -42,18 +42,18 @@ pub(super) fn screen(request: &Request) -> Result<Screen> {
 
 pub(super) fn earlier(request: &Request) -> Result<Markup> {
     let end = request.field("before").parse().unwrap_or_default();
-    request.project.watching(request.task()?, |task| Thread::of(task, request.field("agent")).before(end))
+    request.project.watching(request.task()?, |task| Thread { task, agent: request.given("agent") }.before(end))
 }
 
 fn next(thread: &Thread) -> String {
     let Thread { task, agent } = thread;
     let (id, revision, from) = (task.id.to_string(), task.revision.to_string(), task.entries.len().to_string());
-    link("task-news", &[("id", &id), ("agent", agent), ("revision", &revision), ("from", &from)])
+    link("task-news", &[("id", &id), ("agent", agent.unwrap_or_default()), ("revision", &revision), ("from", &from)])
 }
 
 pub(super) fn news(request: &Request) -> Result<News> {
     request.project.watching(request.task()?, |task| {
-        let thread = Thread::of(task, request.field("agent"));
+        let thread = Thread { task, agent: request.given("agent") };
         let mut news = News { next: next(&thread), ..News::default() };
         if request.field("revision") == task.revision.to_string() && request.given("afresh").is_none() {
             return news;

@@ -28,12 +28,8 @@ pub(super) fn step(request: &Request) -> Markup {
     }
 }
 
-fn setting(request: &Request, name: &str) -> Option<String> {
-    request.desk().settings().into_iter().find(|setting| setting.name == name)?.value
-}
-
 fn provider(request: &Request) -> Markup {
-    let chosen = setting(request, "orchestrator.base_url").unwrap_or(PROVIDERS[0].0.into());
+    let chosen = request.desk().setting("orchestrator.base_url").unwrap_or(PROVIDERS[0].0.into());
     let own = Some(&chosen).filter(|chosen| PROVIDERS.iter().all(|(name, _)| name != chosen));
     html! {
         form.fields method="post" action="provider" {
@@ -52,7 +48,7 @@ fn provider(request: &Request) -> Markup {
 }
 
 pub(super) fn models(request: &Request) -> Markup {
-    let (listed, chosen) = (request.desk().models(), |role| setting(request, &format!("{role}.model")));
+    let (listed, chosen) = (request.desk().models(), |role| request.desk().setting(&format!("{role}.model")));
     html! {
         @match &listed {
             Ok(models) => {

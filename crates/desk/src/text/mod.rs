@@ -3,7 +3,9 @@
 mod code;
 mod harmless;
 mod markdown;
+mod numbers;
 
 pub use code::{DiffKind, DiffLine, Line, Span, Token, diff, highlight};
 pub use harmless::{harmless, harmless_json};
 pub use markdown::{Block, Inline, cited, markdown};
+pub use numbers::{counted, grouped};
