@@ -20,7 +20,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// openrouter, deepseek or a base URL
+    /// openrouter, deepseek, typesafe or a base URL
     provider: String,
 }
 

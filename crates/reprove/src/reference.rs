@@ -83,10 +83,19 @@ fn tools(catalog: &Catalog) -> String {
         for (place, (name, field)) in schema["properties"].as_object().into_iter().flatten().enumerate() {
             let is_required = schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
             let (bold, kind) = (if is_required { "**" } else { "" }, field["type"].as_str().unwrap_or("any"));
-            let meaning = field["description"].as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|");
+            let meaning = meaning(field).replace('\n', " ").replace('|', "\\|");
             page += if place == 0 { "\n| Field | Type | Meaning |\n|---|---|---|\n" } else { "" };
             page += &format!("| {bold}`{name}`{bold} | {kind} | {meaning} |\n");
         }
     }
     page
+}
+
+/// A field's description, and then its values if it takes only some.
+fn meaning(field: &Value) -> String {
+    let description = field["description"].as_str().unwrap_or_default();
+    let Some(values) = field["enum"].as_array() else { return description.to_owned() };
+    let values: Vec<_> = values.iter().filter_map(Value::as_str).map(|value| format!("`{value}`")).collect();
+    let stop = if description.is_empty() { "" } else { ". " };
+    format!("{}{stop}One of {}", description.trim_end_matches('.'), values.join(", "))
 }

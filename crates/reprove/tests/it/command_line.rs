@@ -62,3 +62,10 @@ fn a_bad_variable_is_named() {
     bench.set("REPROVE_MAX_COST", "-1");
     assert_contains(&bench.json(&["evidence", "list"], 2)["error"]["message"], "REPROVE_MAX_COST: every cap");
 }
+
+#[test]
+fn the_reference_lists_the_values_of_a_field_that_takes_only_some() {
+    let page = Bench::new().run(&["reference", "tools"]).exits(0).stdout;
+    let row = page.lines().find(|row| row.starts_with("| `direction` ")).unwrap();
+    assert!(["One of `", "`callers`", "`callees`"].iter().all(|part| row.contains(part)), "{row}");
+}
