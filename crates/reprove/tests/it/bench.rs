@@ -1,7 +1,8 @@
 //! The test harness: a fresh `REPROVE_HOME` and working folder, and the real binary run in them.
 
-use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -49,13 +50,33 @@ impl Bench {
         Ran::from(output).exits(0).stdout
     }
 
-    /// reprove, with none of the developer's own settings or keys in its environment.
-    pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reprove"));
-        command.args(arguments).current_dir(self.path("")).stdin(Stdio::null()).env_clear();
+    /// A program in the working folder, with none of the developer's own settings or keys in its environment.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.root.path());
+        // Unset, these would lead to the usual sockets: the developer's own keychain and container engine.
+        let nowhere = self.root.path().join("nowhere").display().to_string();
+        for bus in ["DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"] {
+            command.env(bus, format!("unix:path={nowhere}"));
+        }
+        command.env("DOCKER_HOST", format!("unix://{nowhere}"));
         command.env("REPROVE_HOME", self.home()).envs(self.variables.iter().cloned());
         command
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_reprove"));
+        command.args(arguments);
+        command
+    }
+
+    /// What the script of an example prints. It must succeed.
+    #[track_caller]
+    pub fn example(&self, name: &str, arguments: &[&str]) -> String {
+        let mut command = self.program(repository(&format!("examples/{name}/run")));
+        command.args(arguments).env("REPROVE", env!("CARGO_BIN_EXE_reprove"));
+        Ran::from(command.output().unwrap()).exits(0).stdout
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
@@ -95,6 +116,28 @@ impl Ran {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
+}
+
+/// A process that ends with the test, even one that fails.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A file or folder of this repository, or one that scripts/test installs in it.
+#[track_caller]
+pub fn repository(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path);
+    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing; run scripts/test", path.display()))
+}
+
+/// The field `key` of each element of a list, as text.
+pub fn column(list: &Value, key: &str) -> Vec<String> {
+    list.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap_or_default().to_owned()).collect()
 }
 
 /// Asserts that `text`, or the JSON text of a value, contains `part`.

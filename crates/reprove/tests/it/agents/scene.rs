@@ -1,6 +1,8 @@
 //! What the agent tests share: a small stripped library, and the moves that most scripts make.
 
 use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -12,6 +14,10 @@ pub const KEY: &str = "sk-made-up-for-tests";
 pub const LIBRARY: &str = "libtoy.so";
 pub const SIGNATURE: &str = "uint32_t scramble_word(uint32_t x)";
 pub const MESSAGE: &str = "this toy library was assembled on a rainy afternoon";
+/// Of the system's zlib.
+pub const BOUND: &str = "uint64_t compressBound(uint64_t n)";
+pub const BOUND_IN_C: &str =
+    "unsigned long compressBound(unsigned long n) {\n    return n + (n >> 12) + (n >> 14) + (n >> 25) + 13;\n}\n";
 
 /// A bench that holds the library, with `script` as its model.
 pub fn scene(script: impl Fn(&Request) -> Say + Send + Sync + 'static) -> (Bench, Model) {
@@ -102,6 +108,20 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(started.elapsed() < Duration::from_secs(120), "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Holds a scripted model back until the test is ready for its reply.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<AtomicBool>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+
+    pub fn wait(&self) {
+        wait_until("the gate opened", || self.0.load(Ordering::SeqCst));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -23,9 +23,9 @@ impl Tab {
     pub fn open(bench: &Bench, address: &str) -> Tab {
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
             --disable-component-update --disable-sync --no-proxy-server --remote-debugging-port=0 --hide-scrollbars";
-        let mut command = Command::new("chromium");
+        let mut command = bench.program("chromium");
         command.args(flags.split_whitespace()).args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
-        command.arg(format!("--user-data-dir={}", bench.path("../profile").display())).env("HOME", bench.path(".."));
+        command.arg(format!("--user-data-dir={}", bench.path("../profile").display()));
         command.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1").arg("about:blank");
         let mut browser = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(browser.stderr.take().unwrap()).lines().map_while(Result::ok);

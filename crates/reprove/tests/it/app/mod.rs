@@ -7,32 +7,26 @@ mod tasks;
 mod window;
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, Running};
 
 struct App {
-    process: Child,
+    _process: Running,
     address: String,
 }
 
 impl App {
     fn start(bench: &Bench, arguments: &[&str]) -> App {
-        let mut process = bench.command(&[&["app"], arguments].concat()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut process =
+            Running(bench.command(&[&["app"], arguments].concat()).stderr(Stdio::piped()).spawn().unwrap());
+        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.next().unwrap().strip_prefix("the app is at ").unwrap().to_owned();
         std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
-        App { process, address }
+        App { _process: process, address }
     }
 
     fn page(&self, name: &str) -> String {
         format!("{}/{name}", self.address.rsplit_once('/').unwrap().0)
-    }
-}
-
-impl Drop for App {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        self.process.wait().unwrap();
     }
 }

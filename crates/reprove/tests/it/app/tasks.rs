@@ -1,8 +1,5 @@
 //! Tasks, from the request to the applied patch.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use serde_json::json;
 
 use super::App;
@@ -10,10 +7,6 @@ use super::chromium::{ALT, Tab};
 use crate::agents::model::{Request, Role, Say, call, text};
 use crate::agents::scene::*;
 use crate::bench::assert_contains;
-
-const BOUND: &str = "uint64_t compressBound(uint64_t n)";
-const RIGHT: &str =
-    "unsigned long compressBound(unsigned long n) {\n    return n + (n >> 12) + (n >> 14) + (n >> 25) + 13;\n}\n";
 
 fn plan(done: usize) -> (&'static str, serde_json::Value) {
     let steps = ["Have compressBound analysed", "Write it in C", "Verify it against the original"];
@@ -43,7 +36,7 @@ fn rebuild(request: &Request) -> Say {
             text(format!("It is a sum of shifts, with no branch.\n\n```json\n{contract}\n```\n"))
         }
         (_, 1) => Say::Calls(vec![
-            ("write_file", json!({"path": "bound.c", "content": RIGHT.replace(" + (n >> 25)", "")})),
+            ("write_file", json!({"path": "bound.c", "content": BOUND_IN_C.replace(" + (n >> 25)", "")})),
             ("verify", verify),
         ]),
         (_, 2) => Say::Calls(vec![
@@ -93,6 +86,7 @@ fn a_task_goes_from_its_request_to_an_applied_patch() {
     tab.look("differs");
     tab.press("Escape", 0);
     tab.click("a.verdict", "verified");
+    tab.sees("#drawer", "the cases passed their own test");
     tab.sees("#drawer .tallies", "planted faults caught");
     tab.press("Escape", 0);
 
@@ -110,17 +104,17 @@ fn a_task_goes_from_its_request_to_an_applied_patch() {
     tab.press("Enter", 0);
     ["Tab", "Tab", "Enter"].iter().for_each(|key| tab.press(key, 0));
     tab.until("!document.querySelector('.card')");
-    assert_eq!(bench.read("mine/bound.c"), RIGHT);
+    assert_eq!(bench.read("mine/bound.c"), BOUND_IN_C);
     tab.was_clean();
 }
 
 #[test]
 fn a_run_is_watched_and_answered_and_typing_never_answers_its_card() {
-    let may_ask = Arc::new(AtomicBool::new(false));
+    let may_ask = Gate::default();
     let held = may_ask.clone();
     let (bench, model) = scene(move |request| match (request.role(), request.turn()) {
         (Role::Specialist, 1) => {
-            wait_until("the user typed", || held.load(Ordering::SeqCst));
+            held.wait();
             call("ask", json!({"question": "May this library be studied?", "kind": "authorisation"}))
         }
         _ => plainly(request),
@@ -133,7 +127,7 @@ fn a_run_is_watched_and_answered_and_typing_never_answers_its_card() {
     tab.keys("Be brief\n");
     tab.sees(".queued", "Be brief");
     tab.keys("y");
-    may_ask.store(true, Ordering::SeqCst);
+    may_ask.open();
     tab.sees(".card button", "Answer");
     tab.keys("es ");
     assert_eq!(running.wait_with_output().unwrap().status.code(), Some(4));
@@ -160,10 +154,10 @@ fn a_run_is_watched_and_answered_and_typing_never_answers_its_card() {
 
 #[test]
 fn a_task_stops_and_resumes_and_a_refusal_waits_for_the_user() {
-    let may_reply = Arc::new(AtomicBool::new(false));
+    let may_reply = Gate::default();
     let held = may_reply.clone();
     let (bench, model) = scene(move |request| {
-        wait_until("the task was stopped", || held.load(Ordering::SeqCst));
+        held.wait();
         if request.role() == Role::Specialist { Say::Refusal } else { plainly(request) }
     });
     let app = App::start(&bench, &["--no-open"]);
@@ -173,7 +167,7 @@ fn a_task_stops_and_resumes_and_a_refusal_waits_for_the_user() {
     wait_until("the model was asked", || !model.requests().is_empty());
     tab.click("#heading button", "Stop");
     tab.sees("#heading button", "Resume");
-    may_reply.store(true, Ordering::SeqCst);
+    may_reply.open();
     tab.press("s", ALT);
     tab.sees(".card h3", "Refusal");
     tab.sees(".card button", "skip");
@@ -181,6 +175,50 @@ fn a_task_stops_and_resumes_and_a_refusal_waits_for_the_user() {
     tab.click(".card button", "stop");
     tab.sees("#heading", "inconclusive");
     assert_eq!(model.sent_to(Role::Specialist).len(), 1);
+    tab.was_clean();
+}
+
+#[test]
+fn a_file_beside_the_target_reaches_the_specialist_only_after_a_yes_on_its_card() {
+    let (bench, model) = scene(|request| {
+        let ask_for = |file: &str| call("delegate", json!({"brief": "", "objective": "Read it.", "files": [file]}));
+        match (request.role(), request.turn()) {
+            (Role::Orchestrator, 0) => ask_for("diary.txt"),
+            (Role::Orchestrator, 1) => ask_for("manual.txt"),
+            (Role::Specialist, 0) => call("shell", json!({"command": "cat *.txt"})),
+            _ => plainly(request),
+        }
+    });
+    bench.write("diary.txt", "Kept to myself.");
+    bench.write("manual.txt", "Free to read.");
+    run(&bench, &[], 4);
+    let app = App::start(&bench, &["--no-open"]);
+    let mut tab = Tab::open(&bench, &app.page("task?id=t1"));
+    tab.sees(".card h3", "Target approval");
+    tab.sees(".card .asked", "diary.txt");
+    tab.look("approval");
+    tab.click(".card button", "no");
+    tab.sees(".card .asked", "manual.txt");
+    assert!(model.sent_to(Role::Specialist).is_empty());
+    tab.click(".card button", "yes");
+    tab.sees(".reply", "That is how it works");
+    assert_contains(model.last(Role::Specialist).all(), "Free to read.");
+    assert!(model.requests().iter().all(|request| !request.all().contains("Kept to myself.")));
+    tab.was_clean();
+}
+
+#[test]
+fn a_task_at_its_cap_is_given_as_much_again() {
+    let (bench, model) = scene(plainly);
+    bench.json(&["config", "set", "caps.turns", "3"], 0);
+    run(&bench, &[], 3);
+    let app = App::start(&bench, &["--no-open"]);
+    let mut tab = Tab::open(&bench, &app.page("task?id=t1"));
+    tab.sees("aside .gauge", "3 of 3");
+    tab.click("#heading button", "Raise the cap and resume");
+    tab.sees("#heading", "done");
+    tab.sees("aside .gauge", "4 of 6");
+    assert_eq!(model.requests().len(), 4);
     tab.was_clean();
 }
 

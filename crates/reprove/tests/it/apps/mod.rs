@@ -13,7 +13,7 @@ mod wasm;
 
 use serde_json::Value;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, column};
 
 /// Where scripts/packages/apps.sh installs.
 const INSTALLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/apps");
@@ -32,11 +32,6 @@ fn build(bench: &Bench, script: &str) -> String {
 
 fn count(bench: &Bench, script: &str) -> u64 {
     bench.shell(&format!("{script} | wc -l")).trim().parse().unwrap()
-}
-
-/// The field `key` of each element of a list, as text.
-fn column(list: &Value, key: &str) -> Vec<String> {
-    list.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap_or_default().to_owned()).collect()
 }
 
 /// All the rows of one of `inspect`'s lists.

@@ -5,17 +5,11 @@ mod progress;
 mod projects;
 mod stale;
 
-use std::path::{Path, PathBuf};
-
 use serde_json::Value;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, repository};
 
 const CC: &str = "gcc -O2 -fPIC";
-
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
 
 /// A bench with `source` as the stripped library original.so, and with its symbols as full.so.
 fn library(source: &str) -> Bench {

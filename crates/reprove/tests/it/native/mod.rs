@@ -8,9 +8,7 @@ mod pseudocode;
 mod questions;
 mod to_c;
 
-use serde_json::Value;
-
-use crate::bench::Bench;
+use crate::bench::{Bench, column};
 
 const SAMPLES: &[(&str, &str)] = &[
     ("shop.c", include_str!("samples/shop.c")),
@@ -46,11 +44,6 @@ fn build(bench: &Bench, sample: &str, target: &str) -> String {
         format!("ld.lld -shared -s {target}.o -o {target}.bin")
     });
     format!("{target}.bin")
-}
-
-/// The field `key` of each element of a list, as text.
-fn column(list: &Value, key: &str) -> Vec<String> {
-    list.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap_or_default().to_owned()).collect()
 }
 
 fn names(bench: &Bench, target: &str) -> Vec<String> {

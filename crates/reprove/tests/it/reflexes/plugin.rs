@@ -6,12 +6,12 @@ use tools::Audience;
 use super::journal;
 use crate::agents::model::{Model, call, text};
 use crate::agents::scene::{LIBRARY, compile};
-use crate::bench::{Bench, assert_contains};
-use crate::serving::{CLAUDE, agent, in_repository, offline, script_claude};
+use crate::bench::{Bench, assert_contains, repository};
+use crate::serving::{CLAUDE, agent, offline, script_claude};
 
 #[test]
 fn it_and_the_rules_name_no_tool_that_the_catalog_lacks() {
-    let (catalog, plugin) = (tools::catalog(), in_repository("plugin"));
+    let (catalog, plugin) = (tools::catalog(), repository("plugin"));
     // In these files a single word in backticks is a tool.
     let script = format!(
         "cd {} && grep -rhoP '(?<=`)[a-z_]+(?=`)|(?<=_reprove__)\\w+' skills agents commands",
@@ -37,7 +37,7 @@ fn it_validates_and_installs_and_every_hook_fires_and_an_unearned_done_is_stoppe
             3 => text("Done. The rebuild matches the original."),
             _ => text("I have not checked any rebuild."),
         });
-        let (mut bench, plugin) = (Bench::new(), in_repository("plugin").display().to_string());
+        let (mut bench, plugin) = (Bench::new(), repository("plugin").display().to_string());
         compile(&bench, 3);
         script_claude(&mut bench, &model.url);
         bench.set("REPROVE_REFLEX_MODE", "enforce");

@@ -1,15 +1,10 @@
 //! The examples of `verify` that have a script.
 
-use std::process::Command;
-
-use super::repository;
-use crate::bench::{Bench, Ran, assert_contains};
+use crate::bench::{Bench, assert_contains};
 
 /// What the script printed, from each verdict on.
 fn verdicts<const N: usize>(name: &str, expected: [&str; N]) -> [String; N] {
-    let (bench, mut command) = (Bench::new(), Command::new(repository(&format!("examples/{name}/run"))));
-    command.env("REPROVE", env!("CARGO_BIN_EXE_reprove")).env("REPROVE_HOME", bench.home());
-    let mut text = Ran::from(command.output().unwrap()).exits(0).stdout;
+    let mut text = Bench::new().example(name, &[]);
     let starts = expected.map(|verdict| text.find(verdict).unwrap_or_else(|| panic!("{verdict} in {text}")));
     let mut parts = std::array::from_fn(|index| text.split_off(starts[N - 1 - index]));
     parts.reverse();

@@ -5,15 +5,9 @@ mod formats;
 mod javascript;
 mod scenarios;
 
-use std::path::{Path, PathBuf};
-
 use serde_json::Value;
 
-use crate::bench::Bench;
-
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
+use crate::bench::{Bench, repository};
 
 /// Writes `source` with one piece replaced.
 #[track_caller]

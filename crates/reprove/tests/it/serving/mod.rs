@@ -8,15 +8,10 @@ mod mounts;
 mod peers;
 mod setup;
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 
-use crate::bench::{Bench, Ran};
-
-pub fn in_repository(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path);
-    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing; scripts/test installs the peers", path.display()))
-}
+use crate::bench::{Bench, Ran, repository as in_repository};
 
 /// Runs `test` where there is no network but a loopback of its own. That takes root.
 pub fn offline(test: impl FnOnce() + Send + 'static) {
@@ -30,9 +25,8 @@ pub fn offline(test: impl FnOnce() + Send + 'static) {
 
 /// An agent's command line, with the bench's empty environment and fresh home, and reprove on its `PATH`.
 pub fn agent(bench: &Bench, program: &str, arguments: &[&str]) -> Ran {
-    let (like, mut command) = (bench.command(&[]), Command::new(in_repository(program)));
-    command.args(arguments).current_dir(bench.path("")).stdin(Stdio::null()).env_clear();
-    command.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut command = bench.program(in_repository(program));
+    command.args(arguments);
     let folder = Path::new(env!("CARGO_BIN_EXE_reprove")).parent().unwrap();
     command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())).output().unwrap().into()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Gate, start};
+use super::start;
 use crate::agents::model::{Role, Say, call};
 use crate::agents::scene::*;
 use crate::bench::assert_contains;

@@ -2,14 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::json;
 
-use super::Gate;
 use super::tmux::Tmux;
-use crate::agents::scene::{KEY, LIBRARY, compile};
-use crate::bench::{Bench, assert_contains};
+use crate::agents::scene::{Gate, KEY, LIBRARY, compile};
+use crate::bench::{Bench, Running, assert_contains, repository};
 
 /// A provider that wants the key, lists two models, and holds back the second half of each reply.
 fn provider(gate: Gate) -> String {
@@ -84,42 +83,37 @@ fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_sho
 fn a_setting_is_checked_and_a_mounts_tools_are_toggled_for_each_agent() {
     let bench = Bench::new();
     bench.write("open.json", json!({"module": "game.exe", "path": "/srv/game.i64", "sha256": "aa"}).to_string());
-    let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/serving/stand_in.py");
-    let mut ida =
-        Command::new("python3").args([stand_in, "ida"]).arg(bench.path("")).stdout(Stdio::piped()).spawn().unwrap();
-    let url = BufReader::new(ida.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let outcome = std::panic::catch_unwind(|| {
-        bench.json(&["mount", "add", "ida", "--url", &url], 0);
-        bench.json(&["config", "set", "caps.turns", "9"], 0);
-        let tmux = Tmux::start(&bench, "$REPROVE");
-        tmux.shows("New task");
-        tmux.enter("/settings");
-        tmux.shows("Provider and key");
-        tmux.press(&["End"]);
-        tmux.click("minutes");
-        tmux.shows("caps.minutes (empty");
-        tmux.press(&["C-w", "C-w", "C-w"]);
-        tmux.enter("soon");
-        assert_contains(tmux.shows("Ctrl-X dismisses"), "› soon");
-        tmux.press(&["C-x", "C-w"]);
-        tmux.enter("7");
-        tmux.shows("minutes               7");
-        assert_contains(bench.run(&["config", "list"]).stdout, "caps.minutes = 7");
+    let mut stand_in = bench.program("python3");
+    stand_in.arg(repository("crates/reprove/tests/it/serving/stand_in.py")).arg("ida").arg(bench.path(""));
+    let mut ida = Running(stand_in.stdout(Stdio::piped()).spawn().unwrap());
+    let url = BufReader::new(ida.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    bench.json(&["mount", "add", "ida", "--url", &url], 0);
+    bench.json(&["config", "set", "caps.turns", "9"], 0);
+    let tmux = Tmux::start(&bench, "$REPROVE");
+    tmux.shows("New task");
+    tmux.enter("/settings");
+    tmux.shows("Provider and key");
+    tmux.press(&["End"]);
+    tmux.click("minutes");
+    tmux.shows("caps.minutes (empty");
+    tmux.press(&["C-w", "C-w", "C-w"]);
+    tmux.enter("soon");
+    assert_contains(tmux.shows("Ctrl-X dismisses"), "› soon");
+    tmux.press(&["C-x", "C-w"]);
+    tmux.enter("7");
+    tmux.shows("minutes               7");
+    assert_contains(bench.run(&["config", "list"]).stdout, "caps.minutes = 7");
 
-        tmux.enter("/mounts");
-        tmux.shows("Other engines, whose");
-        tmux.click("ida ");
-        tmux.shows("[ ] off");
-        tmux.press(&["Down", "Enter"]);
-        assert_contains(tmux.shows("[x] on"), "game.exe");
-        tmux.click_beside("decompile ", 62);
-        tmux.shows("each MCP client");
-        let row = |screen: String| screen.lines().find(|row| row.contains("decompile ")).unwrap().to_owned();
-        assert_contains(row(tmux.screen()), "[x] specialist  [ ] orchestrator  [x] client");
-        tmux.back();
-        tmux.shows("ida             on");
-    });
-    ida.kill().unwrap();
-    ida.wait().unwrap();
-    outcome.unwrap();
+    tmux.enter("/mounts");
+    tmux.shows("Other engines, whose");
+    tmux.click("ida ");
+    tmux.shows("[ ] off");
+    tmux.press(&["Down", "Enter"]);
+    assert_contains(tmux.shows("[x] on"), "game.exe");
+    tmux.click_beside("decompile ", 62);
+    tmux.shows("each MCP client");
+    let row = |screen: String| screen.lines().find(|row| row.contains("decompile ")).unwrap().to_owned();
+    assert_contains(row(tmux.screen()), "[x] specialist  [ ] orchestrator  [x] client");
+    tmux.back();
+    tmux.shows("ida             on");
 }

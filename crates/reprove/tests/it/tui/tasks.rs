@@ -2,15 +2,11 @@
 
 use serde_json::json;
 
+use super::start;
 use super::tmux::Tmux;
-use super::{Gate, start};
 use crate::agents::model::{Request, Role, Say, call, error, text};
 use crate::agents::scene::*;
 use crate::bench::assert_contains;
-
-const BOUND: &str = "uint64_t compressBound(uint64_t n)";
-const RIGHT: &str =
-    "unsigned long compressBound(unsigned long n) {\n    return n + (n >> 12) + (n >> 14) + (n >> 25) + 13;\n}\n";
 
 fn rebuild_compress_bound(request: &Request) -> Say {
     let check = json!({
@@ -34,7 +30,7 @@ fn rebuild_compress_bound(request: &Request) -> Say {
             report(request, json!({"functions": functions, "claims": [claim], "unknowns": ["Why thirteen?"]}))
         }
         (_, 1) => Say::Calls(vec![
-            ("write_file", json!({"path": "bound.c", "content": RIGHT.replace(" + (n >> 25)", "")})),
+            ("write_file", json!({"path": "bound.c", "content": BOUND_IN_C.replace(" + (n >> 25)", "")})),
             ("verify", check),
         ]),
         (_, 2) => Say::Calls(vec![
@@ -44,7 +40,7 @@ fn rebuild_compress_bound(request: &Request) -> Say {
         ]),
         _ => {
             let cited = request.evidence().pop().unwrap();
-            text(format!("My first draft **missed a shift**. It is corrected ({cited}):\n\n```c\n{RIGHT}```"))
+            text(format!("My first draft **missed a shift**. It is corrected ({cited}):\n\n```c\n{BOUND_IN_C}```"))
         }
     }
 }
@@ -101,7 +97,7 @@ fn a_request_becomes_a_verified_patch_that_is_read_and_applied() {
     tmux.loses("[ Apply ]");
     tmux.press(&["C-c"]);
     tmux.shows("is applied");
-    assert_eq!(bench.read("mine/bound.c"), RIGHT);
+    assert_eq!(bench.read("mine/bound.c"), BOUND_IN_C);
     tmux.press(&["C-d"]);
     tmux.shows("left with 0");
 }

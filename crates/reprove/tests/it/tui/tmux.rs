@@ -16,14 +16,14 @@ impl Tmux {
     pub fn start(bench: &Bench, line: &str) -> Tmux {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let socket = bench.path(&format!("../tmux-{}", STARTED.fetch_add(1, Ordering::Relaxed)));
-        let (tmux, reprove) = (Tmux { socket }, bench.command(&[]));
-        let mut server = tmux.command(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "sh"]);
-        server.current_dir(bench.path("")).env_clear().env("LANG", "C.UTF-8").env("REPROVE", reprove.get_program());
-        server.envs(reprove.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        // The developer's own keychain and container engine stay out of it.
-        let nowhere = bench.path("../nowhere").display().to_string();
-        server.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={nowhere}"));
-        server.env("DOCKER_HOST", format!("unix://{nowhere}"));
+        let (tmux, mut server) = (Tmux { socket }, bench.program("tmux"));
+        server
+            .arg("-u")
+            .arg("-S")
+            .arg(&tmux.socket)
+            .env("LANG", "C.UTF-8")
+            .env("REPROVE", env!("CARGO_BIN_EXE_reprove"));
+        server.args(["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "sh"]);
         Ran::from(server.output().unwrap()).exits(0);
         tmux.enter(line);
         tmux
