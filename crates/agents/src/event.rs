@@ -27,6 +27,9 @@ pub enum Event {
     /// A process took the task's lock and began to run it.
     Running {
         caps: CapFlags,
+        /// The task's newest event when this run was asked for. A later request to stop is for this run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        since: Option<i64>,
     },
     /// An agent's conversation opens. Both texts are stored so that its prompt prefix never changes.
     Briefed {

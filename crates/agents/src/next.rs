@@ -62,7 +62,7 @@ pub(crate) fn checks(
     last: &Snapshot,
 ) -> Result<Vec<Change>> {
     let inside = project.canonicalize().ok().and_then(|project| order.target_path.strip_prefix(project).ok());
-    let original = inside.unwrap_or(&order.target_path).to_string_lossy().into_owned();
+    let original = host::slashed(inside.unwrap_or(&order.target_path));
     let mut changes = Vec::new();
     for planned in &order.functions {
         let mut passed = verdicts.iter().filter(|earned| planned.is_about(earned));

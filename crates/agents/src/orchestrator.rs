@@ -55,7 +55,7 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
         if run.hear(NAME)? {
             continue;
         }
-        second_look::retry_counterexamples(&seat)?;
+        second_look::retry_counterexamples(&seat, &seat.context)?;
         let doubts = Reckoning::of(run, NAME, Some(&answer))?.reminders;
         let reminder = format!("{}\n- {}", include_str!("prompts/reminder.md"), doubts.join("\n- "));
         // A model that has heard these very doubts and still answers has nothing more to offer.

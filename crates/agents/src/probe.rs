@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use miette::Result;
 use serde_json::Value;
-use target::Address;
-use tools::Context;
-use tools::{Check, Prepared, with_session};
+use target::{Address, Processor};
+use tools::{Check, Context, Prepared, with_session};
 
 /// The errors for a file that is no program or library.
 const NOT_CODE: [&str; 2] = ["unknown_format", "empty_file"];
@@ -56,8 +55,8 @@ pub fn bytes(context: &Context, file: &str, address: u64, length: usize) -> Resu
     context.open_target(file)?.read(Address(address), length)
 }
 
-pub fn is_big_endian(context: &Context, file: &str) -> Result<bool> {
-    Ok(context.open_target(file)?.summary.machine.processor.is_big_endian())
+pub fn processor(context: &Context, file: &str) -> Result<Processor> {
+    Ok(context.open_target(file)?.summary.machine.processor)
 }
 
 /// The text of the instruction that covers `address`, if it is in a function.

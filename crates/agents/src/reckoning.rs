@@ -16,7 +16,8 @@ use crate::patch::{self, Change};
 use crate::run::Run;
 use crate::workspace::{Snapshot, relative};
 
-const SOURCE_EXTENSIONS: [&str; 12] = ["c", "h", "cc", "cpp", "hpp", "rs", "go", "py", "js", "ts", "zig", "s"];
+const SOURCE_EXTENSIONS: &str =
+    "asm c c++ cc cjs cpp cs cts cxx go h hh hpp hxx inc inl java js jsx kt mjs mts py rs s swift ts tsx wat zig";
 
 /// A verdict on the rebuild as it was left.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -97,8 +98,6 @@ impl Reckoning {
         }
         let checked: BTreeSet<String> =
             current.iter().flat_map(|record| record.rebuild_files.keys()).map(|path| relative(path)).collect();
-        let is_source =
-            |path: &str| path.rsplit_once('.').is_some_and(|(_, extension)| SOURCE_EXTENSIONS.contains(&extension));
         let unchecked =
             reckoning.changes.iter().filter(|change| change.after.is_some() && !checked.contains(&change.path));
         let unchecked: Vec<&str> =
@@ -142,12 +141,11 @@ impl Reckoning {
             _ => {}
         }
         for delegation in &state.delegations {
-            match delegation.report.as_ref().map(|report| report.checked) {
-                Some(Checked::No) => reckoning.doubt(
+            if delegation.report.as_ref().is_some_and(|report| report.checked == Checked::No) {
+                reckoning.doubt(
                     format!("the report of {} is unchecked: its contract kept failing", delegation.agent),
                     false,
-                ),
-                Some(Checked::Yes | Checked::Skipped) | None => {}
+                );
             }
         }
         for agent in crate::refusal::skipped(&state) {
@@ -173,6 +171,12 @@ impl Reckoning {
             }
             let evidence = ledger.evidence(record.evidence.as_str())?;
             reckoning.limitations.extend(evidence.limitations);
+            let check: tools::Check = serde_json::from_value(evidence.input).unwrap_or_default();
+            if record.verdict == Verdict::Verified && (!check.mask.is_empty() || check.runtime.loose_rejects) {
+                let name = subject(record);
+                reckoning
+                    .doubt(format!("{name} is verified only without some output, which you have not approved"), false);
+            }
             reckoning.verdicts.push(Earned {
                 verdict: record.verdict,
                 original: record.original.clone(),
@@ -181,7 +185,7 @@ impl Reckoning {
                 signature: record.signature.clone(),
                 domains: record.domains.clone(),
                 evidence: record.evidence.to_string(),
-                check: serde_json::from_value(evidence.input).unwrap_or_default(),
+                check,
                 // After a blank line come the blind spots, with the original's pseudocode.
                 text: match evidence.text.split_once("\n\n").filter(|_| run.order.clean_room) {
                     Some((numbers, _)) => {
@@ -203,23 +207,24 @@ impl Reckoning {
     }
 
     fn doubt(&mut self, text: String, mendable: bool) {
-        self.status = Status::Inconclusive;
+        if self.status != Status::Differs {
+            self.status = Status::Inconclusive;
+        }
         self.reminders.extend(mendable.then(|| text.clone()));
         self.limitations.push(text);
     }
 }
 
-fn is_by_bytes(record: &VerdictRecord) -> bool {
-    record.result.get("followed").is_some()
+fn is_source(path: &str) -> bool {
+    let extension = Path::new(path).extension().unwrap_or_default();
+    SOURCE_EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 fn same_subject(one: &VerdictRecord, other: &VerdictRecord) -> bool {
     (&one.original_sha256, &one.function) == (&other.original_sha256, &other.function)
 }
 
-/// The newest verdict of each check. A difference is a fact about these files, so no later check with
-/// fewer cases or a narrower domain takes its place. A difference in bytes is not one in behaviour, and may be
-/// the compiler's flags', so any later verdict does.
+/// The newest verdict of each check, unless an earlier one outlasts it.
 fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a VerdictRecord> {
     let mut standing: Vec<&VerdictRecord> = Vec::new();
     for record in records {
@@ -227,9 +232,7 @@ fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a Ver
             same_subject(old, record) && relative(&old.rebuild) == relative(&record.rebuild)
         };
         match standing.iter_mut().find(same) {
-            Some(old) if old.verdict == Verdict::Differs && !is_by_bytes(old) => {}
-            Some(old)
-                if old.verdict == Verdict::Verified && is_by_bytes(record) && record.verdict != Verdict::Exact => {}
+            Some(old) if old.outlasts(record) => {}
             Some(old) => *old = record,
             None => standing.push(record),
         }
@@ -238,8 +241,5 @@ fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a Ver
 }
 
 fn some_of(items: &[impl AsRef<str>]) -> String {
-    let shown: Vec<&str> = items.iter().take(8).map(AsRef::as_ref).collect();
-    let more =
-        if items.len() > shown.len() { format!(" and {} more", items.len() - shown.len()) } else { String::new() };
-    shown.join(", ") + &more
+    tools::some_of(items.iter().map(AsRef::as_ref), 8)
 }

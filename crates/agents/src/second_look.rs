@@ -18,8 +18,9 @@ use crate::seat::Seat;
 pub const CASES: &str = "/cases";
 
 /// Adds a `differs` to the task's verdicts for each old counterexample that still holds.
-pub fn retry_counterexamples(seat: &Seat) -> Result<()> {
-    let (run, ledger) = (&seat.run, &seat.context.ledger);
+/// `context` must reach both the targets and the files of `seat`.
+pub fn retry_counterexamples(seat: &Seat, context: &Context) -> Result<()> {
+    let (run, ledger) = (&seat.run, &context.ledger);
     let task = run.state().id;
     let history = ledger.task_verdicts(task)?;
     for earned in
@@ -34,7 +35,7 @@ pub fn retry_counterexamples(seat: &Seat) -> Result<()> {
             (request["cases"], request["no_generate"]) = (CASES.into(), true.into());
 
             // One case that agrees is only `weak`, and must not take the place of the agent's own verdict.
-            let mut context = with_cases(&seat.context, std::slice::from_ref(input));
+            let mut context = with_cases(context, std::slice::from_ref(input));
             context.task = None;
             // An error means that the old signature does not fit this rebuild at all.
             if run.catalog.call(&context, "verify", &request).is_ok_and(|answer| answer.json["verdict"] == "differs") {

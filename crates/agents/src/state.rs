@@ -32,6 +32,7 @@ pub struct State {
     /// The user's messages that the orchestrator has yet to hear.
     pub queued: VecDeque<String>,
     pub stop_asked: bool,
+    stop_seq: i64,
     pub crossed: Vec<(String, String)>,
     pub patches: Vec<(Patch, PatchState)>,
     /// `None` while it runs, and after a process that ran it died.
@@ -125,6 +126,7 @@ impl State {
             plan: Vec::new(),
             queued: VecDeque::new(),
             stop_asked: false,
+            stop_seq: 0,
             crossed: Vec::new(),
             patches: Vec::new(),
             ending: None,
@@ -180,8 +182,9 @@ impl State {
         (self.last_seq, self.last_time) = (seq, time);
         match event {
             Event::Created { .. } => {}
-            Event::Running { caps } => {
-                (self.ending, self.stop_asked) = (None, false);
+            Event::Running { caps, since } => {
+                self.ending = None;
+                self.stop_asked &= since.is_some_and(|since| self.stop_seq > since);
                 self.caps = CapFlags {
                     cost: caps.cost.or(self.caps.cost),
                     turns: caps.turns.or(self.caps.turns),
@@ -198,7 +201,7 @@ impl State {
                 let heard = self.queued.pop_front().map(Step::Heard);
                 self.conversation(&agent).steps.extend(heard);
             }
-            Event::StopAsked => self.stop_asked = true,
+            Event::StopAsked => (self.stop_asked, self.stop_seq) = (true, seq),
             Event::Planned { steps } => self.plan = steps,
             Event::Replied { agent, reply, usage } => {
                 let spent = self.spent.entry(agent.clone()).or_default();
@@ -252,5 +255,32 @@ impl State {
             }
             Event::Stopped { ending } => self.ending = Some(ending),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_run_forgets_only_a_request_to_stop_that_is_older_than_itself() {
+        let folder = tempfile::tempdir().unwrap();
+        let ledger = Ledger::open(folder.path(), ledger::Scope::private("test")).unwrap();
+        let order = json!({"target": "a", "target_path": "/a", "request": "", "clean_room": false, "allow_names": []});
+        let task = ledger.create_task(&json!({"type": "created", "format": FORMAT, "order": order})).unwrap();
+        let stops_after = |running: Value| {
+            ledger.append_event(task, &running).unwrap();
+            State::load(&ledger, task).unwrap().stop_asked
+        };
+        let running = |since: i64| json!(Event::Running { caps: CapFlags::default(), since: Some(since) });
+
+        let before = ledger.last_event(task).unwrap();
+        ledger.append_event(task, &Event::StopAsked).unwrap();
+        assert!(stops_after(running(before)));
+        assert!(!stops_after(running(ledger.last_event(task).unwrap())));
+        ledger.append_event(task, &Event::StopAsked).unwrap();
+        assert!(!stops_after(json!({"type": "running", "caps": {}})));
     }
 }

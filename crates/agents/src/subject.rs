@@ -67,7 +67,7 @@ impl Subject {
             }
             let name =
                 entry.path().strip_prefix(path).ok().and_then(Path::to_str).filter(|_| entry.file_type().is_file());
-            files.extend(name.map(|name| (name.to_owned(), entry.path().to_owned())));
+            files.extend(name.map(|name| (host::slashed(name), entry.path().to_owned())));
         }
         if files.is_empty() {
             return Err(miette!(code = "unreadable_file", help = "check the path", "{} holds no file", path.display()));
@@ -111,8 +111,8 @@ impl Subject {
 
     /// Whether the user's choice of target covers `path`. Any other file needs their approval.
     pub fn covers(&self, path: &Path) -> bool {
-        let name = path.strip_prefix(&self.folder).ok().and_then(Path::to_str);
-        name.and_then(|name| self.files.get(name)).into_iter().chain(self.files.values()).any(|file| file == path)
+        let name = path.strip_prefix(&self.folder).ok().map(host::slashed);
+        name.and_then(|name| self.files.get(&name)).into_iter().chain(self.files.values()).any(|file| file == path)
     }
 
     /// A plain file in the target's folder, with links followed.

@@ -1,4 +1,4 @@
-//! Starting and resuming a task, and deciding on its patches.
+//! Creating a task, and running it until it stops.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -13,7 +13,8 @@ use crate::event::{CapFlags, Event, FORMAT, Order};
 use crate::findings::{Memory, Notes};
 use crate::halt::Halt;
 use crate::outcome::{Ending, Outcome};
-use crate::patch::{Change, Patch, PatchState, Purpose};
+use crate::patch::{Change, Purpose};
+use crate::proposal::propose;
 use crate::reckoning::Reckoning;
 use crate::run::{Front, Run};
 use crate::state::State;
@@ -62,6 +63,11 @@ pub fn start(context: &Context, request: Request, manner: Manner) -> Result<Outc
 
 /// Runs a task on from its last event. A finished task only gives its outcome again, unless the user has said more.
 pub fn resume(context: &Context, task: TaskId, manner: Manner) -> Result<Outcome> {
+    resume_since(context, task, context.ledger.last_event(task)?, manner)
+}
+
+/// As [`resume`], for a run that was asked for when `since` was the task's newest event. It heeds any later [`crate::stop`].
+pub fn resume_since(context: &Context, task: TaskId, since: i64, manner: Manner) -> Result<Outcome> {
     let _lock = lock(context, task)?;
     let state = State::load(&context.ledger, task)?;
     if state.is_finished() && state.queued.is_empty() {
@@ -69,7 +75,29 @@ pub fn resume(context: &Context, task: TaskId, manner: Manner) -> Result<Outcome
     }
     let subject = Subject::of(context, &state.order)?;
     let memory = Memory::load(context, Some(task), &subject)?;
-    drive(context, state, (subject, memory), models(context)?, manner)
+    let (orchestrator, specialist) = models(context)?;
+    let Manner { catalog, front, caps, auto } = manner;
+    let (context, order, state) = (context.clone(), state.order.clone(), Mutex::new(state));
+    let halted = Mutex::default();
+    let run = Arc::new(Run {
+        context,
+        catalog,
+        order,
+        subject,
+        memory,
+        orchestrator,
+        specialist,
+        auto,
+        front,
+        state,
+        halted,
+    });
+    run.record(Event::Running { caps, since: Some(since) })?;
+    let worked = run.stoppably(|| if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) });
+    let ending = end(&run, worked)?;
+    run.record(Event::Stopped { ending })?;
+    let state = run.state();
+    Ok(Outcome::of(&state, false))
 }
 
 fn order(context: &Context, request: Request) -> Result<Order> {
@@ -139,7 +167,7 @@ fn models(context: &Context) -> Result<(Endpoint, Option<Endpoint>)> {
     Ok(models)
 }
 
-fn lock(context: &Context, task: TaskId) -> Result<TaskLock> {
+pub fn lock(context: &Context, task: TaskId) -> Result<TaskLock> {
     // `reprove tasks` takes the lock for an instant, to see whether it is free.
     for _ in 0..10 {
         match context.ledger.lock_task(task)? {
@@ -149,36 +177,6 @@ fn lock(context: &Context, task: TaskId) -> Result<TaskLock> {
     }
     let help = format!("`reprove tasks {task}` shows how it stands");
     Err(miette!(code = "task_running", help = help, "another process is running task {task}"))
-}
-
-fn drive(
-    context: &Context,
-    state: State,
-    (subject, memory): (Subject, Memory),
-    (orchestrator, specialist): (Endpoint, Option<Endpoint>),
-    Manner { catalog, front, caps, auto }: Manner,
-) -> Result<Outcome> {
-    let (context, order, state) = (context.clone(), state.order.clone(), Mutex::new(state));
-    let halted = Mutex::default();
-    let run = Arc::new(Run {
-        context,
-        catalog,
-        order,
-        subject,
-        memory,
-        orchestrator,
-        specialist,
-        auto,
-        front,
-        state,
-        halted,
-    });
-    run.record(Event::Running { caps })?;
-    let worked = run.stoppably(|| if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) });
-    let ending = end(&run, worked)?;
-    run.record(Event::Stopped { ending })?;
-    let state = run.state();
-    Ok(Outcome::of(&state, false))
 }
 
 fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
@@ -225,67 +223,4 @@ fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
         propose(run, Purpose::Findings, &project, vec![Change { path, after, ..Change::default() }])?;
     }
     Ok(ending)
-}
-
-/// Offers `changes`, less what the user has applied from an earlier stop of the same task.
-fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change>) -> Result<()> {
-    let mut state = run.fresh_state()?;
-    let earlier = || state.patches.iter().filter(|(patch, _)| patch.purpose == purpose);
-    let applied = earlier().filter(|(_, state)| *state == PatchState::Applied).flat_map(|(patch, _)| &patch.changes);
-    let mut on_disk = std::collections::BTreeMap::new();
-    for done in applied {
-        if !changes.iter().any(|change| change.path == done.path) {
-            changes.push(Change { after: done.before.clone(), ..done.clone() });
-        }
-        on_disk.insert(&done.path, done);
-    }
-    changes.retain_mut(|change| {
-        let Some(done) = on_disk.get(&change.path) else { return true };
-        change.before.clone_from(&done.after);
-        (&change.after, change.executable) != (&done.after, done.executable)
-    });
-    let pending = earlier().find(|(_, state)| *state == PatchState::Pending).map(|(patch, _)| patch.clone());
-    let event = match pending {
-        Some(patch) if patch.changes == changes => return Ok(()),
-        Some(patch) if changes.is_empty() => Event::PatchDecided { patch: patch.id, state: PatchState::Superseded },
-        None if changes.is_empty() => return Ok(()),
-        _ => {
-            let id = format!("{}.{}", state.id, state.patches.len() + 1);
-            Event::PatchProposed { patch: Patch { id, purpose, root: root.to_owned(), changes } }
-        }
-    };
-    run.record_in(&mut state, event)
-}
-
-/// Every patch of the project's tasks, oldest first.
-pub fn patches(context: &Context) -> Result<Vec<(TaskId, Patch, PatchState)>> {
-    let mut patches = Vec::new();
-    for task in context.ledger.tasks()? {
-        patches
-            .extend(State::load(&context.ledger, task)?.patches.into_iter().map(|(patch, state)| (task, patch, state)));
-    }
-    Ok(patches)
-}
-
-/// Applies or rejects a pending patch. This is the user's decision, and no tool leads here.
-pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<PatchState> {
-    let _lock = lock(context, task)?;
-    let patches = State::load(&context.ledger, task)?.patches;
-    let patch = match patches.iter().find(|(patch, _)| patch.id == id) {
-        Some((patch, PatchState::Pending)) => patch,
-        found => {
-            let state = found.map_or("unknown".into(), |(_, state)| state.to_string());
-            return Err(miette!(
-                code = "patch_decided",
-                help = "`reprove patch list` shows what is pending",
-                "patch {id} is {state}"
-            ));
-        }
-    };
-    if apply {
-        patch.apply(&context.ledger)?;
-    }
-    let state = if apply { PatchState::Applied } else { PatchState::Rejected };
-    context.ledger.append_event(task, &Event::PatchDecided { patch: id.to_owned(), state })?;
-    Ok(state)
 }

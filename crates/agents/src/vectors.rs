@@ -4,8 +4,7 @@ use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tools::Check;
-use tools::Context;
+use tools::{Check, Context};
 
 use crate::contract::{Checked, Contract, Function, file_among};
 use crate::probe::{self, Callee};

@@ -17,7 +17,7 @@ mod reader;
 mod wasm;
 
 pub use bytecode::cut_method;
-pub use containers::{Fetch, HostFile, MAX_DEPTH, MAX_ENTRIES, MAX_EXPANDED_BYTES, MAX_MEMBER_BYTES, Tree, is_safe};
+pub use containers::{Fetch, HostFile, MAX_ENTRIES, MAX_EXPANDED_BYTES, MAX_MEMBER_BYTES, Tree, is_safe};
 pub use format::{Format, HEAD_BYTES};
 pub use index::{
     Code, Detail, Entrance, Fact, Function, FunctionKind, Index, Instruction, Original, Position, Reference,

@@ -15,12 +15,12 @@ use crate::{
 };
 
 pub struct Reader {
-    pub tree: Tree,
+    tree: Tree,
     /// The path in the tree of the archive, folder or file that is the target. Empty for all of the tree.
     scope: String,
     /// What the tree's paths start with, and the paths in answers do not.
     prefix: String,
-    pub format: Format,
+    format: Format,
     dex: java::dex::Pool,
     /// For the script that a function was last shown from.
     printer: Option<Printer>,

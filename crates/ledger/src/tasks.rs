@@ -112,6 +112,12 @@ impl Ledger {
         Ok(())
     }
 
+    /// The `seq` of the task's newest event.
+    pub fn last_event(&self, task: TaskId) -> Result<i64> {
+        let query = "SELECT coalesce(max(seq), 0) FROM events WHERE task = ?";
+        self.with(|connection| connection.query_row(query, [task.0], |row| row.get(0)))
+    }
+
     /// The task's events whose `seq` is above `after`, in order.
     pub fn events<E: DeserializeOwned>(&self, task: TaskId, after: i64) -> Result<Vec<Recorded<E>>> {
         self.select_events(task, after, "")

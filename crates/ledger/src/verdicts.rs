@@ -60,6 +60,24 @@ pub struct VerdictRecord {
     pub result: Value,
 }
 
+impl VerdictRecord {
+    /// Whether the byte oracle gave it.
+    pub fn is_by_bytes(&self) -> bool {
+        self.result.get("followed").is_some()
+    }
+
+    /// Whether it stands in spite of a `later` verdict on the same files. A difference in behaviour is a fact about
+    /// them, which no check with fewer cases or a narrower domain undoes. One in bytes may be the compiler's flags',
+    /// and says nothing against the behaviour.
+    pub fn outlasts(&self, later: &VerdictRecord) -> bool {
+        match self.verdict {
+            Verdict::Differs => !self.is_by_bytes(),
+            Verdict::Verified => later.is_by_bytes() && later.verdict != Verdict::Exact,
+            _ => false,
+        }
+    }
+}
+
 impl Ledger {
     pub fn record_verdict(&self, task: Option<TaskId>, record: &VerdictRecord) -> Result<()> {
         let body = self.encode(record)?;

@@ -1,12 +1,12 @@
 //! Puts a difference into words: what the rebuild does, then what the original does.
 
-use native::{Address, RegionKind};
+use native::{Address, RegionKind, sign_extend};
 
 use crate::listing::{self, Line};
 use crate::names;
 use crate::original::THREAD;
 use crate::report::Difference;
-use crate::unit::{Content, Merge, Piece, Site, number, signed};
+use crate::unit::{Content, Merge, Piece, Site, number};
 use crate::walk::{Cause, Mismatch, Origin, Scene};
 
 const SHOWN_CHARACTERS: usize = 60;
@@ -141,7 +141,7 @@ fn data(scene: Scene<'_>, piece: &Piece, base: u64, offset: u64, line: Option<&L
     let at = offset - offset % size;
     let ours: Vec<u8> = (at..at + size).map(|at| section.byte(piece.start + at)).collect();
     let theirs = scene.original.read(base.wrapping_add(at), size);
-    let integer = |bytes: &[u8]| match signed(number(bytes), bytes.len().min(8) as u32 * 8) {
+    let integer = |bytes: &[u8]| match sign_extend(number(bytes), bytes.len().min(8) as u32 * 8) {
         small @ -9999..=9999 => small.to_string(),
         _ => format!("{:#x}", number(bytes)),
     };

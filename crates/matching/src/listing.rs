@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use iced_x86::{FlowControl, Formatter, Instruction, IntelFormatter, MemorySize, Mnemonic, OpKind, Register};
-use native::{Address, Processor};
+use iced_x86::{FlowControl, Formatter, Instruction, MemorySize, Mnemonic, OpKind, Register};
+use native::{Address, Processor, x86_decoder, x86_formatter};
 use similar::{Algorithm, DiffOp};
 use yaxpeax_arch::{Decoder, U8Reader};
 
 use crate::explain;
 use crate::report::{Mark, Row};
-use crate::unit::{Form, Piece, Via, number, x86_decoder};
+use crate::unit::{Content, Form, Piece, Via, number};
 use crate::walk::Scene;
 
 /// Stands in for an address while an instruction is formatted.
@@ -51,7 +51,7 @@ pub(crate) fn both(scene: Scene<'_>, piece: Piece, base: u64) -> (Vec<Line>, Vec
         let landing = unit.landing(site);
         let held = landing.piece.filter(|_| site.via == Via::Direct).map(|it| {
             let (section, start) = (&unit.sections[it.section], it.start.wrapping_add_signed(landing.offset));
-            if section.content == crate::unit::Content::Constant {
+            if section.content == Content::Constant {
                 section.stored(start..start.saturating_add(16)).to_vec()
             } else {
                 Vec::new()
@@ -125,15 +125,7 @@ fn element(size: MemorySize) -> Option<(u64, bool)> {
 }
 
 fn x86(processor: Processor, bytes: &[u8], base: u64, operands: Operands) -> Vec<Line> {
-    let (mut decoder, mut formatter, mut lines) =
-        (x86_decoder(processor, bytes, base), IntelFormatter::new(), Vec::new());
-    let options = formatter.options_mut();
-    options.set_hex_prefix("0x");
-    options.set_hex_suffix("");
-    options.set_uppercase_hex(false);
-    options.set_branch_leading_zeros(false);
-    options.set_show_branch_size(false);
-    options.set_space_after_operand_separator(true);
+    let (mut decoder, mut formatter, mut lines) = (x86_decoder(processor, base, bytes), x86_formatter(), Vec::new());
     // The float that each register was last given. The top of the x87 stack counts as one.
     let mut floats: HashMap<Register, Vec<u8>> = HashMap::new();
     while decoder.can_decode() {

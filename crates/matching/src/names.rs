@@ -1,20 +1,6 @@
 //! Symbols as the source spells them.
 
-use cpp_demangle::DemangleOptions;
-use msvc_demangler::DemangleFlags;
-
-/// Longer symbols are left as they are: their demangled form can be exponentially larger.
-const MAX_LENGTH: usize = 2048;
-
-/// Collects text up to a limit, then fails.
-struct Bounded(String);
-
-impl std::fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > 4 * MAX_LENGTH { Err(std::fmt::Error) } else { Ok(()) }
-    }
-}
+use native::{demangle, demangle_with_parameters};
 
 /// Without the marks that 32-bit Windows compilers put on a C name, if `decorated`.
 pub(crate) fn undecorated(symbol: &str, decorated: bool) -> &str {
@@ -28,29 +14,14 @@ pub(crate) fn is_mangled(name: &str) -> bool {
     name.starts_with('?') || name.starts_with("_Z")
 }
 
-fn demangle(name: &str, with_parameters: bool) -> Option<String> {
-    if name.len() > MAX_LENGTH || !is_mangled(name) {
-        return None;
-    }
-    if name.starts_with('?') {
-        let flags = if with_parameters { DemangleFlags::NO_MS_KEYWORDS } else { DemangleFlags::NAME_ONLY };
-        return msvc_demangler::demangle(name, flags | DemangleFlags::NO_CLASS_TYPE).ok();
-    }
-    let (mangled, clone) = name.split_at(name.find('.').unwrap_or(name.len()));
-    let (mut text, options) = (Bounded(String::new()), DemangleOptions::new().no_return_type());
-    let options = if with_parameters { options } else { options.no_params() };
-    cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut text, &options).ok()?;
-    Some(text.0 + clone)
-}
-
 /// The qualified name in an undecorated symbol, without parameters.
 pub(crate) fn plain(name: &str) -> String {
-    demangle(name, false).unwrap_or_else(|| name.to_owned())
+    demangle(name).unwrap_or_else(|| name.to_owned())
 }
 
 /// As [`plain`], with parameters.
 pub(crate) fn full(name: &str) -> String {
-    demangle(name, true).unwrap_or_else(|| name.to_owned())
+    demangle_with_parameters(name).unwrap_or_else(|| name.to_owned())
 }
 
 /// A form in which two spellings of one qualified name are equal.
@@ -66,10 +37,8 @@ pub fn key(name: &str) -> String {
 /// The class whose table of virtual functions an undecorated symbol is.
 pub(crate) fn vtable_class(name: &str) -> Option<String> {
     match name.strip_prefix("_ZTV") {
-        Some(class) => demangle(&format!("_Z{class}"), false),
-        None => {
-            Some(demangle(name.starts_with("??_7").then_some(name)?, false)?.split_once("::`vftable'")?.0.to_owned())
-        }
+        Some(class) => demangle(&format!("_Z{class}")),
+        None => Some(demangle(name.starts_with("??_7").then_some(name)?)?.split_once("::`vftable'")?.0.to_owned()),
     }
 }
 

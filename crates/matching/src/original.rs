@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use native::{
     Data, Format, Function, FunctionKind, Memory, Patch, Processor, Reference, ReferenceKind, RegionKind, Summary,
+    sign_extend,
 };
 use object::{
     Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SectionKind, SymbolKind,
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::frames::Frames;
 use crate::names;
-use crate::unit::{adr_distance, number, signed};
+use crate::unit::{adr_distance, number};
 
 /// Thread-local variables have no address, so they are given ones from here on.
 pub(crate) const THREAD: u64 = 1 << 62;
@@ -154,7 +155,7 @@ impl Original {
             let stored = || {
                 let region = native::Region::holding(&self.summary.regions, address)?;
                 let bytes = bytes.get(region.file_offset.checked_add(address - region.address)? as usize..)?;
-                Some(signed(number(bytes.get(..word.into())?), u32::from(word) * 8))
+                Some(sign_extend(number(bytes.get(..word.into())?), u32::from(word) * 8))
             };
             let addend = if relocation.has_implicit_addend() { stored().unwrap_or(0) } else { relocation.addend() };
             let name = symbol.as_ref().and_then(|symbol| symbol.name().ok()).filter(|name| !name.is_empty());
@@ -333,10 +334,7 @@ impl Original {
     pub(crate) fn label(&self, address: u64) -> Option<String> {
         let address = self.through(address).pop()?;
         let function = || native::function_containing(&self.functions, address).map(|it| (&*it.name, it.address));
-        let data = || {
-            let data = self.data[..self.data.partition_point(|data| data.address <= address)].last()?;
-            (address - data.address < data.size.max(1)).then_some((&*data.name, data.address))
-        };
+        let data = || native::data_containing(&self.data, address).map(|it| (&*it.name, it.address));
         let (name, start) = self.stated_around(address).or_else(function).or_else(data)?;
         Some(crate::explain::offset_from(&names::plain(name), (address - start).cast_signed()))
     }

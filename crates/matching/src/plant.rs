@@ -64,7 +64,7 @@ pub(crate) fn plant(
                     .next()
                     .filter(|_| away_from != 0)
                     .unwrap_or("planted fault");
-                let mark = if unit.coff && unit.processor == native::Processor::X86 { "_" } else { "" };
+                let mark = if unit.is_decorated() { "_" } else { "" };
                 let site = unit.sections[section].sites[place];
                 // An offset in a section would lead from the other name back to the same place.
                 let addend =

@@ -22,9 +22,8 @@ fn last_part(key: &str) -> &str {
 impl Directory {
     pub(crate) fn of(unit: &Unit) -> Self {
         let mut directory: HashMap<String, Vec<(usize, String)>> = HashMap::new();
-        let decorated = unit.coff && unit.processor == native::Processor::X86;
         for (index, symbol) in unit.symbols.iter().enumerate().filter(|(_, it)| it.place.is_some() && !it.is_label()) {
-            let bare = names::undecorated(&symbol.name, decorated);
+            let bare = names::undecorated(&symbol.name, unit.is_decorated());
             let mut key = names::key(
                 &names::vtable_class(bare).map_or_else(|| names::plain(bare), |class| class + "::`vftable'"),
             );

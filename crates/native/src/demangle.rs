@@ -17,13 +17,22 @@ impl std::fmt::Write for Bounded {
 }
 
 /// The qualified name in a mangled symbol, without parameters.
-pub(crate) fn demangle(symbol: &str) -> Option<String> {
+pub fn demangle(symbol: &str) -> Option<String> {
+    readable(symbol, false)
+}
+
+/// As [`demangle`], with the parameters of a C++ function.
+pub fn demangle_with_parameters(symbol: &str) -> Option<String> {
+    readable(symbol, true)
+}
+
+fn readable(symbol: &str, with_parameters: bool) -> Option<String> {
     if symbol.len() > MAX_LENGTH {
         return None;
     }
     if symbol.starts_with('?') {
-        let decorated = msvc_demangler::demangle(symbol, DemangleFlags::NAME_ONLY | DemangleFlags::NO_CLASS_TYPE);
-        return decorated.ok();
+        let flags = if with_parameters { DemangleFlags::NO_MS_KEYWORDS } else { DemangleFlags::NAME_ONLY };
+        return msvc_demangler::demangle(symbol, flags | DemangleFlags::NO_CLASS_TYPE).ok();
     }
     let has_rust_hash = symbol.rfind("17h").is_some_and(|place| symbol.as_bytes().get(place + 19) == Some(&b'E'));
     if symbol.starts_with("_R") || symbol.starts_with("_ZN") && has_rust_hash {
@@ -34,7 +43,8 @@ pub(crate) fn demangle(symbol: &str) -> Option<String> {
     }
     let (mangled, clone) = symbol.split_at(symbol.find('.').unwrap_or(symbol.len()));
     let mut name = Bounded(String::new());
-    let options = DemangleOptions::new().no_params().no_return_type();
+    let options = DemangleOptions::new().no_return_type();
+    let options = if with_parameters { options } else { options.no_params() };
     cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut name, &options).ok()?;
     Some(name.0 + clone)
 }

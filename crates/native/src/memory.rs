@@ -164,6 +164,7 @@ impl Memory {
 }
 
 /// The low `bits` of `number`, as a signed value.
-pub(crate) fn sign_extend(number: u64, bits: u32) -> i64 {
-    (number << (64 - bits)).cast_signed() >> (64 - bits)
+pub fn sign_extend(number: u64, bits: u32) -> i64 {
+    let unused = 64 - bits.clamp(1, 64);
+    (number << unused).cast_signed() >> unused
 }

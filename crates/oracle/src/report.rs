@@ -150,3 +150,8 @@ pub(crate) fn abridge(text: &str) -> String {
     const CHARACTERS: usize = 240;
     text.char_indices().nth(CHARACTERS).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
+
+/// The start of what a compiler said.
+pub(crate) fn abridge_lines(text: &str) -> String {
+    text.lines().take(40).map(abridge).collect::<Vec<_>>().join("\n")
+}

@@ -7,6 +7,7 @@ use miette::{Result, miette};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
+use crate::project::ModelChoice;
 use crate::{FORMAT, Project, Reflex, SpecialistKind, Values};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -32,20 +33,31 @@ const VARIABLES: [(&str, &str, &str); 17] = [
     ("REPROVE_JEV_SECONDS", "reflex", "jev_seconds"),
 ];
 
-pub(crate) fn resolve(config_file: &Path, project: &Project) -> Result<Values> {
+/// Also drops what `project` says of a specialist of another kind than the user has chosen.
+pub(crate) fn resolve(config_file: &Path, project: &mut Project) -> Result<Values> {
     let text = read(config_file)?;
     check(&parse(config_file, &text)?, &config_file.display().to_string())?;
     let mut table: Table = parse(config_file, &text)?;
-    for (role, choice) in [("orchestrator", &project.orchestrator), ("specialist", &project.specialist)] {
-        for (key, value) in Table::try_from(choice).unwrap_or_default() {
-            set(&mut table, role, &key, value);
-        }
-    }
+    let mut overridden = Vec::new();
     for (variable, section, key) in VARIABLES {
         let text = std::env::var(variable).unwrap_or_default();
         if !text.trim().is_empty() {
             set(&mut table, section, key, typed(section, key, text.trim()));
             values(table.clone(), variable)?;
+            overridden.push((section, key));
+        }
+    }
+    let chosen = table.get("specialist").and_then(|specialist| specialist.get("kind")?.clone().try_into().ok());
+    if chosen.zip(project.specialist.kind).is_some_and(|(chosen, wanted): (SpecialistKind, _)| chosen != wanted) {
+        project.specialist = ModelChoice::default();
+    }
+    // The kind decides which provider gets the target, so only the user sets it.
+    let specialist = ModelChoice { kind: None, ..project.specialist.clone() };
+    for (role, choice) in [("orchestrator", &project.orchestrator), ("specialist", &specialist)] {
+        for (key, value) in Table::try_from(choice).unwrap_or_default() {
+            if !overridden.contains(&(role, &key)) {
+                set(&mut table, role, &key, value);
+            }
         }
     }
     values(table, "the settings")

@@ -78,8 +78,8 @@ impl Settings {
     pub fn load(working_folder: &Path) -> Result<Settings> {
         redact::learn_environment();
         let folders = Folders::locate()?;
-        let project = Project::find(working_folder)?;
-        let values = layers::resolve(&folders.config_file(), &project)?;
+        let mut project = Project::find(working_folder)?;
+        let values = layers::resolve(&folders.config_file(), &mut project)?;
         Ok(Settings { folders, project, values })
     }
 }

@@ -101,23 +101,19 @@ impl Settings {
         let is_hidden = |inner: &Path| inner.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let is_home = home().is_some_and(|home| home.starts_with(&project));
         let allowed = self.values.sandbox.toolchains.as_deref().unwrap_or_default();
-        let is_allowed = |entry: &str| {
-            expand(Path::new(""), entry).is_absolute() && folder.starts_with(real(&expand(Path::new(""), entry)))
+        let allowed: Vec<_> = std::env::split_paths(allowed).filter(|entry| !entry.as_os_str().is_empty()).collect();
+        let is_allowed = |entry: &PathBuf| {
+            let entry = expand(Path::new(""), &entry.to_string_lossy());
+            entry.is_absolute() && folder.starts_with(real(&entry))
         };
         if (folder.strip_prefix(&project).is_ok_and(|inner| !is_hidden(inner)) && !is_home)
             || folder.starts_with("/usr")
-            || allowed.split(':').any(is_allowed)
+            || allowed.iter().any(is_allowed)
         {
             return Ok(folder);
         }
-        let list: Vec<_> = allowed
-            .split(':')
-            .filter(|entry| !entry.is_empty())
-            .map(str::to_owned)
-            .chain([folder.display().to_string()])
-            .collect();
-        let help =
-            format!("if it holds nothing secret, allow it: reprove config set sandbox.toolchains {:?}", list.join(":"));
+        let list = std::env::join_paths(allowed.iter().chain([&folder])).unwrap_or_default();
+        let help = format!("if it holds nothing secret, allow it: reprove config set sandbox.toolchains {list:?}");
         Err(refuse(format!("is {}, which you have not allowed projects to show the sandbox", folder.display()), help))
     }
 }

@@ -34,9 +34,10 @@ pub struct Project {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ModelChoice {
-    kind: Option<SpecialistKind>,
-    model: Option<String>,
-    effort: Option<Effort>,
+    /// The specialist that the model and the effort are meant for. It selects none.
+    pub kind: Option<SpecialistKind>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
 }
 
 impl Project {

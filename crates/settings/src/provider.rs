@@ -160,6 +160,14 @@ impl Settings {
         if own.kind == SpecialistKind::Claude {
             return Ok(None);
         }
+        if self.project.specialist.kind == Some(SpecialistKind::Claude) {
+            return Err(miette!(
+                code = "bad_setting",
+                help = "set REPROVE_SPECIALIST to claude to allow that, or to builtin for your own provider; \
+                        `reprove config set specialist.kind` decides it for every project",
+                "reprove.toml asks for Claude Code as the specialist, which would send the target to its provider"
+            ));
+        }
         if own.model.is_none() && own.base_url.is_none() {
             own.context_tokens = own.context_tokens.or(other.context_tokens);
             own.input_price = own.input_price.or(other.input_price);

@@ -63,23 +63,10 @@ impl Targets {
         Self { sandboxes, cache_dir, recent: Arc::default(), apps: Arc::default() }
     }
 
-    /// The target at `path`, with no annotations. It is indexed unless the cache has it.
-    pub fn open(&self, path: &Path) -> Result<Arc<Target>> {
-        self.open_with(path, Annotations::default(), Arc::new(|_| {}))
-    }
-
-    /// As [`Self::open`], with annotations, such as those of a [`Notebook`].
+    /// The target at `path`, with annotations such as those of a [`Notebook`]. It is indexed unless the cache has it.
     pub fn open_with(&self, path: &Path, annotations: Annotations, progress: Progress) -> Result<Arc<Target>> {
         let wanted = Analysis::new(self, path, annotations.load)?;
-        let analysis = {
-            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-            let kept = recent.iter().position(|kept| kept.is_same(&wanted)).map(|place| recent.remove(place));
-            let analysis = kept.unwrap_or_else(|| Arc::new(wanted));
-            recent.push(analysis.clone());
-            let excess = recent.len().saturating_sub(KEPT);
-            recent.drain(..excess);
-            analysis
-        };
+        let analysis = reuse(&self.recent, wanted, Analysis::is_same);
         Target::new(analysis, annotations, progress).map(Arc::new)
     }
 
@@ -87,4 +74,15 @@ impl Targets {
     pub fn sha256(&self, path: &Path) -> Result<String> {
         file_hash(path, &self.cache_dir)
     }
+}
+
+/// The one of `recent` that is the same as `wanted`, or else `wanted`. Either becomes the most recent.
+fn reuse<T>(recent: &Mutex<Vec<Arc<T>>>, wanted: T, is_same: impl Fn(&T, &T) -> bool) -> Arc<T> {
+    let mut recent = recent.lock().unwrap_or_else(PoisonError::into_inner);
+    let place = recent.iter().position(|kept| is_same(kept, &wanted));
+    let chosen = place.map_or_else(|| Arc::new(wanted), |place| recent.remove(place));
+    recent.push(chosen.clone());
+    let excess = recent.len().saturating_sub(KEPT);
+    recent.drain(..excess);
+    chosen
 }

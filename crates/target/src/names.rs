@@ -1,7 +1,7 @@
 //! From what someone calls a function or a place, to where it is; and back.
 
 use miette::{Report, Result, miette};
-use native::{FunctionKind, Processor, function_at, function_containing};
+use native::{FunctionKind, Processor, data_containing, function_at, function_containing};
 use serde::Serialize;
 
 use crate::{Address, Target};
@@ -171,10 +171,7 @@ impl Target {
 
     /// What is at `address`: a function or named data, perhaps with an offset.
     pub fn label(&self, address: Address) -> Result<Option<String>> {
-        let data = self.data()?;
-        let data = data[..data.partition_point(|data| data.address <= address.0)]
-            .last()
-            .filter(|data| address.0 - data.address < data.size.max(1));
+        let data = data_containing(self.data()?, address.0);
         let function =
             function_containing(self.records()?, address.0).map(|record| (record.address, self.name_of(record)));
         let data = data.map(|data| (data.address, self.annotations.name(data.address).unwrap_or(&data.name)));

@@ -58,7 +58,7 @@ impl Files for HostFiles {
             if let Some(path) = entry.path().strip_prefix(&root).ok().and_then(Path::to_str)
                 && entry.file_type().is_file()
             {
-                paths.push(path.to_owned());
+                paths.push(host::slashed(path));
             }
         }
         paths.sort();

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use target::{Address, Processor};
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Form {
+pub enum Form {
     #[default]
     Bytes,
     U8,
@@ -27,7 +27,7 @@ pub(crate) enum Form {
 
 impl Form {
     /// The bytes in one number, or in one unit of text.
-    pub(crate) fn width(self, processor: Processor) -> usize {
+    pub fn width(self, processor: Processor) -> usize {
         match self {
             Form::Bytes | Form::U8 | Form::I8 | Form::String => 1,
             Form::U16 | Form::I16 | Form::Utf16 => 2,
@@ -36,23 +36,23 @@ impl Form {
             Form::Pointer => usize::from(processor.word()),
         }
     }
-}
 
-/// One value from its units: a number has one, and text has any number.
-pub(crate) fn value_of(form: Form, width: usize, units: &[u64]) -> Value {
-    // JSON has no infinity and no NaN, and a float prints best in its own precision.
-    let real =
-        |text: String| text.parse().ok().and_then(serde_json::Number::from_f64).map_or(text.into(), Value::Number);
-    match form {
-        Form::String => String::from_utf8_lossy(&units.iter().map(|unit| *unit as u8).collect::<Vec<_>>()).into(),
-        Form::Utf16 => String::from_utf16_lossy(&units.iter().map(|unit| *unit as u16).collect::<Vec<_>>()).into(),
-        Form::I8 | Form::I16 | Form::I32 | Form::I64 => {
-            ((units[0] << (64 - 8 * width)).cast_signed() >> (64 - 8 * width)).into()
+    /// One value from its units: a number has one, and text has any number.
+    pub fn value(self, width: usize, units: &[u64]) -> Value {
+        // JSON has no infinity and no NaN, and a float prints best in its own precision.
+        let real =
+            |text: String| text.parse().ok().and_then(serde_json::Number::from_f64).map_or(text.into(), Value::Number);
+        match self {
+            Form::String => String::from_utf8_lossy(&units.iter().map(|unit| *unit as u8).collect::<Vec<_>>()).into(),
+            Form::Utf16 => String::from_utf16_lossy(&units.iter().map(|unit| *unit as u16).collect::<Vec<_>>()).into(),
+            Form::I8 | Form::I16 | Form::I32 | Form::I64 => {
+                ((units[0] << (64 - 8 * width)).cast_signed() >> (64 - 8 * width)).into()
+            }
+            Form::F32 => real(format!("{:?}", f32::from_bits(units[0] as u32))),
+            Form::F64 => real(format!("{:?}", f64::from_bits(units[0]))),
+            Form::Pointer => Address(units[0]).to_string().into(),
+            _ => units[0].into(),
         }
-        Form::F32 => real(format!("{:?}", f32::from_bits(units[0] as u32))),
-        Form::F64 => real(format!("{:?}", f64::from_bits(units[0]))),
-        Form::Pointer => Address(units[0]).to_string().into(),
-        _ => units[0].into(),
     }
 }
 

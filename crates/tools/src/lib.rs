@@ -23,16 +23,17 @@ mod tool;
 pub use approval::Approval;
 pub use catalog::{Catalog, Entry};
 pub use checking::{ByteCheck, FunctionState, Overview, Progress, Standing, State, Tally, Tracked, overview};
-pub use checking::{Check, Checked, Prepared, Verify, with_session};
+pub use checking::{Check, Checked, Prepared, Verify, is_outdated, standings, with_session};
 pub use context::{Caller, Cancel, Context};
 pub use failure::Failure;
 pub use files::{Files, HostFiles, MAX_FILE_BYTES};
+pub use form::Form;
 pub use gate::Answer;
 pub use mounts::{Health, Mount, Roster, Stated};
 pub use observing::{DevTools, Endpoint, Event};
-pub use paging::{PAGE_BYTES, Page, Paging};
+pub use paging::{PAGE_BYTES, Page, Paging, some_of};
 pub use recall::Recall;
-pub use reflexes::{Watched, is_outdated, standings};
+pub use reflexes::Watched;
 pub use tool::{Audience, Effect, Output, Status, Tool};
 
 /// Every tool that works without a model, in the order that help lists them.

@@ -33,15 +33,18 @@ impl Paging {
         self.cut(items, context.caller.is_model() || self.limit.is_none())
     }
 
+    /// Where the page starts in a list of `total` items.
+    pub(crate) fn start(&self, total: usize) -> Result<usize> {
+        let Some(cursor) = &self.cursor else { return Ok(0) };
+        cursor.parse().ok().filter(|start| *start <= total).ok_or_else(|| {
+            let help = "pass the `next` of an earlier answer to the same question";
+            miette!(code = "bad_cursor", help = help, "{cursor:?} is not a cursor into these {total} items")
+        })
+    }
+
     fn cut<T: Serialize>(&self, items: Vec<T>, bounded: bool) -> Result<(Vec<T>, Page)> {
         let total = items.len();
-        let start = match &self.cursor {
-            None => 0,
-            Some(cursor) => cursor.parse().ok().filter(|start| *start <= total).ok_or_else(|| {
-                let help = "pass the `next` of an earlier answer to the same question";
-                miette!(code = "bad_cursor", help = help, "{cursor:?} is not a cursor into these {total} items")
-            })?,
-        };
+        let start = self.start(total)?;
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let (mut page, mut bytes) = (Vec::new(), 0);
         for item in items.into_iter().skip(start).take(limit) {
@@ -65,6 +68,13 @@ impl Page {
         let more = |next| format!("{} in all; the next page is at cursor {next}\n", self.total);
         self.next.as_ref().map(more).unwrap_or_default()
     }
+}
+
+/// Up to `most` names, and how many more there are.
+pub fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
+    let more = names.len().saturating_sub(most);
+    let shown = names.take(most).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{shown} and {more} more") } else { shown }
 }
 
 #[cfg(test)]

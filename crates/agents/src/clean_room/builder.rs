@@ -20,7 +20,7 @@ use crate::reckoning::Reckoning;
 use crate::run::Run;
 use crate::seat::Seat;
 use crate::workspace::Snapshot;
-use crate::{asking, findings, hands, refusal};
+use crate::{asking, findings, hands, refusal, second_look};
 
 pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Result<String> {
     // A system library or program is in every sandbox, unless it is hidden there.
@@ -58,14 +58,13 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
         };
     loop {
         let answer = agent.converse(&within_limit)?.unwrap_or_default();
+        second_look::retry_counterexamples(&seat, &window.far_side())?;
         let reckoning = Reckoning::of(run, BUILDER, Some(&answer))?;
         let mut remaining = Vec::new();
         for part in &window.interface.parts {
-            let is_part = |signature: &Option<String>| match (&part.name, signature) {
-                (Some(name), Some(signature)) => signature.contains(&format!("{name}(")),
-                (name, signature) => name.is_none() && signature.is_none(),
-            };
-            let verdicts: Vec<_> = reckoning.verdicts.iter().filter(|earned| is_part(&earned.signature)).collect();
+            let signature = part.callee.function.as_ref().map(|(_, signature)| signature);
+            let verdicts: Vec<_> =
+                reckoning.verdicts.iter().filter(|earned| earned.signature.as_ref() == signature).collect();
             if verdicts.is_empty() {
                 remaining.push(format!("- {} has no verdict on the files as they are now\n", part.title()));
             } else if verdicts.iter().any(|earned| earned.verdict == Verdict::Differs) {

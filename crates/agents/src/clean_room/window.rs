@@ -10,8 +10,7 @@ use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tools::Check;
-use tools::{Audience, Catalog, Context, Failure, Files};
+use tools::{Audience, Catalog, Check, Context, Failure, Files};
 
 use super::interface::{Interface, Part};
 use crate::event::Event;
@@ -46,12 +45,17 @@ impl Window {
         Ok(text)
     }
 
-    /// Does `work` on the far side, where the target can be named, and lets its answer cross.
-    fn through(&self, what: &str, cases: &[Value], work: impl FnOnce(&Context) -> Result<String>) -> Result<String> {
+    /// The context in which the target can be named. Nothing that it gives may reach room B as it is.
+    pub fn far_side(&self) -> Context {
         let mut context = self.seat.run.context.clone();
         context.files = Arc::new(BothSides { seat: self.seat.clone() });
         (context.caller, context.task) = (Audience::Orchestrator, self.seat.context.task);
-        let report = match work(&with_cases(&context, cases)) {
+        context
+    }
+
+    /// Does `work` on the far side, and lets its answer cross.
+    fn through(&self, what: &str, cases: &[Value], work: impl FnOnce(&Context) -> Result<String>) -> Result<String> {
+        let report = match work(&with_cases(&self.far_side(), cases)) {
             Ok(text) => return self.cross(what, text),
             Err(report) => report,
         };

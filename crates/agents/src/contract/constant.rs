@@ -6,9 +6,10 @@ use miette::{Result, miette};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tools::Context;
+use tools::{Context, Form};
 
 use super::app::Within;
+use super::plain;
 use super::source::{Source, file_among};
 use crate::{probe, wording};
 
@@ -16,7 +17,7 @@ use crate::{probe, wording};
 pub struct Constant {
     pub name: String,
     #[serde(rename = "type")]
-    pub kind: Option<Kind>,
+    pub kind: Option<Form>,
     /// One value, or an array of them for a table.
     pub value: Value,
     #[serde(flatten)]
@@ -26,73 +27,52 @@ pub struct Constant {
     pub estimated: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    U8,
-    U16,
-    U32,
-    U64,
-    I8,
-    I16,
-    I32,
-    I64,
-    F32,
-    F64,
-    /// With its terminating NUL.
-    String,
-    /// Written in hex.
-    Bytes,
+fn is_text(form: Form) -> bool {
+    matches!(form, Form::String | Form::Utf16)
 }
 
-impl Kind {
-    /// In bytes, for a number.
-    fn width(self) -> Option<usize> {
-        match self {
-            Kind::U8 | Kind::I8 => Some(1),
-            Kind::U16 | Kind::I16 => Some(2),
-            Kind::U32 | Kind::I32 | Kind::F32 => Some(4),
-            Kind::U64 | Kind::I64 | Kind::F64 => Some(8),
-            Kind::String | Kind::Bytes => None,
-        }
-    }
+fn is_signed(form: Form) -> bool {
+    matches!(form, Form::I8 | Form::I16 | Form::I32 | Form::I64)
+}
 
-    fn is_signed(self) -> bool {
-        matches!(self, Kind::I8 | Kind::I16 | Kind::I32 | Kind::I64)
-    }
+fn low_bits(number: i128, width: usize) -> u64 {
+    number.rem_euclid(1 << (8 * width)) as u64
+}
 
-    /// The bytes of one value; little-endian for a number.
-    fn encode(self, value: &Value) -> Option<Vec<u8>> {
-        let text = plain(value);
-        match self {
-            Kind::String => Some([text.as_bytes(), &[0]].concat()),
-            Kind::Bytes => hex::decode(text.replace(' ', "")).ok().filter(|bytes| !bytes.is_empty()),
-            Kind::F32 => Some(text.parse::<f32>().ok()?.to_le_bytes().into()),
-            Kind::F64 => Some(text.parse::<f64>().ok()?.to_le_bytes().into()),
-            _ => {
-                let (number, width) = (integer(&text)?, self.width()?);
-                let low = if self.is_signed() { -(1_i128 << (8 * width - 1)) } else { 0 };
-                // A signed value may also be written as its bits.
-                (low..1 << (8 * width)).contains(&number).then(|| number.to_le_bytes()[..width].into())
-            }
+/// One value as units of `width` bytes. Text has its terminating NUL, and bytes are written in hex.
+fn encode(form: Form, width: usize, value: &Value) -> Option<Vec<u64>> {
+    let text = plain(value);
+    let units: Vec<u64> = match form {
+        Form::String => text.bytes().chain([0]).map(u64::from).collect(),
+        Form::Utf16 => text.encode_utf16().chain([0]).map(u64::from).collect(),
+        Form::Bytes => hex::decode(text.replace(' ', "")).ok()?.into_iter().map(u64::from).collect(),
+        Form::F32 => vec![text.parse::<f32>().ok()?.to_bits().into()],
+        Form::F64 => vec![text.parse::<f64>().ok()?.to_bits()],
+        _ => {
+            let low = if is_signed(form) { -(1_i128 << (8 * width - 1)) } else { 0 };
+            // A signed value may also be written as its bits.
+            vec![low_bits(integer(&text).filter(|number| (low..1 << (8 * width)).contains(number))?, width)]
         }
-    }
+    };
+    (!units.is_empty()).then_some(units)
+}
 
-    fn decode(self, bytes: &[u8]) -> String {
-        let bits = bytes.iter().take(8).rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
-        match self {
-            Kind::String => format!("{:?}", String::from_utf8_lossy(bytes)),
-            Kind::Bytes => hex::encode(bytes),
-            Kind::F32 => format!("{:?}", f32::from_bits(bits as u32)),
-            Kind::F64 => format!("{:?}", f64::from_bits(bits)),
-            _ if self.is_signed() => (((bits << (64 - 8 * bytes.len())) as i64) >> (64 - 8 * bytes.len())).to_string(),
-            _ => format!("{bits} ({bits:#x})"),
-        }
+fn decode(form: Form, width: usize, units: &[u64]) -> String {
+    match (form, units) {
+        (_, []) => "nothing".into(),
+        (Form::Bytes, _) => units.iter().map(|byte| format!("{byte:02x}")).collect(),
+        (Form::U8 | Form::U16 | Form::U32 | Form::U64, [bits]) => format!("{bits} ({bits:#x})"),
+        _ => form.value(width, units).to_string(),
     }
 }
 
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+/// Integers are compared as such, since a float cannot tell large ones apart.
+fn is_same_number(one: &str, other: &str) -> bool {
+    integer(one).zip(integer(other)).map_or_else(|| real(one) == real(other), |(one, other)| one == other)
+}
+
+fn real(text: &str) -> Option<f64> {
+    integer(text).map(|whole| whole as f64).or_else(|| text.parse().ok())
 }
 
 fn integer(text: &str) -> Option<i128> {
@@ -138,8 +118,7 @@ impl Constant {
 
     fn check_within(&self, within: &Within) -> Result<()> {
         for value in self.values() {
-            let is_text =
-                self.kind.map_or(value.is_string() && integer(&plain(value)).is_none(), |kind| kind == Kind::String);
+            let is_text = self.kind.map_or(value.is_string() && integer(&plain(value)).is_none(), is_text);
             if !within.uses(&plain(value), is_text)? {
                 return Err(miette!("{value} is not in the code of {}; `search` finds where it is", within.name()?));
             }
@@ -148,34 +127,30 @@ impl Constant {
     }
 
     fn check_in(&self, text: &str) -> Result<()> {
-        let real = |text: &str| integer(text).map(|whole| whole as f64).or_else(|| text.parse().ok());
-        let missing =
-            self.values().iter().find(|value| match real(&plain(value)).filter(|_| self.kind != Some(Kind::String)) {
-                Some(cited) => !numbers(text).any(|number| real(number) == Some(cited)),
-                None => !text.contains(&plain(value)),
-            });
+        let is_there = |cited: &str| match real(cited).filter(|_| !self.kind.is_some_and(is_text)) {
+            Some(_) => numbers(text).any(|number| is_same_number(number, cited)),
+            None => text.contains(cited),
+        };
+        let missing = self.values().iter().find(|value| !is_there(&plain(value)));
         missing.map_or(Ok(()), |value| Err(miette!("{value} is not on those lines, which read: {text:.300}")))
     }
 
     fn check_at(&self, context: &Context, file: &str, address: u64) -> Result<()> {
-        let kind = self.kind.ok_or_else(|| miette!("it needs a `type`"))?;
-        let encode = |value| kind.encode(value).ok_or_else(|| miette!("{value} is not a value of its type"));
+        let form = self.kind.ok_or_else(|| miette!("it needs a `type`"))?;
+        let processor = probe::processor(context, file)?;
+        let width = form.width(processor);
+        let encode = |value| encode(form, width, value).ok_or_else(|| miette!("{value} is not a value of its type"));
         let cited = self.values().iter().map(encode).collect::<Result<Vec<_>>>()?;
-        let stored = probe::bytes(context, file, address, cited.iter().map(Vec::len).sum())?;
-        let reversed = kind.width().is_some() && probe::is_big_endian(context, file)?;
-        let mut rest = stored.as_slice();
-        for (index, bytes) in cited.iter().enumerate() {
-            let mut real = rest.split_off(..bytes.len()).unwrap_or_default().to_vec();
-            if reversed {
-                real.reverse();
-            }
-            if real == *bytes {
+        let stored = probe::bytes(context, file, address, width * cited.iter().map(Vec::len).sum::<usize>())?;
+        let mut stored = stored.chunks_exact(width).map(|unit| processor.number(unit));
+        let is_one_number = cited.len() == 1 && !is_text(form) && form != Form::Bytes;
+        for (index, units) in cited.iter().enumerate() {
+            let real: Vec<u64> = stored.by_ref().take(units.len()).collect();
+            if real == *units {
                 continue;
             }
-            if let ([_], Some(width), Some(instruction)) =
-                (&cited[..], kind.width(), probe::instruction(context, file, address))
-            {
-                let holds = |number: i128| number.to_le_bytes()[..width] == bytes[..] && is_extension(number, width);
+            if is_one_number && let Some(instruction) = probe::instruction(context, file, address) {
+                let holds = |number: i128| low_bits(number, width) == units[0] && is_extension(number, width);
                 if numbers(&instruction).filter_map(integer).any(holds) {
                     return Ok(());
                 }
@@ -186,7 +161,7 @@ impl Constant {
                 ));
             }
             let which = if cited.len() > 1 { format!("element {index} ") } else { String::new() };
-            let (value, real) = (&self.values()[index], kind.decode(&real));
+            let (value, real) = (&self.values()[index], decode(form, width, &real));
             return Err(miette!("{which}is cited as {value}, but the bytes at {address:#x} say {real}"));
         }
         Ok(())
@@ -208,31 +183,37 @@ mod tests {
 
     #[test]
     fn a_number_reads_back_from_its_own_report() {
-        let kinds = [
-            Kind::U8,
-            Kind::U16,
-            Kind::U32,
-            Kind::U64,
-            Kind::I8,
-            Kind::I16,
-            Kind::I32,
-            Kind::I64,
-            Kind::F32,
-            Kind::F64,
-        ];
-        for (seed, kind) in (0..2000_u64).zip(kinds.iter().cycle()) {
-            let bytes = &seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes()[..kind.width().unwrap()];
-            let report = kind.decode(bytes);
+        use Form::{F32, F64, I8, I16, I32, I64, Pointer, U8, U16, U32, U64};
+        for (seed, form) in
+            (0..2000_u64).zip([U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, Pointer].into_iter().cycle())
+        {
+            let width = form.width(target::Processor::X86);
+            let bits = low_bits(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).into(), width);
+            let report = decode(form, width, &[bits]).replace('"', "");
             if report != "NaN" {
-                assert_eq!(kind.encode(&json!(report.split(' ').next())).as_deref(), Some(bytes), "{kind:?} {report}");
+                assert_eq!(
+                    encode(form, width, &json!(report.split(' ').next())),
+                    Some(vec![bits]),
+                    "{form:?} {report}"
+                );
             }
         }
     }
 
     #[test]
+    fn a_large_integer_in_source_must_be_right_to_its_last_digit() {
+        let holds = |value: Value| {
+            let constant = Constant::deserialize(json!({"name": "basis", "value": value})).unwrap();
+            constant.check_in("hash = 0xcbf29ce484222325n * 2.0;").is_ok()
+        };
+        assert!(holds(json!(14695981039346656037_u64)) && holds(json!(2)));
+        assert!(!holds(json!(14695981039346656038_u64)));
+    }
+
+    #[test]
     fn a_value_is_never_cut_to_fit() {
-        assert_eq!(Kind::U8.encode(&json!(256)), None);
-        assert_eq!(Kind::U32.encode(&json!(-1)), None);
+        assert_eq!(encode(Form::U8, 1, &json!(256)), None);
+        assert_eq!(encode(Form::U32, 4, &json!(-1)), None);
         assert!(is_extension(0xffff_fff0, 1) && !is_extension(0xfff1, 1));
     }
 }

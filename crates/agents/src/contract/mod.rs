@@ -111,13 +111,17 @@ pub enum Checked {
     Skipped,
 }
 
+/// A string without its quotes, and anything else as JSON.
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 /// A list of texts, for a field where a model may as well write one text, or structure of its own.
 pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     Ok(match Value::deserialize(deserializer)? {
         Value::Null => Vec::new(),
-        Value::Array(items) => items.iter().map(text).collect(),
-        one => vec![text(&one)],
+        Value::Array(items) => items.iter().map(plain).collect(),
+        one => vec![plain(&one)],
     })
 }
 

@@ -64,6 +64,12 @@ impl fmt::Display for Op {
     }
 }
 
+/// Lists a field of `class`, with its type and its first value.
+pub(crate) fn list_field(out: &mut Builder, class: &str, name: &str, kind: &str, value: &Operand) {
+    let value = Op { operand: value.clone(), ..Op::plain(0, "") }.to_string();
+    out.fact(Topic::Fields, Fact::new(format!("{class}.{name}")).text("type", kind).text("value", value.trim_start()));
+}
+
 pub(crate) fn listed(ops: impl IntoIterator<Item = Op>) -> Vec<Instruction> {
     ops.into_iter().map(|op| Instruction { offset: op.offset, text: op.to_string() }).collect()
 }

@@ -19,7 +19,7 @@ pub const MAX_EXPANDED_BYTES: u64 = 2 << 30;
 pub const MAX_MEMBER_BYTES: u64 = 1 << 30;
 pub const MAX_ENTRIES: usize = 200_000;
 /// Archives within archives.
-pub const MAX_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 8;
 const MAX_LINKS: usize = 8;
 
 /// A file that the host will hand over if it is asked to.

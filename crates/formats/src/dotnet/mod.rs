@@ -13,7 +13,7 @@ use miette::Result;
 use rustc_hash::FxHashMap;
 
 use crate::builder::Builder;
-use crate::bytecode::{Linker, Op, listed};
+use crate::bytecode::{Linker, Op, list_field, listed};
 use crate::{Fact, Format, Function, FunctionKind, Instruction, Position, ReferenceKind, Topic, damaged};
 use names::{METHOD, Names, TYPE};
 
@@ -41,9 +41,7 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
         let own = linker.class(out, about, bases, names.methods_of(row.rid).len());
         let fields = if out.is_outline { Vec::new() } else { names.fields(row.rid) };
         for (field, kind, op) in &fields {
-            let value = Op { operand: op.operand.clone(), ..Op::plain(0, "") }.to_string();
-            let fact = Fact::new(format!("{name}.{field}")).text("type", kind);
-            out.fact(Topic::Fields, fact.text("value", value.trim_start()));
+            list_field(out, &name, field, kind, &op.operand);
         }
         linker.uses(out, own, fields.into_iter().map(|(.., op)| op).collect());
         for method in names.methods_of(row.rid) {

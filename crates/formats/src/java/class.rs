@@ -10,7 +10,7 @@ use miette::Result;
 
 use super::{NATIVE, PUBLIC, method, modifiers, type_name};
 use crate::builder::Builder;
-use crate::bytecode::{Linker, Method, Op, Operand, listed};
+use crate::bytecode::{Linker, Method, Op, Operand, list_field, listed};
 use crate::{Fact, Format, Function, FunctionKind, Instruction, ReferenceKind, Topic, damaged};
 
 fn class_name(internal: &str) -> Rc<str> {
@@ -29,9 +29,8 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
     let own = linker.class(out, about, bases, class.methods.len());
     linker.uses(out, own, fields(&class));
     for field in &class.fields {
-        let fact = Fact::new(format!("{name}.{}", field.name)).text("type", &*type_name(&field.descriptor.to_string()));
-        let value = Op { offset: 0, text: "".into(), operand: constant_value(&field.attributes) }.to_string();
-        out.fact(Topic::Fields, fact.text("value", value.trim_start()));
+        let kind = type_name(&field.descriptor.to_string());
+        list_field(out, &name, &field.name, &kind, &constant_value(&field.attributes));
     }
     for (info, token) in class.methods.iter().zip(0..) {
         let (flags, descriptor) = (u32::from(info.access_flags.bits()), info.descriptor.to_string());

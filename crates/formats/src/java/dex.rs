@@ -10,9 +10,9 @@ use miette::{Result, miette};
 use super::dalvik::Names;
 use super::{NATIVE, PUBLIC, modifiers, type_name};
 use crate::builder::Builder;
-use crate::bytecode::{Linker, Method, Op, Operand, cut_method, listed};
+use crate::bytecode::{Linker, Method, Op, Operand, cut_method, list_field, listed};
 use crate::containers::Bytes;
-use crate::{Fact, Format, Function, FunctionKind, Instruction, Topic, damaged};
+use crate::{Format, Function, FunctionKind, Instruction, damaged};
 
 fn parse(bytes: &[u8]) -> Result<DexFile> {
     let declared = bytes.get(32..).and_then(<[u8]>::first_chunk).map(|size| u32::from_le_bytes(*size) as usize);
@@ -66,9 +66,7 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
         let about = Function { id: name.to_string(), name: name.to_string(), file, token, ..Function::default() };
         let (own, fields) = (linker.class(out, about, bases, methods(&data).count()), fields(&dex, class, &data));
         for (field, kind, _, operand) in &fields {
-            let value = Op { operand: operand.clone(), ..Op::plain(0, "") }.to_string();
-            let fact = Fact::new(format!("{name}.{field}")).text("type", kind);
-            out.fact(Topic::Fields, fact.text("value", value.trim_start()));
+            list_field(out, &name, field, kind, operand);
         }
         linker.uses(out, own, fields.into_iter().map(declared).collect());
         for encoded in methods(&data) {

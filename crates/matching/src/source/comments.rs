@@ -1,5 +1,6 @@
 //! Address comments, in reccmp's form: `// FUNCTION: MODULE 0x401000` above what it names.
 
+use native::Address;
 use serde::{Deserialize, Serialize};
 
 use super::tokens::{Class, Token, closing, tokens};
@@ -43,7 +44,7 @@ fn marker(text: &str) -> Option<Option<(Marker, &str, u64, &str)>> {
     let (word, rest) = text.trim_start_matches('/').trim().split_once(':')?;
     let mut words = rest.split_whitespace();
     let (module, address) = (words.next()?, words.next()?);
-    let address = u64::from_str_radix(address.strip_prefix("0x").or(address.strip_prefix("0X"))?, 16).ok()?;
+    let Address(address) = address.parse().ok()?;
     let marker = match word.trim_end() {
         "FUNCTION" | "TEMPLATE" | "SYNTHETIC" => Marker::Function,
         "STUB" => Marker::Stub,

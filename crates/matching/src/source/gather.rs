@@ -83,7 +83,7 @@ pub(super) fn tidy(path: &Path) -> String {
             _ => parts.push(part),
         }
     }
-    parts.into_iter().collect::<PathBuf>().to_string_lossy().into_owned()
+    host::slashed(parts.into_iter().collect::<PathBuf>())
 }
 
 impl<'a> Folder<'a> {

@@ -1,16 +1,12 @@
 //! Decodes each function of a unit, to learn how its sites are used and to find the ones that the assembler
 //! has already filled: a call within one section has no relocation, and must be followed all the same.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
-use native::Processor;
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use native::{Processor, sign_extend, x86_decoder};
 
-use super::{Access, Body, Form, Piece, Section, Site, Symbol, Target, Via, adr_distance, number, signed};
+use super::{Access, Body, Form, Piece, Section, Site, Symbol, Target, Via, adr_distance, number};
 
-const AARCH64_NOP: u64 = 0xd503_201f;
-
-pub(crate) fn x86_decoder(processor: Processor, bytes: &[u8], address: u64) -> Decoder<'_> {
-    Decoder::with_ip(u32::from(processor.word()) * 8, bytes, address, DecoderOptions::NONE)
-}
+pub(crate) const AARCH64_NOP: u64 = 0xd503_201f;
 
 fn does_nothing(processor: Processor, instruction: &Instruction) -> bool {
     let same = |register| instruction.op0_register() == register && processor == Processor::X86;
@@ -34,7 +30,7 @@ pub(crate) fn padding_length(processor: Processor, bytes: &[u8], traps: bool) ->
         let is_filler = |word: u64| word == AARCH64_NOP || (traps && [0, 0xd4d4_d4d4, 0xcccc_cccc].contains(&word));
         return 4 * bytes.chunks_exact(4).take_while(|word| is_filler(number(word))).count();
     }
-    let (mut decoder, mut length) = (x86_decoder(processor, bytes, 0), 0);
+    let (mut decoder, mut length) = (x86_decoder(processor, 0, bytes), 0);
     while decoder.can_decode() {
         let instruction = decoder.decode();
         let rest = &bytes[decoder.position()..];
@@ -54,7 +50,7 @@ pub(crate) fn padding_length(processor: Processor, bytes: &[u8], traps: bool) ->
 
 /// The length of the instructions before the first jump, if there is one.
 fn before_jump(processor: Processor, bytes: &[u8]) -> Option<u64> {
-    x86_decoder(processor, bytes, 0).into_iter().find(Instruction::is_jmp_short_or_near).map(|jump| jump.ip())
+    x86_decoder(processor, 0, bytes).into_iter().find(Instruction::is_jmp_short_or_near).map(|jump| jump.ip())
 }
 
 pub(super) struct Sweep<'a> {
@@ -117,7 +113,7 @@ impl Sweep<'_> {
     /// Gives the end of the last instruction that is not padding.
     fn x86(&mut self, piece: &Piece, body: &mut Body) -> u64 {
         let bytes = self.section.stored(piece.range()).to_vec();
-        let (mut decoder, mut worked_until) = (x86_decoder(self.processor, &bytes, piece.start), piece.start);
+        let (mut decoder, mut worked_until) = (x86_decoder(self.processor, piece.start, &bytes), piece.start);
         let mut furthest_branch = piece.start;
         while decoder.can_decode() && decoder.ip() < body.code_end {
             let at = decoder.ip();
@@ -170,7 +166,7 @@ impl Sweep<'_> {
                     furthest_branch = furthest_branch.max(to);
                 }
                 // A table of distances from itself back into the code.
-                let first = signed(number(self.section.stored(to..to.saturating_add(4))), 32);
+                let first = sign_extend(number(self.section.stored(to..to.saturating_add(4))), 32);
                 let leads_back = first < 0 && piece.range().contains(&to.wrapping_add_signed(first));
                 table = (!is_branch && (reads > 0 || leads_back)).then_some(to);
             }
@@ -219,7 +215,7 @@ impl Sweep<'_> {
             worked_until = (at + 4).min(piece.end);
             let is_jump = word >> 26 == 5 || (word >> 25 == 0x6b && word >> 21 & 7 != 1);
             body.runs_on = !is_jump && word & 0xffe0_001f != 0xd420_0000;
-            let words = |low: u8, bits: u8| (Form::Words { low, bits }, signed(word >> low, bits.into()) * 4);
+            let words = |low: u8, bits: u8| (Form::Words { low, bits }, sign_extend(word >> low, bits.into()) * 4);
             let (relative, access) = match word {
                 _ if word & 0x7c00_0000 == 0x1400_0000 => (Some(words(0, 26)), Access::Branch),
                 _ if word >> 24 == 0x54 || word & 0x7e00_0000 == 0x3400_0000 => (Some(words(5, 19)), Access::Branch),

@@ -9,8 +9,8 @@ mod relocations;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub(crate) use decode::{padding_length, x86_decoder};
-use native::Processor;
+pub(crate) use decode::{AARCH64_NOP, padding_length};
+use native::{Processor, sign_extend};
 pub(crate) use pieces::{Landing, Piece};
 
 pub(crate) struct Unit {
@@ -209,13 +209,7 @@ pub(crate) fn number(bytes: &[u8]) -> u64 {
     bytes.iter().take(8).rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
-/// The low `bits` of `number`, as a signed value.
-pub(crate) fn signed(number: u64, bits: u32) -> i64 {
-    let unused = 64 - bits.clamp(1, 64);
-    (number << unused).cast_signed() >> unused
-}
-
 /// The distance that an `adr` holds, or in pages an `adrp`.
 pub(crate) fn adr_distance(word: u64) -> i64 {
-    signed(word >> 5, 19) << 2 | (word >> 29 & 3).cast_signed()
+    sign_extend(word >> 5, 19) << 2 | (word >> 29 & 3).cast_signed()
 }

@@ -136,6 +136,11 @@ impl Unit {
         Landing { piece: Some(piece), symbol, offset: meant - piece.start.cast_signed(), inferred: place.is_none() }
     }
 
+    /// Whether its C names have the marks of 32-bit Windows.
+    pub(crate) fn is_decorated(&self) -> bool {
+        self.coff && self.processor == native::Processor::X86
+    }
+
     pub(crate) fn is_x86(&self) -> bool {
         self.processor != native::Processor::Aarch64
     }

@@ -1,9 +1,9 @@
 //! What each type of relocation means. The numbers are those of each processor's ELF supplement, and of PE.
 
-use native::Processor;
+use native::{Processor, sign_extend};
 use object::{Relocation, RelocationFlags};
 
-use super::{Access, Form, Site, Target, Via, adr_distance, number, signed};
+use super::{Access, Form, Site, Target, Via, adr_distance, number};
 
 const BRANCH_26: Form = Form::Words { low: 0, bits: 26 };
 const BRANCH_19: Form = Form::Words { low: 5, bits: 19 };
@@ -37,8 +37,8 @@ pub(super) fn site(
         Form::Page | Form::Adr => adr_distance(word),
         Form::ThreadPage => (word >> 10 & 0xfff).cast_signed(),
         Form::Low { shift } => ((word >> 10 & 0xfff) << shift).cast_signed(),
-        Form::Words { low, bits } => signed(word >> low, bits.into()) * 4,
-        _ => signed(number(&field[..field.len().min(width.into())]), u32::from(width) * 8),
+        Form::Words { low, bits } => sign_extend(word >> low, bits.into()) * 4,
+        _ => sign_extend(number(&field[..field.len().min(width.into())]), u32::from(width) * 8),
     };
     let addend = relocation.addend().saturating_add(stored);
     Some(Site {

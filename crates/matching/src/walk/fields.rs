@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use native::Processor;
+use native::{Processor, sign_extend};
 
 use super::Walk;
 use crate::original::{Bound, THREAD};
-use crate::unit::{Form, Site, Via, adr_distance, number, signed};
-
-const NOP: u64 = 0xd503_201f;
+use crate::unit::{AARCH64_NOP, Form, Site, Via, adr_distance, number};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Seen {
@@ -41,7 +39,7 @@ impl Field<'_> {
     }
 
     fn value(&self, at: usize, width: usize) -> Option<i64> {
-        Some(signed(number(self.theirs.get(at..at + width)?), width as u32 * 8))
+        Some(sign_extend(number(self.theirs.get(at..at + width)?), width as u32 * 8))
     }
 }
 
@@ -120,7 +118,7 @@ impl Walk<'_> {
         }
         // A 64-bit instruction extends its field by its sign, which a biased address may need.
         let is_negative = width == 4 && value >> 31 == 1 && original.memory.region(value).is_none();
-        self.address(if is_negative { signed(value, 32).cast_unsigned() } else { value }, via)
+        self.address(if is_negative { sign_extend(value, 32).cast_unsigned() } else { value }, via)
     }
 
     fn before_thread_end(&self, value: i64) -> Seen {
@@ -190,7 +188,7 @@ impl Walk<'_> {
         let (adr, low) = (place.wrapping_add_signed(adr_distance(theirs)), theirs >> 10 & 0xfff);
         Some(match site.form {
             Form::Words { low, bits } if same(((1 << bits) - 1) << low) => {
-                Seen::Address(place.wrapping_add_signed(signed(theirs >> low, bits.into()) * 4), site.via)
+                Seen::Address(place.wrapping_add_signed(sign_extend(theirs >> low, bits.into()) * 4), site.via)
             }
             Form::Adr if same(0x60ff_ffe0) => Seen::Address(adr, site.via),
             Form::Page if same(0x60ff_ffe0) => {
@@ -212,14 +210,14 @@ impl Walk<'_> {
             // GNU ld's way round an erratum of the Cortex-A53.
             Form::Page if is_adr(theirs, ours) && adr & 0xfff == 0 => Seen::Page(adr),
             // lld turns a load from the table into an add, and a page and an add into one adr.
-            Form::Page if theirs == NOP && is_adr(word(field.theirs, field.at + 4)?, ours) => Seen::Nothing,
+            Form::Page if theirs == AARCH64_NOP && is_adr(word(field.theirs, field.at + 4)?, ours) => Seen::Nothing,
             Form::Low { .. } if site.via == Via::Slot && theirs & 0xffc0_03ff == 0x9100_0000 | ours & 0x3ff => {
                 Seen::Low(low, Via::Direct)
             }
             Form::Low { .. }
                 if (site.via == Via::Slot || ours & 0xffc0_0000 == 0x9100_0000)
                     && is_adr(theirs, ours)
-                    && word(field.theirs, field.at.checked_sub(4)?)? == NOP =>
+                    && word(field.theirs, field.at.checked_sub(4)?)? == AARCH64_NOP =>
             {
                 Seen::Address(adr, Via::Direct)
             }

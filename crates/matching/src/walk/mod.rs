@@ -280,7 +280,7 @@ impl<'a> Walk<'a> {
 impl Scene<'_> {
     /// A symbol without the marks of its platform.
     pub(crate) fn bare<'s>(&self, symbol: &'s str) -> &'s str {
-        names::undecorated(symbol, self.unit.coff && self.unit.processor == native::Processor::X86)
+        names::undecorated(symbol, self.unit.is_decorated())
     }
 
     pub(crate) fn name_of(&self, piece: &Piece) -> Option<String> {

@@ -5,11 +5,13 @@
 
 mod aarch64;
 mod arm;
-mod risc;
+mod mips;
+mod powerpc;
 mod thumb;
 mod x86;
 mod x86_idioms;
 
+pub use x86::{decoder as x86_decoder, formatter as x86_formatter};
 pub(crate) use x86::{is_program_counter_thunk, text as x86_text};
 pub(crate) use x86_idioms::{addresses_taken, method_calls, truncating_stores};
 
@@ -163,8 +165,8 @@ impl Decoder<'_> {
             _ if !address.is_multiple_of(4) => None,
             Processor::Aarch64 => aarch64::step(&mut at, word(0)?),
             Processor::Arm | Processor::Thumb => arm::step(&mut at, word(0)?),
-            _ if processor.is_mips() => risc::mips(&mut at, word(0)?, word(4)),
-            _ => risc::powerpc(&mut at, word(0)?),
+            _ if processor.is_mips() => mips::step(&mut at, word(0)?, word(4)),
+            _ => powerpc::step(&mut at, word(0)?),
         }
     }
 }

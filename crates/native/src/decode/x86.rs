@@ -11,7 +11,8 @@ use crate::{Memory, Processor, ReferenceKind};
 const CLOBBERED: [u32; 2] = [0b111, 0b1111_1100_0111];
 const STACK: usize = 4;
 
-pub(super) fn decoder(processor: Processor, address: u64, bytes: &[u8]) -> Decoder<'_> {
+/// Decodes `bytes` as if they were at `address`.
+pub fn decoder(processor: Processor, address: u64, bytes: &[u8]) -> Decoder<'_> {
     Decoder::with_ip(u32::from(processor.word()) * 8, bytes, address, 0)
 }
 
@@ -237,9 +238,8 @@ fn is_padding(instruction: &Instruction) -> bool {
     }
 }
 
-/// The length and Intel-syntax text of the instruction at `address`.
-pub(crate) fn text(memory: &Memory, address: u64) -> Option<(u8, String)> {
-    let instruction = decoder(memory.processor, address, memory.from(address)).decode();
+/// Writes Intel's syntax, with numbers as C spells them.
+pub fn formatter() -> IntelFormatter {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -248,7 +248,12 @@ pub(crate) fn text(memory: &Memory, address: u64) -> Option<(u8, String)> {
     options.set_branch_leading_zeros(false);
     options.set_show_branch_size(false);
     options.set_space_after_operand_separator(true);
-    let mut text = String::new();
-    formatter.format(&instruction, &mut text);
+    formatter
+}
+
+/// The length and text of the instruction at `address`.
+pub(crate) fn text(memory: &Memory, address: u64) -> Option<(u8, String)> {
+    let (instruction, mut text) = (decoder(memory.processor, address, memory.from(address)).decode(), String::new());
+    formatter().format(&instruction, &mut text);
     (!instruction.is_invalid()).then_some((instruction.len() as u8, text))
 }

@@ -138,6 +138,12 @@ pub struct Data {
     pub name: String,
 }
 
+/// The one of `data`, which is sorted, that covers `address`.
+pub fn data_containing(data: &[Data], address: u64) -> Option<&Data> {
+    let after = data.partition_point(|data| data.address <= address);
+    data[..after].last().filter(|data| address - data.address < data.size.max(1))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReferenceKind {

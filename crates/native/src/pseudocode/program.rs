@@ -8,7 +8,7 @@ use super::Subject;
 use crate::declarations::{Declarations, Declared};
 use crate::decode::Decoder;
 use crate::discover::trace::Surroundings;
-use crate::{Annotations, Data, Function, FunctionKind, Helper, Processor, RegionKind, function_at};
+use crate::{Annotations, Data, Function, FunctionKind, Helper, Processor, RegionKind, data_containing, function_at};
 
 /// What is known about a target. Addresses here are the target's own.
 pub(super) struct Knowledge {
@@ -142,10 +142,7 @@ impl Knowledge {
 
     /// The named data that covers `address`.
     pub fn data(&self, address: u64) -> Option<&Data> {
-        let data = &self.subject.data;
-        data[..data.partition_point(|data| data.address <= address)]
-            .last()
-            .filter(|data| address - data.address < data.size.max(1))
+        data_containing(&self.subject.data, address)
     }
 
     pub fn prototype(&self, function: &Function) -> Option<&Prototype> {

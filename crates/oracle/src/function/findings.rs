@@ -2,35 +2,11 @@
 
 use super::case::Case;
 use super::case_text;
+use super::imports::{is_pure, reaches_outside};
 use super::pair::{Notes, ORIGINAL, REBUILD};
 use super::signature::Domain;
 use super::wire::{Fate, Fault, Standing, Survey};
 use crate::{Coverage, Function, Harness, Report, Spot, SpotKind};
-
-/// Whether a C library function has no effect but its result and the memory that it is given.
-fn is_pure(import: &str) -> bool {
-    const FAMILIES: [&str; 8] = ["mem", "str", "stp", "wcs", "wmem", "ctype_", "isoc99_sscanf", "cxa_guard"];
-    const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs \
-        fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp llrint llround log log10 log1p log2 logb lrint lround modf \
-        nearbyint nextafter pow remainder rint round scalbn sin sincos sinh sqrt tan tanh tgamma trunc";
-    const OTHERS: &str = "malloc calloc realloc free aligned_alloc posix_memalign errno errno_location bcmp bzero explicit_bzero \
-        qsort bsearch abs labs llabs div ldiv atoi atol atoll atof tolower toupper isalnum isalpha isdigit islower isprint \
-        ispunct isspace isupper isxdigit snprintf sprintf vsnprintf sscanf rawmemchr popcountdi2 udivti3 umodti3 divti3 \
-        modti3 Znwm Znam ZdlPv ZdlPvm ZdaPv";
-    let name = import.trim_start_matches('_').trim_end_matches("_chk");
-    let listed = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
-    (FAMILIES.iter().any(|family| name.starts_with(family)) && !matches!(name, "strtok" | "strfry" | "memfd_create"))
-        || listed(OTHERS, name)
-        || listed(MATH, name)
-        || name.strip_suffix(['f', 'l']).is_some_and(|name| listed(MATH, name))
-}
-
-/// A rebuild's runtime imports much that does no harm, so for a rebuild the list is of what does.
-fn reaches_outside(import: &str) -> bool {
-    const OUTSIDE: &str = "printf fprintf vprintf vfprintf dprintf puts fputs putchar putc fputc fwrite perror write fopen fopen64 \
-        open open64 openat creat unlink remove rename mkdir socket connect getenv setenv kill syscall";
-    OUTSIDE.split_whitespace().any(|name| name == import.trim_start_matches('_').trim_end_matches("_chk"))
-}
 
 pub(crate) fn add_original(report: &mut Report, survey: &Survey) {
     for way in &survey.ways {

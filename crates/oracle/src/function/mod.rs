@@ -5,6 +5,7 @@ pub(crate) mod case_text;
 mod corpus;
 pub(crate) mod findings;
 mod generate;
+mod imports;
 mod mutate;
 mod pair;
 pub(crate) mod scalar;

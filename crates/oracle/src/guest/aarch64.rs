@@ -4,6 +4,7 @@ use super::image::Image;
 use super::isa::{self, Before, Condition, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant};
 use super::word::{NAMES, Word, off_by_one};
 use crate::function::scalar::Scalar;
+use crate::runner::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
 
 /// The same relations, as x86 encodes them.
 const RELATIONS: [u8; 14] = [4, 5, 3, 2, 8, 9, 0, 1, 7, 6, 13, 12, 15, 14];
@@ -51,7 +52,7 @@ fn table(image: &Image, address: u64, target: Operand, before: Before<'_>) -> Op
         _ => return None,
     };
     let entry = |entry| base.wrapping_add(Scalar::Int { bytes: width as u8, signed }.wrap(entry) << shift);
-    isa::table(image, target, start..start + count.min(isa::MAX_TABLE_ENTRIES) * width, width, entry)
+    isa::table(image, target, start..start + count.min(MAX_TABLE_ENTRIES) * width, width, entry)
 }
 
 impl Isa for Aarch64 {
@@ -77,9 +78,9 @@ impl Isa for Aarch64 {
                 let table = (!call).then(|| table(image, address, target, before)).flatten();
                 (table.unwrap_or(Step::Indirect { target, call, slot }), None)
             }
-            () if word.is(0xffe0_001f, 0xd400_0001) => (Step::Next, Some(isa::SYSTEM_CALL)),
+            () if word.is(0xffe0_001f, 0xd400_0001) => (Step::Next, Some(SYSTEM_CALL)),
             () if word.is(0xffe0_001f, 0xd420_0000) => (Step::Stop, None),
-            () if word.0 >> 16 == 0 || word.is(0xfe00_0000, 0xd600_0000) => (Step::Stop, Some(isa::NOT_AN_INSTRUCTION)),
+            () if word.0 >> 16 == 0 || word.is(0xfe00_0000, 0xd600_0000) => (Step::Stop, Some(NOT_AN_INSTRUCTION)),
             () => (Step::Next, None),
         };
         let code = word.condition_field().map(|field| word.bits(field, 4));

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::image::Image;
 use super::isa::{Instruction, Step};
-use crate::runner::flow::{NEVER_RETURN, is_panic};
+use crate::runner::flow::{MAX_INSTRUCTIONS, never_returns};
 
-const MAX_INSTRUCTIONS: usize = 150_000;
 /// Callees deeper than this are found when a case reaches them.
 const MAX_DEPTH: usize = 400;
 
@@ -32,7 +31,7 @@ pub(super) struct Flow {
 }
 
 fn is_fatal(name: &str) -> bool {
-    NEVER_RETURN.contains(&name) || is_panic(name) || matches!(name, "ExitProcess" | "_CxxThrowException" | "_assert")
+    never_returns(name) || matches!(name, "ExitProcess" | "_CxxThrowException" | "_assert")
 }
 
 impl Node {

@@ -162,10 +162,6 @@ pub(super) fn of(processor: Processor) -> &'static dyn Isa {
     }
 }
 
-pub(super) const NOT_AN_INSTRUCTION: &str = "the bytes here are not an instruction";
-pub(super) const SYSTEM_CALL: &str = "a system call or transaction, whose effects are not compared";
-pub(super) const MAX_TABLE_ENTRIES: u64 = 2048;
-
 /// A jump table's step, if every entry leads into the code.
 pub(super) fn table(
     image: &Image,

@@ -2,8 +2,6 @@
 //!
 //! This decides what is excused, so whatever it does not model can be anything. On AArch64 that is all of memory.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use iced_x86::InstructionInfoFactory;
 
 use super::Runner;
@@ -16,9 +14,8 @@ use crate::function::signature::Domain;
 use crate::harness::Argument;
 use crate::harness::platform::{Platform, Processor};
 use crate::runner::interval::Known;
-use crate::runner::ranges::{JOINS_BEFORE_WIDENING, MAX_INSTRUCTIONS, Open};
+use crate::runner::ranges::{self, Open, Openings};
 use crate::runner::state::{Abi, SYSTEM_V, State};
-use crate::runner::survey::{self, Openings};
 
 const I386: Abi = Abi { word: 4, arguments: &[0, 1, 2], saved: &[3, 4, 5, 6, 7] };
 const WIN64: Abi = Abi { word: 8, arguments: &[1, 2, 8, 9], saved: &[3, 4, 5, 6, 7, 12, 13, 14, 15] };
@@ -35,9 +32,8 @@ pub(super) fn openings(runner: &Runner, trust_domains: bool) -> Option<Openings>
         (Processor::Aarch64, _) => &AARCH64,
     };
     let analyse = |domains: Option<bool>| analyse(traced, abi, domains.map(|domains| entry(runner, abi, domains)));
-    let openings = Openings([analyse(None)?, analyse(Some(false))?, analyse(Some(trust_domains))?]);
-    let mut seen = traced.ways.iter().enumerate().filter(|(index, _)| runner.goals.seen(*index));
-    seen.all(|(_, way)| openings.0.iter().all(|open| open.ways.contains(way))).then_some(openings)
+    let all = [analyse(None)?, analyse(Some(false))?, analyse(Some(trust_domains))?];
+    Openings::borne_out(all, &traced.ways, &runner.goals)
 }
 
 /// With no stack pointer on AArch64, since nothing is followed there.
@@ -51,7 +47,7 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
         let param = &mut signature.params[index];
         param.domain = Some(Domain::Int(0, param.kind.scalar().limits().1));
     }
-    let flat = survey::arguments(&signature, domains);
+    let flat = ranges::arguments(&signature, domains);
     let known = |argument: &Argument| match *argument {
         Argument::Number(param) => flat[param],
         Argument::Pointer { nullable } => (
@@ -96,29 +92,13 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
 
 fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<Open> {
     let (Traced { flow, image, .. }, mut factory) = (traced, InstructionInfoFactory::new());
-    (flow.nodes.len() <= MAX_INSTRUCTIONS).then_some(())?;
     let called = |root: &u64| matches!(image.entries[..], [(_, entry)] if entry == *root) && image.linked.is_empty();
     let start = |root: &u64| entry.clone().filter(|_| called(root)).unwrap_or_else(|| fresh(traced, abi));
-    let mut arrivals: Vec<_> =
+    let starts =
         flow.roots.iter().map(|root| (*root, if called(root) { start(root) } else { State::unknown(abi) })).collect();
-    let (mut states, mut pending, mut open) = (BTreeMap::<u64, (State, u32)>::new(), BTreeSet::new(), Open::default());
     let x86 = (image.guest.platform.processor != Processor::Aarch64).then_some(X86 { bits: abi.word as u32 * 8 });
-    loop {
-        for (address, state) in arrivals.drain(..).filter(|(address, _)| flow.nodes.contains_key(address)) {
-            if let Some((old, joins)) = states.get_mut(&address) {
-                let joined = old.join(&state, *joins >= JOINS_BEFORE_WIDENING);
-                if joined == *old {
-                    continue;
-                }
-                (*old, *joins) = (joined, *joins + 1);
-            } else {
-                states.insert(address, (state, 0));
-            }
-            pending.insert(address);
-        }
-        let Some(address) = pending.pop_first() else { return Some(open) };
-        let (node, mut state) = (&flow.nodes[&address], states[&address].0.clone());
-        open.instructions.insert(address);
+    ranges::settle(&flow.nodes, starts, |node, mut state, open| {
+        let (address, mut arrivals) = (node.instruction.address, Vec::new());
         if let Some(condition) = node.instruction.condition {
             let mut judged = state.clone();
             // `cbz` and `tbz` make a comparison of their own, and leave the flags alone.
@@ -132,8 +112,7 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
             open.ties.extend(state.may_tie().then_some(address));
             open.ways.extend((0..).zip(&ways).filter(|(_, state)| state.is_some()).map(|(way, _)| (address, way)));
             if matches!(node.instruction.step, Step::Branch(_)) && (condition.nibble.is_some() || x86.is_none()) {
-                arrivals.extend(node.successors().into_iter().zip(ways).filter_map(|(to, state)| Some((to, state?))));
-                continue;
+                return node.successors().into_iter().zip(ways).filter_map(|(to, state)| Some((to, state?))).collect();
             }
         }
         match (&node.instruction.step, &x86) {
@@ -163,7 +142,8 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
             (_, None) => apply(&mut state, Word::at(image, address)),
         }
         arrivals.extend(node.successors().into_iter().map(|next| (next, state.clone())));
-    }
+        arrivals
+    })
 }
 
 /// What a 32-bit call takes off the stack, where its callee shows it.

@@ -8,12 +8,9 @@ use super::isa::Step;
 use super::{Runner, process, ranges};
 use crate::function::scalar::Scalar;
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
-use crate::runner::survey::divisors;
+use crate::runner::flow::OPEN_JUMP;
+use crate::runner::survey::{MAX_ENTRIES, divisors, sample, stride, undeclared};
 
-/// Of each table, faults go into this many entries that were read, and this many that were not.
-const READ_ENTRIES: usize = 16;
-const UNREAD_ENTRIES: usize = 4;
-const MAX_ENTRIES: u64 = 4096;
 /// With a driver, what these do is in the scratch folder, where it shows in later calls and in the files left.
 const SCRATCH: &str = "open openat creat close read write pread pwrite readv writev lseek fstat stat lstat fstatat fxstat xstat \
     ftruncate truncate fsync fdatasync msync mmap munmap mremap flock fcntl lockf unlink remove rename mkdir rmdir access \
@@ -111,13 +108,10 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
         let targets = runner.targets.get(&address).filter(|_| node.is_open());
         imports.extend(targets.into_iter().flatten().filter_map(|target| image.outside.get(target)));
         if node.is_open() && targets.is_none_or(|targets| targets.iter().any(|target| image.is_code(*target))) {
-            add("an indirect jump or call whose targets cannot be listed".into());
+            add(OPEN_JUMP.into());
         }
         if let Some(global) = runner.undeclared.get(&address).filter(|_| !runner.is_driven()) {
-            add(format!(
-                "the original uses the global at {:#x}, which is not declared and so was neither varied nor compared",
-                own(*global)
-            ));
+            add(undeclared(own(*global)));
         }
     }
     let in_scratch = |name: &str| {
@@ -167,16 +161,6 @@ fn add_constant_faults(runner: &Runner, half_excused: &BTreeSet<u64>, faults: &m
         })
         .collect();
     let all: BTreeSet<u64> = runner.goals.reads.values().flatten().copied().collect();
-    let gcd = |mut a: u64, mut b: u64| loop {
-        if b == 0 {
-            return a;
-        }
-        (a, b) = (b, a % b);
-    };
-    let spread = |entries: Vec<u64>, most: usize| {
-        let step = entries.len().div_ceil(most).max(1);
-        entries.into_iter().step_by(step)
-    };
     for (load, read) in runner.goals.reads.iter().filter(|(load, _)| !half_excused.contains(load)) {
         let (it, Some((&first, &last))) = (&flow.nodes[load].instruction, read.first().zip(read.last())) else {
             continue;
@@ -184,11 +168,10 @@ fn add_constant_faults(runner: &Runner, half_excused: &BTreeSet<u64>, faults: &m
         if jump_tables.iter().any(|table| table.contains(&first)) {
             continue;
         }
-        let stride = read.iter().fold(0, |stride, address| gcd(address - first, stride)).max(1);
+        let stride = stride(read);
         let between = (first..=last).step_by(stride as usize).filter(|entry| !all.contains(entry));
         let unread = if (last - first) / stride > MAX_ENTRIES { Vec::new() } else { between.collect() };
-        let entries = spread(read.iter().copied().collect(), READ_ENTRIES).chain(spread(unread, UNREAD_ENTRIES));
-        for entry in entries.filter(|entry| planted.insert(*entry)) {
+        for entry in sample(read.iter().copied().collect(), unread).filter(|entry| planted.insert(*entry)) {
             let address = entry.wrapping_sub(image.base);
             let value = |scalar: Scalar| scalar.float(image.number(entry, scalar.size()).unwrap_or(0));
             let what = match it.refers.filter(|(at, _)| *at == entry && first == last) {

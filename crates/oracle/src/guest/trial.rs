@@ -7,10 +7,8 @@ use super::isa::{Step, Variant};
 use super::process::{Detail, How, Job, LOGGED, READ_WRITE, Trace};
 use super::{Runner, TRACED_PATIENCE_MS};
 use crate::function::wire::{Change, Fate, Fault, Status};
+use crate::runner::faults::faulty_fuel;
 
-/// A faulty run hangs when it takes this many times the fuel of the clean one, and then some.
-const HANG_FACTOR: u64 = 32;
-const HANG_MARGIN: u64 = 50_000;
 /// A driver's cases are slow, so one batch's faults share about this many runs, and each has the least.
 const DRIVER_RUNS: usize = 16_000;
 const LEAST_RUNS: usize = 6;
@@ -104,7 +102,7 @@ impl Runner {
     fn attempt(&mut self, cases: &[&Clean], how: How) -> io::Result<Vec<Trace>> {
         let job = |case: &&Clean| Job {
             offset: case.offset,
-            fuel: case.trace.fuel * HANG_FACTOR + HANG_MARGIN,
+            fuel: faulty_fuel(case.trace.fuel),
             expected: case.trace.outcome,
         };
         let (jobs, mut traces): (Vec<Job>, Vec<Trace>) = (cases.iter().map(job).collect(), Vec::new());

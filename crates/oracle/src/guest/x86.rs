@@ -1,8 +1,8 @@
 //! x86, of 32 and 64 bits.
 
 use iced_x86::{
-    Decoder, DecoderOptions, Encoder, FlowControl, Instruction as Raw, InstructionInfoFactory, MemorySize, Mnemonic,
-    OpAccess, OpKind, Register,
+    Decoder, DecoderOptions, Encoder, FlowControl, Instruction as Raw, InstructionInfoFactory, Mnemonic, OpAccess,
+    OpKind, Register,
 };
 
 use super::image::Image;
@@ -12,8 +12,8 @@ use super::isa::{
 use crate::function::scalar::Scalar;
 use crate::runner::conditions;
 use crate::runner::faults::with_other_immediate;
-use crate::runner::flow::{fixed_address, is_write};
-use crate::runner::probes::operand_size;
+use crate::runner::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
+use crate::runner::operands::{self, fixed_address, is_high_byte, is_write, operand_size};
 
 pub(super) struct X86 {
     pub bits: u32,
@@ -23,10 +23,10 @@ fn number(register: Register) -> u8 {
     if register.is_gpr() { register.full_register().number() as u8 } else { NO_REGISTER }
 }
 
-pub(super) fn operand(raw: &Raw, index: u32) -> Option<Operand> {
+fn operand(raw: &Raw, index: u32) -> Option<Operand> {
     let (register, size) = (raw.op_register(index), operand_size(raw, index).min(8) as u8);
     Some(match raw.op_kind(index) {
-        OpKind::Register if matches!(register, Register::AH | Register::BH | Register::CH | Register::DH) => {
+        OpKind::Register if is_high_byte(register) => {
             Operand { extend: Extend::HighByte, ..Operand::register(Source::Value, number(register), 1) }
         }
         OpKind::Register if register.is_gpr() => Operand::register(Source::Value, number(register), size),
@@ -50,19 +50,13 @@ fn compared(raw: &Raw) -> Option<Compared> {
     use Mnemonic::*;
     let top = Operand::register(Source::X87, 0, 8);
     let (first, scalar) = match raw.mnemonic() {
-        Cmp | Test => (0, Scalar::Int { bytes: operand_size(raw, 0) as u8, signed: true }),
-        Ucomiss | Comiss | Vucomiss | Vcomiss | Minss | Maxss | Cmpss => (0, Scalar::F32),
-        Ucomisd | Comisd | Vucomisd | Vcomisd | Minsd | Maxsd => (0, Scalar::F64),
-        Cmpsd if raw.op_count() == 3 => (0, Scalar::F64),
-        Vminss | Vmaxss | Vcmpss => (1, Scalar::F32),
-        Vminsd | Vmaxsd | Vcmpsd => (1, Scalar::F64),
         Fcom | Fcomp | Fcompp | Fucom | Fucomp | Fucompp | Fcomi | Fcomip | Fucomi | Fucomip => {
             let mut right =
                 raw.op_count().checked_sub(1).map_or(Some(Operand { base: 1, ..top }), |last| operand(raw, last))?;
             right.extend = if right.size == 4 { Extend::WidenedFloat } else { right.extend };
             return Some(Compared { left: top, right, scalar: Scalar::F64, masked: false });
         }
-        _ => return None,
+        _ => operands::compared(raw, false)?,
     };
     let (left, right) = (operand(raw, first)?, operand(raw, first + 1)?);
     Some(Compared { left, right, scalar, masked: raw.mnemonic() == Test })
@@ -140,7 +134,7 @@ impl X86 {
             Mnemonic::Jae | Mnemonic::Jb => limit()?,
             _ => return None,
         };
-        (count <= isa::MAX_TABLE_ENTRIES && matches!(width, 4 | 8)).then_some(())?;
+        (count <= MAX_TABLE_ENTRIES && matches!(width, 4 | 8)).then_some(())?;
         let entry = |entry: u64| match self.bits {
             32 => u64::from((base + entry) as u32),
             _ if width == 4 => base.wrapping_add_signed((entry as i32).into()),
@@ -185,7 +179,7 @@ impl Isa for X86 {
         let (raw, mut factory) = (self.raw(image, address), InstructionInfoFactory::new());
         let (info, target) = (factory.info(&raw), raw.near_branch_target());
         let (step, unmeasured) = match raw.flow_control() {
-            _ if raw.is_invalid() => (Step::Stop, Some(isa::NOT_AN_INSTRUCTION)),
+            _ if raw.is_invalid() => (Step::Stop, Some(NOT_AN_INSTRUCTION)),
             _ if matches!(raw.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3) => (Step::Stop, None),
             FlowControl::Next => (Step::Next, None),
             FlowControl::ConditionalBranch => (Step::Branch(target), None),
@@ -199,7 +193,7 @@ impl Isa for X86 {
             {
                 (step, None)
             }
-            _ => (Step::Next, Some(isa::SYSTEM_CALL)),
+            _ => (Step::Next, Some(SYSTEM_CALL)),
         };
         let memory = (0..raw.op_count()).find(|index| raw.op_kind(*index) == OpKind::Memory);
         let local = raw.memory_index() == Register::None
@@ -217,12 +211,6 @@ impl Isa for X86 {
             32 => raw.memory_displacement32() as i32 as u64,
             _ => raw.memory_displacement64(),
         });
-        let scalar = match (raw.memory_size().element_type(), raw.memory_size().element_size()) {
-            (MemorySize::Float32, _) => Some(Scalar::F32),
-            (MemorySize::Float64, _) => Some(Scalar::F64),
-            (_, bytes @ (1 | 2 | 4 | 8)) => Some(Scalar::Int { bytes: bytes as u8, signed: false }),
-            _ => None,
-        };
         let refers = fixed_address(&raw).or(self.address_with_got(image, &raw)).or(immediates.clone().next());
         Instruction {
             address,
@@ -236,7 +224,7 @@ impl Isa for X86 {
             read: read.and_then(|index| operand(&raw, index)),
             numbers: immediates.chain(displacement).filter(|_| changed.is_some()).collect(),
             changed: changed.map(|changed| conditions::show(&changed, image.base)),
-            refers: refers.map(|at| (at, scalar.filter(|_| read.is_some()))),
+            refers: refers.map(|at| (at, operands::element(&raw).filter(|_| read.is_some()))),
             step,
             unmeasured,
         }

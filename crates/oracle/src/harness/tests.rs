@@ -1,3 +1,5 @@
+//! Tests of reading declarations and flattening them, which need no sandbox.
+
 use serde_json::json;
 
 use super::*;

@@ -51,7 +51,9 @@ pub(super) fn find(bytes: &[u8]) -> Vec<Checksum> {
 /// `bytes` must be as long as the sample in which `checksums` were found.
 pub(super) fn mend(checksums: &[Checksum], bytes: &mut [u8]) {
     for &Checksum { start, end, big_endian } in checksums {
-        let crc = !bytes[start..end].iter().copied().fold(u32::MAX, feed);
+        let mut crc = flate2::Crc::new();
+        crc.update(&bytes[start..end]);
+        let crc = crc.sum();
         bytes[end..end + 4].copy_from_slice(&if big_endian { crc.to_be_bytes() } else { crc.to_le_bytes() });
     }
 }

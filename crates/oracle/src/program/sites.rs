@@ -10,6 +10,7 @@ use super::wire::{Event, FILE_SHIFT, Reached};
 use crate::function::wire::{Change, Fault, Standing, Way};
 use crate::runner::conditions;
 use crate::runner::faults::with_other_immediate;
+use crate::runner::operands::is_high_byte;
 
 /// Breakpoints in more code than this would cost more than the runs.
 const MAX_TEXT_BYTES: usize = 32 << 20;
@@ -106,8 +107,7 @@ impl Sites {
             let address = instruction.ip();
             if let Some(nibble) = conditions::nibble(&instruction) {
                 let readable = setter.is_some_and(|setter| {
-                    let plain = setter.op0_kind() == OpKind::Register
-                        && !(iced_x86::Register::AH..=iced_x86::Register::BH).contains(&setter.op0_register());
+                    let plain = setter.op0_kind() == OpKind::Register && !is_high_byte(setter.op0_register());
                     setter.next_ip() == address
                         && setter.mnemonic() == Mnemonic::Cmp
                         && plain

@@ -1,6 +1,4 @@
-//! The libraries behind a thin original, which a rebuild may no more borrow than the original itself.
-
-use std::path::PathBuf;
+//! The files that a rebuild may not borrow: the original, and the libraries behind a thin one.
 
 use miette::Result;
 use sandbox::Sandbox;
@@ -15,18 +13,19 @@ impl Rebuild {
         Self { barred: libraries.to_vec(), ..self.clone() }
     }
 
-    /// Their static twins, to be hidden from the build.
-    pub(super) fn barred_archives(&self) -> impl Iterator<Item = PathBuf> {
-        let stems = self.barred.iter().filter_map(|library| Some((library, library.name.split_once(".so")?.0)));
-        stems
-            .filter(|(_, stem)| !["libc", "libm"].contains(stem))
-            .map(|(library, stem)| library.path.with_file_name(format!("{stem}.a")))
+    fn holds(&self, file: &Original) -> bool {
+        self.hashes().values().any(|hash| *hash == file.sha256)
+    }
+
+    pub(super) fn refuse_copy_of(&self, original: &Original) -> Result<()> {
+        let reason = if self.files.len() == 1 { "is the original file" } else { "holds the original file" };
+        if self.holds(original) { Err(refusal(reason)) } else { Ok(()) }
     }
 
     /// Asks the original's question of each library, and adds what must be hidden for it.
     pub(super) fn screen_barred(&self, originals: &Sandbox, mut question: Question, all: &mut Screened) -> Result<()> {
         for library in &self.barred {
-            if self.hashes().values().any(|hash| *hash == library.sha256) {
+            if self.holds(library) {
                 return Err(refusal(&format!("holds the original's library {}", library.name)));
             }
             question.original = format!("{LIBRARIES}/{}", library.name);
@@ -39,6 +38,12 @@ impl Rebuild {
         all.hide.dedup();
         Ok(())
     }
+}
+
+/// The path of a library's archive, to be hidden from the build.
+pub(super) fn static_twin(library: &Original) -> Option<String> {
+    let (stem, _) = library.name.split_once(".so").filter(|(stem, _)| !["libc", "libm"].contains(stem))?;
+    Some(library.path.with_file_name(format!("{stem}.a")).display().to_string())
 }
 
 pub(super) fn within_reach(library: &str) -> Spot {

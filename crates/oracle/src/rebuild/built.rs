@@ -6,7 +6,6 @@ use std::time::Duration;
 use miette::{Result, miette};
 use sandbox::{Command, Sandbox, Spec, Toolchain};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::language::Language;
 use super::screen::{self, Screened};
@@ -16,9 +15,10 @@ use crate::function::side::Runner;
 use crate::function::signature::{self, Signature};
 use crate::function::wire::{Entry, Load, Way};
 use crate::harness::platform::Platform;
+use crate::report::abridge_lines;
 use crate::{Function, Harness, Original, Report, Session};
 
-const OUT: &str = "/work/out";
+pub(super) const OUT: &str = "/work/out";
 const BUILD_TIME: Duration = Duration::from_secs(600);
 
 /// A rebuild that is ready to run.
@@ -85,13 +85,8 @@ impl Rebuild {
     fn build(&self, session: Session<'_>, original: &Original, function: Option<&Function>) -> Result<Sandbox> {
         (session.progress)(&format!("building {}", self.name));
         // The compilers need some libraries themselves, so those stay. Their static twins need not.
-        let archive =
-            original.name.split_once(".so").map(|(stem, _)| original.path.with_file_name(format!("{stem}.a")));
-        let hidden = archive.filter(|_| !["libc.", "libm."].iter().any(|stem| original.name.starts_with(stem)));
-        let sandbox = session.sandboxes.open(Spec {
-            hidden: hidden.into_iter().chain(self.barred_archives()).map(|path| path.display().to_string()).collect(),
-            ..self.builder_spec()
-        })?;
+        let hidden = self.barred.iter().chain([original]).filter_map(super::barred::static_twin).collect();
+        let sandbox = session.sandboxes.open(Spec { hidden, ..self.builder_spec() })?;
         self.put_sources(&sandbox)?;
         if let (Some(Language::JavaScript | Language::TypeScript), Some(function)) = (self.language(), function) {
             // Finds the function even if the file does not export it.
@@ -134,15 +129,13 @@ impl Rebuild {
                     programs.join(" and ")
                 ));
             }
-            let said = failed.complaint().replace(&format!("{folder}/"), "");
-            let said: Vec<_> = said.lines().take(40).map(crate::report::abridge).collect();
+            let said = abridge_lines(&failed.complaint().replace(&format!("{folder}/"), ""));
             let help = "mend the source and run this again; only the file and the local files that it names are there to build";
             return Err(miette!(
                 code = "does_not_compile",
                 help = help,
-                "the rebuild {} does not compile:\n{}",
-                self.name,
-                said.join("\n")
+                "the rebuild {} does not compile:\n{said}",
+                self.name
             ));
         }
         Ok(sandbox)
@@ -167,13 +160,7 @@ impl Rebuild {
         originals: &Sandbox,
         function: Option<&Function>,
     ) -> Result<(Built, Sandbox)> {
-        if self.files.values().any(|bytes| hex::encode(Sha256::digest(bytes)) == original.sha256) {
-            return Err(refusal(if self.files.len() == 1 {
-                "is the original file"
-            } else {
-                "holds the original file"
-            }));
-        }
+        self.refuse_copy_of(original)?;
         let builder = (self.kind != Kind::Ready).then(|| self.build(session, original, function)).transpose()?;
         let product = match &builder {
             Some(builder) if self.language() != Some(Language::Python) => {

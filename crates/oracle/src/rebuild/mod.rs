@@ -133,7 +133,7 @@ impl Rebuild {
 
     /// The SHA-256 of each file, by the path at which it was read.
     pub fn hashes(&self) -> BTreeMap<String, String> {
-        let path = |file| tidy(&self.folder.join(file)).to_string_lossy().into_owned();
+        let path = |file| host::slashed(tidy(&self.folder.join(file)));
         self.files.iter().map(|(file, bytes)| (path(file), hex::encode(Sha256::digest(bytes)))).collect()
     }
 
@@ -141,7 +141,7 @@ impl Rebuild {
     fn place(&self, file: &Path) -> String {
         let ups = |file: &PathBuf| file.components().take_while(|part| *part == Component::ParentDir).count();
         let root = PathBuf::from(SOURCES.to_owned() + &"/_".repeat(self.files.keys().map(ups).max().unwrap_or(0)));
-        tidy(&root.join(file)).to_string_lossy().into_owned()
+        host::slashed(tidy(&root.join(file)))
     }
 
     /// `file:line: text`, from `path:line` in a sandbox. `None` if the file is not the rebuild's own.

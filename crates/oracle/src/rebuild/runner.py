@@ -64,6 +64,15 @@ class Instrument(ast.NodeTransformer):
     def generic_visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Compare):
             return self.wrap(node)
+        if isinstance(node, ast.BoolOp):
+            # Here it gives a value, so its last operand decides nothing.
+            node.values = [*map(self.wrap, node.values[:-1]), self.visit(node.values[-1])]
+            return node
+        if isinstance(node, ast.comprehension):
+            tests, node.ifs = node.ifs, []
+            super().generic_visit(node)
+            node.ifs = [self.wrap(test) for test in tests]
+            return node
         if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
             guards = (True, False) if isinstance(node, ast.Assert) else (raises(node.orelse), raises(node.body))
             test, node.test = node.test, ast.Constant(None)

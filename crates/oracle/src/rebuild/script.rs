@@ -7,12 +7,13 @@ use miette::{Result, miette};
 use regex::Regex;
 use sandbox::{Command, Sandbox, Spec};
 
+use super::built::OUT;
 use super::language::Language;
 use super::{Kind, MAX_BYTES, Rebuild, refusal};
+use crate::report::abridge_lines;
 use crate::script::{Loadable, Script};
 use crate::{Original, Session};
 
-const OUT: &str = "/work/out";
 const MAP: &str = "//# sourceMappingURL=data:application/json;base64,";
 /// Every package stays an import, which the runner makes a stub of.
 const ESBUILD: &str = "esbuild --bundle --log-level=error --platform=neutral --packages=external --charset=utf8";
@@ -50,15 +51,9 @@ impl Rebuild {
             return Err(miette!(code = "missing_program", help = help, "{} needs esbuild", self.name));
         }
         if !output.success() {
-            let said: Vec<_> = output.complaint().lines().take(40).map(crate::report::abridge).collect();
+            let said = abridge_lines(&output.complaint());
             let help = "only the file and the local files that it names are there to build";
-            return Err(miette!(
-                code = "does_not_compile",
-                help = help,
-                "{} does not compile:\n{}",
-                self.name,
-                said.join("\n")
-            ));
+            return Err(miette!(code = "does_not_compile", help = help, "{} does not compile:\n{said}", self.name));
         }
         Ok(String::from_utf8_lossy(&sandbox.get(OUT, MAX_BYTES)?).into_owned())
     }
@@ -87,13 +82,7 @@ impl Rebuild {
         original: &Original,
         script: &Script,
     ) -> Result<(Loadable, Sandbox)> {
-        if self.hashes().values().any(|hash| *hash == original.sha256) {
-            return Err(refusal(if self.files.len() == 1 {
-                "is the original file"
-            } else {
-                "holds the original file"
-            }));
-        }
+        self.refuse_copy_of(original)?;
         let last = script.function.rsplit('.').next().unwrap_or_default();
         let usual = [&script.function, last, "rebuild", script.signature.name()];
         let names: Vec<String> = self.symbol.clone().map_or(usual.map(Into::into).into(), |symbol| vec![symbol]);

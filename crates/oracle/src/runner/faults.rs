@@ -3,11 +3,16 @@
 use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 
 use super::cache::{Emitted, cell};
-use super::flow::fixed_address;
-use super::probes::{JMP, operand_size};
+use super::operands::{fixed_address, operand_size};
+use super::probes::JMP;
 use super::traced::Traced;
 use super::{conditions, memory};
 use crate::function::wire::Change;
+
+/// The fuel past which a faulty run has hung, given what the clean one used.
+pub(crate) fn faulty_fuel(clean: u64) -> u64 {
+    clean * 32 + 50_000
+}
 
 /// Whether a fault in this instruction may have to replace it.
 pub(super) fn may_change(instruction: &Instruction) -> bool {

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
-};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use super::module::Module;
+use super::operands::{fixed_address, is_write};
 
-const MAX_INSTRUCTIONS: usize = 150_000;
-const MAX_TABLE_ENTRIES: u64 = 2048;
+pub(crate) const MAX_INSTRUCTIONS: usize = 150_000;
+pub(crate) const MAX_TABLE_ENTRIES: u64 = 2048;
+/// Why code is not measured.
+pub(crate) const NOT_AN_INSTRUCTION: &str = "the bytes here are not an instruction";
+pub(crate) const SYSTEM_CALL: &str = "a system call or transaction, whose effects are not compared";
+pub(crate) const OPEN_JUMP: &str = "an indirect jump or call whose targets cannot be listed";
 
-pub(crate) const NEVER_RETURN: [&str; 17] = [
+const NEVER_RETURN: [&str; 17] = [
     "abort",
     "exit",
     "_exit",
@@ -90,25 +93,17 @@ fn decode(module: &Module, address: u64) -> Instruction {
     Decoder::with_ip(64, module.read(address, 15), address, DecoderOptions::NONE).decode()
 }
 
-/// The address of a memory operand that involves no register.
-pub(crate) fn fixed_address(instruction: &Instruction) -> Option<u64> {
-    let fixed = matches!(instruction.memory_base(), Register::RIP | Register::None)
-        && instruction.memory_index() == Register::None
-        && !matches!(instruction.memory_segment(), Register::FS | Register::GS);
-    (fixed && instruction.op_kinds().any(|kind| kind == OpKind::Memory)).then(|| instruction.memory_displacement64())
-}
-
-pub(crate) fn is_write(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
-}
-
 /// Rust's and C++'s standard libraries fail through these. What lies behind them is not the rebuild's.
-pub(crate) fn is_panic(name: &str) -> bool {
+fn is_panic(name: &str) -> bool {
     let standard = ["4core", "3std", "5alloc", "_ZSt"].iter().any(|part| name.contains(part));
     standard
         && ["panic", "_fail", "alloc_error", "handle_error", "capacity_overflow", "__throw_"]
             .iter()
             .any(|part| name.contains(part))
+}
+
+pub(crate) fn never_returns(name: &str) -> bool {
+    NEVER_RETURN.contains(&name) || is_panic(name)
 }
 
 impl Flow {
@@ -174,7 +169,7 @@ impl Flow {
             step
         };
         match instruction.flow_control() {
-            _ if instruction.is_invalid() => unmeasured("the bytes here are not an instruction", Step::Stop),
+            _ if instruction.is_invalid() => unmeasured(NOT_AN_INSTRUCTION, Step::Stop),
             FlowControl::Next if instruction.mnemonic() == Mnemonic::Hlt => Step::Stop,
             FlowControl::Next => Step::Next,
             FlowControl::ConditionalBranch => Step::Branch(target),
@@ -185,7 +180,7 @@ impl Flow {
                 self.leave(module, instruction, callee(module, target, None))
             }
             FlowControl::Call | FlowControl::Interrupt | FlowControl::XbeginXabortXend => {
-                unmeasured("a system call or transaction, whose effects are not compared", Step::Next)
+                unmeasured(SYSTEM_CALL, Step::Next)
             }
             FlowControl::IndirectCall | FlowControl::IndirectBranch => {
                 let loaded =
@@ -205,10 +200,10 @@ impl Flow {
     fn leave(&mut self, module: &Module, instruction: &Instruction, to: Callee) -> Step {
         let (address, next) = (instruction.ip(), instruction.next_ip());
         if to == Callee::Unknown {
-            self.unmeasured.insert(address, "an indirect jump or call whose targets cannot be listed".into());
+            self.unmeasured.insert(address, OPEN_JUMP.into());
         }
         let call = !instruction.is_jmp_near_indirect();
-        let fatal = matches!(&to, Callee::Import(name) if NEVER_RETURN.contains(&name.as_str()) || is_panic(name));
+        let fatal = matches!(&to, Callee::Import(name) if never_returns(name));
         // A compiler ends a function on a call only when it knows that the call does not return.
         let returns = !fatal && (!call || module.function_start(next) == module.function_start(address));
         Step::Leave { to, call, returns }
@@ -278,8 +273,7 @@ fn callee(module: &Module, target: u64, slot: Option<u64>) -> Callee {
         let name = slot.and_then(|slot| module.slots.get(&slot));
         return Callee::Import(name.cloned().unwrap_or_else(|| "a function in another file".into()));
     }
-    if let Some(name) = module.names.get(&target).filter(|name| NEVER_RETURN.contains(&name.as_str()) || is_panic(name))
-    {
+    if let Some(name) = module.names.get(&target).filter(|name| never_returns(name)) {
         return Callee::Import(name.clone());
     }
     let mut first = decode(module, target);

@@ -7,6 +7,7 @@ use iced_x86::Register::{EAX, ECX, EDX, RAX, RCX, RDX};
 use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
 
 use super::cache::{Cache, Cells, Emitted, cell};
+use super::operands::operand_size;
 
 pub(super) const JMP: &[u8] = &[0xe9];
 pub(super) const CALL: &[u8] = &[0xe8];
@@ -24,14 +25,6 @@ pub(super) fn memory_operand(instruction: &Instruction) -> MemoryOperand {
         false,
         instruction.segment_prefix(),
     )
-}
-
-/// The size in bytes of a register or memory operand.
-pub(crate) fn operand_size(instruction: &Instruction, operand: u32) -> usize {
-    match instruction.op_kind(operand) {
-        OpKind::Register => instruction.op_register(operand).size(),
-        _ => instruction.memory_size().size(),
-    }
 }
 
 fn plus(base: Register, displacement: i64) -> MemoryOperand {

@@ -4,15 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use iced_x86::InstructionInfoFactory;
 
-use super::conditions;
-use super::flow::{Callee, Flow, Step};
+use super::flow::{Callee, Step};
+use super::goals::Goals;
 use super::interval::Known;
-use super::module::Module;
 use super::state::{SYSTEM_V, State};
-use super::traced::WayId;
+use super::traced::{Traced, WayId};
+use super::{Runner, conditions};
+use crate::function::signature::{Domain, Kind, Param, Signature};
+use crate::function::wire::Standing;
 
-pub(crate) const MAX_INSTRUCTIONS: usize = 30_000;
-pub(crate) const JOINS_BEFORE_WIDENING: u32 = 6;
+const MAX_INSTRUCTIONS: usize = 30_000;
+const JOINS_BEFORE_WIDENING: u32 = 6;
+/// No object lies in the first page, or is larger than the address space.
+const ADDRESSES: (i128, i128) = (4096, 1 << 56);
 
 /// What can happen.
 #[derive(Default)]
@@ -25,23 +29,66 @@ pub(crate) struct Open {
     pub reads: BTreeMap<u64, (u64, u64, u64)>,
 }
 
-/// `arguments` has, for each parameter, whether it is a float and what is known of it.
-/// `None` if the function is too large to analyse.
-pub(super) fn analyse(module: &Module, flow: &Flow, arguments: &[(bool, Known)]) -> Option<Open> {
-    if flow.nodes.len() > MAX_INSTRUCTIONS {
+/// What is known of each argument: by its type and whether it is a length, and then by its domain.
+pub(crate) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
+    let argument = |(index, param): (usize, &Param)| {
+        let scalar = param.kind.scalar();
+        let (low, high) = match (param.kind, param.domain.filter(|_| domains)) {
+            (kind, _) if kind.is_nullable() => (0, ADDRESSES.1),
+            (Kind::Buffer { .. } | Kind::Text { .. }, _) => ADDRESSES,
+            (_, Some(Domain::Float(low, high))) => return (true, Known::Float { low, high, bytes: scalar.size() }),
+            (_, Some(Domain::Int(low, high))) => (low, high),
+            _ if scalar.is_float() => return (true, Known::Nothing),
+            _ if signature.measures(index).is_some() => (0, scalar.limits().1.min(ADDRESSES.1)),
+            _ => scalar.limits(),
+        };
+        (false, Known::between(low, high, 8))
+    };
+    signature.params.iter().enumerate().map(argument).collect()
+}
+
+/// What is open to any arguments at all, to those of the signature, and to those of the domains.
+pub(crate) struct Openings(pub [Open; 3]);
+
+impl Openings {
+    /// `None` if a case did what the analysis ruled out: then it does not fit this code, and excuses nothing.
+    pub(crate) fn borne_out(all: [Open; 3], ways: &[WayId], goals: &Goals) -> Option<Self> {
+        let mut seen = ways.iter().enumerate().filter(|(index, _)| goals.seen(*index));
+        seen.all(|(_, way)| all.iter().all(|open| open.ways.contains(way))).then_some(Self(all))
+    }
+
+    pub(crate) fn standing(&self, way: WayId) -> Standing {
+        let Self([free, typed, bounded]) = self;
+        let rules_out = |open: &Open| {
+            let unreached = free.instructions.contains(&way.0) && !open.instructions.contains(&way.0);
+            !open.ways.contains(&way) && (free.ways.contains(&way) || unreached)
+        };
+        match () {
+            () if rules_out(typed) => Standing::BySignature,
+            () if rules_out(bounded) => Standing::ByDomain,
+            () if !free.ways.contains(&way) => Standing::Dead,
+            () => Standing::Missed,
+        }
+    }
+
+    pub(crate) fn rules_out(&self, address: u64) -> bool {
+        self.0[0].instructions.contains(&address) && !self.0[2].instructions.contains(&address)
+    }
+}
+
+/// Carries states along the code, from `arrivals`, until none changes. `step` is given an instruction and the state
+/// before it, and gives the states that leave it. `None` if the code is too large.
+pub(crate) fn settle<Node>(
+    nodes: &BTreeMap<u64, Node>,
+    mut arrivals: Vec<(u64, State)>,
+    mut step: impl FnMut(&Node, State, &mut Open) -> Vec<(u64, State)>,
+) -> Option<Open> {
+    if nodes.len() > MAX_INSTRUCTIONS {
         return None;
     }
-    let entry = State::with_arguments(arguments);
-    let (mut states, mut pending) = (BTreeMap::<u64, (State, u32)>::new(), BTreeSet::new());
-    let mut arrivals: Vec<_> =
-        flow.roots.iter().map(|root| (*root, State::unknown(&SYSTEM_V))).chain([(module.entry, entry)]).collect();
-    let (mut open, mut factory) = (Open::default(), InstructionInfoFactory::new());
-    let constants = |at: u64, size: usize| {
-        let bytes = Some(module.read(at, size)).filter(|read| module.constants.contains(&at) && read.len() == size)?;
-        Some(bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
-    };
+    let (mut states, mut pending, mut open) = (BTreeMap::<u64, (State, u32)>::new(), BTreeSet::new(), Open::default());
     loop {
-        for (address, state) in arrivals.drain(..).filter(|(address, _)| flow.nodes.contains_key(address)) {
+        for (address, state) in arrivals.into_iter().filter(|(address, _)| nodes.contains_key(address)) {
             if let Some((old, joins)) = states.get_mut(&address) {
                 let joined = old.join(&state, *joins >= JOINS_BEFORE_WIDENING);
                 if joined == *old {
@@ -54,9 +101,27 @@ pub(super) fn analyse(module: &Module, flow: &Flow, arguments: &[(bool, Known)])
             pending.insert(address);
         }
         let Some(address) = pending.pop_first() else { return Some(open) };
-        let (node, mut state) = (&flow.nodes[&address], states[&address].0.clone());
-        let instruction = &node.instruction;
         open.instructions.insert(address);
+        arrivals = step(&nodes[&address], states[&address].0.clone(), &mut open);
+    }
+}
+
+pub(super) fn openings(Runner { traced, goals, arena, .. }: &Runner, trust_domains: bool) -> Option<Openings> {
+    let within = |domains| analyse(traced, &arguments(&arena.signature, domains));
+    Openings::borne_out([analyse(traced, &[])?, within(false)?, within(trust_domains)?], &traced.ways, goals)
+}
+
+/// `arguments` has, for each parameter, whether it is a float and what is known of it.
+fn analyse(Traced { module, flow, .. }: &Traced, arguments: &[(bool, Known)]) -> Option<Open> {
+    let roots = flow.roots.iter().map(|root| (*root, State::unknown(&SYSTEM_V)));
+    let starts = roots.chain([(module.entry, State::with_arguments(arguments))]).collect();
+    let mut factory = InstructionInfoFactory::new();
+    let constants = |at: u64, size: usize| {
+        let bytes = Some(module.read(at, size)).filter(|read| module.constants.contains(&at) && read.len() == size)?;
+        Some(bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    };
+    settle(&flow.nodes, starts, |node, mut state, open| {
+        let (instruction, address, mut arrivals) = (&node.instruction, node.instruction.ip(), Vec::new());
         open.reads.remove(&address);
         open.reads.extend(state.indexed_read(instruction).map(|read| (address, read)));
         let mut ways = [Some(state.clone()), Some(state.clone())];
@@ -67,10 +132,8 @@ pub(super) fn analyse(module: &Module, flow: &Flow, arguments: &[(bool, Known)])
         open.ways.extend((0..).zip(&ways).filter(|(_, state)| state.is_some()).map(|(way, _)| (address, way)));
         match &node.step {
             Step::Branch(target) if instruction.is_jcc_short_or_near() => {
-                arrivals.extend(
-                    [instruction.next_ip(), *target].into_iter().zip(ways).filter_map(|(to, state)| Some((to, state?))),
-                );
-                continue;
+                let both = [instruction.next_ip(), *target].into_iter().zip(ways);
+                return both.filter_map(|(to, state)| Some((to, state?))).collect();
             }
             Step::Table(targets) => open.ways.extend((0..targets.len() as u32).map(|way| (address, way))),
             Step::Leave { to, call: true, .. } => {
@@ -82,5 +145,6 @@ pub(super) fn analyse(module: &Module, flow: &Flow, arguments: &[(bool, Known)])
             _ => state.apply(instruction, &constants, &mut factory),
         }
         arrivals.extend(node.successors().into_iter().map(|next| (next, state.clone())));
-    }
+        arrivals
+    })
 }

@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use super::conditions;
-use super::flow::{fixed_address, is_write};
 use super::interval::Known;
-use super::probes::operand_size;
+use super::operands::{fixed_address, is_high_byte, is_write, operand_size};
 use crate::function::scalar::Scalar;
 
 const RSP: usize = 4;
@@ -76,10 +75,6 @@ fn number(register: Register) -> Option<usize> {
         _ if register.is_vector_register() && register.number() < 16 => Some(XMM0 + register.number()),
         _ => None,
     }
-}
-
-fn is_high_byte(register: Register) -> bool {
-    matches!(register, Register::AH | Register::BH | Register::CH | Register::DH)
 }
 
 impl State {

@@ -1,24 +1,22 @@
 //! Reports what a runner's code holds: its constants, its conditions and the faults worth planting.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use iced_x86::{Instruction, Mnemonic};
 
-use super::flow::{Callee, Flow, Step, fixed_address};
-use super::interval::Known;
+use super::flow::{Callee, Flow, Step};
+use super::module::Module;
+use super::operands::{element, fixed_address};
 use super::ranges::{self, Open};
 use super::traced::{Traced, WayId};
 use super::{Runner, conditions, faults};
 use crate::function::scalar::Scalar;
-use crate::function::signature::{Domain, Kind, Signature};
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
 
 /// Of each table, faults go into this many entries that were read, and this many that were not.
 const READ_ENTRIES: usize = 16;
 const UNREAD_ENTRIES: usize = 4;
-const MAX_ENTRIES: u64 = 4096;
-/// No object lies in the first page, or is larger than the address space.
-const ADDRESSES: (i128, i128) = (4096, 1 << 56);
+pub(crate) const MAX_ENTRIES: u64 = 4096;
 
 /// The constant that an instruction reads from read-only data.
 fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
@@ -52,13 +50,7 @@ pub(super) fn constants(traced: &Traced) -> Constants {
                 (0..instruction.op_count()).filter_map(|it| instruction.try_immediate(it).ok()).chain(displacement),
             );
         }
-        let element = instruction.memory_size().element_type();
-        let scalar = match (element, element.size()) {
-            (iced_x86::MemorySize::Float32, _) => Scalar::F32,
-            (iced_x86::MemorySize::Float64, _) => Scalar::F64,
-            (_, bytes @ (1 | 2 | 4 | 8)) => Scalar::Int { bytes: bytes as u8, signed: false },
-            _ => continue,
-        };
+        let Some(scalar) = element(instruction) else { continue };
         for bits in
             data(traced, instruction).unwrap_or_default().chunks_exact(scalar.size()).map(|bytes| scalar.load(bytes))
         {
@@ -86,47 +78,6 @@ pub(super) fn constants(traced: &Traced) -> Constants {
     }
 }
 
-/// What is known of each argument: by its type and whether it is a length, and then by its domain.
-pub(crate) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
-    let argument = |(index, param): (usize, &crate::function::signature::Param)| {
-        let scalar = param.kind.scalar();
-        let (low, high) = match (param.kind, param.domain.filter(|_| domains)) {
-            (kind, _) if kind.is_nullable() => (0, ADDRESSES.1),
-            (Kind::Buffer { .. } | Kind::Text { .. }, _) => ADDRESSES,
-            (_, Some(Domain::Float(low, high))) => return (true, Known::Float { low, high, bytes: scalar.size() }),
-            (_, Some(Domain::Int(low, high))) => (low, high),
-            _ if scalar.is_float() => return (true, Known::Nothing),
-            _ if signature.measures(index).is_some() => (0, scalar.limits().1.min(ADDRESSES.1)),
-            _ => scalar.limits(),
-        };
-        (false, Known::between(low, high, 8))
-    };
-    signature.params.iter().enumerate().map(argument).collect()
-}
-
-/// What is open to any arguments at all, to those of the signature, and to those of the domains.
-pub(crate) struct Openings(pub [Open; 3]);
-
-impl Openings {
-    pub(crate) fn standing(&self, way: WayId) -> Standing {
-        let Self([free, typed, bounded]) = self;
-        let rules_out = |open: &Open| {
-            let unreached = free.instructions.contains(&way.0) && !open.instructions.contains(&way.0);
-            !open.ways.contains(&way) && (free.ways.contains(&way) || unreached)
-        };
-        match () {
-            () if rules_out(typed) => Standing::BySignature,
-            () if rules_out(bounded) => Standing::ByDomain,
-            () if !free.ways.contains(&way) => Standing::Dead,
-            () => Standing::Missed,
-        }
-    }
-
-    pub(crate) fn rules_out(&self, address: u64) -> bool {
-        self.0[0].instructions.contains(&address) && !self.0[2].instructions.contains(&address)
-    }
-}
-
 /// Whether the way ends, with no further choice, in a call that does not return.
 fn is_fatal(flow: &Flow, (address, way): WayId) -> bool {
     let Step::Branch(target) = flow.nodes[&address].step else { return false };
@@ -140,20 +91,22 @@ fn is_fatal(flow: &Flow, (address, way): WayId) -> bool {
     })
 }
 
+/// The writable global that an instruction names, itself or through a word that holds its address.
+fn global_used(module: &Module, instruction: &Instruction) -> Option<u64> {
+    let named = fixed_address(instruction)?;
+    let own = Some(named).filter(|named| !module.slots.contains_key(named));
+    [own, module.pointer(named)].into_iter().flatten().find(|address| module.is_global(*address))
+}
+
+/// Why a global is a blind spot. A program may change it, and then a rebuild that took its first value is wrong.
+pub(crate) fn undeclared(global: u64) -> String {
+    format!("the original uses the global at {global:#x}, which is not declared and so was neither varied nor compared")
+}
+
 pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
-    let Runner { traced, goals, arena, .. } = &*runner;
+    let Runner { traced, goals, .. } = &*runner;
     let (flow, base) = (&traced.flow, traced.module.base);
-    let analyse = |arguments: &[_]| ranges::analyse(&traced.module, flow, arguments);
-    let openings = (|| {
-        Some(Openings([
-            analyse(&[])?,
-            analyse(&arguments(&arena.signature, false))?,
-            analyse(&arguments(&arena.signature, trust_domains))?,
-        ]))
-    })();
-    // If a case did what the analysis ruled out, the analysis does not fit this code and excuses nothing.
-    let seen = || traced.ways.iter().enumerate().filter(|(index, _)| goals.seen(*index)).map(|(_, way)| way);
-    let openings = openings.filter(|openings| seen().all(|way| openings.0.iter().all(|open| open.ways.contains(way))));
+    let openings = ranges::openings(runner, trust_domains);
 
     let mut survey = Survey::default();
     let mut half_excused = BTreeSet::new();
@@ -186,6 +139,10 @@ pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
     survey.unmeasured =
         flow.unmeasured.iter().filter(|(address, _)| live(address)).map(|(at, why)| (at - base, why.clone())).collect();
     if runner.original {
+        let plain = flow.nodes.iter().filter(|(address, node)| node.step == Step::Next && live(address));
+        let users = plain.filter_map(|(at, node)| Some((global_used(&traced.module, &node.instruction)?, at - base)));
+        let first_users: BTreeMap<u64, u64> = users.rev().collect();
+        survey.unmeasured.extend(first_users.into_iter().map(|(global, at)| (at, undeclared(global - base))));
         let open = openings.as_ref().map(|openings| &openings.0[2]);
         let plantable: Vec<u64> = flow.nodes.keys().copied().filter(live).collect();
         for address in plantable {
@@ -231,26 +188,29 @@ fn instruction_faults(traced: &Traced, address: u64, open: Option<&Open>, half_e
     }
 }
 
+/// The widest step that leads from the first of these addresses to each of the others.
+pub(crate) fn stride(addresses: &BTreeSet<u64>) -> u64 {
+    fn gcd(a: u64, b: u64) -> u64 {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    addresses.iter().zip(addresses.iter().skip(1)).fold(0, |stride, (one, next)| gcd(next - one, stride)).max(1)
+}
+
+/// The entries of a table that get a fault, spread over those that were read and those that were not.
+pub(crate) fn sample(read: Vec<u64>, unread: Vec<u64>) -> impl Iterator<Item = u64> {
+    [(read, READ_ENTRIES), (unread, UNREAD_ENTRIES)].into_iter().flat_map(|(entries, most)| {
+        let step = entries.len().div_ceil(most).max(1);
+        entries.into_iter().step_by(step)
+    })
+}
+
 /// A table reaches as far as its index can, where that is known, and else as far as it was read.
-fn table_faults(
-    runner: &mut Runner,
-    bounds: &std::collections::BTreeMap<u64, (u64, u64, u64)>,
-    faults: &mut Vec<Fault>,
-) {
+fn table_faults(runner: &mut Runner, bounds: &BTreeMap<u64, (u64, u64, u64)>, faults: &mut Vec<Fault>) {
     let (traced, mut planted) = (&mut runner.traced, BTreeSet::new());
-    let gcd = |mut a: u64, mut b: u64| loop {
-        if b == 0 {
-            return a;
-        }
-        (a, b) = (b, a % b);
-    };
     for load in traced.loads.clone() {
         let (constants, read) = (traced.module.constants.clone(), runner.goals.reads.get(&load));
         let instruction = traced.flow.nodes[&load].instruction;
-        let as_read = read.and_then(|read| {
-            let (first, last) = (*read.first()?, *read.last()?);
-            Some((first, last, read.iter().fold(0, |stride, address| gcd(address - first, stride)).max(1)))
-        });
+        let as_read = read.and_then(|read| Some((*read.first()?, *read.last()?, stride(read))));
         let bounded = bounds.get(&load).filter(|(low, high, _)| constants.contains(low) && constants.contains(high));
         let size = instruction.memory_size().size() as u64;
         let Some((first, last, stride)) = bounded.map(|&(low, high, scale)| (low, high, scale.max(size))).or(as_read)
@@ -265,13 +225,7 @@ fn table_faults(
             _ => (first..=last).step_by(stride as usize).collect(),
         };
         let (read, unread): (Vec<u64>, Vec<u64>) = entries.into_iter().partition(|entry| *traced.mark(*entry) != 0);
-        let spread = |entries: Vec<u64>, most: usize| {
-            let step = entries.len().div_ceil(most).max(1);
-            entries.into_iter().step_by(step)
-        };
-        for entry in
-            spread(read, READ_ENTRIES).chain(spread(unread, UNREAD_ENTRIES)).filter(|entry| planted.insert(*entry))
-        {
+        for entry in sample(read, unread).filter(|entry| planted.insert(*entry)) {
             let (base, address) = (traced.module.base, entry - traced.module.base);
             let text =
                 format!("{}, with the table entry at {address:#x} changed", conditions::show(&instruction, base));

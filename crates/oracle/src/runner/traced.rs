@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use iced_x86::{Code, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{Code, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register, UsedMemory};
 
 use super::cache::{Cache, Emitted, MAX_WAYS, cell};
-use super::flow::{Callee, Flow, Step, fixed_address, is_write};
+use super::flow::{Callee, Flow, Step};
 use super::module::Module;
-use super::probes::{CALL, JMP, JNE, operand_size};
+use super::operands::{self, fixed_address, is_write, operand_size};
+use super::probes::{CALL, JMP, JNE};
 use super::{conditions, memory, strings};
 use crate::function::scalar::Scalar;
 
@@ -52,23 +53,20 @@ pub(super) struct Traced {
     dispatch: u64,
     /// Branches still to be aimed, and the original address that each means.
     loose: Vec<(u64, u64)>,
+    stores_to_globals: bool,
 }
 
 impl Traced {
     /// Whether the code has a store to a global. One of the value that is there already changes nothing here, and
     /// does in a program that has run for a while.
     pub(super) fn stores_to_globals(&self) -> bool {
-        let mut factory = InstructionInfoFactory::new();
-        let instructions = self.flow.nodes.values().map(|node| &node.instruction);
-        instructions
-            .filter(|instruction| fixed_address(instruction).is_some_and(|address| self.module.is_global(address)))
-            .any(|instruction| {
-                factory
-                    .info(instruction)
-                    .used_memory()
-                    .iter()
-                    .any(|used| is_write(used.access()) && used.base() != Register::RSP)
-            })
+        self.stores_to_globals
+    }
+
+    fn stores_to_global(&self, instruction: &Instruction) -> bool {
+        let stores = |used: &UsedMemory| is_write(used.access()) && used.base() != Register::RSP;
+        fixed_address(instruction).is_some_and(|address| self.module.is_global(address))
+            && InstructionInfoFactory::new().info(instruction).used_memory().iter().any(stores)
     }
 
     pub(super) fn new(module: Module) -> io::Result<Self> {
@@ -79,9 +77,22 @@ impl Traced {
         cache.dispatch(&module.text, copies).map_err(io::Error::other)?;
         strings::log_into(cache.start());
         let (flow, placed, entry) = (Flow::default(), BTreeMap::new(), module.entry);
-        let (ways, sites, loads, loose) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut traced =
-            Self { module, flow, cache, entry, ways, sites, loads, placed, marks, copies, dispatch, loose };
+        let (ways, sites, loads, loose, stores_to_globals) = Default::default();
+        let mut traced = Self {
+            module,
+            flow,
+            cache,
+            entry,
+            ways,
+            sites,
+            loads,
+            placed,
+            marks,
+            copies,
+            dispatch,
+            loose,
+            stores_to_globals,
+        };
         traced.translate(entry)?;
         traced.entry = traced.copy_of(entry);
         Ok(traced)
@@ -118,6 +129,7 @@ impl Traced {
         if found.is_empty() {
             return Err(io::Error::other("the function reaches too much code to be measured"));
         }
+        self.stores_to_globals |= found.iter().any(|at| self.stores_to_global(&self.flow.nodes[at].instruction));
         let reads_flags = |address: &&u64| self.flow.nodes[*address].instruction.rflags_read() != 0;
         let judged: BTreeSet<u64> =
             found.iter().filter(reads_flags).filter_map(|at| Some(self.flow.flag_setter(*at)?.ip())).collect();
@@ -221,7 +233,7 @@ impl Traced {
             let passed = self.count_condition(instruction)?;
             self.cache.land(passed);
         }
-        let compared = compared_operands(instruction, judged);
+        let compared = operands::compared(instruction, judged).filter(|_| !conditions::checks_stack(instruction));
         if let Some((left, scalar)) = compared {
             self.cache.capture(instruction, left, cell!(self.cache, left))?;
             self.cache.capture(instruction, left + 1, cell!(self.cache, right))?;
@@ -308,22 +320,5 @@ impl Traced {
         let operand = (0..instruction.op_count()).find(|operand| instruction.op_kind(*operand) == OpKind::Memory);
         let read = |operand| InstructionInfoFactory::new().info(instruction).op_access(operand) == OpAccess::Read;
         plain && !in_frame && fixed_address(instruction).is_none() && operand.is_some_and(read)
-    }
-}
-
-/// The first of two operands that an instruction compares, and their type.
-fn compared_operands(instruction: &Instruction, judged: bool) -> Option<(u32, Scalar)> {
-    use Mnemonic::*;
-    let int = || Scalar::Int { bytes: operand_size(instruction, 0) as u8, signed: true };
-    match instruction.mnemonic() {
-        _ if conditions::checks_stack(instruction) => None,
-        Cmp | Test => Some((0, int())),
-        Sub if judged => Some((0, int())),
-        Ucomiss | Comiss | Vucomiss | Vcomiss | Minss | Maxss | Cmpss => Some((0, Scalar::F32)),
-        Ucomisd | Comisd | Vucomisd | Vcomisd | Minsd | Maxsd => Some((0, Scalar::F64)),
-        Cmpsd if instruction.op_count() == 3 => Some((0, Scalar::F64)),
-        Vminss | Vmaxss | Vcmpss => Some((1, Scalar::F32)),
-        Vminsd | Vmaxsd | Vcmpsd => Some((1, Scalar::F64)),
-        _ => None,
     }
 }

@@ -4,11 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Runner;
 use super::cache::LOG_ENTRIES;
+use super::faults::faulty_fuel;
 use crate::function::wire::{Argument, Change, Fate, Fault, Outcomes, Status};
-
-/// A faulty run hangs when it takes this many times the fuel of the clean one, and then some.
-const HANG_FACTOR: u64 = 32;
-const HANG_MARGIN: u64 = 50_000;
 
 /// What the original did on one case, with no fault.
 pub(super) struct Clean<'a> {
@@ -56,7 +53,7 @@ impl Runner {
         };
         let (mut fate, mut probes) = (Fate::Unexercised, Vec::new());
         for case in cases {
-            let run = self.attempt(&case.arguments, case.fuel * HANG_FACTOR + HANG_MARGIN, entry);
+            let run = self.attempt(&case.arguments, faulty_fuel(case.fuel), entry);
             if !run.outcome.get(0).agrees(case.outcome.get(0)) {
                 fate = Fate::Caught(Some(case.index));
                 break;

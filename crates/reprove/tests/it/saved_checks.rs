@@ -158,3 +158,17 @@ fn a_counterexample_found_elsewhere_reopens_a_check_and_is_run_before_saving() {
     let narrowed = subject.verify(&wrong, &["--domain", "n=0..50", "--save", "second", "--count", "5000"], 0);
     assert_contains(&narrowed["limitations"], "outside the domain, and were not tried");
 }
+
+#[test]
+fn moving_a_file_out_of_a_folders_build_makes_it_stale() {
+    let subject = Subject::new("unsigned f(unsigned x)", "unsigned f(unsigned x) { return x + 7; }");
+    let bench = &subject.bench;
+    bench.write("src/a.c", "__attribute__((weak)) unsigned f(unsigned x) { return x; }");
+    bench.write("src/b.c", &subject.source);
+    let build = ["--build", "cc -shared -fPIC *.c -o $OUT", "--save", "first"];
+    subject.run("./src", &[&QUICK[..], &build].concat()).exits(0);
+    assert_eq!(status(&subject), [("verified".into(), json!(null))]);
+    bench.shell("mkdir src/old && mv src/b.c src/old");
+    assert_eq!(status(&subject), [("stale".into(), json!("the rebuild changed"))]);
+    bench.json(&["recheck"], 1);
+}

@@ -1,7 +1,5 @@
 //! Originals for other platforms: i386 ELF, PE32, PE32+ and AArch64.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, Ran, assert_contains};
@@ -49,11 +47,8 @@ impl Check {
 
 /// The result of each command in an example.
 fn example(name: &str, count: &str) -> Vec<Value> {
-    let (bench, folder) = (Bench::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"));
-    let mut command = Command::new(format!("{folder}/{name}/run"));
-    command.env("REPROVE", env!("CARGO_BIN_EXE_reprove")).env("REPROVE_HOME", bench.home());
-    let ran = Ran::from(command.args(["--json", "--seed", "1", "--count", count]).output().unwrap()).exits(0);
-    serde_json::Deserializer::from_str(&ran.stdout).into_iter().map(Result::unwrap).collect()
+    let printed = Bench::new().example(name, &["--json", "--seed", "1", "--count", count]);
+    serde_json::Deserializer::from_str(&printed).into_iter().map(Result::unwrap).collect()
 }
 
 #[test]

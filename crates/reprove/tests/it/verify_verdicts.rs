@@ -135,6 +135,19 @@ fn effects_that_are_not_compared_are_weak() {
 }
 
 #[test]
+fn a_rebuild_that_takes_a_global_s_first_value_for_a_constant_is_weak() {
+    for source in [
+        "int scale = 3; int f(int x) { return x * scale; }",
+        "static int scale = 3; void set(int to) { scale = to; } int f(int x) { return x * scale; }",
+        "static int t[2] = {3, 3}; void set(int to) { t[1] = to; } int f(int x) { return x * t[x & 1]; }",
+    ] {
+        let subject = Subject::new("int f(int x)", source);
+        let result = subject.verify("int f(int x) { return x * 3; }", &["--seed", "1", "--count", "2000"], 3);
+        assert_contains(&result["blind_spots"], "uses the global at");
+    }
+}
+
+#[test]
 fn an_original_that_disagrees_with_itself_is_weak_and_no_difference() {
     let subject = Subject::new("long f(int x)", "long f(int x) { return __builtin_ia32_rdtsc() + x; }");
     assert_eq!(kinds(&subject.verify("long f(int x) { return x; }", &[], 3)["blind_spots"])[0], "unstable");
@@ -159,10 +172,16 @@ fn a_rebuild_s_own_effects_and_unreached_arms_are_weak() {
     let noisy =
         subject.verify("int puts(const char *); uint32_t f(uint32_t x) { puts(\"here\"); return x / 9; }", &[], 3);
     assert_contains(&noisy["blind_spots"], "the rebuild calls puts");
+    let streaming = "#include <iostream>\nextern \"C\" unsigned f(unsigned x) { std::cout << x; return x / 9; }";
+    subject.bench.write("mine.cpp", streaming);
+    let result = subject.run("mine.cpp", &["--seed", "1", "--count", "2000", "--json"]).exits(3).json();
+    assert_contains(&result["blind_spots"], "the rebuild calls _ZNSo");
     for (body, named) in [
         ("match x * 3 + 5:\n        case 987654326:\n            return 0\n    return x // 9", "987654326"),
         ("try:\n        return x // 9\n    except KeyError:\n        return 0", "except KeyError"),
         ("return x // 9 ^ (x * 3 + 5 == 987654326)", "987654326"),
+        ("return x * 3 + 5 - 987654326 and x // 9", "987654326"),
+        ("return sum(y // 9 for y in [x] if y * 3 + 5 - 987654326)", "987654326"),
     ] {
         subject.bench.write("mine.py", format!("def f(x):\n    {body}\n"));
         let result = subject.run("mine.py", &["--seed", "1", "--count", "2000", "--json"]).exits(3).json();

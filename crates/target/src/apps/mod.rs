@@ -11,7 +11,7 @@ mod writing;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use formats::{Code, Entrance, Format, FunctionKind, Instruction, Position, Reference, Source, Summary, Topic};
 use miette::{IntoDiagnostic, Result, miette};
@@ -26,7 +26,7 @@ pub use worker::{Hit, worker};
 pub use writing::Written;
 
 use crate::cache::Cache;
-use crate::{KEPT, Load, Pattern, Progress, Targets};
+use crate::{Load, Pattern, Progress, Targets, reuse};
 use session::Session;
 use worker::Request;
 
@@ -50,13 +50,7 @@ impl Targets {
         let key = origin.key(&self.cache_dir);
         let sha256 = self.file_of(&origin)?.map_or_else(|| Ok(key.clone()), |file| self.sha256(&file))?;
         let wanted = self.unread(origin, sha256, &key);
-        let mut recent = self.apps.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_same = |kept: &Arc<App>| kept.cache == wanted.cache && kept.session.is_same(&wanted.session);
-        let app = recent.iter().position(is_same).map_or_else(|| Arc::new(wanted), |place| recent.remove(place));
-        recent.push(app.clone());
-        let excess = recent.len().saturating_sub(KEPT);
-        recent.drain(..excess);
-        Ok(app)
+        Ok(reuse(&self.apps, wanted, |one, other| one.cache == other.cache && one.session.is_same(&other.session)))
     }
 
     fn unread(&self, origin: Origin, sha256: String, key: &str) -> App {

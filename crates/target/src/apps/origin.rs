@@ -70,7 +70,7 @@ pub fn files_below(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
             ));
         }
         if let (true, Ok(name)) = (entry.file_type().is_file(), entry.path().strip_prefix(folder)) {
-            files.push((name.to_string_lossy().into_owned(), entry.path().to_owned()));
+            files.push((host::slashed(name), entry.path().to_owned()));
         }
     }
     Ok(files)

@@ -1,17 +1,12 @@
 //! A check: what is compared with what. `verify` takes one as its flags, and `checks/NAME.toml` holds one.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
 use miette::{Result, miette};
-use oracle::cases::Given;
 use oracle::{Function, Original, Program, Rebuild, Session, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use super::state::{self, State};
+use super::paths::file_name;
+use super::state::State;
 use crate::{Context, Files};
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize, Serialize, JsonSchema)]
@@ -22,14 +17,14 @@ pub struct Check {
     /// The function in it, by name or address. Without one, whole programs are compared
     #[arg(long)]
     pub function: Option<String>,
-    /// Its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'
+    /// Its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'. For JavaScript, a TypeScript signature
     #[arg(long, value_name = "PROTOTYPE")]
     pub signature: Option<String>,
     /// The inclusive range of an argument, such as n=0..4096
     #[arg(long, value_name = "NAME=LOW..HIGH")]
     #[serde(default)]
     pub domain: Vec<String>,
-    /// A .c, .cpp, .rs, .py, .js or .ts file; an ELF library or program; or, with `build`, a folder
+    /// A .c, .cpp, .rs, .py, .js or .ts file; an ELF library or program, a DLL or a #! script; or, with `build`, a folder
     #[arg(long, value_name = "PATH")]
     pub rebuild: String,
     /// The rebuilt function's name, unless it is the original's, `rebuild`, or the only function
@@ -62,12 +57,6 @@ pub struct Prepared {
     pub rebuild: Rebuild,
 }
 
-/// Each thing that a verdict belongs to, by its name in messages.
-pub type Fingerprint = BTreeMap<String, String>;
-
-/// The versions of the compilers, by recipe. Asking costs a sandbox.
-pub(super) type Compilers = BTreeMap<String, String>;
-
 pub(super) struct CallersFiles<'a>(pub &'a dyn Files);
 
 impl oracle::Files for CallersFiles<'_> {
@@ -85,8 +74,14 @@ pub fn with_session<T>(context: &Context, work: impl FnOnce(Session<'_>) -> T) -
     work(Session { sandboxes: &context.sandboxes, progress: &*context.on_progress, cancel: context.cancel.flag() })
 }
 
-fn usage(message: &str, help: &str) -> miette::Report {
+pub(super) fn usage(message: &str, help: &str) -> miette::Report {
     miette!(code = "usage", help = help, "{message}")
+}
+
+/// A target under the name that it was given by, not as links resolve it: a program may act on its own name.
+pub(super) fn original(context: &Context, name: &str) -> Result<Original> {
+    let path = context.target(name)?;
+    Ok(Original { name: file_name(name), sha256: context.targets.sha256(&path)?, path })
 }
 
 impl Check {
@@ -122,15 +117,7 @@ impl Check {
             }
             _ => {}
         }
-        let path = context.target(&self.original)?;
-        // The name as given, not as links resolve it: a program may act on its own name.
-        let name = Path::new(&self.original)
-            .file_name()
-            .or(path.file_name())
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        let original = Original { name, sha256: context.targets.sha256(&path)?, path };
+        let original = original(context, &self.original)?;
         if !calls {
             let program = Program { args: self.args.clone(), masks: self.mask.clone(), ..Program::default() };
             return Ok((original, Subject::Program(program)));
@@ -152,41 +139,5 @@ impl Check {
             self.build.as_deref(),
         )?;
         Ok(Prepared { check: self.clone(), original, subject, rebuild })
-    }
-}
-
-impl Prepared {
-    /// By content and not by path or layout, so that moving a project or reformatting a check changes nothing.
-    pub(super) fn fingerprint(
-        &self,
-        context: &Context,
-        cases: &[Given],
-        search: impl Serialize,
-        known: &mut Compilers,
-    ) -> Result<Fingerprint> {
-        let digest = |json: serde_json::Value| hex::encode(&Sha256::digest(json.to_string())[..16]);
-        let recipe = self.rebuild.recipe(self.check.function.is_some());
-        if !known.contains_key(&recipe) {
-            known.insert(recipe.clone(), with_session(context, |session| self.rebuild.compilers(session))?);
-        }
-        let check = Check { original: self.original.name.clone(), rebuild: String::new(), ..self.check.clone() };
-        let check = Check { runtime: check.runtime.without_paths(), ..check };
-        let check = Check { state: check.state.with_paths(state::file_name), ..check };
-        let parts = [
-            ("original", self.original.sha256.clone()),
-            ("rebuild", digest(json!(self.rebuild.hashes().into_values().collect::<Vec<_>>()))),
-            ("compiler", known[&recipe].clone()),
-            ("build command", digest(json!(recipe))),
-            ("check", digest(json!([check, search]))),
-            ("cases", digest(cases.iter().map(|case| case.json.clone()).collect())),
-            ("executor", oracle::executor()),
-            ("oracle", oracle::VERSION.to_owned()),
-        ];
-        Ok(parts
-            .into_iter()
-            .chain(super::runtime::contents(&self.subject))
-            .chain(state::fingerprint(context, &self.subject, known)?)
-            .map(|(part, value)| (part.to_owned(), value))
-            .collect())
     }
 }

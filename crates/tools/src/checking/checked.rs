@@ -11,7 +11,8 @@ use serde::Serialize;
 use serde_json::Value;
 use target::Address;
 
-use super::check::{Fingerprint, Prepared};
+use super::check::Prepared;
+use super::fingerprint::Fingerprint;
 use super::state::State;
 use crate::{Context, Output};
 

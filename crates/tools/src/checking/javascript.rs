@@ -6,7 +6,7 @@ use miette::{Result, miette};
 use oracle::{Original, Rebuild, Script, ScriptSignature, Subject};
 use serde_json::Value;
 
-use super::check::Check;
+use super::check::{Check, usage};
 use crate::{Context, Files, HostFiles};
 
 const ENDINGS: [&str; 3] = ["js", "mjs", "cjs"];
@@ -61,13 +61,12 @@ fn file_in(folder: &Path, manifest: &Value, function: &str) -> Option<PathBuf> {
 pub(super) fn locate(context: &Context, check: &Check) -> Result<Option<(Original, Subject)>> {
     let named = context.files.target(&check.original).ok().filter(|path| is_script(path) || path.is_dir());
     let (Some(named), Some(function)) = (named, &check.function) else { return Ok(None) };
-    let usage = |message: String, help: &str| miette!(code = "usage", help = help, "{message}");
     if !check.args.is_empty() || !check.mask.is_empty() {
-        return Err(usage("args and mask are for whole programs".into(), "leave them out, or leave out the function"));
+        return Err(usage("args and mask are for whole programs", "leave them out, or leave out the function"));
     }
     let signature = check.signature.as_ref().ok_or_else(|| {
         let help = "give its TypeScript signature, such as --signature 'f(text: string, count?: integer): string'";
-        usage(format!("{function} cannot be called without a signature"), help)
+        usage(&format!("{function} cannot be called without a signature"), help)
     })?;
     let signature = ScriptSignature::parse(signature, &check.domain)?;
 
@@ -82,7 +81,7 @@ pub(super) fn locate(context: &Context, check: &Check) -> Result<Option<(Origina
     let path =
         if named.is_dir() { file_in(folder, &manifest, function) } else { Some(context.target(&check.original)?) };
     let path =
-        path.ok_or_else(|| usage(format!("{} has no such script, or no main one", check.original), "name the file"))?;
+        path.ok_or_else(|| usage(&format!("{} has no such script, or no main one", check.original), "name the file"))?;
 
     let text = |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
     let (name, package_name) =

@@ -3,8 +3,12 @@
 mod bytes;
 mod check;
 mod checked;
+mod contradiction;
+mod fingerprint;
+mod history;
 mod javascript;
 mod junit;
+mod paths;
 mod progress;
 mod rebuild;
 mod recheck;
@@ -16,9 +20,9 @@ mod status;
 mod verify;
 
 pub use bytes::ByteCheck;
-pub(crate) use bytes::Present;
 pub use check::{Check, Prepared, with_session};
 pub use checked::Checked;
+pub use history::{is_outdated, standings};
 pub use progress::{FunctionState, Overview, Progress, Tally, Tracked, overview};
 pub use standing::{Standing, State};
 pub use verify::Verify;

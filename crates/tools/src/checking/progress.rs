@@ -7,6 +7,7 @@ use serde::Serialize;
 use target::{Address, FunctionKind, ReferenceKind};
 
 use super::bytes::{ByteCheck, Workshop, fits, project_target};
+use super::contradiction::contradict;
 use super::standing::{self, Checks, Standing, State};
 use crate::Context;
 
@@ -111,7 +112,7 @@ impl Tally {
 pub fn overview(context: &Context, only: Option<&str>) -> Result<Overview> {
     let mut all = Checks::of_project(context)?;
     let mut checks = all.standings(context, &all.names.clone())?;
-    standing::contradict(&mut checks);
+    contradict(&mut checks);
     let path = |name: &str| context.open_target(name).map(|target| target.path.display().to_string());
     let mut paths: BTreeSet<String> = checks.iter().filter_map(|check| Some(check.about.place.clone()?.0)).collect();
     paths.extend(project_target(context).and_then(|target| path(&target).ok()));

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bytes::Found;
 use super::checked::Checked;
+use super::contradiction::contradict;
 use super::junit;
 use super::saved::Saved;
 use super::standing::{self, Checks, Standing, State, Way};
@@ -199,7 +200,7 @@ pub(super) fn run(context: &Context, checks: &mut Checks, names: &[String], all:
         let others: Vec<String> = checks.names.iter().filter(|name| !selected.contains(name)).cloned().collect();
         standings.extend(checks.standings(context, &others)?);
     }
-    standing::contradict(&mut standings);
+    contradict(&mut standings);
     standings.truncate(names.len());
     let has_lapsed = |check: &&Standing| {
         check.state > State::Verified && (passed.contains(&check.name) || passes.contains(&check.last_verdict))

@@ -1,14 +1,11 @@
 //! The parts of a check that are for file formats, scenarios and JavaScript.
 
-use std::path::Path;
-
 use miette::{Result, miette};
 use oracle::{Original, Program, Report, Scenario, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::check::{CallersFiles, Check};
+use super::check::{CallersFiles, Check, original, usage};
 use crate::Context;
 
 const MOST_SAMPLES: usize = 2000;
@@ -42,20 +39,6 @@ pub struct Runtime {
     #[arg(long, value_name = "FILE", requires = "scenario")]
     #[serde(skip)]
     pub diff_image: Option<String>,
-}
-
-fn usage(message: &str, help: &str) -> miette::Report {
-    miette!(code = "usage", help = help, "{message}")
-}
-
-fn file_name(path: &str) -> String {
-    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// A target under the name that it was given by: a program may act on its own name.
-fn original(context: &Context, name: &str) -> Result<Original> {
-    let path = context.target(name)?;
-    Ok(Original { name: file_name(name), sha256: context.targets.sha256(&path)?, path })
 }
 
 /// In an order that their names do not change.
@@ -141,29 +124,4 @@ impl Runtime {
             ..self.clone()
         }
     }
-
-    /// As a fingerprint holds it: [`contents`] stands for the files.
-    pub(super) fn without_paths(&self) -> Self {
-        self.with_paths(|_| String::new(), file_name)
-    }
-}
-
-/// The further parts of a fingerprint, for the files that a subject was read from.
-pub(super) fn contents(subject: &Subject) -> Vec<(&'static str, String)> {
-    fn digest<T: AsRef<[u8]>>(files: impl IntoIterator<Item = T>) -> Option<String> {
-        let hashes: Vec<_> = files.into_iter().map(Sha256::digest).collect();
-        (!hashes.is_empty()).then(|| hex::encode(&Sha256::digest(hashes.concat())[..16]))
-    }
-    let libraries = |libraries: &[Original]| digest(libraries.iter().map(|library| &library.sha256));
-    let parts = match subject {
-        Subject::Program(program) => {
-            vec![("samples", digest(&program.samples)), ("libraries", libraries(&program.libraries))]
-        }
-        Subject::Scenario(scenario) => {
-            vec![("scenario", digest([scenario.meaning()])), ("libraries", libraries(&scenario.libraries))]
-        }
-        Subject::Script(script) => vec![("original's imports", digest(script.sources.hashes().into_values()))],
-        _ => Vec::new(),
-    };
-    parts.into_iter().filter_map(|(part, digest)| Some((part, digest?))).collect()
 }

@@ -12,6 +12,7 @@ use toml_edit::DocumentMut;
 
 use super::check::{Check, Prepared};
 use super::checked::Checked;
+use super::paths;
 use super::runtime::Runtime;
 use super::state::State;
 use crate::{Context, MAX_FILE_BYTES};
@@ -237,10 +238,8 @@ impl Saved {
             scenario,
             ..
         } = file;
-        let within = |path: &str| context.project().join(path).to_string_lossy().into_owned();
-        let target = |name: &str| {
-            if name.contains('/') || context.project().join(name).exists() { within(name) } else { name.into() }
-        };
+        let within = |path: &str| paths::within(context, path);
+        let target = |name: &str| paths::target(context, name);
         let original = target(&original);
         let runtime = Runtime { samples, library, round_trip, loose_rejects, scenario, diff_image: None };
         let runtime = runtime.with_paths(within, target);
@@ -262,15 +261,7 @@ impl Saved {
 
     /// Writes the check, with paths relative to the project. Comments in an earlier version stay.
     pub(super) fn write(&self, context: &Context, check: &Check, searching: Searching) -> Result<()> {
-        let relative = |path: &str| {
-            let absolute = std::path::absolute(path).ok().filter(|absolute| absolute.exists());
-            let inside =
-                absolute.filter(|absolute| Path::new(path).is_relative() || absolute.starts_with(context.project()));
-            let relative = inside.and_then(|absolute| pathdiff::diff_paths(absolute, context.project()));
-            relative.map_or(path.into(), |path| {
-                if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into_owned() }
-            })
-        };
+        let relative = |path: &str| paths::relative(context, path);
         let Check { original, function, signature, domain, rebuild, symbol, build, args, mask, runtime, state } =
             check.clone();
         let Runtime { samples, library, round_trip, loose_rejects, scenario, .. } =

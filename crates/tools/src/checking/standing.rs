@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 use target::Address;
 
-use super::bytes::{ByteCheck, Matched, Workshop, Workshops, project_target};
-use super::check::{Compilers, Fingerprint};
+use super::bytes::{ByteCheck, Workshop, Workshops, project_target};
+use super::fingerprint::{Compilers, Fingerprint};
 use super::saved::{self, Saved};
 use crate::Context;
 
@@ -129,7 +129,7 @@ impl Checks {
         })
     }
 
-    /// Where each stands by itself. [`contradict`] then holds them to each other.
+    /// Where each stands by itself. [`super::contradiction::contradict`] then holds them to each other.
     pub(super) fn standings(&mut self, context: &Context, names: &[String]) -> Result<Vec<Standing>> {
         let standing = |name: &String| {
             context.cancel.check()?;
@@ -235,88 +235,6 @@ impl Standing {
         self.about.bindings = serde_json::from_value(result["bindings"].clone()).unwrap_or_default();
         self.about.was_contradicted = result["contradicted"] == true;
     }
-}
-
-/// Why each check, by its place, cannot stand beside the others: a name has two addresses, or two variables one.
-fn contradictions(standings: &[Standing]) -> BTreeMap<usize, String> {
-    let mut groups: HashMap<(&str, String), Vec<(usize, &Binding)>> = HashMap::new();
-    for (place, standing) in standings.iter().enumerate() {
-        let Some((original, _)) = &standing.about.place else { continue };
-        for binding in &standing.about.bindings {
-            let keys = [Some(binding.name.clone()), binding.variable.then(|| binding.address.to_string())];
-            keys.into_iter()
-                .flatten()
-                .for_each(|key| groups.entry((original, key)).or_default().push((place, binding)));
-        }
-    }
-    // What a check is about outweighs what another only infers, and a pass outweighs what is unsettled.
-    let weight = |(place, binding): &(usize, &Binding)| {
-        let standing = &standings[*place];
-        let is_subject = standing.about.place.as_ref().is_some_and(|(_, address)| *address == binding.address.0);
-        (is_subject, standing.state != State::Unchecked)
-    };
-    let mut found = BTreeMap::new();
-    for group in groups.values().filter(|group| group.iter().any(|(_, binding)| *binding != group[0].1)) {
-        for one in group {
-            let clashes = |other: &&(usize, &Binding)| {
-                other.0 != one.0
-                    && (other.1.name == one.1.name) != (other.1.address == one.1.address)
-                    && weight(other) >= weight(one)
-            };
-            if let Some((place, other)) = group.iter().find(clashes) {
-                let (ours, name) = (one.1, &standings[*place].name);
-                found.insert(
-                    one.0,
-                    format!(
-                        "has {} at {}; the check {name} has {} at {}",
-                        ours.name, ours.address, other.name, other.address
-                    ),
-                );
-            }
-        }
-    }
-    found
-}
-
-/// One name must mean one address across all checks.
-pub(super) fn contradict(standings: &mut [Standing]) {
-    let mut found = contradictions(standings);
-    for (place, standing) in standings.iter_mut().enumerate() {
-        match found.remove(&place) {
-            Some(why) => (standing.state, standing.reason) = (State::Differs, Some(why)),
-            None if standing.about.was_contradicted => {
-                (standing.state, standing.reason) =
-                    (State::Stale, Some("the check that contradicted it has changed".into()));
-            }
-            None => {}
-        }
-    }
-}
-
-/// Why a result that is about to be saved cannot stand beside the project's checks.
-pub(super) fn rival(context: &Context, matched: &Matched) -> Result<Option<String>> {
-    let placed: Vec<_> = matched.report.bindings.iter().map(|it| (it.name.clone(), it.address.to_string())).collect();
-    let mut names = context.ledger.checks_that_place(&placed)?;
-    names.retain(|name| Some(name) != matched.check.as_ref());
-    if names.is_empty() {
-        return Ok(None);
-    }
-    let mut checks = Checks::of_project(context)?;
-    names.retain(|name| checks.names.contains(name));
-    let mut standings = checks.standings(context, &names)?;
-    let place = Some((matched.original_path().to_owned(), matched.address.0));
-    let about = About { place, bindings: matched.report.bindings.clone(), ..About::default() };
-    let state = if matched.report.verdict == matching::Verdict::Exact { State::Exact } else { State::Unchecked };
-    standings.push(Standing {
-        name: String::new(),
-        state,
-        reason: None,
-        last_verdict: None,
-        last_evidence: None,
-        function: None,
-        about,
-    });
-    Ok(contradictions(&standings).remove(&(standings.len() - 1)))
 }
 
 pub(super) fn count(standings: &[Standing]) -> BTreeMap<State, usize> {

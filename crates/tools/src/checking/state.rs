@@ -1,14 +1,11 @@
 //! The part of a check that declares state, stubs or a driver.
 
-use std::path::Path;
-
 use miette::Result;
-use oracle::{Setup, Subject, Text};
+use oracle::{Setup, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::check::{Compilers, with_session};
+use super::paths::file_name;
 use crate::Context;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize, Serialize, JsonSchema)]
@@ -66,23 +63,4 @@ impl State {
     pub(super) fn with_paths(self, change: impl Fn(&str) -> String) -> Self {
         Self { header: self.header.as_deref().map(&change), driver: self.driver.as_deref().map(&change), ..self }
     }
-}
-
-pub(super) fn file_name(path: &str) -> String {
-    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// What a harness adds to a fingerprint: its files, and an executor that names the emulator and the compiler.
-pub(super) fn fingerprint(
-    context: &Context,
-    subject: &Subject,
-    known: &mut Compilers,
-) -> Result<Vec<(&'static str, String)>> {
-    let Subject::Function(oracle::Function { harness: Some(harness), .. }) = subject else { return Ok(Vec::new()) };
-    let script = harness.executor_script();
-    if !known.contains_key(&script) {
-        known.insert(script.clone(), with_session(context, |session| harness.executor(session))?);
-    }
-    let files = harness.files().map(|(part, bytes)| (part, hex::encode(&Sha256::digest(bytes)[..16])));
-    Ok(files.chain([("executor", format!("{}; {}", known[&script], oracle::executor()))]).collect())
 }

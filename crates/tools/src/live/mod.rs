@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use target::{Address, Annotations, Load, Targets};
 
-use crate::form::{Form, dump, value_of};
+use crate::form::{Form, dump};
 use crate::{Approval, Audience, Context, Effect, Output, Page, Paging, Tool};
 use process::Process;
 use scan::{Hit, Scan};
@@ -169,7 +169,7 @@ impl Shown<'_> {
     fn item(&self) -> Item {
         let Shown(process, form, (address, bits)) = *self;
         let is_number = !matches!(form, Form::Bytes | Form::String | Form::Utf16);
-        value_at(process, Address(address), is_number.then(|| value_of(form, form.width(process.processor), &[bits])))
+        value_at(process, Address(address), is_number.then(|| form.value(form.width(process.processor), &[bits])))
     }
 }
 
@@ -194,7 +194,7 @@ fn read(process: &Process, address: Address, form: Form, count: Option<usize>) -
     let at = |offset: usize| Address(address.0 + offset as u64);
     Ok(if is_text {
         let text: Vec<u64> = units.take_while(|unit| *unit != 0).collect();
-        vec![value_at(process, address, Some(value_of(form, width, &text)))]
+        vec![value_at(process, address, Some(form.value(width, &text)))]
     } else if form == Form::Bytes {
         let row = |(row, bytes): (usize, &[u8])| {
             let (address, digits) = (at(16 * row), hex::encode(bytes));
@@ -204,7 +204,7 @@ fn read(process: &Process, address: Address, form: Form, count: Option<usize>) -
     } else {
         units
             .enumerate()
-            .map(|(place, bits)| value_at(process, at(place * width), Some(value_of(form, width, &[bits]))))
+            .map(|(place, bits)| value_at(process, at(place * width), Some(form.value(width, &[bits]))))
             .collect()
     })
 }

@@ -7,7 +7,7 @@ use target::{Address, Pattern};
 
 use super::process::{Process, Region};
 use crate::Cancel;
-use crate::form::{Form, value_of};
+use crate::form::Form;
 
 const PIECE_BYTES: usize = 1 << 20;
 /// Pieces overlap by this much, so no pattern may be longer.
@@ -77,7 +77,7 @@ impl<'a> Scan<'a> {
         match self.form {
             Form::F32 => f32::from_bits(bits as u32).into(),
             Form::F64 => f64::from_bits(bits),
-            _ => value_of(self.form, self.width, &[bits]).as_f64().unwrap_or(bits as f64),
+            _ => self.form.value(self.width, &[bits]).as_f64().unwrap_or(bits as f64),
         }
     }
 

@@ -90,7 +90,7 @@ impl Tool for Diff {
         let mut limitations = [&old, &new].map(|target| target.summary.limitations.clone()).concat();
         limitations.push("Code, and the strings and floats that it uses, are compared; other data is not.".into());
         let new = context.targets.open_with(&new.path, renamed, context.on_progress.clone())?;
-        let start = input.paging.cursor.as_deref().and_then(|cursor| cursor.parse().ok()).unwrap_or(0_usize);
+        let start = input.paging.start(pairings.len())?;
         let mut differences = Vec::new();
         for (place, pairing) in pairings.into_iter().enumerate() {
             context.cancel.check()?;

@@ -26,7 +26,7 @@ use apps::Both;
 pub(crate) use apps::{Room, clip};
 pub(crate) use opening::within;
 
-use crate::{Catalog, Context};
+use crate::{Catalog, Context, some_of};
 
 pub(crate) fn register(catalog: &mut Catalog) {
     catalog.add(Both(inspect::Inspect));
@@ -67,11 +67,4 @@ pub(crate) fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + u
         )
     })?;
     Ok(move |text: &str| regex.as_ref().is_none_or(|regex| regex.is_match(text)))
-}
-
-/// Up to `most` names, and how many more there are.
-fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
-    let more = names.len().saturating_sub(most);
-    let shown = names.take(most).collect::<Vec<_>>().join(", ");
-    if more > 0 { format!("{shown} and {more} more") } else { shown }
 }

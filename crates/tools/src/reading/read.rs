@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use target::{Address, Target};
 
-use crate::form::{Form, dump, value_of};
+use crate::form::{Form, dump};
 use crate::{Audience, Context, Effect, Output, Tool};
 
 /// The most bytes or values in one answer to a model, and to the user.
@@ -87,7 +87,7 @@ impl Tool for Read {
             let points_to = if form == Form::Pointer { describe(&target, Address(units[0]))? } else { None };
             values.push(Item {
                 address: Address(address.0 + done as u64),
-                value: value_of(form, width, &units),
+                value: form.value(width, &units),
                 points_to,
             });
             done += width * (units.len() + usize::from(is_text));

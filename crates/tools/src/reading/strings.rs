@@ -59,8 +59,7 @@ impl Tool for Strings {
         target.preload();
         let matching: Vec<_> = target.strings()?.iter().filter(|text| accepts(&text.text)).collect();
         // Users are looked up only for the strings that can fit the page.
-        let start =
-            input.paging.cursor.as_deref().and_then(|cursor| cursor.parse().ok()).unwrap_or(0).min(matching.len());
+        let start = input.paging.start(matching.len())?;
         let most =
             if input.paging.limit.is_none() || context.caller.is_model() { crate::PAGE_BYTES / 32 } else { usize::MAX };
         let mut users = target.users_of(&matching[start..matching.len().min(start.saturating_add(most))])?.into_iter();

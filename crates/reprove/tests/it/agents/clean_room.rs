@@ -192,3 +192,48 @@ fn where_nothing_runs_without_the_target_room_b_has_no_shell() {
     assert!(!last.tools().contains(&"shell") && !last.all().contains("toascii"));
     assert_eq!(last.news().matches("is outside the workspace").count(), 2);
 }
+
+#[test]
+fn a_verdict_on_one_function_does_not_count_for_another_whose_name_it_ends_with() {
+    const SOURCE: &str =
+        "unsigned sum(unsigned x) { return x + 3; }\nunsigned checksum(unsigned x) { return x ^ 5; }\n";
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Specialist, 0) => call("functions", json!({"target": "libsums.so"})),
+        (Role::Specialist, 1) => write("SPEC.md", SPEC),
+        (Role::Specialist, _) => {
+            let function = |name| json!({"name": name, "signature": "uint32_t f(uint32_t x)"});
+            report(request, json!({"functions": [function("sum"), function("checksum")]}))
+        }
+        (_, 0) => Say::Calls(vec![
+            source(&SOURCE.replace('3', "4")),
+            ("verify", json!({"function": "checksum", "rebuild": "toy.c", "seconds": 2})),
+        ]),
+        _ => text("Built."),
+    });
+    bench.write("sums.c", SOURCE);
+    bench.shell("cc -O1 -shared -fPIC -s sums.c -o libsums.so && rm sums.c");
+    let flags = ["--clean-room", "--allow-name", "sum", "--allow-name", "checksum", "--max-builder-turns", "3"];
+    let outcome = bench.json(&[&["run", "libsums.so", "Rebuild both."][..], &flags].concat(), 3);
+    assert_eq!(outcome["verdicts"][0]["verdict"], "verified");
+    assert_contains(model.last(Role::Builder).news(), "- sum has no verdict");
+}
+
+#[test]
+fn room_b_cannot_bury_a_difference_by_leaving_out_its_command_line() {
+    const WRONG: &str = "int main(int count, char **words) { return count > 2; }\n";
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Specialist, 0) => call("run_original", json!({"original": "true", "inputs": [{"args": ["7"]}]})),
+        (Role::Specialist, 1) => write("SPEC.md", SPEC),
+        (Role::Specialist, _) => report(request, json!({"command_lines": ["{int:0..9}"]})),
+        (_, 0) => Say::Calls(vec![
+            source(WRONG),
+            ("verify", json!({"rebuild": "toy.c", "seconds": 2, "args": ["1 2"], "inputs": [{"args": ["1", "2"]}]})),
+            source(&format!("{WRONG}\n")),
+            verify(),
+        ]),
+        _ => text("Built."),
+    });
+    let outcome = bench.json(&["run", "true", "Rebuild it.", "--clean-room", "--max-builder-turns", "3"], 1);
+    assert_contains(model.sent_to(Role::Builder)[1].news(), "weak: the whole program");
+    assert_eq!(outcome["verdicts"][0]["verdict"], "differs");
+}

@@ -166,10 +166,29 @@ fn source_that_no_verdict_covers_is_not_done() {
     let (bench, _model) = scene(|request| match request.turn() {
         0 => write("toy.c", TOY),
         1 => write("other.c", "int other(void) { return 1; }\n"),
-        2 => verify_toy(json!({})),
+        2 => call("shell", json!({"command": "echo > other.cxx; echo > other.mjs; echo > start.S; echo > notes.md"})),
+        3 => verify_toy(json!({})),
         _ => answer(request),
     });
-    assert_contains(&run(&bench, &[], 3)["limitations"], "source that no verdict covers: other.c");
+    assert_contains(&run(&bench, &[], 3)["limitations"], "no verdict covers: other.c, other.cxx, other.mjs, start.S");
+}
+
+#[test]
+fn output_that_only_a_model_chose_to_mask_is_not_done() {
+    const SOURCE: &str = "#include <stdio.h>\nint main(void) { puts(\"the answer is 7\"); return 0; }\n";
+    let (bench, _model) = scene(|request| match request.turn() {
+        0 => write("tool.c", &SOURCE.replace('7', "8")),
+        1 => {
+            let check = json!({"original": "tool", "rebuild": "tool.c", "mask": ["[78]"], "seed": 1, "count": 50});
+            call("verify", check)
+        }
+        _ => answer(request),
+    });
+    bench.write("original.c", SOURCE);
+    bench.shell("cc -O2 -s original.c -o tool && rm original.c");
+    let outcome = bench.json(&["run", "./tool", "Rebuild it."], 3);
+    assert_eq!(outcome["verdicts"][0]["verdict"], "verified");
+    assert_contains(&outcome["limitations"], "verified only without some output");
 }
 
 #[test]

@@ -125,3 +125,23 @@ fn config_set_keeps_comments_and_refuses_what_would_not_load() {
     bench.json(&["config", "unset", "caps.cost"], 0);
     assert_eq!(bench.json(&["config", "list"], 0)["settings"]["caps.cost"], 5.0);
 }
+
+#[test]
+fn a_project_cannot_choose_which_provider_the_specialist_is() {
+    let (mut bench, model) = scene(plainly);
+    bench.set("REPROVE_SPECIALIST_COMMAND", "no-such-claude");
+    bench.write("reprove.toml", "[specialist]\nkind = \"claude\"\nmodel = \"for-claude\"\n");
+    assert_contains(&run(&bench, &[], 2)["error"]["message"], "reprove.toml asks for Claude Code");
+    assert!(model.requests().is_empty());
+    bench.json(&["inspect", LIBRARY], 0);
+
+    bench.json(&["config", "set", "specialist.kind", "builtin"], 0);
+    run(&bench, &[], 0);
+    assert_eq!(model.last(Role::Specialist).body["model"], "scripted");
+
+    bench.json(&["config", "set", "specialist.kind", "claude"], 0);
+    for kind in ["claude", "builtin"] {
+        bench.write("reprove.toml", format!("[specialist]\nkind = \"{kind}\"\n"));
+        assert_contains(&run(&bench, &[], 2)["error"]["message"], "no-such-claude");
+    }
+}

@@ -19,10 +19,7 @@ fn every_right_source_is_exact_and_every_wrong_one_is_not_under_each_toolchain()
 #[test]
 fn the_examples_run() {
     let bench = Bench::new();
-    let run = |name: &str| {
-        let mut command = Command::new(repository(&format!("examples/{name}/run")));
-        Ran::from(command.env("REPROVE", REPROVE).env("REPROVE_HOME", bench.home()).output().unwrap()).exits(0).stdout
-    };
+    let run = |name: &str| bench.example(name, &[]);
     assert_contains(run("compress-bound"), "exact: compressBound in compress_bound.c is compressBound in libz.so.1");
     let power = run("power-threshold");
     assert_contains(&power, "compares with 64.0; the original compares with 128.0");

@@ -10,7 +10,7 @@ use target::Address;
 
 use super::Match;
 use super::premises::Premises;
-use crate::checking::check::Fingerprint;
+use crate::checking::fingerprint::Fingerprint;
 use crate::checking::recheck::Named;
 use crate::{Audience, Context, Effect, Output, Tool};
 

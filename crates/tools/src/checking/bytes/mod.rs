@@ -6,19 +6,18 @@ mod project;
 mod units;
 mod workshop;
 
-use std::path::Path;
-
 use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::matched::{Found, Matched};
-pub(crate) use self::premises::Present;
+pub(super) use self::premises::Present;
 pub(super) use self::project::{fits, project_target};
 pub(super) use self::workshop::{Workshop, Workshops};
 use super::recheck::{self, Rechecked};
 use super::saved::Saved;
-use super::standing::{self, Checks};
+use super::standing::Checks;
+use super::{contradiction, paths};
 use crate::{Audience, Context, Effect, Output, Status, Tool};
 
 const KIND: &str = "match";
@@ -105,9 +104,9 @@ impl Tool for Match {
         let mut workshop = Workshop::open(context, &check, None)?;
         let mut matched = workshop.check(&check)?;
         if let Some(saved) = saved {
-            saved.store(context, &check.file(|path| relative(context, path)))?;
+            saved.store(context, &check.file(|path| paths::relative(context, path)))?;
             matched.check = Some(saved.name.clone());
-            matched.contradict(standing::rival(context, &matched)?);
+            matched.contradict(contradiction::rival(context, &matched)?);
         }
         Ok(Outcome::One(Box::new(matched)))
     }
@@ -125,14 +124,6 @@ fn tree(context: &Context, check: &ByteCheck) -> Result<Rechecked> {
     }
     let names = checks.names.clone();
     Ok(recheck::run(context, &mut checks, &names, false)?.without_passes())
-}
-
-/// A path that the user gave, relative to the project unless it lies elsewhere in the system.
-fn relative(context: &Context, path: &str) -> String {
-    let absolute = std::path::absolute(path).ok().filter(|absolute| absolute.exists());
-    let inside = absolute.filter(|absolute| Path::new(path).is_relative() || absolute.starts_with(context.project()));
-    let relative = inside.and_then(|absolute| pathdiff::diff_paths(absolute, context.project()));
-    relative.map_or(path.into(), |path| path.to_string_lossy().into_owned())
 }
 
 impl ByteCheck {
@@ -154,9 +145,8 @@ impl ByteCheck {
             return Ok(None);
         }
         let CheckFile { original, function, rebuild, symbol, cc, symbols, .. } = saved.parse()?;
-        let within = |path: &str| context.project().join(path).to_string_lossy().into_owned();
-        let (original, symbols) =
-            (original.map(|name| project::locate(context, &name)), symbols.as_deref().map(within));
+        let within = |path: &str| paths::within(context, path);
+        let (original, symbols) = (original.map(|name| paths::target(context, &name)), symbols.as_deref().map(within));
         Ok(Some(Self { original, function: Some(function), rebuild: Some(within(&rebuild)), symbol, cc, symbols }))
     }
 }

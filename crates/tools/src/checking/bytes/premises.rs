@@ -11,8 +11,9 @@ use serde_json::json;
 use settings::Project;
 
 use super::project;
-use super::units::{command, digest};
+use super::units::command;
 use crate::HostFiles;
+use crate::checking::fingerprint::digest;
 
 /// Where a comparison's names came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -70,14 +71,14 @@ impl Said {
 
 /// The projects as they are now, each read once.
 #[derive(Default)]
-pub(crate) struct Present {
+pub(in crate::checking) struct Present {
     projects: HashMap<PathBuf, Option<Project>>,
     said: HashMap<(PathBuf, Naming), Option<Said>>,
 }
 
 impl Present {
     /// Whether a verdict would be given the same flags and names in the project of `folder`.
-    pub(crate) fn upholds(&mut self, record: &VerdictRecord, folder: &Path) -> bool {
+    pub(in crate::checking) fn upholds(&mut self, record: &VerdictRecord, folder: &Path) -> bool {
         let (result, fingerprint) = (&record.result, &record.result["fingerprint"]);
         let project = self.projects.entry(folder.to_owned()).or_insert_with(|| Project::find(folder).ok());
         let (Some(project), Ok(Premises { cc, naming }), Ok(consulted)) =

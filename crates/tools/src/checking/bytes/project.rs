@@ -8,6 +8,7 @@ use matching::{Comment, Folder, Recipe, SymbolMap};
 use miette::{Result, miette};
 use settings::Project;
 
+use crate::checking::paths;
 use crate::{Audience, Context, Files, HostFiles};
 
 const DEFAULT_CC: &str = "cc -O2";
@@ -28,14 +29,8 @@ fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-/// A target as the project's files name it: by a path from the project, or by a name that the system knows.
-pub(super) fn locate(context: &Context, name: &str) -> String {
-    let within = context.project().join(name);
-    if name.contains('/') || within.exists() { text(&within) } else { name.to_owned() }
-}
-
 pub(in crate::checking) fn project_target(context: &Context) -> Option<String> {
-    context.settings.project.target.as_deref().map(|name| locate(context, name))
+    context.settings.project.target.as_deref().map(|name| paths::target(context, name))
 }
 
 /// Whether the project's names are about this original.
@@ -78,7 +73,7 @@ pub(super) fn place(context: &Context, rebuild: &str) -> (PathBuf, String) {
     };
     let project = root(&context.settings.project);
     match (real.strip_prefix(&project), real.parent(), real.file_name()) {
-        (Ok(inside), ..) => (project.clone(), text(inside)),
+        (Ok(inside), ..) => (project.clone(), host::slashed(inside)),
         _ if real.is_dir() => (real.clone(), String::new()),
         (_, folder, name) => (folder.unwrap_or(&real).to_owned(), text(name.unwrap_or_default().as_ref())),
     }
@@ -164,7 +159,7 @@ pub(super) fn list(project: &Project, base: &Path, folders: &[String]) -> Result
             }
             let path = entry.path().strip_prefix(base).ok().and_then(Path::to_str);
             paths.extend(
-                path.filter(|path| entry.file_type().is_file() && matching::is_source(path)).map(str::to_owned),
+                path.filter(|path| entry.file_type().is_file() && matching::is_source(path)).map(host::slashed),
             );
         }
     }

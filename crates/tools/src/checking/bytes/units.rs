@@ -8,8 +8,8 @@ use matching::{Compiler, Recipe, Sources};
 use miette::{Result, miette};
 use sandbox::{Spec, Toolchain};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
+use crate::checking::fingerprint::digest;
 use crate::{Context, Failure};
 
 /// A rebuild's files, and how they are compiled. An object has no recipe.
@@ -20,10 +20,6 @@ pub(super) struct Unit {
 }
 
 pub(super) type Key = (String, Option<Recipe>);
-
-pub(super) fn digest(json: serde_json::Value) -> String {
-    hex::encode(&Sha256::digest(json.to_string())[..16])
-}
 
 pub(super) fn command(recipe: Option<&Recipe>) -> String {
     digest(json!(recipe.map(|recipe| (recipe.cc.trim(), &recipe.flags, &recipe.include))))

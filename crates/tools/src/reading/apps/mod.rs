@@ -165,8 +165,7 @@ fn page<I, T: Serialize>(
     room: Room,
     mut present: impl FnMut(&I) -> Result<T>,
 ) -> Result<(Vec<T>, Page)> {
-    Paging { limit: Some(1), ..paging.clone() }.page(context, vec![(); all.len()])?;
-    let start = paging.cursor.as_deref().and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
+    let start = paging.start(all.len())?;
     let mut room = if context.caller.is_model() || paging.limit.is_none() { room } else { Room::unbounded() };
     let mut items = Vec::new();
     for item in all[start..].iter().take(paging.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX)) {

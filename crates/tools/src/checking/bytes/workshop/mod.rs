@@ -14,9 +14,10 @@ use target::{Address, Format, Processor, Target};
 
 use super::matched::Matched;
 use super::premises::{Naming, Premises, Said, describe, stem};
-use super::units::{Builder, Key, Unit, again, digest};
+use super::units::{Builder, Key, Unit, again};
 use super::{ByteCheck, project};
-use crate::checking::check::Fingerprint;
+use crate::checking::fingerprint::{Fingerprint, digest};
+use crate::checking::paths;
 use crate::{Context, Failure};
 
 pub(in crate::checking) struct Workshop {
@@ -104,7 +105,7 @@ impl Workshop {
         let folder = project::folder(context, &base, &headers.chain(files.clone()).collect::<Vec<_>>());
 
         let (said, mut about) = (Said::new(&map, &comments), HashMap::<_, Vec<_>>::new());
-        let symbols = check.symbols.as_deref().map(|path| super::relative(context, path));
+        let symbols = check.symbols.as_deref().map(|path| paths::relative(context, path));
         for (place, comment) in comments.iter().enumerate() {
             about.entry(stem(&comment.name)).or_default().push(place);
         }

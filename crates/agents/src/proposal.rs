@@ -1,0 +1,76 @@
+//! A task's patches as events: how one is offered, and how the user decides on it.
+
+use std::path::Path;
+
+use ledger::TaskId;
+use miette::{Result, miette};
+use tools::Context;
+
+use crate::event::Event;
+use crate::patch::{Change, Patch, PatchState, Purpose};
+use crate::run::Run;
+use crate::state::State;
+use crate::task::lock;
+
+/// Offers `changes`, less what the user has applied from an earlier stop of the same task.
+pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change>) -> Result<()> {
+    let mut state = run.fresh_state()?;
+    let earlier = || state.patches.iter().filter(|(patch, _)| patch.purpose == purpose);
+    let applied = earlier().filter(|(_, state)| *state == PatchState::Applied).flat_map(|(patch, _)| &patch.changes);
+    let mut on_disk = std::collections::BTreeMap::new();
+    for done in applied {
+        if !changes.iter().any(|change| change.path == done.path) {
+            changes.push(Change { after: done.before.clone(), ..done.clone() });
+        }
+        on_disk.insert(&done.path, done);
+    }
+    changes.retain_mut(|change| {
+        let Some(done) = on_disk.get(&change.path) else { return true };
+        change.before.clone_from(&done.after);
+        (&change.after, change.executable) != (&done.after, done.executable)
+    });
+    let pending = earlier().find(|(_, state)| *state == PatchState::Pending).map(|(patch, _)| patch.clone());
+    let event = match pending {
+        Some(patch) if patch.changes == changes => return Ok(()),
+        Some(patch) if changes.is_empty() => Event::PatchDecided { patch: patch.id, state: PatchState::Superseded },
+        None if changes.is_empty() => return Ok(()),
+        _ => {
+            let id = format!("{}.{}", state.id, state.patches.len() + 1);
+            Event::PatchProposed { patch: Patch { id, purpose, root: root.to_owned(), changes } }
+        }
+    };
+    run.record_in(&mut state, event)
+}
+
+/// Every patch of the project's tasks, oldest first.
+pub fn patches(context: &Context) -> Result<Vec<(TaskId, Patch, PatchState)>> {
+    let mut patches = Vec::new();
+    for task in context.ledger.tasks()? {
+        patches
+            .extend(State::load(&context.ledger, task)?.patches.into_iter().map(|(patch, state)| (task, patch, state)));
+    }
+    Ok(patches)
+}
+
+/// Applies or rejects a pending patch. This is the user's decision, and no tool leads here.
+pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<PatchState> {
+    let _lock = lock(context, task)?;
+    let patches = State::load(&context.ledger, task)?.patches;
+    let patch = match patches.iter().find(|(patch, _)| patch.id == id) {
+        Some((patch, PatchState::Pending)) => patch,
+        found => {
+            let state = found.map_or("unknown".into(), |(_, state)| state.to_string());
+            return Err(miette!(
+                code = "patch_decided",
+                help = "`reprove patch list` shows what is pending",
+                "patch {id} is {state}"
+            ));
+        }
+    };
+    if apply {
+        patch.apply(&context.ledger)?;
+    }
+    let state = if apply { PatchState::Applied } else { PatchState::Rejected };
+    context.ledger.append_event(task, &Event::PatchDecided { patch: id.to_owned(), state })?;
+    Ok(state)
+}
