@@ -49,8 +49,6 @@ struct Launch {
     /// The key that was last entered, with the origin that it is for.
     key: Option<(String, Secret)>,
     runners: runner::Runners,
-    /// How many runs each of them had had before its latest process was started.
-    earlier_runs: BTreeMap<TaskId, usize>,
 }
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use agents::{CapFlags, Event, Front, Manner, Question, Request, State};
 use ledger::TaskId;
@@ -15,7 +15,6 @@ use tools::{Context, Failure};
 use crate::{Desk, locked};
 
 const POLL: Duration = Duration::from_millis(200);
-const LONGEST_START: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
@@ -58,16 +57,7 @@ impl Desk {
     }
 
     pub fn stop(&self, task: TaskId) -> Result<()> {
-        // A run begins by forgetting any earlier request to stop.
-        let (earlier, asked) = (locked(&self.launch).earlier_runs.get(&task).copied(), Instant::now());
-        while self.is_ours(task) && Some(self.runs(task)?) == earlier && asked.elapsed() < LONGEST_START {
-            std::thread::sleep(POLL / 4);
-        }
         agents::stop(&self.context(), task)
-    }
-
-    fn runs(&self, task: TaskId) -> Result<usize> {
-        Ok(self.context().ledger.events_of::<Event>(task, &["running"])?.len())
     }
 
     fn is_ours(&self, task: TaskId) -> bool {
@@ -157,14 +147,14 @@ impl Desk {
     fn run(&self, task: TaskId, caps: CapFlags) -> Result<()> {
         let mut command = self.own_program()?;
         command.args(["__worker", "task", &task.to_string(), &serde_json::to_string(&caps).into_diagnostic()?]);
-        let (earlier, mut launch) = (self.runs(task)?, locked(&self.launch));
+        command.arg(self.context().ledger.last_event(task)?.to_string());
+        let mut launch = locked(&self.launch);
         if matches!(launch.runners.get(&task), Some(None)) {
             return Ok(());
         }
         let mut child =
             command.stdin(Stdio::piped()).spawn().map_err(|error| miette!("cannot start task {task}: {error}"))?;
         launch.runners.insert(task, None);
-        launch.earlier_runs.insert(task, earlier);
         let (launch, lifeline) = (self.launch.clone(), child.stdin.take());
         std::thread::spawn(move || {
             let ended = match child.wait_with_output() {
@@ -200,10 +190,10 @@ impl Front for Attended {
     }
 }
 
-/// The entry of `reprove __worker task TASK CAPS`.
+/// The entry of `reprove __worker task TASK CAPS SINCE`.
 pub fn worker(arguments: &[String]) -> ExitCode {
     let work = || {
-        let [task, caps] = arguments else { return Err(miette!("a task and its caps are needed")) };
+        let [task, caps, since] = arguments else { return Err(miette!("a task, its caps and an event are needed")) };
         let context = Context::for_user(&std::env::current_dir().into_diagnostic()?)?;
         let cancel = context.cancel.clone();
         std::thread::spawn(move || {
@@ -214,7 +204,7 @@ pub fn worker(arguments: &[String]) -> ExitCode {
         });
         let caps = serde_json::from_str(caps).into_diagnostic()?;
         let manner = Manner { catalog: tools::catalog(), front: Arc::new(Attended), caps, auto: false };
-        agents::resume(&context, context.ledger.task(task)?, manner)
+        agents::resume_since(&context, context.ledger.task(task)?, since.parse().into_diagnostic()?, manner)
     };
     work().map_or_else(
         |report| {
