@@ -68,6 +68,10 @@ pub(super) struct Probe {
 
 impl Probe {
     pub(super) fn new(values: &mut Values, shape: &Shape, base: &Case) -> Self {
+        // A case that the user gave may be longer than any that is made here.
+        let mut base = base.clone();
+        shape.settle(&mut base);
+        let base = &base;
         let mut probe = Self { cases: vec![base.clone()], knobs: Vec::new() };
         for _ in 0..KNOBS.min(base.len() * 2) {
             let Some(knob) = pick_knob(values, shape, base) else { continue };

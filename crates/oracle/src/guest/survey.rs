@@ -9,7 +9,7 @@ use super::{Runner, process, ranges};
 use crate::function::scalar::Scalar;
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
 use crate::runner::flow::OPEN_JUMP;
-use crate::runner::survey::{MAX_ENTRIES, divisors, sample, stride, undeclared};
+use crate::runner::survey::{MAX_ENTRIES, divisors, sample, stride, table_texts, text_in, undeclared};
 
 /// With a driver, what these do is in the scratch folder, where it shows in later calls and in the files left.
 const SCRATCH: &str = "open openat creat close read write pread pwrite readv writev lseek fstat stat lstat fstatat fxstat xstat \
@@ -19,6 +19,7 @@ const SCRATCH: &str = "open openat creat close read write pread pwrite readv wri
 
 pub(super) fn constants(traced: &Traced) -> Constants {
     let (image, mut ints, mut floats, mut texts) = (&traced.image, BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let text_at = |at: u64| text_in(image.read(at, 128)).filter(|text| image.is_constant(at) && text.is_ascii());
     for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
         ints.extend(instruction.numbers.iter().flat_map(|number| divisors(*number).into_iter().chain([*number])));
         match instruction.refers.filter(|(at, _)| image.is_constant(*at)) {
@@ -26,11 +27,12 @@ pub(super) fn constants(traced: &Traced) -> Constants {
                 floats.extend(image.number(at, scalar.size()).map(|bits| scalar.float(bits).to_bits()));
             }
             Some((at, Some(scalar))) => ints.extend(image.number(at, scalar.size())),
-            Some((at, None)) => {
-                let text = std::ffi::CStr::from_bytes_until_nul(image.read(at, 128)).map(|text| text.to_bytes());
-                texts.extend(text.ok().filter(|text| text.len() > 1 && text.is_ascii()).map(<[u8]>::to_vec));
-            }
+            Some((at, None)) => texts.extend(text_at(at)),
             None => {}
+        }
+        let named = instruction.refers.map(|(at, _)| at);
+        for start in named.into_iter().chain(named.and_then(|at| image.pointer(at))).chain(instruction.numbers.iter().copied()) {
+            texts.extend(table_texts(start, image.guest.platform.word(), |at| text_at(image.pointer(at)?)));
         }
     }
     Constants {

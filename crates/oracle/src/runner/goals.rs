@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cache::{LOG_ENTRIES, Logged};
+use super::strings;
 use super::traced::{Site, Traced, WayId};
 use crate::function::wire::{Approach, Comparison, Goal};
 
@@ -25,6 +26,8 @@ pub(crate) struct Goals {
     sites: Vec<[Best; 4]>,
     /// For each load, the addresses of the constants that it was the first to read.
     pub reads: BTreeMap<u64, BTreeSet<u64>>,
+    /// For each read-only text that was compared: the call that did it, until some case is equal to it.
+    pub keywords: BTreeMap<u64, Option<u64>>,
     pub claims: BTreeMap<Goal, usize>,
 }
 
@@ -60,6 +63,13 @@ impl Goals {
             let address = module.constants.start + u64::from(offset);
             self.reads.entry(loads[load as usize]).or_default().insert(address);
             self.claims.insert(Goal::Entry { address: address - module.base }, case);
+        }
+        for keyword in strings::keywords() {
+            let Some(site) = sites.get(keyword.site) else { continue };
+            let unmet = self.keywords.entry(keyword.address).or_insert(Some(site.address));
+            if keyword.was_equal && unmet.take().is_some() {
+                self.claims.insert(Goal::Entry { address: keyword.address - module.base }, case);
+            }
         }
     }
 

@@ -202,6 +202,7 @@ impl Runner {
         let cells = self.traced.cache.cells();
         cells.counters[..ways].fill(0);
         (cells.fuel, cells.probe, cells.missed, cells.compared, cells.first_reads) = (fuel, 0, 0, 0, 0);
+        strings::forget_keywords();
         let (ended, registers) = self.arena.call(self.traced.entry, arguments);
         (if self.traced.cache.cells().fuel == 0 { Ended::Hung } else { ended }, registers)
     }

@@ -17,6 +17,9 @@ use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
 const READ_ENTRIES: usize = 16;
 const UNREAD_ENTRIES: usize = 4;
 pub(crate) const MAX_ENTRIES: u64 = 4096;
+/// A table of names is taken to end after this many words that point to no text.
+const TABLE_GAP: usize = 8;
+const TABLE_WORDS: usize = 2048;
 
 /// The constant that an instruction reads from read-only data.
 fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
@@ -41,6 +44,45 @@ pub(crate) fn divisors(multiplier: u64) -> Vec<u64> {
     [low, low + (1 << bits)].into_iter().filter(|_| low > 1 << 20).flat_map(of).collect()
 }
 
+/// The text with which these bytes begin, if it is long enough to be worth trying as an input.
+pub(crate) fn text_in(bytes: &[u8]) -> Option<Vec<u8>> {
+    Some(std::ffi::CStr::from_bytes_until_nul(bytes).ok()?.to_bytes().to_vec()).filter(|text| text.len() > 1)
+}
+
+/// The texts that a table at `start` points to, as a table of names and values does.
+pub(crate) fn table_texts(start: u64, word: usize, pointed_to: impl Fn(u64) -> Option<Vec<u8>>) -> Vec<Vec<u8>> {
+    let is_name = |text: &Vec<u8>| text.iter().all(|byte| (b' '..=b'~').contains(byte));
+    let (mut texts, mut gap) = (Vec::new(), 0);
+    for at in (start..=u64::MAX).step_by(word).take(TABLE_WORDS) {
+        match pointed_to(at).filter(is_name) {
+            Some(text) => {
+ texts.push(text);
+ gap = 0;
+ }
+            None if gap == TABLE_GAP => break,
+            None => gap += 1,
+        }
+    }
+    texts
+}
+
+fn texts(traced: &Traced) -> BTreeSet<Vec<u8>> {
+    let module = &traced.module;
+    let text_at = |at: u64| text_in(module.read(at, 128)).filter(|_| module.constants.contains(&at));
+    let mut texts = BTreeSet::new();
+    for instruction in traced.flow.nodes.values().filter(|node| node.step == Step::Next).map(|node| &node.instruction) {
+        let named = fixed_address(instruction);
+        texts.extend(named.filter(|_| instruction.mnemonic() == Mnemonic::Lea).and_then(text_at));
+        // Code that is not position-independent has its addresses as plain numbers.
+        let numbers = (0..instruction.op_count()).filter_map(|it| instruction.try_immediate(it).ok());
+        let starts = [named.or(Some(instruction.memory_displacement64())), named.and_then(|at| module.pointer(at))];
+        for start in starts.into_iter().flatten().chain(numbers) {
+            texts.extend(table_texts(start, 8, |at| text_at(module.pointer(at)?)));
+        }
+    }
+    texts
+}
+
 pub(super) fn constants(traced: &Traced) -> Constants {
     let (mut ints, mut floats) = (BTreeSet::new(), BTreeSet::new());
     for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
@@ -63,15 +105,8 @@ pub(super) fn constants(traced: &Traced) -> Constants {
     }
     let divisors: Vec<_> = ints.iter().flat_map(|multiplier| divisors(*multiplier)).collect();
     ints.extend(divisors);
-    let taken = traced.flow.nodes.values().filter(|node| node.instruction.mnemonic() == Mnemonic::Lea);
-    let taken =
-        taken.filter_map(|node| fixed_address(&node.instruction)).filter(|at| traced.module.constants.contains(at));
-    let texts = taken.filter_map(|at| {
-        Some(std::ffi::CStr::from_bytes_until_nul(traced.module.read(at, 128)).ok()?.to_bytes().to_vec())
-    });
-    let texts: BTreeSet<_> = texts.filter(|text| text.len() > 1).collect();
     Constants {
-        texts: texts.into_iter().collect(),
+        texts: texts(traced).into_iter().collect(),
         ints: ints.into_iter().collect(),
         floats: floats.into_iter().map(f64::from_bits).collect(),
         linked: Vec::new(),
@@ -143,6 +178,7 @@ pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
         let users = plain.filter_map(|(at, node)| Some((global_used(&traced.module, &node.instruction)?, at - base)));
         let first_users: BTreeMap<u64, u64> = users.rev().collect();
         survey.unmeasured.extend(first_users.into_iter().map(|(global, at)| (at, undeclared(global - base))));
+        survey.unmeasured.extend(unmet_keywords(runner));
         let open = openings.as_ref().map(|openings| &openings.0[2]);
         let plantable: Vec<u64> = flow.nodes.keys().copied().filter(live).collect();
         for address in plantable {
@@ -152,6 +188,25 @@ pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
         table_faults(runner, &bounds, &mut survey.faults);
     }
     survey
+}
+
+/// A loop over a table of names takes both ways of its condition once any one name is met. The rest are told here.
+fn unmet_keywords(runner: &Runner) -> Vec<(u64, String)> {
+    let (module, keywords) = (&runner.traced.module, &runner.goals.keywords);
+    let text = |at: u64| module.read(at, 64).split(|byte| *byte == 0).next().unwrap_or_default();
+    // The second of two equal entries is never reached with its text.
+    let met: BTreeSet<_> =
+        keywords.iter().filter(|(_, call)| call.is_none()).map(|(at, _)| text(*at).to_ascii_lowercase()).collect();
+    let mut unmet: BTreeMap<u64, Vec<String>> = BTreeMap::new();
+    for (at, call) in keywords.iter().filter(|(at, _)| !met.contains(&text(**at).to_ascii_lowercase())) {
+        call.iter().for_each(|call| unmet.entry(*call).or_default().push(format!("\"{}\"", text(*at).escape_ascii())));
+    }
+    let tell = |(call, texts): (u64, Vec<String>)| {
+        let more = if texts.len() > 5 { format!(" and {} more", texts.len() - 5) } else { String::new() };
+        let shown = texts[..texts.len().min(5)].join(", ");
+        (call - module.base, format!("the original compares with {shown}{more}, which no case was equal to"))
+    };
+    unmet.into_iter().map(tell).collect()
 }
 
 /// Where one way of a condition is excused, so is its boundary, which lies on that side.

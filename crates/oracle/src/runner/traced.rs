@@ -75,7 +75,7 @@ impl Traced {
         let copies = memory::map(0, (module.text.end - module.text.start) * 4, false)?;
         let dispatch = cache.at;
         cache.dispatch(&module.text, copies).map_err(io::Error::other)?;
-        strings::log_into(cache.start());
+        strings::log_into(cache.start(), &module.constants);
         let (flow, placed, entry) = (Flow::default(), BTreeMap::new(), module.entry);
         let (ways, sites, loads, loose, stores_to_globals) = Default::default();
         let mut traced = Self {

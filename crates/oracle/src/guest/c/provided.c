@@ -43,6 +43,14 @@ static API int logged_strcmp(const char *left, const char *right) {
     return log_difference(left, strlen(left), right, strlen(right)), strcmp(left, right);
 }
 
+static API int logged_strncasecmp(const char *left, const char *right, size_t most) {
+    return log_difference(left, strnlen(left, most), right, strnlen(right, most)), strncasecmp(left, right, most);
+}
+
+static API int logged_strcasecmp(const char *left, const char *right) {
+    return log_difference(left, strlen(left), right, strlen(right)), strcasecmp(left, right);
+}
+
 typedef uintptr_t Word;
 
 #ifndef RP_WINDOWS
@@ -102,5 +110,6 @@ const rp_offer rp_provided[] = {
     {"heap:??2@YAPAXI@Z", heap_malloc}, {"heap:??2@YAPEAX_K@Z", heap_malloc},
     {"heap:??3@YAXPAX@Z", heap_free}, {"heap:??3@YAXPEAX@Z", heap_free},
     {"logged:memcmp", logged_memcmp}, {"logged:strcmp", logged_strcmp}, {"logged:strncmp", logged_strncmp},
+    {"logged:strcasecmp", logged_strcasecmp}, {"logged:strncasecmp", logged_strncasecmp},
     {0, 0},
 };
