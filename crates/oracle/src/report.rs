@@ -54,6 +54,18 @@ pub struct Counterexample {
     pub rebuild: Json,
 }
 
+impl Counterexample {
+    /// Where the results first part, if that is inside bytes too long to compare by eye.
+    pub fn first_difference(&self) -> Option<String> {
+        let (name, ours) = self.original.as_object()?.iter().find(|(name, ours)| self.rebuild[name] != **ours)?;
+        let (ours, theirs) = (crate::bytes_text::read(ours).ok()?, crate::bytes_text::read(&self.rebuild[name]).ok()?);
+        let at = ours.iter().zip(&theirs).take_while(|(one, other)| one == other).count();
+        let byte = |bytes: &[u8]| bytes.get(at).map_or("its end".into(), |byte| format!("{byte:#04x}"));
+        (ours.len().max(theirs.len()) > 32)
+            .then(|| format!("byte {at} of {name}: {} in the original, {} in the rebuild", byte(&ours), byte(&theirs)))
+    }
+}
+
 /// Ways of conditions: two for each, or one for each target of a jump table. Excused ways are not counted.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Coverage {

@@ -68,6 +68,9 @@ fn read_bundle(path: &Path) -> Result<String> {
 }
 
 fn show(context: &Context, id: &str) -> Result<Reply> {
+    let ids = context.ledger.list_evidence()?.into_iter().map(|it| it.id.to_string());
+    let begun: Vec<String> = ids.filter(|known| known.starts_with(id)).collect();
+    let id = if let [only] = &begun[..] { only } else { id };
     let evidence = context.ledger.evidence(id)?;
     let mut text = format!("{id}: {} {}\n", evidence.tool, evidence.input);
     for (name, sha256) in &evidence.targets {

@@ -100,6 +100,17 @@ pub(crate) fn add_faults(report: &mut Report, faults: &[Fault], fates: &[Option<
     }
 }
 
+/// A rebuild that does not call a stub differs, which surprises whoever put a prototype in a header for another reason.
+pub(super) fn add_stubs_to_difference(report: &mut Report, harness: &Harness, linked: &[String]) {
+    let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
+    report.limitations.extend((!stubs.is_empty()).then(|| {
+        format!(
+            "Calls to {} are compared and not run, since each prototype that is declared is a stub. Remove one to run its code.",
+            stubs.join(", ")
+        )
+    }));
+}
+
 /// Says what a harness leaves out. `linked` is what its driver takes from the original.
 pub(super) fn add_harness(report: &mut Report, harness: &Harness, linked: &[String]) {
     let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
@@ -138,8 +149,8 @@ pub(super) fn add_notes(report: &mut Report, Function { signature, harness, .. }
     add(
         SpotKind::Unmeasured,
         &notes.trespassed,
-        "both sides touched memory that is not theirs",
-        "; check the signature and the domains",
+        &format!("both sides touched memory that is not theirs ({})", notes.trespass),
+        "; give each buffer the length that the function needs, or leave such inputs out with a domain",
     );
     add(
         SpotKind::Unmeasured,

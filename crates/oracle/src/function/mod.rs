@@ -136,6 +136,9 @@ pub(crate) fn verify(
             report.counterexample =
                 Some(Counterexample { input: case_text::write(signature, &found.case), original, rebuild });
             report.cases = report.cases.max(1);
+            if let Some(harness) = &function.harness {
+                findings::add_stubs_to_difference(&mut report, harness, &run.pair.sides[ORIGINAL].constants.linked);
+            }
         }
         Ok(Audit { surveys: [ours, theirs], fates }) => {
             findings::add_original(&mut report, &ours);

@@ -35,8 +35,10 @@ pub(super) struct Notes {
     pub returned: bool,
     /// A case that neither side finished.
     pub unfinished: Option<Case>,
-    /// A case on which both sides touched memory that the signature does not give them.
+    /// The smallest case on which both sides touched memory that the signature does not give them.
     pub trespassed: Option<Case>,
+    /// What they did on it.
+    pub trespass: String,
     /// A case on which both failed in some other way.
     pub failed: Option<Case>,
     /// For each side, a case on which it disagreed with itself.
@@ -145,8 +147,16 @@ impl Pair {
                 let memory = matches!(ours.status(), Status::Overran | Status::WroteInput)
                     || (ours.status() == Status::Crashed
                         && matches!(ours.value() as i32, crate::signals::SEGV | crate::signals::BUS));
-                let note = if memory { &mut self.notes.trespassed } else { &mut self.notes.failed };
-                note.get_or_insert_with(case);
+                if memory {
+                    let case = case();
+                    if self.notes.trespassed.as_ref().is_none_or(|known| super::case::size(&case) < super::case::size(known)) {
+                        let outcome = super::case_text::write_outcome(self.signature, &case, ours);
+                        self.notes.trespass = outcome["failure"].as_str().unwrap_or_default().to_owned();
+                        self.notes.trespassed = Some(case);
+                    }
+                } else {
+                    self.notes.failed.get_or_insert_with(case);
+                }
                 exchange.compared += 1;
                 continue;
             }

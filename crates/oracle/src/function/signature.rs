@@ -131,7 +131,7 @@ impl<'a> Declaration<'a> {
     fn scalar(&self) -> Result<Scalar> {
         Scalar::named(&self.words).ok_or_else(|| {
             let name = self.words.join(" ");
-            malformed(format!("{name:?} is not a known type; use the stdint types, bool, float or double"))
+            malformed(format!("{name:?} is not a known type; use the stdint types, bool, float or double, or define it with --declare or --header"))
         })
     }
 

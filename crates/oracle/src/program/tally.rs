@@ -39,7 +39,13 @@ impl Tally {
         } else {
             return None;
         };
-        let advice = if program.samples.is_empty() { "give real files with --samples" } else { "add varied samples" };
+        let advice = match program.samples.is_empty() {
+            true if line.contains('{') && !line.contains("{file") => {
+                "narrow the holes to what it accepts, or give --cases; if it reads its input, give --samples"
+            }
+            true => "give real files with --samples",
+            false => "add varied samples",
+        };
         Some(Spot::new(SpotKind::Unmeasured, format!("the original {what}; {advice}")))
     }
 }

@@ -9,8 +9,9 @@ use super::cache::{Cells, LOG_ENTRIES, Logged};
 
 static CELLS: AtomicU64 = AtomicU64::new(0);
 static CONSTANTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+const MOST_KEYWORDS: usize = 4096;
 /// The [`Keyword`]s of the call in progress. It can be ended by a signal at any point, so there is no lock.
-static KEYWORDS: [[AtomicU64; 3]; LOG_ENTRIES] = [const { [const { AtomicU64::new(0) }; 3] }; LOG_ENTRIES];
+static KEYWORDS: [[AtomicU64; 3]; MOST_KEYWORDS] = [const { [const { AtomicU64::new(0) }; 3] }; MOST_KEYWORDS];
 static KEYWORD_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// Read-only data that was compared with something else.

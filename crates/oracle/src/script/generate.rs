@@ -352,10 +352,36 @@ impl<'a> Generator<'a> {
             }
             Type::Made(maker, of) => Value::Made(maker.clone(), Box::new(self.fresh(of, depth.max(1)))),
         };
+        let value = self.with_twins(&value).filter(|twinned| of.holds(twinned, self.names)).unwrap_or(value);
         if self.recent.len() < 16 && value.count() < 16 {
             self.recent.push(value.clone());
         }
         value
+    }
+
+    /// Now and then, makes two of a value's texts differ in their last unit alone. Long numerals that do so are one
+    /// number, which parts those who compare them as text from those who convert them.
+    fn with_twins(&mut self, value: &Value) -> Option<Value> {
+        let texts = |value: &Value| match value {
+            Value::Array(items) => items.iter().filter(|it| matches!(it, Value::Text(_))).count(),
+            Value::Object(fields) => fields.iter().filter(|it| matches!(it.1, Value::Text(_))).count(),
+            _ => 0,
+        };
+        let mut twinned = (texts(value) >= 2 && self.chance(12)).then(|| value.clone())?;
+        let parts: Vec<&mut Value> = match &mut twinned {
+            Value::Array(items) => items.iter_mut().collect(),
+            Value::Object(fields) => fields.iter_mut().map(|(_, value)| value).collect(),
+            _ => Vec::new(),
+        };
+        let mut texts = parts.into_iter().filter_map(|it| if let Value::Text(text) = it { Some(text) } else { None });
+        let (one, other) = (texts.next()?, texts.next()?);
+        if self.rng.bool() {
+            *one = (0..self.rng.usize(16..24)).map(|_| self.rng.u16(0x31..0x39)).collect();
+        }
+        other.clone_from(one);
+        let last = other.last_mut()?;
+        *last = last.wrapping_add([1, 0xffff][self.rng.usize(..2)]);
+        Some(twinned)
     }
 
     /// Makes one change.

@@ -132,7 +132,7 @@ fn list(text: &mut String, title: &str, spots: &[Spot], total: usize) -> std::fm
         spot.line.iter().try_for_each(|line| writeln!(text, "      {line}"))?;
     }
     if total > SHOWN_SPOTS {
-        writeln!(text, "  and {} more", total - SHOWN_SPOTS)?;
+        writeln!(text, "  and {} more, which show as these are closed", total - SHOWN_SPOTS)?;
     }
     Ok(())
 }
@@ -162,6 +162,7 @@ impl Checked {
             row("input", value(&found.input))?;
             row("original", value(&found.original))?;
             row("rebuild", value(&found.rebuild))?;
+            row("first at", found.first_difference().unwrap_or_default())?;
         }
         row("signature", self.signature.clone().unwrap_or_default())?;
         row("domain", self.domain.join(", "))?;

@@ -19,7 +19,7 @@ pub type Fingerprint = BTreeMap<String, String>;
 /// The versions of the compilers, by recipe. Asking costs a sandbox.
 pub(super) type Compilers = BTreeMap<String, String>;
 
-fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+pub(super) fn short_hash(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
 }
 

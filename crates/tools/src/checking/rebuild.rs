@@ -1,6 +1,6 @@
 //! `rebuild`: pseudocode to compilable C, and then `verify`, with no model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ledger::VerdictRecord;
 use miette::{Result, miette};
@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Prepared};
 use super::checked::Checked;
-use super::verify::{self, Effort};
+use super::fingerprint::short_hash;
+use super::state::State;
+use super::verify::{self, Effort, Verify};
 use crate::{Audience, Context, Effect, Output, Tool};
 
 pub struct Rebuild;
@@ -28,9 +30,21 @@ pub struct Input {
     #[arg(long, value_name = "NAME=LOW..HIGH")]
     #[serde(default)]
     domain: Vec<String>,
-    /// Write the C to this file, replacing it, and do not print it
+    /// A C header with the structs that the signature names
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    header: Option<String>,
+    /// One more struct, in C
+    #[arg(long, value_name = "DECLARATION")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    declare: Vec<String>,
+    /// Write the C to this file, and do not print it. A file that is there is kept beside it as a .bak
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Keep the check and its cases in the project, as checks/NAME.toml
+    #[arg(long, value_name = "NAME", requires = "out", conflicts_with = "no_verify")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    save: Option<String>,
     /// Only make the C, which needs no signature
     #[arg(long)]
     #[serde(default)]
@@ -58,7 +72,7 @@ impl Tool for Rebuild {
         The C holds the callees and constant tables that the function needs, and defines it under the original's name.";
     const EFFECT: Effect = Effect::Execute;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
-    const USER_ONLY: &[&str] = &["out"];
+    const USER_ONLY: &[&str] = &["out", "save"];
 
     fn call(&self, context: &Context, input: Input) -> Result<Rebuilt> {
         let name = input.out.as_ref().map_or("the decompiled C".into(), |out| out.display().to_string());
@@ -69,6 +83,7 @@ impl Tool for Rebuild {
             signature,
             domain: input.domain,
             rebuild: name,
+            state: State { header: input.header, declare: input.declare, ..State::default() },
             ..Check::default()
         };
         let located = (check.signature.is_some() || !input.no_verify).then(|| check.locate(context)).transpose()?;
@@ -79,7 +94,7 @@ impl Tool for Rebuild {
         let target = context.open_target(&check.original)?;
         let function = target.function(&input.function)?;
         context.progress(&format!("decompiling {}", function.name));
-        let target::Compilable { source, limitations } =
+        let target::Compilable { source, mut limitations } =
             target.compilable_with_limitations(&function, prototype.as_deref())?;
         if let Some(out) = &input.out {
             let unwritable = |why: String| {
@@ -88,7 +103,12 @@ impl Tool for Rebuild {
             if out.canonicalize().is_ok_and(|out| out == target.path) {
                 return Err(unwritable("it is the original".into()));
             }
-            std::fs::write(out, &source).map_err(|error| unwritable(error.to_string()))?;
+            let kept = write_keeping(out, &source).map_err(|error| unwritable(error.to_string()))?;
+            limitations.extend(kept.map(|kept| format!("What {} held is now in {}.", out.display(), kept.display())));
+        }
+        if input.save.is_some() {
+            let asked = verify::Input { check, effort: input.effort, save: input.save, ..verify::Input::default() };
+            return Ok(Rebuilt { checked: Some(Verify.call(context, asked)?), source, out: input.out, limitations });
         }
         let checked = located.filter(|_| !input.no_verify).map(|(original, subject)| {
             let rebuild = oracle::Rebuild::from_c(&check.rebuild, source.clone());
@@ -103,6 +123,17 @@ impl Tool for Rebuild {
         });
         Ok(Rebuilt { checked: checked.transpose()?, source, out: input.out, limitations })
     }
+}
+
+/// Writes `source` to `out`. What was there may be hours of editing, so it is kept, and the place returned.
+fn write_keeping(out: &Path, source: &str) -> std::io::Result<Option<PathBuf>> {
+    let old = out.is_file().then(|| std::fs::read(out)).transpose()?;
+    let kept = old.filter(|old| !old.is_empty() && old != source.as_bytes()).map(|old| {
+        let kept = out.with_added_extension(format!("reprove-{}.bak", &short_hash(&old)[..8]));
+        std::fs::write(&kept, old).map(|()| kept)
+    });
+    let kept = kept.transpose()?;
+    std::fs::write(out, source).map(|()| kept)
 }
 
 impl Output for Rebuilt {

@@ -18,6 +18,8 @@ use super::state::State;
 use crate::{Context, MAX_FILE_BYTES};
 
 const FOLDER: &str = "checks";
+/// The part of a fingerprint for the counterexamples that were tried and are not in the file of cases.
+pub(super) const LACKED: &str = "counterexamples";
 const FORMAT: u32 = 1;
 const MAX_CHECK_BYTES: u64 = 1 << 20;
 
@@ -168,6 +170,11 @@ impl Saved {
     pub(super) fn lacks(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
         let lacked = |input: &Value| self.cases.iter().all(|case| case.json != *input);
         Ok(super::verify::remembered(context, prepared)?.into_iter().filter(lacked).collect())
+    }
+
+    pub(super) fn lacked_digest(&self, context: &Context, prepared: &Prepared) -> Result<Option<String>> {
+        let lacked = Some(self.lacks(context, prepared)?).filter(|lacked| !lacked.is_empty());
+        Ok(lacked.map(|lacked| super::fingerprint::digest(lacked.into())))
     }
 
     /// What a run of the check must try.
@@ -348,6 +355,8 @@ impl Saved {
         let recipe = prepared.rebuild.recipe(prepared.check.function.is_some());
         let mut known = checked.fingerprint.get("compiler").map(|asked| (recipe, asked.clone())).into_iter().collect();
         checked.fingerprint = prepared.fingerprint(context, &self.cases, searching, &mut known)?;
+        // A model's run tries these too, and may not add them to the file.
+        checked.fingerprint.extend(self.lacked_digest(context, prepared)?.map(|digest| (LACKED.to_owned(), digest)));
         Ok(())
     }
 }

@@ -85,11 +85,12 @@ impl Output for Standings {
     fn render(&self) -> String {
         let row = |it: &Tracked| format!("{:<9} {}  {:>7}  {}\n", it.state, it.address, it.size, it.name);
         let mut text = match &self.functions {
-            Some(functions) => functions.iter().map(row).collect(),
-            None if self.counts.is_empty() => {
-                "no checks; `--save NAME` on `reprove verify` or `reprove match` saves one\n".into()
+            Some(_) if self.page.total == 0 && !self.counts.is_empty() => {
+                "functions are tracked only for checks of a native function\n".into()
             }
-            None => standing::table(&self.checks, &self.counts),
+            Some(functions) if !self.counts.is_empty() => functions.iter().map(row).collect(),
+            None if !self.counts.is_empty() => standing::table(&self.checks, &self.counts),
+            _ => "no checks; on the command line, `--save NAME` on `reprove verify` or `reprove match` saves one\n".into(),
         };
         text += &self.page.render();
         let _ = self.originals.iter().try_for_each(|progress| summary(&mut text, progress));

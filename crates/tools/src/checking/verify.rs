@@ -78,6 +78,10 @@ impl Tool for Verify {
             .transpose()?
             .unwrap_or_default();
         if let Some(file) = &input.cases {
+            if file.trim_start().starts_with(['{', '[']) && context.files.read(file).is_err() {
+                let help = "write the cases to a file, one on each line, and give its path";
+                return Err(miette!(code = "unreadable_file", help = help, "`cases` takes a path, and this is JSON"));
+            }
             cases.extend(oracle::cases::parse(file, &context.files.read(file)?)?);
         }
         if cases.is_empty() && input.no_generate && !input.check.runtime.brings_cases() {

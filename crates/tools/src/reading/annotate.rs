@@ -132,7 +132,15 @@ impl Tool for Annotate {
             notebook.export(&target.name, &sha256, std::path::Path::new(file))?;
         }
         let (recorded, total) = (addition.at.len(), annotated.annotations.at.len());
-        let shown = if changes || input.export.is_some() { addition } else { annotated.annotations.clone() };
+        let shown = match &input.at {
+            _ if changes || input.export.is_some() => addition,
+            Some(at) => {
+                let address = annotated.address(at)?;
+                let at = annotated.annotations.at.get(&address).map(|note| (address, note.clone()));
+                Annotations { at: at.into_iter().collect(), ..Annotations::default() }
+            }
+            None => annotated.annotations.clone(),
+        };
         let mut annotations =
             if shown == Annotations::default() { String::new() } else { Notebook::text(&target.name, &sha256, shown)? };
         let most = if changes {
@@ -168,12 +176,7 @@ impl Input {
                     "name a function, data or an address after the target",
                 ));
             }
-            Some(at) if is_empty => {
-                return Err(bad(
-                    format!("there is nothing to say about {at}"),
-                    "add a name, comment, type or variable",
-                ));
-            }
+            Some(_) if is_empty => return Ok(None),
             Some(at) => target.address(at)?,
         };
         if self.variables.is_empty() {

@@ -38,7 +38,9 @@ pub(super) fn header(target: &Target, file: &str, text: &str, limitations: &mut 
             some_of(absent.into_iter(), 8)
         ));
     }
-    Ok(text.to_owned())
+    // The line markers of `cc -E` hold paths of the machine that ran it.
+    let is_marker = |line: &str| line.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
+    Ok(text.split_inclusive('\n').filter(|line| !is_marker(line)).collect())
 }
 
 /// A list with an address and a name on each line, in either order, as `nm`, a linker script or a CSV file has them.

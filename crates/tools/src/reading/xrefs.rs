@@ -13,7 +13,7 @@ pub struct Xrefs;
 pub struct Input {
     /// A path, ARCHIVE!MEMBER, or a program or library name
     pub(super) target: String,
-    /// A name, an address, or in an app a string
+    /// A name, an address or a whole string
     pub(super) to: String,
     #[command(flatten)]
     #[serde(flatten)]
@@ -52,7 +52,7 @@ impl Tool for Xrefs {
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
         let target = context.open_target(&input.target)?;
         target.preload();
-        let address = target.address(&input.to)?;
+        let address = target.address(&input.to).or_else(|error| string_called(&target, &input.to)?.ok_or(error))?;
         if target.region(address).is_none() {
             return Err(miette!(
                 code = "unmapped_address",
@@ -79,6 +79,21 @@ impl Tool for Xrefs {
         limitations
             .extend((page.total == 0).then(|| "An address that is computed at run time leaves no reference.".into()));
         Ok(Uses { address, references, page, limitations })
+    }
+}
+
+/// Where the string is that `wanted` spells. A part of a string is an error that says so.
+fn string_called(target: &Target, wanted: &str) -> Result<Option<Address>> {
+    let strings = target.strings()?;
+    let found = strings.iter().find(|it| it.text == wanted);
+    match (found, strings.iter().find(|it| wanted.contains(' ') && it.text.contains(wanted))) {
+        (None, Some(longer)) => Err(miette!(
+            code = "unknown_name",
+            help = "give that address, or find others with `strings --match`",
+            "{wanted:?} is only part of a string, at {}",
+            Address(longer.address)
+        )),
+        _ => Ok(found.map(|it| Address(it.address))),
     }
 }
 

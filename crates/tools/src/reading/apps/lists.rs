@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use miette::Result;
+use miette::{Result, miette};
 use serde::Serialize;
 use target::formats::{FunctionKind, Instruction, Reference, ReferenceKind, Topic};
 use target::{App, AppFunction};
@@ -168,6 +168,10 @@ impl ForApps for xrefs::Xrefs {
         };
         let mut uses: Vec<_> = code.references.iter().filter(|used| is_meant(used) || uses_class(used)).collect();
         if uses.is_empty() && functions.is_empty() {
+            if input.to.contains(' ') {
+                let help = "`search` and `strings --match` find a part of one";
+                return Err(miette!(code = "unknown_function", help = help, "no code uses the whole string {:?}", clip(&input.to)));
+            }
             app.functions_called(&input.to)?;
         }
         uses.sort_by_key(|used| used.kind == ReferenceKind::PossibleCall);
