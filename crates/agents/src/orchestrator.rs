@@ -55,7 +55,7 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
         if run.hear(NAME)? {
             continue;
         }
-        second_look::retry_counterexamples(&seat, &seat.context)?;
+        second_look::retry_known_inputs(&seat, &seat.context)?;
         let doubts = Reckoning::of(run, NAME, Some(&answer))?.reminders;
         let reminder = format!("{}\n- {}", include_str!("prompts/reminder.md"), doubts.join("\n- "));
         // A model that has heard these very doubts and still answers has nothing more to offer.
@@ -132,7 +132,13 @@ fn delegate(seat: &Seat, _: &Context, package: Package) -> Result<String> {
         }
     }
     let name = specialist::enlist(run, key, None, package)?;
-    Ok(specialist::report(run, &name).map_err(Halt::fatal)?.render(&name))
+    let report = specialist::report(run, &name).map_err(Halt::fatal)?.render(&name);
+    let state = run.state();
+    let told = state.answered().filter(|(asked, answer)| {
+        asked.agent == name && asked.kind == Kind::Technical && answer.by == crate::Answerer::User
+    });
+    let told: String = told.map(|(asked, answer)| format!("- {}\n  The user: {}\n", asked.text, answer.text)).collect();
+    Ok(if told.is_empty() { report } else { format!("{report}\n{}", section("What the user told the specialist", &told)) })
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

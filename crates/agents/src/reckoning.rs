@@ -85,11 +85,10 @@ impl Reckoning {
         let lapsed = records.iter().filter(|old| !current.iter().any(|record| same_subject(record, old)));
         for (name, rebuild) in lapsed.map(|record| (subject(record), &record.rebuild)).collect::<BTreeSet<_>>() {
             // A rebuild that was thrown away takes its verdict with it.
-            if current.is_empty() || last.0.keys().any(|path| Path::new(path).starts_with(relative(rebuild))) {
-                reckoning.doubt(
-                    format!("the verdict of {name} is stale: {rebuild} has changed since, or is outside /work"),
-                    true,
-                );
+            let is_there = last.0.keys().any(|path| Path::new(path).starts_with(relative(rebuild)));
+            if current.is_empty() || is_there {
+                let why = if is_there { "has changed since" } else { "is gone, or is outside /work" };
+                reckoning.doubt(format!("the verdict of {name} is stale: {rebuild} {why}"), true);
             }
         }
         let wants_rebuild = run.order.into.is_some() || run.order.clean_room || !reckoning.changes.is_empty();
@@ -170,7 +169,8 @@ impl Reckoning {
                 _ => {}
             }
             let evidence = ledger.evidence(record.evidence.as_str())?;
-            reckoning.limitations.extend(evidence.limitations);
+            let new: Vec<_> = evidence.limitations.into_iter().filter(|it| !reckoning.limitations.contains(it)).collect();
+            reckoning.limitations.extend(new);
             let check: tools::Check = serde_json::from_value(evidence.input).unwrap_or_default();
             if record.verdict == Verdict::Verified && (!check.mask.is_empty() || check.runtime.loose_rejects) {
                 let name = subject(record);

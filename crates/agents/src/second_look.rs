@@ -1,9 +1,9 @@
-//! Every input that ever separated a rebuild from the original is tried on the final one.
+//! Every input that ever separated a rebuild from the original is tried on the final one, and so is every vector.
 //!
 //! Without this, an agent could touch a wrong rebuild and then check it with a signature, a domain or
-//! command lines that leave the input out.
+//! command lines that leave the input out. And a search may miss an input that the specialist knew to matter.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ledger::Verdict;
@@ -11,33 +11,46 @@ use miette::{IntoDiagnostic, Result};
 use serde_json::Value;
 use tools::{Check, Context, Files};
 
-use crate::reckoning::Reckoning;
+use crate::probe::{self, Callee};
+use crate::reckoning::{Earned, Reckoning};
 use crate::seat::Seat;
+use crate::vectors;
 
 /// The name under which `verify` is handed cases that are in no file.
 pub const CASES: &str = "/cases";
 
-/// Adds a `differs` to the task's verdicts for each old counterexample that still holds.
+/// Adds a `differs` to the task's verdicts for each rebuild that an old counterexample or a vector still separates.
 /// `context` must reach both the targets and the files of `seat`.
-pub fn retry_counterexamples(seat: &Seat, context: &Context) -> Result<()> {
+pub fn retry_known_inputs(seat: &Seat, context: &Context) -> Result<()> {
     let (run, ledger) = (&seat.run, &context.ledger);
     let task = run.state().id;
-    let history = ledger.task_verdicts(task)?;
+    let (history, vectors) = (ledger.task_verdicts(task)?, vectors::checked(run)?);
     for earned in
         Reckoning::of(run, &seat.name, None)?.verdicts.iter().filter(|earned| earned.verdict != Verdict::Differs)
     {
+        let on_rebuild = |check: Check| {
+            let Check { rebuild, symbol, build, mask, .. } = earned.check.clone();
+            Check { rebuild, symbol, build, mask, ..check }
+        };
+        let mut trials = Vec::new();
         for old in history.iter().filter(|old| old.original == earned.original && old.function == earned.function) {
             let Some(input) = old.result.pointer("/counterexample/input") else { continue };
-            let then: Check =
-                serde_json::from_value(ledger.evidence(old.evidence.as_str())?.input).into_diagnostic()?;
-            let Check { rebuild, symbol, build, mask, .. } = earned.check.clone();
-            let mut request = serde_json::to_value(Check { rebuild, symbol, build, mask, ..then }).into_diagnostic()?;
+            let then = serde_json::from_value(ledger.evidence(old.evidence.as_str())?.input).into_diagnostic()?;
+            trials.push((on_rebuild(then), vec![input.clone()]));
+        }
+        for group in vectors.chunk_by(|one, next| one.0 == next.0).filter(|it| is_about(context, &it[0].0, earned)) {
+            let theirs = Check { function: earned.check.function.clone(), ..group[0].0.check() };
+            let check = if theirs.signature == earned.check.signature { earned.check.clone() } else { on_rebuild(theirs) };
+            trials.push((check, group.iter().map(|(_, vector)| vector.input.clone()).collect()));
+        }
+        for (check, inputs) in trials {
+            let mut request = serde_json::to_value(check).into_diagnostic()?;
             (request["cases"], request["no_generate"]) = (CASES.into(), true.into());
 
-            // One case that agrees is only `weak`, and must not take the place of the agent's own verdict.
-            let mut context = with_cases(context, std::slice::from_ref(input));
+            // A few cases that agree are only `weak`, and must not take the place of the agent's own verdict.
+            let mut context = with_cases(context, &inputs);
             context.task = None;
-            // An error means that the old signature does not fit this rebuild at all.
+            // An error means that the other signature does not fit this rebuild at all.
             if run.catalog.call(&context, "verify", &request).is_ok_and(|answer| answer.json["verdict"] == "differs") {
                 context.task = Some(task);
                 run.catalog.call(&context, "verify", &request)?;
@@ -47,6 +60,17 @@ pub fn retry_counterexamples(seat: &Seat, context: &Context) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_about(context: &Context, callee: &Callee, earned: &Earned) -> bool {
+    let path = context.files.target(&callee.original).ok().and_then(|path| path.canonicalize().ok());
+    let address = |name: &str| probe::function_address(context, &callee.original, name).ok();
+    path.is_some_and(|path| path == Path::new(&earned.original))
+        && match (&callee.function, &earned.check.function) {
+            (Some((name, _)), Some(own)) => name == own || address(name).is_some_and(|at| address(own) == Some(at)),
+            (None, None) => earned.check.runtime.scenario.is_none() && earned.check.state.driver.is_none(),
+            _ => false,
+        }
 }
 
 /// `context`, with `cases` readable as the file [`CASES`].

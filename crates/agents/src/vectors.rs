@@ -8,6 +8,7 @@ use tools::{Check, Context};
 
 use crate::contract::{Checked, Contract, Function, file_among};
 use crate::probe::{self, Callee};
+use crate::run::Run;
 use crate::seat::{Seat, agent_tool};
 
 const MAX_CASES: usize = 200;
@@ -191,9 +192,10 @@ agent_tool!(
      vector that fails, but gives no verdict: only `verify` does."
 );
 
-fn replay_vectors(seat: &Seat, context: &Context, input: ReplayInput) -> Result<String> {
+/// The vectors of the task's checked contracts, each with what it runs.
+pub fn checked(run: &Run) -> Result<Vec<(Callee, Vector)>> {
     let reports: Vec<_> =
-        seat.run.state().delegations.iter().filter_map(|delegation| delegation.report.clone()).collect();
+        run.state().delegations.iter().filter_map(|delegation| delegation.report.clone()).collect();
     let mut vectors = Vec::new();
     for report in reports.iter().filter(|report| report.checked == Checked::Yes) {
         let files: Vec<String> = report.files.keys().cloned().collect();
@@ -203,12 +205,18 @@ fn replay_vectors(seat: &Seat, context: &Context, input: ReplayInput) -> Result<
             vectors.push((vector.callee(contract, &files)?, vector.clone()));
         }
     }
+    Ok(vectors)
+}
+
+fn replay_vectors(seat: &Seat, context: &Context, input: ReplayInput) -> Result<String> {
+    let mut vectors = checked(&seat.run)?;
     let names: std::collections::BTreeSet<_> = vectors.iter().map(|(_, vector)| vector.function.clone()).collect();
     let function = input.function.or_else(|| names.first().filter(|_| names.len() == 1)?.clone());
     vectors.retain(|(_, vector)| vector.function == function);
     if vectors.is_empty() {
         let names: Vec<_> = names.into_iter().map(|name| name.unwrap_or_else(|| "the whole program".into())).collect();
-        return Err(miette!(code = "no_vectors", "no checked contract has vectors for that; they are for {names:?}"));
+        let help = "give one of them as `function`";
+        return Err(miette!(code = "no_vectors", help = help, "no checked contract has vectors for that; they are for {names:?}"));
     }
     let ReplayInput { rebuild, symbol, build, .. } = input;
     let symbol = symbol.or(function);

@@ -45,6 +45,7 @@ pub(crate) fn perform(site: &Site, request: &Request) -> Result<Done> {
             desk.answer(request.task()?, field("card"), &answer).map(stay)
         }
         "apply" | "reject" => desk.decide(request.task()?, field("card"), request.page == "apply").map(stay),
+        "save" => desk.save_checks(request.task()?).map(|_| go("progress")),
         "rename" => {
             desk.rename(field("target"), field("function"), field("name"))?;
             Ok(go(link("browse", &[("target", field("target")), ("function", field("function"))])))

@@ -116,7 +116,15 @@ impl Desk {
 
     /// By name, address or id.
     pub fn function(&self, target: &str, function: &str) -> Result<FunctionView> {
-        let (mut view, mut limitations) = (self.pseudocode(target, function)?, Vec::new());
+        let (mut view, mut limitations) = match self.pseudocode(target, function) {
+            // It has no code here, which `disassemble` says below, but it has users.
+            Err(report) if report.code().is_some_and(|code| code.to_string() == "imported_function") => {
+                let function = read(&json!({"id": function, "name": function}))?;
+                let (source, addresses, instructions, callers, callees, limitations) = Default::default();
+                (FunctionView { function, source, addresses, instructions, callers, callees, limitations }, Vec::new())
+            }
+            view => (view?, Vec::new()),
+        };
         // A format may lack either of these, and the source is worth showing without them.
         let mut ask = |tool: &str, input: Value| {
             let answered = self.call(tool, &input).map_err(|report| limitations.push(report.to_string()));

@@ -84,7 +84,10 @@ pub(crate) fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mu
                 ("plan" | "delegate", _) => return,
                 _ => EntryKind::Result,
             };
-            let line = result.text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+            // `rebuild` prints its C before its verdict.
+            let is_verdict = |line: &&str| ["verified: ", "weak: ", "differs: "].iter().any(|it| line.starts_with(it));
+            let verdict = result.text.lines().find(is_verdict).filter(|_| tool == "rebuild");
+            let line = verdict.or(result.text.lines().find(|line| !line.trim().is_empty())).unwrap_or_default();
             add(agent, kind, format!("{line:.200}"), result.evidence.as_ref().map(ToString::to_string));
         }
         Event::Told { agent, text, correction: true } => {

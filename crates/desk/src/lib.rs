@@ -152,7 +152,8 @@ impl Desk {
 
     /// The project's checks, and the state of each function of its originals.
     pub fn progress(&self) -> Result<tools::Overview> {
-        tools::overview(&self.context(), None)
+        // reprove.toml may have gained a target since the face was opened.
+        tools::overview(&Context::for_user(&self.folder)?, None)
     }
 
     /// This project's task of that name, such as `t3`.

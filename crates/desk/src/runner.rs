@@ -85,6 +85,23 @@ impl Desk {
         agents::decide(&self.context(), task, patch, apply).map(drop)
     }
 
+    /// Runs the checks of an applied rebuild as the user's own and saves them. Returns a line for each.
+    pub fn save_checks(&self, task: TaskId) -> Result<Vec<String>> {
+        let save = |keeping: &agents::Keeping| {
+            let mut command = self.own_program()?;
+            let output = command.args(keeping.arguments()).arg("--json").stdin(Stdio::null()).output().into_diagnostic()?;
+            let said: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+            match (said["verdict"].as_str(), said["error"]["message"].as_str()) {
+                (Some(verdict), _) => Ok(format!("checks/{}.toml: {verdict}", keeping.name)),
+                (_, why) => Err(miette!("cannot save {}: {}", keeping.name, why.unwrap_or("its run gave no result"))),
+            }
+        };
+        match &self.watch(task)?.checks_to_keep()[..] {
+            [] => Err(miette!(code = "usage", help = "apply its patch first", "task {task} has no check to save")),
+            checks => checks.iter().map(save).collect(),
+        }
+    }
+
     /// How many tasks would stop if the face were closed now.
     pub fn running_here(&self) -> usize {
         locked(&self.launch).runners.values().filter(|ended| ended.is_none()).count()

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use agents::{
-    Delegation, Earned, Event, Finding, Notes, Outcome, PatchState, PlanStep, Purpose, Question, Spent, State,
+    Delegation, Earned, Event, Finding, Keeping, Notes, Outcome, PatchState, PlanStep, Purpose, Question, Spent, State,
 };
 use ledger::TaskId;
 use miette::Result;
@@ -175,8 +175,11 @@ impl TaskView {
     }
 
     fn standing(&self, purpose: Purpose) -> String {
-        let verdicts: Vec<_> =
-            self.verdicts().iter().map(|earned| format!("{}: {}", earned.rebuild, earned.verdict)).collect();
+        let tell = |Earned { function, rebuild, verdict, .. }: &Earned| match function {
+            Some(function) if self.verdicts().len() > 1 => format!("{function} in {rebuild}: {verdict}"),
+            _ => format!("{rebuild}: {verdict}"),
+        };
+        let verdicts: Vec<_> = self.verdicts().iter().map(tell).collect();
         match purpose {
             Purpose::Findings => "The task's findings, for the project's later tasks".into(),
             Purpose::Rebuild if verdicts.is_empty() => "No verdict covers it".into(),
@@ -212,6 +215,14 @@ impl TaskView {
     /// As the task last stopped.
     pub fn verdicts(&self) -> &[Earned] {
         self.state.ending.as_ref().map_or(&[], |ending| &ending.verdicts)
+    }
+
+    /// The task's checks as the user can save them, once its newest rebuild has been applied.
+    pub fn checks_to_keep(&self) -> Vec<Keeping> {
+        let newest = self.state.patches.iter().rfind(|(patch, _)| patch.purpose == Purpose::Rebuild);
+        let Some((patch, PatchState::Applied)) = newest else { return Vec::new() };
+        let context = self.desk.context();
+        self.verdicts().iter().filter_map(|earned| Keeping::of(&context, patch, earned, &self.desk.folder)).collect()
     }
 
     /// What the checked reports found, and the questions that they left open.

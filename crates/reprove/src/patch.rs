@@ -1,19 +1,13 @@
 //! `reprove patch`: the user's decision on what a task proposes.
 
-use std::path::Path;
-
-use agents::{Earned, Outcome, Patch, PatchState, PatchView, Purpose};
+use agents::{Keeping, Outcome, Patch, PatchState, PatchView, Purpose};
 use ledger::TaskId;
-use miette::{IntoDiagnostic, Result, miette};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tools::{ByteCheck, Context, Paging};
+use miette::{Result, miette};
+use serde_json::json;
+use tools::{Context, Paging};
 
 use crate::outcome;
 use crate::reply::Reply;
-
-/// The fields of a check that name something in the agent's workspace.
-const PATHS: [&str; 6] = ["rebuild", "header", "driver", "samples", "scenario", "symbols"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -61,51 +55,13 @@ fn decide(context: &Context, which: &Which, apply: bool) -> Result<Reply> {
     let mut reply = Reply::done(&view, summary(context, task, &view)?)?;
     let verdicts = Outcome::load(&context.ledger, task)?.verdicts;
     let checks = verdicts.iter().filter(|_| apply && patch.purpose == Purpose::Rebuild);
-    let commands: Vec<String> = checks.filter_map(|earned| check_command(context, &patch, earned)).collect();
+    let here = crate::working_folder()?;
+    let commands: Vec<String> = checks.filter_map(|earned| Keeping::of(context, &patch, earned, &here)).map(|it| it.command).collect();
     if !commands.is_empty() {
         reply.text += &format!("\nto keep the check in this project, as your own:\n  {}", commands.join("\n  "));
     }
     reply.json["next"] = commands.into();
     Ok(reply)
-}
-
-/// The command with which the user repeats an agent's check on the applied files, and so approves its domain.
-fn check_command(context: &Context, patch: &Patch, earned: &Earned) -> Option<String> {
-    let evidence = context.ledger.find_evidence(&earned.evidence).ok()?;
-    let (verb, mut check) = match evidence.filter(|evidence| evidence.tool == "match") {
-        Some(evidence) => ("match", json!(ByteCheck::deserialize(evidence.input).ok()?)),
-        None => ("verify", json!(earned.check)),
-    };
-    let given = check["original"].as_str().unwrap_or(&earned.original).to_owned();
-    let by_name = context.files.target(&given).and_then(|path| path.canonicalize().into_diagnostic());
-    if !by_name.is_ok_and(|path| path == Path::new(&earned.original)) {
-        check["original"] = json!(earned.original);
-    }
-    (check["function"], check["rebuild"]) = (json!(earned.function), json!(earned.rebuild));
-    check["save"] =
-        json!(earned.function.as_ref().unwrap_or(&given).replace(|mark: char| !mark.is_ascii_alphanumeric(), "_"));
-    let here = std::env::current_dir().ok()?;
-    let applied = |path: &str| {
-        let path = patch.root.join(path.strip_prefix("/work/").unwrap_or(path));
-        let path = path.strip_prefix(&here).unwrap_or(&path).display().to_string();
-        if path.is_empty() { ".".into() } else { path }
-    };
-    let mut command = format!("reprove {verb}");
-    for (field, value) in check.as_object()? {
-        let flag = field.replace('_', "-");
-        for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-            command += &match value {
-                Value::Null | Value::Bool(false) => continue,
-                Value::Bool(true) => format!(" --{flag}"),
-                Value::String(path) if PATHS.contains(&field.as_str()) => {
-                    format!(" --{flag}={}", shlex::try_quote(&applied(path)).ok()?)
-                }
-                Value::String(text) => format!(" --{flag}={}", shlex::try_quote(text).ok()?),
-                number => format!(" --{flag}={number}"),
-            };
-        }
-    }
-    Some(command)
 }
 
 /// The patch, and what the ledger says of the rebuild in it.

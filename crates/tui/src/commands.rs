@@ -49,6 +49,7 @@ pub const COMMANDS: &[Command] = &[
     bare("/findings", "Findings and open questions", |app, _| app.show_findings()),
     bare("/verdict", "The task's verdict, as a picture", |app, _| app.show_verdicts()),
     bare("/card", "Open what waits for you", |app, _| app.open_card()),
+    bare("/save", "Keep the applied rebuild's checks in the project", |app, _| app.save_checks()),
     bare("/stop", "Stop the task", |app, _| app.stop()),
     bare("/resume", "Carry on with a task that stopped", |app, _| app.resume()),
     command("/tasks [TASK]", Argument::Task, "List this project's tasks, or follow one", App::show_tasks),

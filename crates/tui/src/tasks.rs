@@ -179,6 +179,12 @@ impl App {
         }
     }
 
+    pub fn save_checks(&mut self) {
+        if let Some(id) = self.view().map(|view| view.id) {
+            self.run("Checking", move |desk| desk.save_checks(id), |app, saved| app.tell(saved.join("; ")));
+        }
+    }
+
     pub fn resume(&mut self) {
         match self.view().map(|view| (view.id, view.can_resume(), view.running)) {
             Some((id, true, _)) => self.run("Resuming", move |desk| desk.resume(id), |_, ()| {}),

@@ -58,7 +58,7 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
         };
     loop {
         let answer = agent.converse(&within_limit)?.unwrap_or_default();
-        second_look::retry_counterexamples(&seat, &window.far_side())?;
+        second_look::retry_known_inputs(&seat, &window.far_side())?;
         let reckoning = Reckoning::of(run, BUILDER, Some(&answer))?;
         let mut remaining = Vec::new();
         for part in &window.interface.parts {

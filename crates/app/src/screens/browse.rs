@@ -12,13 +12,13 @@ use crate::request::{Request, link};
 pub(super) fn screen(request: &Request) -> Screen {
     let own = request.desk().own_target().filter(|_| request.given("choose").is_none());
     let Some(target) = request.given("target").map(String::from).or(own) else {
-        return Screen { title: "Explore".into(), content: choice() };
+        return Screen { title: "Explore".into(), content: choice(request.field("was")) };
     };
     let part = |only| link("browse", &[("target", &target), ("function", request.field("function")), ("only", only)]);
     let content = html! {
         div.browser {
             div.finder {
-                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) { (target) } a href="browse?choose=1" { "Change" } }
+                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) { (target) } a href=(link("browse", &[("choose", "1"), ("was", &target)])) { "Change" } }
                 form data-finds=(part("list")) role="search" {
                     input #search name="q" type="search" placeholder="Search" aria-label="Search" autofocus data-search autocomplete="off" spellcheck="false";
                     span.filter {
@@ -34,14 +34,14 @@ pub(super) fn screen(request: &Request) -> Screen {
     Screen { title: target, content }
 }
 
-fn choice() -> Markup {
+fn choice(was: &str) -> Markup {
     html! {
         div.sheet {
             h1 { "Explore a target" }
             p.quiet { "This needs no model, and never runs the target." }
             form.fields action="browse" {
                 label for="target" { "Target" small { "A path, a program or a system library that you own or may study" } }
-                (path_field("target", "", "libz.so.1", &["file", "folder"], true))
+                (path_field("target", was, "libz.so.1", &["file", "folder"], true))
                 div.buttons { button.primary { "Open" } }
             }
         }

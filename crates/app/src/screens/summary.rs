@@ -1,7 +1,7 @@
 //! Beside a task: its plan, delegations, verdicts, spending and findings.
 
 use desk::text::grouped;
-use desk::{Label, TaskView};
+use desk::{EntryKind, Label, TaskView};
 use maud::{Markup, html};
 
 use super::conversation::standing;
@@ -21,7 +21,7 @@ pub(super) fn of(task: &TaskView, open: Option<&str>) -> Markup {
                 h3 { "Agents" }
                 a.task href=(thread("")) aria-current=[open.is_none().then_some("page")] { span { "The chat" } }
                 @for delegation in task.delegations() {
-                    @let latest = task.entries.iter().rfind(|entry| entry.agent == delegation.agent);
+                    @let latest = task.entries.iter().rfind(|entry| entry.agent == delegation.agent && entry.kind != EntryKind::Result);
                     a.task href=(thread(&delegation.agent)) aria-current=[(open == Some(&*delegation.agent)).then_some("page")] {
                         span.clipped { (delegation.package.objective) }
                         small { (status(standing(task, delegation))) (delegation.agent) }
@@ -41,6 +41,14 @@ pub(super) fn of(task: &TaskView, open: Option<&str>) -> Markup {
                         small { (status(&earned.verdict.to_string())) span.clipped { (earned.rebuild) } }
                     }
                 }
+            }
+        }
+        @let checks = task.checks_to_keep();
+        @if !checks.is_empty() {
+            section {
+                h3 { "Checks to keep" }
+                @for check in &checks { div.finding { code { (check.command) } } }
+                form method="post" action=(link("save", &[("id", &task.id.to_string())])) { button { "Save as my checks" } }
             }
         }
         (spending(task))

@@ -38,7 +38,7 @@ fn provider(request: &Request) -> Markup {
             }
             label.choice { input #own type="radio" name="provider" value="" checked[own.is_some()]; "Another server" small { "Any that is OpenAI-compatible" } }
             input #url name="url" value=[own] aria-label="The server's base URL" placeholder="http://localhost:8080/v1" spellcheck="false";
-            label for="key" { "Key" small { "It is kept in the system's keychain, and goes only to this provider" } }
+            label for="key" { "Key" small { "It is kept in the system's keychain if there is one, and goes only to this provider" } }
             input #key name="key" type="password" autocomplete="off";
             p.caption { "What the agents read of a target goes to the provider that you choose." }
             div.buttons { button.primary { "Continue" } button form="skip" { "Skip, and explore without a model" } }
@@ -52,7 +52,7 @@ pub(super) fn models(request: &Request) -> Markup {
     html! {
         @match &listed {
             Ok(models) => {
-                p.quiet { "The provider lists " (models.len()) " models. Type to search; both must be able to call tools." }
+                p.quiet { "The provider lists " (desk::text::counted(models.len(), "model")) ". Type to search; both must be able to call tools." }
                 datalist #listed { @for model in models { option value=(model) {} } }
             }
             Err(report) => (prose::failure(&Failure::from(report))),

@@ -220,6 +220,9 @@ impl Observation {
 
     fn add_run(&mut self, input: &Input, mut run: Run, mut trace: trace::Trace) {
         let scale = if self.totals.is_empty() { 1 } else { 2 };
+        self.limitations.extend(run.stderr.contains("MODULE_NOT_FOUND").then(|| {
+            "It lacked a module. To run a script with the files around it, name it as FOLDER!MEMBER.".to_owned()
+        }));
         for (name, text, parts) in [("stdout", &mut run.stdout, 3), ("stderr", &mut run.stderr, 6)] {
             let (total, mut end) = (text.len(), text.len().min(crate::PAGE_BYTES));
             while !Room::share(scale * parts).takes(&&text[..text.floor_char_boundary(end)]) {

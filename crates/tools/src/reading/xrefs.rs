@@ -3,7 +3,7 @@
 use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use target::{Address, ReferenceKind};
+use target::{Address, ReferenceKind, Target};
 
 use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
 
