@@ -138,7 +138,11 @@ fn delegate(seat: &Seat, _: &Context, package: Package) -> Result<String> {
         asked.agent == name && asked.kind == Kind::Technical && answer.by == crate::Answerer::User
     });
     let told: String = told.map(|(asked, answer)| format!("- {}\n  The user: {}\n", asked.text, answer.text)).collect();
-    Ok(if told.is_empty() { report } else { format!("{report}\n{}", section("What the user told the specialist", &told)) })
+    Ok(if told.is_empty() {
+        report
+    } else {
+        format!("{report}\n{}", section("What the user told the specialist", &told))
+    })
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

@@ -169,7 +169,8 @@ impl Reckoning {
                 _ => {}
             }
             let evidence = ledger.evidence(record.evidence.as_str())?;
-            let new: Vec<_> = evidence.limitations.into_iter().filter(|it| !reckoning.limitations.contains(it)).collect();
+            let new: Vec<_> =
+                evidence.limitations.into_iter().filter(|it| !reckoning.limitations.contains(it)).collect();
             reckoning.limitations.extend(new);
             let check: tools::Check = serde_json::from_value(evidence.input).unwrap_or_default();
             if record.verdict == Verdict::Verified && (!check.mask.is_empty() || check.runtime.loose_rejects) {

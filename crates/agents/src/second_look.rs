@@ -40,7 +40,8 @@ pub fn retry_known_inputs(seat: &Seat, context: &Context) -> Result<()> {
         }
         for group in vectors.chunk_by(|one, next| one.0 == next.0).filter(|it| is_about(context, &it[0].0, earned)) {
             let theirs = Check { function: earned.check.function.clone(), ..group[0].0.check() };
-            let check = if theirs.signature == earned.check.signature { earned.check.clone() } else { on_rebuild(theirs) };
+            let check =
+                if theirs.signature == earned.check.signature { earned.check.clone() } else { on_rebuild(theirs) };
             trials.push((check, group.iter().map(|(_, vector)| vector.input.clone()).collect()));
         }
         for (check, inputs) in trials {

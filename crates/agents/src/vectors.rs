@@ -194,8 +194,7 @@ agent_tool!(
 
 /// The vectors of the task's checked contracts, each with what it runs.
 pub fn checked(run: &Run) -> Result<Vec<(Callee, Vector)>> {
-    let reports: Vec<_> =
-        run.state().delegations.iter().filter_map(|delegation| delegation.report.clone()).collect();
+    let reports: Vec<_> = run.state().delegations.iter().filter_map(|delegation| delegation.report.clone()).collect();
     let mut vectors = Vec::new();
     for report in reports.iter().filter(|report| report.checked == Checked::Yes) {
         let files: Vec<String> = report.files.keys().cloned().collect();
@@ -216,7 +215,11 @@ fn replay_vectors(seat: &Seat, context: &Context, input: ReplayInput) -> Result<
     if vectors.is_empty() {
         let names: Vec<_> = names.into_iter().map(|name| name.unwrap_or_else(|| "the whole program".into())).collect();
         let help = "give one of them as `function`";
-        return Err(miette!(code = "no_vectors", help = help, "no checked contract has vectors for that; they are for {names:?}"));
+        return Err(miette!(
+            code = "no_vectors",
+            help = help,
+            "no checked contract has vectors for that; they are for {names:?}"
+        ));
     }
     let ReplayInput { rebuild, symbol, build, .. } = input;
     let symbol = symbol.or(function);

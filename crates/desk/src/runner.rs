@@ -89,7 +89,8 @@ impl Desk {
     pub fn save_checks(&self, task: TaskId) -> Result<Vec<String>> {
         let save = |keeping: &agents::Keeping| {
             let mut command = self.own_program()?;
-            let output = command.args(keeping.arguments()).arg("--json").stdin(Stdio::null()).output().into_diagnostic()?;
+            let output =
+                command.args(keeping.arguments()).arg("--json").stdin(Stdio::null()).output().into_diagnostic()?;
             let said: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
             match (said["verdict"].as_str(), said["error"]["message"].as_str()) {
                 (Some(verdict), _) => Ok(format!("checks/{}.toml: {verdict}", keeping.name)),

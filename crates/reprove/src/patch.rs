@@ -56,7 +56,8 @@ fn decide(context: &Context, which: &Which, apply: bool) -> Result<Reply> {
     let verdicts = Outcome::load(&context.ledger, task)?.verdicts;
     let checks = verdicts.iter().filter(|_| apply && patch.purpose == Purpose::Rebuild);
     let here = crate::working_folder()?;
-    let commands: Vec<String> = checks.filter_map(|earned| Keeping::of(context, &patch, earned, &here)).map(|it| it.command).collect();
+    let commands: Vec<String> =
+        checks.filter_map(|earned| Keeping::of(context, &patch, earned, &here)).map(|it| it.command).collect();
     if !commands.is_empty() {
         reply.text += &format!("\nto keep the check in this project, as your own:\n  {}", commands.join("\n  "));
     }

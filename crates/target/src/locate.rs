@@ -31,10 +31,12 @@ pub fn locate_from(folder: &Path, name: &str) -> Result<PathBuf> {
     let spellings = |folder: PathBuf| [folder.join(name), folder.join(name.to_owned() + std::env::consts::EXE_SUFFIX)];
     let found = programs.into_iter().chain(libraries.clone()).flat_map(spellings).find(|path| path.is_file());
     found.and_then(|path| path.canonicalize().ok()).ok_or_else(|| {
-        let names = libraries.flat_map(std::fs::read_dir).flatten().flatten().flat_map(|it| it.file_name().into_string());
+        let names =
+            libraries.flat_map(std::fs::read_dir).flatten().flatten().flat_map(|it| it.file_name().into_string());
         let starts = [format!("{name}.so"), format!("lib{name}.so"), format!("{name}.")];
         let near = names.filter(|it| it.contains(".so.") && starts.iter().any(|start| it.starts_with(start)));
-        let help = near.min_by_key(String::len).map_or("give the path of the file".into(), |it| format!("did you mean {it}?"));
+        let help =
+            near.min_by_key(String::len).map_or("give the path of the file".into(), |it| format!("did you mean {it}?"));
         miette!(
             code = "unreadable_file",
             help = help,

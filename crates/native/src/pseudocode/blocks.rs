@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::program::Knowledge;
 use crate::RegionKind;
+use crate::memory::Patch;
 
 /// Sections up to this size are taken whole.
 const SMALL: u64 = 1024;
@@ -35,7 +36,15 @@ impl Blocks {
         let range = match known.data(address).filter(|data| data.size > 0) {
             Some(data) => within(data.address..data.address.saturating_add(data.size)),
             None if is_plain(&wide) && !is_string => wide,
-            None => tight,
+            None if is_string => tight,
+            None => {
+                // A table of names and values. Its later rows drag in only text.
+                let is_name = |patch: &&Patch| patch.is_pointer && known.literal(patch.value).is_some();
+                let patches = memory.patches_in(tight.start..wide.end);
+                let names = patches.iter().take_while(is_name).count();
+                let end = if names == 0 { 0 } else { patches.get(names).map_or(wide.end, |other| other.address) };
+                tight.start..tight.end.max(end)
+            }
         };
         let mut merged = range.clone();
         while let Some((&start, &end)) = self

@@ -149,7 +149,12 @@ impl Pair {
                         && matches!(ours.value() as i32, crate::signals::SEGV | crate::signals::BUS));
                 if memory {
                     let case = case();
-                    if self.notes.trespassed.as_ref().is_none_or(|known| super::case::size(&case) < super::case::size(known)) {
+                    if self
+                        .notes
+                        .trespassed
+                        .as_ref()
+                        .is_none_or(|known| super::case::size(&case) < super::case::size(known))
+                    {
                         let outcome = super::case_text::write_outcome(&self.signature, &case, ours);
                         self.notes.trespass = outcome["failure"].as_str().unwrap_or_default().to_owned();
                         self.notes.trespassed = Some(case);

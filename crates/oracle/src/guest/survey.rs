@@ -31,7 +31,9 @@ pub(super) fn constants(traced: &Traced) -> Constants {
             None => {}
         }
         let named = instruction.refers.map(|(at, _)| at);
-        for start in named.into_iter().chain(named.and_then(|at| image.pointer(at))).chain(instruction.numbers.iter().copied()) {
+        for start in
+            named.into_iter().chain(named.and_then(|at| image.pointer(at))).chain(instruction.numbers.iter().copied())
+        {
             texts.extend(table_texts(start, image.guest.platform.word(), |at| text_at(image.pointer(at)?)));
         }
     }

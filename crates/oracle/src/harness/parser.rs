@@ -254,7 +254,10 @@ impl Parser {
             return Ok(Type::Number(Number { scalar: Scalar::F64, adapts: Some("long double"), is_char }));
         }
         let scalar = Scalar::named(words).ok_or_else(|| {
-            format!("{:?} is not a known type; use the stdint types, or define it with --declare or in a header", words.join(" "))
+            format!(
+                "{:?} is not a known type; use the stdint types, or define it with --declare or in a header",
+                words.join(" ")
+            )
         })?;
         let long = words.iter().filter(|word| **word == "long").count() == 1 || words == ["off_t"];
         let word = matches!(words, ["size_t" | "ssize_t" | "ptrdiff_t" | "intptr_t" | "uintptr_t"]);

@@ -56,9 +56,9 @@ pub(crate) fn table_texts(start: u64, word: usize, pointed_to: impl Fn(u64) -> O
     for at in (start..=u64::MAX).step_by(word).take(TABLE_WORDS) {
         match pointed_to(at).filter(is_name) {
             Some(text) => {
- texts.push(text);
- gap = 0;
- }
+                texts.push(text);
+                gap = 0;
+            }
             None if gap == TABLE_GAP => break,
             None => gap += 1,
         }

@@ -69,3 +69,23 @@ fn the_reference_lists_the_values_of_a_field_that_takes_only_some() {
     let row = page.lines().find(|row| row.starts_with("| `direction` ")).unwrap();
     assert!(["One of `", "`callers`", "`callees`"].iter().all(|part| row.contains(part)), "{row}");
 }
+
+#[test]
+fn near_misses_are_taken_or_answered_with_what_was_meant() {
+    let bench = Bench::new();
+    assert_contains(bench.run(&["inspect", "libz"]).exits(2).stderr, "did you mean libz.so.1?");
+    let uses = bench.json(&["xrefs", "libz.so.1", "incorrect data check"], 0);
+    assert_eq!(uses["references"][0]["function"], "inflate");
+    assert_contains(bench.run(&["xrefs", "libz.so.1", "incorrect data"]).exits(2).stderr, "strings --match");
+
+    let id = uses["evidence"].as_str().unwrap();
+    assert_eq!(bench.json(&["evidence", "show", &id[..id.len() - 3]], 0)["tool"], "xrefs");
+
+    bench.json(&["annotate", "libz.so.1", "adler32", "--comment", "the first"], 0);
+    bench.json(&["annotate", "libz.so.1", "crc32", "--comment", "the second"], 0);
+    let listed = bench.run(&["annotate", "libz.so.1", "crc32"]).exits(0).stdout;
+    assert!(listed.contains("the second") && !listed.contains("the first"), "{listed}");
+
+    bench.write("app/a.js", "let one;\nlet two;\n");
+    assert_eq!(bench.json(&["read", "app", "a.js:2:5"], 0)["text"], "let two;\n");
+}

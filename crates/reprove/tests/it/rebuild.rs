@@ -73,3 +73,49 @@ fn ctrl_c_ends_a_search_and_leaves_no_process() {
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert!(!running());
 }
+
+#[test]
+fn it_saves_its_check_and_keeps_the_file_that_it_replaces() {
+    let bench = Bench::new();
+    bench.write("mine.c", "/* an hour's work */\n");
+    let asked = ["rebuild", "libz.so.1", "compressBound", "--signature", "uint64_t f(uint64_t n)", "--seconds", "0.3"];
+    for _ in 0..2 {
+        bench.json(&[&asked[..], &["--out", "mine.c", "--save", "bound"]].concat(), 0);
+    }
+    assert_eq!(bench.shell("cat mine.c.reprove-*.bak"), "/* an hour's work */\n");
+    assert_eq!(bench.json(&["status"], 0)["counts"]["verified"], 1);
+    assert_contains(bench.run(&[&asked[..], &["--save", "bound"]].concat()).exits(2).stderr, "--out");
+}
+
+#[test]
+fn a_table_of_names_is_whole_though_other_code_points_into_it() {
+    let rows: String = (0..40).map(|row| format!("{{\"name{row}\", {}}}, ", row * 7 + 1)).collect();
+    let source = format!(
+        "static const struct row {{ const char *name; long value; }} table[] = {{{rows}{{0, 0}}}};
+        const struct row *later(void) {{ return table + 20; }}
+        long f(const char *s) {{
+            for (const struct row *row = table; row->name; row++) if (!strcmp(s, row->name)) return row->value;
+            return 0;
+        }}"
+    );
+    let bench = crate::checking::Subject::new("", &source).bench;
+    let ran = bench.run(&[
+        "rebuild",
+        "original.so",
+        "f",
+        "--signature",
+        "long f(const char *s)",
+        "--count",
+        "20000",
+        "--json",
+    ]);
+    assert!(ran.json()["counterexample"].is_null() && ran.json()["cases"].as_u64().unwrap() > 9000, "{}", ran.stdout);
+}
+
+#[test]
+fn structs_are_declared_as_for_verify() {
+    let source = "struct pair { int a, b; }; int f(const struct pair *p) { return p->a * 3 + p->b; }";
+    let bench = crate::checking::Subject::new("", source).bench;
+    let asked = ["rebuild", "original.so", "f", "--signature", "int f(const struct pair *p)", "--count", "5000"];
+    bench.json(&[&asked[..], &["--declare", "struct pair { int a, b; };"]].concat(), 0);
+}

@@ -172,3 +172,15 @@ fn moving_a_file_out_of_a_folders_build_makes_it_stale() {
     assert_eq!(status(&subject), [("stale".into(), json!("the rebuild changed"))]);
     bench.json(&["recheck"], 1);
 }
+
+#[test]
+fn a_client_s_recheck_settles_a_check_whose_file_lacks_a_counterexample() {
+    let subject = saved("first");
+    subject.bench.write("other.c", "int f(const unsigned char *b, int n) { return n == 777 ? 5 : n > 9 ? b[0] : -1; }");
+    subject.run("other.c", &[]).exits(1);
+    assert_eq!(status(&subject)[0].0, "stale");
+    let before = subject.bench.read("checks/first.cases.jsonl");
+    crate::agents::mcp::Client::start(&subject.bench, &[]).call("recheck", json!({}));
+    assert_eq!(status(&subject)[0].0, "verified");
+    assert_eq!(subject.bench.read("checks/first.cases.jsonl"), before);
+}

@@ -252,3 +252,40 @@ fn a_string_that_only_the_rebuild_holds_is_found() {
     subject.bench.write("mine.py", "def f(s):\n    return s in (b'open-sesame-1234', b'side-door')\n");
     assert_eq!(subject.run("mine.py", &["--json"]).exits(1).json()["counterexample"]["input"]["s"], "side-door");
 }
+
+const NAMES: &str = "#include <strings.h>
+static const struct { const char *name; int value; } table[] = {
+    {\"user_xattr\", 1}, {\"journal_data_writeback\", 2}, {\"nobarrier\", 3}, {\"block_validity\", 4}, {0, 0}};
+int f(const char *s) {
+    for (volatile int i = 0; table[i].name; i++) if (!strcasecmp(s, table[i].name)) return table[i].value;
+    return 0;
+}";
+
+#[test]
+fn every_name_in_a_table_of_pointers_is_tried() {
+    let subject = Subject::new("int f(const char *s)", NAMES);
+    let found = subject.wrong(" {\"nobarrier\", 3},", "", &[]);
+    assert_eq!(found["input"]["s"].as_str().unwrap().to_lowercase(), "nobarrier");
+    assert!(!subject.run("original.c", &[]).stdout.contains("no case was equal"));
+
+    subject.bench.write("cases.jsonl", "{\"s\": \"USER_XATTR\"}\n{\"s\": \"other\"}\n");
+    let spots = subject.right(&["--cases", "cases.jsonl", "--no-generate"], 3)["blind_spots"].to_string();
+    assert!(spots.contains("nobarrier") && !spots.contains("user_xattr"), "{spots}");
+}
+
+#[test]
+fn a_given_case_may_be_longer_than_any_that_is_generated() {
+    let source = "int f(const char *s) { int n = 0; while (*s) n += *s++ == 'q'; return n; }";
+    let subject = Subject::new("int f(const char *s)", source);
+    subject.bench.write("cases.jsonl", "{\"s\": {\"text\": \"quiz\", \"repeat\": 60000}}\n");
+    subject.right(&["--cases", "cases.jsonl", "--seed", "1", "--count", "20000"], 0);
+}
+
+#[test]
+fn long_results_are_shown_with_the_byte_at_which_they_part() {
+    let source = "void f(uint8_t *out) { for (int i = 0; i < 64; i++) out[i] = i; }";
+    let subject = Subject::new("void f(uint8_t out[64])", source);
+    subject.wrong("= i;", "= i + (i == 41);", &[]);
+    let shown = subject.run("rebuild.c", &[]).exits(1).stdout;
+    assert!(shown.contains("byte 41 of out: 0x29 in the original, 0x2a in the rebuild"), "{shown}");
+}

@@ -198,7 +198,10 @@ impl Checks {
         let Some(record) = record else { return Ok(None) };
         let change = changed(&prepared.fingerprint(context, &saved.cases, searching, &mut self.compilers)?, record);
         let is_untried = |lacked: String| record.result["fingerprint"][super::saved::LACKED] != lacked;
-        if change.is_none() && record.verdict != Verdict::Differs && saved.lacked_digest(context, &prepared)?.is_some_and(is_untried) {
+        if change.is_none()
+            && record.verdict != Verdict::Differs
+            && saved.lacked_digest(context, &prepared)?.is_some_and(is_untried)
+        {
             return Ok(Some("a counterexample was found that its cases lack".into()));
         }
         Ok(change)

@@ -90,7 +90,8 @@ impl Output for Standings {
             }
             Some(functions) if !self.counts.is_empty() => functions.iter().map(row).collect(),
             None if !self.counts.is_empty() => standing::table(&self.checks, &self.counts),
-            _ => "no checks; on the command line, `--save NAME` on `reprove verify` or `reprove match` saves one\n".into(),
+            _ => "no checks; on the command line, `--save NAME` on `reprove verify` or `reprove match` saves one\n"
+                .into(),
         };
         text += &self.page.render();
         let _ = self.originals.iter().try_for_each(|progress| summary(&mut text, progress));

@@ -39,7 +39,8 @@ pub(super) fn header(target: &Target, file: &str, text: &str, limitations: &mut 
         ));
     }
     // The line markers of `cc -E` hold paths of the machine that ran it.
-    let is_marker = |line: &str| line.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
+    let is_marker =
+        |line: &str| line.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
     Ok(text.split_inclusive('\n').filter(|line| !is_marker(line)).collect())
 }
 

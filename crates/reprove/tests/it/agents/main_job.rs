@@ -282,3 +282,24 @@ fn declarations_go_from_the_specialists_vectors_to_the_orchestrators_check() {
     assert_contains(model.last(Role::Specialist).news(), "\"result\":7");
     assert_contains(model.last(Role::Orchestrator).all(), "1 of 1 vectors agree");
 }
+
+#[test]
+fn a_vector_that_the_last_check_left_out_is_still_tried() {
+    let (bench, _model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Orchestrator, 0) => delegate(),
+        (Role::Specialist, 0) => {
+            let inputs = json!([{"x": 70000}]);
+            let asked =
+                json!({"original": LIBRARY, "function": "scramble_word", "signature": SIGNATURE, "inputs": inputs});
+            call("run_original", asked)
+        }
+        (Role::Specialist, _) => {
+            let functions = json!([{"name": "scramble_word", "signature": SIGNATURE}]);
+            report(request, json!({"functions": functions, "vectors": [request.evidence()[0]]}))
+        }
+        (_, 1) => write("toy.c", &TOY.replace("x *", "(x & 0xffff) *")),
+        (_, 2) => verify_toy(json!({"signature": "uint32_t f(uint8_t x)"})),
+        _ => answer(request),
+    });
+    assert_eq!(run(&bench, &["--into", "mine"], 1)["verdicts"][0]["signature"], SIGNATURE);
+}

@@ -204,3 +204,12 @@ fn a_rebuild_that_borrows_the_original_is_refused() {
         assert_contains(&run(&bench, &VERIFY_MS.replace("3000", "50"), 2)["error"]["message"], said);
     }
 }
+
+#[test]
+fn long_numerals_that_are_one_number_are_tried() {
+    let module = Module::new("f(a: string, b: string): boolean", "function f(a, b) { return +a === +b && a !== b; }");
+    let line = "verify --original lib/original.mjs --function f --rebuild mine.js --seed 1 --count 3000";
+    module.0.write("mine.js", "export function f(a, b) { return +a === +b && a !== b && !/^[1-9]{16,}$/.test(a); }");
+    let found = run(&module.0, &format!("{line} --signature '{}'", module.1), 1);
+    assert!(found["counterexample"]["input"]["a"].as_str().unwrap().len() >= 16, "{found}");
+}

@@ -170,7 +170,12 @@ impl ForApps for xrefs::Xrefs {
         if uses.is_empty() && functions.is_empty() {
             if input.to.contains(' ') {
                 let help = "`search` and `strings --match` find a part of one";
-                return Err(miette!(code = "unknown_function", help = help, "no code uses the whole string {:?}", clip(&input.to)));
+                return Err(miette!(
+                    code = "unknown_function",
+                    help = help,
+                    "no code uses the whole string {:?}",
+                    clip(&input.to)
+                ));
             }
             app.functions_called(&input.to)?;
         }

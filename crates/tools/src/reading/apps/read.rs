@@ -23,7 +23,9 @@ impl ForApps for Read {
         let is_place = |text: &str| text.parse::<usize>().is_ok() || text.parse::<Address>().is_ok();
         let (member, place) = match at.rsplit_once(':') {
             // Other tools give a position as FILE:LINE:COLUMN.
-            Some((rest, column)) if is_place(column) && rest.rsplit_once(':').is_some_and(|(_, line)| is_place(line)) => {
+            Some((rest, column))
+                if is_place(column) && rest.rsplit_once(':').is_some_and(|(_, line)| is_place(line)) =>
+            {
                 rest.rsplit_once(':').unwrap_or_default()
             }
             Some((member, place)) if is_place(place) => (member, place),
