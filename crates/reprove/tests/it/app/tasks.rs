@@ -105,6 +105,11 @@ fn a_task_goes_from_its_request_to_an_applied_patch() {
     ["Tab", "Tab", "Enter"].iter().for_each(|key| tab.press(key, 0));
     tab.until("!document.querySelector('.card')");
     assert_eq!(bench.read("mine/bound.c"), BOUND_IN_C);
+
+    tab.sees("aside", "--rebuild=mine/bound.c");
+    tab.click("aside button", "Save as my checks");
+    tab.sees("main", "Rebuild progress");
+    assert_eq!(bench.json(&["status"], 0)["counts"], json!({"verified": 1}));
     tab.was_clean();
 }
 

@@ -98,6 +98,8 @@ fn a_request_becomes_a_verified_patch_that_is_read_and_applied() {
     tmux.press(&["C-c"]);
     tmux.shows("is applied");
     assert_eq!(bench.read("mine/bound.c"), BOUND_IN_C);
+    tmux.press(&["/save", "Enter"]);
+    tmux.shows("checks/compressBound.toml: verified");
     tmux.press(&["C-d"]);
     tmux.shows("left with 0");
 }
