@@ -13,7 +13,6 @@ mod runner;
 mod task_view;
 pub mod text;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

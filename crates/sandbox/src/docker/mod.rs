@@ -21,7 +21,7 @@ use crate::{Command, Exit, Handle, Process, Spec, frame};
 
 /// Where the news of one job goes. Dropping a sender ends its stream.
 struct Inbox {
-    started: Sender<Result<(), String>>,
+    started: Option<Sender<Result<(), String>>>,
     streams: [Option<Sender<Vec<u8>>>; 2],
     exit: Option<Sender<Exit>>,
 }
@@ -45,14 +45,15 @@ impl Line {
             let mut all = self.inboxes.lock().unwrap_or_else(PoisonError::into_inner);
             let Some(inbox) = all.as_mut().and_then(|all| all.get_mut(&job)) else { continue };
             match message {
-                Up::Started(started) => drop(inbox.started.send(started)),
+                Up::Started(started) => drop(inbox.started.take().map(|sender| sender.send(started))),
                 Up::Output(stream, bytes) => {
                     let stream = &mut inbox.streams[usize::from(stream == 1)];
                     *stream = stream.take().filter(|stream| !bytes.is_empty() && stream.send(bytes).is_ok());
                 }
                 Up::Exited(exit) => drop(inbox.exit.take().map(|sender| sender.send(exit))),
             }
-            if inbox.exit.is_none() && inbox.streams.iter().all(Option::is_none) {
+            // A quick job can be over before the word that it started has come.
+            if inbox.started.is_none() && inbox.exit.is_none() && inbox.streams.iter().all(Option::is_none) {
                 all.as_mut().map(|all| all.remove(&job));
             }
         }
@@ -93,7 +94,7 @@ impl Docker {
             (self.jobs.fetch_add(1, Ordering::Relaxed), &self.line, || io::Error::other("its container is gone"));
         let ((started, answer), (exit, exited), (out, stdout), (err, stderr)) =
             (mpsc::channel(), mpsc::channel(), mpsc::channel(), mpsc::channel());
-        let inbox = Inbox { started, streams: [Some(out), Some(err)], exit: Some(exit) };
+        let inbox = Inbox { started: Some(started), streams: [Some(out), Some(err)], exit: Some(exit) };
         line.inboxes.lock().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or_else(gone)?.insert(job, inbox);
         line.send(job, Down::Spawn(command.clone()))?;
         let output = |stream, chunks| {
@@ -189,5 +190,23 @@ impl Control for Job {
 impl Drop for Job {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_that_ends_before_it_is_known_to_have_started_has_started() {
+        let ((started, answer), (exit, _exited)) = (mpsc::channel(), mpsc::channel());
+        let inbox = Inbox { started: Some(started), streams: [None, None], exit: Some(exit) };
+        let line = Line { to: Mutex::new(Box::new(io::sink())), inboxes: Mutex::new(Some([(7, inbox)].into())) };
+        let mut said = Vec::new();
+        for message in [Up::Exited(Exit::Code(0)), Up::Started(Ok(()))] {
+            frame::write(&mut said, &(7_u64, message)).unwrap();
+        }
+        line.deliver(&said[..]);
+        assert_eq!(answer.recv(), Ok(Ok(())));
     }
 }

@@ -175,17 +175,21 @@ fn source_that_no_verdict_covers_is_not_done() {
 
 #[test]
 fn output_that_only_a_model_chose_to_mask_is_not_done() {
-    const SOURCE: &str = "#include <stdio.h>\nint main(void) { puts(\"the answer is 7\"); return 0; }\n";
+    // With the C runtime's start-up code, whose conditions go one way only, the verdict would be weak in any case.
+    const SOURCE: &str = "#include <unistd.h>\nvoid _start(void) { _exit(write(1, \"the answer is 7\", 15) - 15); }\n";
     let (bench, _model) = scene(|request| match request.turn() {
-        0 => write("tool.c", &SOURCE.replace('7', "8")),
+        0 => write("src/tool.c", &SOURCE.replace('7', "8")),
         1 => {
-            let check = json!({"original": "tool", "rebuild": "tool.c", "mask": ["[78]"], "seed": 1, "count": 50});
+            let check = json!({
+                "original": "tool", "rebuild": "src", "build": "cc -O2 -nostartfiles tool.c -o $OUT",
+                "mask": ["[78]"], "seed": 1, "count": 50,
+            });
             call("verify", check)
         }
         _ => answer(request),
     });
     bench.write("original.c", SOURCE);
-    bench.shell("cc -O2 -s original.c -o tool && rm original.c");
+    bench.shell("cc -O2 -nostartfiles -s original.c -o tool && rm original.c");
     let outcome = bench.json(&["run", "./tool", "Rebuild it."], 3);
     assert_eq!(outcome["verdicts"][0]["verdict"], "verified");
     assert_contains(&outcome["limitations"], "verified only without some output");
