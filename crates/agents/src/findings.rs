@@ -55,8 +55,8 @@ impl Notes {
     pub fn of(state: &State) -> Notes {
         let (format, request) = (Some(settings::FORMAT), state.order.request.clone());
         let mut notes = Notes { format, request, lessons: state.lessons.clone(), ..Notes::default() };
-        let reports = state.delegations.iter().filter_map(|delegation| delegation.report.as_ref());
-        for report in reports.filter(|report| report.checked == Checked::Yes) {
+        let reports = state.delegations.iter().filter_map(|it| Some((&it.package, it.report.as_ref()?)));
+        for (package, report) in reports.filter(|(_, report)| report.checked == Checked::Yes) {
             let Some(contract) = &report.contract else { continue };
             notes.files.extend(report.files.clone());
             let mut add = |kind, text, evidence: &[String]| {
@@ -72,7 +72,10 @@ impl Notes {
                 add(claim.kind, claim.text.clone(), &claim.evidence);
             }
             for closed in &contract.closes {
-                add(Label::Inference, closed.answer.clone(), &closed.evidence);
+                // An answer such as "yes" says nothing to a later task without its question.
+                let asked = package.numbered_questions().into_iter().find(|(id, _)| *id == closed.question);
+                let asked = asked.filter(|_| !package.questions.is_empty()).map(|(_, text)| format!("{text} "));
+                add(Label::Inference, asked.unwrap_or_default() + &closed.answer, &closed.evidence);
             }
             let unknown = contract.claims.iter().filter(|claim| claim.kind == Label::Unknown).map(|claim| &claim.text);
             notes.open.extend(contract.unknowns.iter().chain(unknown).cloned());

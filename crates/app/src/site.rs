@@ -28,12 +28,19 @@ pub(crate) struct Site(Mutex<Vec<Arc<Project>>>);
 
 pub(crate) struct Project {
     pub desk: Desk,
+    /// The target that was last opened for exploring.
+    pub explored: Mutex<Option<String>>,
     tasks: Mutex<BTreeMap<TaskId, TaskView>>,
 }
 
 impl Project {
     fn new(desk: Desk) -> Arc<Project> {
-        Arc::new(Project { desk, tasks: Mutex::default() })
+        Arc::new(Project { desk, explored: Mutex::default(), tasks: Mutex::default() })
+    }
+
+    /// The target of a page that names none.
+    pub fn usual_target(&self) -> Option<String> {
+        self.desk.own_target().or_else(|| locked(&self.explored).clone())
     }
 
     /// Looks at a task as it is now. Only its new events are read.

@@ -27,6 +27,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand};
 use miette::{Result, miette};
 use tools::{Catalog, Context};
@@ -127,7 +128,12 @@ fn main() -> ExitCode {
     app::register(&mut catalog);
     match command(&catalog).try_get_matches_from(&arguments) {
         Ok(matches) => reply::deliver(dispatch(&catalog, &matches), matches.get_flag("json")),
-        Err(error) => {
+        Err(mut error) => {
+            let lists = arguments.get(1).is_some_and(|name| name == "functions" || name == "strings");
+            let stray = error.get(ContextKind::InvalidArg).is_some_and(|word| !word.to_string().starts_with('-'));
+            if lists && stray && error.kind() == ErrorKind::UnknownArgument {
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec!["to search, use --match".into()]));
+            }
             let json = arguments.iter().take_while(|argument| *argument != "--").any(|argument| argument == "--json");
             reply::deliver_usage(&error, json)
         }

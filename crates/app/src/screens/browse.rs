@@ -10,7 +10,7 @@ use crate::prose::{limitations, line, span};
 use crate::request::{Request, link};
 
 pub(super) fn screen(request: &Request) -> Screen {
-    let own = request.desk().own_target().filter(|_| request.given("choose").is_none());
+    let own = request.project.usual_target().filter(|_| request.given("choose").is_none());
     let Some(target) = request.given("target").map(String::from).or(own) else {
         return Screen { title: "Explore".into(), content: choice(request.field("was")) };
     };
@@ -92,10 +92,14 @@ pub(super) fn pane(request: &Request) -> Result<Markup> {
     let target = request.field("target");
     match request.given("function") {
         Some(name) => Ok(function(target, &request.desk().function(target, name)?)),
-        None => Ok(html! {
-            header { h1.clipped { (target) } a.button href=(link("start", &[("target", target)])) { "Start a task on it" } }
-            (overview(&request.desk().summary(target)?))
-        }),
+        None => {
+            let summary = request.desk().summary(target)?;
+            *desk::locked(&request.project.explored) = Some(target.to_owned());
+            Ok(html! {
+                header { h1.clipped { (target) } a.button href=(link("start", &[("target", target)])) { "Start a task on it" } }
+                (overview(&summary))
+            })
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::request::{Request, link};
 
 pub(super) fn new_task(request: &Request) -> Result<Markup> {
     let project = request.desk().project();
-    let target = request.given("target").map(String::from).or(request.desk().own_target()).unwrap_or_default();
+    let target = request.given("target").map(String::from).or(request.project.usual_target()).unwrap_or_default();
     let target = request.desk().shorten(&target);
     Ok(html! {
         div.sheet {

@@ -74,6 +74,7 @@ fn the_reference_lists_the_values_of_a_field_that_takes_only_some() {
 fn near_misses_are_taken_or_answered_with_what_was_meant() {
     let bench = Bench::new();
     assert_contains(bench.run(&["inspect", "libz"]).exits(2).stderr, "did you mean libz.so.1?");
+    assert_contains(bench.run(&["functions", "libz.so.1", "adler"]).exits(2).stderr, "use --match");
     let uses = bench.json(&["xrefs", "libz.so.1", "incorrect data check"], 0);
     assert_eq!(uses["references"][0]["function"], "inflate");
     assert_contains(bench.run(&["xrefs", "libz.so.1", "incorrect data"]).exits(2).stderr, "strings --match");
