@@ -7,8 +7,10 @@ if [ "$(cat "$folder/installed" 2>/dev/null)" != "$*" ]; then
     command -v npm >/dev/null || echo npm | "$(dirname "$0")/../install-packages" -
     mkdir -p "$folder"
     npm install --prefix "$folder" --no-audit --no-fund --loglevel=error "$@"
-    # As a module the suite needs Node 22, for an import that these scenarios do not use. Debian 12 has Node 18.
-    "$folder/node_modules/.bin/esbuild" "$folder/node_modules/@modelcontextprotocol/conformance/dist/index.js" \
-        --bundle --platform=node --log-level=error --outfile="$folder/conformance.cjs"
     echo "$*" >"$folder/installed"
 fi
+# Debian 12 has Node 18. As a module the suite needs Node 22, for an import that these scenarios do not use, and its
+# HTTP client takes `File` to be a global.
+"$folder/node_modules/.bin/esbuild" "$folder/node_modules/@modelcontextprotocol/conformance/dist/index.js" \
+    --bundle --platform=node --log-level=error --outfile="$folder/conformance.cjs" \
+    --banner:js='globalThis.File ??= require("node:buffer").File;'

@@ -75,6 +75,18 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     tab.click(".string a", "inflate");
     tab.sees("#pseudocode", "incorrect header check");
     tab.look("strings");
+    tab.click(".references a", "memcpy");
+    tab.sees("#pane h1", "memcpy");
+    tab.sees(".references a", "inflate");
+    tab.click("a", "Change");
+    tab.sees("h1", "Explore a target");
+    assert_eq!(tab.value("document.querySelector('#target').value"), "libz.so.1");
+    tab.keys("\n");
+    tab.sees("#pane", "ELF");
+    tab.click("a", "New task");
+    tab.sees("h1", "What should be taken apart?");
+    assert_eq!(tab.value("document.querySelector('#target').value"), "libz.so.1");
+    tab.value("document.activeElement.blur()");
     tab.press("?", 0);
     tab.sees("#keys", "Alt A");
     tab.look("keys");
