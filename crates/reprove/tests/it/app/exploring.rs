@@ -78,7 +78,7 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     tab.click(".references a", "memcpy");
     tab.sees("#pane h1", "memcpy");
     tab.sees(".references a", "inflate");
-    tab.click("a", "Change");
+    tab.click(".finder header a", "Change");
     tab.sees("h1", "Explore a target");
     assert_eq!(tab.value("document.querySelector('#target').value"), "libz.so.1");
     tab.keys("\n");
