@@ -117,5 +117,5 @@ fn structs_are_declared_as_for_verify() {
     let source = "struct pair { int a, b; }; int f(const struct pair *p) { return p->a * 3 + p->b; }";
     let bench = crate::checking::Subject::new("", source).bench;
     let asked = ["rebuild", "original.so", "f", "--signature", "int f(const struct pair *p)", "--count", "5000"];
-    bench.json(&[&asked[..], &["--declare", "struct pair { int a, b; };"]].concat(), 0);
+    bench.json(&[&asked[..], &["--declare", "struct pair { int a, b; };", "--seed", "1"]].concat(), 0);
 }

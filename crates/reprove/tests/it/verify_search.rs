@@ -131,9 +131,10 @@ fn many_arguments_null_pointers_and_strings_are_passed() {
 fn a_seed_and_a_count_replay_a_timed_run() {
     let subject = Subject::new(SUM_SIGNATURE, SUM);
     let wrong = SUM.replace("return s", "return s + (s == 31337 && n == 300)");
-    for (source, seconds) in [(SUM, "0.3"), (&wrong, "60")] {
+    // Two equations at once are not solved from every seed.
+    for (source, effort) in [(SUM, &["--seconds", "0.3"][..]), (&wrong, &["--seconds", "60", "--seed", "2"])] {
         subject.bench.write("rebuild.c", crate::checking::HEADERS.to_owned() + source);
-        let mut first = subject.run("rebuild.c", &["--seconds", seconds, "--json"]).json();
+        let mut first = subject.run("rebuild.c", &[effort, &["--json"]].concat()).json();
         let (seed, count) = (first["seed"].to_string(), first["cases"].to_string());
         let mut again = subject.run("rebuild.c", &["--seed", &seed, "--count", &count, "--json"]).json();
         assert_eq!(first["verdict"] == "differs", source == wrong);
