@@ -14,6 +14,23 @@ use crate::bench::Bench;
 
 pub const ALT: u8 = 1;
 
+/// Loading is not enough: a log scrolls to its end, and `autofocus` acts, only with a page's first frame.
+const DRAWN: &str = "document.readyState === 'complete' && performance.getEntriesByType('paint').length > 0";
+
+/// Gives an element's place. Until a click reaches it, it is `aimedAt`, and a click on anything else is swallowed.
+const AIM: &str = "element => {
+    if (!element) return null;
+    window.guard ??= event => {
+        if (!window.aimedAt) return;
+        if (!aimedAt.contains(event.target)) event.preventDefault(), event.stopImmediatePropagation();
+        else if (event.type === 'click') aimedAt = null;
+    };
+    for (const kind of ['mousedown', 'click']) addEventListener(kind, guard, true);
+    window.aimedAt = element;
+    element.scrollIntoView({block: 'nearest'});
+    return element.getBoundingClientRect().toJSON();
+}";
+
 pub struct Tab {
     browser: Child,
     tools: DevTools,
@@ -53,7 +70,7 @@ impl Tab {
 
     pub fn go(&mut self, address: &str) {
         self.call("Page.navigate", json!({"url": address}));
-        self.until("document.readyState === 'complete' && !!document.querySelector('main')");
+        self.until("!!document.querySelector('main')");
     }
 
     /// Null while the page is between two documents.
@@ -64,17 +81,20 @@ impl Tab {
 
     /// The deadline only keeps a broken build from hanging the suite.
     #[track_caller]
-    pub fn until(&mut self, condition: &str) {
+    fn repeat(&mut self, aim: &str, mut attempt: impl FnMut(&mut Tab) -> bool) {
         let started = Instant::now();
-        while self.value(&format!("document.readyState === 'complete' && ({condition})")) != true {
+        while !attempt(self) {
             if started.elapsed() > Duration::from_secs(120) {
-                panic!(
-                    "never true: {condition}\n{}",
-                    self.value("document.body.innerText").as_str().unwrap_or_default()
-                );
+                // The aim comes last, since a long log is read from its end.
+                panic!("{}\nnever true: {aim}", self.value("document.body.innerText").as_str().unwrap_or_default());
             }
             std::thread::sleep(Duration::from_millis(50));
         }
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, condition: &str) {
+        self.repeat(condition, |tab| tab.value(&format!("{DRAWN} && ({condition})")) == true);
     }
 
     fn finding(selector: &str, text: &str) -> String {
@@ -94,20 +114,19 @@ impl Tab {
         self.value(&format!("document.querySelectorAll({}).length", json!(selector))).as_u64().unwrap()
     }
 
+    /// Aims again if the element has moved from under the pointer. The element gets one click, and nothing else any.
     #[track_caller]
     pub fn click(&mut self, selector: &str, text: &str) {
-        self.sees(selector, text);
         let find = Self::finding(selector, text);
-        let place = self.value(&format!(
-            "(e => (e.scrollIntoView({{block: 'nearest'}}), e.getBoundingClientRect().toJSON()))({find})"
-        ));
-        let [x, y] = ["x", "y"].map(|axis| place[axis].as_f64().unwrap() + 6.0);
-        for kind in ["mousePressed", "mouseReleased"] {
-            self.call(
-                "Input.dispatchMouseEvent",
-                json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}),
-            );
-        }
+        self.repeat(&format!("a click reaches {find}"), |tab| {
+            let place = tab.value(&format!("{DRAWN} && ({AIM})({find})"));
+            let (Some(x), Some(y)) = (place["x"].as_f64(), place["y"].as_f64()) else { return false };
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": x + 6.0, "y": y + 6.0, "button": "left", "clickCount": 1});
+                tab.call("Input.dispatchMouseEvent", event);
+            }
+            tab.value("!!window.aimedAt") != true
+        });
     }
 
     /// A character, or `Enter`, `Tab`, `Escape` or `ArrowDown`.
