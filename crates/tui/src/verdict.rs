@@ -14,8 +14,11 @@ const BAR: usize = 20;
 
 impl App {
     pub fn show_verdicts(&mut self) {
-        let Some(verdicts) = self.view().map(|view| view.verdicts().to_vec()) else { return };
+        let Some((verdicts, running)) = self.view().map(|view| (view.verdicts().to_vec(), view.running)) else {
+            return;
+        };
         match &verdicts[..] {
+            [] if running => self.tell("Verdicts are drawn up when the task stops. Each check so far is in the chat."),
             [] => self.tell("The ledger holds no verdict for this task yet."),
             [only] => self.show_evidence(&only.evidence),
             several => {

@@ -134,9 +134,12 @@ fn function(target: &str, view: &FunctionView) -> Markup {
         header {
             h1.code.clipped { (row.name) }
             span.code.quiet { (row.address.as_deref().unwrap_or_default()) @if let Some(size) = row.size { " · " (grouped(size)) " bytes" } }
-            form.joined method="post" action=(link("rename", &[("target", target), ("function", &row.id)])) {
-                input #name name="name" placeholder="A better name" aria-label="A new name" autocomplete="off" spellcheck="false";
-                button { "Rename" }
+            // Names are recorded by address, which only the target's own machine code has.
+            @if row.address.is_some() {
+                form.joined method="post" action=(link("rename", &[("target", target), ("function", &row.id)])) {
+                    input #name name="name" placeholder="New name (empty undoes)" aria-label="A new name" autocomplete="off" spellcheck="false";
+                    button { "Rename" }
+                }
             }
         }
         div.references { (references(target, "Used by", &view.callers)) (references(target, "Calls", &view.callees)) (limitations(&view.limitations)) }

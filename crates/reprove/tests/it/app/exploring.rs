@@ -68,6 +68,8 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     tab.keys("\n");
     tab.sees("#pane h1", "finish_stream");
     assert_eq!(bench.json(&["functions", "libz.so.1", "--match", "finish_stream"], 0)["total"], 1);
+    tab.click("button", "Rename");
+    tab.sees("#pane h1", "deflateEnd");
 
     tab.click("label", "Strings");
     tab.fill("#search", "header check");
@@ -90,6 +92,11 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     tab.press("?", 0);
     tab.sees("#keys", "Alt A");
     tab.look("keys");
+
+    bench.write("fee.js", "function fee(sum) { return sum / 100; }\n");
+    tab.go(&app.page("browse?target=fee.js&function=fee"));
+    tab.sees("#pseudocode", "sum / 100");
+    assert_eq!(tab.count("#name"), 0);
     tab.was_clean();
 }
 

@@ -115,6 +115,8 @@ fn a_message_waits_for_its_turn_and_a_stopped_task_resumes() {
     let tmux = start(&bench);
     tmux.enter("Explain it.");
     tmux.shows("orchestrator is writing");
+    tmux.enter("/verdict");
+    tmux.shows("Verdicts are drawn up when the task stops.");
     tmux.write("Answer");
     tmux.press(&["C-j"]);
     tmux.paste("in octal,\nplease.");
@@ -128,7 +130,7 @@ fn a_message_waits_for_its_turn_and_a_stopped_task_resumes() {
     tmux.enter("/res");
     assert!(!tmux.shows("│ Octal it is.").contains("queued"));
     assert_contains(model.last(Role::Orchestrator).all(), "Answer\nin octal,\nplease.");
-    tmux.press(&["Up", "Up", "Up"]);
+    tmux.press(&["Up", "Up", "Up", "Up"]);
     tmux.shows("─\n › Explain it.");
 }
 
