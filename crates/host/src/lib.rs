@@ -1,15 +1,20 @@
-//! What differs between Linux, macOS and Windows: files' modes and stamps, process groups, signals and typed lines.
+//! The user's files and text, and what differs between Linux, macOS and Windows: files' modes and stamps, process
+//! groups, signals and typed lines.
 //!
 //! `unix.rs` and `windows.rs` offer the same items, and the first says what each is for.
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
+mod text;
+mod user_file;
 
 use std::fs::Metadata;
 use std::path::{MAIN_SEPARATOR, Path};
 
 pub use system::*;
+pub use text::{lossy_text, text, typed_path};
+pub use user_file::{UserFile, write_file};
 
 pub fn is_executable(file: &Metadata) -> bool {
     mode(file) & 0o100 != 0

@@ -32,6 +32,13 @@ pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {
     OpenOptions::new().write(true).create_new(true).mode(if executable { 0o777 } else { 0o666 }).open(path)
 }
 
+/// Waits until nobody else holds the folder's lock. Closing the file lets go of it.
+pub(crate) fn lock_folder(folder: &Path) -> io::Result<File> {
+    let turn = File::open(folder)?;
+    turn.lock()?;
+    Ok(turn)
+}
+
 /// Makes a folder, and any above it, that only the user can enter.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

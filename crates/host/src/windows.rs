@@ -39,6 +39,14 @@ pub fn create_new(path: &Path, _: bool) -> io::Result<File> {
     File::create_new(path)
 }
 
+/// A folder cannot be locked, so every writer of this user waits at one file among the temporary ones.
+pub(crate) fn lock_folder(_: &Path) -> io::Result<File> {
+    let turn =
+        File::options().create(true).truncate(false).write(true).open(std::env::temp_dir().join("reprove.lock"))?;
+    turn.lock()?;
+    Ok(turn)
+}
+
 /// It inherits its parent's access list, and a user's profile is private.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
