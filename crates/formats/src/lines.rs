@@ -12,7 +12,6 @@ pub struct Lines {
 
 impl Lines {
     pub fn of(text: &str) -> Self {
-        let first = if text.starts_with('\u{feff}') { 3 } else { 0 };
         let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at as u32 + 1);
         let (mut excess, mut total) = (Vec::new(), 0);
         if !text.is_ascii() {
@@ -21,7 +20,7 @@ impl Lines {
                 excess.push(((at + letter.len_utf8()) as u32, total));
             }
         }
-        Self { starts: std::iter::once(first).chain(breaks).collect(), excess, shifts: Vec::new() }
+        Self { starts: std::iter::once(0).chain(breaks).collect(), excess, shifts: Vec::new() }
     }
 
     fn units(&self, offset: u32) -> u32 {

@@ -6,7 +6,7 @@ use miette::Result;
 use serde_json::Value;
 
 use crate::builder::Builder;
-use crate::javascript::{Scripts, decode};
+use crate::javascript::Scripts;
 use crate::{Detail, Fact, Format, Topic, android, base_name, damaged, folder_of};
 
 /// Whether a member that holds no code of this crate's is worth reading.
@@ -20,8 +20,7 @@ pub(crate) fn describes(path: &str, format: Format) -> bool {
 }
 
 pub(crate) fn index(out: &mut Builder, scripts: &mut Scripts, path: &str, bytes: &[u8]) -> Result<()> {
-    let text = decode(bytes);
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &*host::lossy_text(bytes);
     let package = match base_name(path) {
         "package.json" => {
             let json: Value = serde_json::from_str(text).map_err(damaged)?;

@@ -237,8 +237,8 @@ impl Reader {
                 android::xml(&bytes, self.table_for(&format!("{}{path}", self.prefix)).as_deref()).map(Some)
             }
             [0, b'a', b's', b'm', ..] => wasmprinter::print_bytes(&*bytes).map(Some).map_err(crate::damaged),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Ok(Some(javascript::decode(&bytes).into_owned())),
-            _ => Ok((!bytes.contains(&0)).then(|| javascript::decode(&bytes).into_owned())),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Ok(Some(host::lossy_text(&bytes).into_owned())),
+            _ => Ok((!bytes.contains(&0)).then(|| host::lossy_text(&bytes).into_owned())),
         });
         decoded.map_err(|error| named(path, error))
     }

@@ -13,7 +13,7 @@ use std::fs::Metadata;
 use std::path::{MAIN_SEPARATOR, Path};
 
 pub use system::*;
-pub use text::{lossy_text, text, typed_path};
+pub use text::{lossy_text, mistake_at, text, typed_path};
 pub use user_file::{UserFile, write_file};
 
 pub fn is_executable(file: &Metadata) -> bool {

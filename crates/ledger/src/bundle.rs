@@ -42,8 +42,7 @@ fn damaged(line: usize, why: impl std::fmt::Display) -> Report {
 }
 
 fn read(bundle: &str) -> Result<Vec<Record>> {
-    let mut lines =
-        (1..).zip(bundle.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty());
+    let mut lines = (1..).zip(bundle.lines()).filter(|(_, line)| !line.trim().is_empty());
     let first: Value = lines.next().and_then(|(_, line)| serde_json::from_str(line).ok()).unwrap_or_default();
     if let Some(format) = first["format"].as_u64().filter(|format| *format > FORMAT.into()) {
         let message = format!("the bundle has format {format}, and this reprove reads up to {FORMAT}");

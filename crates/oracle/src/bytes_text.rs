@@ -42,6 +42,29 @@ pub(crate) fn read(json: &Json) -> Result<Vec<u8>, String> {
     if once.len().saturating_mul(times) > MAX_BYTES { Err(too_long()) } else { Ok(once.repeat(times)) }
 }
 
+/// Whether it is an object that spells bytes.
+pub(crate) fn is_spelling(json: &Json) -> bool {
+    let forms = ["hex", "text", "zeros", "parts"].iter().filter(|form| json.get(form).is_some()).count();
+    forms == 1 && Spelt::deserialize(json).is_ok()
+}
+
+/// About how many bytes all the spellings within `json` stand for. It makes none of them.
+pub(crate) fn size(json: &Json) -> usize {
+    let count = |key: &str| json[key].as_u64().map(|count| count as usize);
+    match json {
+        Json::String(text) => text.len(),
+        Json::Array(items) => items.iter().map(size).fold(0, usize::saturating_add),
+        Json::Object(_) if is_spelling(json) => {
+            let once = count("zeros")
+                .unwrap_or(size(&json["hex"]) / 2 + size(&json["text"]).saturating_add(size(&json["parts"])));
+            // What is longer is refused, or is no spelling: a function may have parameters of these names.
+            Some(once.saturating_mul(count("repeat").unwrap_or(1))).filter(|size| *size <= MAX_BYTES).unwrap_or(0)
+        }
+        Json::Object(fields) => fields.values().map(size).fold(0, usize::saturating_add),
+        _ => 0,
+    }
+}
+
 /// The most readable spelling: a string where the bytes are plain text, else hex.
 pub(crate) fn write(bytes: &[u8]) -> Json {
     let plain = |bytes: &[u8]| match str::from_utf8(bytes) {

@@ -59,12 +59,13 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
 
 fn read_bundle(path: &Path) -> Result<String> {
     let unreadable = |error| miette!(code = "unreadable_file", "cannot read {}: {error}", path.display());
-    let (file, mut bundle) = (std::fs::File::open(path).map_err(unreadable)?, String::new());
+    let file = std::fs::File::open(path).map_err(unreadable)?;
     if file.metadata().map_err(unreadable)?.len() > MAX_BUNDLE_BYTES {
         return Err(miette!(code = "too_large", "{} is over the limit of 2 GiB for a bundle", path.display()));
     }
-    file.take(MAX_BUNDLE_BYTES).read_to_string(&mut bundle).map_err(unreadable)?;
-    Ok(bundle)
+    let mut bundle = Vec::new();
+    file.take(MAX_BUNDLE_BYTES).read_to_end(&mut bundle).map_err(unreadable)?;
+    Ok(host::text(&bundle).map_err(unreadable)?.into_owned())
 }
 
 fn show(context: &Context, id: &str) -> Result<Reply> {

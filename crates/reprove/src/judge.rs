@@ -96,10 +96,11 @@ impl Source {
             let help = if self.force { "split it" } else { "narrow it down, or give --force" };
             return Err(miette!(code = "too_large", help = help, "{file} has over {} MB", most / 1_000_000));
         }
-        if bytes.contains(&0) {
-            return Err(unreadable(&"it has zero bytes, so it is UTF-16 or not text"));
+        let text = host::text(&bytes).map_err(|error| unreadable(&error))?;
+        if text.contains('\0') {
+            return Err(unreadable(&"it has zero bytes, so it is not text"));
         }
-        Ok(String::from_utf8(bytes).map_err(|error| unreadable(&error))?.trim_start_matches('\u{feff}').to_owned())
+        Ok(text.into_owned())
     }
 
     fn items(&self) -> Result<Vec<Judged>> {

@@ -43,7 +43,13 @@ fn read_key(name: &str) -> Result<Secret> {
     let stdin = std::io::stdin();
     let text = match stdin.is_terminal() {
         true => rpassword::prompt_password(format!("Key for {name} (not shown): ")),
-        false => std::io::read_to_string(stdin.take(Secret::MAX_BYTES as u64 + 1)),
+        false => {
+            let mut bytes = Vec::new();
+            stdin
+                .take(Secret::MAX_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)
+                .and_then(|_| Ok(host::text(&bytes)?.into()))
+        }
     };
     let text = text.map_err(|error| miette!(code = "bad_key", "cannot read the key: {error}"))?;
     Secret::typed(&text)

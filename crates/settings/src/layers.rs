@@ -122,31 +122,32 @@ fn check(values: &Values, source: &str) -> Result<()> {
 
 /// The text of a settings file. A missing file is an empty one.
 pub(crate) fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(miette!(
+    let unreadable = |error: std::io::Error| {
+        miette!(
             code = "bad_setting",
-            help = "it must be a readable file, saved as UTF-8",
+            help = "it must be a readable text file",
             "cannot read {}: {error}",
             path.display()
-        )),
+        )
+    };
+    let mut bytes = Vec::new();
+    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(unreadable(error)),
         Ok(size) if size as u64 > MAX_FILE_BYTES => {
             Err(miette!(code = "bad_setting", help = "shorten it", "{} is larger than 1 MiB", path.display()))
         }
-        _ => Ok(text),
+        _ => Ok(host::text(&bytes).map_err(unreadable)?.into_owned()),
     }
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     let malformed = |error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         miette!(
             code = "bad_setting",
             help = "correct that line; docs/settings.md describes settings, and docs/agents.md findings",
-            "{}, line {}: {}",
+            "{}, {}",
             path.display(),
-            before.matches('\n').count() + 1,
-            error.message()
+            host::mistake_at(text, error.span().unwrap_or_default().start, error.message())
         )
     };
     // The version comes first: a newer file may hold keys that this build would call unknown.

@@ -35,7 +35,7 @@ impl Secret {
 
     /// A key as the user typed or pasted it.
     pub fn typed(text: &str) -> Result<Secret> {
-        let key = text.trim_start_matches('\u{feff}').trim();
+        let key = text.trim();
         if key.is_empty() || text.len() > Secret::MAX_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
             let (help, most) = ("give the key alone, on one line", Secret::MAX_BYTES);
             return Err(miette!(code = "bad_key", help = help, "a key is 1 to {most} ASCII characters with no spaces"));

@@ -41,7 +41,10 @@ pub fn parse_annotations(source: &str, text: &str) -> Result<(String, Annotation
     struct Version {
         format: u32,
     }
-    let Version { format } = toml::from_str(text).map_err(|error| bad(source, error))?;
+    let mistake = |error: toml::de::Error| {
+        bad(source, host::mistake_at(text, error.span().unwrap_or_default().start, error.message()))
+    };
+    let Version { format } = toml::from_str(text).map_err(mistake)?;
     if format != FORMAT {
         return Err(miette!(
             code = "newer_format",
@@ -49,7 +52,7 @@ pub fn parse_annotations(source: &str, text: &str) -> Result<(String, Annotation
             "{source} has format {format}, and this version reads {FORMAT}"
         ));
     }
-    let document: Document = toml::from_str(text).map_err(|error| bad(source, error))?;
+    let document: Document = toml::from_str(text).map_err(mistake)?;
     let types = document.types.iter().map(|text| text.replace("\r\n", "\n")).collect();
     let mut annotations =
         Annotations { load: Load { processor: document.processor, base: document.base }, types, at: BTreeMap::new() };
@@ -87,7 +90,8 @@ impl Notebook {
             }
             _ => {}
         }
-        let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, error))?;
+        let bytes = std::fs::read(path).map_err(|error| unreadable(path, error))?;
+        let text = host::text(&bytes).map_err(|error| unreadable(path, error))?;
         // A file about another target is none of this one's business, even when it is broken.
         if !text.to_lowercase().contains(sha256) {
             return Ok(Annotations::default());

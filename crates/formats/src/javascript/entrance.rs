@@ -7,7 +7,7 @@ use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::ScopeFlags;
 use oxc::span::{GetSpan, Span};
 
-use super::{Script, decode};
+use super::Script;
 use crate::{Entrance, Format};
 
 /// An expression for what a pattern took apart.
@@ -124,7 +124,7 @@ impl<'a> Visit<'a> for Search {
 }
 
 pub(crate) fn entrance(path: &str, format: Format, bytes: &[u8], function: &crate::Function) -> Result<Entrance> {
-    let (page, allocator) = (decode(bytes), Allocator::default());
+    let (page, allocator) = (host::lossy_text(bytes), Allocator::default());
     let script = Script::of(format, &page);
     let mut search = Search(Span::sized(function.start, function.size), None);
     search.visit_program(&script.parse(&allocator, path)?);

@@ -7,7 +7,6 @@ use miette::Result;
 use oxc_sourcemap::{ConcatSourceMapBuilder, JSONSourceMap, SourceMap, Token};
 use serde::Deserialize;
 
-use super::decode;
 use crate::containers::join;
 use crate::{Lines, Original, Position, Tree, damaged, folder_of};
 
@@ -76,8 +75,7 @@ impl Indexed {
 
 impl Map {
     fn parse(bytes: &[u8]) -> Result<Self> {
-        let text = decode(bytes);
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &*host::lossy_text(bytes);
         let map = match SourceMap::from_json_string(text) {
             Ok(map) => map.into_owned(),
             Err(error) => serde_json::from_str::<Indexed>(text).map_err(|_| damaged(error))?.joined()?,

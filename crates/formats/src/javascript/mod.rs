@@ -94,18 +94,6 @@ pub(crate) struct Scripts {
     packages: FxHashMap<String, modules::Package>,
 }
 
-/// A script's text. Offsets are into this, which for UTF-8 is the file itself.
-pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
-    }
-}
-
 fn source_type(path: &str) -> SourceType {
     let named = SourceType::from_path(path).ok().filter(|named| named.is_typescript());
     named.unwrap_or(SourceType::unambiguous().with_jsx(true))
@@ -143,8 +131,7 @@ impl<'a> Script<'a> {
             lines.shifts = shifts;
             (code.into(), Vec::new())
         } else {
-            // A hashbang must come first, so the mark goes.
-            (file.strip_prefix("\u{feff}#!").map_or(file.into(), |rest| format!("   //{rest}").into()), Vec::new())
+            (file.into(), Vec::new())
         };
         Self { text, lines, linked }
     }
@@ -165,7 +152,7 @@ impl Scripts {
         bytes: &[u8],
         map: Result<Option<Map>>,
     ) -> Result<()> {
-        let page = decode(bytes);
+        let page = host::lossy_text(bytes);
         let (script, allocator) = (Script::of(format, &page), Allocator::default());
         let Script { text, lines, linked } = &script;
         if format == Format::Html && linked.is_empty() && text.trim().is_empty() {

@@ -4,7 +4,7 @@ use oxc::allocator::Allocator;
 use oxc::codegen::{Codegen, CodegenOptions, IndentChar};
 
 use super::maps::Map;
-use super::{Script, decode, parse, source_type};
+use super::{Script, parse, source_type};
 use crate::{Format, Function, FunctionKind, Lines, Position, Source};
 
 /// Code whose lines are longer than this on average is taken to be minified.
@@ -29,7 +29,7 @@ pub(crate) struct Printer {
 
 impl Printer {
     pub fn new(path: &str, format: Format, bytes: &[u8], mut map: Option<Map>) -> Self {
-        let page = decode(bytes);
+        let page = host::lossy_text(bytes);
         let Script { text, lines, .. } = Script::of(format, &page);
         map.take_if(|map| !map.fit(&text, &lines));
         Self { path: path.to_owned(), is_page: format == Format::Html, text: text.into_owned(), lines, map }
@@ -60,7 +60,7 @@ fn as_it_is(text: &str, column: usize) -> (String, Vec<(u32, u32)>) {
     let (mut shown, mut offsets, mut offset) = (String::new(), Vec::new(), 0);
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         offsets.extend((!line.trim().is_empty()).then_some((number, (offset + indent(line)) as u32)));
-        shown += line[shared.min(indent(line))..].trim_end_matches(['\r', '\n']).trim_start_matches('\u{feff}');
+        shown += line[shared.min(indent(line))..].trim_end_matches(['\r', '\n']);
         shown.push('\n');
         offset += line.len();
     }

@@ -27,7 +27,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token>, String> {
     }
     let mut macros: HashMap<String, Vec<Token>> = HashMap::new();
     let (mut branches, mut out) = (Vec::new(), Vec::new());
-    for line in lines(text.trim_start_matches('\u{feff}'))? {
+    for line in lines(text)? {
         let words: Vec<&str> = line.iter().map(|token| token.text.as_str()).collect();
         let is_live = branches.iter().all(|branch| *branch == Branch::Taken);
         let choose = |holds: bool| if holds { Branch::Taken } else { Branch::Waiting };

@@ -139,7 +139,7 @@ impl Setup {
             if bytes.len() > MAX_SOURCE_BYTES || bytes.contains(&0) {
                 return Err(malformed(name, "it is not UTF-8 text of at most 4 MiB"));
             }
-            let read = parser.read(&String::from_utf8_lossy(bytes));
+            let read = parser.read(&host::lossy_text(bytes));
             all = read.map_err(|(line, why)| malformed(&format!("{name}, line {line},"), &why))?;
         }
         for text in &self.declarations {

@@ -47,7 +47,7 @@ fn branch(open: &mut Vec<Branch>, directive: &str, held: Option<bool>) {
 
 pub(super) fn split(text: &str, defines: &mut Defines) -> Result<Vec<Token>, (usize, String)> {
     let regex = |pattern| Regex::new(pattern).expect("the patterns here are valid");
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let blank = |found: &regex::Captures<'_>| " ".to_owned() + &"\n".repeat(found[0].matches('\n').count());
     let text = regex(r"(?s)/\*.*?\*/|//[^\n]*").replace_all(&text, blank);
     let word = regex(r#"[A-Za-z0-9_]+(?:::[A-Za-z0-9_]+)*|"[^"]*"|\.\.\.|\S"#);

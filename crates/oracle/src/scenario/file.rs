@@ -166,8 +166,7 @@ impl Scenario {
         if bytes.len() > MOST_BYTES {
             return Err(malformed(path, "it is larger than 16 MiB"));
         }
-        let text = str::from_utf8(&bytes).map_err(|error| malformed(path, format!("it is not UTF-8 text: {error}")))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = host::text(&bytes).map_err(|error| malformed(path, error))?.replace("\r\n", "\n");
         let format = text.parse::<toml::Table>().ok().and_then(|table| table.get("format")?.as_integer());
         if let Some(format) = format.filter(|format| *format > FORMAT.into()) {
             let help = "update reprove";
@@ -178,8 +177,7 @@ impl Scenario {
             ));
         }
         let spelt: Spelt = toml::from_str(&text).map_err(|error| {
-            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            malformed(&format!("{path}, line {line}"), error.message())
+            malformed(path, host::mistake_at(&text, error.span().unwrap_or_default().start, error.message()))
         })?;
         let mut files = spelt.files;
         for content in files.values_mut() {

@@ -53,7 +53,7 @@ pub(super) fn start<'a>(sandbox: &'a Sandbox, original: &Original, script: &Scri
         let help = "name an export, a function, or an id from `reprove functions`";
         miette!(code = "cannot_load", help = help, "{} in {} cannot be called: {why}", script.function, original.name)
     };
-    let file = String::from_utf8_lossy(script.sources.main_text()).trim_start_matches('\u{feff}').to_owned();
+    let file = host::lossy_text(script.sources.main_text()).into_owned();
     let file = file.strip_prefix("#!").map_or(file.clone(), |rest| format!("//{rest}"));
     let at = place_in(&script.function, &file).transpose().map_err(failed)?;
     let load = |lifted: Lifted, loadable: Loadable| {

@@ -304,7 +304,7 @@ pub(super) fn number_of(text: &str) -> Option<f64> {
 
 pub(super) fn parse(text: &str) -> Parsed<Declared> {
     let pattern = Regex::new(TOKEN).expect("the pattern is valid");
-    let found = pattern.captures_iter(text.trim_start_matches('\u{feff}'));
+    let found = pattern.captures_iter(text);
     let tokens = found.filter_map(|found| Some(found.get(1)?.as_str())).collect();
     Parser { tokens, at: 0, depth: 0, used: Vec::new(), generic: Vec::new(), names: Names::new() }.declarations()
 }

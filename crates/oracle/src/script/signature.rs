@@ -103,6 +103,11 @@ impl Signature {
         json!({ "params": self.params, "rest": self.rest, "globals": self.globals })
     }
 
+    /// Whether it has parameters for so many arguments.
+    pub(crate) fn takes(&self, arguments: usize) -> bool {
+        self.rest || arguments <= self.params.len()
+    }
+
     /// `None` for a case that is well formed, but outside the types or the domains.
     pub(super) fn read_case(&self, json: &Json) -> Result<Option<Value>, String> {
         let mut fields = match Value::read(json)? {

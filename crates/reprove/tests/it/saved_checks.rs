@@ -127,7 +127,7 @@ fn files_as_people_save_them_read_the_same_and_a_misspelt_key_is_named() {
     assert_contains(bench.read("checks/first.toml"), "# mine");
 
     bench.write("checks/first.toml", check.replace("function", "fucntion"));
-    assert_contains(&status(&subject)[0].1, "checks/first.toml, line 3: unknown field `fucntion`");
+    assert_contains(&status(&subject)[0].1, "checks/first.toml: line 3: unknown field `fucntion`");
     bench.write("checks/first.toml", &check);
     bench.write("checks/first.cases.jsonl", "\n{\"b\": {\"hex\": \"AbCd\"}}\n{\"bb\": \"\"}\n");
     assert_contains(

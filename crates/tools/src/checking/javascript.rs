@@ -76,8 +76,7 @@ pub(super) fn locate(context: &Context, check: &Check) -> Result<Option<(Origina
     let beside = (!named.is_dir()).then(|| (Path::new(&check.original).parent().unwrap_or(Path::new("")), folder));
     let package = Package { context, root: root.to_owned(), beside };
     let manifest = oracle::Files::read(&package, &root.join("package.json").to_string_lossy()).unwrap_or_default();
-    let manifest: Value =
-        serde_json::from_slice(manifest.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&manifest)).unwrap_or_default();
+    let manifest: Value = serde_json::from_str(&host::lossy_text(&manifest)).unwrap_or_default();
     let path =
         if named.is_dir() { file_in(folder, &manifest, function) } else { Some(context.target(&check.original)?) };
     let path =

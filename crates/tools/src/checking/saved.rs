@@ -179,7 +179,7 @@ impl Saved {
 
     /// What a run of the check must try.
     pub(super) fn cases_and_counterexamples(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Given>> {
-        Ok([self.cases.clone(), Given::numbered(&self.lacks(context, prepared)?)].concat())
+        Ok([prepared.subject.settle(self.cases.clone())?, Given::numbered(&self.lacks(context, prepared)?)].concat())
     }
 
     fn cases_file(&self) -> PathBuf {
@@ -192,11 +192,17 @@ impl Saved {
 
     fn text(&self) -> Result<String> {
         let bytes = read(&self.file, MAX_CHECK_BYTES)?.unwrap_or_default();
-        String::from_utf8(bytes).map_err(|error| malformed(&self.shown(), format!("it is not UTF-8 text: {error}")))
+        Ok(host::text(&bytes).map_err(|error| malformed(&self.shown(), error))?.into_owned())
+    }
+
+    fn mistake(&self, text: &str, span: Option<std::ops::Range<usize>>, said: &str) -> miette::Report {
+        malformed(&self.shown(), host::mistake_at(text, span.unwrap_or_default().start, said))
     }
 
     pub(super) fn document(&self) -> Result<DocumentMut> {
-        let document: DocumentMut = self.text()?.parse().map_err(|error| malformed(&self.shown(), error))?;
+        let text = self.text()?;
+        let document =
+            text.parse::<DocumentMut>().map_err(|error| self.mistake(&text, error.span(), error.message()))?;
         match document.get("format").and_then(|format| format.as_integer()).filter(|format| *format > FORMAT.into()) {
             Some(format) => Err(miette!(
                 code = "newer_format",
@@ -211,10 +217,7 @@ impl Saved {
     pub(super) fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         self.document()?;
         let text = self.text()?;
-        toml::from_str(&text).map_err(|error| {
-            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            malformed(&format!("{}, line {line}", self.shown()), error.message())
-        })
+        toml::from_str(&text).map_err(|error| self.mistake(&text, error.span(), error.message()))
     }
 
     /// The check, with its paths made absolute.

@@ -82,7 +82,7 @@ impl Tool for Verify {
                 let help = "write the cases to a file, one on each line, and give its path";
                 return Err(miette!(code = "unreadable_file", help = help, "`cases` takes a path, and this is JSON"));
             }
-            cases.extend(oracle::cases::parse(file, &context.files.read(file)?)?);
+            cases.extend(prepared.subject.settle(oracle::cases::parse(file, &context.files.read(file)?)?)?);
         }
         if cases.is_empty() && input.no_generate && !input.check.runtime.brings_cases() {
             return Err(miette!(
@@ -136,7 +136,7 @@ pub(super) fn run(
     }
     let domains_from_model = by_model && !prepared.check.domain.is_empty();
     let search = Search {
-        cases: cases.to_vec(),
+        cases: prepared.subject.settle(cases.to_vec())?,
         // A replay, and an audit of given cases, must not depend on what the ledger holds.
         remembered: if generate && effort.count.is_none() { remembered(context, prepared)? } else { Vec::new() },
         generate,

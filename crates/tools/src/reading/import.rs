@@ -11,9 +11,9 @@ use super::some_of;
 use crate::Context;
 
 pub(super) fn text_of(context: &Context, file: &str) -> Result<String> {
-    let text = String::from_utf8(context.files.read(file)?)
-        .map_err(|_| bad(format!("{file} is not UTF-8 text"), "save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let bytes = context.files.read(file)?;
+    let text = host::text(&bytes).map_err(|error| bad(format!("in {file}, {error}"), "give a text file"))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The header's text, once it is known to parse. Its prototypes apply to the functions of the same names.
