@@ -57,7 +57,9 @@ impl Subject {
             return Ok(Subject { folder, files });
         }
         let mut files = BTreeMap::new();
-        let walk = walkdir::WalkDir::new(path).into_iter().filter_entry(|entry| entry.file_name() != ".git");
+        let walk = walkdir::WalkDir::new(path)
+            .into_iter()
+            .filter_entry(|entry| entry.depth() == 0 || !host::is_bookkeeping(entry.file_name()));
         for (count, entry) in walk.enumerate() {
             let entry =
                 entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;

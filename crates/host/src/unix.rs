@@ -56,6 +56,20 @@ pub fn is_settled(file: &Metadata) -> bool {
     changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
 }
 
+/// Stays the same when the folder is renamed, and is never another folder's: an inode's number is used again, but not
+/// with the same time of birth. `None` where the file system cannot promise that.
+pub fn folder_identity(folder: &Path) -> Option<String> {
+    // Overlays, FUSE, FAT, exFAT, 9P, CIFS and SMB2 make one or the other up, and differently from time to time.
+    const FORGETFUL: [u32; 7] = [0x794c_7630, 0x6573_5546, 0x4d44, 0x2011_bab0, 0x0102_1997, 0xff53_4d42, 0xfe53_4d42];
+    let kind = rustix::fs::statfs(folder).ok()?.f_type as u32;
+    let status = folder.metadata().ok()?;
+    let born = status.created().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    if born.is_zero() || FORGETFUL.contains(&kind) {
+        return None;
+    }
+    Some(format!("{:x}-{:x}", status.ino(), born.as_nanos()))
+}
+
 pub fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<usize> {
     file.read_at(into, offset)
 }

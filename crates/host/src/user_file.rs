@@ -49,6 +49,14 @@ impl UserFile {
         staged.commit()
     }
 
+    /// The file that an entry of its folder may have been about to replace. New content has such a name for an instant
+    /// before it takes the file's, and a kill can leave it there. The name alone proves nothing: `.a.backup` has the form.
+    pub fn staged_for(entry: &str) -> Option<&str> {
+        const RANDOM_LETTERS: usize = 6;
+        let (name, random) = entry.strip_prefix('.')?.rsplit_once('.')?;
+        (random.len() == RANDOM_LETTERS && random.bytes().all(|byte| byte.is_ascii_alphanumeric())).then_some(name)
+    }
+
     fn stage(&self, bytes: &[u8]) -> io::Result<AtomicWriteFile> {
         let mut staged = AtomicWriteFile::open(&self.path)?;
         staged.write_all(bytes)?;

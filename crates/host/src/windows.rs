@@ -61,6 +61,11 @@ pub fn is_settled(_: &Metadata) -> bool {
     false
 }
 
+/// None: a new folder takes the time of birth of one that has just had its name.
+pub fn folder_identity(_: &Path) -> Option<String> {
+    None
+}
+
 pub fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<usize> {
     file.seek_read(into, offset)
 }

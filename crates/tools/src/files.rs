@@ -53,7 +53,8 @@ impl Files for HostFiles {
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         let root = self.working_folder.join(folder);
         let mut paths = Vec::new();
-        for entry in walkdir::WalkDir::new(&root).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
+        let is_wanted = |entry: &walkdir::DirEntry| entry.depth() == 0 || !host::is_bookkeeping(entry.file_name());
+        for entry in walkdir::WalkDir::new(&root).into_iter().filter_entry(is_wanted) {
             let entry = entry.map_err(|error| unreadable(folder, error))?;
             if let Some(path) = entry.path().strip_prefix(&root).ok().and_then(Path::to_str)
                 && entry.file_type().is_file()

@@ -26,7 +26,7 @@ pub(super) fn is_kept(path: &Path) -> bool {
 }
 
 pub(super) fn is_unsaved_name(name: &str) -> bool {
-    name.eq_ignore_ascii_case(".git") || name == "__pycache__"
+    host::is_bookkeeping(name) || name == "__pycache__"
 }
 
 pub(super) fn send(sandbox: &Sandbox, ledger: &Ledger, snapshot: &Snapshot) -> Result<()> {

@@ -59,7 +59,9 @@ pub fn files_below(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     }
     let mut files = Vec::new();
     let walk = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
-    for (count, entry) in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git").enumerate() {
+    for (count, entry) in
+        walk.filter_entry(|entry| entry.depth() == 0 || !host::is_bookkeeping(entry.file_name())).enumerate()
+    {
         let entry = entry.map_err(|error| unreadable(folder, error))?;
         if count > MAX_ENTRIES {
             let (help, folder) = ("name a folder further in", folder.display());
