@@ -60,7 +60,7 @@ impl Tool for Report {
         }
         let title = context.project().file_name().unwrap_or_default().to_string_lossy();
         let content = overview(&title, context.settings.project.goal.as_deref(), &state);
-        std::fs::write(&path, document(&format!("{title}: rebuild progress"), &content).into_string()).map_err(
+        host::write_file(&path, document(&format!("{title}: rebuild progress"), &content).into_string()).map_err(
             |error| {
                 miette!(
                     code = "unwritable_file",

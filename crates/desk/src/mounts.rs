@@ -2,7 +2,7 @@
 
 use miette::{Result, miette};
 use settings::Settings;
-use tools::{Audience, Failure, Mount, Roster, Stated};
+use tools::{Audience, Failure, Mount, Roster};
 
 use crate::Desk;
 
@@ -69,8 +69,7 @@ impl Desk {
 
     /// Returns the warnings to show: where a target's data will now go.
     pub fn switch_mount(&self, name: &str, enabled: bool) -> Result<Vec<String>> {
-        let roster = self.roster()?;
-        let mount = roster.write(name, Stated { enabled, ..roster.get(name)?.stated.clone() })?;
+        let mount = self.roster()?.switch(name, enabled)?;
         let agents = Roster::AGENTS.map(|(_, agent)| agent);
         Ok(warnings(&self.context().settings, &mount, if enabled { &agents } else { &[] }))
     }
@@ -81,8 +80,7 @@ impl Desk {
             .into_iter()
             .find(|(known, _)| *known == agent)
             .ok_or_else(|| miette!("there is no agent {agent:?}"))?;
-        let roster = self.roster()?;
-        let mount = roster.write(name, roster.get(name)?.toggled(agent, &[tool.to_owned()], on)?)?;
+        let mount = self.roster()?.write(name, |now| now.get(name)?.toggled(agent, &[tool.to_owned()], on))?;
         Ok(warnings(&self.context().settings, &mount, Some(agent).filter(|_| on).as_slice()))
     }
 }

@@ -76,9 +76,8 @@ enum Agent {
 
 pub fn run(context: &Context, catalog: &Catalog, command: Command) -> Result<Reply> {
     let roster = Roster::load(&context.settings.folders)?;
-    let switch = |name: &str, enabled| roster.write(name, Stated { enabled, ..roster.get(name)?.stated.clone() });
     let toggle = |Toggle { name, agent, tools }: &Toggle, on| {
-        roster.write(name, roster.get(name)?.toggled(Roster::AGENTS[*agent as usize].1, tools, on)?)
+        roster.write(name, |now| now.get(name)?.toggled(Roster::AGENTS[*agent as usize].1, tools, on))
     };
     let (mount, warned): (Mount, Vec<Audience>) = match command {
         Command::List => {
@@ -110,16 +109,18 @@ pub fn run(context: &Context, catalog: &Catalog, command: Command) -> Result<Rep
             {
                 *word = std::path::absolute(&word).map_or_else(|_| word.clone(), |path| path.display().to_string());
             }
-            let old = roster.get(&name).map(|mount| mount.stated.clone()).unwrap_or_default();
             let listed = |words: Vec<String>| Some(words).filter(|words| !words.is_empty());
-            let (preset, command, variables) = (preset.or(old.preset.clone()), listed(command), listed(variable));
-            (
-                roster.write(&name, Stated { preset, url, command, token_variable, variables, identify, ..old })?,
-                Vec::new(),
-            )
+            let command = listed(command);
+            let variables = listed(variable);
+            let added = roster.write(&name, |now| {
+                let old = now.get(&name).map(|mount| mount.stated.clone()).unwrap_or_default();
+                let preset = preset.or(old.preset.clone());
+                Ok(Stated { preset, url, command, token_variable, variables, identify, ..old })
+            })?;
+            (added, Vec::new())
         }
-        Command::Enable { name } => (switch(&name, true)?, Roster::AGENTS.map(|(_, agent)| agent).into()),
-        Command::Disable { name } => (switch(&name, false)?, Vec::new()),
+        Command::Enable { name } => (roster.switch(&name, true)?, Roster::AGENTS.map(|(_, agent)| agent).into()),
+        Command::Disable { name } => (roster.switch(&name, false)?, Vec::new()),
         Command::Allow(which) => (toggle(&which, true)?, vec![Roster::AGENTS[which.agent as usize].1]),
         Command::Deny(which) => (toggle(&which, false)?, Vec::new()),
     };

@@ -3,11 +3,14 @@
 use std::io::Write;
 use std::path::Path;
 
+use host::UserFile;
 use miette::{IntoDiagnostic, Result, miette};
 use serde::de::DeserializeOwned;
 use toml_edit::{DocumentMut, Item, table, value};
 
 use crate::{FORMAT, Folders, Provider, Values, layers};
+
+const PRIVATE: u32 = 0o600;
 
 impl Values {
     /// Every setting as `section.key`, with its value or null.
@@ -33,44 +36,52 @@ impl Folders {
             miette!(code = "bad_setting", help = help, "there is no setting {name:?}")
         })?;
         let path = self.config_file();
-        let mut document = document(&path)?;
-        let keys = document.entry(section).or_insert_with(table).as_table_like_mut();
-        let keys =
-            keys.ok_or_else(|| miette!(code = "bad_setting", "{section} is not a table in {}", path.display()))?;
-        if let Some(text) = text {
-            if key == "base_url" || key == "jev" {
-                Provider::parse(text)?;
+        edit(&path, |document| {
+            let keys = document.entry(section).or_insert_with(table).as_table_like_mut();
+            let keys =
+                keys.ok_or_else(|| miette!(code = "bad_setting", "{section} is not a table in {}", path.display()))?;
+            if let Some(text) = text {
+                if key == "base_url" || key == "jev" {
+                    Provider::parse(text)?;
+                }
+                let mut new: toml_edit::Value =
+                    layers::typed(section, key, text).to_string().parse().into_diagnostic()?;
+                let slot = keys.entry(key).or_insert(Item::None);
+                if let Some(old) = slot.as_value() {
+                    *new.decor_mut() = old.decor().clone();
+                }
+                *slot = value(new);
+            } else {
+                keys.remove(key);
             }
-            let mut new: toml_edit::Value = layers::typed(section, key, text).to_string().parse().into_diagnostic()?;
-            let slot = keys.entry(key).or_insert(Item::None);
-            if let Some(old) = slot.as_value() {
-                *new.decor_mut() = old.decor().clone();
-            }
-            *slot = value(new);
-        } else {
-            keys.remove(key);
-        }
-        let new = document.to_string();
-        layers::values(layers::parse(&path, &new)?, name)?;
-        replace_file(&path, &new)
+            layers::values(layers::parse(&path, &document.to_string())?, name).map(drop)
+        })
     }
 }
 
 /// Changes a versioned TOML file that people also edit. A result that would not load as `T` is refused.
+///
+/// Nobody else writes the file while `change` runs, so whatever the change depends on is to be read there.
 pub fn edit_toml<T: DeserializeOwned>(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    let mut document = document(path)?;
-    change(&mut document)?;
-    let new = document.to_string();
-    layers::parse::<T>(path, &new)?;
-    replace_file(path, &new)
+    edit(path, |document| {
+        change(document)?;
+        layers::parse::<T>(path, &document.to_string()).map(drop)
+    })
 }
 
-fn document(path: &Path) -> Result<DocumentMut> {
+/// The file keeps its permissions, and a new one is private.
+fn edit(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let unwritable = |error| miette!(code = "bad_setting", "cannot write {}: {error}", path.display());
+    let file = UserFile::lock(path).map_err(unwritable)?;
     let old = layers::read(path)?;
     layers::parse::<toml::Table>(path, &old)?;
     let mut document: DocumentMut = old.parse().into_diagnostic()?;
     document.entry("format").or_insert(value(i64::from(FORMAT)));
-    Ok(document)
+    change(&mut document)?;
+    let new = document.to_string();
+    let written =
+        if path.exists() { file.replace(new.as_bytes()) } else { file.replace_with_mode(new.as_bytes(), PRIVATE) };
+    written.map_err(unwritable)
 }
 
 /// Writes a file of settings whole or not at all. It keeps its permissions, and a new one is private.

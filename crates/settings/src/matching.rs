@@ -47,17 +47,10 @@ fn home() -> Option<PathBuf> {
     dirs::home_dir().map(|home| home.canonicalize().unwrap_or(home))
 }
 
-fn expand(base: &Path, path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), home()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => base.join(path),
-    }
-}
-
 impl Matching {
     /// Where the toolchains are said to be. No sandbox may be shown these without a check.
     pub fn toolchain_places(&self, project: &Path) -> Vec<PathBuf> {
-        self.toolchains.values().chain(&self.wine_prefix).map(|path| expand(project, path)).collect()
+        self.toolchains.values().chain(&self.wine_prefix).map(|path| host::typed_path(project, path)).collect()
     }
 }
 
@@ -85,7 +78,7 @@ impl Settings {
         }
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let project = real(&self.project.folder);
-        let folder = expand(&project, path).canonicalize().ok().filter(|folder| folder.is_dir());
+        let folder = host::typed_path(&project, path).canonicalize().ok().filter(|folder| folder.is_dir());
         let folder = folder.ok_or_else(|| {
             refuse(format!("is not a folder: {path}"), "install it there, or correct the path".into())
         })?;
@@ -103,7 +96,7 @@ impl Settings {
         let allowed = self.values.sandbox.toolchains.as_deref().unwrap_or_default();
         let allowed: Vec<_> = std::env::split_paths(allowed).filter(|entry| !entry.as_os_str().is_empty()).collect();
         let is_allowed = |entry: &PathBuf| {
-            let entry = expand(Path::new(""), &entry.to_string_lossy());
+            let entry = host::typed_path(Path::new(""), entry);
             entry.is_absolute() && folder.starts_with(real(&entry))
         };
         if (folder.strip_prefix(&project).is_ok_and(|inner| !is_hidden(inner)) && !is_home)

@@ -1,5 +1,7 @@
 //! From what someone calls a function or a place, to where it is; and back.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use miette::{Report, Result, miette};
 use native::{FunctionKind, Processor, data_containing, function_at, function_containing};
 use serde::Serialize;
@@ -27,6 +29,29 @@ pub struct Function {
 
 fn is_plain(kind: &FunctionKind) -> bool {
     *kind == FunctionKind::Function
+}
+
+/// Leads from a name to what may have it, so that a project's thousands of checks do not each read every name.
+pub(crate) struct NameIndex<T>(Vec<(u64, T)>);
+
+impl<T: Copy + Ord> NameIndex<T> {
+    fn new<'a>(named: impl Iterator<Item = (&'a String, T)>) -> Self {
+        let mut hashed: Vec<_> = named.map(|(name, thing)| (Self::hash(name), thing)).collect();
+        hashed.sort_unstable();
+        hashed.dedup();
+        Self(hashed)
+    }
+
+    fn hash(name: &str) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+    }
+
+    /// In order. Two names can share a hash, so each is still to be compared.
+    fn candidates(&self, name: &str) -> impl Iterator<Item = T> {
+        let wanted = Self::hash(name);
+        let first = self.0.partition_point(|(hash, _)| *hash < wanted);
+        self.0[first..].iter().take_while(move |(hash, _)| *hash == wanted).map(|(_, thing)| *thing)
+    }
 }
 
 impl Target {
@@ -68,7 +93,12 @@ impl Target {
             .filter(|address| self.is_code(*address) || function_at(records, *address).is_some())
             .collect();
         if named.is_empty() {
-            let mut found: Vec<_> = records.iter().filter(is_called).collect();
+            let index = self.analysis.function_names.get_or_init(|| {
+                NameIndex::new(records.iter().enumerate().flat_map(|(place, record)| {
+                    record.aliases.iter().chain([&record.name]).map(move |name| (name, place))
+                }))
+            });
+            let mut found: Vec<_> = index.candidates(wanted).map(|place| &records[place]).filter(is_called).collect();
             // Of a versioned symbol or a static namesake, the exported one is meant; and own code before an import.
             let best = found.iter().map(|record| (record.is_exported, record.is_own())).max();
             found.retain(|record| Some((record.is_exported, record.is_own())) == best);
@@ -130,11 +160,11 @@ impl Target {
     }
 
     fn annotated(&self, name: &str) -> impl Iterator<Item = u64> {
-        self.annotations
-            .at
-            .iter()
-            .filter(move |(_, note)| note.name.as_deref() == Some(name))
-            .map(|(address, _)| address.0)
+        let index = self.annotated_names.get_or_init(|| {
+            let notes = self.annotations.at.iter();
+            NameIndex::new(notes.filter_map(|(address, note)| Some((note.name.as_ref()?, address.0))))
+        });
+        index.candidates(name).filter(move |address| self.annotations.name(*address) == Some(name))
     }
 
     /// The address that `wanted` spells, or of the function or data that it names.

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use host::UserFile;
 use miette::{IntoDiagnostic, Report, Result, miette};
 use native::{Address, Annotations, Load, Note, Processor};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::write_whole;
 use crate::hashing::{digest, unreadable};
 
 const FORMAT: u32 = 1;
@@ -119,32 +119,49 @@ impl Notebook {
         self.read_with(sha256, Annotations::default())
     }
 
-    /// Keeps other processes from changing the target's annotations until the answer is dropped.
-    fn lock(&self, sha256: &str) -> std::io::Result<std::fs::File> {
-        std::fs::create_dir_all(&self.own)?;
-        let file = std::fs::File::create(self.own.join(format!("{sha256}.lock")))?;
-        file.lock().map(|()| file)
-    }
-
     pub fn add(&self, name: &str, sha256: &str, addition: Annotations) -> Result<()> {
         let path = self.own_file(sha256);
-        let _lock = self.lock(sha256).map_err(|error| unwritable(&path, error))?;
+        let file = UserFile::lock(&path).map_err(|error| unwritable(&path, error))?;
         let mut annotations = Self::read_file(&path, sha256)?;
         annotations.merge(addition);
-        write_whole(&path, Self::text(name, sha256, annotations)?.as_bytes()).map_err(|error| unwritable(&path, error))
+        file.replace(Self::text(name, sha256, annotations)?.as_bytes()).map_err(|error| unwritable(&path, error))
+    }
+
+    /// Adds what `other` holds and has not exported. Where both say something of one address, this one's stands.
+    pub fn take_from(&self, other: &Notebook) -> Result<()> {
+        for entry in other.own.read_dir().into_iter().flatten().flatten() {
+            let entry_name = entry.file_name().to_string_lossy().into_owned();
+            let Some(sha256) = entry_name.strip_suffix(".toml") else { continue };
+            let path = self.own_file(sha256);
+            let file = UserFile::lock(&path).map_err(|error| unwritable(&path, error))?;
+            let mut annotations = Self::read_file(&entry.path(), sha256)?;
+            annotations.merge(Self::read_file(&path, sha256)?);
+            file.replace(Self::text(sha256, sha256, annotations)?.as_bytes())
+                .map_err(|error| unwritable(&path, error))?;
+        }
+        Ok(())
     }
 
     /// Writes all annotations to `path`. If the project reads that file, it becomes their only home.
     pub fn export(&self, name: &str, sha256: &str, path: &Path) -> Result<()> {
-        let _lock = self.lock(sha256).map_err(|error| unwritable(path, error))?;
-        write_whole(path, Self::text(name, sha256, self.read(sha256)?)?.as_bytes())
-            .map_err(|error| unwritable(path, error))?;
+        let failed = |error| unwritable(path, error);
+        if path.extension().is_none_or(|extension| extension != "toml") {
+            return host::write_file(path, Self::text(name, sha256, self.read(sha256)?)?).map_err(failed);
+        }
+        // Read in turn with other exports, so that the last one to be written has the most.
+        let file = UserFile::lock(path).map_err(failed)?;
+        let own_path = self.own_file(sha256);
+        let exported = std::fs::read(&own_path).ok();
+        file.replace(Self::text(name, sha256, self.read(sha256)?)?.as_bytes()).map_err(failed)?;
+        drop(file);
+
         let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
-        if folder.is_some()
-            && folder == self.shared.canonicalize().ok()
-            && path.extension().is_some_and(|extension| extension == "toml")
-        {
-            std::fs::remove_file(self.own_file(sha256)).ok();
+        if exported.is_some() && folder.is_some() && folder == self.shared.canonicalize().ok() {
+            let own = UserFile::lock(&own_path).map_err(|error| unwritable(&own_path, error))?;
+            // What was added meanwhile is not in the export.
+            if own.read().is_ok_and(|now| now == exported) {
+                std::fs::remove_file(&own_path).ok();
+            }
         }
         Ok(())
     }

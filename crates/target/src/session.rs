@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::cache::{Cache, PARTS, RESUMED};
 use crate::hashing::{digest, stamp, unreadable};
+use crate::names::NameIndex;
 use crate::worker::{Opening, Reply, Request};
 use crate::{Progress, Targets, debug_files, format_of};
 
@@ -44,6 +45,8 @@ pub(crate) struct Analysis {
     provenance: OnceLock<Provenance>,
     pub summary: OnceLock<Summary>,
     pub functions: OnceLock<Vec<Function>>,
+    /// By their places in `functions`.
+    pub function_names: OnceLock<NameIndex<usize>>,
     pub data: OnceLock<Vec<Data>>,
     pub references: OnceLock<Vec<Reference>>,
     pub strings: OnceLock<Vec<Text>>,
@@ -71,6 +74,7 @@ impl Analysis {
             provenance: OnceLock::new(),
             summary: OnceLock::new(),
             functions: OnceLock::new(),
+            function_names: OnceLock::new(),
             data: OnceLock::new(),
             references: OnceLock::new(),
             strings: OnceLock::new(),

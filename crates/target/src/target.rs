@@ -1,7 +1,7 @@
 //! An open target: its index, its memory, and what the worker makes of its functions.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, miette};
@@ -11,6 +11,7 @@ use native::{
 };
 
 use crate::hashing::unreadable;
+use crate::names::NameIndex;
 use crate::session::{Analysis, unexpected};
 use crate::worker::{Reply, Request};
 use crate::{Address, Declarations, Function, Progress};
@@ -31,6 +32,7 @@ pub struct Target {
     pub summary: Summary,
     pub annotations: Annotations,
     pub(crate) analysis: Arc<Analysis>,
+    pub(crate) annotated_names: OnceLock<NameIndex<u64>>,
     progress: Progress,
 }
 
@@ -48,6 +50,7 @@ impl Target {
             summary,
             annotations,
             analysis,
+            annotated_names: OnceLock::new(),
             progress,
         })
     }
@@ -94,7 +97,7 @@ impl Target {
 
     /// The types that annotations may use: built in, from debug information, and annotated so far.
     pub fn declarations(&self) -> Result<Declarations> {
-        let slot = std::sync::OnceLock::<DebugTypes>::new();
+        let slot = OnceLock::<DebugTypes>::new();
         let mut declarations = Declarations::new(self.summary.machine);
         declarations.borrow_types(self.analysis.part(&slot, "types", &self.progress)?.definitions.iter());
         let read = self.annotations.types.iter().try_for_each(|text| declarations.read(text));

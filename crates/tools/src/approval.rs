@@ -48,30 +48,31 @@ impl Approval {
     }
 
     pub fn store(&self, folders: &Folders) -> Result<()> {
-        let mut approved = Approval::stored(folders)?;
-        approved.retain(|other| other != self);
-        approved.push(self.clone());
-        replace(folders, approved)
+        edit(folders, |approved| {
+            approved.retain(|other| other != self);
+            approved.push(self.clone());
+        })
     }
 
     pub fn revoke(folders: &Folders, id: &str) -> Result<Approval> {
-        let mut approved = Approval::stored(folders)?;
-        let place = approved.iter().position(|approval| approval.id() == id).ok_or_else(|| {
+        let revoked = Approval::stored(folders)?.into_iter().find(|approval| approval.id() == id).ok_or_else(|| {
             miette!(
                 code = "unknown_approval",
                 help = "`reprove approve list` shows them",
                 "there is no approval {id:?}"
             )
         })?;
-        let revoked = approved.remove(place);
-        replace(folders, approved).map(|()| revoked)
+        edit(folders, |approved| approved.retain(|other| *other != revoked))?;
+        Ok(revoked)
     }
 }
 
-fn replace(folders: &Folders, approved: Vec<Approval>) -> Result<()> {
-    let text = toml::to_string(&File { format: None, approved }).into_diagnostic()?;
-    let mut new: toml_edit::DocumentMut = text.parse().into_diagnostic()?;
+fn edit(folders: &Folders, change: impl FnOnce(&mut Vec<Approval>)) -> Result<()> {
     settings::edit_toml::<File>(&file(folders), |document| {
+        let mut approved = Approval::stored(folders)?;
+        change(&mut approved);
+        let text = toml::to_string(&File { format: None, approved }).into_diagnostic()?;
+        let mut new: toml_edit::DocumentMut = text.parse().into_diagnostic()?;
         document["approved"] = new.remove("approved").unwrap_or(Item::ArrayOfTables(ArrayOfTables::new()));
         Ok(())
     })

@@ -145,7 +145,10 @@ impl Roster {
 
     /// Read anew for each call, so that turning something off takes effect in a running task.
     pub fn load(folders: &Folders) -> Result<Roster> {
-        let file = folders.config.join("mounts.toml");
+        Roster::read(folders.config.join("mounts.toml"))
+    }
+
+    fn read(file: PathBuf) -> Result<Roster> {
         let mut stated = settings::read_toml::<File>(&file)?.mounts;
         for preset in &PRESETS {
             stated.entry(preset.name.to_owned()).or_default();
@@ -168,13 +171,16 @@ impl Roster {
         Some(self.get(name)?).filter(|mount| mount.stated.enabled).ok_or_else(off)
     }
 
-    /// Writes one mount, and keeps the comments of every line that stays the same.
-    pub fn write(&self, name: &str, stated: Stated) -> Result<Mount> {
-        let new: toml_edit::DocumentMut = toml::to_string(&stated).into_diagnostic()?.parse().into_diagnostic()?;
-        let mount = Mount::new(name.to_owned(), stated)?;
+    /// Writes one mount, and keeps the comments of every line that stays the same. `state` is given the roster as it
+    /// is by then, which another process may have changed.
+    pub fn write(&self, name: &str, state: impl FnOnce(&Roster) -> Result<Stated>) -> Result<Mount> {
         let value =
             |item: &Item| item.as_value().and_then(|value| value.to_string().trim().parse::<toml::Value>().ok());
+        let mut written = None;
         settings::edit_toml::<File>(&self.file, |document| {
+            let stated = state(&Roster::read(self.file.clone())?)?;
+            let new: toml_edit::DocumentMut = toml::to_string(&stated).into_diagnostic()?.parse().into_diagnostic()?;
+            written = Some(Mount::new(name.to_owned(), stated)?);
             let mut all = Table::new();
             all.set_implicit(true);
             let entry = &mut document.entry("mounts").or_insert(Item::Table(all))[name];
@@ -193,7 +199,12 @@ impl Roster {
             }
             Ok(())
         })?;
-        Ok(mount)
+        written.ok_or_else(|| miette!("the mount {name} was not written"))
+    }
+
+    /// Turns a mount on or off.
+    pub fn switch(&self, name: &str, enabled: bool) -> Result<Mount> {
+        self.write(name, |now| Ok(Stated { enabled, ..now.get(name)?.stated.clone() }))
     }
 
     /// Forgets all that the user said of a mount. A preset goes back to its defaults, and is off.
