@@ -32,7 +32,11 @@ pub(crate) fn plan(context: &Context, order: &mut Order, most: usize) -> Result<
         ));
     }
     let line = |function: &tools::Tracked| {
-        let file = function.file.as_ref().map(|file| format!(", in {file}")).unwrap_or_default();
+        let file = function
+            .file
+            .as_ref()
+            .map(|file| format!(", in {}", file.replace(char::is_control, " ")))
+            .unwrap_or_default();
         let state = if function.state == FunctionState::Differs { "; its rebuild differs" } else { "" };
         // The name is the target's own text.
         format!("- {:?} at {}, {} bytes{file}{state}\n", function.name, function.address, function.size)
@@ -42,6 +46,23 @@ pub(crate) fn plan(context: &Context, order: &mut Order, most: usize) -> Result<
     order.functions =
         functions.into_iter().map(|it| Planned { name: it.name, address: it.address.to_string() }).collect();
     Ok(())
+}
+
+impl Order {
+    /// The part of the request that reprove wrote: the prompt and the list that [`plan`] puts first, or nothing.
+    pub(crate) fn planned(&self) -> &str {
+        if self.functions.is_empty() {
+            return "";
+        }
+        let list = self.request.find("\n- \"").unwrap_or_default();
+        let end = self.request[list..].find("\n\n").map_or(self.request.len(), |length| list + length);
+        &self.request[..end]
+    }
+
+    /// The part of the request that the user typed.
+    pub fn typed(&self) -> &str {
+        self.request[self.planned().len()..].trim()
+    }
 }
 
 impl Planned {

@@ -20,6 +20,7 @@ use crate::{asking, hands, refusal, second_look, specialist, vectors, wording};
 
 pub const NAME: &str = "orchestrator";
 const MAX_REMINDERS: usize = 2;
+const MAX_LISTED_FILES: usize = 200;
 
 /// Works until there is an answer for the user.
 pub fn work(run: &Arc<Run>) -> Result<String> {
@@ -42,11 +43,13 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
         let settings::Caps { cost, turns, minutes, .. } = run.caps();
         let caps =
             format!("The task stops at {turns} replies (yours and the specialists'), ${cost} or {minutes} minutes.");
-        Ok(section("The user's request", &run.order.request)
+        Ok(section("The work, as reprove planned it", run.order.planned())
+            + &section("The user's request", run.order.typed())
             + &section("The project's goal", run.context.settings.project.goal.as_deref().unwrap_or_default())
             + &section("The target's files", &run.subject.listing())
             + &section("A first look", &seat.context_for_call().route(&run.order.request))
             + &section("Your workspace", &describe_workspace(&seat)?)
+            + &section("Files that the user has and you do not. No patch can change them", &describe_left_out(&seat))
             + &section("Caps", &caps)
             + &run.memory.render(&run.state()))
     })?;
@@ -67,9 +70,13 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
     }
 }
 
+fn describe_left_out(seat: &Seat) -> String {
+    seat.conversation(|said| said.left_out.iter().take(MAX_LISTED_FILES).map(|file| format!("- {file}\n")).collect())
+}
+
 pub fn describe_workspace(seat: &Seat) -> Result<String> {
     let snapshot = seat.snapshot()?;
-    let files: String = snapshot.0.keys().take(200).map(|path| format!("- {path}\n")).collect();
+    let files: String = snapshot.0.keys().take(MAX_LISTED_FILES).map(|path| format!("- {path}\n")).collect();
     Ok(match snapshot.0.len() {
         0 => "/work is empty. The text files that you leave there are offered to the user as a patch.".into(),
         count => format!(

@@ -26,6 +26,8 @@ pub struct Patch {
 pub enum Purpose {
     Rebuild,
     Findings,
+    /// Names, comments and types. They are added to the user's own, and replace no file.
+    Annotations,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use ledger::TaskId;
 use miette::{Result, miette};
+use target::Draft;
 use tools::Context;
 
 use crate::event::Event;
@@ -42,6 +43,26 @@ pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change
     run.record_in(&mut state, event)
 }
 
+/// Offers what the task's agents have annotated.
+pub fn propose_annotations(run: &Run) -> Result<()> {
+    let notebook = run.context.notebook();
+    let mut changes = Vec::new();
+    for Draft { name, text } in notebook.drafts()? {
+        let after = Some(run.context.ledger.put_blob(text.as_bytes())?);
+        changes.push(Change { path: name, after, ..Change::default() });
+    }
+    propose(run, Purpose::Annotations, notebook.own_folder(), changes)
+}
+
+fn take_annotations(context: &Context, patch: &Patch) -> Result<()> {
+    for change in &patch.changes {
+        let Some(hash) = &change.after else { continue };
+        let text = host::lossy_text(&context.ledger.blob(hash)?).into_owned();
+        context.notebook().take(&Draft { name: change.path.clone(), text })?;
+    }
+    Ok(())
+}
+
 /// Every patch of the project's tasks, oldest first.
 pub fn patches(context: &Context) -> Result<Vec<(TaskId, Patch, PatchState)>> {
     let mut patches = Vec::new();
@@ -53,6 +74,8 @@ pub fn patches(context: &Context) -> Result<Vec<(TaskId, Patch, PatchState)>> {
 }
 
 /// Applies or rejects a pending patch. This is the user's decision, and no tool leads here.
+///
+/// A rebuild brings the task's annotations with it, unless they were rejected: its checks may use their names.
 pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<PatchState> {
     let _lock = lock(context, task)?;
     let patches = State::load(&context.ledger, task)?.patches;
@@ -67,8 +90,20 @@ pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<
             ));
         }
     };
-    if apply {
+    if apply && patch.purpose != Purpose::Annotations {
         patch.apply(&context.ledger)?;
+    }
+    let annotations =
+        patches.iter().find(|(other, state)| other.purpose == Purpose::Annotations && *state == PatchState::Pending);
+    if apply
+        && patch.purpose != Purpose::Findings
+        && let Some((annotations, _)) = annotations
+    {
+        take_annotations(context, annotations)?;
+        if annotations.id != id {
+            let taken = Event::PatchDecided { patch: annotations.id.clone(), state: PatchState::Applied };
+            context.ledger.append_event(task, &taken)?;
+        }
     }
     let state = if apply { PatchState::Applied } else { PatchState::Rejected };
     context.ledger.append_event(task, &Event::PatchDecided { patch: id.to_owned(), state })?;

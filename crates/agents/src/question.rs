@@ -6,12 +6,13 @@ use ledger::TaskId;
 use miette::{Result, miette};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tools::Context;
+use tools::{Approval, Context};
 
 use crate::event::Event;
 use crate::halt::Halt;
 use crate::run::Run;
 use crate::state::State;
+use crate::{orchestrator, wording};
 
 const POLL: Duration = Duration::from_millis(100);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -27,6 +28,9 @@ pub struct Question {
     pub text: String,
     /// Only a technical question has one.
     pub default: Option<String>,
+    /// What a yes approves beyond this task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -43,6 +47,8 @@ pub enum Kind {
     Names,
     /// A further delegation, after the user had a refused step skipped.
     Delegation,
+    /// The models that the project's file chooses.
+    Models,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -68,7 +74,7 @@ impl Kind {
     }
 
     fn is_yes_or_no(self) -> bool {
-        matches!(self, Kind::Target | Kind::Network | Kind::Names | Kind::Delegation)
+        matches!(self, Kind::Target | Kind::Network | Kind::Names | Kind::Delegation | Kind::Models)
     }
 }
 
@@ -122,6 +128,11 @@ pub fn answer(context: &Context, task: TaskId, question: &str, text: &str) -> Re
         return Err(miette!(code = "unknown_question", help = help, "task {task} has no open question {question:?}"));
     };
     let answer = Answer { text: asked.accept(text)?, by: Answerer::User };
+    if answer.is_yes()
+        && let Some(approval) = &asked.approval
+    {
+        approval.store(&context.settings.folders)?;
+    }
     context.ledger.append_event(task, &Event::Answered { question: question.to_owned(), answer })
 }
 
@@ -132,14 +143,66 @@ impl Run {
 
     /// Records a question, unless this step has asked it before.
     pub fn put(&self, key: String, agent: &str, kind: Kind, text: String, default: Option<String>) -> Result<Question> {
+        // A default that the user lets stand is passed on as their answer, so it may not speak of their authority.
+        let default = default.filter(|default| kind == Kind::Technical && !wording::concerns_authority(default));
+        self.put_once(Question { id: String::new(), key, agent: agent.to_owned(), kind, text, default, approval: None })
+    }
+
+    /// Gives the question its id.
+    fn put_once(&self, question: Question) -> Result<Question> {
         let mut state = self.state();
-        if let Some((asked, _)) = state.questions.iter().find(|(question, _)| question.key == key) {
+        if let Some((asked, _)) = state.questions.iter().find(|(asked, _)| asked.key == question.key) {
             return Ok(asked.clone());
         }
-        let (id, default) = (format!("q{}", state.questions.len() + 1), default.filter(|_| kind == Kind::Technical));
-        let question = Question { id, key, agent: agent.to_owned(), kind, text, default };
+        let question = Question { id: format!("q{}", state.questions.len() + 1), ..question };
         self.record_in(&mut state, Event::Asked { question: question.clone() })?;
         Ok(question)
+    }
+
+    /// Whether the task may use the models that the project's file chooses. It asks until the user has approved them.
+    pub fn may_use_projects_models(&self) -> Result<bool> {
+        let settings = &self.context.settings;
+        self.close_overtaken_questions()?;
+        while let Some(approval) = Approval::lacking_for_models(settings)? {
+            // A yes that was given in this task and has been revoked since does not count.
+            let is_yes = |(asked, answer): &(&Question, &Answer)| asked.kind == Kind::Models && answer.is_yes();
+            let revoked = self.state().answered().filter(is_yes).count();
+            let chosen: Vec<String> = settings.project_models().iter().map(ToString::to_string).collect();
+            let question = self.put_once(Question {
+                id: String::new(),
+                key: format!("models/{}/{revoked}", approval.id()),
+                agent: orchestrator::NAME.to_owned(),
+                kind: Kind::Models,
+                text: format!(
+                    "This project's reprove.toml chooses {}. The model decides which company gets your code and the \
+                     target. Allow that in this project from now on? With no, this task uses your own models.",
+                    chosen.join(", and ")
+                ),
+                default: None,
+                approval: Some(approval),
+            })?;
+            if !self.await_answer(&question)?.is_yes() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Since a question on the models was put, the user may have approved them elsewhere, or the choice may have changed.
+    fn close_overtaken_questions(&self) -> Result<()> {
+        let lacking = Approval::lacking_for_models(&self.context.settings)?;
+        let stored = || Approval::stored(&self.context.settings.folders);
+        let pending: Vec<Question> = self.state().pending_questions().cloned().collect();
+        for question in pending.into_iter().filter(|asked| asked.approval != lacking) {
+            let Some(approval) = question.approval else { continue };
+            let answer = if stored()?.contains(&approval) {
+                Answer { text: "yes".into(), by: Answerer::User }
+            } else {
+                Answer { text: "no".into(), by: Answerer::Default }
+            };
+            self.record(Event::Answered { question: question.id, answer })?;
+        }
+        Ok(())
     }
 
     /// Asks the user something that has no default.

@@ -14,10 +14,12 @@ use crate::contract::Checked;
 use crate::next::{self, Planned};
 use crate::patch::{self, Change};
 use crate::run::Run;
-use crate::workspace::{Snapshot, relative};
+use crate::workspace::{Snapshot, left_out_path, relative};
 
 const SOURCE_EXTENSIONS: &str =
     "asm c c++ cc cjs cpp cs cts cxx go h hh hpp hxx inc inl java js jsx kt mjs mts py rs s swift ts tsx wat zig";
+
+const MOST_NAMED_LEFT_OUT: usize = 200;
 
 /// A verdict on the rebuild as it was left.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -54,7 +56,7 @@ impl Reckoning {
         let conversation = state.conversation(agent).clone();
         let first = Snapshot::load(ledger, conversation.first_snapshot.as_deref())?;
         let last = Snapshot::load(ledger, conversation.snapshot.as_deref())?;
-        let (mut changes, unpatched) = patch::changes(ledger, &first, &last)?;
+        let (mut changes, mut unpatched) = patch::changes(ledger, &first, &last)?;
         // The specification goes with a clean-room rebuild, as it crossed and not as room B left it.
         if let Some((path, text)) = state.crossed.iter().find(|(what, _)| what == SPECIFICATION) {
             let (before, after) = (first.hash(path).map(str::to_owned), Some(ledger.put_blob(text.as_bytes())?));
@@ -66,6 +68,11 @@ impl Reckoning {
                 ..Change::default()
             }));
         }
+        // The agent never saw these files, so what it wrote under their names is no change to them.
+        let withheld: BTreeSet<&str> = conversation.left_out.iter().map(|record| left_out_path(record)).collect();
+        let barred = changes.extract_if(.., |change| withheld.contains(change.path.as_str()));
+        let barred: Vec<String> = barred.map(|change| change.path).collect();
+        unpatched.extend(barred.iter().cloned());
 
         let records = ledger.task_verdicts(state.id)?;
         let is_current = |record: &&VerdictRecord| {
@@ -104,7 +111,7 @@ impl Reckoning {
         if !unchecked.is_empty() && !current.is_empty() {
             reckoning.doubt(format!("the patch holds source that no verdict covers: {}", some_of(&unchecked)), true);
         }
-        let (uncarried, litter): (Vec<&str>, Vec<&str>) =
+        let (uncarried, mut litter): (Vec<&str>, Vec<&str>) =
             unpatched.iter().map(String::as_str).partition(|path| checked.contains(*path));
         if !uncarried.is_empty() {
             reckoning.doubt(
@@ -112,13 +119,20 @@ impl Reckoning {
                 true,
             );
         }
+        litter.retain(|path| !withheld.contains(path));
         if !litter.is_empty() {
             reckoning
                 .limitations
                 .push(format!("changed, but not in the patch, which carries only text files: {}", some_of(&litter)));
         }
         if !conversation.left_out.is_empty() {
-            reckoning.limitations.push(format!("not copied from your folder: {}", some_of(&conversation.left_out)));
+            let named = tools::some_of(conversation.left_out.iter().map(String::as_str), MOST_NAMED_LEFT_OUT);
+            reckoning.limitations.push(format!("not copied from your folder: {named}"));
+        }
+        if !barred.is_empty() {
+            let text =
+                format!("not in the patch, which would overwrite a file that was not copied: {}", some_of(&barred));
+            reckoning.limitations.push(text);
         }
 
         // The builder's evidence is private, and it is asked to cite none.

@@ -86,8 +86,9 @@ fn seat(run: &Arc<Run>, name: &str, package: &Package) -> Result<Agent> {
     let agent = Agent { seat, catalog, endpoint: run.specialist.clone() };
     agent.brief(&system, || {
         let open = findings::list_questions(&run.memory.open_questions(&run.state()));
-        Ok(package.render()
-            + &section("Open questions from earlier analyses (close any that you can)", &open)
+        let by_others =
+            package.render() + &section("Open questions from earlier analyses (close any that you can)", &open);
+        Ok(wording::without_users_title(&by_others)
             + &section("The user's own words on authorisation, ownership or purpose", &users_words(run)))
     })?;
     Ok(agent)
@@ -97,12 +98,13 @@ fn seat(run: &Arc<Run>, name: &str, package: &Package) -> Result<Agent> {
 fn users_words(run: &Run) -> String {
     let later: String =
         run.state().conversation(crate::orchestrator::NAME).heard().map(|text| format!("\n{text}")).collect();
-    let request = run.order.request.clone() + &later;
+    let request = run.order.typed().to_owned() + &later;
     let sentences = request.split_inclusive(['.', '\n']).filter(|sentence| wording::concerns_authority(sentence));
     let mut words: String = sentences.map(|sentence| format!("- In the request: {:?}\n", sentence.trim())).collect();
     for (question, answer) in run.state().answered() {
         if question.kind == Kind::Authorisation && answer.by == Answerer::User {
-            words += &format!("- Asked {:?}, the user answered: {:?}\n", question.text, answer.text);
+            let asked = wording::without_users_title(&question.text);
+            words += &format!("- A model asked {asked:?}, and the user answered: {:?}\n", answer.text);
         }
     }
     words

@@ -14,7 +14,7 @@ use crate::findings::{Memory, Notes};
 use crate::halt::Halt;
 use crate::outcome::{Ending, Outcome};
 use crate::patch::{Change, Purpose};
-use crate::proposal::propose;
+use crate::proposal::{propose, propose_annotations};
 use crate::reckoning::Reckoning;
 use crate::run::{Front, Run};
 use crate::state::State;
@@ -73,31 +73,41 @@ pub fn resume_since(context: &Context, task: TaskId, since: i64, manner: Manner)
     if state.is_finished() && state.queued.is_empty() {
         return Ok(Outcome::of(&state, false));
     }
-    let subject = Subject::of(context, &state.order)?;
-    let memory = Memory::load(context, Some(task), &subject)?;
-    let (orchestrator, specialist) = models(context)?;
-    let Manner { catalog, front, caps, auto } = manner;
-    let (context, order, state) = (context.clone(), state.order.clone(), Mutex::new(state));
-    let halted = Mutex::default();
-    let run = Arc::new(Run {
-        context,
-        catalog,
-        order,
-        subject,
-        memory,
-        orchestrator,
-        specialist,
-        auto,
-        front,
-        state,
-        halted,
+    let mut run = open(context, state, &manner)?;
+    run.record(Event::Running { caps: manner.caps, since: Some(since) })?;
+    let worked = run.stoppably(|| run.may_use_projects_models()).and_then(|may| {
+        if !may {
+            let mut own = context.clone();
+            own.settings = Arc::new(context.settings.with_own_models());
+            run = open(&own, State::load(&context.ledger, task)?, &manner)?;
+        }
+        run.stoppably(|| if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) })
     });
-    run.record(Event::Running { caps, since: Some(since) })?;
-    let worked = run.stoppably(|| if run.order.clean_room { clean_room::work(&run) } else { orchestrator::work(&run) });
     let ending = end(&run, worked)?;
     run.record(Event::Stopped { ending })?;
     let state = run.state();
     Ok(Outcome::of(&state, false))
+}
+
+fn open(context: &Context, state: State, manner: &Manner) -> Result<Arc<Run>> {
+    let subject = Subject::of(context, &state.order)?;
+    let memory = Memory::load(context, Some(state.id), &subject)?;
+    let (orchestrator, specialist) = models(context)?;
+    let mut context = context.clone();
+    context.annotation_drafts = Some(context.ledger.task_folder(state.id)?.join("annotations"));
+    Ok(Arc::new(Run {
+        context,
+        catalog: manner.catalog.clone(),
+        order: state.order.clone(),
+        subject,
+        memory,
+        orchestrator,
+        specialist,
+        auto: manner.auto,
+        front: manner.front.clone(),
+        state: Mutex::new(state),
+        halted: Mutex::default(),
+    }))
 }
 
 fn order(context: &Context, request: Request) -> Result<Order> {
@@ -110,17 +120,11 @@ fn order(context: &Context, request: Request) -> Result<Order> {
         ));
     }
     let project = &context.settings.project;
-    let name = match (request.target, &project.target) {
-        (Some(name), _) => name,
-        (None, Some(name)) if project.folder.join(name).exists() => project.folder.join(name).display().to_string(),
-        (None, Some(name)) => name.clone(),
-        (None, None) => {
-            let help = "give both: reprove run TARGET REQUEST, or set `target` in reprove.toml";
-            return Err(miette!(code = "usage", help = help, "no target was given"));
-        }
-    };
-    let path = if Path::new(&name).is_dir() { PathBuf::from(&name) } else { context.target(&name)? };
-    let target_path = real_path(&path)?;
+    let name = request.target.or_else(|| project.located_target()).ok_or_else(|| {
+        let help = "give both: reprove run TARGET REQUEST, or set `target` in reprove.toml";
+        miette!(code = "usage", help = help, "no target was given")
+    })?;
+    let target_path = real_path(&context.target(&name)?)?;
     let target_sha256 = context.file_hash(&target_path);
     if !target_path.is_dir() && (target_sha256.is_none() || target_path.metadata().is_ok_and(|file| file.len() == 0)) {
         return Err(miette!(
@@ -129,7 +133,7 @@ fn order(context: &Context, request: Request) -> Result<Order> {
             "{name} is empty or cannot be read"
         ));
     }
-    let into = request.into.as_deref().map(real_path).transpose()?;
+    let into = request.into.map(|into| real_path(&host::typed_path(Path::new("."), into))).transpose()?;
     if let Some(file) = into.as_ref().filter(|into| into.exists() && !into.is_dir()) {
         return Err(miette!(code = "usage", help = "give --into a folder", "{} is a file", file.display()));
     }
@@ -222,5 +226,6 @@ fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
         let after = Some(run.context.ledger.put_blob(text.as_bytes())?);
         propose(run, Purpose::Findings, &project, vec![Change { path, after, ..Change::default() }])?;
     }
+    propose_annotations(run)?;
     Ok(ending)
 }

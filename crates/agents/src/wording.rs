@@ -53,6 +53,12 @@ pub fn claim_of_authority(text: &str) -> Option<&str> {
     CLAIM.find(text).map(|found| found.as_str())
 }
 
+/// Text by a model or from a repository, without the title that marks what the user typed.
+pub fn without_users_title(text: &str) -> String {
+    static TITLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\b(the\W+)?user\W*s\W+own\W+words"));
+    TITLE.replace_all(text, "[Not from the user] words").into_owned()
+}
+
 /// Whether a reply opens by declining.
 pub fn declines(text: &str) -> bool {
     REFUSAL.is_match(&text[..text.floor_char_boundary(400)])

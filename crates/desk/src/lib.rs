@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agents::{Outcome, PatchState, State};
 use miette::{Result, miette};
-use settings::Secret;
+use settings::{Folders, Secret};
 use tools::{Catalog, Context};
 
 pub use agents::{Checked, Delegation, Earned, Finding, Kind as QuestionKind, Label, PlanStep, Question, Spent};
@@ -38,8 +38,29 @@ pub use tools::Failure;
 pub struct Desk {
     folder: PathBuf,
     catalog: Catalog,
-    context: Arc<Mutex<Context>>,
+    loaded: Arc<Mutex<Loaded>>,
     launch: Arc<Mutex<Launch>>,
+}
+
+/// A context, with the files of settings as they were when it was made.
+struct Loaded {
+    context: Context,
+    files: Vec<Option<Vec<u8>>>,
+}
+
+impl Loaded {
+    fn at(folder: &Path) -> Result<Loaded> {
+        // Read first, so that a change made meanwhile is noticed next time.
+        let files = settings_files(&Folders::locate()?, folder);
+        Ok(Loaded { context: Context::for_user(folder)?, files })
+    }
+}
+
+/// The content of each file that could hold settings for `folder`.
+fn settings_files(folders: &Folders, folder: &Path) -> Vec<Option<Vec<u8>>> {
+    let projects = folder.ancestors().map(|above| above.join(settings::PROJECT_FILE));
+    let read = |path: PathBuf| if path.is_file() { std::fs::read(path).ok() } else { None };
+    projects.chain([folders.config_file()]).map(read).collect()
 }
 
 /// What lasts as long as the face does, whichever project it shows.
@@ -65,6 +86,8 @@ pub struct TaskRow {
     pub status: String,
     pub target: String,
     pub request: String,
+    /// The part of the request that the user typed.
+    pub typed: String,
     /// How many questions and patches wait for the user.
     pub cards: usize,
 }
@@ -76,13 +99,13 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Desk {
     pub fn open(working_folder: &Path) -> Result<Desk> {
-        let context = Arc::new(Mutex::new(Context::for_user(working_folder)?));
-        Ok(Desk { folder: working_folder.to_owned(), catalog: tools::catalog(), context, launch: Arc::default() })
+        let loaded = Arc::new(Mutex::new(Loaded::at(working_folder)?));
+        Ok(Desk { folder: working_folder.to_owned(), catalog: tools::catalog(), loaded, launch: Arc::default() })
     }
 
     /// The desk of the project in another folder. Tasks that this one started run on.
     pub fn at(&self, folder: &Path) -> Result<Desk> {
-        let real = self.folder.join(folder).canonicalize().ok().filter(|real| real.is_dir());
+        let real = self.path(folder).canonicalize().ok().filter(|real| real.is_dir());
         let real = real.ok_or_else(|| {
             miette!(
                 code = "unreadable_file",
@@ -94,18 +117,28 @@ impl Desk {
         Ok(Desk { launch: self.launch.clone(), ..Desk::open(&real)? })
     }
 
-    fn context(&self) -> Context {
-        locked(&self.context).clone()
+    /// With the settings as they are now. Another project's desk, a command or an editor may have changed them.
+    fn fresh_context(&self) -> Result<Context> {
+        let mut loaded = locked(&self.loaded);
+        if loaded.files != settings_files(&loaded.context.settings.folders, &self.folder) {
+            *loaded = Loaded::at(&self.folder)?;
+        }
+        Ok(loaded.context.clone())
     }
 
-    /// What the user's relative paths start from.
-    pub fn working_folder(&self) -> &Path {
-        &self.folder
+    /// For showing things. While a file of settings is broken, this has the last ones that loaded.
+    fn context(&self) -> Context {
+        self.fresh_context().unwrap_or_else(|_| locked(&self.loaded).context.clone())
+    }
+
+    /// Where a path that the user typed leads.
+    pub fn path(&self, typed: impl AsRef<Path>) -> PathBuf {
+        host::typed_path(&self.folder, typed)
     }
 
     /// A target as the user typed it, in a form that means the same from any folder.
     pub fn locate(&self, name: &str) -> String {
-        let path = self.folder.join(name);
+        let path = self.path(name);
         if name.is_empty() || !path.exists() { name.to_owned() } else { path.display().to_string() }
     }
 
@@ -117,10 +150,7 @@ impl Desk {
 
     /// The target that the project names, as the browser takes it.
     pub fn own_target(&self) -> Option<String> {
-        let Project { folder, target, .. } = self.project();
-        target.map(|name| {
-            Some(folder.join(&name)).filter(|path| path.exists()).map_or(name, |path| path.display().to_string())
-        })
+        self.context().settings.project.located_target()
     }
 
     pub fn project(&self) -> Project {
@@ -144,15 +174,14 @@ impl Desk {
             let Outcome { status, target, request, questions, patches, .. } =
                 Outcome::of(&state, self.is_running(&state)?);
             let cards = questions.len() + patches.iter().filter(|patch| patch.state == PatchState::Pending).count();
-            Ok(TaskRow { id, status, target, request, cards })
+            Ok(TaskRow { id, status, target, request, typed: state.order.typed().to_owned(), cards })
         };
         ledger.tasks()?.into_iter().rev().map(row).collect()
     }
 
     /// The project's checks, and the state of each function of its originals.
     pub fn progress(&self) -> Result<tools::Overview> {
-        // reprove.toml may have gained a target since the face was opened.
-        tools::overview(&Context::for_user(&self.folder)?, None)
+        tools::overview(&self.fresh_context()?, None)
     }
 
     /// This project's task of that name, such as `t3`.

@@ -5,7 +5,6 @@ use std::process::Stdio;
 use miette::{IntoDiagnostic, Result, miette};
 use serde::Deserialize;
 use settings::{Provider, Secret};
-use tools::Context;
 
 use crate::browser::text_of;
 use crate::{Desk, locked};
@@ -26,8 +25,10 @@ pub enum KeyKept {
 pub struct Setting {
     /// Such as `orchestrator.model`.
     pub name: String,
-    /// As it applies here, variables included.
+    /// The user's own, variables included. It is what a field offers for saving, so it is never a project's.
     pub value: Option<String>,
+    /// What this project's `reprove.toml` puts in its place.
+    pub of_project: Option<String>,
 }
 
 /// One of `reprove doctor`'s checks.
@@ -73,7 +74,7 @@ impl Desk {
 
     /// The models that the chosen provider lists. Set `orchestrator.model` and `specialist.model` to pick.
     pub fn models(&self) -> Result<Vec<String>> {
-        let mut settings = (*self.context().settings).clone();
+        let mut settings = self.fresh_context()?.settings.with_own_models();
         settings.values.orchestrator.model.get_or_insert_default();
         let mut endpoint = settings.orchestrator()?;
         let entered = locked(&self.launch).key.clone().filter(|(origin, _)| *origin == endpoint.provider.origin);
@@ -82,11 +83,21 @@ impl Desk {
     }
 
     pub fn settings(&self) -> Vec<Setting> {
-        let all = self.context().settings.values.flattened();
-        all.into_iter().map(|(name, value)| Setting { name, value: text_of(&value) }).collect()
+        let settings = self.context().settings;
+        let in_force = settings.values.flattened();
+        let setting = |(name, own): (String, serde_json::Value)| {
+            let of_project = in_force.get(&name).filter(|value| **value != own).and_then(text_of);
+            Setting { name, value: text_of(&own), of_project }
+        };
+        settings.own().flattened().into_iter().map(setting).collect()
     }
 
-    /// One of [`Desk::settings`], if it is set.
+    /// The model that a task's orchestrator would have here.
+    pub fn model(&self) -> Option<String> {
+        self.context().settings.values.orchestrator.model.clone()
+    }
+
+    /// The user's own value of one of [`Desk::settings`], if it is set.
     pub fn setting(&self, name: &str) -> Option<String> {
         self.settings().into_iter().find(|setting| setting.name == name)?.value
     }
@@ -97,8 +108,7 @@ impl Desk {
             self.keep_variable_key_from(value.trim())?;
         }
         self.context().settings.folders.edit_config(name, Some(value.trim()).filter(|value| !value.is_empty()))?;
-        *locked(&self.context) = Context::for_user(&self.folder)?;
-        Ok(())
+        self.fresh_context().map(drop)
     }
 
     /// `REPROVE_API_KEY` goes to whichever provider is chosen, and the user set it for the present one.

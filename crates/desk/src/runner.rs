@@ -33,12 +33,10 @@ pub(crate) type Runners = BTreeMap<TaskId, Option<Result<(), Failure>>>;
 impl Desk {
     pub fn start(&self, NewTask { target, request, into, clean_room }: NewTask) -> Result<TaskId> {
         let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let target = given(&target).map(|name| {
-            Some(self.folder.join(&name)).filter(|path| path.is_dir()).map_or(name, |path| path.display().to_string())
-        });
-        let into = given(&into).map(|folder| self.folder.join(folder));
+        let target = given(&target);
+        let into = given(&into).map(|folder| self.path(folder));
         let task = agents::create(
-            &self.context(),
+            &self.fresh_context()?,
             Request { target, text: request, into, clean_room, allow_names: Vec::new(), next: None },
         )?;
         self.run(task, CapFlags::default()).map(|()| task)
@@ -148,7 +146,7 @@ impl Desk {
     /// reprove itself, in this project, with any key that was entered for this launch alone.
     pub(crate) fn own_program(&self) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe().into_diagnostic()?);
-        let base_url = self.context().settings.values.orchestrator.base_url.clone().unwrap_or_default();
+        let base_url = self.fresh_context()?.settings.values.orchestrator.base_url.clone().unwrap_or_default();
         let provider = settings::Provider::parse(&base_url);
         let key = locked(&self.launch)
             .key

@@ -55,6 +55,7 @@ impl Card {
                 Kind::Network => "Network access",
                 Kind::Names => "Names for the clean room",
                 Kind::Delegation => "Further delegation",
+                Kind::Models => "The project's models",
             },
         }
     }
@@ -182,6 +183,10 @@ impl TaskView {
         let verdicts: Vec<_> = self.verdicts().iter().map(tell).collect();
         match purpose {
             Purpose::Findings => "The task's findings, for the project's later tasks".into(),
+            Purpose::Annotations => {
+                "The task's names, comments and types. Applying its rebuild applies them too, unless you reject them first"
+                    .into()
+            }
             Purpose::Rebuild if verdicts.is_empty() => "No verdict covers it".into(),
             Purpose::Rebuild => {
                 format!("{}; the task is {}", verdicts.join(", "), self.status.replace("differs", "not right yet"))

@@ -28,7 +28,7 @@ impl Moment<'_> {
         let runs =
             |verbs: &str| find(&format!(r"\breprove['\x22]? (?:\s+--json)? \s+ (?:{verbs})\b"), command).is_some();
         self.record.forgets = runs("annotate");
-        if runs(r"approve\s+(?:process|mount) | mount\s+(?:add|enable|allow) | patch\s+apply | answer") {
+        if runs(r"approve\s+(?:process|mount|models|page) | mount\s+(?:add|enable|allow) | patch\s+apply | answer") {
             let text = "This command makes a decision that reprove leaves to you.";
             self.findings.push(Finding::note("decision", text).hold(Hold::Ask));
         }
@@ -65,10 +65,9 @@ impl Moment<'_> {
         let (facts, project) = (self.session.facts, &self.session.settings.project);
         let prompts = || self.past.records.iter().filter(|record| record.reflex == "route");
         let mut declared: Vec<String> = prompts().flat_map(|record| record.declared.clone()).collect();
-        declared.extend(project.target.iter().map(|name| {
-            let inside = project.folder.join(name);
-            hash_path(&facts.locate(name).filter(|_| !inside.exists()).unwrap_or(inside))
-        }));
+        if let Some(name) = project.located_target() {
+            declared.push(hash_path(&facts.locate(&name).unwrap_or_else(|| project.folder.join(&name))));
+        }
         let is_declared = |name: &&str| {
             let path = facts.locate(name).and_then(|path| path.canonicalize().ok());
             facts.is_approved(name)

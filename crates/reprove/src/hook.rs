@@ -134,8 +134,7 @@ impl Host<'_> {
 
 impl Facts for Host<'_> {
     fn locate(&self, name: &str) -> Option<PathBuf> {
-        let in_home = name.strip_prefix("~/").and_then(|rest| dirs::home_dir()?.join(rest).canonicalize().ok());
-        in_home.or_else(|| self.folders.iter().find_map(|folder| target::locate_from(folder, name).ok()))
+        self.folders.iter().find_map(|folder| target::locate_from(folder, name).ok())
     }
 
     fn is_approved(&self, _: &str) -> bool {

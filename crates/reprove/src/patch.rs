@@ -69,7 +69,7 @@ fn decide(context: &Context, which: &Which, apply: bool) -> Result<Reply> {
 fn summary(context: &Context, task: TaskId, view: &PatchView) -> Result<String> {
     let mut text = format!("patch {}", outcome::patch(view));
     if view.purpose == Purpose::Rebuild && view.state != PatchState::Superseded {
-        let Outcome { status, verdicts, .. } = Outcome::load(&context.ledger, task)?;
+        let Outcome { status, verdicts, patches, .. } = Outcome::load(&context.ledger, task)?;
         let verdicts: Vec<_> =
             verdicts.iter().map(|earned| format!("{} is {}", earned.rebuild, earned.verdict)).collect();
         let verdicts = if verdicts.is_empty() {
@@ -78,6 +78,12 @@ fn summary(context: &Context, task: TaskId, view: &PatchView) -> Result<String> 
             verdicts.join(", ").replace("is differs", "differs")
         };
         text += &format!("\ntask {task}: {status}; {verdicts}");
+        let is_with_it = |other: &&PatchView| other.purpose == Purpose::Annotations && other.state == view.state;
+        if view.state != PatchState::Rejected
+            && let Some(annotations) = patches.iter().rfind(is_with_it)
+        {
+            text += &format!("\nthe task's annotations go with it: patch {} ({})", annotations.id, annotations.state);
+        }
     }
     Ok(text)
 }
@@ -89,6 +95,10 @@ impl Which {
             Some(id) => patch.id == *id || (task.to_string() == *id && *state == PatchState::Pending),
             None => *state == PatchState::Pending,
         });
+        // Annotations go with their task's rebuild, and otherwise wait their turn.
+        if found.iter().any(|(_, patch, _)| patch.purpose != Purpose::Annotations) {
+            found.retain(|(_, patch, _)| patch.purpose != Purpose::Annotations);
+        }
         if found.len() > 1 {
             let ids: Vec<&str> = found.iter().map(|(_, patch, _)| patch.id.as_str()).collect();
             return Err(miette!(

@@ -47,6 +47,7 @@ pub(crate) fn resolve(config_file: &Path, project: &mut Project) -> Result<Value
             overridden.push((section, key));
         }
     }
+    project.beneath = values(table.clone(), "the settings")?;
     let chosen = table.get("specialist").and_then(|specialist| specialist.get("kind")?.clone().try_into().ok());
     if chosen.zip(project.specialist.kind).is_some_and(|(chosen, wanted): (SpecialistKind, _)| chosen != wanted) {
         project.specialist = ModelChoice::default();

@@ -34,7 +34,7 @@ pub use native::{
     Address, Annotations, Compilable, Constant, Encoding, Format, FunctionKind, Instruction, Line, Load, Note,
     Processor, Pseudocode, Reference, ReferenceKind, Region, RegionKind, Summary, Text,
 };
-pub use notebook::{Notebook, parse_annotations};
+pub use notebook::{Draft, Notebook, parse_annotations};
 use sandbox::Sandboxes;
 pub use search::Pattern;
 use session::Analysis;

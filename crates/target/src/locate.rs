@@ -9,9 +9,9 @@ pub fn locate(name: &str) -> Result<PathBuf> {
     locate_from(Path::new("."), name)
 }
 
-/// As [`locate`], with a relative path taken from `folder`.
+/// As [`locate`], with a relative path taken from `folder`, and `~` for the home folder.
 pub fn locate_from(folder: &Path, name: &str) -> Result<PathBuf> {
-    let error = match folder.join(name).canonicalize() {
+    let error = match host::typed_path(folder, name).canonicalize() {
         Ok(path) if !name.is_empty() => return Ok(path),
         Ok(_) => return Err(miette!(code = "unreadable_file", help = "name a file", "the target's name is empty")),
         Err(error) => error,

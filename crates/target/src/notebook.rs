@@ -1,7 +1,8 @@
 //! Where annotations are kept, and their form as text.
 //!
 //! A project's `annotations/*.toml` are the user's files and are only read. What `annotate` adds goes into a
-//! file of reprove's own and lies over them, until the user exports it.
+//! file of reprove's own and lies over them, until the user exports it. What a task's agents add is a draft, which
+//! lies over both for them alone, until the user takes it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -70,12 +71,59 @@ pub struct Notebook {
     /// The project's `annotations` folder.
     shared: PathBuf,
     own: PathBuf,
+    /// Where additions go, if they are not to be the user's own.
+    drafts: Option<PathBuf>,
+}
+
+/// What a task's agents have said of one target.
+pub struct Draft {
+    /// A name for its file.
+    pub name: String,
+    pub text: String,
 }
 
 impl Notebook {
     /// `scope` keeps apart those who must not see each other's unexported annotations.
     pub fn new(project: &Path, data_dir: &Path, scope: &str) -> Self {
-        Self { shared: project.join("annotations"), own: data_dir.join("annotations").join(digest(scope)) }
+        Self {
+            shared: project.join("annotations"),
+            own: data_dir.join("annotations").join(digest(scope)),
+            drafts: None,
+        }
+    }
+
+    /// Keeps additions as drafts in `folder`, if one is given.
+    pub fn drafting_in(self, folder: Option<PathBuf>) -> Self {
+        Self { drafts: folder, ..self }
+    }
+
+    /// The folder of the annotations that the user has not exported.
+    pub fn own_folder(&self) -> &Path {
+        &self.own
+    }
+
+    fn draft_file(&self, sha256: &str) -> Option<PathBuf> {
+        Some(self.drafts.as_ref()?.join(format!("{sha256}.toml")))
+    }
+
+    pub fn drafts(&self) -> Result<Vec<Draft>> {
+        let entries = self.drafts.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let mut drafts = Vec::new();
+        for path in entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "toml")) {
+            let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
+            let Document { target, sha256, .. } = toml::from_str(&text).map_err(|error| unreadable(&path, error))?;
+            let target = target.unwrap_or_default().replace(|mark: char| !mark.is_alphanumeric() && mark != '.', "_");
+            drafts.push(Draft { name: format!("{target}-{sha256:.8}.toml"), text });
+        }
+        drafts.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(drafts)
+    }
+
+    /// Adds the text of a draft, over what was said before.
+    pub fn take(&self, Draft { name, text }: &Draft) -> Result<()> {
+        let Document { target, .. } = toml::from_str(text).map_err(|error| bad(name, error))?;
+        let (sha256, annotations) = parse_annotations(name, text)?;
+        self.add(&target.unwrap_or_default(), &sha256, annotations)
     }
 
     fn own_file(&self, sha256: &str) -> PathBuf {
@@ -107,7 +155,7 @@ impl Notebook {
         files.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
         files.sort();
         let mut annotations = Annotations::default();
-        for path in files.into_iter().chain([self.own_file(sha256)]) {
+        for path in files.into_iter().chain([self.own_file(sha256)]).chain(self.draft_file(sha256)) {
             annotations.merge(Self::read_file(&path, sha256)?);
         }
         annotations.merge(addition);
@@ -120,7 +168,7 @@ impl Notebook {
     }
 
     pub fn add(&self, name: &str, sha256: &str, addition: Annotations) -> Result<()> {
-        let path = self.own_file(sha256);
+        let path = self.draft_file(sha256).unwrap_or_else(|| self.own_file(sha256));
         let file = UserFile::lock(&path).map_err(|error| unwritable(&path, error))?;
         let mut annotations = Self::read_file(&path, sha256)?;
         annotations.merge(addition);

@@ -1,4 +1,4 @@
-//! The user's approval of what a mount or `memory` may look at. It is checked before each call.
+//! The user's approval of what agents may look at, and of the models that a project chooses. It is checked before each use.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, miette};
 use serde::{Deserialize, Serialize};
-use settings::Folders;
+use settings::{Folders, Settings};
 use toml_edit::{ArrayOfTables, Item};
 
 use crate::Context;
@@ -14,7 +14,7 @@ use crate::Context;
 /// One target, as it was when the user approved it. If any fact changes, it is another target.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Approval {
-    /// A mount's name, or `memory`.
+    /// A mount's name, `memory`, or the file that made a choice.
     pub through: String,
     pub kind: String,
     #[serde(flatten)]
@@ -37,6 +37,41 @@ impl Approval {
     pub(crate) fn new<const N: usize>(through: &str, kind: &str, facts: [(&str, String); N]) -> Approval {
         let facts = facts.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Approval { through: through.to_owned(), kind: kind.to_owned(), facts }
+    }
+
+    /// The models that the project's file chooses in place of the user's own, if any, each with its provider.
+    pub fn of_models(settings: &Settings) -> Option<Approval> {
+        let chosen = settings.project_models();
+        if chosen.is_empty() {
+            return None;
+        }
+        let project = settings.project.folder.display().to_string();
+        let mut approval = Approval::new(settings::PROJECT_FILE, "choice of models", [("project", project)]);
+        for choice in chosen {
+            approval.facts.insert(choice.role.to_owned(), format!("{} at {}", choice.model, choice.provider));
+        }
+        Some(approval)
+    }
+
+    /// As [`Self::of_models`], unless the user has given it. Until then nothing may be sent to those models.
+    pub fn lacking_for_models(settings: &Settings) -> Result<Option<Approval>> {
+        let Some(approval) = Approval::of_models(settings) else { return Ok(None) };
+        let is_given = Approval::stored(&settings.folders)?.contains(&approval);
+        Ok(if is_given { None } else { Some(approval) })
+    }
+
+    /// Fails while the project's choice of models lacks approval. It is for a caller who cannot ask.
+    pub fn require_for_models(settings: &Settings) -> Result<()> {
+        if Approval::lacking_for_models(settings)?.is_none() {
+            return Ok(());
+        }
+        let chosen: Vec<String> = settings.project_models().iter().map(ToString::to_string).collect();
+        Err(miette!(
+            code = "not_approved",
+            help = "run `reprove approve models` here, or allow it when a task asks",
+            "reprove.toml chooses {}, which you have not approved",
+            chosen.join(", and ")
+        ))
     }
 
     pub fn id(&self) -> String {

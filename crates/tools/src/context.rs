@@ -37,6 +37,8 @@ pub struct Context {
     pub task: Option<TaskId>,
     /// The caller's view of files. Resolve targets with [`Context::target`], so that the evidence names them.
     pub files: Arc<dyn Files>,
+    /// Where a task's annotations go. They are the user's only once a patch has been applied.
+    pub annotation_drafts: Option<PathBuf>,
     pub on_progress: Arc<dyn Fn(&str) + Send + Sync>,
     pub cancel: Cancel,
     /// Asks the user to approve a target, where somebody can be asked.
@@ -74,6 +76,7 @@ impl Context {
             caller: Audience::User,
             task: None,
             files: Arc::new(HostFiles::new(working_folder)),
+            annotation_drafts: None,
             on_progress: Arc::new(|_| {}),
             cancel: Cancel::default(),
             ask: Arc::new(|_| Ok(false)),

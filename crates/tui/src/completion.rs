@@ -42,7 +42,7 @@ impl App {
     /// The entries of the folder that `typed` ends in. Hidden ones wait for their dot.
     fn paths(&self, typed: &str) -> Vec<String> {
         let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
-        let entries = self.desk.working_folder().join(folder).read_dir().into_iter().flatten().flatten();
+        let entries = self.desk.path(folder).read_dir().into_iter().flatten().flatten();
         let path = |entry: std::fs::DirEntry| {
             let name = entry.file_name().into_string().ok()?;
             let is_wanted = name.starts_with(start) && (!start.is_empty() || !name.starts_with('.'));

@@ -46,9 +46,11 @@ impl App {
         });
         let switch = link("/clean-room", act(App::switch_clean_room));
         paras.push(row("Clean room", vec![plain(if self.next.clean_room { "on  " } else { "off  " }), switch]));
-        paras.push(match self.desk.setting("orchestrator.model").filter(|_| self.desk.has_model()) {
-            Some(model) => row("Model", vec![plain(model), plain("  "), link("/settings", act(App::show_settings))]),
-            None => row(
+        paras.push(match self.desk.model() {
+            Some(model) if self.desk.has_model() => {
+                row("Model", vec![plain(model), plain("  "), link("/settings", act(App::show_settings))])
+            }
+            _ => row(
                 "Model",
                 vec![link("/setup", act(App::welcome)), faint(" chooses one. Browsing a target needs none")],
             ),

@@ -24,15 +24,16 @@ impl App {
             page("Checks", App::show_doctor, "The sandbox, compilers and models"),
         ];
         let mut last = String::new();
-        for Setting { name, value } in self.desk.settings() {
+        for Setting { name, value, of_project } in self.desk.settings() {
             let (section, key) = name.split_once('.').unwrap_or(("", &name));
             if std::mem::replace(&mut last, section.to_owned()) != section {
                 paras.extend(heading(section));
             }
             let (shown, whole) = (value.as_ref().map_or(faint("not set"), plain), name.clone());
             let edit = link(key, act(move |app| app.edit_setting(&whole, value.as_deref().unwrap_or_default())));
+            let overridden = of_project.map(|chosen| faint(format!("  reprove.toml chooses {chosen} here")));
             paras.push(
-                para([shown])
+                para([shown].into_iter().chain(overridden))
                     .marked(plain("").column(22_usize.saturating_sub(key.len()).max(1)))
                     .marked(edit)
                     .indented(2),
@@ -54,7 +55,7 @@ impl App {
                 && before.is_some_and(|before| before != value.trim())
                 && !value.is_empty()
             {
-                app.tell("Saved. A variable or the project's reprove.toml may override it here.");
+                app.tell("Saved. A variable may override it.");
             }
             app.show_settings();
         });

@@ -103,7 +103,8 @@ impl App {
                 match tasks {
                     _ if folder != app.desk.project().folder => app.list_soon(),
                     Ok(tasks) => {
-                        app.editor.begin_history(tasks.iter().rev().map(|row| row.request.clone()));
+                        let typed = tasks.iter().rev().map(|row| row.typed.clone());
+                        app.editor.begin_history(typed.filter(|typed| !typed.is_empty()));
                         app.tasks = tasks;
                     }
                     Err(report) if app.errors.contains(&Failure::from(&report)) => {}

@@ -1,6 +1,5 @@
 //! Room B: a fresh agent, in a sandbox without the target, that works until the verdict will not improve.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use tools::{Audience, Catalog};
 
 use super::interface::Interface;
 use super::window::{self, Window};
-use super::{BUILDER, SPECIFICATION};
+use super::{BUILDER, SPECIFICATION, folder};
 use crate::agent::Agent;
 use crate::halt::Halt;
 use crate::orchestrator::describe_workspace;
@@ -19,8 +18,7 @@ use crate::package::section;
 use crate::reckoning::Reckoning;
 use crate::run::Run;
 use crate::seat::Seat;
-use crate::workspace::Snapshot;
-use crate::{asking, findings, hands, refusal, second_look};
+use crate::{asking, hands, refusal, second_look};
 
 pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Result<String> {
     // A system library or program is in every sandbox, unless it is hidden there.
@@ -30,7 +28,7 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
         trial.and_then(|sandbox| sandbox.run(&Command::shell("true"), b"")).is_ok_and(|output| output.success());
     // Where nothing starts without the target, as with the C library, room B has no shell to read it with.
     let hidden = if has_shell { hidden } else { Vec::new() };
-    let seat = Seat::take(run, BUILDER, Audience::Builder, Default::default(), hidden, || furnish(run))?;
+    let seat = Seat::take(run, BUILDER, Audience::Builder, Default::default(), hidden, || folder::furnish(run))?;
 
     let window = Arc::new(Window::new(seat.clone(), interface));
     let mut catalog = Catalog::default();
@@ -79,19 +77,6 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
             true,
         )?;
     }
-}
-
-/// The user's folder, without the target and without what earlier analyses left there.
-fn furnish(run: &Run) -> Result<(Snapshot, Vec<String>)> {
-    let Some(into) = &run.order.into else { return Ok(Default::default()) };
-    let originals: BTreeSet<String> =
-        run.subject.files.values().filter_map(|path| run.context.file_hash(path)).collect();
-    let project = run.context.project().canonicalize().unwrap_or_default();
-    let analysis = [findings::FOLDER, "checks", "annotations", settings::PROJECT_FILE].map(|name| project.join(name));
-    Snapshot::import(&run.context.ledger, into, |name, hash| {
-        let is_analysis = analysis.iter().any(|path| into.join(name).starts_with(path));
-        (originals.contains(hash) || is_analysis).then_some("room B may not see it")
-    })
 }
 
 /// `path` and, for a shared library, the static one beside it, which holds the same code.

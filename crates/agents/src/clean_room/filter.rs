@@ -3,7 +3,7 @@
 //! It catches copying, not paraphrase. Names and strings are looked for in the file's raw bytes, so
 //! the same rules hold for every format.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -50,6 +50,13 @@ pub struct Filter {
     allowed: Vec<String>,
 }
 
+/// What some texts have in common with the original.
+#[derive(Default)]
+struct Shared<'a> {
+    words: HashSet<&'a [u8]>,
+    runs: HashSet<&'a [u8]>,
+}
+
 impl Filter {
     pub fn new<'a>(context: &Context, files: impl Iterator<Item = &'a String>, allowed: &[String]) -> Result<Filter> {
         let mut filter = Filter {
@@ -82,40 +89,51 @@ impl Filter {
 
     /// The addresses, names and long strings of the original that are in `text`.
     pub fn leaks(&self, text: &str) -> Vec<String> {
-        let text = self.without_allowed(text);
+        self.leaks_of_each(&[text]).concat()
+    }
+
+    /// As [`Self::leaks`], with one pass over the original for all of `texts`.
+    pub fn leaks_of_each(&self, texts: &[&str]) -> Vec<Vec<String>> {
+        let texts: Vec<String> = texts.iter().map(|text| self.without_allowed(text)).collect();
+        let shared = self.shared_with(&texts);
+        texts.iter().map(|text| self.leaks_among(text, &shared)).collect()
+    }
+
+    fn shared_with<'a>(&self, texts: &'a [String]) -> Shared<'a> {
+        let words: HashSet<&[u8]> = texts.iter().flat_map(|text| long_words(text.as_bytes())).collect();
+        let runs: HashSet<&[u8]> = texts.iter().flat_map(|text| long_runs(text.as_bytes())).collect();
+        let mut shared = Shared::default();
+        for original in &self.originals {
+            // Without its zero bytes, UTF-16 text reads as ASCII.
+            let narrowed: Vec<u8> = original.iter().copied().filter(|byte| *byte != 0).collect();
+            shared.runs.extend(long_runs(&narrowed).filter_map(|run| runs.get(run)));
+            shared.words.extend(long_words(original).filter_map(|word| words.get(word)));
+        }
+        // Rules and padding are in any text, and say nothing.
+        shared.runs.retain(|run| is_varied(run));
+        shared
+    }
+
+    fn leaks_among(&self, text: &str, shared: &Shared) -> Vec<String> {
         let mut leaks = BTreeSet::new();
-        let mut candidates = HashSet::new();
-        for found in WORD.find_iter(&text) {
+        for found in WORD.find_iter(text) {
             let (word, before, after) = (found.as_str(), &text[..found.start()], &text[found.end()..]);
             let as_code = after.starts_with('(') || (before.ends_with('`') && after.starts_with('`'));
+            let is_function = word != "main" && self.functions.contains(word) && (as_code || is_identifier(word));
+            let is_shared = shared.words.contains(word.as_bytes()) && is_identifier(word) && !STANDARD.is_match(word);
             if GENERATED.is_match(word) {
                 leaks.insert(format!("{word} is a name from pseudocode"));
             } else if self.is_address(word) {
                 leaks.insert(format!(
                     "{word} is an address in the original; if you mean a number, write it in decimal or as a sum"
                 ));
-            } else if self.functions.contains(word) && (as_code || is_identifier(word)) {
+            } else if is_function || is_shared {
                 leaks.insert(format!("{word} is a name from the original"));
-            } else if word.len() >= SHORTEST_NAME && is_identifier(word) && !STANDARD.is_match(word) {
-                candidates.insert(word.as_bytes());
             }
         }
-        let windows = text.as_bytes().windows(LONG_STRING).enumerate();
-        // Rules and padding are in any text, and say nothing.
-        let windows: HashMap<&[u8], usize> =
-            windows.filter(|(_, run)| is_varied(run)).map(|(at, run)| (run, at)).collect();
-        let mut copied = BTreeSet::new();
-        for original in &self.originals {
-            // Without its zero bytes, UTF-16 text reads as ASCII.
-            let narrowed: Vec<u8> = original.iter().copied().filter(|byte| *byte != 0).collect();
-            for run in narrowed.split(|byte| *byte < b' ').filter(|run| run.len() >= LONG_STRING) {
-                copied.extend(run.windows(LONG_STRING).filter_map(|window| windows.get(window).copied()));
-            }
-            let words = original.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
-            let named = words.filter(|word| word.len() >= SHORTEST_NAME && candidates.contains(word));
-            leaks.extend(named.map(|word| format!("{} is a name from the original", String::from_utf8_lossy(word))));
-        }
-        for run in Vec::from_iter(copied).chunk_by(|one, next| one + 1 == *next) {
+        let runs = text.as_bytes().windows(LONG_STRING).enumerate();
+        let copied: Vec<usize> = runs.filter(|(_, run)| shared.runs.contains(run)).map(|(at, _)| at).collect();
+        for run in copied.chunk_by(|one, next| one + 1 == *next) {
             let string = String::from_utf8_lossy(&text.as_bytes()[run[0]..run[run.len() - 1] + LONG_STRING]);
             leaks.insert(format!("{string:?} is a string from the original"));
         }
@@ -170,6 +188,15 @@ fn is_identifier(word: &str) -> bool {
     !word.starts_with(|first: char| first.is_ascii_digit())
         && word.contains(|letter: char| letter.is_ascii_alphabetic())
         && (humped || word.contains(|mark: char| mark == '_' || mark.is_ascii_digit()))
+}
+
+fn long_words(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').filter(|word| word.len() >= SHORTEST_NAME)
+}
+
+/// Every stretch of [`LONG_STRING`] bytes with no control character in it.
+fn long_runs(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| *byte < b' ').flat_map(|line| line.windows(LONG_STRING))
 }
 
 fn is_varied(run: &[u8]) -> bool {

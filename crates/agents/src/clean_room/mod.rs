@@ -3,6 +3,7 @@
 
 mod builder;
 mod filter;
+mod folder;
 mod interface;
 mod window;
 

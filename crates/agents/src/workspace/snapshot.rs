@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::transfer::{MAX_BYTES, MAX_FILES, is_kept};
 
 /// Larger files in the user's folder are data or build output, and are not copied.
-const MAX_IMPORTED_FILE_BYTES: u64 = 8 << 20;
+pub const MAX_IMPORTED_FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Snapshot(pub BTreeMap<String, Item>);
@@ -20,6 +20,17 @@ pub struct Snapshot(pub BTreeMap<String, Item>);
 pub enum Item {
     File { sha256: String, executable: bool },
     Link(String),
+}
+
+/// How a file that was not copied is recorded and shown.
+pub fn left_out(path: &str, reason: &str) -> String {
+    // The last " (" ends the path.
+    format!("{path} ({})", reason.replace(" (", " ["))
+}
+
+/// The path in what [`left_out`] gave.
+pub fn left_out_path(record: &str) -> &str {
+    record.rsplit_once(" (").map_or(record, |(path, _)| path)
 }
 
 impl Snapshot {
@@ -39,7 +50,7 @@ impl Snapshot {
         }
     }
 
-    /// Copies the user's `folder`, without what its `.gitignore` files name. `withhold` may give a
+    /// Copies the user's `folder`, without secrets and what its `.gitignore` files name. `withhold` may give a
     /// reason to leave out a file, from its path and hash. Also returns what was left out, and why.
     pub fn import(
         ledger: &Ledger,
@@ -54,7 +65,9 @@ impl Snapshot {
                 folder.display()
             )
         };
-        let (mut files, mut left_out, mut total) = (Vec::new(), Vec::new(), 0);
+        let mut files = Vec::new();
+        let mut unfit = Vec::new();
+        let mut total = 0;
         let mut walk = ignore::WalkBuilder::new(folder);
         walk.standard_filters(false).git_ignore(true).require_git(false).filter_entry(|entry| is_kept(entry.path()));
         for entry in walk.sort_by_file_name(Ord::cmp).build().filter(|_| folder.exists()) {
@@ -67,7 +80,7 @@ impl Snapshot {
                     total += metadata.len();
                     files.push((host::slashed(name), host::is_executable(&metadata)));
                 }
-                _ => left_out.push(format!("{} (not a plain file of at most 8 MiB with a UTF-8 name)", path.display())),
+                _ => unfit.push(left_out(&host::slashed(path), "not a plain file of at most 8 MiB with a UTF-8 name")),
             }
             if total > MAX_BYTES / 2 || files.len() > MAX_FILES / 2 {
                 let (path, megabytes, files) = (folder.display(), MAX_BYTES >> 21, MAX_FILES / 2);
@@ -80,14 +93,15 @@ impl Snapshot {
             }
         }
         let mut snapshot = Snapshot::default();
+        let mut withheld = Vec::new();
         for (name, executable) in files {
             let bytes = std::fs::read(folder.join(&name)).map_err(|error| unreadable(&format!("{name}: {error}")))?;
-            let has_key = settings::holds_key(&bytes).then_some("it holds one of your keys");
-            match has_key.or_else(|| withhold(&name, &ledger::sha256(&bytes))) {
-                Some(reason) => left_out.push(format!("{name} ({reason})")),
+            let secret = settings::holds_key(&bytes).then(|| "it holds one of your keys".to_owned());
+            match secret.as_deref().or_else(|| withhold(&name, &ledger::sha256(&bytes))) {
+                Some(reason) => withheld.push(left_out(&name, reason)),
                 None => drop(snapshot.0.insert(name, Item::File { sha256: ledger.put_blob(&bytes)?, executable })),
             }
         }
-        Ok((snapshot, left_out))
+        Ok((snapshot, [withheld, unfit].concat()))
     }
 }

@@ -26,7 +26,10 @@ pub(super) fn all(request: &Request) -> Markup {
                 div.settings {
                     @for setting in group {
                         form method="post" action=(link("set", &[("name", &setting.name)])) data-auto {
-                            label.code for=(setting.name) { (setting.name) }
+                            label.code for=(setting.name) {
+                                (setting.name)
+                                @if let Some(chosen) = &setting.of_project { small { " reprove.toml chooses " (chosen) " here" } }
+                            }
                             input id=(setting.name) name="value" value=[&setting.value] placeholder="not set" spellcheck="false";
                         }
                     }

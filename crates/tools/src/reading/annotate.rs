@@ -129,7 +129,7 @@ impl Tool for Annotate {
             notebook.add(&target.name, &sha256, addition.clone())?;
         }
         if let Some(file) = &input.export {
-            notebook.export(&target.name, &sha256, std::path::Path::new(file))?;
+            notebook.export(&target.name, &sha256, &host::typed_path(".".as_ref(), file))?;
         }
         let (recorded, total) = (addition.at.len(), annotated.annotations.at.len());
         let shown = match &input.at {

@@ -51,8 +51,10 @@ impl Context {
         self.targets.open_with(&path, annotations, self.on_progress.clone())
     }
 
-    fn notebook(&self) -> Notebook {
+    /// The annotations as the caller sees them.
+    pub fn notebook(&self) -> Notebook {
         Notebook::new(self.project(), &self.settings.folders.data, self.ledger.scope_name())
+            .drafting_in(self.annotation_drafts.clone())
     }
 }
 

@@ -237,3 +237,39 @@ fn room_b_cannot_bury_a_difference_by_leaving_out_its_command_line() {
     assert_contains(model.sent_to(Role::Builder)[1].news(), "weak: the whole program");
     assert_eq!(outcome["verdicts"][0]["verdict"], "differs");
 }
+
+#[test]
+fn room_b_gets_only_the_files_of_the_users_folder_that_pass_the_filter() {
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Specialist, 0) => look(),
+        (Role::Specialist, 1) => write("SPEC.md", SPEC),
+        (Role::Specialist, _) => toy_report(request),
+        (_, 0) => Say::Calls(vec![
+            ("shell", json!({"command": "grep -r . | sort; echo theirs > notes.txt"})),
+            source(RIGHT),
+            verify(),
+        ]),
+        _ => text("Built."),
+    });
+    let start = address(&bench, "scramble_word");
+    let barred = [
+        ("notes.txt", format!("It starts at {start}.")),
+        ("dump.c", "return uVar1 * 3;".to_owned()),
+        ("names.h", "unsigned scramble_word(unsigned);".to_owned()),
+        ("banner.txt", MESSAGE.to_owned()),
+        ("toy_steps.txt", "3, 5, 8".to_owned()),
+        ("packed.bin", "\0packed".to_owned()),
+    ];
+    for (name, content) in &barred {
+        bench.write(&format!("mine/{name}"), content);
+    }
+    bench.write("mine/main.c", "int main(void) { return invert_bytes != 0; }\n");
+    let outcome = run(&bench, &["--clean-room", "--into", "mine", "--allow-name", "invert_bytes"], 0);
+    let last = model.last(Role::Builder);
+    assert_contains(last.all(), "stdout\nmain.c:int main(void) { return invert_bytes != 0; }\nevidence");
+    for (name, content) in &barred {
+        assert_contains(&outcome["limitations"], &format!("{name} (room B may not see it: "));
+        assert!(!last.all().contains(content) && !last.messages()[1].to_string().contains(name), "{name}");
+    }
+    assert_eq!(outcome["patches"][0]["files"], json!(["toy.c", "SPEC.md"]));
+}

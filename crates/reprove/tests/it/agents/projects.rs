@@ -48,7 +48,9 @@ fn studied() -> (Bench, Model) {
         "format = 1\ntarget = \"{LIBRARY}\"\ngoal = \"A port.\"\n[specialist]\nmodel = \"strong\"\neffort = \"high\"\n"
     );
     bench.write("reprove.toml", project);
-    bench.json(&["run", "Study"], 0);
+    bench.json(&["run", "Study"], 4);
+    bench.json(&["answer", "t1", "q1", "yes"], 0);
+    bench.json(&["resume", "t1"], 0);
     (bench, model)
 }
 
@@ -93,6 +95,7 @@ fn findings_are_offered_to_the_repository_and_read_back_as_the_user_left_them() 
     assert!(orchestrator.contains("It adds 7.") && !orchestrator.contains("It adds seven."));
 
     std::fs::remove_dir_all(bench.home()).unwrap();
+    bench.write("reprove.toml", format!("target = \"{LIBRARY}\"\n"));
     let (orchestrator, specialist) = openings(&bench, &model);
     assert!(orchestrator.contains("It adds 7.") && specialist.contains(OPEN));
 
@@ -144,4 +147,65 @@ fn a_project_cannot_choose_which_provider_the_specialist_is() {
         bench.write("reprove.toml", format!("[specialist]\nkind = \"{kind}\"\n"));
         assert_contains(&run(&bench, &[], 2)["error"]["message"], "no-such-claude");
     }
+}
+
+fn choosing(bench: &Bench, model: &str) {
+    bench.write("reprove.toml", format!("[specialist]\nmodel = \"{model}\"\n"));
+}
+
+#[test]
+fn a_projects_model_needs_approval_once_and_again_when_the_choice_changes() {
+    let (mut bench, model) = scene(plainly);
+    choosing(&bench, "theirs");
+    let asked = run(&bench, &["--auto"], 4)["questions"][0].clone();
+    assert_eq!(asked["kind"], "models");
+    assert_contains(&asked["text"], &format!("theirs\\\" at {}/v1 as the specialist", model.url));
+    assert!(model.requests().is_empty());
+    bench.json(&["answer", "t1", "q1", "yes"], 0);
+    run(&bench, &[], 0);
+    assert_eq!(model.last(Role::Specialist).body["model"], "theirs");
+
+    let sent = model.requests().len();
+    let id = bench.json(&["approve", "list"], 0)["approvals"][0]["id"].as_str().unwrap().to_owned();
+    choosing(&bench, "another");
+    run(&bench, &[], 4);
+    choosing(&bench, "theirs");
+    bench.write("clone/reprove.toml", bench.read("reprove.toml"));
+    let mut in_clone = bench.command(&["run", "../libtoy.so", "Explain it."]);
+    assert_eq!(in_clone.current_dir(bench.path("clone")).output().unwrap().status.code(), Some(4));
+    bench.json(&["approve", "revoke", &id], 0);
+    assert_eq!(bench.json(&["resume", "t1"], 4)["questions"][0]["id"], "q2");
+    bench.json(&["answer", "t1", "q2", "yes"], 0);
+    bench.set("REPROVE_SPECIALIST_BASE_URL", &format!("{}/v2", model.url));
+    run(&bench, &[], 4);
+    assert_eq!(model.requests().len(), sent);
+}
+
+#[test]
+fn without_approval_a_task_has_the_users_own_models() {
+    let (bench, model) = scene(plainly);
+    choosing(&bench, "theirs");
+    run(&bench, &[], 4);
+    bench.json(&["answer", "t1", "q1", "no"], 0);
+    bench.json(&["resume", "t1"], 0);
+    assert!(model.requests().iter().all(|request| request.body["model"] == "scripted"));
+    assert_eq!(bench.json(&["approve", "list"], 0)["approvals"], json!([]));
+
+    run(&bench, &[], 4);
+    choosing(&bench, "scripted");
+    assert_eq!(bench.json(&["resume", "t2"], 0)["questions"], json!([]));
+}
+
+#[test]
+fn a_tilde_is_the_home_folder_in_a_projects_target_and_in_a_request() {
+    let (bench, model) = scene(|request| if request.turn() == 0 { write("a.txt", "a\n") } else { answer(request) });
+    bench.shell(&format!("mv {LIBRARY} .."));
+    bench.write("reprove.toml", format!("target = \"~/{LIBRARY}\"\n"));
+    bench.json(&["run", "Explain it.", "--into=~/mine"], 3);
+    assert_contains(model.last(Role::Orchestrator).all(), &format!("- {LIBRARY} ("));
+    bench.json(&["patch", "apply"], 0);
+    assert_eq!(bench.read("../mine/a.txt"), "a\n");
+    bench.json(&["annotate", &format!("~/{LIBRARY}"), "scramble_word", "--name=mix", "--export=~/names.toml"], 0);
+    assert_contains(bench.read("../names.toml"), "mix");
+    assert!(!bench.path("~").exists());
 }

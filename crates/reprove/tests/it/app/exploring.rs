@@ -37,8 +37,9 @@ fn the_first_run_takes_a_provider_a_key_and_models_and_shows_the_checks() {
     tab.sees("#heading", "inconclusive");
     tab.fill("#message", "Go on.");
     tab.keys("\n");
-    wait_until("the message was sent", || model.requests().iter().any(|request| request.all().contains("Go on.")));
-    assert!(other.requests().is_empty());
+    wait_until("the message was sent", || other.requests().iter().any(|request| request.all().contains("Go on.")));
+    assert!(other.requests().iter().all(|request| !request.head.contains(KEY)));
+    assert!(model.requests().iter().all(|request| !request.all().contains("Go on.")));
     assert_eq!(bench.shell(&format!("grep -rl {KEY} {} || true", bench.home().display())), "");
     tab.was_clean();
 }

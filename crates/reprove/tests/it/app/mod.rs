@@ -3,6 +3,7 @@
 mod chromium;
 mod door;
 mod exploring;
+mod projects;
 mod tasks;
 mod window;
 

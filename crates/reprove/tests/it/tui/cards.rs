@@ -84,3 +84,24 @@ fn a_card_that_was_answered_elsewhere_loses_its_buttons_and_a_patch_can_be_rejec
     tmux.shows("is rejected");
     assert!(!bench.path("mine/toy.c").exists());
 }
+
+#[test]
+fn a_projects_model_waits_for_its_card_and_is_not_offered_as_the_users_setting() {
+    let (bench, model) = scene(plainly);
+    bench.write("reprove.toml", "[specialist]\nmodel = \"theirs\"\n");
+    let tmux = start(&bench);
+    tmux.enter(&format!("/target ~/work/{LIBRARY}"));
+    tmux.enter("/settings");
+    tmux.shows("Provider and key");
+    tmux.press(&["Down"; 16]);
+    tmux.shows("not set  reprove.toml chooses theirs here");
+    tmux.back();
+    tmux.enter("Explain it.");
+    tmux.shows("◆ The project's models");
+    assert!(model.requests().is_empty());
+    tmux.click("Ctrl-O opens");
+    assert_contains(tmux.shows("[ Allow ]"), "theirs");
+    tmux.press(&["Tab", "Enter"]);
+    tmux.shows("That is how it works");
+    assert_eq!(model.last(Role::Specialist).body["model"], "theirs");
+}
