@@ -35,6 +35,7 @@ use serde_json::Value as Json;
 
 pub use function::signature::Signature;
 pub use harness::{Harness, Setup, Text};
+pub use program::tracing::check_tracing;
 pub use rebuild::{Files, Rebuild};
 pub use report::{Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
 pub use scenario::Scenario;
@@ -244,6 +245,7 @@ pub fn worker(args: &[String]) -> std::process::ExitCode {
         Some(("scenario", [])) => scenario::runner::serve(),
         Some(("javascript", [])) => script::source::serve(),
         Some(("screen", [])) => rebuild::screen::serve(),
+        Some(("trace", [])) => program::tracer::trial(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),
         _ => Err(std::io::Error::other(format!("unknown request {args:?}"))),
     })

@@ -79,6 +79,8 @@ fn checks(context: &Context) -> Vec<Check> {
         Ok(sandbox) => {
             checks.push(Check::of("sandbox", Ok(format!("{:?}", settings.values.sandbox.backend).to_lowercase())));
             checks.push(Check::of("cc", compiler(&sandbox)));
+            let traced = oracle::check_tracing(&sandbox).map(|()| "a program can be traced in the sandbox".into());
+            checks.push(Check::of("ptrace", traced));
             checks.extend(OPTIONAL.map(|(program, work, package)| {
                 let missing = |_| {
                     absent(&format!("for {work}, install {package} where the sandbox runs"), "it is not in the sandbox")

@@ -12,6 +12,7 @@ mod linux;
 mod places;
 mod process;
 mod spec;
+mod system;
 mod unconfined;
 mod wire;
 mod workspace;
@@ -23,9 +24,12 @@ use miette::{IntoDiagnostic, Result, WrapErr};
 
 pub use command::Command;
 pub use files::{Entry, EntryKind};
+#[cfg(target_os = "linux")]
+pub use linux::bubblewrap::apparmor;
 pub use places::inside;
 pub use process::{Exit, Handle, Output, Process};
 pub use spec::{Limits, Spec, Toolchain};
+pub use system::{is_system, nix_programs};
 pub use workspace::Sandbox;
 
 /// The working folder and `HOME` inside a sandbox. Relative paths start here.

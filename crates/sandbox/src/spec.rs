@@ -58,13 +58,11 @@ impl Toolchain {
 }
 
 impl Spec {
-    /// The whole environment of a process inside, before its command adds to it.
-    pub(crate) fn environment(&self) -> Vec<(String, String)> {
-        let toolchains: String = self.toolchains.iter().map(|toolchain| toolchain.place() + "/bin:").collect();
-        vec![
-            ("PATH".into(), format!("{toolchains}/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")),
-            ("HOME".into(), crate::WORK.into()),
-            ("LANG".into(), "C.UTF-8".into()),
-        ]
+    /// The whole environment of a process inside, before its command adds to it. `more` goes last on its `PATH`.
+    pub(crate) fn environment(&self, more: &[String]) -> Vec<(String, String)> {
+        let mut path: Vec<String> = self.toolchains.iter().map(|toolchain| toolchain.place() + "/bin").collect();
+        path.push("/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin".into());
+        path.extend_from_slice(more);
+        vec![("PATH".into(), path.join(":")), ("HOME".into(), crate::WORK.into()), ("LANG".into(), "C.UTF-8".into())]
     }
 }

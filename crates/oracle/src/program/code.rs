@@ -7,8 +7,8 @@ use object::Endianness;
 use object::read::elf::ElfFile64;
 
 use super::sites::Sites;
-use super::tracer::Meddling;
-use super::wire::{Event, LIBRARIES, Reached, Start};
+use super::tracer::{self, Meddling};
+use super::wire::{Event, LIBRARIES, Measure, Reached, Start};
 use crate::function::wire::Fault;
 use crate::rebuild::screen::dynamic;
 
@@ -27,8 +27,17 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    /// The code to measure, or else why there is none. The program can be run and compared either way.
+    pub(crate) fn traceable(start: &Start) -> io::Result<(Option<Self>, Measure)> {
+        let Some(code) = Self::read(start)? else { return Ok((None, Measure::NotNative)) };
+        Ok(match tracer::trial() {
+            Ok(()) => (Some(code), Measure::Traced),
+            Err(error) => (None, Measure::NoPtrace(error.to_string())),
+        })
+    }
+
     /// `None` if the program is not native. Each library is given the name by which the loader will ask for it.
-    pub(crate) fn read(start: &Start) -> io::Result<Option<Self>> {
+    fn read(start: &Start) -> io::Result<Option<Self>> {
         let (mut files, mut needed, mut named) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let paths = [&start.file].into_iter().chain(start.libraries.iter().map(|[copy, _]| copy));
         for (number, path) in paths.enumerate().filter(|_| start.own) {

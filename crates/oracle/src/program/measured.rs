@@ -1,6 +1,7 @@
 //! Puts what breakpoints and planted faults showed of two whole programs into a report.
 
-use super::wire::{FILE_SHIFT, Reached};
+use super::tracing::REMEDY;
+use super::wire::{FILE_SHIFT, Measure, Reached};
 use crate::function::findings;
 use crate::function::wire::{Fate, Standing};
 use crate::{Coverage, Original, Report, Spot, SpotKind};
@@ -39,9 +40,20 @@ pub(crate) fn add_shared_libraries(report: &mut Report, ours: &Reached, theirs: 
     }
 }
 
-/// `theirs` is `None` for a rebuild that is not native.
-pub(crate) fn add_sides(report: &mut Report, native: bool, theirs: Option<&Reached>, libraries: &[Original]) {
-    if !native {
+/// `theirs` is what the rebuild reached, if it was traced.
+pub(crate) fn add_sides(
+    report: &mut Report,
+    measures: [&Measure; 2],
+    theirs: Option<&Reached>,
+    libraries: &[Original],
+) {
+    let [original, rebuild] = measures;
+    if let [Measure::NoPtrace(why), _] | [_, Measure::NoPtrace(why)] = measures {
+        let what = format!("ptrace does not work in the sandbox ({why}), so there is no coverage and no planted fault");
+        report.blind_spots.insert(0, Spot::new(SpotKind::Unmeasured, what));
+        report.limitations.push(format!("To measure a whole program, {REMEDY}."));
+    }
+    if *original == Measure::NotNative {
         let what = "the original is not a native program, so it has no coverage and no planted faults";
         report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
     }
@@ -53,7 +65,7 @@ pub(crate) fn add_sides(report: &mut Report, native: bool, theirs: Option<&Reach
         });
         let what = format!("{} ways of the rebuild's conditions were never taken", total - taken);
         report.blind_spots.extend((taken < total).then(|| Spot::new(SpotKind::RebuildCondition, what)));
-    } else {
+    } else if *rebuild == Measure::NotNative {
         let what = "the coverage of a whole rebuild that is not native is not measured";
         report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
     }

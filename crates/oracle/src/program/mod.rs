@@ -17,6 +17,7 @@ mod tally;
 mod template;
 #[cfg(target_os = "linux")]
 pub(crate) mod tracer;
+pub(crate) mod tracing;
 pub(crate) mod wire;
 
 use std::time::{Duration, Instant};
@@ -32,7 +33,7 @@ use self::samples::Samples;
 use self::search::{Difference, Filled, Run};
 use self::side::{PATIENT_MS, Side};
 use self::template::Template;
-use self::wire::{Reached, Start};
+use self::wire::{Measure, Reached, Start};
 use crate::cases::Given;
 use crate::function::values::Values;
 use crate::rebuild::Built;
@@ -261,8 +262,9 @@ fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program, lines: &
         spots.push(Spot::new(SpotKind::Unmeasured, format!("on {runs} runs {what}")));
     }
     report.blind_spots.splice(..0, spots);
-    let theirs = run.pair.sides[1].native.then(|| run.pair.sides[1].survey()).transpose()?;
-    measured::add_sides(report, run.pair.sides[0].native, theirs.as_ref(), &program.libraries);
+    let [original, rebuild] = &mut run.pair.sides;
+    let theirs = (rebuild.measure == Measure::Traced).then(|| rebuild.survey()).transpose()?;
+    measured::add_sides(report, [&original.measure, &rebuild.measure], theirs.as_ref(), &program.libraries);
     theirs.iter().for_each(|theirs| measured::add_shared_libraries(report, ours, theirs));
     let ending = |(status, count): (&Option<i32>, &u64)| {
         status.map_or(format!("{count} crashed"), |status| format!("{count} exited with {status}"))

@@ -36,11 +36,15 @@ const STDOUT: &str = "/work/stdout";
 /// A program that writes more than this to one file is stopped by SIGXFSZ.
 pub(crate) const OUTPUT_BYTES: u64 = 32 << 20;
 
+/// The same on both sides, whichever toolchain the rebuild's sandbox has.
+static PATH: LazyLock<String> =
+    LazyLock::new(|| [vec!["/usr/local/bin:/usr/bin:/bin".to_owned()], sandbox::nix_programs()].concat().join(":"));
+
 pub(crate) fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
     let start = frame::read(&mut input).map(Start::inside)?;
-    let mut code = Code::read(&start)?;
-    frame::write(&mut output, &code.is_some())?;
+    let (mut code, measure) = Code::traceable(&start)?;
+    frame::write(&mut output, &measure)?;
     while let Ok(request) = frame::read(&mut input) {
         match request {
             Request::Survey => frame::write(&mut output, &code.as_ref().map(Code::reached).unwrap_or_default())?,
@@ -88,7 +92,7 @@ pub(crate) fn command(start: &Start, case: &Invocation) -> io::Result<Command> {
     }
     let mut command = Command::new(&start.file);
     command.arg0(&start.words[0]).args(&start.words[1..]).args(case.args.iter().map(|arg| OsStr::from_bytes(arg)));
-    command.env_clear().envs([("LC_ALL", "C"), ("TZ", "UTC"), ("PATH", "/usr/local/bin:/usr/bin:/bin")]);
+    command.env_clear().envs([("LC_ALL", "C"), ("TZ", "UTC"), ("PATH", PATH.as_str())]);
     // In a container the system's file is there and may not be read, and then Node does not start.
     command.envs((start.file == "node").then_some(("OPENSSL_CONF", "/dev/null")));
     command.env("HOME", &working).current_dir(working);

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use sandbox::{Command, Sandbox, frame};
 
 use super::invocation::{Invocation, Ran};
-use super::wire::{Answer, Reached, Request, Start};
+use super::wire::{Answer, Measure, Reached, Request, Start};
 use crate::function::wire::Fault;
 use crate::link::Link;
 
@@ -20,8 +20,7 @@ pub(super) struct Side {
     name: &'static str,
     link: Link,
     masks: Vec<Regex>,
-    /// Whether its coverage can be measured.
-    pub native: bool,
+    pub measure: Measure,
     pub sandbox: Sandbox,
 }
 
@@ -34,8 +33,8 @@ impl Side {
     pub(super) fn start(name: &'static str, sandbox: Sandbox, start: &Start, masks: &[Regex]) -> Result<Self> {
         let mut link = Link::open(&sandbox, &Command::worker("oracle").arg("program"))?;
         link.send(DEADLINE, |to| frame::write(to, start));
-        let native = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
-        Ok(Self { name, link, masks: masks.to_vec(), native, sandbox })
+        let measure = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
+        Ok(Self { name, link, masks: masks.to_vec(), measure, sandbox })
     }
 
     pub(super) fn send(&mut self, cases: Vec<(Invocation, bool)>, patience_ms: u64, fault: Option<&Fault>) {

@@ -1,9 +1,12 @@
 //! Follows a program with ptrace: to plant a fault in it, or to see its conditions through breakpoints.
+#![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
 use nix::sys::ptrace::{self, Event, Options};
 use nix::sys::signal::Signal;
@@ -22,6 +25,34 @@ pub(crate) enum Meddling<'a> {
 
 fn memory(pid: Pid) -> io::Result<File> {
     File::options().write(true).open(format!("/proc/{pid}/mem"))
+}
+
+/// Does to a process of its own each kind of thing that [`follow`] does to a program.
+pub(crate) fn trial() -> io::Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("--version").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: the closure makes one system call, and allocates nothing.
+    let mut child = unsafe { command.pre_exec(|| Ok(ptrace::traceme()?)) }.spawn()?;
+    let pid = Pid::from_raw(child.id() as i32);
+    let stopped = || match waitpid(pid, None)? {
+        WaitStatus::Stopped(_, Signal::SIGTRAP) => Ok(()),
+        _ => Err(io::Error::other("a traced process did not stop")),
+    };
+    // If it has ended, its id is no longer its own.
+    stopped()?;
+    let meddle = || {
+        let registers = ptrace::getregs(pid)?;
+        let own = ptrace::read(pid, registers.rip as *mut _)? as u8;
+        set_byte(pid, registers.rip, own)?;
+        memory(pid)?.write_all_at(&[own], registers.rip)?;
+        ptrace::setregs(pid, registers)?;
+        ptrace::step(pid, None)?;
+        stopped()
+    };
+    let meddled = meddle();
+    let _ = child.kill();
+    let _ = child.wait();
+    meddled
 }
 
 /// How far above its addresses each file was loaded. If there are libraries, the program is run to its

@@ -10,7 +10,7 @@ pub(crate) const LIBRARIES: &str = "/work/lib";
 /// Above this bit, an address has the number of its file: 0 for the program, and then its libraries.
 pub(crate) const FILE_SHIFT: u32 = 48;
 
-/// The host's first message. The answer says whether the program's coverage can be measured.
+/// The host's first message. The answer is a [`Measure`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub file: String,
@@ -31,6 +31,15 @@ impl Start {
         }
         self
     }
+}
+
+/// Whether a program's coverage can be measured, and faults planted in it.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Measure {
+    Traced,
+    NotNative,
+    /// With the system's reason.
+    NoPtrace(String),
 }
 
 #[derive(Serialize, Deserialize)]

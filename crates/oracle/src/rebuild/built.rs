@@ -343,7 +343,9 @@ impl Built {
         }
         // A condition with no known place, or with one that a #line made up, is still the rebuild's.
         let foreign = |place: &str| {
-            ["/usr/", "/rustc/", "/rust/deps/", "/toolchain/", "/build/"].iter().any(|root| place.starts_with(root))
+            ["/usr/", "/nix/store/", "/rustc/", "/rust/deps/", "/toolchain/", "/build/"]
+                .iter()
+                .any(|root| place.starts_with(root))
         };
         let unplaced = |place: &str| {
             (!foreign(place) && self.rebuild.language() != Some(Language::Rust)).then(|| place.to_owned())

@@ -18,7 +18,9 @@ type Elf<'a> = ElfFile64<'a, Endianness>;
 
 /// This much of the original's code, found among a rebuild's data, is no accident.
 const WINDOW: usize = 24;
-const FOLDERS: [&str; 5] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib", "/usr/local/lib", "/usr/bin", "/usr/local/bin"];
+/// A system keeps its programs and libraries in each of the folders, below each of the prefixes.
+const PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
+const FOLDERS: [&str; 5] = ["bin", "sbin", "lib", "lib64", "lib/x86_64-linux-gnu"];
 /// A function that imports one of these can reach code that is not its own.
 const LOADERS: [&str; 14] = [
     "dlopen",
@@ -113,14 +115,16 @@ fn screen(question: &Question, bytes: &[u8]) -> Result<Screened, String> {
     const DT_SONAME: u64 = 14;
     let mut files = Elf::parse(bytes).map(|elf| dynamic(&elf, DT_SONAME)).unwrap_or_default();
     files.extend(Path::new(&question.original).file_name().map(|name| name.to_string_lossy().into_owned()));
-    let copies = FOLDERS.iter().flat_map(|folder| files.iter().map(move |name| Path::new(folder).join(name)));
+    let folders = PREFIXES.iter().flat_map(|prefix| FOLDERS.map(|folder| Path::new(prefix).join(folder)));
+    let folders = folders.chain(sandbox::nix_programs().into_iter().map(PathBuf::from));
+    let copies = folders.flat_map(|folder| files.iter().map(move |name| folder.join(name)));
     let copies: BTreeSet<_> =
         copies.chain([question.host_path.clone().into()]).filter_map(|path| path.canonicalize().ok()).collect();
     let runtime = runtime(question.interpreter.as_deref());
     let mut screened = Screened {
         hide: copies
             .difference(&runtime)
-            .filter(|path| path.starts_with("/usr") && path.is_file())
+            .filter(|path| sandbox::is_system(path) && path.is_file())
             .map(|path| path.display().to_string())
             .collect(),
         runtime_needs_original: !copies.is_disjoint(&runtime),

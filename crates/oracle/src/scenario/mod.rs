@@ -26,7 +26,7 @@ use self::frame::Frame;
 use self::side::{Manner, Played, Side};
 use self::wire::IN_VAIN;
 use crate::function::wire::Fate;
-use crate::program::wire::Reached;
+use crate::program::wire::{Measure, Reached};
 use crate::program::{self, measured};
 use crate::report::abridge;
 use crate::{Counterexample, Original, Rebuild, Report, Search, Session, Spot, SpotKind};
@@ -183,9 +183,11 @@ impl Run<'_> {
         measured::add_faults(report, &reached, &fates);
         measured::add_other_libraries(report, &reached);
         let side = &mut self.theirs;
+        let is_traced = side.measure == Measure::Traced;
         let theirs =
-            side.native.then(|| side.play(&scenario.steps, WHOLE, manner).and_then(|_| side.survey())).transpose()?;
-        measured::add_sides(report, self.ours.native, theirs.as_ref(), &scenario.libraries);
+            is_traced.then(|| side.play(&scenario.steps, WHOLE, manner).and_then(|_| side.survey())).transpose()?;
+        let measures = [&self.ours.measure, &self.theirs.measure];
+        measured::add_sides(report, measures, theirs.as_ref(), &scenario.libraries);
         report.count = fates.iter().flatten().count().max(1) as u64;
         self.add_notes(clean);
         report.blind_spots.splice(..0, self.spots.drain(..));

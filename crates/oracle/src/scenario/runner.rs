@@ -49,10 +49,10 @@ pub(super) trait Stage {
 pub(crate) fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
     let start = frame::read(&mut input).map(Start::inside)?;
-    let mut code = Code::read(&start)?;
+    let (mut code, measure) = Code::traceable(&start)?;
     // What a program leaves running stays a descendant, to be waited for and ended.
     nix::sys::prctl::set_child_subreaper(true)?;
-    frame::write(&mut output, &code.is_some())?;
+    frame::write(&mut output, &measure)?;
     while let Ok(request) = frame::read(&mut input) {
         let Request::Begin { setting, trace, fault } = request else {
             frame::write(&mut output, &code.as_ref().map(Code::reached).unwrap_or_default())?;

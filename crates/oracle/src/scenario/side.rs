@@ -14,7 +14,7 @@ use super::wire::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::Session;
 use crate::function::wire::Fault;
 use crate::link::Link;
-use crate::program::wire::{Event, Reached, Start};
+use crate::program::wire::{Event, Measure, Reached, Start};
 
 const DEADLINE: Duration = Duration::from_secs(300);
 const USUAL: Pace = Pace { quiet: 30, busy: 2000, patience: 10_000 };
@@ -27,7 +27,7 @@ pub(super) struct Side<'a> {
     scenario: &'a Scenario,
     masks: Vec<Regex>,
     link: Link,
-    pub native: bool,
+    pub measure: Measure,
     pub sandbox: Sandbox,
     /// What its runs asked of the terminal that the emulator does not do.
     pub unknown: BTreeSet<String>,
@@ -78,8 +78,8 @@ impl<'a> Side<'a> {
         let masks = crate::program::masks(&scenario.masks)?;
         let mut link = Link::open(&sandbox, &Command::worker("oracle").arg("scenario"))?;
         link.send(DEADLINE, |to| frame::write(to, start));
-        let native = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
-        Ok(Self { session, name, scenario, masks, link, native, sandbox, unknown: BTreeSet::new() })
+        let measure = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
+        Ok(Self { session, name, scenario, masks, link, measure, sandbox, unknown: BTreeSet::new() })
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {

@@ -23,6 +23,20 @@ enum Shape {
     Local,
 }
 
+/// How a client is to start the server.
+pub struct Launch {
+    pub program: String,
+    pub roots: Vec<String>,
+}
+
+impl Launch {
+    /// The program, and then its arguments.
+    pub fn words(&self) -> Vec<&str> {
+        let roots = self.roots.iter().flat_map(|root| ["--root", root]);
+        [&self.program, "mcp"].into_iter().chain(roots).collect()
+    }
+}
+
 pub struct Client {
     pub name: &'static str,
     base: Base,
@@ -91,6 +105,21 @@ fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// Claude Desktop's folder, which is `usual` unless the app is an MSIX package.
+///
+/// Windows gives a package a folder of its own for the files that it makes. The package reads a file there first, and
+/// at the usual place if there is none, so making one would hide the user's settings.
+fn claude_desktop_folder(usual: PathBuf, file: &str) -> PathBuf {
+    let packages = dirs::data_local_dir().into_iter().flat_map(|local| local.join("Packages").read_dir());
+    let packages =
+        packages.flatten().flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with("Claude_"));
+    let mut own: Vec<_> =
+        packages.map(|entry| entry.path().join("LocalCache").join("Roaming").join("Claude")).collect();
+    own.sort();
+    let is_in_use = |folder: &&PathBuf| folder.join(file).exists();
+    own.iter().chain([&usual]).find(is_in_use).or(own.first()).unwrap_or(&usual).clone()
+}
+
 impl Client {
     /// Its folder and its file. `None` for a user with no home.
     fn places(&self) -> Option<(PathBuf, PathBuf)> {
@@ -101,6 +130,10 @@ impl Client {
         };
         let (folder, file) = match (self.name, self.moved_by.and_then(variable)) {
             ("claude_code", None) => (base.join(self.folder), base.join(self.file)),
+            ("claude_desktop", _) => {
+                let folder = claude_desktop_folder(base.join(self.folder), self.file);
+                (folder.clone(), folder.join(self.file))
+            }
             ("gemini_cli", Some(home)) => (home.join(self.folder), home.join(self.folder).join(self.file)),
             (_, Some(folder)) => (folder.clone(), folder.join(self.file)),
             (_, None) => (base.join(self.folder), base.join(self.folder).join(self.file)),
@@ -119,14 +152,31 @@ impl Client {
             || self.program.is_some_and(|program| which::which(program).is_ok())
     }
 
-    /// The entry that starts `program` as a server.
-    pub fn entry(&self, program: &str) -> Value {
+    /// The fields of an entry that hold its command line.
+    pub fn command(&self, launch: &Launch) -> Value {
+        let words = launch.words();
         match self.shape {
-            Shape::Plain => json!({"command": program, "args": ["mcp"]}),
-            Shape::Typed => json!({"type": "stdio", "command": program, "args": ["mcp"]}),
-            Shape::Copilot => json!({"type": "stdio", "command": program, "args": ["mcp"], "tools": ["*"]}),
-            Shape::Transport => json!({"transport": "stdio", "command": program, "args": ["mcp"], "enabled": true}),
-            Shape::Local => json!({"type": "local", "command": [program, "mcp"]}),
+            Shape::Local => json!({"command": words}),
+            _ => json!({"command": words[0], "args": words[1..]}),
         }
+    }
+
+    /// A whole new entry.
+    pub fn entry(&self, launch: &Launch) -> Value {
+        let mut entry = self.command(launch);
+        match self.shape {
+            Shape::Plain => {}
+            Shape::Typed => entry["type"] = "stdio".into(),
+            Shape::Copilot => {
+                entry["type"] = "stdio".into();
+                entry["tools"] = json!(["*"]);
+            }
+            Shape::Transport => {
+                entry["transport"] = "stdio".into();
+                entry["enabled"] = true.into();
+            }
+            Shape::Local => entry["type"] = "local".into(),
+        }
+        entry
     }
 }

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use toml_edit::{DocumentMut, Item, Table};
 
 const MAX_BYTES: u64 = 64 << 20;
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// JSON as editors write it: with comments and trailing commas, and no other liberty.
 const JSON: ParseOptions = ParseOptions {
@@ -27,19 +26,27 @@ const JSON: ParseOptions = ParseOptions {
 
 pub struct Document<'a> {
     file: &'a Path,
+    /// The byte-order mark, if the file has one.
+    mark: Vec<u8>,
     /// Empty if there is no file yet.
-    pub text: String,
+    text: String,
 }
 
 impl<'a> Document<'a> {
     pub fn read(file: &'a Path) -> Result<Document<'a>> {
-        let mut document = Document { file, text: String::new() };
+        let mut document = Document { file, mark: Vec::new(), text: String::new() };
         match file.metadata() {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
             Ok(about) if !about.is_file() || about.len() > MAX_BYTES => {
                 return Err(document.malformed("it is not a plain file of at most 64 MiB"));
             }
-            _ => document.text = std::fs::read_to_string(file).map_err(|error| document.malformed(error))?,
+            _ => {
+                let bytes = std::fs::read(file).map_err(|error| document.malformed(error))?;
+                let text = host::text(&bytes).map_err(|error| document.malformed(error))?;
+                let mark = bytes.strip_suffix(text.as_bytes()).filter(|mark| str::from_utf8(mark).is_ok());
+                document.mark = mark.ok_or_else(|| document.malformed("it is UTF-16; save it as UTF-8"))?.to_vec();
+                document.text = text.into_owned();
+            }
         }
         Ok(document)
     }
@@ -53,18 +60,18 @@ impl<'a> Document<'a> {
         self.file.extension().is_some_and(|extension| extension == "toml")
     }
 
-    fn body(&self) -> &str {
-        self.text.trim_start_matches(BYTE_ORDER_MARK)
+    pub fn bytes(&self) -> Vec<u8> {
+        [&self.mark, self.text.as_bytes()].concat()
     }
 
     fn tree(&self) -> Result<CstRootNode> {
-        CstRootNode::parse(self.body(), &JSON).map_err(|error| self.malformed(error))
+        CstRootNode::parse(&self.text, &JSON).map_err(|error| self.malformed(error))
     }
 
     /// What the file says.
     pub fn value(&self) -> Result<Value> {
         if self.is_toml() {
-            return toml::from_str(self.body()).map_err(|error| self.malformed(error));
+            return toml::from_str(&self.text).map_err(|error| self.malformed(error));
         }
         Ok(self.tree()?.to_serde_value().unwrap_or(json!({})))
     }
@@ -78,8 +85,7 @@ impl<'a> Document<'a> {
             self.json_with(way, name, entry, &old)
         };
         let body = body.ok_or_else(|| self.malformed(format!("it, or `{}` in it, is not a table", keys.join("."))))?;
-        let new =
-            Document { file: self.file, text: self.text[..self.text.len() - self.body().len()].to_owned() + &body };
+        let new = Document { file: self.file, mark: self.mark.clone(), text: body };
         // A key that is there twice, for one, would make the change land where the client does not look.
         let (mut before, mut after) = (old, new.value()?);
         let written = take(&mut after, keys);
@@ -112,7 +118,7 @@ impl<'a> Document<'a> {
     }
 
     fn toml_with(&self, way: &[&str], name: &str, entry: Option<&Value>, old: &Value) -> Option<String> {
-        let mut document: DocumentMut = self.body().parse().ok()?;
+        let mut document: DocumentMut = self.text.parse().ok()?;
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let mut servers = document.as_item_mut();

@@ -1,5 +1,6 @@
 //! `reprove setup`: registers reprove with the MCP clients that are installed.
 
+mod apparmor;
 mod clients;
 mod document;
 
@@ -12,16 +13,24 @@ use tools::{Failure, Status};
 
 use crate::reply::Reply;
 use crate::terminal;
-use clients::{CLIENTS, Client};
+use clients::{CLIENTS, Client, Launch};
 use document::{Document, at};
 
 const SERVER: &str = "reprove";
+/// The mode of a new file, in which its client may later keep keys.
+const PRIVATE: u32 = 0o600;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only this client, installed or not, such as claude_code, codex or cursor
     #[arg(long, value_name = "NAME")]
     client: Vec<String>,
+    /// A folder whose files the clients may use, in place of the usual ones. Claude Desktop needs one
+    #[arg(long, value_name = "FOLDER", conflicts_with = "remove")]
+    root: Vec<PathBuf>,
+    /// Set up no client, but the AppArmor profile that the sandbox needs on Ubuntu 24.04. It takes root
+    #[arg(long, conflicts_with_all = ["client", "root"])]
+    apparmor: bool,
     /// Show the plan and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -37,7 +46,7 @@ pub struct Arguments {
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Add,
-    /// It is registered under another path.
+    /// It is registered under another path, or with other roots.
     Update,
     Remove,
     Keep,
@@ -59,19 +68,33 @@ pub struct Step {
 
 /// How each installed client stands.
 pub fn survey() -> Result<Vec<Step>> {
-    let program = own_path()?;
+    let launch = launch(&[])?;
     Ok(CLIENTS
         .iter()
         .filter(|client| client.is_installed())
-        .filter_map(|client| step(client, Some(&program), false))
+        .filter_map(|client| step(client, Some(&launch), false))
         .collect())
 }
 
-fn own_path() -> Result<String> {
-    Ok(std::env::current_exe().into_diagnostic()?.display().to_string())
+fn launch(roots: &[PathBuf]) -> Result<Launch> {
+    let program = std::env::current_exe().into_diagnostic()?.display().to_string();
+    let mut launch = Launch { program, roots: Vec::new() };
+    for typed in roots {
+        // A client starts the server in a folder of its own choice.
+        let root = std::path::absolute(host::typed_path(Path::new("."), typed)).into_diagnostic()?;
+        if !root.is_dir() {
+            let help = "give --root a folder that exists";
+            return Err(miette!(code = "unreadable_file", help = help, "{} is not a folder", root.display()));
+        }
+        launch.roots.push(root.display().to_string());
+    }
+    Ok(launch)
 }
 
 pub fn run(arguments: &Arguments) -> Result<Reply> {
+    if arguments.apparmor {
+        return apparmor::run(arguments);
+    }
     let named = |name: &String| {
         CLIENTS.iter().find(|client| client.name == name.to_lowercase().replace('-', "_")).ok_or_else(|| {
             let help =
@@ -83,10 +106,12 @@ pub fn run(arguments: &Arguments) -> Result<Reply> {
     if clients.is_empty() {
         clients.extend(CLIENTS.iter().filter(|client| client.is_installed()));
     }
-    let program = Some(own_path()?).filter(|_| !arguments.remove);
-    let steps = |write| clients.iter().filter_map(|client| step(client, program.as_deref(), write)).collect::<Vec<_>>();
-    let (plan, mut status) = (steps(false), Status::Done);
-    let command = program.iter().map(|program| format!("Clients will start: {program} mcp\n")).collect::<String>();
+    let launch = if arguments.remove { None } else { Some(launch(&arguments.root)?) };
+    let steps = |write| clients.iter().filter_map(|client| step(client, launch.as_ref(), write)).collect::<Vec<_>>();
+    let plan = steps(false);
+    let mut status = Status::Done;
+    let command =
+        launch.iter().map(|launch| format!("Clients will start: {}\n", launch.words().join(" "))).collect::<String>();
     let has_work = plan.iter().any(|step| matches!(step.action, Action::Add | Action::Update | Action::Remove));
     let (steps, closing) = if plan.is_empty() {
         (plan, "No MCP client was found. --client NAME sets one up all the same.")
@@ -111,6 +136,7 @@ pub fn run(arguments: &Arguments) -> Result<Reply> {
         status = Status::Failed;
     }
     let text = format!("{}{}{closing}", table(&steps), if arguments.dry_run { &command } else { "" });
+    let program = launch.as_ref().map(|launch| &launch.program);
     Ok(Reply { status, ..Reply::done(json!({"command": program, "clients": steps}), text)? })
 }
 
@@ -125,8 +151,8 @@ fn table(steps: &[Step]) -> String {
     steps.iter().map(row).collect()
 }
 
-/// With no `program`, the entry is to go. The file is read anew for the writing, since its client may have saved it.
-fn step(client: &Client, program: Option<&str>, write: bool) -> Option<Step> {
+/// With no `launch`, the entry is to go.
+fn step(client: &Client, launch: Option<&Launch>, write: bool) -> Option<Step> {
     let file = client.file()?;
     let mut step = Step {
         client: client.name,
@@ -137,14 +163,14 @@ fn step(client: &Client, program: Option<&str>, write: bool) -> Option<Step> {
         written: false,
         backup: None,
     };
-    if let Err(report) = step.fill(client, &file, program, write) {
+    if let Err(report) = step.fill(client, &file, launch, write) {
         (step.action, step.error) = (Action::Refuse, Some(Failure::from(&report)));
     }
     Some(step)
 }
 
 impl Step {
-    fn fill(&mut self, client: &Client, file: &Path, program: Option<&str>, write: bool) -> Result<()> {
+    fn fill(&mut self, client: &Client, file: &Path, launch: Option<&Launch>, write: bool) -> Result<()> {
         let old = Document::read(file)?;
         let (value, mut keys) = (old.value()?, client.keys.to_vec());
         // The second version of opencode's settings has its servers one table further down.
@@ -154,38 +180,51 @@ impl Step {
         let command = there.map_or(&Value::Null, |entry| &entry["command"]);
         let url = there.and_then(|entry| ["url", "httpUrl", "serverUrl"].iter().find_map(|key| entry.get(key)));
         self.registered = url.unwrap_or(command.get(0).unwrap_or(command)).as_str().map(String::from);
-        let entry = match (program, &self.registered) {
+        let entry = match (launch, &self.registered) {
             (None, _) if there.is_none() => return Ok(()),
             (None, _) => None,
-            (Some(program), Some(registered)) if registered == program || url.is_some() => return Ok(()),
+            (Some(_), Some(_)) if url.is_some() => return Ok(()),
+            (Some(launch), Some(_)) if !launch.roots.is_empty() => Some(client.command(launch)),
             // The arguments and all else that the user has put there stay.
-            (Some(program), Some(_)) => {
+            (Some(launch), Some(_)) => {
                 let mut command = command.clone();
-                *(if command.is_array() { &mut command[0] } else { &mut command }) = program.into();
+                *(if command.is_array() { &mut command[0] } else { &mut command }) = launch.program.as_str().into();
                 Some(json!({"command": command}))
             }
-            (Some(program), None) => Some(client.entry(program)),
+            (Some(launch), None) => Some(client.entry(launch)),
         };
+        if let (Some(there), Some(Value::Object(fields))) = (there, &entry)
+            && fields.iter().all(|(key, value)| there[key] == *value)
+        {
+            return Ok(());
+        }
         self.action = match (&entry, there) {
             (None, _) => Action::Remove,
             (_, None) => Action::Add,
             _ => Action::Update,
         };
-        let new = old.with(&keys, entry.as_ref())?;
-        if write {
-            let failed = |why: &dyn std::fmt::Display| {
-                miette!(code = "unwritable", help = "check its permissions", "cannot change {}: {why}", file.display())
-            };
-            if file.exists() {
-                let backup = PathBuf::from(format!("{}.reprove-{}.bak", file.display(), ledger::now()));
-                std::fs::copy(file, &backup).map_err(|error| failed(&error))?;
-                self.backup = Some(backup);
-            }
-            settings::replace_file(file, &new.text)?;
-            self.written = Document::read(file)?.text == new.text;
-            self.written
-                .then_some(())
-                .ok_or_else(|| failed(&"it does not hold what was written; close its client and try again"))?;
+        if write { self.write(file, &keys, entry.as_ref()) } else { old.with(&keys, entry.as_ref()).map(drop) }
+    }
+
+    /// The file is read anew under its lock, since it may have been saved meanwhile.
+    fn write(&mut self, file: &Path, keys: &[&str], entry: Option<&Value>) -> Result<()> {
+        let failed = |why: &dyn std::fmt::Display| {
+            miette!(code = "unwritable", help = "check its permissions", "cannot change {}: {why}", file.display())
+        };
+        let locked = host::UserFile::lock(file).map_err(|error| failed(&error))?;
+        let new = Document::read(file)?.with(keys, entry)?.bytes();
+        let replaced = if file.exists() {
+            let backup = PathBuf::from(format!("{}.reprove-{}.bak", file.display(), ledger::now()));
+            std::fs::copy(file, &backup).map_err(|error| failed(&error))?;
+            self.backup = Some(backup);
+            locked.replace(&new)
+        } else {
+            locked.replace_with_mode(&new, PRIVATE)
+        };
+        replaced.map_err(|error| failed(&error))?;
+        self.written = locked.read().map_err(|error| failed(&error))? == Some(new);
+        if !self.written {
+            return Err(failed(&"it does not hold what was written; close its client and try again"));
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod apps;
 mod bench;
 mod checking;
 mod command_line;
+mod hosts;
 mod matching;
 mod native;
 mod rebuild;

@@ -79,7 +79,7 @@ pub(crate) fn start(host: Option<&str>, image: &str, version: &str, spec: &Spec)
             &format!("it holds reprove {}, and this is {version}", String::from_utf8_lossy(&theirs)),
         ));
     }
-    let environment = Spec { toolchains: Vec::new(), ..spec.clone() }.environment();
+    let environment = Spec { toolchains: Vec::new(), ..spec.clone() }.environment(&[]);
     frame::write(&mut to, &Setup { limits: spec.limits, count_processes: false, environment })
         .map_err(container::unavailable)?;
     let line = Arc::new(Line { to: Mutex::new(Box::new(to)), inboxes: Mutex::new(Some(HashMap::new())) });

@@ -39,7 +39,7 @@ impl Decompiler {
 fn shown(program: &Path) -> (Vec<Toolchain>, String) {
     let own = program.parent().unwrap_or(program);
     let name = program.file_name().unwrap_or_default().to_string_lossy();
-    if program.starts_with("/usr") {
+    if sandbox::is_system(program) {
         return (Vec::new(), program.display().to_string());
     }
     // JADX is `bin/jadx` and `lib/jadx-VERSION-all.jar`, and its script finds the one from the other.
@@ -129,7 +129,9 @@ impl App {
             }
             Decompiler::Ilspy => command.args(["-t", class, &inputs[0]]),
             Decompiler::Jadx => {
-                command.args(["--no-res", "--single-class", class, "--single-class-output", "out.java"]).args(inputs)
+                let command = command.args(["--no-res", "--single-class", class, "--single-class-output", "out.java"]);
+                // Left alone, it renames what obfuscators make, and a method could not be found by its name.
+                command.args(["--rename-flags", "none"]).args(inputs)
             }
             Decompiler::Procyon => command.env("CLASSPATH", "in").arg(format!("in/{path}.class")),
         };

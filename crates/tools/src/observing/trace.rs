@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::reading::clip;
 
 /// What any program touches in starting up. These are listed last.
-const SYSTEM: [&str; 8] = ["/lib", "/usr/", "/bin/", "/sbin/", "/etc/ld.so", "/proc/", "/sys/", "/dev/"];
+const SYSTEM: [&str; 9] = ["/lib", "/usr/", "/nix/store/", "/bin/", "/sbin/", "/etc/ld.so", "/proc/", "/sys/", "/dev/"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize)]
 #[serde(rename_all = "lowercase")]

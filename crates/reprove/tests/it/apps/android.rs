@@ -100,6 +100,6 @@ fn an_app_is_followed_from_its_manifest_through_two_dex_files_into_its_library()
     bench.shell("chmod +x tools/jadx");
     assert_contains(
         source(&bench, "vault.apk", "Base.check"),
-        "example.vault.Base --single-class-output out.java in/0.dex in/1.dex",
+        "example.vault.Base --single-class-output out.java --rename-flags none in/0.dex in/1.dex",
     );
 }

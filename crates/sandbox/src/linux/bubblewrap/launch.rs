@@ -17,9 +17,9 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, geteuid, mkdir, setgid, setgroups, setuid};
 
-use crate::linux::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
+use super::apparmor;
 use crate::wire::PROGRAM;
-use crate::{Spec, WORK};
+use crate::{Spec, WORK, system};
 
 const NOBODY: u32 = 65534;
 /// Exists on every system, and is needed by nothing once the mounts are staged on it.
@@ -30,23 +30,25 @@ pub(super) fn launch(program: &Path, spec: &Spec, control: UnixStream) -> io::Re
     let mut add = |words: &[&str]| args.extend(words.iter().map(OsString::from));
     add(&["--unshare-all", "--unshare-user", "--disable-userns", "--uid", "0", "--gid", "0", "--cap-drop", "ALL"]);
     add(&["--as-pid-1", "--new-session", "--clearenv", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]);
-    for folder in SYSTEM {
+    for folder in system::FOLDERS {
         match std::fs::read_link(folder) {
             Ok(to) => add(&["--symlink", &to.to_string_lossy(), folder]),
             Err(_) => add(&["--ro-bind-try", folder, folder]),
         }
     }
-    SETTINGS.iter().for_each(|path| add(&["--ro-bind-try", path, path]));
+    for path in system::settings(spec.network) {
+        let path = path.to_string_lossy();
+        add(&["--ro-bind-try", &path, &path]);
+    }
     if spec.network {
         add(&["--share-net"]);
-        NETWORK_SETTINGS.iter().for_each(|path| add(&["--ro-bind-try", path, path]));
     }
     for folder in [WORK, "/tmp", "/dev/shm"] {
         add(&["--size", &spec.limits.scratch_bytes.to_string(), "--tmpfs", folder]);
     }
     let mut masks = Vec::new();
     for path in spec.hidden.iter().filter_map(|path| std::fs::canonicalize(path).ok()) {
-        if SYSTEM.iter().any(|folder| path.starts_with(folder)) {
+        if system::is_system(&path) {
             let empty = File::open("/dev/null")?;
             add(&["--perms", "0555", "--ro-bind-data", &empty.as_raw_fd().to_string(), &path.to_string_lossy()]);
             masks.push(empty);
@@ -82,8 +84,11 @@ pub(super) fn launch(program: &Path, spec: &Spec, control: UnixStream) -> io::Re
     command.spawn()
 }
 
-/// On the user's `PATH`, which the emptied environment would no longer have.
+/// The launcher that AppArmor knows; or else on the user's `PATH`, which the emptied environment would no longer have.
 fn find_bwrap() -> io::Result<PathBuf> {
+    if apparmor::is_installed() {
+        return Ok(apparmor::LAUNCHER.into());
+    }
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let mut found =
         std::env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join("bwrap"));

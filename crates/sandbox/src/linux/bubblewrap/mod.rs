@@ -3,6 +3,7 @@
 //! The host holds one end of a socket and process 1 the other. When the host's end closes, for
 //! whatever reason, process 1 exits and the kernel kills the rest.
 
+pub mod apparmor;
 mod launch;
 
 use std::io::{self, Read};
@@ -26,7 +27,8 @@ pub(crate) struct Bubblewrap {
 
 pub(crate) fn start(program: &Path, spec: &Spec) -> Result<Bubblewrap> {
     let (mut control, inner) = UnixStream::pair().map_err(unavailable)?;
-    let setup = Setup { limits: spec.limits, count_processes: true, environment: spec.environment() };
+    let environment = spec.environment(&crate::nix_programs());
+    let setup = Setup { limits: spec.limits, count_processes: true, environment };
     frame::write(&mut control, &setup).map_err(unavailable)?;
     let mut child = launch::launch(program, spec, inner).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => unavailable("bubblewrap (bwrap) is not installed"),
@@ -35,9 +37,22 @@ pub(crate) fn start(program: &Path, spec: &Spec) -> Result<Bubblewrap> {
     if frame::read::<()>(&mut control).is_err() {
         let _ = child.kill();
         let said = child.wait_with_output().map_err(unavailable)?.stderr;
-        return Err(unavailable(String::from_utf8_lossy(&said).trim()));
+        return Err(refused(program, String::from_utf8_lossy(&said).trim()));
     }
     Ok(Bubblewrap { control, child })
+}
+
+/// bubblewrap ended, and `said` why.
+fn refused(program: &Path, said: &str) -> Report {
+    let is_denied = said.to_lowercase().contains("permission") || said.contains("not permitted");
+    if !is_denied || !apparmor::is_restricting() {
+        return unavailable(said);
+    }
+    miette!(
+        code = "no_sandbox",
+        help = format!("run `{}` once, which gives bubblewrap a profile for reprove", apparmor::command(program)),
+        "cannot start a sandbox, since AppArmor restricts user namespaces: {said}"
+    )
 }
 
 fn unavailable(why: impl std::fmt::Display) -> Report {

@@ -17,9 +17,8 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getppid};
 use serde::{Deserialize, Serialize};
 
-use crate::frame;
 use crate::linux::init;
-use crate::linux::{NETWORK_SETTINGS, SETTINGS, SYSTEM};
+use crate::{frame, system};
 
 /// The first version that keeps signals within a domain.
 const NEEDED: ABI = ABI::V6;
@@ -76,8 +75,8 @@ fn rules(reach: &Reach) -> Result<RulesetCreated, Box<dyn std::error::Error>> {
     granted.extend(DEVICES.map(|device| (device.into(), AccessFs::ReadFile | AccessFs::WriteFile)));
     // Landlock itself refuses the memory, environment and descriptors of any process outside the domain.
     granted.push(("/proc".into(), AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::WriteFile));
-    let settings = SETTINGS.iter().chain(&[OPENSSL_SETTINGS]).chain(NETWORK_SETTINGS.iter().filter(|_| reach.network));
-    let shown = SYSTEM.iter().chain(settings).map(PathBuf::from).chain(reach.shown.clone());
+    let settings = system::settings(reach.network).into_iter().chain([OPENSSL_SETTINGS.into()]);
+    let shown = system::FOLDERS.iter().map(PathBuf::from).chain(settings).chain(reach.shown.clone());
     let mut open: Vec<PathBuf> = shown.filter_map(|path| path.canonicalize().ok()).collect();
     // A rule belongs to a file, under whichever name.
     let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));

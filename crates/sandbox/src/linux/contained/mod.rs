@@ -42,7 +42,8 @@ pub(crate) fn start(program: &Path, spec: &Spec) -> Result<Contained> {
         std::fs::create_dir(scratch.path().join(name)).map_err(unavailable)?;
     }
     let places = Places::new(&folder, program, &spec.toolchains);
-    let mut environment: Vec<_> = spec.environment().into_iter().map(|(name, to)| (name, places.real(&to))).collect();
+    let usual = spec.environment(&crate::nix_programs());
+    let mut environment: Vec<_> = usual.into_iter().map(|(name, to)| (name, places.real(&to))).collect();
     environment.extend([("TMPDIR".into(), format!("{folder}/tmp")), (FOLDER_VARIABLE.into(), folder.clone())]);
     let reach = domain::Reach {
         folder: scratch.path().into(),
