@@ -25,6 +25,15 @@ const SYSTEM_ROOTS: [&str; 13] = [
     "/usr/local/lib",
 ];
 
+const ADD_A_ROOT: &str = "check the name; the user can name a folder with `reprove setup --client NAME --root FOLDER`, \
+                          or by starting `reprove mcp --root FOLDER`";
+
+/// Clients with no project, such as Claude Desktop, start a server at the top of the disk or in the home folder.
+fn is_too_wide(folder: &Path) -> bool {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
+}
+
 /// The catalog as an MCP client is offered it.
 pub struct Client {
     catalog: Catalog,
@@ -32,7 +41,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// With no `roots`, they are the working folder and the system's program and library folders.
+    /// With no `roots`, they are the system's program and library folders, and the working folder unless that is too
+    /// wide to be a project.
     /// No root opens `private` folders, nor reprove's own, nor other processes' environments.
     pub fn new(
         catalog: Catalog,
@@ -48,15 +58,21 @@ impl Client {
             })
         };
         let mut roots = roots.iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        let mut hint = ADD_A_ROOT.to_owned();
         if roots.is_empty() {
-            let usual = SYSTEM_ROOTS.iter().map(Path::new).chain([working_folder]);
-            roots.extend(usual.filter_map(|root| root.canonicalize().ok()));
+            roots.extend(SYSTEM_ROOTS.iter().filter_map(|root| Path::new(root).canonicalize().ok()));
+            let here = resolve(&working_folder.to_owned())?;
+            if is_too_wide(&here) {
+                hint = format!("this server was started in {}, which is too wide to be a root; {hint}", here.display());
+            } else {
+                roots.push(here);
+            }
         }
         let settings::Folders { config, data, cache } = context.settings.folders.clone();
         let private = [config, data, cache, "/proc".into()].into_iter().chain(private.iter().cloned());
         let private = private.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
         context.files =
-            Arc::new(Rooted { host: context.files, working_folder: working_folder.to_owned(), roots, private });
+            Arc::new(Rooted { host: context.files, working_folder: working_folder.to_owned(), roots, private, hint });
         context.caller = Audience::Client;
         Ok(Client { catalog, context })
     }
@@ -88,6 +104,8 @@ struct Rooted {
     working_folder: PathBuf,
     roots: Vec<PathBuf>,
     private: Vec<PathBuf>,
+    /// What to do about a file that is outside.
+    hint: String,
 }
 
 impl Rooted {
@@ -101,8 +119,7 @@ impl Rooted {
             real.starts_with(root) && !self.private.iter().any(closed)
         };
         real.filter(|real| self.roots.iter().any(|root| opens(root, real))).ok_or_else(|| {
-            let help = "check the name; the user can add a folder by starting `reprove mcp --root FOLDER`";
-            miette!(code = "outside_roots", help = help, "there is no {name} below this server's roots")
+            miette!(code = "outside_roots", help = self.hint.clone(), "there is no {name} below this server's roots")
         })
     }
 }

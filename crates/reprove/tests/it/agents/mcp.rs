@@ -1,7 +1,7 @@
 //! `reprove mcp`, spoken to line by line.
 
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -15,8 +15,11 @@ pub struct Client {
 
 impl Client {
     pub fn start(bench: &Bench, flags: &[&str]) -> Client {
-        let mut server =
-            bench.command(&[&["mcp"], flags].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Client::of(&mut bench.command(&[&["mcp"], flags].concat()))
+    }
+
+    pub fn of(command: &mut Command) -> Client {
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client = Client { lines: BufReader::new(server.stdout.take().unwrap()).lines(), server };
         client.ask(
             "initialize",
@@ -30,12 +33,12 @@ impl Client {
         client
     }
 
-    fn send(&mut self, mut message: Value) {
+    pub fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         writeln!(self.server.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
-    fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         self.lines.by_ref().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).find(wanted).unwrap()
     }
 

@@ -1,10 +1,12 @@
 //! `reprove setup`, on homes that the tests furnish.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::agents::mcp::Client;
 use crate::bench::{Bench, Ran, assert_contains};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_reprove");
@@ -108,4 +110,52 @@ fn nothing_is_written_without_a_yes_and_a_moved_program_keeps_the_users_argument
     assert_eq!(bench.read("../.cursor/mcp.json"), old);
     answering("y\n").exits(0);
     assert_eq!(bench.read("../.cursor/mcp.json"), old.replace("/gone/reprove", PROGRAM));
+}
+
+#[test]
+fn a_server_started_outside_any_project_reads_only_the_roots_that_setup_names() {
+    let bench = home();
+    bench.write("../diary.js", "const secret = 'private';");
+    bench.write("notes.js", "const open = 'shared';");
+    let read = |arguments: &[&str], folder: &Path, file: &str| {
+        Client::of(bench.command(arguments).current_dir(folder)).call("strings", json!({"target": bench.path(file)})).1
+    };
+    let home = bench.path("..");
+    for folder in [Path::new("/"), &home, &home.join("..")] {
+        let refused = read(&["mcp"], folder, "../diary.js");
+        assert_contains(&refused, "too wide to be a root");
+        assert_contains(&refused, "reprove setup --client NAME --root FOLDER");
+    }
+    assert_contains(read(&["mcp"], &bench.path(""), "notes.js"), "shared");
+
+    let setup = ["setup", "--yes", "--client", "claude_desktop"];
+    bench.json(&setup, 0);
+    bench.json(&[&setup[..], &["--root", "absent"]].concat(), 2);
+    for action in ["update", "keep"] {
+        let reply = bench.json(&[&setup[..], &["--root", "."]].concat(), 0);
+        assert_eq!(actions(&reply), [format!("claude_desktop {action}")]);
+    }
+    let written: Value = serde_json::from_str(&bench.read("../.config/Claude/claude_desktop_config.json")).unwrap();
+    let arguments = written["mcpServers"]["reprove"]["args"].as_array().unwrap();
+    let arguments: Vec<_> = arguments.iter().map(|word| word.as_str().unwrap()).collect();
+    assert_contains(read(&arguments, Path::new("/"), "notes.js"), "shared");
+    assert_contains(read(&arguments, Path::new("/"), "../diary.js"), "below this server's roots");
+}
+
+/// These folders stand for `%APPDATA%` and `%LOCALAPPDATA%`.
+#[test]
+fn a_packaged_claude_desktop_is_set_up_in_the_file_that_it_reads() {
+    let usual = "../.config/Claude/claude_desktop_config.json";
+    let package = "../.local/share/Packages/Claude_pzs8sxrjxfjjc";
+    let own = &format!("{package}/LocalCache/Roaming/Claude/claude_desktop_config.json");
+    for (existing, read) in [(&[usual, own][..], own.as_str()), (&[own], own), (&[usual], usual), (&[], own)] {
+        let bench = home();
+        bench.write(&format!("{package}/LocalCache/Roaming/Claude/Preferences"), "");
+        for file in existing {
+            bench.write(file, "{}");
+        }
+        assert_eq!(actions(&bench.json(&["setup", "--yes"], 0)), ["claude_desktop add"]);
+        assert_contains(bench.read(read), PROGRAM);
+        assert_eq!(bench.path(own).exists(), read == own);
+    }
 }
