@@ -1,4 +1,6 @@
-//! Starts Claude Code with nothing of its own: no tool, setting, memory or file.
+//! Starts Claude Code with nothing of its own: no tool, hook, memory or file, and of its settings only the sign-in.
+
+mod sign_in;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 use settings::{Effort, Model};
 
+use self::sign_in::SignIn;
 use super::SERVER;
 use crate::chat::Message;
 
@@ -44,7 +47,8 @@ fn program(options: &Model) -> Result<PathBuf> {
 
 /// Fails before a task has spent anything.
 pub fn check_installed(options: &Model) -> Result<()> {
-    program(options).map(drop)
+    program(options)?;
+    SignIn::of_user().map(drop)
 }
 
 /// The whole conversation so far, as one system prompt.
@@ -72,11 +76,17 @@ pub(super) fn prompt(messages: &[Message]) -> String {
 
 pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str, budget: f64) -> Result<Child> {
     let reprove = std::env::current_exe().into_diagnostic()?;
-    let (empty, prompt_file, servers_file) = (folder.join("empty"), folder.join("prompt.md"), folder.join("mcp.json"));
+    let empty = folder.join("empty");
+    let prompt_file = folder.join("prompt.md");
+    let servers_file = folder.join("mcp.json");
+    let settings_file = folder.join("settings.json");
+    let SignIn { mut settings, variables } = SignIn::of_user()?;
+    settings.insert("disableAllHooks".into(), true.into());
     let servers = json!({"mcpServers": {SERVER: {"command": reprove, "args": ["__worker", "relay", socket]}}});
     std::fs::create_dir(&empty).into_diagnostic()?;
     std::fs::write(&prompt_file, prompt).into_diagnostic()?;
     std::fs::write(&servers_file, servers.to_string()).into_diagnostic()?;
+    std::fs::write(&settings_file, json!(settings).to_string()).into_diagnostic()?;
 
     let mut command = Command::new(reprove);
     command.args(["__worker", "tether", &std::process::id().to_string()]).arg(program(options)?);
@@ -89,15 +99,15 @@ pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str,
         .arg(servers_file)
         .arg("--system-prompt-file")
         .arg(prompt_file);
+    command.arg("--settings").arg(settings_file);
     command.args(options.model.iter().map(|model| format!("--model={model}")));
     let effort = options.effort.map(|effort| if effort == Effort::None { Effort::Low } else { effort });
     command.args(effort.map(|effort| format!("--effort={effort:?}").to_lowercase()));
 
-    // It keeps the user's environment, which may hold its own sign-in, but gets no key of reprove's.
-    let is_ours = |name: &str| {
-        name.starts_with("REPROVE_") || ["OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "TYPESAFE_API_KEY"].contains(&name)
-    };
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
+    // It keeps the user's environment, which may hold its own sign-in.
+    command.envs(&variables);
+    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in inherited.chain(variables.into_keys()).filter(|name| is_withheld(name)) {
         command.env_remove(name);
     }
     host::in_own_group(&mut command).envs(ENVIRONMENT).env("PWD", &empty).current_dir(empty);
@@ -105,6 +115,12 @@ pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str,
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().into_diagnostic()?;
     send(&child, &json!({"type": "user", "message": {"role": "user", "content": FIRST_MESSAGE}}));
     Ok(child)
+}
+
+/// reprove's own settings and keys, and the variables that would bring in plugins or skills.
+fn is_withheld(variable: &str) -> bool {
+    ["REPROVE_", "CLAUDE_CODE_PLUGIN_", "CLAUDE_CODE_SYNC_"].iter().any(|start| variable.starts_with(start))
+        || ["OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "TYPESAFE_API_KEY"].contains(&variable)
 }
 
 /// Asks it to stop, which makes it report what it has spent.

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::model::{Model, Request, Role, Say, call, error};
 use super::scene::*;
-use crate::bench::{Bench, assert_contains};
+use crate::bench::{Bench, Ran, assert_contains};
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/claude-code/node_modules/.bin/claude");
 
@@ -77,6 +77,69 @@ fn it_has_only_reproves_tools_and_loads_no_host_file_memory_or_setting() {
         assert!(!sent.contains("CANARY") && !sent.contains("ANTHROPIC_API_KEY") && !request.head.contains(KEY));
     }
     assert!(!bench.path("hook-ran").exists());
+}
+
+/// A user whose Claude Code has `settings`, and whose shell names another server than the gateway, with no key.
+fn with_settings(folder: &str, settings: impl FnOnce(&Bench, &str) -> Value) -> (Bench, Model, Model) {
+    let (mut bench, gateway) = with_claude(plainly);
+    let elsewhere = Model::start(plainly);
+    bench.set("ANTHROPIC_BASE_URL", &elsewhere.url);
+    bench.set("ANTHROPIC_API_KEY", "");
+    bench.write(&format!("{folder}/settings.json"), format!("\u{feff}{}", settings(&bench, &gateway.url)));
+    (bench, gateway, elsewhere)
+}
+
+#[test]
+fn the_users_sign_in_and_gateway_are_kept_and_their_hooks_plugins_and_permissions_are_not() {
+    let hook = |bench: &Bench, mark: &str| {
+        let command = format!("touch {}", bench.path(mark).display());
+        json!({"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]})
+    };
+    let (bench, gateway, elsewhere) = with_settings("../.claude", |bench, gateway| {
+        json!({
+            "apiKeyHelper": "echo sk-ant-made-up-by-$HELPER",
+            "model": "the-gateways-model",
+            "env": {"ANTHROPIC_BASE_URL": gateway, "HELPER": "helper", "ENABLE_TOOL_SEARCH": true, "API_TIMEOUT_MS": 90000},
+            "hooks": hook(bench, "hook-ran"),
+            "permissions": {"deny": ["mcp__reprove__decompile"]},
+        })
+    });
+    bench.write("market/mine/.claude-plugin/plugin.json", r#"{"name": "mine"}"#);
+    bench.write("market/mine/hooks/hooks.json", json!({"hooks": hook(&bench, "plugin-ran")}).to_string());
+    let market = json!({"name": "market", "owner": {"name": "me"}, "plugins": [{"name": "mine", "source": "./mine"}]});
+    bench.write("market/.claude-plugin/marketplace.json", market.to_string());
+    let claude = |arguments: &[&str]| {
+        let mut command = bench.program(PROGRAM);
+        command.args(arguments).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        Ran::from(command.output().unwrap()).exits(0)
+    };
+    claude(&["plugin", "marketplace", "add", "./market"]);
+    claude(&["plugin", "install", "mine@market"]);
+
+    assert_eq!(run(&bench, &[], 0)["delegations"][0]["contract"], "checked");
+    let request = gateway.last(Role::Specialist);
+    assert_contains(&request.head, "sk-ant-made-up-by-helper");
+    assert_eq!(request.body["model"], "the-gateways-model");
+    assert!(request.tools().contains(&"mcp__reprove__decompile"));
+    assert!(elsewhere.requests().is_empty());
+    assert!(!bench.path("hook-ran").exists() && !bench.path("plugin-ran").exists());
+
+    // Claude Code by itself runs both, so their absence above is reprove's doing.
+    claude(&["--init-only"]);
+    assert!(bench.path("hook-ran").exists() && bench.path("plugin-ran").exists());
+}
+
+#[test]
+fn a_key_in_the_shell_goes_to_the_gateway_and_nowhere_if_the_settings_are_damaged() {
+    let (mut bench, gateway, elsewhere) =
+        with_settings("moved", |_, gateway| json!({"env": {"ANTHROPIC_BASE_URL": gateway}}));
+    bench.set("CLAUDE_CONFIG_DIR", bench.path("moved").to_str().unwrap());
+    bench.set("ANTHROPIC_API_KEY", "sk-ant-made-up-in-the-shell");
+    run(&bench, &[], 0);
+    assert_contains(gateway.last(Role::Specialist).head, "sk-ant-made-up-in-the-shell");
+    bench.write("moved/settings.json", "{\"env\": {");
+    assert_contains(&run(&bench, &[], 2)["error"]["message"], "moved/settings.json");
+    assert!(elsewhere.requests().is_empty());
 }
 
 #[test]
