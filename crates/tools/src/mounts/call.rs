@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::presets::Identify;
-use super::{Connection, Mount, Roster};
+use super::{Connection, Mount, Roster, ida};
 use crate::{Approval, Audience, Context, Effect, Output, Tool};
 
 pub struct CallMounted;
@@ -51,7 +51,7 @@ impl Tool for CallMounted {
         let (mut arguments, mut named) = (Value::Object(arguments), Vec::new());
         match mount.preset.map(|preset| preset.identify) {
             // IDA's headless server would answer from another database than the one that was approved.
-            Some(Identify::IdaDatabase) if arguments.get("database").is_some() => {
+            Some(Identify::IdaDatabase) if arguments.get(ida::DATABASE).is_some() => {
                 return Err(miette!(code = "denied", help = "leave it out", "a call may not choose its `database`"));
             }
             Some(Identify::IdaDatabase | Identify::AttachedProcess) => {}
@@ -60,7 +60,7 @@ impl Tool for CallMounted {
         mount.connected(context, |connection| {
             // The status tool needs no approval, so it gets no arguments and tells only whether the engine is well.
             if mount.status_tool() == Some(&tool) && context.caller.is_model() {
-                let failed = connection.link.call(&tool, Map::new().into(), &context.cancel)?.failed;
+                let failed = mount.call(&mut connection.link, &tool, Map::new().into(), &context.cancel)?.failed;
                 let text = format!("{name} {}", if failed { "reports a fault" } else { "is well" });
                 return Ok(Relayed { mount: name, tool, targets: Vec::new(), text, limitations: Vec::new() });
             }
@@ -68,7 +68,7 @@ impl Tool for CallMounted {
             connection.files =
                 named.iter().chain(connection.files.iter().filter(|file| !named.contains(file))).cloned().collect();
             context.progress(&format!("{name}: {tool}"));
-            let said = connection.link.call(&tool, arguments, &context.cancel)?;
+            let said = mount.call(&mut connection.link, &tool, arguments, &context.cancel)?;
             // The user may have opened something else meanwhile. Then the result is not passed on.
             if targets != looked_at(context, mount, connection, &named)? {
                 let help = "call again";
@@ -97,7 +97,7 @@ fn looked_at(
 ) -> Result<Vec<Approval>> {
     let files: std::collections::BTreeSet<_> = connection.files.iter().chain(named).collect();
     let files = files.into_iter().map(|path| mount.file(context, path)).collect::<Result<Vec<_>>>()?;
-    Ok(mount.identify(&mut connection.link, &context.cancel)?.into_iter().chain(files).collect())
+    Ok(mount.identify(context, &mut connection.link)?.into_iter().chain(files).collect())
 }
 
 fn approved(context: &Context, mount: &Mount, connection: &mut Connection, named: &[PathBuf]) -> Result<Vec<Approval>> {

@@ -38,7 +38,8 @@ impl Mount {
             health.offered = connection.link.tools.iter().map(|tool| tool.name.clone()).collect();
             health.missing =
                 self.tools(Audience::User).into_iter().filter(|tool| !health.offered.contains(tool)).collect();
-            let status = self.status_tool().map(|tool| connection.link.call(tool, json!({}), &context.cancel));
+            let status =
+                self.status_tool().map(|tool| self.call(&mut connection.link, tool, json!({}), &context.cancel));
             if let Some(said) = status.transpose()?.filter(|said| said.failed) {
                 let (name, text) = (&self.name, said.text);
                 return Err(miette::miette!(
@@ -47,7 +48,7 @@ impl Mount {
                     "{name} is not well: {text:.300}"
                 ));
             }
-            health.target = self.identify(&mut connection.link, &context.cancel)?;
+            health.target = self.identify(context, &mut connection.link)?;
             let stored = Approval::stored(&context.settings.folders)?;
             health.approved = health.target.as_ref().is_some_and(|target| stored.contains(target));
             Ok(())

@@ -5,9 +5,9 @@ use std::path::Path;
 use miette::{Result, miette};
 use serde_json::{Value, json};
 
-use super::Mount;
 use super::link::Link;
 use super::presets::Identify;
+use super::{Mount, ida};
 use crate::{Approval, Cancel, Context};
 
 /// The text of a tool's result, and the JSON that it holds, if any.
@@ -40,7 +40,7 @@ impl Link {
 impl Mount {
     /// What the server has open now. `None` for one that sees only the files that calls name.
     pub fn looking_at(&self, context: &Context) -> Result<Option<Approval>> {
-        self.connected(context, |connection| self.identify(&mut connection.link, &context.cancel))
+        self.connected(context, |connection| self.identify(context, &mut connection.link))
     }
 
     /// A file that a call hands to the server.
@@ -50,12 +50,32 @@ impl Mount {
         Ok(Approval::new(&self.name, "file", [("name", name), ("path", path), ("sha256", sha256)]))
     }
 
-    pub(super) fn identify(&self, link: &mut Link, cancel: &Cancel) -> Result<Option<Approval>> {
-        let fact = |about: &Value, pointer: &str| match about.pointer(pointer) {
+    pub(super) fn is_ida(&self) -> bool {
+        self.preset.is_some_and(|preset| preset.identify == Identify::IdaDatabase)
+    }
+
+    /// Calls a tool on what the server has open.
+    pub(super) fn call(&self, link: &mut Link, tool: &str, mut arguments: Value, cancel: &Cancel) -> Result<Said> {
+        if self.is_ida()
+            && let Some(session) = self.ida_session(link, cancel)?
+        {
+            arguments[ida::DATABASE] = session.into();
+        }
+        link.call(tool, arguments, cancel)
+    }
+
+    /// One thing that the server has said of what it has open.
+    pub(super) fn fact(&self, about: &Value, pointer: &str) -> Result<String> {
+        match about.pointer(pointer) {
             Some(Value::String(text)) if !text.is_empty() => Ok(text.clone()),
             Some(Value::Number(number)) => Ok(number.to_string()),
             _ => Err(miette!(code = "mount_idle", help = self.hint(), "{} does not say what it has open", self.name)),
-        };
+        }
+    }
+
+    pub(super) fn identify(&self, context: &Context, link: &mut Link) -> Result<Option<Approval>> {
+        let cancel = &context.cancel;
+        let fact = |about: &Value, pointer: &str| self.fact(about, pointer);
         let mut ask =
             |tool: &str| Ok::<_, miette::Report>(link.call(tool, json!({}), cancel)?.json.unwrap_or_default());
         Ok(Some(match (self.preset.map(|preset| preset.identify), &self.stated.identify) {
@@ -66,12 +86,7 @@ impl Mount {
                 let facts = [("name", name), ("pid", pid), ("executable", fact(&modules, "/modules/0/path")?)];
                 Approval::new(&self.name, "process", facts)
             }
-            (Some(Identify::IdaDatabase), _) => {
-                let read = link.ask("resources/read", json!({"uri": "ida://idb/metadata"}), cancel)?;
-                let about = serde_json::from_str(&fact(&read, "/contents/0/text")?).unwrap_or_default();
-                let (name, path, sha256) = (fact(&about, "/module")?, fact(&about, "/path")?, fact(&about, "/sha256")?);
-                Approval::new(&self.name, "database", [("name", name), ("path", path), ("sha256", sha256)])
-            }
+            (Some(Identify::IdaDatabase), _) => self.ida_database(context, link)?,
             (None, Some(tool)) => {
                 let said = link.call(tool, json!({}), cancel)?;
                 let text = fact(&Some(said.text).filter(|_| !said.failed).into(), "")?;

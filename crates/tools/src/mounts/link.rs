@@ -1,6 +1,7 @@
 //! A blocking MCP client, over stdio or Streamable HTTP, that bounds the size and the time of every answer.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -157,15 +158,17 @@ fn line(from: &mut impl BufRead) -> Result<Option<String>, String> {
 
 /// The server runs on the host, so it gets an empty folder and none of the user's keys.
 fn start(mount: &Mount, to_send: Receiver<Value>, received: SyncSender<Incoming>) -> Result<Server, String> {
-    let (program, arguments) = mount.command.split_first().ok_or("it has no command")?;
+    let mut words = mount.command.iter().map(|word| host::typed_path(Path::new(""), word));
+    let program = words.next().ok_or("it has no command")?;
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     let passed = ["PATH", "HOME"]
         .iter()
         .chain(host::NEEDED_VARIABLES)
+        .chain(mount.preset.map(|preset| preset.variables).unwrap_or_default())
         .copied()
         .chain(mount.stated.variables.iter().flatten().map(String::as_str));
-    let mut process = host::in_own_group(&mut Command::new(program))
-        .args(arguments)
+    let mut process = host::in_own_group(&mut Command::new(&program))
+        .args(words)
         .env_clear()
         .envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))))
         .current_dir(&folder)
@@ -173,7 +176,7 @@ fn start(mount: &Mount, to_send: Receiver<Value>, received: SyncSender<Incoming>
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .map_err(|error| format!("{program} cannot be started: {error}"))?;
+        .map_err(|error| format!("{} cannot be started: {error}", program.display()))?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =
         (process.stdin.take(), process.stdout.take(), process.stderr.take())
     else {

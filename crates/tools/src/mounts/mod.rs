@@ -3,6 +3,7 @@
 mod call;
 mod find;
 mod health;
+mod ida;
 mod identity;
 mod link;
 mod presets;
@@ -49,7 +50,13 @@ impl Mount {
         let stated = (self.url.clone(), self.command.clone());
         let connection = match slot.take().filter(|open| open.stated == stated && !open.link.is_broken()) {
             Some(open) => open,
-            None => Connection { link: Link::open(self, &context.cancel)?, stated, files: Vec::new() },
+            None => {
+                let mut link = Link::open(self, &context.cancel)?;
+                if self.is_ida() {
+                    link.hide_database_argument();
+                }
+                Connection { link, stated, files: Vec::new() }
+            }
         };
         work(slot.insert(connection))
     }

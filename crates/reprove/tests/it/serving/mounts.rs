@@ -1,4 +1,4 @@
-//! Mounts: stand-ins for IDA and Cheat Engine, and reprove itself as a real server on both transports.
+//! Mounts: stand-ins for IDA, Cheat Engine and REA, and reprove itself as a real server on both transports.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -35,7 +35,12 @@ impl Drop for Ida {
     }
 }
 
-fn open(bench: &Bench, sha256: &str) {
+/// IDA has a database open, whose input's hash is `byte` all through.
+fn open(bench: &Bench, byte: &str) {
+    open_with(bench, &byte.repeat(32));
+}
+
+fn open_with(bench: &Bench, sha256: &str) {
     bench.write("open.json", json!({"module": "secret.exe", "path": "/srv/secret.i64", "sha256": sha256}).to_string());
 }
 
@@ -68,7 +73,7 @@ fn a_call_needs_the_mount_on_the_tool_on_and_the_very_database_approved() {
     let approved = bench.json(&["approve", "mount", "ida"], 0)["approved"].take();
     assert_eq!(
         approved["target"],
-        json!({"through": "ida", "kind": "database", "name": "secret.exe", "path": "/srv/secret.i64", "sha256": "aa"})
+        json!({"through": "ida", "kind": "database", "name": "secret.exe", "path": "/srv/secret.i64", "sha256": "aa".repeat(32)})
     );
     let said = ask("decompile", json!({"addr": "main"}));
     assert_contains(&bench.json(&["evidence", "show", said.rsplit(' ').next().unwrap()], 0)["text"], "return 42;");
@@ -86,6 +91,78 @@ fn a_call_needs_the_mount_on_the_tool_on_and_the_very_database_approved() {
     let found = client.call("find_mounted", json!({"query": "decompiling functions"})).1;
     assert!(found.contains("ida decompile,") && !found.contains("py_eval") && !found.contains("xrefs_to"), "{found}");
     assert!(!client.ask("tools/list", json!({})).to_string().contains("server_health"));
+}
+
+/// Mounts the stand-in for `engine` on stdio, under the preset `name`.
+fn mount_on_stdio(bench: &Bench, name: &str, engine: &str) {
+    bench.write("../stand_in.py", std::fs::read(in_repository(STAND_IN)).unwrap());
+    let folder = bench.path("");
+    bench.json(&["mount", "add", name, "--", "/usr/bin/python3", "~/stand_in.py", engine, folder.to_str().unwrap()], 0);
+    bench.json(&["mount", "enable", name], 0);
+}
+
+#[test]
+fn a_database_whose_input_is_missing_cannot_be_approved() {
+    let bench = Bench::new();
+    let _ida = Ida::mount(&bench);
+    bench.json(&["mount", "enable", "ida"], 0);
+    open_with(&bench, "unavailable");
+    assert_contains(
+        &bench.json(&["approve", "mount", "ida"], 2)["error"]["message"],
+        "that it was made from is missing",
+    );
+}
+
+#[test]
+fn headless_ida_is_given_its_one_database_which_no_caller_chooses() {
+    for engine in ["idalib", "idalib-readonly"] {
+        let bench = Bench::new();
+        let sessions = |ids: &[&str]| {
+            let input = bench.path("secret.exe");
+            let about =
+                json!({"module": "secret.exe", "path": "/srv/secret.i64", "input_path": input, "sessions": ids});
+            bench.write("open.json", about.to_string());
+        };
+        bench.write("secret.exe", "first");
+        sessions(&["a1"]);
+        mount_on_stdio(&bench, "ida", engine);
+        bench.json(&["mount", "allow", "ida", "client", "decompile"], 0);
+        let mut client = Client::start(&bench, &[]);
+        let found = client.call("find_mounted", json!({"query": "decompile"})).1;
+        assert!(found.contains("ida decompile,") && !found.contains("database") && !found.contains("idb_"), "{found}");
+        let mut ask = |tool: &str, arguments: Value| mounted(&mut client, "ida", tool, arguments);
+        assert!(ask("server_health", json!({})).starts_with("ida is well\n"));
+        assert_contains(ask("decompile", json!({})), "not approved");
+
+        let approved = bench.json(&["approve", "mount", "ida"], 0)["approved"]["target"].take();
+        assert_eq!(approved["sha256"], bench.shell("sha256sum secret.exe")[..64]);
+        assert_contains(bench.run(&["doctor"]).exits(0).stdout, "through ida is approved");
+        assert_contains(ask("decompile", json!({"addr": "main"})), "return 42;");
+        assert_contains(ask("decompile", json!({"database": "a1"})), "may not choose");
+        assert_contains(ask("idb_open", json!({})), "not turned on");
+        // A session's id is new each time that the server starts.
+        sessions(&["b2"]);
+        assert_contains(ask("decompile", json!({})), "return 42;");
+        sessions(&["b2", "c3"]);
+        assert_contains(ask("decompile", json!({})), "has 2 databases open");
+        sessions(&["b2"]);
+        bench.write("secret.exe", "the second");
+        assert_contains(ask("decompile", json!({})), "not approved");
+        bench.shell("rm secret.exe");
+        assert_contains(ask("decompile", json!({})), "is missing");
+    }
+}
+
+#[test]
+fn rea_is_told_where_its_engines_are_and_nothing_more() {
+    let mut bench = Bench::new();
+    for name in ["GHIDRA_INSTALL_DIR", "JAVA_HOME", "REA_PROCESS_CAPTURE_ENABLED"] {
+        bench.set(name, "/made/up");
+    }
+    bench.write("open.json", "{}");
+    mount_on_stdio(&bench, "rea", "rea");
+    let said = bench.run(&["mount", "call", "rea", "binary_session"]).exits(0).stdout;
+    assert!(said.contains("GHIDRA_INSTALL_DIR") && said.contains("JAVA_HOME") && !said.contains("CAPTURE"), "{said}");
 }
 
 #[test]
