@@ -1,4 +1,4 @@
-//! `reprove approve`: the targets that agents may look at through a mount or `memory`.
+//! `reprove approve`: the targets that agents may look at through a mount, `memory` or `observe`.
 
 use miette::{Result, miette};
 use serde_json::{Value, json};
@@ -12,6 +12,14 @@ pub enum Command {
     Process { pid: u32 },
     /// Let agents study what a mounted engine has open now, or hand it a file
     Mount { name: String, file: Option<String> },
+    /// Let MCP clients watch the pages of one site at a DevTools endpoint
+    Page {
+        /// Such as 9222 or 127.0.0.1:9222
+        endpoint: String,
+        /// A regular expression for the page's title or URL [default: the first page]
+        #[arg(long, value_name = "RE")]
+        page: Option<String>,
+    },
     /// Show the approvals
     List,
     /// Withdraw one
@@ -23,6 +31,7 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
     let entry = |approval: &Approval| json!({"id": approval.id(), "target": approval});
     let approval = match command {
         Command::Process { pid } => Approval::of_process(pid)?,
+        Command::Page { endpoint, page } => Approval::of_page(&endpoint, page.as_deref())?,
         Command::Mount { name, file: Some(file) } => {
             Roster::load(folders)?.get(&name)?.file(context, &context.target(&file)?)?
         }

@@ -1,6 +1,7 @@
 //! Watches a page, a window or a Node process that is already running, during one action.
 
 use std::io::IsTerminal;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -10,6 +11,8 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
+use super::consent::Consent;
+use super::endpoint::Page;
 use super::recording::{Recording, printed};
 use super::{DevTools, Endpoint, Input, MAX_SECONDS, Observation};
 use crate::reading::{clip, matcher};
@@ -31,7 +34,8 @@ pub(super) fn observe(context: &Context, input: &Input, endpoint: &str) -> Resul
     let (time, idle) = (super::duration(input.seconds)?, super::duration(input.idle)?);
     let app = input.target.as_deref().map(|name| context.open_app(name)).transpose()?.flatten();
     let arguments = Arguments::wanted(input, app.as_deref())?;
-    let (mut page, path, others) = endpoint.choose(matcher(input.page.as_deref())?)?;
+    let consent = if context.caller.is_model() { Some(Consent::stored(context, &endpoint)?) } else { None };
+    let (mut page, path, others) = choose(&endpoint, consent.as_ref(), input.page.as_deref())?;
     let mut recording = Recording::start(DevTools::connect(&endpoint, &path, &context.cancel)?, arguments)?;
     let mut seen = Observation::default();
     if let Some(idle) = idle {
@@ -57,12 +61,15 @@ pub(super) fn observe(context: &Context, input: &Input, endpoint: &str) -> Resul
         recording.watch(time, || false)?;
     }
     let ran = recording.finish()?;
+    if let Some(consent) = &consent {
+        consent.check_visits(&recording.visited)?;
+    }
     if let Some(file) = &input.screenshot {
         let picture = recording.tools.offer("Page.captureScreenshot", json!({"format": "png"}))?;
         match picture.as_ref().and_then(|picture| picture["data"].as_str()) {
             Some(encoded) => {
                 let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).into_diagnostic()?;
-                match std::fs::write(file, bytes) {
+                match host::write_file(&host::typed_path(Path::new(""), file), bytes) {
                     Ok(()) => seen.screenshot = Some(file.clone()),
                     Err(error) => seen
                         .limitations
@@ -83,6 +90,18 @@ pub(super) fn observe(context: &Context, input: &Input, endpoint: &str) -> Resul
     seen.page = Some(page);
     seen.add_recording(context, input, app.as_deref(), recording, ran)?;
     Ok(seen)
+}
+
+/// The page to watch, the path of its socket, and the other pages.
+fn choose(endpoint: &Endpoint, consent: Option<&Consent>, pattern: Option<&str>) -> Result<(Page, String, Vec<Page>)> {
+    let mut pages = match (consent, endpoint.named_socket()) {
+        (Some(consent), _) => consent.pages()?,
+        (None, Some(path)) => return Ok((Page::default(), path.to_owned(), Vec::new())),
+        (None, None) => endpoint.pages()?,
+    };
+    let page = endpoint.take(&mut pages, matcher(pattern)?)?;
+    let path = endpoint.socket_of(&page)?;
+    Ok((page, path, pages))
 }
 
 fn evaluate(recording: &mut Recording, expression: &str) -> Result<Value> {

@@ -67,11 +67,13 @@ impl Endpoint {
         miette!(code = "no_devtools", help = help, "no DevTools answers at {}: {cause}", self.address)
     }
 
-    /// The first page that `accepts` its title or URL, the path of its socket, and how many others there are.
-    pub(super) fn choose(&self, accepts: impl Fn(&str) -> bool) -> Result<(Page, String, Vec<Page>)> {
-        if let Some(path) = self.path.clone().filter(|path| !path.starts_with("/devtools/browser")) {
-            return Ok((Page::default(), path, Vec::new()));
-        }
+    /// The socket of one page, if the endpoint names it.
+    pub(super) fn named_socket(&self) -> Option<&str> {
+        self.path.as_deref().filter(|path| !path.starts_with("/devtools/browser"))
+    }
+
+    /// The pages and processes that can be watched, the likeliest first.
+    pub(super) fn pages(&self) -> Result<Vec<Page>> {
         // A proxy or a redirect would lead off this machine.
         let client =
             ureq::Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(Duration::from_secs(20)));
@@ -82,16 +84,27 @@ impl Endpoint {
             serde_json::from_str(&listed).map_err(|_| self.silent("it gave no list of pages"))?;
         pages.retain(|page| !page.url.starts_with("devtools://") && !page.kind.starts_with("browser"));
         pages.sort_by_key(|page| !["page", "node"].contains(&&*page.kind));
+        if let Some(named) = self.named_socket() {
+            pages.retain(|page| self.socket_of(page).is_ok_and(|path| path == named));
+        }
+        Ok(pages)
+    }
+
+    /// Takes out the first page whose title or URL `accepts` holds for.
+    pub(super) fn take(&self, pages: &mut Vec<Page>, accepts: impl Fn(&str) -> bool) -> Result<Page> {
         let Some(place) = pages.iter().position(|page| accepts(&page.title) || accepts(&page.url)) else {
             let all: Vec<_> =
                 pages.iter().take(10).map(|page| format!("{:.100} ({:.200})", page.title, page.url)).collect();
             let help = format!("it has: {}", if all.is_empty() { "none".into() } else { all.join(", ") });
             return Err(miette!(code = "unknown_page", help = help, "{} has no such page", self.address));
         };
-        let page = pages.remove(place);
-        // Only the path is believed: the socket is opened at the address that was checked.
+        Ok(pages.remove(place))
+    }
+
+    /// Only the path is believed: the socket is opened at the address that was checked.
+    pub(super) fn socket_of(&self, page: &Page) -> Result<String> {
         let socket = Url::parse(&page.socket).map_err(|_| self.silent("another debugger holds the page"))?;
-        Ok((page, socket.path().to_owned(), pages))
+        Ok(socket.path().to_owned())
     }
 }
 

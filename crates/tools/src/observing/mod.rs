@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attach;
+mod consent;
 mod devtools;
 mod endpoint;
 mod program;

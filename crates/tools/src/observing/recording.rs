@@ -72,6 +72,8 @@ pub(super) struct Recording {
     pub requests: Vec<Request>,
     pub console: Vec<Said>,
     pub arguments: Option<Arguments>,
+    /// Each URL that the page itself went to.
+    pub visited: Vec<String>,
     /// The process has nothing left to do, and waits for this to let go of it.
     pub has_ended: bool,
     request_places: HashMap<String, usize>,
@@ -118,6 +120,7 @@ impl Recording {
             requests,
             console,
             arguments,
+            visited: Vec::new(),
             has_ended: false,
             request_places,
             background,
@@ -161,6 +164,9 @@ impl Recording {
                 self.tools.send("Debugger.resume", json!({}))?;
             }
             "NodeRuntime.waitingForDisconnect" => self.has_ended = true,
+            "Page.frameNavigated" if params["frame"].get("parentId").is_none() => {
+                self.visited.push(params["frame"]["url"].as_str().unwrap_or_default().to_owned());
+            }
             "Runtime.consoleAPICalled" => {
                 let arguments: Vec<_> = params["args"].as_array().into_iter().flatten().map(printed).collect();
                 say(text(&params["type"]), clip(&arguments.join(" ")));

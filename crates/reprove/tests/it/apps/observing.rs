@@ -5,9 +5,11 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::agents::mcp::Client;
+use crate::agents::scene::wait_until;
 use crate::bench::assert_contains;
 
 const SERVER: &str = r#"const http = require("http"), fs = require("fs");
@@ -54,6 +56,15 @@ impl Drop for Running {
         Command::new("sh").args(["-c", &format!("kill -9 -{}", self.0.id())]).status().unwrap();
         self.0.wait().unwrap();
     }
+}
+
+fn chromium(bench: &Bench, page: &str) -> Running {
+    let flags = "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+        --disable-component-update --disable-sync --no-proxy-server --user-data-dir=profile --remote-debugging-port=0";
+    let mut line: Vec<_> = flags.split_whitespace().collect();
+    line.extend((bench.shell("id -u") == "0\n").then_some("--no-sandbox"));
+    line.extend(["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", page]);
+    Running::start(bench, &line, 1)
 }
 
 #[test]
@@ -178,12 +189,7 @@ fn one_click_in_chromium_finds_its_feature_in_a_minified_bundle() {
     build(&bench, "esbuild shop.js --bundle --minify --sourcemap --log-level=error --outfile=site/app.js");
     let server = Running::start(&bench, &["node", "server.js"], 1);
     let page = format!("http://127.0.0.1:{}/", server.1[0]);
-    let flags = "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-        --disable-component-update --disable-sync --no-proxy-server --user-data-dir=profile --remote-debugging-port=0";
-    let mut line: Vec<_> = flags.split_whitespace().collect();
-    line.extend((bench.shell("id -u") == "0\n").then_some("--no-sandbox"));
-    line.extend(["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", &page]);
-    let browser = Running::start(&bench, &line, 1);
+    let browser = chromium(&bench, &page);
     let watch =
         |flags: &[&str]| bench.run(&[&["--json", "observe", "site", "--endpoint", &browser.1[0]], flags].concat());
     assert!((0..200).any(|_| watch(&["--seconds", "0.3"]).stdout.contains("\"ready\"")), "the page never loaded");
@@ -200,6 +206,57 @@ fn one_click_in_chromium_finds_its_feature_in_a_minified_bundle() {
     assert_eq!(seen["arguments"], json!([[2]]), "{seen}");
     assert_contains(watch(&["--click", "#absent"]).exits(2).stdout, "the page shows nothing that matches");
     assert_contains(watch(&["--page", "no such title"]).exits(2).stdout, "unknown_page");
+}
+
+#[test]
+fn a_client_watches_only_the_site_that_the_user_approved() {
+    let bench = Bench::new();
+    bench.write("server.js", SERVER);
+    bench.write("site/index.html", "<title>Shop</title><script>console.log('in the shop')</script>");
+    bench.write("site/bank.html", "<title>Bank</title><script>console.log('my balance')</script>");
+    let servers = [(); 2].map(|()| Running::start(&bench, &["node", "server.js"], 1));
+    let shop = format!("http://127.0.0.1:{}", servers[0].1[0]);
+    let bank = format!("http://127.0.0.1:{}/bank.html", servers[1].1[0]);
+    let browser = chromium(&bench, &shop);
+    let port = &browser.1[0];
+    let user = |flags: &[&str]| bench.run(&[&["observe", "--endpoint", port, "--seconds", "0.2"], flags].concat());
+    wait_until("the shop loads", || user(&[]).stdout.contains("in the shop"));
+    user(&["--eval", &format!("void open('{bank}', '_blank', 'noopener')")]).exits(0);
+    wait_until("the bank loads", || user(&["--page", "Bank"]).stdout.contains("my balance"));
+    let mut client = Client::start(&bench, &[]);
+    let mut watch = |input: Value| client.call("observe", input).1;
+
+    let unasked = TcpListener::bind("127.0.0.1:0").unwrap();
+    for port in [port.clone(), unasked.local_addr().unwrap().port().to_string()] {
+        assert_contains(watch(json!({"endpoint": port})), &format!("`reprove approve page 127.0.0.1:{port} "));
+    }
+    unasked.set_nonblocking(true).unwrap();
+    assert_eq!(unasked.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    let approved = bench.json(&["approve", "page", port, "--page", "Shop"], 0)["approved"].take();
+    assert_eq!(approved["target"]["site"], shop);
+    assert_contains(watch(json!({"endpoint": port, "seconds": 0.2})), "in the shop");
+    let list = format!("fetch('http://127.0.0.1:{port}/json/list').then(got => got.text()).then(console.log)");
+    let pages: Value = serde_json::from_str(&bench.shell(&format!("node -e \"{list}\""))).unwrap();
+    let socket = &pages.as_array().unwrap().iter().find(|page| page["url"] == bank).unwrap()["webSocketDebuggerUrl"];
+    for input in [json!({"endpoint": port}), json!({"endpoint": port, "page": "Bank"}), json!({"endpoint": socket})] {
+        let said = watch(input);
+        assert!(!said.contains("bank") && !said.contains("Bank") && !said.contains("balance"), "{said}");
+    }
+
+    // The server says that it is recording, and only then does the page leave.
+    client.send(json!({
+        "id": 2,
+        "method": "tools/call",
+        "params": {"name": "observe", "arguments": {"endpoint": port, "seconds": 10}, "_meta": {"progressToken": 1}},
+    }));
+    client.receive(|message| message["params"]["message"] == "recording for 10 s");
+    user(&["--page", "Shop", "--eval", &format!("void (location = '{bank}')")]);
+    assert_contains(client.receive(|message| message["id"] == 2), "the recording is dropped");
+    let mut watch = |input: Value| client.call("observe", input).1;
+    assert_contains(watch(json!({"endpoint": port})), "no approved page is open");
+    bench.json(&["approve", "revoke", approved["id"].as_str().unwrap()], 0);
+    assert_contains(watch(json!({"endpoint": port})), "no page is approved");
 }
 
 #[test]
