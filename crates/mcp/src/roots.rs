@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use miette::{Result, miette};
 use serde_json::Value;
-use tools::{Audience, Catalog, Context, Entry, Failure, Files};
+use tools::{Audience, Catalog, Context, Entry, Failure, Files, HostFiles};
 
 use crate::{Call, Offer};
 
@@ -51,9 +51,10 @@ impl Client {
         roots: &[PathBuf],
         private: &[PathBuf],
     ) -> Result<Client> {
+        let host = HostFiles::new(working_folder);
         let resolve = |root: &PathBuf| {
             let help = "give --root a folder that exists";
-            root.canonicalize().map_err(|error| {
+            host.path(root).canonicalize().map_err(|error| {
                 miette!(code = "unreadable_file", help = help, "cannot use {}: {error}", root.display())
             })
         };
@@ -71,8 +72,7 @@ impl Client {
         let settings::Folders { config, data, cache } = context.settings.folders.clone();
         let private = [config, data, cache, "/proc".into()].into_iter().chain(private.iter().cloned());
         let private = private.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
-        context.files =
-            Arc::new(Rooted { host: context.files, working_folder: working_folder.to_owned(), roots, private, hint });
+        context.files = Arc::new(Rooted { host, roots, private, hint });
         context.caller = Audience::Client;
         Ok(Client { catalog, context })
     }
@@ -100,8 +100,7 @@ impl Offer for Client {
 }
 
 struct Rooted {
-    host: Arc<dyn Files>,
-    working_folder: PathBuf,
+    host: HostFiles,
     roots: Vec<PathBuf>,
     private: Vec<PathBuf>,
     /// What to do about a file that is outside.
@@ -112,7 +111,7 @@ impl Rooted {
     /// `path` with every link followed, if that is below a root. What is missing gets the same answer
     /// as what is outside, so that a client cannot probe for files.
     fn admit(&self, name: &str, path: &Path) -> Result<PathBuf> {
-        let real = self.working_folder.join(path).canonicalize().ok();
+        let real = self.host.path(path).canonicalize().ok();
         let opens = |root: &PathBuf, real: &Path| {
             // A root at or below a private folder is one that the user chose to open.
             let closed = |private: &PathBuf| real.starts_with(private) && !root.starts_with(private);

@@ -1,4 +1,5 @@
-//! `reprove approve`: the targets that agents may look at through a mount, `memory` or `observe`.
+//! `reprove approve`: the targets that agents may look at through a mount, `memory` or `observe`, and the models
+//! that a project chooses.
 
 use miette::{Result, miette};
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ pub enum Command {
         #[arg(long, value_name = "RE")]
         page: Option<String>,
     },
+    /// Let tasks use the models that this project's reprove.toml chooses
+    Models,
     /// Show the approvals
     List,
     /// Withdraw one
@@ -43,6 +46,12 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
                     "{name} sees only the files that it is given"
                 )
             })?
+        }
+        Command::Models => {
+            let Some(approval) = Approval::of_models(&context.settings) else {
+                return Reply::done(json!({"approved": null}), "this project chooses no model other than your own");
+            };
+            approval
         }
         Command::Revoke { id } => {
             let revoked = Approval::revoke(folders, &id)?;

@@ -4,8 +4,8 @@ use miette::{Report, Result, miette};
 use sandbox::{Command, Sandbox, Spec, Toolchain};
 use serde::Serialize;
 use serde_json::json;
-use settings::{Backend, Endpoint};
-use tools::{Context, Failure, Mount, Roster, Status};
+use settings::{Backend, Endpoint, Settings};
+use tools::{Approval, Context, Failure, Mount, Roster, Status};
 
 use crate::reply::Reply;
 use crate::setup::{self, Action};
@@ -91,15 +91,10 @@ fn checks(context: &Context) -> Vec<Check> {
         Err(report) => checks.push(Check::of("sandbox", Err(report))),
     }
     context.progress("asking the providers");
-    checks.push(Check::of("provider", settings.orchestrator().and_then(|endpoint| provider(&endpoint))));
-    let claude = || {
-        agents::check_installed(&settings.values.specialist)
-            .map(|()| "Claude Code is installed; its sign-in was not tried".into())
-    };
-    checks.push(Check::of(
-        "specialist",
-        settings.specialist().and_then(|endpoint| endpoint.as_ref().map_or_else(claude, provider)),
-    ));
+    match Approval::require_for_models(settings) {
+        Ok(()) => checks.extend(providers(settings)),
+        Err(report) => checks.push(Check::of("provider", Err(report))),
+    }
     if settings.values.reflex.jev.is_some() {
         checks.push(Check::of(
             "jev",
@@ -116,6 +111,20 @@ fn checks(context: &Context) -> Vec<Check> {
         Err(report) => checks.push(Check::of("mounts", Err(report))),
     }
     checks
+}
+
+fn providers(settings: &Settings) -> [Check; 2] {
+    let claude = || {
+        agents::check_installed(&settings.values.specialist)
+            .map(|()| "Claude Code is installed; its sign-in was not tried".into())
+    };
+    [
+        Check::of("provider", settings.orchestrator().and_then(|endpoint| provider(&endpoint))),
+        Check::of(
+            "specialist",
+            settings.specialist().and_then(|endpoint| endpoint.as_ref().map_or_else(claude, provider)),
+        ),
+    ]
 }
 
 fn scratch(backend: Backend) -> Result<String> {

@@ -33,6 +33,11 @@ impl HostFiles {
     pub fn new(working_folder: &Path) -> HostFiles {
         HostFiles { working_folder: working_folder.to_owned() }
     }
+
+    /// Where a path that the caller gave leads.
+    pub fn path(&self, given: impl AsRef<Path>) -> PathBuf {
+        host::typed_path(&self.working_folder, given)
+    }
 }
 
 impl Files for HostFiles {
@@ -41,8 +46,7 @@ impl Files for HostFiles {
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {
-        let file = std::fs::File::open(host::typed_path(&self.working_folder, path))
-            .map_err(|error| unreadable(path, error))?;
+        let file = std::fs::File::open(self.path(path)).map_err(|error| unreadable(path, error))?;
         let mut bytes = Vec::new();
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
@@ -52,7 +56,7 @@ impl Files for HostFiles {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let root = host::typed_path(&self.working_folder, folder);
+        let root = self.path(folder);
         let mut paths = Vec::new();
         let is_wanted = |entry: &walkdir::DirEntry| entry.depth() == 0 || !host::is_bookkeeping(entry.file_name());
         for entry in walkdir::WalkDir::new(&root).into_iter().filter_entry(is_wanted) {

@@ -127,3 +127,17 @@ fn a_long_call_reports_progress_and_can_be_cancelled() {
     assert_contains(client.call("verify", check(1)).1, "verified");
     client.leave();
 }
+
+#[test]
+fn a_tilde_is_the_home_folder_and_stays_within_the_roots() {
+    let bench = Bench::new();
+    compile(&bench, 3);
+    bench.write("names.h", "struct pair { int a, b; };\n");
+    bench.shell(&format!("cp {LIBRARY} .."));
+    let mut client = Client::start(&bench, &["--root", "~/work"]);
+    let (failed, said) =
+        client.call("annotate", json!({"target": format!("~/work/{LIBRARY}"), "import": "~/work/names.h"}));
+    assert!(!failed && said.contains("struct pair"), "{said}");
+    assert_contains(client.call("inspect", json!({"target": format!("~/{LIBRARY}")})).1, "below this server's roots");
+    client.leave();
+}

@@ -48,9 +48,8 @@ fn studied() -> (Bench, Model) {
         "format = 1\ntarget = \"{LIBRARY}\"\ngoal = \"A port.\"\n[specialist]\nmodel = \"strong\"\neffort = \"high\"\n"
     );
     bench.write("reprove.toml", project);
-    bench.json(&["run", "Study"], 4);
-    bench.json(&["answer", "t1", "q1", "yes"], 0);
-    bench.json(&["resume", "t1"], 0);
+    bench.json(&["approve", "models"], 0);
+    bench.json(&["run", "Study"], 0);
     (bench, model)
 }
 
@@ -95,7 +94,7 @@ fn findings_are_offered_to_the_repository_and_read_back_as_the_user_left_them() 
     assert!(orchestrator.contains("It adds 7.") && !orchestrator.contains("It adds seven."));
 
     std::fs::remove_dir_all(bench.home()).unwrap();
-    bench.write("reprove.toml", format!("target = \"{LIBRARY}\"\n"));
+    bench.json(&["approve", "models"], 0);
     let (orchestrator, specialist) = openings(&bench, &model);
     assert!(orchestrator.contains("It adds 7.") && specialist.contains(OPEN));
 
@@ -182,6 +181,23 @@ fn a_projects_model_needs_approval_once_and_again_when_the_choice_changes() {
 }
 
 #[test]
+fn doctor_asks_no_provider_until_the_projects_model_is_approved_beside_older_approvals() {
+    let (bench, model) = scene(plainly);
+    let older = "format = 1\n\n[[approved]]\nthrough = \"ida\"\nkind = \"database\"\npath = \"/srv/game.i64\"\n";
+    bench.write("../home/approvals.toml", older);
+    assert_eq!(bench.json(&["approve", "models"], 0)["approved"], json!(null));
+    choosing(&bench, "theirs");
+    assert_contains(bench.run(&["doctor"]).exits(2).stdout, "reprove approve models");
+    assert!(model.requests().is_empty());
+
+    run(&bench, &[], 4);
+    assert_contains(bench.run(&["approve", "models"]).exits(0).stdout, "theirs at http");
+    assert!(!bench.run(&["doctor"]).stdout.contains("reprove approve models"));
+    assert_eq!(bench.json(&["resume", "t1"], 0)["questions"], json!([]));
+    assert_eq!(bench.json(&["approve", "list"], 0)["approvals"][0]["target"]["through"], "ida");
+}
+
+#[test]
 fn without_approval_a_task_has_the_users_own_models() {
     let (bench, model) = scene(plainly);
     choosing(&bench, "theirs");
@@ -201,6 +217,7 @@ fn a_tilde_is_the_home_folder_in_a_projects_target_and_in_a_request() {
     let (bench, model) = scene(|request| if request.turn() == 0 { write("a.txt", "a\n") } else { answer(request) });
     bench.shell(&format!("mv {LIBRARY} .."));
     bench.write("reprove.toml", format!("target = \"~/{LIBRARY}\"\n"));
+    assert_contains(&bench.json(&["status"], 0)["originals"], LIBRARY);
     bench.json(&["run", "Explain it.", "--into=~/mine"], 3);
     assert_contains(model.last(Role::Orchestrator).all(), &format!("- {LIBRARY} ("));
     bench.json(&["patch", "apply"], 0);
