@@ -1,23 +1,18 @@
 //! The agent loop. Each step is decided from the recorded conversation, so resuming is just looping again.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use miette::{Result, miette};
-use serde_json::Value;
 use settings::Endpoint;
 use tools::{Audience, Catalog, Failure};
 
-use crate::chat::{self, Call, Completion, Listener};
-use crate::draft::Draft;
+use crate::chat::{self, Call, Completion, Tool};
 use crate::event::{CallResult, Event};
 use crate::halt::Halt;
-use crate::run::Run;
+use crate::line::Line;
 use crate::seat::Seat;
 use crate::{claude, hands, refusal};
-
-pub const DEFAULT_CONTEXT_TOKENS: u64 = 128_000;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -76,13 +71,13 @@ impl Agent {
     /// Gets one reply from the model.
     fn think(&self, endpoint: &Endpoint) -> Result<()> {
         let (seat, run, agent) = (&self.seat, &self.seat.run, self.seat.name.clone());
-        let tools: Vec<Value> = self.catalog.offered_to(seat.context.caller).map(chat::tool_definition).collect();
-        let tools_bytes = tools.iter().map(|tool| tool.to_string().len()).sum();
-        self.make_room(endpoint.options.context_tokens.unwrap_or(DEFAULT_CONTEXT_TOKENS), tools_bytes)?;
+        let tools: Vec<Tool> = self.catalog.offered_to(seat.context.caller).map(Tool::of).collect();
+        self.make_room(chat::window(endpoint), tools.iter().map(Tool::bytes).sum())?;
         seat.context.progress(&format!("{agent}: waiting for {}", endpoint.model));
         let messages = seat.conversation(|conversation| conversation.messages());
         let (reply, usage) = match chat::complete(endpoint, &messages, &tools, &Line::new(run, &seat.name))? {
             Completion::Replied(reply, usage) => (reply, usage),
+            Completion::StaleReasoning(why) => return run.record(Event::ReasoningDropped { agent, why }),
             Completion::Overflow(why) => {
                 let (compacted, all) =
                     seat.conversation(|conversation| (conversation.compacted, conversation.steps.len()));
@@ -174,53 +169,5 @@ impl Agent {
         // Ctrl-C may have cut the call short. Without a result it is made again on resuming.
         context.cancel.check().map_err(Halt::fatal)?;
         seat.run.record(Event::Called { agent: seat.name.clone(), index, tool: call.name.clone(), result, snapshot })
-    }
-}
-
-/// Listens to one request: shows its progress, and keeps what the provider sent.
-pub struct Line<'a> {
-    run: &'a Run,
-    agent: &'a str,
-    chunks: RefCell<Vec<Value>>,
-    draft: RefCell<Draft>,
-}
-
-impl<'a> Line<'a> {
-    pub fn new(run: &'a Run, agent: &'a str) -> Line<'a> {
-        Line { run, agent, chunks: RefCell::default(), draft: RefCell::new(Draft::new(run, agent)) }
-    }
-}
-
-impl Listener for Line<'_> {
-    fn chunk(&self, raw: &Value, text: &str) {
-        let mut chunks = self.chunks.borrow_mut();
-        chunks.push(raw.clone());
-        self.draft.borrow_mut().show(text);
-        match text.lines().next_back() {
-            Some(line) => self.run.context.progress(&format!("{}: {line}", self.agent)),
-            None => self.run.context.progress(&format!("{}: thinking ({})", self.agent, chunks.len())),
-        }
-    }
-
-    fn before_retry(&self) -> Result<()> {
-        self.run.checkpoint()
-    }
-
-    fn pausing(&self, why: &str) {
-        self.run.context.progress(&settings::redact(&format!("{}: {why}", self.agent)));
-    }
-
-    fn check(&self) -> Result<()> {
-        self.run.check_time()
-    }
-}
-
-impl Drop for Line<'_> {
-    fn drop(&mut self) {
-        let (task, chunks) = (self.run.state().id, self.chunks.take());
-        // This copy is for people who debug a provider. If the disk fails, the event that follows says so.
-        if !chunks.is_empty() {
-            drop(self.run.context.ledger.append_raw(task, self.agent, &chunks.into()));
-        }
     }
 }

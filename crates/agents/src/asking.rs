@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tools::Context;
 
-use crate::agent::Line;
-use crate::chat::{self, Completion, Message};
+use crate::chat::{self, Completion, Message, Tool};
 use crate::event::Event;
 use crate::halt::Halt;
+use crate::line::Line;
 use crate::question::{Answer, Answerer, Kind};
 use crate::seat::{Seat, agent_tool};
 use crate::wording;
@@ -79,15 +79,14 @@ enum Triage {
 fn consult(seat: &Seat, package: &str, question: &str) -> Result<Triage> {
     let run = &seat.run;
     run.checkpoint()?;
-    let tool = |name: &str, properties: serde_json::Value| {
-        json!({
-            "type": "function",
-            "function": {"name": name, "parameters": {"type": "object", "properties": properties}},
-        })
+    let tool = |name, description, properties: serde_json::Value| Tool {
+        name,
+        description,
+        parameters: json!({"type": "object", "properties": properties}),
     };
     let tools = [
-        tool("answer", json!({"answer": {"type": "string"}, "quote": {"type": "string"}})),
-        tool("pass_on", json!({"authorisation": {"type": "boolean"}})),
+        tool("answer", "Answer from the package.", json!({"answer": {"type": "string"}, "quote": {"type": "string"}})),
+        tool("pass_on", "Leave it to the user.", json!({"authorisation": {"type": "boolean"}})),
     ];
     let messages = [
         Message::System(include_str!("prompts/triage.md").to_owned()),

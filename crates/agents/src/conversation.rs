@@ -1,11 +1,9 @@
 //! One agent's conversation, and how it is shown to a model within a context window.
 
-use crate::chat::{Call, Message, Reply};
+use crate::chat::{BYTES_PER_TOKEN, Call, Forget, Message, Reply};
 use crate::event::CallResult;
 use crate::package::section;
 
-/// Code and hex take more tokens than prose, so this errs on the safe side.
-const BYTES_PER_TOKEN: u64 = 3;
 /// Shorter texts are not worth replacing.
 const COMPACT_ABOVE_BYTES: usize = 400;
 
@@ -16,6 +14,10 @@ pub struct Conversation {
     pub steps: Vec<Step>,
     /// How many steps, from the first, are shown compacted.
     pub compacted: usize,
+    /// How many steps there were at the last compaction, which changed the messages that their reasoning is signed for.
+    unsigned: usize,
+    /// How many steps there were when the provider last rejected their reasoning.
+    rejected: usize,
     pub first_snapshot: Option<String>,
     pub snapshot: Option<String>,
     /// Files of the user's folder that the workspace was not given, each with the reason.
@@ -42,6 +44,15 @@ impl Conversation {
     pub fn push_reply(&mut self, reply: Reply, input_tokens: Option<u64>) {
         self.measured = input_tokens.map(|tokens| (tokens, self.steps.len(), self.compacted));
         self.steps.push(Step::Replied { results: vec![None; reply.calls.len()], reply });
+    }
+
+    pub fn compact(&mut self, steps: usize) {
+        self.compacted = steps;
+        self.unsigned = self.steps.len();
+    }
+
+    pub fn drop_reasoning(&mut self) {
+        self.rejected = self.steps.len();
     }
 
     pub fn set_result(&mut self, index: usize, result: CallResult) {
@@ -96,16 +107,26 @@ impl Conversation {
             .brief
             .iter()
             .flat_map(|(system, opening)| [Message::System(system.clone()), Message::User(opening.clone())]);
-        let steps = self.steps.iter().enumerate().flat_map(|(index, step)| step.messages(index < self.compacted));
-        brief.chain(steps).collect()
+        let steps = self.steps.iter().enumerate();
+        brief
+            .chain(steps.flat_map(|(index, step)| step.messages(index < self.compacted, self.forgotten(index))))
+            .collect()
+    }
+
+    fn forgotten(&self, step: usize) -> Option<Forget> {
+        let limits = [(self.rejected, Forget::All), (self.compacted, Forget::Bulk), (self.unsigned, Forget::Signed)];
+        limits.into_iter().find(|(steps, _)| step < *steps).map(|(_, forget)| forget)
     }
 
     /// How many steps to compact before the next request, if it would crowd a window of `tokens`.
     /// It frees much at once, because each compaction costs a cache miss.
     pub fn compaction_for(&self, tokens: u64, tools_bytes: usize) -> Option<usize> {
-        let size = |steps: &[Step]| estimate(&steps.iter().flat_map(|step| step.messages(false)).collect::<Vec<_>>());
+        let sizes: Vec<u64> = self.steps.iter().map(|step| estimate(&step.messages(false, None))).collect();
+        let size_from = |first: usize| sizes[first..].iter().sum::<u64>();
         let expected = match self.measured {
-            Some((counted, steps, compacted)) if compacted == self.compacted => counted + size(&self.steps[steps..]),
+            Some((counted, steps, compacted)) if compacted == self.compacted => {
+                counted.saturating_add(size_from(steps))
+            }
             _ => estimate(&self.messages()) + tools_bytes as u64 / BYTES_PER_TOKEN,
         };
         if expected <= tokens / 4 * 3 {
@@ -113,7 +134,7 @@ impl Conversation {
         }
         // The newest step stays whole: the model has not read it yet.
         let newest = self.steps.len().checked_sub(1)?;
-        let first_kept = (self.compacted..newest).find(|first| size(&self.steps[*first..]) <= tokens / 4);
+        let first_kept = (self.compacted..newest).find(|first| size_from(*first) <= tokens / 4);
         Some(first_kept.unwrap_or(newest).max(self.compacted + 1)).filter(|steps| *steps <= newest)
     }
 }
@@ -123,12 +144,15 @@ fn estimate(messages: &[Message]) -> u64 {
 }
 
 impl Step {
-    fn messages(&self, compacted: bool) -> Vec<Message> {
+    fn messages(&self, compacted: bool, forget: Option<Forget>) -> Vec<Message> {
         let (mut reply, results) = match self {
             Step::Told { text, .. } => return vec![Message::User(text.clone())],
             Step::Heard(text) => return vec![Message::User(section("The user adds", text))],
             Step::Replied { reply, results } => (reply.clone(), results),
         };
+        if let Some(forget) = forget {
+            reply.forget(forget);
+        }
         let mut answers = Vec::new();
         for (call, result) in reply.calls.iter_mut().zip(results) {
             let Some(CallResult { text, evidence }) = result else { continue };

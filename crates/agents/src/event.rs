@@ -79,6 +79,17 @@ pub enum Event {
         agent: String,
         steps: usize,
     },
+    /// The provider rejected the agent's reasoning so far, which is not sent from now on.
+    ReasoningDropped {
+        agent: String,
+        why: String,
+    },
+    /// The agent waits before it asks its provider again.
+    Paused {
+        agent: String,
+        why: String,
+        seconds: f64,
+    },
     /// An agent's workspace was first filled.
     Furnished {
         agent: String,
@@ -147,6 +158,7 @@ pub struct Order {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct CapFlags {
     pub cost: Option<f64>,
+    pub tokens: Option<u64>,
     pub turns: Option<u32>,
     pub minutes: Option<f64>,
     pub builder_turns: Option<u32>,
@@ -163,6 +175,7 @@ impl CapFlags {
     pub fn over(self, caps: Caps) -> Caps {
         Caps {
             cost: self.cost.unwrap_or(caps.cost),
+            tokens: self.tokens.unwrap_or(caps.tokens),
             turns: self.turns.unwrap_or(caps.turns),
             minutes: self.minutes.unwrap_or(caps.minutes),
             builder_turns: self.builder_turns.unwrap_or(caps.builder_turns),

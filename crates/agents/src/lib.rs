@@ -17,6 +17,7 @@ mod findings;
 mod halt;
 mod hands;
 mod keeping;
+mod line;
 mod next;
 mod orchestrator;
 mod outcome;
@@ -40,6 +41,7 @@ mod vectors;
 mod wording;
 mod workspace;
 
+pub use chat::{models, try_model};
 pub use claude::check_installed;
 #[cfg(unix)]
 pub use claude::tether;

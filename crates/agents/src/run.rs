@@ -108,6 +108,9 @@ impl Run {
         if self.cost_left() <= 0.0 {
             return Err(Halt::Cap(format!("${}", caps.cost), "--max-cost").into());
         }
+        if self.state().spent.values().map(|spent| spent.unpriced_tokens).fold(0, u64::saturating_add) >= caps.tokens {
+            return Err(Halt::Cap(format!("{} tokens of unknown cost", caps.tokens), "--max-tokens").into());
+        }
         Ok(())
     }
 

@@ -62,6 +62,8 @@ pub struct Spent {
     pub cost: Option<f64>,
     /// The part of the cost that is known, which is what the cap sees.
     pub known_cost: f64,
+    /// The tokens of the other replies, which the cap on tokens sees.
+    pub unpriced_tokens: u64,
 }
 
 impl Default for Spent {
@@ -74,6 +76,7 @@ impl Default for Spent {
             cached_tokens: zero,
             cost: Some(0.0),
             known_cost: 0.0,
+            unpriced_tokens: 0,
         }
     }
 }
@@ -86,6 +89,7 @@ impl Spent {
         self.cached_tokens = sum(self.cached_tokens, usage.cached_tokens);
         self.cost = self.cost.zip(usage.cost).map(|(total, more)| total + more);
         self.known_cost += usage.cost.unwrap_or(0.0);
+        self.unpriced_tokens = self.unpriced_tokens.saturating_add(usage.unpriced_tokens());
     }
 }
 
@@ -171,22 +175,25 @@ impl State {
     }
 
     fn apply(&mut self, Recorded { seq, time, event }: Recorded<Event>) {
-        // The time before these events was the user's, or no process was running.
-        let is_users = matches!(
-            event,
-            Event::Answered { .. } | Event::PatchDecided { .. } | Event::Messaged { .. } | Event::StopAsked
-        );
-        if !is_users && !matches!(event, Event::Running { .. }) {
-            self.worked += (time - self.last_time).max(0);
-        }
-        (self.last_seq, self.last_time) = (seq, time);
+        self.last_seq = seq;
         match event {
-            Event::Created { .. } => {}
+            // The task may be in the middle of a reply or a wait, whose time the next event counts.
+            Event::Messaged { .. } | Event::StopAsked => {}
+            // The time before these was the user's, or no process was running.
+            Event::Answered { .. } | Event::PatchDecided { .. } | Event::Running { .. } => self.last_time = time,
+            _ => {
+                self.worked += (time - self.last_time).max(0);
+                self.last_time = time;
+            }
+        }
+        match event {
+            Event::Created { .. } | Event::Paused { .. } => {}
             Event::Running { caps, since } => {
                 self.ending = None;
                 self.stop_asked &= since.is_some_and(|since| self.stop_seq > since);
                 self.caps = CapFlags {
                     cost: caps.cost.or(self.caps.cost),
+                    tokens: caps.tokens.or(self.caps.tokens),
                     turns: caps.turns.or(self.caps.turns),
                     minutes: caps.minutes.or(self.caps.minutes),
                     builder_turns: caps.builder_turns.or(self.caps.builder_turns),
@@ -215,7 +222,8 @@ impl State {
                 conversation.set_result(index, result);
                 conversation.snapshot = snapshot.or(conversation.snapshot.take());
             }
-            Event::Compacted { agent, steps } => self.conversation(&agent).compacted = steps,
+            Event::Compacted { agent, steps } => self.conversation(&agent).compact(steps),
+            Event::ReasoningDropped { agent, .. } => self.conversation(&agent).drop_reasoning(),
             Event::Furnished { agent, snapshot, left_out } => {
                 let conversation = self.conversation(&agent);
                 conversation.first_snapshot = Some(snapshot.clone());

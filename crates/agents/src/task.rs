@@ -213,7 +213,7 @@ fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
     ending.limitations = halt.iter().map(Halt::to_string).chain(reckoning.limitations).collect();
     ending.verdicts = reckoning.verdicts;
     if run.state().spent.values().any(|spent| spent.cost.is_none()) {
-        let text = "some cost is unknown, so the cost cap did not see it; input_price and output_price supply it";
+        let text = "some cost is unknown, so the cap on tokens stood in for it; input_price and output_price supply it";
         ending.limitations.push(text.into());
     }
 

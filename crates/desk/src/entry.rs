@@ -95,6 +95,15 @@ pub(crate) fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mu
             notice(agent, format!("Sent back to {agent}:\n{}", points.join("\n")));
         }
         Event::Compacted { agent, .. } => notice(agent, "Old results were compacted to their evidence ids.".into()),
+        Event::ReasoningDropped { agent, why } => {
+            notice(
+                agent,
+                format!("The provider rejected earlier reasoning, so {agent} goes on without it: {why:.300}"),
+            );
+        }
+        Event::Paused { agent, why, seconds } => {
+            notice("", format!("{agent} tries its provider again in {seconds:.1} s: {why:.300}"));
+        }
         Event::Delegated { agent, package, .. } => notice("", format!("{agent} takes on: {}", package.objective)),
         Event::Reported { agent, report } => {
             let how = match report.checked {

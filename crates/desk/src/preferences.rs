@@ -10,8 +10,14 @@ use crate::browser::text_of;
 use crate::{Desk, locked};
 
 /// Each name that [`Desk::choose_provider`] takes, with a line about it. It takes any base URL too.
-pub const PROVIDERS: [(&str, &str); 2] =
-    [("openrouter", "Models of many makers, with one key"), ("deepseek", "DeepSeek's own models")];
+pub const PROVIDERS: [(&str, &str); 6] = [
+    ("openrouter", "Models of many makers, with one key"),
+    ("anthropic", "Claude"),
+    ("openai", "OpenAI's own models"),
+    ("gemini", "Google's own models"),
+    ("deepseek", "DeepSeek's own models"),
+    ("ollama", "Models on this machine, with no key"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyKept {
@@ -79,7 +85,7 @@ impl Desk {
         let mut endpoint = settings.orchestrator()?;
         let entered = locked(&self.launch).key.clone().filter(|(origin, _)| *origin == endpoint.provider.origin);
         endpoint.key = entered.map(|(_, key)| key).or(endpoint.key);
-        endpoint.models()
+        agents::models(&endpoint)
     }
 
     pub fn settings(&self) -> Vec<Setting> {
@@ -128,12 +134,19 @@ impl Desk {
         }
     }
 
-    pub fn doctor(&self) -> Result<Vec<Check>> {
+    /// If `live`, each model is also tried, which costs a few hundred tokens.
+    pub fn doctor(&self, live: bool) -> Result<Vec<Check>> {
         #[derive(Deserialize)]
         struct Answer {
             checks: Vec<Check>,
         }
-        let output = self.own_program()?.args(["doctor", "--json"]).stdin(Stdio::null()).output().into_diagnostic()?;
+        let mut doctor = self.own_program()?;
+        let output = doctor
+            .args(["doctor", "--json"])
+            .args(live.then_some("--live"))
+            .stdin(Stdio::null())
+            .output()
+            .into_diagnostic()?;
         let answer: Answer =
             serde_json::from_slice(&output.stdout).map_err(|_| miette!("doctor ended with {}", output.status))?;
         Ok(answer.checks)

@@ -70,6 +70,7 @@ impl Desk {
         let now = state.caps.over(more);
         match state.ending.and_then(|ending| ending.cap).as_deref() {
             Some("--max-cost") => raised.cost = Some(now.cost + more.cost),
+            Some("--max-tokens") => raised.tokens = Some(now.tokens.saturating_add(more.tokens)),
             Some("--max-turns") => raised.turns = Some(now.turns.saturating_add(more.turns)),
             Some("--max-minutes") => raised.minutes = Some(now.minutes + more.minutes),
             Some(_) => raised.builder_turns = Some(now.builder_turns.saturating_add(more.builder_turns)),

@@ -32,10 +32,8 @@ impl Front for Console {
         static UNPRICED: Once = Once::new();
         if let Event::Replied { usage: Some(usage), .. } = event
             && usage.cost.is_none()
-            && usage.input_tokens.is_some()
         {
-            let warning =
-                "the provider reports no cost, so only the caps on turns and time bind it, until you set prices";
+            let warning = "the provider reports no cost, so the cap on tokens stands in for it, until you set prices";
             UNPRICED.call_once(|| terminal::note(warning));
         }
         let is_prompted = self.questions.is_some() && matches!(event, Event::Asked { .. });
@@ -95,6 +93,8 @@ pub fn describe(task: TaskId, event: &Event) -> Option<String> {
         }
         Event::Messaged { text } => format!("you: {}", brief(text)),
         Event::Compacted { agent, .. } => format!("{agent}: old results compacted to their evidence ids"),
+        Event::ReasoningDropped { agent, why } => format!("{agent}: goes on without its reasoning: {}", brief(why)),
+        Event::Paused { agent, why, seconds } => format!("{agent}: trying again in {seconds:.1} s: {}", brief(why)),
         Event::Reported { agent, report } => match report.checked {
             Checked::Yes => format!("{agent}: reported, and the contract holds"),
             Checked::No => format!("{agent}: reported, but the report is unchecked"),

@@ -28,7 +28,7 @@ enum State {
     Failed,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Check {
     name: String,
     state: State,
@@ -55,9 +55,9 @@ fn absent(fix: &str, what: &str) -> Report {
     miette!(code = "absent", help = fix, "{what}")
 }
 
-pub fn run(context: Result<Context>) -> Result<Reply> {
+pub fn run(context: Result<Context>, live: bool) -> Result<Reply> {
     let checks = match context {
-        Ok(context) => checks(&context),
+        Ok(context) => checks(&context, live),
         Err(report) => vec![Check::of("settings", Err(report))],
     };
     let row = |Check { name, state, detail, fix }: &Check| {
@@ -70,7 +70,7 @@ pub fn run(context: Result<Context>) -> Result<Reply> {
     Ok(Reply { status: if is_well { Status::Done } else { Status::Failed }, ..reply })
 }
 
-fn checks(context: &Context) -> Vec<Check> {
+fn checks(context: &Context, live: bool) -> Vec<Check> {
     let settings = &context.settings;
     let mut checks = vec![Check::of("settings", Ok(format!("records are in {}", settings.folders.data.display())))];
     checks.push(Check::of("scratch", scratch(settings.values.sandbox.backend)));
@@ -92,7 +92,7 @@ fn checks(context: &Context) -> Vec<Check> {
     }
     context.progress("asking the providers");
     match Approval::require_for_models(settings) {
-        Ok(()) => checks.extend(providers(settings)),
+        Ok(()) => checks.extend(providers(settings, live)),
         Err(report) => checks.push(Check::of("provider", Err(report))),
     }
     if settings.values.reflex.jev.is_some() {
@@ -113,18 +113,19 @@ fn checks(context: &Context) -> Vec<Check> {
     checks
 }
 
-fn providers(settings: &Settings) -> [Check; 2] {
-    let claude = || {
-        agents::check_installed(&settings.values.specialist)
-            .map(|()| "Claude Code is installed; its sign-in was not tried".into())
+fn providers(settings: &Settings, live: bool) -> [Check; 2] {
+    let orchestrator = settings.orchestrator();
+    let first = Check::of("provider", settings.orchestrator().and_then(|endpoint| provider(&endpoint, live)));
+    let second = match settings.specialist() {
+        Ok(Some(endpoint)) if orchestrator.is_ok_and(|other| other == endpoint) => {
+            return [first.clone(), Check { name: "specialist".into(), ..first }];
+        }
+        Ok(Some(endpoint)) => provider(&endpoint, live),
+        Ok(None) => agents::check_installed(&settings.values.specialist)
+            .map(|()| "Claude Code is installed; its sign-in was not tried".into()),
+        Err(report) => Err(report),
     };
-    [
-        Check::of("provider", settings.orchestrator().and_then(|endpoint| provider(&endpoint))),
-        Check::of(
-            "specialist",
-            settings.specialist().and_then(|endpoint| endpoint.as_ref().map_or_else(claude, provider)),
-        ),
-    ]
+    [first, Check::of("specialist", second)]
 }
 
 fn scratch(backend: Backend) -> Result<String> {
@@ -161,10 +162,15 @@ fn compiler(sandbox: &Sandbox) -> Result<String> {
     })
 }
 
-/// Servers take names that they do not list: aliases, and any name at all where there is one model.
-fn provider(endpoint: &Endpoint) -> Result<String> {
-    let lists = if endpoint.models()?.contains(&endpoint.model) { "and lists" } else { "but does not list" };
-    Ok(format!("{} answers, {lists} {}", endpoint.provider.name(), endpoint.model))
+fn provider(endpoint: &Endpoint, live: bool) -> Result<String> {
+    let name = endpoint.provider.name();
+    let model = &endpoint.model;
+    if live {
+        return agents::try_model(endpoint).map(|()| format!("{model} called a tool and read its result, at {name}"));
+    }
+    // Servers take names that they do not list: aliases, and any name at all where there is one model.
+    let lists = if agents::models(endpoint)?.contains(model) { "and lists" } else { "but does not list" };
+    Ok(format!("{name} answers, {lists} {model}; `reprove doctor --live` tries it"))
 }
 
 fn registrations() -> Vec<Check> {

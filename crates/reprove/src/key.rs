@@ -20,7 +20,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// openrouter, deepseek, typesafe or a base URL
+    /// openrouter, anthropic, openai, gemini, deepseek, typesafe or a base URL
     provider: String,
 }
 

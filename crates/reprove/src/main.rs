@@ -79,7 +79,11 @@ enum Own {
     /// Register reprove with the MCP clients that are installed
     Setup(setup::Arguments),
     /// Check the sandbox, compilers, models, registrations and mounts
-    Doctor,
+    Doctor {
+        /// Also have each model call a tool and read the result, which costs a few hundred tokens
+        #[arg(long)]
+        live: bool,
+    },
     /// Mount other engines, and choose which of their tools each agent has
     #[command(subcommand)]
     Mount(mount::Command),
@@ -192,7 +196,7 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
         Own::Key(command) => key::run(command),
         Own::Config(command) => config::run(&working_folder, command),
         Own::Setup(arguments) => setup::run(&arguments),
-        Own::Doctor => doctor::run(context()),
+        Own::Doctor { live } => doctor::run(context(), live),
         Own::Mount(command) => mount::run(&context()?, catalog, command),
         Own::Approve(command) => approve::run(&context()?, command),
         Own::Judge(command) => judge::run(&context()?, command),

@@ -50,6 +50,9 @@ struct Flags {
     /// Stop when the task has cost this many US dollars [default: 5]
     #[arg(long, value_name = "USD", value_parser = positive)]
     max_cost: Option<f64>,
+    /// Where the cost is not known, stop after this many tokens, in and out [default: 2000000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
     /// Stop after this many model replies, over all agents [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_turns: Option<u32>,
@@ -67,10 +70,14 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 
 impl Flags {
     fn manner(self, context: &Context, catalog: &Catalog) -> Manner {
-        let Flags { auto, max_cost: cost, max_turns: turns, max_minutes: minutes, max_builder_turns: builder_turns } =
-            self;
-        let caps = CapFlags { cost, turns, minutes, builder_turns };
-        Manner { catalog: catalog.clone(), front: Arc::new(Console::new(context)), caps, auto }
+        let caps = CapFlags {
+            cost: self.max_cost,
+            tokens: self.max_tokens,
+            turns: self.max_turns,
+            minutes: self.max_minutes,
+            builder_turns: self.max_builder_turns,
+        };
+        Manner { catalog: catalog.clone(), front: Arc::new(Console::new(context)), caps, auto: self.auto }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{FORMAT, Project, Reflex, SpecialistKind, Values};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Each variable with the setting that it overrides.
-const VARIABLES: [(&str, &str, &str); 17] = [
+const VARIABLES: [(&str, &str, &str); 18] = [
     ("REPROVE_BASE_URL", "orchestrator", "base_url"),
     ("REPROVE_MODEL", "orchestrator", "model"),
     ("REPROVE_EFFORT", "orchestrator", "effort"),
@@ -23,6 +23,7 @@ const VARIABLES: [(&str, &str, &str); 17] = [
     ("REPROVE_SPECIALIST_EFFORT", "specialist", "effort"),
     ("REPROVE_SPECIALIST_COMMAND", "specialist", "command"),
     ("REPROVE_MAX_COST", "caps", "cost"),
+    ("REPROVE_MAX_TOKENS", "caps", "tokens"),
     ("REPROVE_MAX_TURNS", "caps", "turns"),
     ("REPROVE_MAX_MINUTES", "caps", "minutes"),
     ("REPROVE_SANDBOX", "sandbox", "backend"),
@@ -95,7 +96,7 @@ fn check(values: &Values, source: &str) -> Result<()> {
     };
     let caps = values.caps;
     let amounts = [caps.cost, caps.minutes, caps.turns.into(), caps.parallel.into(), caps.builder_turns.into()];
-    if !amounts.iter().all(|amount| amount.is_finite() && *amount > 0.0) {
+    if caps.tokens == 0 || !amounts.iter().all(|amount| amount.is_finite() && *amount > 0.0) {
         return refuse("every cap must be a number above zero");
     }
     let Reflex { route_threshold, gate_threshold, flag_threshold, stop_threshold, relevance_threshold, .. } =

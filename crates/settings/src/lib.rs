@@ -16,9 +16,9 @@ use miette::{Result, miette};
 pub use edit::{edit_toml, replace_file};
 pub use matching::{FileFlags, Matching, WINE_PREFIX};
 pub use project::{PROJECT_FILE, Project};
-pub use provider::{Endpoint, Provider};
+pub use provider::{Endpoint, Provider, Service};
 pub use redact::{Secret, holds_key, redact, redact_json};
-pub use values::{Backend, Caps, Effort, Mode, Model, Reflex, SandboxSettings, SpecialistKind, Values};
+pub use values::{Backend, Caps, DataCollection, Effort, Mode, Model, Reflex, SandboxSettings, SpecialistKind, Values};
 pub use web::{is_loopback, web_client};
 
 /// The version of `config.toml` and `reprove.toml` that this build reads and writes.

@@ -1,24 +1,59 @@
 //! Providers, their keys, and the model that each role ends up with.
 
-use std::time::Duration;
-
 use miette::{Report, Result, miette};
-use serde_json::Value;
 
 use crate::{Model, Secret, Settings, SpecialistKind};
 
 const KEYCHAIN_SERVICE: &str = "reprove";
+const OLLAMA_PORT: u16 = 11434;
 
-/// Providers known by name: the name, the origin, the path, and the variable that holds the key by convention.
-const KNOWN: [(&str, &str, &str, &str); 3] = [
-    ("openrouter", "https://openrouter.ai", "/api/v1", "OPENROUTER_API_KEY"),
-    ("deepseek", "https://api.deepseek.com", "", "DEEPSEEK_API_KEY"),
-    ("typesafe", "https://api.typesafe.ai", "/v1", "TYPESAFE_API_KEY"),
+/// Whose rules a server follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Anthropic,
+    DeepSeek,
+    Gemini,
+    Ollama,
+    OpenAi,
+    OpenRouter,
+    /// Any other that speaks chat completions.
+    Other,
+}
+
+/// A provider that is known by name.
+pub(crate) struct Known {
+    name: &'static str,
+    service: Service,
+    origin: &'static str,
+    path: &'static str,
+    /// The variable that holds its key by convention. `None` where no key is needed.
+    pub variable: Option<&'static str>,
+}
+
+const fn hosted(name: &'static str, service: Service, url: [&'static str; 2], variable: &'static str) -> Known {
+    let [origin, path] = url;
+    Known { name, service, origin, path, variable: Some(variable) }
+}
+
+pub(crate) const KNOWN: [Known; 7] = [
+    hosted("openrouter", Service::OpenRouter, ["https://openrouter.ai", "/api/v1"], "OPENROUTER_API_KEY"),
+    hosted("anthropic", Service::Anthropic, ["https://api.anthropic.com", "/v1"], "ANTHROPIC_API_KEY"),
+    hosted("openai", Service::OpenAi, ["https://api.openai.com", "/v1"], "OPENAI_API_KEY"),
+    hosted(
+        "gemini",
+        Service::Gemini,
+        ["https://generativelanguage.googleapis.com", "/v1beta/openai"],
+        "GEMINI_API_KEY",
+    ),
+    hosted("deepseek", Service::DeepSeek, ["https://api.deepseek.com", ""], "DEEPSEEK_API_KEY"),
+    hosted("typesafe", Service::Other, ["https://api.typesafe.ai", "/v1"], "TYPESAFE_API_KEY"),
+    Known { name: "ollama", service: Service::Ollama, origin: "http://localhost:11434", path: "/v1", variable: None },
 ];
 
-/// An OpenAI-compatible server.
+/// A server that has models.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Provider {
+    pub service: Service,
     /// Without a trailing slash.
     pub base_url: String,
     /// Scheme, host and port. A key belongs to an origin.
@@ -26,15 +61,26 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// From `openrouter`, `deepseek` or a base URL.
+    /// From a provider's name, a base URL, or `NAME+URL` for that provider's protocol at another address.
     pub fn parse(text: &str) -> Result<Provider> {
-        if let Some((_, origin, path, _)) = KNOWN.iter().find(|(name, ..)| name.eq_ignore_ascii_case(text)) {
-            return Ok(Provider { base_url: format!("{origin}{path}"), origin: (*origin).to_owned() });
+        let named = |text: &str| KNOWN.iter().find(|known| known.name.eq_ignore_ascii_case(text));
+        if let Some(known) = named(text) {
+            let usual = || format!("{}{}", known.origin, known.path);
+            let url = if known.service == Service::Ollama { ollama_host().unwrap_or_else(usual) } else { usual() };
+            return Provider::at(&url, Some(known.service));
         }
-        let help = "give openrouter, deepseek or a base URL such as http://localhost:8080/v1";
+        match text.split_once('+').and_then(|(name, url)| Some((named(name)?, url))) {
+            Some((known, url)) => Provider::at(url, Some(known.service)),
+            None => Provider::at(text, None),
+        }
+    }
+
+    fn at(url: &str, service: Option<Service>) -> Result<Provider> {
+        let help = "give openrouter, anthropic, openai, gemini, deepseek, ollama, or a base URL such as \
+                    http://localhost:8080/v1";
         // The text is not repeated: what is not a URL may be a key pasted in the wrong place.
         let refuse = |why: &str| miette!(code = "bad_provider", help = help, "the provider {why}");
-        let url: http::Uri = text.parse().map_err(|_| refuse("is not a URL"))?;
+        let url: http::Uri = url.parse().map_err(|_| refuse("is not a URL"))?;
         let (Some(scheme @ ("http" | "https")), Some(authority)) = (url.scheme_str(), url.authority()) else {
             return Err(refuse("is neither a known name nor an http or https URL"));
         };
@@ -44,13 +90,30 @@ impl Provider {
         let default_port = if scheme == "https" { ":443" } else { ":80" };
         let authority = authority.as_str().to_ascii_lowercase();
         let origin = format!("{scheme}://{}", authority.strip_suffix(default_port).unwrap_or(&authority));
-        let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
-        Ok(Provider { base_url: format!("{origin}{path}"), origin })
+        let mut path = url.path().trim_end_matches('/');
+        for route in ["/chat/completions", "/messages", "/responses"] {
+            path = path.trim_end_matches(route);
+        }
+        let service = service.or(Provider::known_at(&origin).map(|known| known.service)).unwrap_or(Service::Other);
+        // Their own documents give the address without it.
+        if path.is_empty() && matches!(service, Service::Anthropic | Service::Ollama) {
+            path = "/v1";
+        }
+        Ok(Provider { service, base_url: format!("{origin}{path}"), origin })
+    }
+
+    fn known_at(origin: &str) -> Option<&'static Known> {
+        KNOWN.iter().find(|known| known.origin == origin)
     }
 
     /// The name that it is known by, or else the origin.
     pub fn name(&self) -> &str {
-        KNOWN.iter().find(|(_, origin, ..)| *origin == self.origin).map_or(&self.origin, |(name, ..)| name)
+        Provider::known_at(&self.origin).map_or(&self.origin, |known| known.name)
+    }
+
+    /// Whether it is known to answer nobody without a key.
+    pub fn needs_key(&self) -> bool {
+        Provider::known_at(&self.origin).is_some_and(|known| known.variable.is_some())
     }
 
     pub fn store_key(&self, key: &Secret) -> Result<()> {
@@ -79,8 +142,23 @@ impl Provider {
 
     /// From the provider's conventional variable, or else the keychain.
     fn usual_key(&self) -> Option<Secret> {
-        let known = KNOWN.iter().find(|(_, origin, ..)| *origin == self.origin);
-        known.and_then(|(.., variable)| Secret::from_variable(variable)).or_else(|| self.stored_key().ok().flatten())
+        let variable = Provider::known_at(&self.origin).and_then(|known| known.variable);
+        variable.and_then(Secret::from_variable).or_else(|| self.stored_key().ok().flatten())
+    }
+}
+
+/// The address in `OLLAMA_HOST`, where the scheme and the port may be left out.
+fn ollama_host() -> Option<String> {
+    let value = std::env::var("OLLAMA_HOST").ok()?;
+    let host = value.trim().trim_end_matches('/');
+    match host.parse::<http::uri::Authority>() {
+        _ if host.contains("://") => Some(host.to_owned()),
+        Ok(authority) => {
+            // People set it to make their server listen everywhere.
+            let name = if matches!(authority.host(), "" | "0.0.0.0" | "[::]") { "localhost" } else { authority.host() };
+            Some(format!("http://{name}:{}", authority.port_u16().unwrap_or(OLLAMA_PORT)))
+        }
+        Err(_) => None,
     }
 }
 
@@ -90,51 +168,12 @@ fn no_keychain(error: impl std::fmt::Display) -> Report {
 }
 
 /// A model at a provider, ready to be called.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub provider: Provider,
     pub model: String,
     pub key: Option<Secret>,
     pub options: Model,
-}
-
-impl Endpoint {
-    /// The models that the provider lists. Asking costs nothing, and tries the key where the provider checks it.
-    pub fn models(&self) -> Result<Vec<String>> {
-        let (name, url) = (self.provider.name(), format!("{}/models", self.provider.base_url));
-        let key_fix = format!("give a valid key with `reprove key set {name}`, or in REPROVE_API_KEY");
-        if self.key.is_none() && name != self.provider.origin {
-            return Err(miette!(code = "bad_key", help = key_fix, "there is no key for {name}"));
-        }
-        let request = crate::web_client(&url, Duration::from_secs(10)).get(&url);
-        let request = self
-            .key
-            .iter()
-            .fold(request, |request, key| request.header("Authorization", format!("Bearer {}", key.expose())));
-        let mut response = request.call().map_err(|error| {
-            miette!(
-                code = "provider",
-                help = "check base_url, and that the server runs",
-                "{name} cannot be reached: {error}"
-            )
-        })?;
-        let listed: Value =
-            serde_json::from_str(&response.body_mut().read_to_string().unwrap_or_default()).unwrap_or_default();
-        match response.status().as_u16() {
-            status @ (401 | 403) => {
-                Err(miette!(code = "bad_key", help = key_fix, "{name} refuses the key (HTTP {status})"))
-            }
-            status @ 500.. => {
-                Err(miette!(code = "provider", help = "try again later", "{name} is failing (HTTP {status})"))
-            }
-            _ => Ok(listed["data"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|model| Some(model["id"].as_str()?.to_owned()))
-                .collect()),
-        }
-    }
 }
 
 impl Settings {
@@ -173,6 +212,7 @@ impl Settings {
             own.input_price = own.input_price.or(other.input_price);
             own.output_price = own.output_price.or(other.output_price);
         }
+        own.data_collection = own.data_collection.or(other.data_collection);
         own.model = own.model.or_else(|| other.model.clone());
         own.base_url = own.base_url.or_else(|| other.base_url.clone());
         let origin = |model: &Model| Some(Provider::parse(model.base_url.as_ref()?).ok()?.origin);
@@ -186,9 +226,9 @@ fn endpoint(options: Model, key: Option<Secret>) -> Result<Endpoint> {
         let missing = if options.model.is_none() { "model" } else { "provider" };
         return Err(miette!(
             code = "no_model",
-            help = "set REPROVE_BASE_URL (openrouter, deepseek or any OpenAI-compatible URL), REPROVE_MODEL and \
-                    REPROVE_API_KEY, or use `reprove config set` and `reprove key set`. With no model, `rebuild`, \
-                    `verify`, `decompile` and every other tool still work",
+            help = "set REPROVE_BASE_URL (openrouter, anthropic, openai, gemini, deepseek, ollama or any \
+                    OpenAI-compatible URL), REPROVE_MODEL and REPROVE_API_KEY, or use `reprove config set` and \
+                    `reprove key set`. With no model, `rebuild`, `verify`, `decompile` and every other tool still work",
             "no {missing} is configured"
         ));
     };
@@ -200,7 +240,7 @@ fn endpoint(options: Model, key: Option<Secret>) -> Result<Endpoint> {
 
 #[cfg(test)]
 mod tests {
-    use super::Provider;
+    use super::{Provider, Service};
 
     #[test]
     fn only_the_real_origin_has_a_providers_name() {
@@ -213,5 +253,13 @@ mod tests {
             Provider::parse("http://localhost:1/v1/chat/completions").unwrap().base_url,
             "http://localhost:1/v1"
         );
+    }
+
+    #[test]
+    fn a_gateway_has_a_providers_protocol_and_not_its_name_or_key() {
+        let gateway = Provider::parse("anthropic+https://gateway.example").unwrap();
+        assert_eq!((gateway.service, gateway.base_url.as_str()), (Service::Anthropic, "https://gateway.example/v1"));
+        assert_eq!((gateway.name(), gateway.needs_key()), ("https://gateway.example", false));
+        assert_eq!(Provider::parse("https://api.openai.com/v1/").unwrap(), Provider::parse("openai").unwrap());
     }
 }

@@ -12,14 +12,12 @@ const MASK: &str = "[redacted]";
 /// Local servers take placeholders such as `none`. Masking those would mangle ordinary text.
 const SHORTEST_KEY: usize = 8;
 
-const KEY_VARIABLES: [&str; 9] = [
+/// Beside the providers' own.
+const KEY_VARIABLES: [&str; 6] = [
     "REPROVE_API_KEY",
     "REPROVE_SPECIALIST_API_KEY",
     "REPROVE_JEV_API_KEY",
-    "TYPESAFE_API_KEY",
-    "OPENROUTER_API_KEY",
-    "DEEPSEEK_API_KEY",
-    "ANTHROPIC_API_KEY",
+    "GOOGLE_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN",
 ];
@@ -27,7 +25,7 @@ const KEY_VARIABLES: [&str; 9] = [
 static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
 /// A key. Making one teaches [`redact`] to mask it for the rest of the process.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Secret(String);
 
 impl Secret {
@@ -70,7 +68,7 @@ impl fmt::Debug for Secret {
 }
 
 pub(crate) fn learn_environment() {
-    for name in KEY_VARIABLES {
+    for name in crate::provider::KNOWN.iter().filter_map(|known| known.variable).chain(KEY_VARIABLES) {
         Secret::from_variable(name);
     }
 }

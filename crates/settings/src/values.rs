@@ -16,7 +16,7 @@ pub struct Values {
 }
 
 /// The model behind one role.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
     /// Only the specialist has a choice.
@@ -31,6 +31,15 @@ pub struct Model {
     /// US dollars per million tokens, for providers that report no cost.
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
+    pub data_collection: Option<DataCollection>,
+}
+
+/// Whether OpenRouter may use a provider that keeps what it is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DataCollection {
+    Deny,
+    Allow,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -58,6 +67,8 @@ pub enum Effort {
 pub struct Caps {
     /// US dollars, over all agents.
     pub cost: f64,
+    /// Tokens in and out, over all the replies whose cost is not known.
+    pub tokens: u64,
     /// Model replies, over all agents.
     pub turns: u32,
     /// Running time; waiting for the user is free.
@@ -70,7 +81,7 @@ pub struct Caps {
 
 impl Default for Caps {
     fn default() -> Caps {
-        Caps { cost: 5.0, turns: 200, minutes: 60.0, parallel: 3, builder_turns: 25 }
+        Caps { cost: 5.0, tokens: 2_000_000, turns: 200, minutes: 60.0, parallel: 3, builder_turns: 25 }
     }
 }
 

@@ -86,7 +86,7 @@ impl App {
             return self.pick_model(true, chosen);
         }
         self.close_pages();
-        self.fetch("Running the checks", move |desk| {
+        self.fetch("Running the checks, and trying the models", move |desk| {
             let kept = match chosen.key {
                 KeyKept::NoneGiven => None,
                 KeyKept::InKeychain => Some(faint("The key is in the system's keychain.")),
@@ -95,7 +95,8 @@ impl App {
                     Ink::Warning,
                 )),
             };
-            let sheet = Sheet::new("Checks", checks(desk)?).above(kept.map(|kept| para([kept])).into_iter().collect());
+            let sheet =
+                Sheet::new("Checks", checks(desk, true)?).above(kept.map(|kept| para([kept])).into_iter().collect());
             Ok(sheet.button("Start", act(App::close_pages)))
         });
     }

@@ -62,7 +62,7 @@ impl App {
     }
 
     pub fn show_doctor(&mut self) {
-        self.fetch("Running the checks", |desk| Ok(Sheet::new("Checks", checks(desk)?)));
+        self.fetch("Running the checks", |desk| Ok(Sheet::new("Checks", checks(desk, false)?)));
     }
 
     pub fn show_mounts(&mut self) {
@@ -82,8 +82,8 @@ fn mounts_sheet(desk: &Desk) -> Result<Sheet> {
     Ok(Sheet::new(MOUNTS, paras))
 }
 
-pub fn checks(desk: &Desk) -> Result<Vec<Para>> {
-    let checks = desk.doctor()?;
+pub fn checks(desk: &Desk, live: bool) -> Result<Vec<Para>> {
+    let checks = desk.doctor(live)?;
     let width = checks.iter().map(|check| check.name.len() + 2).max().unwrap_or(0).min(24);
     let each = checks.iter().flat_map(|check| {
         let mark = match check.state.as_str() {

@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::Value;
 
-use crate::agent::{Agent, DEFAULT_CONTEXT_TOKENS};
-use crate::chat::Reply;
+use crate::agent::Agent;
+use crate::chat::{DEFAULT_CONTEXT_TOKENS, Reply};
 use crate::event::Event;
 use crate::halt::Halt;
 pub use launch::{check_installed, tether};

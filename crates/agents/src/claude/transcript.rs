@@ -56,6 +56,7 @@ impl Transcript {
             output_tokens: sum("output_tokens"),
             cached_tokens: read,
             cost: result.and_then(|result| result["total_cost_usd"].as_f64()),
+            estimated_tokens: None,
         })
     }
 }

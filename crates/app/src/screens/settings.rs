@@ -39,10 +39,10 @@ pub(super) fn all(request: &Request) -> Markup {
     }
 }
 
-pub(super) fn doctor(request: &Request) -> Result<Markup> {
+pub(super) fn doctor(request: &Request, live: bool) -> Result<Markup> {
     Ok(html! {
         div.scroll { table.checks { tbody {
-            @for check in request.desk().doctor()? {
+            @for check in request.desk().doctor(live)? {
                 tr {
                     td { (super::status(&check.state)) }
                     td { (check.name) }

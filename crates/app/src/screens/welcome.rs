@@ -19,7 +19,7 @@ pub(super) fn step(request: &Request) -> Markup {
             @match step {
                 "models" => (later("welcome?only=models", "Asking the provider for its models")),
                 "checks" => {
-                    (later("welcome?only=doctor", "Running the checks"))
+                    (later("welcome?only=doctor", "Running the checks, and trying the models"))
                     div.buttons { a.button.primary href="start" { "Start a task" } a.button href="browse" { "Explore a target" } }
                 }
                 _ => (provider(request)),

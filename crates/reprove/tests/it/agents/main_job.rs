@@ -24,7 +24,7 @@ fn verify_toy(more: Value) -> Say {
     call("verify", input)
 }
 
-fn rebuild_compress_bound(request: &Request) -> Say {
+pub fn rebuild_compress_bound(request: &Request) -> Say {
     let verify = json!({
         "original": "libz.so.1",
         "function": "compressBound",

@@ -16,3 +16,5 @@ mod providers;
 mod questions;
 mod refusals;
 pub mod scene;
+mod services;
+mod stand_in;

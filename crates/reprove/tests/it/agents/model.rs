@@ -3,7 +3,7 @@
 //! A script is a function of the request alone, so like a real model it knows only what it was sent.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -40,6 +40,11 @@ pub fn call(name: &'static str, input: Value) -> Say {
     Say::Calls(vec![(name, input)])
 }
 
+/// What a model that can call tools answers when it is tried.
+pub fn pass_trial(request: &Request) -> Say {
+    if request.turn() == 0 { call("look_up", json!({"name": "colour"})) } else { text(request.news()) }
+}
+
 pub fn error(status: u16, headers: &str, error: Value) -> Say {
     Say::Raw(format!("{status} Error\r\n{headers}Content-Type: application/json\r\n\r\n{}", json!({"error": error})))
 }
@@ -60,6 +65,16 @@ pub fn strings(value: &Value) -> String {
 }
 
 impl Request {
+    fn is_chat(&self) -> bool {
+        let routes = ["chat/completions ", "messages?", "responses ", "systemone "];
+        routes.iter().any(|route| self.head.starts_with(&format!("POST /v1/{route}")))
+    }
+
+    /// Whether it is one of the two requests with which a model is tried.
+    pub fn is_trial(&self) -> bool {
+        self.all().contains("Call look_up")
+    }
+
     pub fn role(&self) -> Role {
         let system = strings(&self.body["system"]) + &strings(&self.messages()[0]);
         let openings = [
@@ -121,10 +136,11 @@ impl Model {
             for mut connection in listener.incoming().map(Result::unwrap) {
                 let (requests, script) = (requests.clone(), script.clone());
                 std::thread::spawn(move || {
-                    let response = read(&connection).map_or("404 Not Found\r\n\r\n".into(), |request| {
-                        requests.lock().unwrap().push(request.clone());
-                        respond(&request, script(&request))
-                    });
+                    let response =
+                        read(&connection).filter(Request::is_chat).map_or("404 Not Found\r\n\r\n".into(), |request| {
+                            requests.lock().unwrap().push(request.clone());
+                            respond(&request, script(&request))
+                        });
                     // The client may have been killed on purpose.
                     drop(write!(connection, "HTTP/1.1 {}", response.replacen("\r\n", "\r\nConnection: close\r\n", 1)));
                 });
@@ -147,19 +163,17 @@ impl Model {
     }
 }
 
-fn read(connection: &TcpStream) -> Option<Request> {
+/// One HTTP request. Its body is null where it has none.
+pub fn read(connection: impl Read) -> Option<Request> {
     let (mut reader, mut head) = (BufReader::new(connection), String::new());
     while reader.read_line(&mut head).ok()? > 2 {}
-    let length = head.to_lowercase().split("content-length:").nth(1)?.lines().next()?.trim().parse().ok()?;
-    let mut body = vec![0; length];
+    let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
-    let is_chat = ["chat/completions ", "messages?", "responses ", "systemone "]
-        .iter()
-        .any(|route| head.starts_with(&format!("POST /v1/{route}")));
-    is_chat.then(|| Request { head, body: serde_json::from_slice(&body).unwrap() })
+    Some(Request { head, body: serde_json::from_slice(&body).unwrap_or_default() })
 }
 
-fn respond(request: &Request, say: Say) -> String {
+pub fn respond(request: &Request, say: Say) -> String {
     match say {
         Say::Raw(response) => response,
         say if request.head.starts_with("POST /v1/messages") => messages(request, say),

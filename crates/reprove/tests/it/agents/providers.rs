@@ -121,6 +121,38 @@ fn an_unknown_cost_is_shown_as_unknown_until_prices_are_set() {
 }
 
 #[test]
+fn the_default_cap_on_tokens_binds_where_no_cost_is_known_even_if_no_tokens_are_counted() {
+    let again =
+        json!({"tool_calls": [{"id": "a", "function": {"name": "shell", "arguments": "{\"command\": \"true\"}"}}]});
+    for (usage, flags) in [
+        (json!({"prompt_tokens": 1000, "completion_tokens": 700_000}), &[][..]),
+        (Value::Null, &["--max-tokens", "12000"]),
+    ] {
+        let chunk = json!({"choices": [{"delta": again, "finish_reason": "tool_calls"}], "usage": usage});
+        let (bench, model) = scene(move |_| stream(std::slice::from_ref(&chunk)));
+        assert_eq!(run(&bench, flags, 3)["next"], json!(["reprove resume t1 --max-tokens N"]));
+        assert_eq!(model.requests().len(), 3);
+    }
+}
+
+#[test]
+fn what_may_be_a_refusal_is_sent_once() {
+    let coded = |code: &str| json!({"code": code, "message": "No."});
+    for (say, code) in [
+        (error(400, "", coded("cyber_policy")), 4),
+        (stream(&[json!({"error": coded("cyber_policy")})]), 4),
+        (reply(json!({}), "content_filter: PROHIBITED_CONTENT"), 4),
+        (stream(&[json!({"choices": [{"finish_reason": "error", "native_finish_reason": "SAFETY"}]})]), 4),
+        (stream(&[json!({"error": coded("of_tomorrow")})]), 2),
+        (reply(json!({}), "of_tomorrow"), 2),
+    ] {
+        let (bench, model) = scene(move |_| say.clone());
+        run(&bench, &[], code);
+        assert_eq!(model.requests().len(), 1);
+    }
+}
+
+#[test]
 fn a_reply_that_is_all_reasoning_is_not_retried() {
     let (bench, model) = scene(|_| reply(json!({"reasoning": "on and on"}), "length"));
     assert_eq!(run(&bench, &[], 2)["error"]["code"], "provider_length");

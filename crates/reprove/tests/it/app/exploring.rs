@@ -22,14 +22,14 @@ fn the_first_run_takes_a_provider_a_key_and_models_and_shows_the_checks() {
     tab.fill("#orchestrator", "cheap");
     tab.look("models");
     tab.keys("\n");
-    tab.sees(".checks tr", "sandbox");
+    tab.sees(".checks tr", "cheap was asked to call a tool, and only said: Nothing to say.");
     tab.look("checks");
     tab.click("a", "Start a task");
     tab.fill("#request", "Explain it.");
     tab.fill("#target", LIBRARY);
     tab.keys("\n");
     tab.sees(".reply", "Nothing to say.");
-    let asked = &model.requests()[0];
+    let asked = model.last(crate::agents::model::Role::Orchestrator);
     assert!(asked.head.contains(KEY) && asked.body["model"] == "cheap");
 
     let other = Model::start(|_| text("From elsewhere."));

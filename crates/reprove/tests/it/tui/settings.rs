@@ -1,12 +1,13 @@
 //! The first run, the settings and the mounts.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Stdio;
 
 use serde_json::json;
 
 use super::tmux::Tmux;
+use crate::agents::model::{pass_trial, read, respond};
 use crate::agents::scene::{Gate, KEY, LIBRARY, compile};
 use crate::bench::{Bench, Running, assert_contains, repository};
 
@@ -16,11 +17,8 @@ fn provider(gate: Gate) -> String {
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut connection in listener.incoming().map(Result::unwrap) {
-            let (mut reader, mut head) = (BufReader::new(&connection), String::new());
-            while reader.read_line(&mut head).unwrap() > 2 {}
-            let length =
-                head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-            reader.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+            let request = read(&connection).unwrap();
+            let head = &request.head;
             let mut send = |text: &str| connection.write_all(text.as_bytes()).unwrap();
             let delta = |text, finish| {
                 format!("data: {}\n\n", json!({"choices": [{"delta": {"content": text}, "finish_reason": finish}]}))
@@ -32,6 +30,8 @@ fn provider(gate: Gate) -> String {
                     "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{}",
                     json!({"data": [{"id": "small"}, {"id": "strong"}]})
                 ));
+            } else if request.is_trial() {
+                send(&format!("HTTP/1.1 {}", respond(&request, pass_trial(&request))));
             } else {
                 send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream\r\n\r\n");
                 send(&delta("The first half", None));
@@ -62,6 +62,7 @@ fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_sho
     tmux.enter("str");
     let checks = tmux.shows("[ Start ]");
     assert!(checks.contains("✓ ok") && checks.contains("the key lasts until you leave"), "{checks}");
+    assert!(checks.contains("small called a tool") && checks.contains("strong called a tool"), "{checks}");
     tmux.press(&["Tab", "Enter"]);
     tmux.shows("New task");
     tmux.write("/target libt");
