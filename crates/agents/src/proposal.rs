@@ -5,10 +5,10 @@ use std::path::Path;
 use ledger::TaskId;
 use miette::{Result, miette};
 use target::Draft;
-use tools::Context;
+use tools::{Context, Failure};
 
 use crate::event::Event;
-use crate::patch::{Change, Patch, PatchState, Purpose};
+use crate::patch::{Applying, Change, Patch, PatchState, Purpose};
 use crate::run::Run;
 use crate::state::State;
 use crate::task::lock;
@@ -74,10 +74,15 @@ pub fn patches(context: &Context) -> Result<Vec<(TaskId, Patch, PatchState)>> {
 }
 
 /// Applies or rejects a pending patch. This is the user's decision, and no tool leads here.
-///
-/// A rebuild brings the task's annotations with it, unless they were rejected: its checks may use their names.
 pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<PatchState> {
     let _lock = lock(context, task)?;
+    context.ledger.check_at_home()?;
+    if let Some(mended) = mend_task(context, task, apply)?
+        && mended.applied.as_deref() == Some(id)
+        && apply
+    {
+        return Ok(PatchState::Applied);
+    }
     let patches = State::load(&context.ledger, task)?.patches;
     let patch = match patches.iter().find(|(patch, _)| patch.id == id) {
         Some((patch, PatchState::Pending)) => patch,
@@ -90,22 +95,86 @@ pub fn decide(context: &Context, task: TaskId, id: &str, apply: bool) -> Result<
             ));
         }
     };
-    if apply && patch.purpose != Purpose::Annotations {
-        patch.apply(&context.ledger)?;
+    if !apply {
+        context
+            .ledger
+            .append_event(task, &Event::PatchDecided { patch: id.to_owned(), state: PatchState::Rejected })?;
+        return Ok(PatchState::Rejected);
     }
+    if patch.purpose == Purpose::Annotations {
+        record_applied(context, task, patch, &patches)?;
+    } else {
+        patch.apply(&context.ledger, task)?;
+        record_applied(context, task, patch, &patches)?;
+        context.ledger.finish(task)?;
+    }
+    Ok(PatchState::Applied)
+}
+
+/// A rebuild brings the task's annotations with it, unless they were rejected: its checks may use their names.
+fn record_applied(context: &Context, task: TaskId, patch: &Patch, patches: &[(Patch, PatchState)]) -> Result<()> {
+    let record = |patch: &Patch| {
+        context.ledger.append_event(task, &Event::PatchDecided { patch: patch.id.clone(), state: PatchState::Applied })
+    };
     let annotations =
         patches.iter().find(|(other, state)| other.purpose == Purpose::Annotations && *state == PatchState::Pending);
-    if apply
-        && patch.purpose != Purpose::Findings
+    if patch.purpose != Purpose::Findings
         && let Some((annotations, _)) = annotations
     {
         take_annotations(context, annotations)?;
-        if annotations.id != id {
-            let taken = Event::PatchDecided { patch: annotations.id.clone(), state: PatchState::Applied };
-            context.ledger.append_event(task, &taken)?;
+        if annotations.id != patch.id {
+            record(annotations)?;
         }
     }
-    let state = if apply { PatchState::Applied } else { PatchState::Rejected };
-    context.ledger.append_event(task, &Event::PatchDecided { patch: id.to_owned(), state })?;
-    Ok(state)
+    record(patch)
+}
+
+/// What became of a patch that a kill left half applied.
+pub struct Mended {
+    pub task: TaskId,
+    /// Its id, if it is applied now.
+    pub applied: Option<String>,
+    /// For the user.
+    pub message: String,
+}
+
+/// Finishes each patch of the project that was interrupted. It is undone where that fails, or unless `may_finish`.
+pub fn mend(context: &Context, may_finish: bool) -> Result<Vec<Mended>> {
+    let mut all = Vec::new();
+    for task in context.ledger.unfinished_tasks()? {
+        // The process that holds it is still at work.
+        let Ok(_lock) = lock(context, task) else { continue };
+        match mend_task(context, task, may_finish) {
+            Ok(mended) => all.extend(mended),
+            Err(stuck) => all.push(Mended { task, applied: None, message: Failure::from(&stuck).to_string() }),
+        }
+    }
+    Ok(all)
+}
+
+fn mend_task(context: &Context, task: TaskId, may_finish: bool) -> Result<Option<Mended>> {
+    let ledger = &context.ledger;
+    let Some(applying) = ledger.unfinished::<Applying>(task)? else { return Ok(None) };
+    let patches = State::load(ledger, task)?.patches;
+    let Some((patch, state)) = patches.iter().find(|(patch, _)| patch.id == applying.patch) else {
+        return ledger.finish(task).map(|()| None);
+    };
+    patch.remove_staged(ledger, &applying).map_err(|stuck| patch.half_applied(&stuck))?;
+    let hindrance = match state {
+        PatchState::Applied => None,
+        PatchState::Pending if may_finish => patch.carry_out(ledger, &applying).err().map(|why| format!(": {why}")),
+        _ => Some(String::new()),
+    };
+    let mended = if let Some(why) = hindrance {
+        patch.undo(ledger, &applying).map_err(|stuck| patch.half_applied(&stuck))?;
+        Mended { task, applied: None, message: format!("patch {} was interrupted, and has been undone{why}", patch.id) }
+    } else {
+        if *state == PatchState::Pending {
+            record_applied(context, task, patch, &patches)?;
+        }
+        let message = format!("patch {} was interrupted, and has now been applied", patch.id);
+        Mended { task, applied: Some(patch.id.clone()), message }
+    };
+    ledger.finish(task)?;
+    Ok(Some(mended))
 }

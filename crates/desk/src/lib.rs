@@ -114,7 +114,10 @@ impl Desk {
                 folder.display()
             )
         })?;
-        Ok(Desk { launch: self.launch.clone(), ..Desk::open(&real)? })
+        let desk = Desk { launch: self.launch.clone(), ..Desk::open(&real)? };
+        // Its task shows the patch as applied, or its card as still waiting.
+        agents::mend(&desk.context(), true)?;
+        Ok(desk)
     }
 
     /// With the settings as they are now. Another project's desk, a command or an editor may have changed them.
@@ -160,8 +163,7 @@ impl Desk {
     /// This project, then the others that have tasks.
     pub fn projects(&self) -> Result<Vec<Project>> {
         let own = self.project();
-        let others =
-            self.context().ledger.projects()?.into_iter().filter(|folder| *folder != own.folder && folder.is_dir());
+        let others = self.context().ledger.projects()?.into_iter();
         let others: Vec<_> = others.filter_map(|folder| settings::Project::find(&folder).ok()).map(describe).collect();
         Ok([own].into_iter().chain(others).collect())
     }

@@ -227,7 +227,7 @@ impl TaskView {
         let newest = self.state.patches.iter().rfind(|(patch, _)| patch.purpose == Purpose::Rebuild);
         let Some((patch, PatchState::Applied)) = newest else { return Vec::new() };
         let context = self.desk.context();
-        self.verdicts().iter().filter_map(|earned| Keeping::of(&context, patch, earned, &self.desk.folder)).collect()
+        Keeping::all(&context, patch, self.verdicts(), &self.desk.folder)
     }
 
     /// What the checked reports found, and the questions that they left open.

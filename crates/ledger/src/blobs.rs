@@ -11,7 +11,7 @@ impl Ledger {
     /// Stores `bytes` and returns their SHA-256.
     pub fn put_blob(&self, bytes: &[u8]) -> Result<String> {
         let hash = sha256(bytes);
-        let (folder, path) = (self.folder.join("blobs"), self.blob_path(&hash));
+        let (folder, path) = (self.blob_folder(), self.blob_path(&hash));
         let write = || -> std::io::Result<()> {
             std::fs::create_dir_all(&folder)?;
             let mut staged = tempfile::NamedTempFile::new_in(&folder)?;
@@ -32,7 +32,11 @@ impl Ledger {
         }
     }
 
-    fn blob_path(&self, hash: &str) -> PathBuf {
-        self.folder.join("blobs").join(hash.replace(|character: char| !character.is_ascii_hexdigit(), ""))
+    pub(crate) fn blob_folder(&self) -> PathBuf {
+        self.folder.join("blobs")
+    }
+
+    pub(crate) fn blob_path(&self, hash: &str) -> PathBuf {
+        self.blob_folder().join(hash.replace(|character: char| !character.is_ascii_hexdigit(), ""))
     }
 }

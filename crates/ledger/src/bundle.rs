@@ -88,13 +88,15 @@ impl Ledger {
     /// Takes in all of a bundle, or nothing. Returns how many records it has, and how many of them are new here.
     pub fn import(&self, bundle: &str) -> Result<(usize, usize)> {
         let records = read(bundle)?;
-        self.with(|connection| {
-            let (all, mut new) = (connection.unchecked_transaction()?, 0);
+        let new = self.at_once(|connection| {
+            let mut new = 0;
             for Record { id, time, evidence, .. } in &records {
                 let row = params![self.scope.0, id, time, evidence["tool"].as_str(), evidence.to_string()];
-                new += all.execute("INSERT OR IGNORE INTO evidence VALUES (?, ?, ?, ?, ?)", row)?;
+                new += connection.execute("INSERT OR IGNORE INTO evidence VALUES (?, ?, ?, ?, ?)", row)?;
             }
-            all.commit().map(|()| (records.len(), new))
-        })
+            Ok(new)
+        })?;
+        self.mark_if_due()?;
+        Ok((records.len(), new))
     }
 }

@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::{Ledger, now, sha256};
 
+pub(crate) const ID_PREFIX: &str = "ev_";
+pub(crate) const ID_DIGITS: usize = 16;
+
 /// `ev_` and 16 hex digits of the record's SHA-256.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(transparent)]
@@ -47,7 +50,7 @@ pub struct EvidenceSummary {
 }
 
 pub(crate) fn id_of(sha256: &str) -> String {
-    format!("ev_{}", &sha256[..16])
+    format!("{ID_PREFIX}{}", &sha256[..ID_DIGITS])
 }
 
 impl Ledger {
@@ -61,6 +64,7 @@ impl Ledger {
                 params![self.scope.0, id, now(), evidence.tool, body],
             )
         })?;
+        self.mark_if_due()?;
         Ok(EvidenceId(id))
     }
 

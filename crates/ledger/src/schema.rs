@@ -7,10 +7,10 @@ use std::time::Duration;
 use miette::{Result, miette};
 use rusqlite::Connection;
 
-use crate::failure;
+use crate::{failure, projects};
 
 /// Entry N takes the schema from version N to N + 1. Append; never edit a released entry.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     "
     CREATE TABLE evidence (
         scope TEXT NOT NULL, id TEXT NOT NULL, time INTEGER NOT NULL, tool TEXT NOT NULL, body TEXT NOT NULL,
@@ -30,7 +30,18 @@ const MIGRATIONS: [&str; 2] = [
     CREATE INDEX differences ON verdicts (scope, body ->> 'original_sha256', body ->> 'function')
         WHERE body ->> 'verdict' = 'differs';
 ",
+    "
+    CREATE TABLE projects (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL UNIQUE, folder TEXT NOT NULL,
+        identity TEXT, mark TEXT, former TEXT, since INTEGER NOT NULL);
+    INSERT INTO projects (scope, folder, since)
+        SELECT scope, substr(scope, 9), 0
+        FROM (SELECT scope FROM evidence UNION SELECT scope FROM tasks UNION SELECT scope FROM verdicts)
+        WHERE scope GLOB 'project:*';
+",
 ];
+/// The version before which a project was known by its path.
+const WITH_PROJECTS: usize = 3;
 
 pub(crate) fn open(folder: &Path) -> Result<Connection> {
     let failed = |error: rusqlite::Error| failure(folder, error);
@@ -54,6 +65,9 @@ pub(crate) fn open(folder: &Path) -> Result<Connection> {
     for (from, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
         let step = connection.transaction().map_err(failed)?;
         step.execute_batch(&format!("{migration} PRAGMA user_version = {};", from + 1)).map_err(failed)?;
+        if from + 1 == WITH_PROJECTS {
+            projects::identify_all(&step).map_err(failed)?;
+        }
         step.commit().map_err(failed)?;
     }
     Ok(connection)

@@ -7,17 +7,17 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use miette::{Report, Result, miette};
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Ledger, failure, now};
+use crate::{Ledger, failure, moving, now};
 
 /// Written `t1`, `t2` and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct TaskId(i64);
+pub struct TaskId(pub(crate) i64);
 
 impl fmt::Display for TaskId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -69,14 +69,18 @@ impl Ledger {
     /// Creates a task together with its first event.
     pub fn create_task(&self, first: &impl Serialize) -> Result<TaskId> {
         let body = self.encode(first)?;
-        self.with(|connection| {
-            let both = connection.unchecked_transaction()?;
-            both.execute("INSERT INTO tasks (scope, time) VALUES (?, ?)", params![self.scope.0, now()])?;
-            let task = both.last_insert_rowid();
-            both.execute("INSERT INTO events (task, time, body) VALUES (?, ?, ?)", params![task, now(), body])?;
-            both.commit()?;
-            Ok(TaskId(task))
-        })
+        let task = self.at_once(|connection| {
+            connection.execute("INSERT INTO tasks (scope, time) VALUES (?, ?)", params![self.scope.0, now()])?;
+            let task = TaskId(connection.last_insert_rowid());
+            self.insert_event(connection, task, body).map(|()| task)
+        })?;
+        self.mark_if_due()?;
+        Ok(task)
+    }
+
+    fn insert_event(&self, connection: &Connection, task: TaskId, body: String) -> rusqlite::Result<()> {
+        let row = params![task.0, now(), self.placed(connection, body, moving::IN_EVENTS)?];
+        connection.execute("INSERT INTO events (task, time, body) VALUES (?, ?, ?)", row).map(drop)
     }
 
     /// The scope's tasks, oldest first.
@@ -89,15 +93,6 @@ impl Ledger {
         })
     }
 
-    /// The folder of every project that has a task, the latest first.
-    pub fn projects(&self) -> Result<Vec<PathBuf>> {
-        let query =
-            "SELECT substr(scope, 9) FROM tasks WHERE scope GLOB 'project:*' GROUP BY scope ORDER BY max(seq) DESC";
-        self.with(|connection| {
-            connection.prepare(query)?.query_map([], |row| row.get::<_, String>(0).map(Into::into))?.collect()
-        })
-    }
-
     /// The scope's task of this name.
     pub fn task(&self, name: &str) -> Result<TaskId> {
         let task = name.parse()?;
@@ -106,10 +101,7 @@ impl Ledger {
 
     pub fn append_event(&self, task: TaskId, event: &impl Serialize) -> Result<()> {
         let body = self.encode(event)?;
-        self.with(|connection| {
-            connection.execute("INSERT INTO events (task, time, body) VALUES (?, ?, ?)", params![task.0, now(), body])
-        })?;
-        Ok(())
+        self.at_once(|connection| self.insert_event(connection, task, body))
     }
 
     /// The `seq` of the task's newest event.
@@ -139,9 +131,13 @@ impl Ledger {
         rows.into_iter().map(|(seq, time, body)| Ok(Recorded { seq, time, event: self.decode(&body)? })).collect()
     }
 
+    pub(crate) fn task_path(&self, task: TaskId) -> PathBuf {
+        self.folder.join("tasks").join(task.to_string())
+    }
+
     /// The folder for the task's own files, created if need be.
     pub fn task_folder(&self, task: TaskId) -> Result<PathBuf> {
-        let folder = self.folder.join("tasks").join(task.to_string());
+        let folder = self.task_path(task);
         std::fs::create_dir_all(&folder).map_err(|error| failure(&folder, error))?;
         Ok(folder)
     }
@@ -155,6 +151,17 @@ impl Ledger {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(failure(&folder, error)),
         }
+    }
+
+    /// Fails if one of them is running.
+    pub(crate) fn check_idle(&self, tasks: &[TaskId]) -> Result<()> {
+        for task in tasks {
+            if self.lock_task(*task)?.is_none() {
+                let help = "wait until it stops, or stop it";
+                return Err(miette!(code = "task_running", help = help, "another process is running task {task}"));
+            }
+        }
+        Ok(())
     }
 
     /// Adds one line to `AGENT.jsonl`: what the agent's model sent, before reprove interpreted it.

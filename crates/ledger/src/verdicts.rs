@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use miette::Result;
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{EvidenceId, Ledger, TaskId, now};
+use crate::{EvidenceId, Ledger, TaskId, moving, now};
 
 // Each repeats the expressions of an index in the schema, without which it would read every verdict.
 pub(crate) const LATEST: &str =
@@ -66,6 +66,21 @@ impl VerdictRecord {
         self.result.get("followed").is_some()
     }
 
+    /// Whether a check's new `verdict` and `result` say no more than this does. Seeds and times may differ.
+    pub fn is_confirmed_by(&self, verdict: Verdict, result: &Value) -> bool {
+        const TELLING: [&str; 8] = [
+            "fingerprint",
+            "counterexample",
+            "difference",
+            "unsettled",
+            "contradicted",
+            "bindings",
+            "consulted",
+            "premises",
+        ];
+        self.verdict == verdict && TELLING.iter().all(|field| self.result[field] == result[field])
+    }
+
     /// Whether it stands in spite of a `later` verdict on the same files. A difference in behaviour is a fact about
     /// them, which no check with fewer cases or a narrower domain undoes. One in bytes may be the compiler's flags',
     /// and says nothing against the behaviour.
@@ -81,13 +96,26 @@ impl VerdictRecord {
 impl Ledger {
     pub fn record_verdict(&self, task: Option<TaskId>, record: &VerdictRecord) -> Result<()> {
         let body = self.encode(record)?;
-        self.with(|connection| {
-            connection.execute(
-                "INSERT INTO verdicts (scope, task, time, body) VALUES (?, ?, ?, ?)",
-                params![self.scope.0, task.map(|task| task.to_string()), now(), body],
-            )
-        })?;
-        Ok(())
+        self.at_once(|connection| self.insert_verdict(connection, task, body))?;
+        self.mark_if_due()
+    }
+
+    /// Records a saved check's verdict in place of its latest, which has the same evidence.
+    pub fn renew_verdict(&self, record: &VerdictRecord) -> Result<()> {
+        let body = self.encode(record)?;
+        let statement = "DELETE FROM verdicts WHERE task IS NULL AND body ->> 'evidence' = ? AND seq = \
+            (SELECT seq FROM verdicts WHERE scope = ? AND body ->> '$.result.check' = ? ORDER BY seq DESC LIMIT 1)";
+        self.at_once(|connection| {
+            let keys = params![record.evidence.as_str(), self.scope.0, record.result["check"].as_str()];
+            connection.prepare(statement)?.execute(keys)?;
+            self.insert_verdict(connection, None, body)
+        })
+    }
+
+    fn insert_verdict(&self, connection: &Connection, task: Option<TaskId>, body: String) -> rusqlite::Result<()> {
+        let body = self.placed(connection, body, moving::IN_VERDICTS)?;
+        let row = params![self.scope.0, task.map(|task| task.to_string()), now(), body];
+        connection.execute("INSERT INTO verdicts (scope, task, time, body) VALUES (?, ?, ?, ?)", row).map(drop)
     }
 
     /// The scope's verdicts, oldest first.

@@ -32,7 +32,7 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
         Command::Show { id } => show(context, &id),
         Command::Export { file } => {
             let (bundle, records) = context.ledger.export()?;
-            std::fs::write(&file, bundle)
+            host::write_file(&file, bundle)
                 .map_err(|error| miette!(code = "unwritable_file", "cannot write {}: {error}", file.display()))?;
             Reply::done(
                 json!({"path": file, "records": records}),

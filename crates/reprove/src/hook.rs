@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use ledger::{Ledger, Scope};
+use ledger::Ledger;
 use miette::{Result, miette};
 use reflex::{Call, Decision, Facts, Hold, Session, Standing};
 use serde::Deserialize;
@@ -113,9 +113,10 @@ fn text_of(content: &Value) -> String {
 
 /// The project's records, and those that the command line made in the folder that the shell is in.
 fn ledgers(settings: &Settings, shell_folder: &Path) -> Result<Vec<Ledger>> {
-    let own = Ledger::open(&settings.folders.data, Scope::project(&settings.project.folder))?;
-    let other = Some(Project::find(shell_folder)?.folder).filter(|folder| *folder != settings.project.folder);
-    Ok(other.map(|folder| own.within(Scope::project(&folder))).into_iter().chain([own]).collect())
+    let own = Ledger::of_project(settings)?;
+    let other = Project::find(shell_folder)?;
+    let other = own.in_project(&other.folder, other.declared)?;
+    Ok(if other.scope_name() == own.scope_name() { vec![own] } else { vec![other, own] })
 }
 
 struct Host<'a> {

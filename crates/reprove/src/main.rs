@@ -12,6 +12,8 @@ mod key;
 mod mount;
 mod outcome;
 mod patch;
+mod project;
+mod prune;
 mod reference;
 mod reply;
 mod run;
@@ -23,7 +25,7 @@ mod window;
 mod workers;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -60,6 +62,11 @@ enum Own {
     /// Show what tool calls saw, or move it between machines
     #[command(subcommand)]
     Evidence(evidence::Command),
+    /// List the projects that have records, or adopt or forget one's
+    #[command(subcommand)]
+    Project(project::Command),
+    /// Remove this project's old records that nothing needs
+    Prune(prune::Arguments),
     /// Store a provider's key in the system's keychain
     #[command(subcommand)]
     Key(key::Command),
@@ -162,19 +169,33 @@ fn working_folder() -> Result<PathBuf> {
     })
 }
 
+/// The user's context. It is said if the project has moved, or is a copy.
+fn arrive(working_folder: &Path) -> Result<Context> {
+    let context = Context::for_user(working_folder)?;
+    project::announce(&context.ledger);
+    Ok(context)
+}
+
+fn mended(context: Context) -> Result<Context> {
+    patch::mend(&context, true)?;
+    Ok(context)
+}
+
 fn terminal_ui(target: Option<String>) -> Result<Reply> {
+    mended(arrive(&working_folder()?)?)?;
     tui::run(&working_folder()?, target)?;
     Reply::done((), "")
 }
 
 fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
     let working_folder = working_folder()?;
-    let context = || -> Result<Context> {
-        let mut context = Context::for_user(&working_folder)?;
+    let unmended = || -> Result<Context> {
+        let mut context = arrive(&working_folder)?;
         context.on_progress = Arc::new(terminal::progress);
         interrupt::watch(context.cancel.clone())?;
         Ok(context)
     };
+    let context = || mended(unmended()?);
     if let Some((name, arguments)) = matches.subcommand().filter(|(name, _)| !Own::has_subcommand(name)) {
         if name == "match" && arguments.get_flag("watch") {
             return watch::run(&context()?, catalog, arguments, &working_folder);
@@ -187,12 +208,14 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
             Err(miette!(code = "usage", help = "use `reprove inspect TARGET --json`", "the terminal UI has no JSON"))
         }
         Own::Open { target } => terminal_ui(Some(target)),
-        Own::App(arguments) => window::run(&working_folder, &arguments),
+        Own::App(arguments) => mended(arrive(&working_folder)?).and_then(|_| window::run(&working_folder, &arguments)),
         Own::Resume(arguments) => run::resume(&context()?, catalog, arguments),
         Own::Answer(arguments) => tasks::answer(&context()?, arguments),
         Own::Tasks(arguments) => tasks::show(&context()?, arguments),
-        Own::Patch(command) => patch::run(&context()?, command),
+        Own::Patch(command) => patch::run(&unmended()?, command),
         Own::Evidence(command) => evidence::run(&context()?, command),
+        Own::Project(command) => project::run(&context()?, command),
+        Own::Prune(arguments) => prune::run(&context()?, arguments),
         Own::Key(command) => key::run(command),
         Own::Config(command) => config::run(&working_folder, command),
         Own::Setup(arguments) => setup::run(&arguments),
@@ -210,7 +233,7 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
             Reply::done(serde_json::json!({"stopped": true}), "")
         }
         Own::Mcp(Roots { root }) => {
-            let context = Context::for_user(&working_folder)?;
+            let context = mended(arrive(&working_folder)?)?;
             let client = mcp::Client::new(catalog.clone(), context, &working_folder, &root, &[])?;
             mcp::serve_stdio(Arc::new(client))?;
             Reply::done((), "")

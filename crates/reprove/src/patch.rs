@@ -1,13 +1,13 @@
 //! `reprove patch`: the user's decision on what a task proposes.
 
-use agents::{Keeping, Outcome, Patch, PatchState, PatchView, Purpose};
+use agents::{Keeping, Mended, Outcome, Patch, PatchState, PatchView, Purpose};
 use ledger::TaskId;
 use miette::{Result, miette};
 use serde_json::json;
 use tools::{Context, Paging};
 
-use crate::outcome;
 use crate::reply::Reply;
+use crate::{outcome, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -27,7 +27,17 @@ pub struct Which {
     id: Option<String>,
 }
 
+/// Finishes or undoes what a kill left half applied, and says so.
+pub fn mend(context: &Context, may_finish: bool) -> Result<Vec<Mended>> {
+    let mended = agents::mend(context, may_finish)?;
+    for Mended { message, .. } in &mended {
+        terminal::note(message);
+    }
+    Ok(mended)
+}
+
 pub fn run(context: &Context, command: Command) -> Result<Reply> {
+    let mended = mend(context, !matches!(command, Command::Reject(_)))?;
     match command {
         Command::List(paging) => {
             let views =
@@ -44,20 +54,32 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
             reply.json["diff"] = diff.into();
             Ok(Reply { footer: Some(summary(context, task, &view)?), ..reply })
         }
-        Command::Apply(which) => decide(context, &which, true),
+        Command::Apply(which) => {
+            // The command that was killed, given again, has nothing left to do.
+            if let Some(id) = mended.iter().find_map(|mended| which.among(mended)) {
+                let (task, patch, state) = Which { id: Some(id.clone()) }.find(context)?;
+                return decided(context, task, &patch, state);
+            }
+            decide(context, &which, true)
+        }
         Command::Reject(which) => decide(context, &which, false),
     }
 }
 
 fn decide(context: &Context, which: &Which, apply: bool) -> Result<Reply> {
     let (task, patch, _) = which.find(context)?;
-    let view = PatchView::of(&patch, agents::decide(context, task, &patch.id, apply)?);
+    decided(context, task, &patch, agents::decide(context, task, &patch.id, apply)?)
+}
+
+fn decided(context: &Context, task: TaskId, patch: &Patch, state: PatchState) -> Result<Reply> {
+    let view = PatchView::of(patch, state);
     let mut reply = Reply::done(&view, summary(context, task, &view)?)?;
-    let verdicts = Outcome::load(&context.ledger, task)?.verdicts;
-    let checks = verdicts.iter().filter(|_| apply && patch.purpose == Purpose::Rebuild);
-    let here = crate::working_folder()?;
-    let commands: Vec<String> =
-        checks.filter_map(|earned| Keeping::of(context, &patch, earned, &here)).map(|it| it.command).collect();
+    let mut commands = Vec::new();
+    if state == PatchState::Applied && patch.purpose == Purpose::Rebuild {
+        let verdicts = Outcome::load(&context.ledger, task)?.verdicts;
+        let checks = Keeping::all(context, patch, &verdicts, &crate::working_folder()?);
+        commands.extend(checks.into_iter().map(|check| check.command));
+    }
     if !commands.is_empty() {
         reply.text += &format!("\nto keep the check in this project, as your own:\n  {}", commands.join("\n  "));
     }
@@ -89,6 +111,13 @@ fn summary(context: &Context, task: TaskId, view: &PatchView) -> Result<String> 
 }
 
 impl Which {
+    /// The id of the patch that mending applied, if that is the one that is meant.
+    fn among<'a>(&self, mended: &'a Mended) -> Option<&'a String> {
+        let is_meant =
+            |patch: &&String| self.id.as_ref().is_none_or(|id| id == *patch || *id == mended.task.to_string());
+        mended.applied.as_ref().filter(is_meant)
+    }
+
     fn find(&self, context: &Context) -> Result<(TaskId, Patch, PatchState)> {
         let mut found = agents::patches(context)?;
         found.retain(|(task, patch, state)| match &self.id {

@@ -83,6 +83,12 @@ impl Target {
 
     /// The function with this name, symbol or id, or at this address. Any address in code will do.
     pub fn function(&self, wanted: &str) -> Result<Function> {
+        let names = self.records()?.iter().map(|record| self.name_of(record));
+        self.find_function(wanted)?.ok_or_else(|| self.unknown(wanted, "function", "unknown_function", names))
+    }
+
+    /// As [`Self::function`], without the search for similar names when there is none.
+    pub fn find_function(&self, wanted: &str) -> Result<Option<Function>> {
         let records = self.records()?;
         let is_called = |record: &&native::Function| {
             record.kind != FunctionKind::Thunk
@@ -107,14 +113,7 @@ impl Target {
         let address = match (&named[..], spelled_address(wanted)) {
             ([address], _) => *address,
             ([], Some(address)) => address,
-            ([], None) => {
-                return Err(self.unknown(
-                    wanted,
-                    "function",
-                    "unknown_function",
-                    records.iter().map(|record| self.name_of(record)),
-                ));
-            }
+            ([], None) => return Ok(None),
             (several, _) => {
                 let describe =
                     |address: &u64| match function_at(records, *address).and_then(|record| record.aliases.first()) {
@@ -142,9 +141,9 @@ impl Target {
         };
         match function_containing(records, address) {
             Some(record) if record.address == address || self.annotations.name(address).is_none() => {
-                Ok(self.present(record))
+                Ok(Some(self.present(record)))
             }
-            _ if self.is_code(address) => Ok(self.present(&native::Function::unnamed(address, 0, thumb))),
+            _ if self.is_code(address) => Ok(Some(self.present(&native::Function::unnamed(address, 0, thumb)))),
             _ => Err(miette!(
                 code = "unknown_function",
                 help = "`functions` lists them",

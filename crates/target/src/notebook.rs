@@ -12,7 +12,7 @@ use miette::{IntoDiagnostic, Report, Result, miette};
 use native::{Address, Annotations, Load, Note, Processor};
 use serde::{Deserialize, Serialize};
 
-use crate::hashing::{digest, unreadable};
+use crate::hashing::unreadable;
 
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 64 << 20;
@@ -83,13 +83,9 @@ pub struct Draft {
 }
 
 impl Notebook {
-    /// `scope` keeps apart those who must not see each other's unexported annotations.
-    pub fn new(project: &Path, data_dir: &Path, scope: &str) -> Self {
-        Self {
-            shared: project.join("annotations"),
-            own: data_dir.join("annotations").join(digest(scope)),
-            drafts: None,
-        }
+    /// `own` is the folder for the annotations that have not been exported.
+    pub fn new(project: &Path, own: PathBuf) -> Self {
+        Self { shared: project.join("annotations"), own, drafts: None }
     }
 
     /// Keeps additions as drafts in `folder`, if one is given.

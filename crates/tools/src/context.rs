@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ledger::{Ledger, Scope, TaskId};
+use ledger::{Ledger, TaskId};
 use miette::{Result, miette};
 use sandbox::{Engine, Sandboxes};
 use settings::{Backend, Settings};
 
 use crate::mounts::Connections;
+use crate::steady::Steady;
 use crate::{Approval, Audience, Files, HostFiles, Watched};
 
 /// Who is calling.
@@ -49,17 +50,18 @@ pub struct Context {
     named: Arc<Mutex<BTreeMap<String, PathBuf>>>,
     /// The hashes of the apps that a call opened, which need not be files.
     pub(crate) hashed: Arc<Mutex<BTreeMap<String, String>>>,
+    pub(crate) steady: Option<Arc<Steady>>,
 }
 
 impl Context {
     /// The context of the user at the command line, in `working_folder`.
     pub fn for_user(working_folder: &Path) -> Result<Context> {
         let settings = Settings::load(working_folder)?;
-        let scope = Scope::project(&settings.project.folder);
-        Context::new(settings, working_folder, scope)
+        let ledger = Ledger::of_project(&settings)?;
+        Context::new(settings, working_folder, ledger)
     }
 
-    pub fn new(settings: Settings, working_folder: &Path, scope: Scope) -> Result<Context> {
+    pub fn new(settings: Settings, working_folder: &Path, ledger: Ledger) -> Result<Context> {
         let sandboxes = Sandboxes::new(match settings.values.sandbox.backend {
             Backend::Bubblewrap => Engine::Bubblewrap,
             Backend::Container => Engine::Container,
@@ -72,7 +74,7 @@ impl Context {
         Ok(Context {
             targets: target::Targets::new(sandboxes.clone(), settings.folders.cache.clone()),
             sandboxes,
-            ledger: Ledger::open(&settings.folders.data, scope)?,
+            ledger,
             caller: Audience::User,
             task: None,
             files: Arc::new(HostFiles::new(working_folder)),
@@ -84,6 +86,7 @@ impl Context {
             connections: Connections::default(),
             named: Arc::default(),
             hashed: Arc::default(),
+            steady: None,
             settings: Arc::new(settings),
         })
     }

@@ -43,6 +43,16 @@ impl Answer {
 }
 
 pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Result<Answer> {
+    pass_again(tool, context, input, None)
+}
+
+/// For a saved check. A run that only confirms its `earlier` verdict answers with that one's evidence, and adds nothing.
+pub(crate) fn pass_again<T: Tool>(
+    tool: &T,
+    context: &Context,
+    input: T::Input,
+    earlier: Option<&VerdictRecord>,
+) -> Result<Answer> {
     context.cancel.check()?;
     let context = context.for_one_call();
     let mut given = serde_json::to_value(&input).into_diagnostic()?;
@@ -72,6 +82,15 @@ pub(crate) fn pass<T: Tool>(tool: &T, context: &Context, input: T::Input) -> Res
         output: output.into_json().into_diagnostic()?,
     };
     settings::redact_json(&mut record.output);
+    if let (Some(earlier), Some(verdict)) = (earlier, &verdict)
+        && earlier.is_confirmed_by(verdict.verdict, &record.output)
+    {
+        let VerdictRecord { evidence, result, .. } = earlier.clone();
+        let renewed = VerdictRecord { evidence: evidence.clone(), result, ..verdict.clone() };
+        context.ledger.renew_verdict(&renewed)?;
+        let Evidence { text, limitations, .. } = record;
+        return Ok(Answer { json: renewed.result, text, limitations, notes, evidence, status });
+    }
     let evidence = context.ledger.record_evidence(&record)?;
 
     let mut json = record.output;

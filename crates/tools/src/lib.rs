@@ -18,12 +18,13 @@ mod paging;
 mod reading;
 mod recall;
 mod reflexes;
+mod steady;
 mod tool;
 
 pub use approval::Approval;
 pub use catalog::{Catalog, Entry};
 pub use checking::{ByteCheck, FunctionState, Overview, Progress, Standing, State, Tally, Tracked, overview};
-pub use checking::{Check, Checked, Prepared, Verify, is_outdated, standings, with_session};
+pub use checking::{Check, Checked, Comparison, Prepared, Verify, is_outdated, standings, with_session};
 pub use context::{Caller, Cancel, Context};
 pub use failure::Failure;
 pub use files::{Files, HostFiles, MAX_FILE_BYTES};

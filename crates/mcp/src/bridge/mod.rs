@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ledger::Scope;
+use ledger::{Ledger, Scope};
 use miette::{IntoDiagnostic, Result, miette};
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
 use settings::Settings;
@@ -71,7 +71,8 @@ fn client(folder: &Path, roots: &[PathBuf]) -> Result<Client> {
     let mut settings = Settings::load(&working_folder)?;
     let users = settings.folders.clone();
     (settings.folders.data, settings.folders.cache) = (folder.join("data"), folder.join("cache"));
-    let context = Context::new(settings, &working_folder, Scope::private("session"))?;
+    let ledger = Ledger::open(&settings.folders.data, Scope::private("session"))?;
+    let context = Context::new(settings, &working_folder, ledger)?;
     let others = [users.data, users.cache, folder.parent().unwrap_or(folder).to_owned()];
     Client::new(tools::catalog(), context, &working_folder, roots, &others)
 }

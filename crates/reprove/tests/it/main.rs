@@ -13,6 +13,7 @@ mod hosts;
 mod matching;
 mod native;
 mod rebuild;
+mod records;
 mod reflexes;
 mod released;
 mod runtime;

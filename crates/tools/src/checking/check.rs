@@ -4,6 +4,7 @@ use miette::{Result, miette};
 use oracle::{Function, Original, Program, Rebuild, Session, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::paths::file_name;
 use super::state::State;
@@ -81,7 +82,7 @@ pub(super) fn usage(message: &str, help: &str) -> miette::Report {
 /// A target under the name that it was given by, not as links resolve it: a program may act on its own name.
 pub(super) fn original(context: &Context, name: &str) -> Result<Original> {
     let path = context.target(name)?;
-    Ok(Original { name: file_name(name), sha256: context.targets.sha256(&path)?, path })
+    Ok(Original { name: file_name(name), sha256: context.sha256(&path)?, path })
 }
 
 impl Check {
@@ -132,12 +133,28 @@ impl Check {
 
     pub fn prepare(&self, context: &Context) -> Result<Prepared> {
         let (original, subject) = self.locate(context)?;
-        let rebuild = Rebuild::gather(
-            &CallersFiles(&*context.files),
-            &self.rebuild,
-            self.symbol.as_deref(),
-            self.build.as_deref(),
-        )?;
-        Ok(Prepared { check: self.clone(), original, subject, rebuild })
+        Ok(Prepared { check: self.clone(), original, subject, rebuild: self.gather(context)? })
+    }
+
+    pub(super) fn gather(&self, context: &Context) -> Result<Rebuild> {
+        Rebuild::gather(&CallersFiles(&*context.files), &self.rebuild, self.symbol.as_deref(), self.build.as_deref())
+    }
+
+    /// The counterexamples to earlier rebuilds of the same thing that are cases of this check too.
+    pub(super) fn remembered(&self, context: &Context, original: &Original, subject: &Subject) -> Result<Vec<Value>> {
+        let mut inputs = Vec::new();
+        for record in context.ledger.differences(&original.sha256, subject.function().map(String::as_str))? {
+            let Some(input) = record.result.pointer("/counterexample/input") else { continue };
+            if record.result["args"] == json!(self.args) && subject.accepts(input) && !inputs.contains(input) {
+                inputs.push(input.clone());
+            }
+        }
+        Ok(inputs)
+    }
+}
+
+impl Prepared {
+    pub(super) fn remembered(&self, context: &Context) -> Result<Vec<Value>> {
+        self.check.remembered(context, &self.original, &self.subject)
     }
 }

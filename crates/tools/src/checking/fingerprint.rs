@@ -1,10 +1,10 @@
 //! What a verdict on behaviour belongs to. When any part of it changes, the verdict is stale.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use miette::Result;
 use oracle::cases::Given;
-use oracle::{Original, Subject};
+use oracle::{Original, Rebuild, Subject};
 use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -16,8 +16,15 @@ use crate::Context;
 /// Each thing that a verdict belongs to, by its name in messages.
 pub type Fingerprint = BTreeMap<String, String>;
 
-/// The versions of the compilers, by recipe. Asking costs a sandbox.
-pub(super) type Compilers = BTreeMap<String, String>;
+/// What many checks share, so that it is worked out once.
+#[derive(Default)]
+pub(super) struct Known {
+    /// Versions of programs, by what asks for them. Asking costs a sandbox.
+    versions: HashMap<String, String>,
+    executor: Option<String>,
+    /// By the rebuild's path, its build command, and whether a function is wanted of it.
+    rebuilds: HashMap<(String, Option<String>, bool), Fingerprint>,
+}
 
 pub(super) fn short_hash(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
@@ -27,52 +34,102 @@ pub(super) fn digest(json: Value) -> String {
     short_hash(json.to_string())
 }
 
+pub(super) fn of_cases(cases: &[Given]) -> (String, String) {
+    ("cases".into(), digest(cases.iter().map(|case| case.json.clone()).collect()))
+}
+
 impl Prepared {
-    /// By content and not by place, so that moving a project or reformatting a check changes nothing.
     pub(super) fn fingerprint(
         &self,
         context: &Context,
         cases: &[Given],
         search: impl Serialize,
-        known: &mut Compilers,
     ) -> Result<Fingerprint> {
-        let recipe = self.rebuild.recipe(self.check.function.is_some());
-        if !known.contains_key(&recipe) {
-            known.insert(recipe.clone(), with_session(context, |session| self.rebuild.compilers(session))?);
+        let mut known = Known::default();
+        let mut parts = known.of_rebuild(context, &self.check, &self.rebuild)?;
+        parts.extend(known.of_the_rest(context, &self.check, &self.original, &self.subject, search)?);
+        parts.extend([of_cases(cases)]);
+        Ok(parts)
+    }
+}
+
+/// By content and not by place, so that moving a project or reformatting a check changes nothing.
+impl Known {
+    /// As [`Self::of_rebuild`], for a rebuild that has not been read.
+    pub(super) fn of_named_rebuild(&mut self, context: &Context, check: &Check) -> Result<Fingerprint> {
+        let key = (check.rebuild.clone(), check.build.clone(), check.function.is_some());
+        if let Some(parts) = self.rebuilds.get(&key) {
+            return Ok(parts.clone());
         }
-        let check = Check {
-            original: self.original.name.clone(),
-            rebuild: String::new(),
-            runtime: self.check.runtime.with_paths(|_| String::new(), file_name),
-            state: self.check.state.clone().with_paths(file_name),
-            ..self.check.clone()
-        };
-        let parts = [
-            ("original", self.original.sha256.clone()),
-            ("rebuild", self.rebuild_digest(context)),
-            ("compiler", known[&recipe].clone()),
-            ("build command", digest(json!(recipe))),
-            ("check", digest(json!([check, search]))),
-            ("cases", digest(cases.iter().map(|case| case.json.clone()).collect())),
-            ("executor", oracle::executor()),
-            ("oracle", oracle::VERSION.to_owned()),
-        ];
-        let parts = parts.into_iter().chain(contents(&self.subject)).chain(harness(context, &self.subject, known)?);
-        Ok(parts.map(|(part, value)| (part.to_owned(), value)).collect())
+        let parts = self.of_rebuild(context, check, &check.gather(context)?)?;
+        self.rebuilds.insert(key, parts.clone());
+        Ok(parts)
     }
 
-    /// A build command picks files by name, so in a folder their names count too.
-    fn rebuild_digest(&self, context: &Context) -> String {
-        let hashes = self.rebuild.hashes();
-        let listed = self.check.build.as_ref().and_then(|_| context.files.list(&self.check.rebuild).ok());
-        // Not all of a folder is gathered, and the path of what is may start anywhere above it.
-        let gathered: HashSet<&str> = hashes
-            .keys()
-            .flat_map(|path| std::iter::successors(Some(path.as_str()), |path| Some(path.split_once('/')?.1)))
-            .collect();
-        let names = listed.iter().flatten().filter(|name| gathered.contains(name.as_str()));
-        digest(hashes.values().chain(names).cloned().collect())
+    fn of_rebuild(&mut self, context: &Context, check: &Check, rebuild: &Rebuild) -> Result<Fingerprint> {
+        let recipe = rebuild.recipe(check.function.is_some());
+        let compilers = self.version(recipe.clone(), || with_session(context, |it| rebuild.compilers(it)))?;
+        Ok(Fingerprint::from([
+            ("rebuild".into(), rebuild_digest(context, check, rebuild)),
+            ("compiler".into(), compilers),
+            ("build command".into(), digest(json!(recipe))),
+        ]))
     }
+
+    /// Every part but the rebuild's and the cases'.
+    pub(super) fn of_the_rest(
+        &mut self,
+        context: &Context,
+        check: &Check,
+        original: &Original,
+        subject: &Subject,
+        search: impl Serialize,
+    ) -> Result<Fingerprint> {
+        let placeless = Check {
+            original: original.name.clone(),
+            rebuild: String::new(),
+            runtime: check.runtime.with_paths(|_| String::new(), file_name),
+            state: check.state.clone().with_paths(file_name),
+            ..check.clone()
+        };
+        let mut parts = vec![
+            ("original", original.sha256.clone()),
+            ("check", digest(json!([placeless, search]))),
+            ("oracle", oracle::VERSION.to_owned()),
+        ];
+        parts.extend(contents(subject));
+        let mut executor = self.executor.get_or_insert_with(oracle::executor).clone();
+        // A harness has files, and an emulator and a compiler of its own.
+        if let Subject::Function(oracle::Function { harness: Some(harness), .. }) = subject {
+            let own = self.version(harness.executor_script(), || with_session(context, |it| harness.executor(it)))?;
+            executor = format!("{own}; {executor}");
+            parts.extend(harness.files().map(|(part, bytes)| (part, short_hash(bytes))));
+        }
+        parts.push(("executor", executor));
+        Ok(parts.into_iter().map(|(part, value)| (part.to_owned(), value)).collect())
+    }
+
+    fn version(&mut self, asking: String, ask: impl FnOnce() -> Result<String>) -> Result<String> {
+        if let Some(version) = self.versions.get(&asking) {
+            return Ok(version.clone());
+        }
+        let version = ask()?;
+        self.versions.insert(asking, version.clone());
+        Ok(version)
+    }
+}
+
+/// A build command picks files by name, so in a folder their names count too.
+fn rebuild_digest(context: &Context, check: &Check, rebuild: &Rebuild) -> String {
+    let hashes = rebuild.hashes();
+    let listed = check.build.as_ref().and_then(|_| context.files.list(&check.rebuild).ok());
+    // Not all of a folder is gathered, and the path of what is may start anywhere above it.
+    let gathered: HashSet<&str> = hashes
+        .keys()
+        .flat_map(|path| std::iter::successors(Some(path.as_str()), |path| Some(path.split_once('/')?.1)))
+        .collect();
+    let names = listed.iter().flatten().filter(|name| gathered.contains(name.as_str()));
+    digest(hashes.values().chain(names).cloned().collect())
 }
 
 /// The parts for the files that a subject was read from.
@@ -93,15 +150,4 @@ fn contents(subject: &Subject) -> Vec<(&'static str, String)> {
         _ => Vec::new(),
     };
     parts.into_iter().filter_map(|(part, digest)| Some((part, digest?))).collect()
-}
-
-/// The parts for a harness: its files, and an executor that names the emulator and the compiler.
-fn harness(context: &Context, subject: &Subject, known: &mut Compilers) -> Result<Vec<(&'static str, String)>> {
-    let Subject::Function(oracle::Function { harness: Some(harness), .. }) = subject else { return Ok(Vec::new()) };
-    let script = harness.executor_script();
-    if !known.contains_key(&script) {
-        known.insert(script.clone(), with_session(context, |session| harness.executor(session))?);
-    }
-    let files = harness.files().map(|(part, bytes)| (part, short_hash(bytes)));
-    Ok(files.chain([("executor", format!("{}; {}", known[&script], oracle::executor()))]).collect())
 }

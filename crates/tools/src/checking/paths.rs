@@ -14,6 +14,7 @@ pub(super) fn relative(context: &Context, path: &str) -> String {
     let inside = absolute.filter(|absolute| Path::new(path).is_relative() || absolute.starts_with(context.project()));
     match inside.and_then(|absolute| pathdiff::diff_paths(absolute, context.project())) {
         Some(relative) if relative.as_os_str().is_empty() => ".".into(),
+        Some(relative) if relative.starts_with("~") => format!("./{}", host::slashed(relative)),
         Some(relative) => host::slashed(relative),
         None => path.into(),
     }
@@ -21,10 +22,14 @@ pub(super) fn relative(context: &Context, path: &str) -> String {
 
 /// The reverse of [`relative`].
 pub(super) fn within(context: &Context, path: &str) -> String {
-    context.project().join(path).to_string_lossy().into_owned()
+    host::typed_path(context.project(), path).to_string_lossy().into_owned()
 }
 
 /// A target as the project's files name it: by a path from the project, or by a name that the system knows.
 pub(super) fn target(context: &Context, name: &str) -> String {
-    if name.contains('/') || context.project().join(name).exists() { within(context, name) } else { name.to_owned() }
+    if name.contains('/') || host::typed_path(context.project(), name).exists() {
+        within(context, name)
+    } else {
+        name.to_owned()
+    }
 }

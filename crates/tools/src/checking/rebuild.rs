@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use host::UserFile;
 use ledger::VerdictRecord;
 use miette::{Result, miette};
 use oracle::Subject;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::check::{Check, Prepared};
 use super::checked::Checked;
 use super::fingerprint::short_hash;
+use super::saved::Saved;
 use super::state::State;
 use super::verify::{self, Effort, Verify};
 use crate::{Audience, Context, Effect, Output, Tool};
@@ -86,6 +88,9 @@ impl Tool for Rebuild {
             state: State { header: input.header, declare: input.declare, ..State::default() },
             ..Check::default()
         };
+        if let Some(name) = &input.save {
+            Saved::for_saving(context, name, &check.comparison())?;
+        }
         let located = (check.signature.is_some() || !input.no_verify).then(|| check.locate(context)).transpose()?;
         let prototype = located.as_ref().and_then(|(_, subject)| match subject {
             Subject::Function(function) => function.c_prototype(),
@@ -127,13 +132,24 @@ impl Tool for Rebuild {
 
 /// Writes `source` to `out`. What was there may be hours of editing, so it is kept, and the place returned.
 fn write_keeping(out: &Path, source: &str) -> std::io::Result<Option<PathBuf>> {
-    let old = out.is_file().then(|| std::fs::read(out)).transpose()?;
-    let kept = old.filter(|old| !old.is_empty() && old != source.as_bytes()).map(|old| {
-        let kept = out.with_added_extension(format!("reprove-{}.bak", &short_hash(&old)[..8]));
-        std::fs::write(&kept, old).map(|()| kept)
-    });
-    let kept = kept.transpose()?;
-    std::fs::write(out, source).map(|()| kept)
+    if out.exists() && !out.is_file() {
+        return host::write_file(out, source).map(|()| None);
+    }
+    let mut kept = None;
+    // Only one file is held at a time, so this one is read again once what it had is safe.
+    let mut safe = Vec::new();
+    loop {
+        let file = UserFile::lock(out)?;
+        let old = file.read()?.unwrap_or_default();
+        if old.is_empty() || old == source.as_bytes() || old == safe {
+            return file.replace(source.as_bytes()).map(|()| kept);
+        }
+        drop(file);
+        let backup = out.with_added_extension(format!("reprove-{}.bak", &short_hash(&old)[..8]));
+        host::write_file(&backup, &old)?;
+        kept = Some(backup);
+        safe = old;
+    }
 }
 
 impl Output for Rebuilt {

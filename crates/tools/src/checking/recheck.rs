@@ -56,7 +56,7 @@ pub struct Rechecked {
 /// One saved check as a call of its own, so that it passes the gate and gets its own evidence.
 struct Rerun;
 
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 pub(super) struct Named {
     pub check: String,
 }
@@ -79,7 +79,7 @@ impl Tool for Rerun {
         if !context.caller.is_model() {
             saved.add_cases("found before", cases.into_iter().map(|case| case.json))?;
         }
-        saved.adopt(context, &prepared, searching, &mut checked)?;
+        saved.adopt(context, &prepared, &mut checked)?;
         Ok(checked)
     }
 }
@@ -124,7 +124,7 @@ impl Tool for Recheck {
         let names = select(context, checks.names.clone(), &input)?;
         let rechecked = run(context, &mut checks, &names, input.all)?;
         if let Some(path) = &input.junit {
-            std::fs::write(path, junit::render(&rechecked.checks, &rechecked.seconds)).map_err(|error| {
+            host::write_file(path, junit::render(&rechecked.checks, &rechecked.seconds)).map_err(|error| {
                 miette!(
                     code = "unwritable_file",
                     help = "choose another path; the verdicts are recorded",
@@ -170,14 +170,12 @@ pub(super) fn run(context: &Context, checks: &mut Checks, names: &[String], all:
         context.on_progress = std::sync::Arc::new(move |message| progress(&format!("{name}: {message}")));
         passed.extend(passes.contains(&check.last_verdict).then(|| check.name.clone()));
         let named = Named { check: check.name.clone() };
+        let earlier = context.ledger.latest_verdict(&check.name)?;
+        let found = |matched| gate::pass_again(&Found(matched), &context, named.clone(), earlier.as_ref());
         let answer = match way {
-            Way::Behaviour => gate::pass(&Rerun, &context, named),
-            Way::Bytes(shop, saved) => {
-                checks.workshops.all[shop].check(&saved).and_then(|it| gate::pass(&Found(it), &context, named))
-            }
-            Way::Comment(shop, place) => {
-                checks.workshops.all[shop].comment(place).and_then(|it| gate::pass(&Found(it), &context, named))
-            }
+            Way::Behaviour => gate::pass_again(&Rerun, &context, named.clone(), earlier.as_ref()),
+            Way::Bytes(shop, saved) => checks.workshops.all[shop].check(&saved).and_then(found),
+            Way::Comment(shop, place) => checks.workshops.all[shop].comment(place).and_then(found),
         };
         match answer {
             Ok(answer) => {

@@ -103,11 +103,17 @@ impl Runtime {
     pub(super) fn write_image(&self, report: &mut Report) {
         let Some(picture) = report.picture.take() else { return };
         // The verdict stands, even if its picture cannot be kept.
-        report.limitations.push(match self.diff_image.as_ref().map(|path| (path, std::fs::write(path, picture))) {
-            Some((path, Ok(()))) => format!("{path} shows the original, the rebuild and, in red, where they differ."),
-            Some((path, Err(error))) => format!("The image of the difference could not be written to {path}: {error}."),
-            None => "On the command line, --diff-image FILE writes an image of the difference.".into(),
-        });
+        report.limitations.push(
+            match self.diff_image.as_ref().map(|path| (path, host::write_file(path.as_ref(), picture))) {
+                Some((path, Ok(()))) => {
+                    format!("{path} shows the original, the rebuild and, in red, where they differ.")
+                }
+                Some((path, Err(error))) => {
+                    format!("The image of the difference could not be written to {path}: {error}.")
+                }
+                None => "On the command line, --diff-image FILE writes an image of the difference.".into(),
+            },
+        );
     }
 
     /// Whether the check has something to try besides its cases and generated ones.

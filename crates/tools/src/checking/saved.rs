@@ -1,9 +1,10 @@
 //! A check kept in the project: `checks/NAME.toml`, with its cases in `checks/NAME.cases.jsonl`.
 
 use std::collections::HashSet;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use host::UserFile;
 use miette::{Report, Result, miette};
 use oracle::cases::Given;
 use serde::{Deserialize, Serialize};
@@ -12,12 +13,12 @@ use toml_edit::DocumentMut;
 
 use super::check::{Check, Prepared};
 use super::checked::Checked;
-use super::paths;
 use super::runtime::Runtime;
 use super::state::State;
+use super::{fingerprint, paths};
 use crate::{Context, MAX_FILE_BYTES};
 
-const FOLDER: &str = "checks";
+pub(super) const FOLDER: &str = "checks";
 /// The part of a fingerprint for the counterexamples that were tried and are not in the file of cases.
 pub(super) const LACKED: &str = "counterexamples";
 const FORMAT: u32 = 1;
@@ -81,11 +82,11 @@ fn one_or_many<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>,
 
 pub(super) struct Saved {
     pub name: String,
-    file: PathBuf,
+    pub file: PathBuf,
     pub cases: Vec<Given>,
 }
 
-fn malformed(file: &str, why: impl std::fmt::Display) -> Report {
+pub(super) fn malformed(file: &str, why: impl std::fmt::Display) -> Report {
     miette!(
         code = "bad_check",
         help = "a check's keys are the flags of `reprove verify` or `reprove match`; docs/checks.md lists them",
@@ -93,39 +94,13 @@ fn malformed(file: &str, why: impl std::fmt::Display) -> Report {
     )
 }
 
-fn unwritable(path: &Path, error: impl std::fmt::Display) -> Report {
+pub(super) fn unwritable(path: &Path, error: impl std::fmt::Display) -> Report {
     miette!(
         code = "unwritable_file",
-        help = "check the folder's permissions",
+        help = "check the folder's permissions, and that the disk has room; the file is as it was",
         "cannot write {}: {error}",
         path.display()
     )
-}
-
-/// `None` if there is no such file. A repository comes from anyone, so a link in it is not followed.
-fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
-    let (name, mut bytes) = (path.display().to_string(), Vec::new());
-    if path.is_symlink() || path.parent().is_some_and(Path::is_symlink) {
-        return Err(malformed(&name, "it is behind a link, and must be a plain file in the project"));
-    }
-    match std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(malformed(&name, error)),
-        Ok(size) if size as u64 > limit => Err(malformed(&name, format!("it is larger than {} MiB", limit >> 20))),
-        Ok(_) => Ok(Some(bytes)),
-    }
-}
-
-/// The names of the project's checks, sorted.
-pub(super) fn names(context: &Context) -> Result<Vec<String>> {
-    let entries = match std::fs::read_dir(context.project().join(FOLDER)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.map_err(|error| malformed(FOLDER, error))?,
-    };
-    let name = |entry: std::fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned());
-    let mut names: Vec<_> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
-    names.sort();
-    Ok(names)
 }
 
 impl Check {
@@ -138,60 +113,60 @@ impl Check {
 }
 
 impl Saved {
+    /// Without its cases.
+    pub(super) fn named(context: &Context, name: &str) -> Self {
+        Self { name: name.into(), file: context.project().join(FOLDER).join(format!("{name}.toml")), cases: Vec::new() }
+    }
+
     pub(super) fn open(context: &Context, name: &str) -> Result<Self> {
-        let mut saved = Self {
-            name: name.into(),
-            file: context.project().join(FOLDER).join(format!("{name}.toml")),
-            cases: Vec::new(),
-        };
-        let bytes = read(&saved.cases_file(), MAX_FILE_BYTES)?.unwrap_or_default();
+        let mut saved = Self::named(context, name);
+        let bytes = saved.read(&saved.cases_file(), MAX_FILE_BYTES)?;
         saved.cases = oracle::cases::parse(&format!("{FOLDER}/{name}.cases.jsonl"), &bytes)?;
         Ok(saved)
     }
 
-    /// Fails now, and not after the search, if the check could not be saved.
-    pub(super) fn for_saving(context: &Context, name: &str) -> Result<Self> {
-        if name.is_empty()
-            || name.len() > 200
-            || name.starts_with('.')
-            || !name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
-        {
-            return Err(miette!(
-                code = "usage",
-                help = "use letters, digits, '.', '_' and '-'",
-                "{name:?} cannot be a check's name"
-            ));
+    /// A missing file is an empty one. A repository comes from anyone, so a link in it is not followed.
+    fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+        let name = path.display().to_string();
+        let parts_in_project = self.name.split('/').count() + 1;
+        if path.ancestors().take(parts_in_project).any(Path::is_symlink) {
+            return Err(malformed(&name, "it is behind a link, and must be a plain file in the project"));
         }
-        let saved = Self::open(context, name)?;
-        saved.document().map(|_| saved)
+        let mut bytes = Vec::new();
+        match std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(malformed(&name, error)),
+            Ok(size) if size as u64 > limit => Err(malformed(&name, format!("it is larger than {} MiB", limit >> 20))),
+            _ => Ok(bytes),
+        }
     }
 
-    /// The ledger's counterexamples to this check's subject that its cases lack.
-    pub(super) fn lacks(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
-        let lacked = |input: &Value| self.cases.iter().all(|case| case.json != *input);
-        Ok(super::verify::remembered(context, prepared)?.into_iter().filter(lacked).collect())
+    /// Those of the `remembered` counterexamples that its cases lack.
+    fn lacks(&self, mut remembered: Vec<Value>) -> Vec<Value> {
+        remembered.retain(|input| self.cases.iter().all(|case| case.json != *input));
+        remembered
     }
 
-    pub(super) fn lacked_digest(&self, context: &Context, prepared: &Prepared) -> Result<Option<String>> {
-        let lacked = Some(self.lacks(context, prepared)?).filter(|lacked| !lacked.is_empty());
-        Ok(lacked.map(|lacked| super::fingerprint::digest(lacked.into())))
+    pub(super) fn lacked_digest(&self, remembered: Vec<Value>) -> Option<String> {
+        let lacked = self.lacks(remembered);
+        (!lacked.is_empty()).then(|| fingerprint::digest(lacked.into()))
     }
 
     /// What a run of the check must try.
     pub(super) fn cases_and_counterexamples(&self, context: &Context, prepared: &Prepared) -> Result<Vec<Given>> {
-        Ok([prepared.subject.settle(self.cases.clone())?, Given::numbered(&self.lacks(context, prepared)?)].concat())
+        let lacked = self.lacks(prepared.remembered(context)?);
+        Ok([prepared.subject.settle(self.cases.clone())?, Given::numbered(&lacked)].concat())
     }
 
     fn cases_file(&self) -> PathBuf {
         self.file.with_extension("cases.jsonl")
     }
 
-    fn shown(&self) -> String {
+    pub(super) fn shown(&self) -> String {
         format!("{FOLDER}/{}.toml", self.name)
     }
 
     fn text(&self) -> Result<String> {
-        let bytes = read(&self.file, MAX_CHECK_BYTES)?.unwrap_or_default();
+        let bytes = self.read(&self.file, MAX_CHECK_BYTES)?;
         Ok(host::text(&bytes).map_err(|error| malformed(&self.shown(), error))?.into_owned())
     }
 
@@ -269,7 +244,7 @@ impl Saved {
         Ok((check, Searching { seconds, generate: no_generate != Some(true) }))
     }
 
-    /// Writes the check, with paths relative to the project. Comments in an earlier version stay.
+    /// Writes the check, with paths relative to the project. What it leaves out stays as it is in the file.
     pub(super) fn write(&self, context: &Context, check: &Check, searching: Searching) -> Result<()> {
         let relative = |path: &str| paths::relative(context, path);
         let Check { original, function, signature, domain, rebuild, symbol, build, args, mask, runtime, state } =
@@ -277,15 +252,15 @@ impl Saved {
         let Runtime { samples, library, round_trip, loose_rejects, scenario, .. } =
             runtime.with_paths(relative, relative);
         let State { header, declare, steps, x87, driver, cross } = state.with_paths(relative);
-        let (original, rebuild, seconds, no_generate) =
-            (relative(&original), relative(&rebuild), searching.seconds, (!searching.generate).then_some(true));
+        // No flag turns it off again, so it is as the command has it.
+        let is_stated = !searching.generate || self.document()?.contains_key("no_generate");
         let file = CheckFile {
             format: Some(FORMAT),
-            original,
+            original: relative(&original),
             function,
             signature,
             domain,
-            rebuild,
+            rebuild: relative(&rebuild),
             symbol,
             build,
             args,
@@ -296,33 +271,15 @@ impl Saved {
             x87,
             driver,
             cross,
-            seconds,
-            no_generate,
+            seconds: searching.seconds,
+            no_generate: is_stated.then_some(!searching.generate),
             samples,
             library,
             round_trip,
             loose_rejects,
             scenario,
         };
-        self.store(context, &file)
-    }
-
-    /// Writes the keys of `file`, and no others.
-    pub(super) fn store(&self, context: &Context, file: &impl Serialize) -> Result<()> {
-        let fresh = toml::to_string(file).map_err(|error| unwritable(&self.file, error))?;
-        let (fresh, mut document) =
-            (fresh.parse::<DocumentMut>().map_err(|error| unwritable(&self.file, error))?, self.document()?);
-        document.retain(|key, _| fresh.contains_key(key));
-        for (key, item) in fresh.iter() {
-            let decor = document.get(key).and_then(|old| old.as_value()).map(|old| old.decor().clone());
-            document[key] = item.clone();
-            if let (Some(value), Some(decor)) = (document[key].as_value_mut(), decor) {
-                *value.decor_mut() = decor;
-            }
-        }
-        let folder = context.project().join(FOLDER);
-        let written = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&self.file, document.to_string()));
-        written.map_err(|error| unwritable(&self.file, error))
+        self.store(context, &check.comparison(), &file)
     }
 
     /// Appends the cases that the file lacks, under a heading. Nothing is ever taken out of it.
@@ -333,33 +290,28 @@ impl Saved {
             return Ok(());
         }
         let path = self.cases_file();
-        let opening = if path.exists() { String::new() } else { oracle::cases::header() };
+        let file = UserFile::lock(&path).map_err(|error| unwritable(&path, error))?;
+        let old = self.read(&path, MAX_FILE_BYTES)?;
+        let old = host::text(&old).map_err(|error| malformed(&path.display().to_string(), error))?;
+        let opening = if old.is_empty() { oracle::cases::header().into() } else { old };
         let lines: String = new.iter().map(|json| format!("{json}\n")).collect();
-        let file = std::fs::File::options().append(true).create(true).open(&path);
-        file.and_then(|mut file| file.write_all(format!("{opening}\n# {heading}\n{lines}").as_bytes()))
+        file.replace(format!("{opening}\n# {heading}\n{lines}").as_bytes())
             .map_err(|error| unwritable(&path, error))?;
         self.cases.extend(Given::numbered(&new));
         Ok(())
     }
 
     /// Makes a result this check's: its counterexample becomes a case, and it stands for the cases as they now are.
-    pub(super) fn adopt(
-        &mut self,
-        context: &Context,
-        prepared: &Prepared,
-        searching: Searching,
-        checked: &mut Checked,
-    ) -> Result<()> {
+    pub(super) fn adopt(&mut self, context: &Context, prepared: &Prepared, checked: &mut Checked) -> Result<()> {
         if !context.caller.is_model() {
             self.add_cases("counterexample", checked.report.counterexample.as_ref().map(|found| found.input.clone()))?;
         }
         checked.check = Some(self.name.clone());
-        // The run has just asked for the compiler's version, and asking costs a sandbox.
-        let recipe = prepared.rebuild.recipe(prepared.check.function.is_some());
-        let mut known = checked.fingerprint.get("compiler").map(|asked| (recipe, asked.clone())).into_iter().collect();
-        checked.fingerprint = prepared.fingerprint(context, &self.cases, searching, &mut known)?;
+        checked.fingerprint.extend([fingerprint::of_cases(&self.cases)]);
         // A model's run tries these too, and may not add them to the file.
-        checked.fingerprint.extend(self.lacked_digest(context, prepared)?.map(|digest| (LACKED.to_owned(), digest)));
+        if let Some(digest) = self.lacked_digest(prepared.remembered(context)?) {
+            checked.fingerprint.insert(LACKED.to_owned(), digest);
+        }
         Ok(())
     }
 }

@@ -11,8 +11,9 @@ use serde_json::Value;
 use target::Address;
 
 use super::bytes::{ByteCheck, Workshop, Workshops, project_target};
-use super::fingerprint::{Compilers, Fingerprint};
-use super::saved::{self, Saved};
+use super::fingerprint::{self, Fingerprint, Known};
+use super::listing;
+use super::saved::{LACKED, Saved};
 use crate::Context;
 
 /// From the best to the worst.
@@ -70,16 +71,16 @@ pub(super) struct Checks {
     pub names: Vec<String>,
     pub workshops: Workshops,
     comments: HashMap<String, Way>,
-    compilers: Compilers,
+    known: Known,
 }
 
 impl Checks {
     fn saved(names: Vec<String>) -> Self {
-        Self { names, workshops: Workshops::default(), comments: HashMap::new(), compilers: Compilers::new() }
+        Self { names, workshops: Workshops::default(), comments: HashMap::new(), known: Known::default() }
     }
 
     pub(super) fn of_project(context: &Context) -> Result<Self> {
-        let mut checks = Self::saved(saved::names(context)?);
+        let mut checks = Self::saved(listing::names(context)?);
         // A target may be an archive or a folder, or not be at hand, in a project that has no use for bytes.
         let is_native = project_target(context).is_some_and(|target| context.open_target(&target).is_ok());
         if is_native || (project_target(context).is_some() && context.settings.project.matching.cc.is_some()) {
@@ -123,7 +124,7 @@ impl Checks {
         if let Some(way) = self.comments.get(name) {
             return Ok(way.clone());
         }
-        Ok(match ByteCheck::of(context, &Saved::open(context, name)?)? {
+        Ok(match ByteCheck::of(context, &Saved::named(context, name))? {
             Some(check) => Way::Bytes(self.workshops.place(context, &check, None)?, Box::new(check)),
             None => Way::Behaviour,
         })
@@ -131,6 +132,7 @@ impl Checks {
 
     /// Where each stands by itself. [`super::contradiction::contradict`] then holds them to each other.
     pub(super) fn standings(&mut self, context: &Context, names: &[String]) -> Result<Vec<Standing>> {
+        let context = &context.steady();
         let standing = |name: &String| {
             context.cancel.check()?;
             let record = context.ledger.latest_verdict(name)?;
@@ -190,17 +192,20 @@ impl Checks {
     ) -> Result<Option<String>> {
         let saved = Saved::open(context, &standing.name)?;
         let (check, searching) = saved.check(context)?;
-        let prepared = check.prepare(context)?;
-        if let oracle::Subject::Function(function) = &prepared.subject {
-            standing.about.place = Some((prepared.original.path.display().to_string(), function.address));
+        let (original, subject) = check.locate(context)?;
+        let mut now = self.known.of_named_rebuild(context, &check)?;
+        if let oracle::Subject::Function(function) = &subject {
+            standing.about.place = Some((original.path.display().to_string(), function.address));
             standing.function = Some(function.name.clone());
         }
         let Some(record) = record else { return Ok(None) };
-        let change = changed(&prepared.fingerprint(context, &saved.cases, searching, &mut self.compilers)?, record);
-        let is_untried = |lacked: String| record.result["fingerprint"][super::saved::LACKED] != lacked;
+        now.extend(self.known.of_the_rest(context, &check, &original, &subject, searching)?);
+        now.extend([fingerprint::of_cases(&saved.cases)]);
+        let change = changed(&now, record);
+        let is_untried = |lacked: String| record.result["fingerprint"][LACKED] != lacked;
         if change.is_none()
             && record.verdict != Verdict::Differs
-            && saved.lacked_digest(context, &prepared)?.is_some_and(is_untried)
+            && saved.lacked_digest(check.remembered(context, &original, &subject)?).is_some_and(is_untried)
         {
             return Ok(Some("a counterexample was found that its cases lack".into()));
         }

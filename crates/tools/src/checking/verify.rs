@@ -8,11 +8,11 @@ use oracle::cases::Given;
 use oracle::{Budget, Search};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::check::{Check, Prepared, with_session};
 use super::checked::Checked;
 use super::saved::{Saved, Searching};
+use super::saving::{filled, joined_domains};
 use crate::{Audience, Context, Effect, Tool};
 
 const FUNCTION_SECONDS: f64 = 3.0;
@@ -68,10 +68,21 @@ impl Tool for Verify {
     const AUDIENCES: &[Audience] = Audience::CHECKERS;
     const USER_ONLY: &[&str] = &["save"];
 
-    fn call(&self, context: &Context, input: Input) -> Result<Checked> {
+    fn call(&self, context: &Context, mut input: Input) -> Result<Checked> {
+        let comparison = input.check.comparison();
+        let mut saved = input.save.as_deref().map(|name| Saved::for_saving(context, name, &comparison)).transpose()?;
+        let mut check = input.check.clone();
+        if let Some(saved) = &saved
+            && saved.exists()?
+        {
+            let (kept, searching) = saved.check(context)?;
+            input.effort.seconds = input.effort.seconds.or(searching.seconds);
+            input.check.domain = joined_domains(&input.check.domain, &kept.domain);
+            check = filled(&input.check, &kept)?;
+            check.runtime.diff_image.clone_from(&input.check.runtime.diff_image);
+        }
         let searching = Searching { seconds: input.effort.seconds, generate: !input.no_generate };
-        let mut saved = input.save.as_deref().map(|name| Saved::for_saving(context, name)).transpose()?;
-        let prepared = input.check.prepare(context)?;
+        let prepared = check.prepare(context)?;
         let mut cases = saved
             .as_ref()
             .map(|saved| saved.cases_and_counterexamples(context, &prepared))
@@ -84,7 +95,7 @@ impl Tool for Verify {
             }
             cases.extend(prepared.subject.settle(oracle::cases::parse(file, &context.files.read(file)?)?)?);
         }
-        if cases.is_empty() && input.no_generate && !input.check.runtime.brings_cases() {
+        if cases.is_empty() && input.no_generate && !check.runtime.brings_cases() {
             return Err(miette!(
                 code = "usage",
                 help = "give a file of cases, or let them be generated",
@@ -97,22 +108,10 @@ impl Tool for Verify {
             saved.write(context, &input.check, searching)?;
             saved.add_cases("given, or found before", cases.iter().map(|case| case.json.clone()))?;
             saved.add_cases("generated", std::mem::take(&mut checked.report.kept))?;
-            saved.adopt(context, &prepared, searching, &mut checked)?;
+            saved.adopt(context, &prepared, &mut checked)?;
         }
         Ok(checked)
     }
-}
-
-/// The counterexamples to earlier rebuilds of the same thing that are cases of this check too.
-pub(super) fn remembered(context: &Context, prepared: &Prepared) -> Result<Vec<Value>> {
-    let function = prepared.subject.function();
-    let records = context.ledger.differences(&prepared.original.sha256, function.map(String::as_str))?;
-    let same = |record: &&ledger::VerdictRecord| record.result["args"] == serde_json::json!(prepared.check.args);
-    let mut inputs = Vec::new();
-    for input in records.iter().filter(same).filter_map(|record| record.result.pointer("/counterexample/input")) {
-        inputs.extend((prepared.subject.accepts(input) && !inputs.contains(input)).then(|| input.clone()));
-    }
-    Ok(inputs)
 }
 
 pub(super) fn run(
@@ -138,7 +137,7 @@ pub(super) fn run(
     let search = Search {
         cases: prepared.subject.settle(cases.to_vec())?,
         // A replay, and an audit of given cases, must not depend on what the ledger holds.
-        remembered: if generate && effort.count.is_none() { remembered(context, prepared)? } else { Vec::new() },
+        remembered: if generate && effort.count.is_none() { prepared.remembered(context)? } else { Vec::new() },
         generate,
         // Short enough to type, and exact as a JSON number.
         seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
@@ -149,6 +148,6 @@ pub(super) fn run(
     let mut report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;
     prepared.check.runtime.write_image(&mut report);
     let searching = Searching { seconds: effort.seconds, generate };
-    let fingerprint = prepared.fingerprint(context, cases, searching, &mut Default::default())?;
+    let fingerprint = prepared.fingerprint(context, cases, searching)?;
     Ok(Checked::new(context, prepared, report, domains_from_model, fingerprint))
 }

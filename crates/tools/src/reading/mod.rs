@@ -46,15 +46,12 @@ pub(crate) fn register(catalog: &mut Catalog) {
 impl Context {
     /// The target called `name`, indexed, with the caller's annotations.
     pub fn open_target(&self, name: &str) -> Result<Arc<Target>> {
-        let path = self.target(name)?;
-        let annotations = self.notebook().read(&self.targets.sha256(&path)?)?;
-        self.targets.open_with(&path, annotations, self.on_progress.clone())
+        self.open_path(&self.target(name)?)
     }
 
     /// The annotations as the caller sees them.
     pub fn notebook(&self) -> Notebook {
-        Notebook::new(self.project(), &self.settings.folders.data, self.ledger.scope_name())
-            .drafting_in(self.annotation_drafts.clone())
+        Notebook::new(self.project(), self.ledger.annotations_folder()).drafting_in(self.annotation_drafts.clone())
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::HERE;
-use crate::bench::{Bench, assert_contains};
+use crate::bench::{Bench, Ran, assert_contains};
 
 /// The project's folder was `/project`.
 const LOAD: &str = "import os, sqlite3, sys
@@ -41,4 +41,44 @@ fn stored_checks_and_a_bundle_still_work() {
     let fresh = Bench::new();
     let imported = fresh.json(&["evidence", "import", &format!("{HERE}/stored-1/bundle.jsonl")], 0);
     assert!(imported["new"] == imported["records"] && imported["new"].as_u64() > Some(3));
+}
+
+#[test]
+fn a_stored_project_keeps_its_annotations_and_follows_its_folder_from_the_upgrade_on() {
+    let bench = restored();
+    // The release named the folder of annotations after the project's path.
+    bench.shell(
+        r#"own=../home/annotations/$(printf "project:$(pwd -P)" | sha256sum | cut -c 1-16); mkdir -p $own
+        hash=$(sha256sum < /usr/lib/$(cc -dumpmachine)/libz.so.1 | cut -c 1-64)
+        printf 'format = 1\nsha256 = "%s"\ntypes = ["typedef int stored;"]\n' $hash > $own/$hash.toml"#,
+    );
+    // The first command after the upgrade may be in any other folder.
+    Ran::from(bench.command(&["tasks"]).current_dir("/usr").output().unwrap()).exits(0);
+    bench.shell("cd ..; mv work moved; mkdir work");
+    assert_eq!(bench.json(&["tasks"], 0)["total"], 0);
+    assert_eq!(bench.json(&["evidence", "list"], 0)["total"], 0);
+
+    let moved = |arguments: &[&str]| {
+        Ran::from(bench.command(arguments).current_dir(bench.path("../moved")).output().unwrap()).exits(0).stdout
+    };
+    assert_contains(moved(&["annotate", "libz.so.1"]), "typedef int stored;");
+    assert_contains(moved(&["evidence", "list"]), "ev_8632bda02ee16b2a");
+    moved(&["patch", "apply"]);
+    assert_contains(bench.read("../moved/mine/bound.c"), "(n >> 25)");
+    assert_eq!(bench.shell("ls -A"), "");
+}
+
+#[test]
+fn a_stored_project_that_was_renamed_before_the_upgrade_can_be_adopted() {
+    let bench = restored();
+    let moved = bench.path("").with_file_name("moved");
+    std::fs::rename(bench.path(""), &moved).unwrap();
+    let there =
+        |arguments: &[&str]| Ran::from(bench.command(arguments).current_dir(&moved).output().unwrap()).exits(0).stdout;
+    assert_contains(there(&["project", "list"]), "p1    gone");
+    std::fs::create_dir(bench.path("")).unwrap();
+    assert_eq!(bench.json(&["tasks"], 0)["total"], 0);
+    there(&["project", "adopt", "p1"]);
+    there(&["patch", "apply"]);
+    assert_contains(bench.read("../moved/mine/bound.c"), "(n >> 25)");
 }

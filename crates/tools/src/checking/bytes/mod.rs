@@ -16,6 +16,7 @@ pub(super) use self::project::{fits, project_target};
 pub(super) use self::workshop::{Workshop, Workshops};
 use super::recheck::{self, Rechecked};
 use super::saved::Saved;
+use super::saving::filled;
 use super::standing::Checks;
 use super::{contradiction, paths};
 use crate::{Audience, Context, Effect, Output, Status, Tool};
@@ -100,11 +101,14 @@ impl Tool for Match {
         if check.function.is_none() {
             return tree(context, &check).map(Outcome::Tree);
         }
-        let saved = save.as_deref().map(|name| Saved::for_saving(context, name)).transpose()?;
-        let mut workshop = Workshop::open(context, &check, None)?;
-        let mut matched = workshop.check(&check)?;
+        let comparison = check.comparison(context);
+        let saved = save.as_deref().map(|name| Saved::for_saving(context, name, &comparison)).transpose()?;
+        let kept = saved.as_ref().map(|saved| ByteCheck::of(context, saved)).transpose()?.flatten();
+        let whole = filled(&check, &kept.unwrap_or_default())?;
+        let mut workshop = Workshop::open(context, &whole, None)?;
+        let mut matched = workshop.check(&whole)?;
         if let Some(saved) = saved {
-            saved.store(context, &check.file(|path| paths::relative(context, path)))?;
+            saved.store(context, &comparison, &check.file(|path| paths::relative(context, path)))?;
             matched.check = Some(saved.name.clone());
             matched.contradict(contradiction::rival(context, &matched)?);
         }

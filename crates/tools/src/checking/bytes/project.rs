@@ -47,18 +47,29 @@ pub(in crate::checking) fn fits(pattern: &str, text: &str) -> bool {
     inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
+/// A path of the `[match]` table as the compiler's files are named: from the project. `/` is the sandbox's.
+fn from_project(project: &Project, typed: &str) -> String {
+    if !Path::new(typed).starts_with("~") {
+        return typed.to_owned();
+    }
+    let path = host::typed_path(&project.folder, typed);
+    let path = path.canonicalize().unwrap_or(path);
+    host::slashed(pathdiff::diff_paths(&path, root(project)).unwrap_or(path))
+}
+
 pub(super) fn recipe(project: &Project, file: &str, cc: Option<&str>) -> Recipe {
+    let placed = |typed: &String| from_project(project, typed);
     let project = &project.matching;
     let mut recipe = Recipe {
         cc: project.cc.clone().unwrap_or(DEFAULT_CC.into()),
         flags: String::new(),
-        include: project.include.clone(),
+        include: project.include.iter().map(placed).collect(),
     };
     let applies = |pattern: &str| fits(pattern, file) || Path::new(file).starts_with(pattern);
-    for entry in project.file.iter().filter(|entry| applies(entry.path.trim_start_matches("./"))) {
+    for entry in project.file.iter().filter(|entry| applies(placed(&entry.path).trim_start_matches("./"))) {
         recipe.cc = entry.cc.clone().unwrap_or(recipe.cc);
         recipe.flags = format!("{} {}", recipe.flags, entry.flags).trim().to_owned();
-        recipe.include.extend(entry.include.iter().cloned());
+        recipe.include.extend(entry.include.iter().map(placed));
     }
     // A command that was given is the whole of it.
     cc.map_or(recipe.clone(), |cc| Recipe { cc: cc.to_owned(), flags: String::new(), ..recipe })
@@ -66,7 +77,7 @@ pub(super) fn recipe(project: &Project, file: &str, cc: Option<&str>) -> Recipe 
 
 /// The folder that a rebuild's paths start from, and its path from there. That path is what `__FILE__` shows.
 pub(super) fn place(context: &Context, rebuild: &str) -> (PathBuf, String) {
-    let explicit = text(&Path::new(".").join(rebuild));
+    let explicit = text(&host::typed_path(Path::new("."), rebuild));
     let Some(real) = context.files.target(&explicit).ok().filter(|_| !is_in_task(context)) else {
         let inside = Path::new(rebuild).strip_prefix(sandbox::WORK).ok().filter(|_| is_in_task(context));
         return (PathBuf::new(), inside.map_or(rebuild.to_owned(), text));
@@ -141,10 +152,12 @@ pub(super) fn list(project: &Project, base: &Path, folders: &[String]) -> Result
     };
     let mut paths = BTreeSet::new();
     for folder in folders {
-        let top = base.join(folder).canonicalize().ok().filter(|top| top.starts_with(base)).ok_or_else(|| {
-            let help = "correct `sources` under [match] in reprove.toml";
-            miette!(code = "bad_setting", help = help, "there is no {folder} inside {}", base.display())
-        })?;
+        let top = host::typed_path(base, folder).canonicalize().ok().filter(|top| top.starts_with(base)).ok_or_else(
+            || {
+                let help = "correct `sources` under [match] in reprove.toml";
+                miette!(code = "bad_setting", help = help, "there is no {folder} inside {}", base.display())
+            },
+        )?;
         for (count, entry) in walkdir::WalkDir::new(top).into_iter().filter_entry(is_wanted).enumerate() {
             let entry =
                 entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;
@@ -198,7 +211,7 @@ pub(super) fn symbol_map(
     is_about: bool,
 ) -> Result<SymbolMap> {
     let set = project.matching.symbols.as_deref();
-    let own = project.folder.join(set.unwrap_or(DEFAULT_MAP));
+    let own = host::typed_path(&project.folder, set.unwrap_or(DEFAULT_MAP));
     // In a folder that is no declared project, a file of that name may be anything.
     let is_there = set.is_some() || (project.declared && own.exists());
     let Some(path) = named.map(PathBuf::from).or((is_about && is_there).then_some(own)) else {

@@ -37,6 +37,8 @@ pub(in crate::checking) struct Workshop {
     said: Said,
     /// The comments, by the last part of their names.
     about: HashMap<String, Vec<usize>>,
+    /// The addresses that the map and the comments give each name.
+    addresses: HashMap<String, HashSet<u64>>,
     builder: Builder,
     comparer: Option<Comparer>,
     gathered: HashMap<Key, Unit>,
@@ -109,6 +111,11 @@ impl Workshop {
         for (place, comment) in comments.iter().enumerate() {
             about.entry(stem(&comment.name)).or_default().push(place);
         }
+        let mut addresses = HashMap::<_, HashSet<_>>::new();
+        let pinned = map.pins.iter().map(|pin| (&pin.name, pin.address));
+        for (name, address) in pinned.chain(comments.iter().map(|comment| (&comment.name, comment.address))) {
+            addresses.entry(name.clone()).or_default().insert(address);
+        }
         Ok(Self {
             context: context.clone(),
             cc: check
@@ -125,6 +132,7 @@ impl Workshop {
             naming: Naming { symbols, project: is_about, undeclared: tree.is_some() && !is_projects },
             said,
             about,
+            addresses,
             builder: Builder::default(),
             comparer: None,
             gathered: HashMap::new(),
@@ -142,7 +150,7 @@ impl Workshop {
     /// The path from which the tree's comments are wanted, as their `file` spells it.
     pub(in crate::checking) fn inside(context: &Context, rebuild: Option<&str>) -> Result<String> {
         let Some(rebuild) = rebuild else { return Ok(String::new()) };
-        context.files.target(&std::path::Path::new(".").join(rebuild).to_string_lossy())?;
+        context.files.target(&host::typed_path(".".as_ref(), rebuild).to_string_lossy())?;
         Ok(project::place(context, rebuild).1)
     }
 
@@ -260,14 +268,15 @@ impl Workshop {
     /// The function that a check names. The project's own names for functions count too.
     pub(in crate::checking) fn function(&self, check: &ByteCheck) -> Result<(String, u64)> {
         let wanted = check.function.as_deref().unwrap_or_default();
-        let function = self.target.function(wanted).or_else(|error| {
-            let pinned = self.map.pins.iter().filter(|pin| pin.name == wanted).map(|pin| pin.address);
-            let commented = self.comments.iter().filter(|it| it.name == wanted).map(|it| it.address);
-            let known: HashSet<u64> = pinned.chain(commented).collect();
-            let only = known.iter().next().filter(|_| known.len() == 1).ok_or(error)?;
-            let function = self.target.function(&Address(*only).to_string())?;
-            Ok::<_, miette::Report>(target::Function { name: wanted.to_owned(), address: Address(*only), ..function })
-        })?;
+        let only = self.addresses.get(wanted).filter(|known| known.len() == 1).and_then(|known| known.iter().next());
+        let function = match (self.target.find_function(wanted), only) {
+            (Ok(Some(function)), _) => function,
+            (_, Some(address)) => {
+                let function = self.target.function(&Address(*address).to_string())?;
+                target::Function { name: wanted.to_owned(), address: Address(*address), ..function }
+            }
+            (_, None) => self.target.function(wanted)?,
+        };
         // The index may have taken two functions for one.
         match wanted.parse::<Address>().ok().filter(|address| *address != function.address) {
             Some(address) => Ok((format!("sub_{:x}", address.0), address.0)),
@@ -289,7 +298,8 @@ impl Workshop {
         let found =
             self.resolved.values().flatten().filter(|(_, _, at)| *at == address).map(|(_, symbol, _)| symbol.clone());
         let pinned = self.map.pins.iter().filter(|pin| pin.address == address).map(|pin| pin.name.clone());
-        let record = self.target.records()?.iter().find(|record| record.address == address);
+        let records = self.target.records()?;
+        let record = records.binary_search_by_key(&address, |record| record.address).ok().map(|place| &records[place]);
         let aliases = record.into_iter().flat_map(|record| record.aliases.clone());
         let (mangled, others): (Vec<_>, Vec<_>) =
             aliases.partition(|alias| alias.starts_with('?') || alias.starts_with("_Z"));

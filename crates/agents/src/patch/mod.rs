@@ -1,14 +1,15 @@
 //! Patches: the only way that an agent's work reaches the user's files.
 
+mod applying;
+
 use std::collections::BTreeSet;
-use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
 use ledger::Ledger;
-use miette::{Report, Result, miette};
+use miette::Result;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
+pub(crate) use self::applying::Applying;
 use crate::workspace::{Item, Snapshot};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -59,7 +60,7 @@ impl std::fmt::Display for PatchState {
 }
 
 fn is_allowed(path: &str) -> bool {
-    let plain = |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    let plain = |part| matches!(part, Component::Normal(name) if !host::is_bookkeeping(name));
     !path.is_empty() && !path.contains(char::is_control) && Path::new(path).components().all(plain)
 }
 
@@ -122,79 +123,6 @@ impl Patch {
         }
         Ok(diff)
     }
-
-    /// Writes every change, or none. A file that already has its new content is accepted, so an
-    /// apply that was killed half way can be run again.
-    pub(crate) fn apply(&self, ledger: &Ledger) -> Result<()> {
-        let mut steps = Vec::new();
-        for change in &self.changes {
-            let path = self.admit(&change.path)?;
-            let old = match std::fs::read(&path) {
-                Ok(bytes) => Some((bytes, host::mode(&path.metadata().map_err(|error| unwritable(&path, error))?))),
-                Err(error) if error.kind() == ErrorKind::NotFound => None,
-                Err(error) => return Err(unwritable(&path, error)),
-            };
-            let found = old.as_ref().map(|(bytes, _)| ledger::sha256(bytes));
-            if found != change.before && found != change.after {
-                let what =
-                    if change.before.is_some() { "has changed since the task copied it" } else { "already exists" };
-                let help =
-                    format!("nothing was written; `reprove patch show {}` prints the diff, to merge by hand", self.id);
-                return Err(miette!(code = "patch_conflict", help = help, "{} {what}", path.display()));
-            }
-            let mode = old.as_ref().map_or(0o644, |(_, mode)| mode & 0o777);
-            let mode = if change.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
-            let new = change.after.as_ref().map(|hash| ledger.blob(hash)).transpose()?.map(|bytes| (bytes, mode));
-            steps.push((path, old, new));
-        }
-        let mut made = Vec::new();
-        for (done, (path, _, new)) in steps.iter().enumerate() {
-            if let Err(error) = place(path, new.as_ref(), &mut made) {
-                // Going back writes only where writing has just worked.
-                steps[..done].iter().for_each(|(path, old, _)| drop(place(path, old.as_ref(), &mut Vec::new())));
-                made.iter().rev().for_each(|folder| drop(std::fs::remove_dir(folder)));
-                return Err(unwritable(path, error));
-            }
-        }
-        Ok(())
-    }
-
-    /// The host path of `name`, if the way to it is plain folders from the file system's root.
-    fn admit(&self, name: &str) -> Result<PathBuf> {
-        let refuse = |why: String| miette!(code = "patch_refused", help = "nothing was written", "{why}");
-        let path = self.root.join(name);
-        if !is_allowed(name) || self.root.components().any(|part| part.as_os_str() == ".git") {
-            return Err(refuse(format!("a patch may not write {name:?} in {}", self.root.display())));
-        }
-        if let Some(link) = path.ancestors().find(|part| part.is_symlink()) {
-            return Err(refuse(format!("{} is a link, and a patch never writes through one", link.display())));
-        }
-        if path.exists() && !path.is_file() {
-            return Err(refuse(format!("{} is not a plain file", path.display())));
-        }
-        Ok(path)
-    }
-}
-
-/// Makes `path` hold `content`, or not exist, in one step. Adds the folders that it makes to `made`.
-fn place(path: &Path, content: Option<&(Vec<u8>, u32)>, made: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    let (Some((bytes, mode)), Some(folder)) = (content, path.parent()) else {
-        return if path.exists() { std::fs::remove_file(path) } else { Ok(()) };
-    };
-    let missing: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
-    for folder in missing.into_iter().rev() {
-        std::fs::create_dir(folder)?;
-        made.push(folder.to_owned());
-    }
-    let mut staged = NamedTempFile::new_in(folder)?;
-    staged.write_all(bytes)?;
-    host::set_mode(staged.as_file(), *mode)?;
-    staged.as_file().sync_all()?;
-    Ok(staged.persist(path).map(drop)?)
-}
-
-fn unwritable(path: &Path, error: std::io::Error) -> Report {
-    miette!(code = "patch_refused", help = "nothing was changed", "cannot write {}: {error}", path.display())
 }
 
 #[cfg(test)]
@@ -256,7 +184,7 @@ mod tests {
             let after = scene.snapshot();
             scene.fill(&mut { seed });
             let patch = scene.patch(changes(&scene.ledger, &scene.snapshot(), &after).unwrap().0);
-            patch.apply(&scene.ledger).unwrap();
+            patch.apply(&scene.ledger, "t1".parse().unwrap()).unwrap();
             assert_eq!(scene.snapshot(), after);
 
             scene.fill(&mut { seed });
@@ -274,7 +202,7 @@ mod tests {
         std::os::unix::fs::symlink("..", scene.root.join("up")).unwrap();
         let outside = scene.root.with_file_name("out");
         for path in ["../out", outside.to_str().unwrap(), "up/out", "up", ".git/hooks/x", "a/.GIT/config"] {
-            let error = scene.creating(&["first", path]).apply(&scene.ledger).unwrap_err();
+            let error = scene.creating(&["first", path]).apply(&scene.ledger, "t1".parse().unwrap()).unwrap_err();
             assert_eq!(error.code().unwrap().to_string(), "patch_refused", "{path}");
             assert!(!outside.exists() && !scene.root.join("first").exists());
         }
@@ -283,7 +211,7 @@ mod tests {
     #[test]
     fn a_write_that_fails_takes_back_the_earlier_ones() {
         let scene = Scene::new();
-        scene.creating(&["new/a", "new/a/b"]).apply(&scene.ledger).unwrap_err();
+        scene.creating(&["new/a", "new/a/b"]).apply(&scene.ledger, "t1".parse().unwrap()).unwrap_err();
         assert_eq!(scene.root.read_dir().unwrap().count(), 0);
     }
 }
