@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use miette::{Result, miette};
+use settings::secrets;
 use target::formats::Format;
 use tools::Context;
 
 use crate::event::Order;
-use crate::workspace::relative;
+use crate::workspace::{MAX_IMPORTED_FILE_BYTES, relative};
 
 const MAX_PACKAGE_FILES: usize = 20_000;
 const MAX_FOLDER_ENTRIES: usize = 100_000;
@@ -20,6 +21,8 @@ pub struct Subject {
     folder: PathBuf,
     /// By the names that agents use.
     pub files: BTreeMap<String, PathBuf>,
+    /// The `--into` folder, where the target is a folder too. They may share files.
+    into: Option<PathBuf>,
 }
 
 /// Whether a file only goes with another of `files`: a script's source map, or an asar's unpacked member.
@@ -54,7 +57,7 @@ impl Subject {
                 }
                 _ => {}
             }
-            return Ok(Subject { folder, files });
+            return Ok(Subject { folder, files, into: None });
         }
         let mut files = BTreeMap::new();
         let walk = walkdir::WalkDir::new(path)
@@ -74,11 +77,11 @@ impl Subject {
         if files.is_empty() {
             return Err(miette!(code = "unreadable_file", help = "check the path", "{} holds no file", path.display()));
         }
-        Ok(Subject { folder: path.clone(), files })
+        Ok(Subject { folder: path.clone(), files, into: order.into.clone() })
     }
 
     /// The files that a package's `names` stand for. A folder stands for the files in it.
-    /// A member stands for its archive, and a file brings its companions. One that holds a key is left out.
+    /// A member stands for its archive, and a file brings its companions. The user's secrets are left out.
     pub fn select(&self, names: &[String]) -> Result<BTreeMap<String, PathBuf>> {
         let mut selected = BTreeMap::new();
         for given in names {
@@ -99,16 +102,30 @@ impl Subject {
             let count = selected.len();
             return Err(miette!(code = "bad_package", "a package takes 1 to {MAX_PACKAGE_FILES} files, not {count}"));
         }
-        let is_small = |path: &Path| path.metadata().is_ok_and(|file| file.len() <= SEARCHED_FOR_KEYS_BYTES);
-        selected
-            .retain(|_, path| !(is_small(path) && std::fs::read(path).is_ok_and(|bytes| settings::holds_key(&bytes))));
+        selected.retain(|name, path| !self.is_withheld(name, path));
         if selected.is_empty() {
             return Err(miette!(
                 code = "bad_package",
-                "those files hold one of the user's keys, which no sandbox may have"
+                "those files hold the user's secrets, which no sandbox may have"
             ));
         }
         Ok(selected)
+    }
+
+    /// A secret in a target is there to be studied, unless it is a key that reprove knows, or is in the user's folder.
+    fn is_withheld(&self, name: &str, path: &Path) -> bool {
+        let into = self.into.as_ref().filter(|into| path.starts_with(into));
+        if into.is_some() && secrets::is_file_name(name) {
+            return true;
+        }
+        // A target that lies below `--into` is not the user's work for that.
+        let is_users = into.is_some_and(|into| into.starts_with(&self.folder));
+        let most = if is_users { MAX_IMPORTED_FILE_BYTES } else { SEARCHED_FOR_KEYS_BYTES };
+        if !path.metadata().is_ok_and(|file| file.len() <= most) {
+            return false;
+        }
+        let bytes = std::fs::read(path).unwrap_or_default();
+        if is_users { secrets::in_file(name, &bytes).is_some() } else { settings::holds_key(&bytes) }
     }
 
     /// Whether the user's choice of target covers `path`. Any other file needs their approval.

@@ -94,6 +94,9 @@ pub(crate) fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mu
             let points: Vec<_> = text.lines().filter(|line| line.starts_with("- ")).take(5).collect();
             notice(agent, format!("Sent back to {agent}:\n{}", points.join("\n")));
         }
+        Event::Furnished { left_out, .. } if !left_out.is_empty() => {
+            notice("", format!("Not copied from your folder:\n{}", left_out.join("\n")));
+        }
         Event::Compacted { agent, .. } => notice(agent, "Old results were compacted to their evidence ids.".into()),
         Event::ReasoningDropped { agent, why } => {
             notice(

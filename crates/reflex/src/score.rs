@@ -56,7 +56,7 @@ impl Moment<'_> {
                 _ => false,
             };
             let is_open = !failed && matches(LEFT_OPEN, result);
-            redaction::prepare();
+            settings::secrets::prepare();
             (addressed.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), claims_run, is_open)
         });
         self.record.excerpt = addressed.as_deref().map(|words| fit(words, EXCERPT)).unwrap_or_default();

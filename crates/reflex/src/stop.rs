@@ -43,7 +43,7 @@ impl Moment<'_> {
         {
             return Ok(());
         }
-        std::thread::spawn(redaction::prepare);
+        std::thread::spawn(settings::secrets::prepare);
         let mut grounds = Vec::new();
         let saw_all = !self.past.is_cut && !records.iter().any(|record| record.partial);
         for id in cited

@@ -91,6 +91,9 @@ pub fn describe(task: TaskId, event: &Event) -> Option<String> {
             let points = text.lines().filter(|line| line.starts_with("- ")).take(5);
             format!("{agent}: sent back\n{}", points.map(|point| format!("  {}\n", brief(point))).collect::<String>())
         }
+        Event::Furnished { left_out, .. } if !left_out.is_empty() => {
+            left_out.iter().map(|file| format!("not copied: {file}\n")).collect()
+        }
         Event::Messaged { text } => format!("you: {}", brief(text)),
         Event::Compacted { agent, .. } => format!("{agent}: old results compacted to their evidence ids"),
         Event::ReasoningDropped { agent, why } => format!("{agent}: goes on without its reasoning: {}", brief(why)),

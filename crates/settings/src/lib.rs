@@ -6,6 +6,7 @@ mod matching;
 mod project;
 mod provider;
 mod redact;
+pub mod secrets;
 mod values;
 mod web;
 

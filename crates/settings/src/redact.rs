@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 use miette::{Result, miette};
 use serde_json::Value;
 
-const MASK: &str = "[redacted]";
+use crate::secrets::MASK;
 
 /// Local servers take placeholders such as `none`. Masking those would mangle ordinary text.
 const SHORTEST_KEY: usize = 8;

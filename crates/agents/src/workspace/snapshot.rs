@@ -96,7 +96,7 @@ impl Snapshot {
         let mut withheld = Vec::new();
         for (name, executable) in files {
             let bytes = std::fs::read(folder.join(&name)).map_err(|error| unreadable(&format!("{name}: {error}")))?;
-            let secret = settings::holds_key(&bytes).then(|| "it holds one of your keys".to_owned());
+            let secret = settings::secrets::in_file(&name, &bytes);
             match secret.as_deref().or_else(|| withhold(&name, &ledger::sha256(&bytes))) {
                 Some(reason) => withheld.push(left_out(&name, reason)),
                 None => drop(snapshot.0.insert(name, Item::File { sha256: ledger.put_blob(&bytes)?, executable })),

@@ -123,3 +123,53 @@ fn a_file_in_the_target_that_holds_a_key_is_not_copied_either() {
     bench.json(&["run", ".", "Explain it."], 0);
     assert_contains(model.last(Role::Specialist).news(), "stdout\nlibtoy.so\nevidence");
 }
+
+/// Files with made-up secrets in them, and what they all have in common.
+fn write_secrets(bench: &Bench, folder: &str) -> ([&'static str; 5], String) {
+    let secret = "Zq7m4deUp0".repeat(4);
+    let names = [".env", "deploy/id_rsa", "site.pem", "settings.py", "db.yml"];
+    let contents = [
+        format!("HOST={secret}\n"),
+        secret.clone(),
+        format!("-----BEGIN {} KEY-----\n{secret}\n", "PRIVATE"),
+        format!("HUB = '{}_{secret}'\n", "ghp"),
+        format!("password: {secret}\n"),
+    ];
+    for (name, content) in names.iter().zip(contents) {
+        bench.write(&format!("{folder}/{name}"), content);
+    }
+    (names, secret)
+}
+
+#[test]
+fn the_users_secrets_are_withheld_and_named_and_no_patch_touches_them() {
+    let (bench, model) = scene(|request| match request.turn() {
+        0 => call("shell", json!({"command": "grep -r .; rm -rf deploy *.pem; echo A=1 > .env; echo new > new.txt"})),
+        _ => answer(request),
+    });
+    let (names, secret) = write_secrets(&bench, "mine");
+    bench.write("mine/lexer.c", "int token = next_token(password);\n");
+    let outcome = run(&bench, &["--into", "mine"], 3);
+    assert_contains(model.last(Role::Orchestrator).all(), "stdout\nlexer.c:int token");
+    assert!(model.requests().iter().all(|request| !request.body.to_string().contains(&secret)));
+    assert_eq!(bench.shell(&format!("grep -rl {secret} ../home || true")), "");
+    assert_contains(&outcome["limitations"], "would overwrite a file that was not copied: .env");
+
+    assert_eq!(bench.json(&["patch", "apply"], 0)["files"], json!(["new.txt"]));
+    for name in names {
+        assert_contains(&outcome["limitations"], &format!("{name} ("));
+        assert_contains(bench.read(&format!("mine/{name}")), &secret);
+    }
+}
+
+#[test]
+fn secrets_in_the_users_folder_reach_no_specialist_when_it_is_the_target_too() {
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Orchestrator, 0) => call("delegate", json!({"brief": "", "objective": "Explain it.", "files": ["."]})),
+        (Role::Specialist, 0) => call("shell", json!({"command": "find . -type f"})),
+        _ => plainly(request),
+    });
+    write_secrets(&bench, ".");
+    bench.json(&["run", ".", "Explain it.", "--into", "."], 3);
+    assert_contains(model.last(Role::Specialist).news(), "stdout\n./libtoy.so\nevidence");
+}
