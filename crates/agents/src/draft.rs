@@ -1,6 +1,6 @@
 //! A reply while it streams in. It is no event yet, so other processes read it from a file that goes when it is whole.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ledger::{Ledger, TaskId};
@@ -26,10 +26,17 @@ impl Draft {
     /// If this fails the user only sees the reply later.
     pub fn show(&mut self, text: &str) {
         if let Some(file) = self.file.as_ref().filter(|_| self.written.is_none_or(|then| then.elapsed() >= PACE)) {
-            drop(settings::replace_file(file, &settings::redact(text)));
+            drop(replace(file, &settings::redact(text)));
             self.written = (!text.is_empty()).then(Instant::now).or(self.written);
         }
     }
+}
+
+/// No reader sees half of it. Unlike a user's file it need not outlast a crash, so this does not wait for the disk.
+fn replace(file: &Path, text: &str) -> std::io::Result<()> {
+    let partial = file.with_added_extension("partial");
+    std::fs::write(&partial, text)?;
+    std::fs::rename(partial, file)
 }
 
 impl Drop for Draft {
