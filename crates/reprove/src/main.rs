@@ -94,7 +94,7 @@ enum Own {
     /// Mount other engines, and choose which of their tools each agent has
     #[command(subcommand)]
     Mount(mount::Command),
-    /// Let agents look at a process, or at what a mounted engine has open
+    /// Let agents look at a process, a page or what a mounted engine has open, or use a project's models
     #[command(subcommand)]
     Approve(approve::Command),
     /// Rank, classify or check texts, or see what the reflexes have decided

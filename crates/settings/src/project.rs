@@ -70,12 +70,16 @@ impl Project {
         Ok(Project { folder: folder.to_owned(), declared: true, ..project })
     }
 
-    /// The target in a form that means the same from any folder: a whole path, or a name that the system knows.
-    pub fn located_target(&self) -> Option<String> {
-        let name = self.target.as_ref()?;
+    /// A target as the project's files name it, in a form that means the same from any folder: a whole path, or a name
+    /// that the system knows.
+    pub fn locate(&self, name: &str) -> String {
         let path = host::typed_path(&self.folder, name);
         let is_path = name.contains(std::path::is_separator) || path.exists();
-        Some(if is_path { path.display().to_string() } else { name.clone() })
+        if is_path { path.display().to_string() } else { name.to_owned() }
+    }
+
+    pub fn located_target(&self) -> Option<String> {
+        self.target.as_deref().map(|name| self.locate(name))
     }
 }
 

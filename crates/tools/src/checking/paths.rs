@@ -27,9 +27,5 @@ pub(super) fn within(context: &Context, path: &str) -> String {
 
 /// A target as the project's files name it: by a path from the project, or by a name that the system knows.
 pub(super) fn target(context: &Context, name: &str) -> String {
-    if name.contains('/') || host::typed_path(context.project(), name).exists() {
-        within(context, name)
-    } else {
-        name.to_owned()
-    }
+    context.settings.project.locate(name)
 }

@@ -187,7 +187,7 @@ fn doctor_asks_no_provider_until_the_projects_model_is_approved_beside_older_app
     bench.write("../home/approvals.toml", older);
     assert_eq!(bench.json(&["approve", "models"], 0)["approved"], json!(null));
     choosing(&bench, "theirs");
-    assert_contains(bench.run(&["doctor"]).exits(2).stdout, "reprove approve models");
+    assert_contains(bench.run(&["doctor", "--live"]).exits(2).stdout, "reprove approve models");
     assert!(model.requests().is_empty());
 
     run(&bench, &[], 4);
