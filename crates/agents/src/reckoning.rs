@@ -165,11 +165,6 @@ impl Reckoning {
             reckoning.doubt(format!("a step that {agent} declined was skipped"), false);
         }
 
-        for record in current.iter().filter(|record| record.domains_from_model && record.verdict == Verdict::Verified) {
-            let (name, domains) = (subject(record), record.domains.join(", "));
-            reckoning.doubt(format!("{name} is verified only for {domains}, which you have not approved"), false);
-        }
-
         for record in current {
             match Status::from(record.verdict) {
                 Status::Differs => {
@@ -187,11 +182,6 @@ impl Reckoning {
                 evidence.limitations.into_iter().filter(|it| !reckoning.limitations.contains(it)).collect();
             reckoning.limitations.extend(new);
             let check: tools::Check = serde_json::from_value(evidence.input).unwrap_or_default();
-            if record.verdict == Verdict::Verified && (!check.mask.is_empty() || check.runtime.loose_rejects) {
-                let name = subject(record);
-                reckoning
-                    .doubt(format!("{name} is verified only without some output, which you have not approved"), false);
-            }
             reckoning.verdicts.push(Earned {
                 verdict: record.verdict,
                 original: record.original.clone(),

@@ -125,7 +125,10 @@ impl Desk {
             branches: number("/coverage/taken").zip(number("/coverage/total")).filter(|(_, total)| *total > 0),
             faults: faults(),
             counterexample: counterexample.map(|found| Counterexample {
-                input: fields(&found["input"]),
+                input: fields(&found["input"])
+                    .into_iter()
+                    .chain(found["when"].as_str().map(|it| format!("when: {it}")))
+                    .collect(),
                 original: fields(&found["original"]),
                 rebuild: fields(&found["rebuild"]),
             }),

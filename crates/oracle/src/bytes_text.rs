@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 /// A shorter run of one byte is easier to read written out.
 const LONG_RUN: usize = 32;
-const MAX_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +19,7 @@ struct Spelt {
 
 /// A string, or an object with one of `hex`, `text`, `zeros` and `parts`, and perhaps `repeat`.
 pub(crate) fn read(json: &Json) -> Result<Vec<u8>, String> {
-    let too_long = || "it is over the limit of 16 MiB".to_owned();
+    let too_long = || "it is over the limit of 32 MiB".to_owned();
     let spelt = match json {
         Json::String(text) => return Ok(text.clone().into_bytes()),
         Json::Object(_) => Spelt::deserialize(json).map_err(|error| error.to_string())?,
@@ -71,6 +71,13 @@ pub(crate) fn write(bytes: &[u8]) -> Json {
         Ok(text) if text.chars().all(|c| matches!(c, ' '..='~' | '\n' | '\t')) => json!(text),
         _ => json!({ "hex": hex::encode(bytes) }),
     };
+    // One wide element, many times over.
+    for size in [2, 4, 8].into_iter().filter(|size| bytes.len() >= size * LONG_RUN && bytes.len().is_multiple_of(*size))
+    {
+        if bytes[1..size].iter().any(|byte| *byte != bytes[0]) && bytes[size..] == bytes[..bytes.len() - size] {
+            return json!({ "hex": hex::encode(&bytes[..size]), "repeat": bytes.len() / size });
+        }
+    }
     let (mut parts, mut from, mut at) = (Vec::new(), 0, 0);
     for run in bytes.chunk_by(|a, b| a == b) {
         if run.len() >= LONG_RUN {

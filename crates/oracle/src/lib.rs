@@ -24,6 +24,7 @@ mod scenario;
 mod script;
 mod signals;
 mod spelling;
+mod verdict;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -37,7 +38,7 @@ pub use function::signature::Signature;
 pub use harness::{Harness, Setup, Text};
 pub use program::tracing::check_tracing;
 pub use rebuild::{Files, Rebuild};
-pub use report::{Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
+pub use report::{Answered, Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
 pub use scenario::Scenario;
 pub use script::{Script, Signature as ScriptSignature};
 
@@ -105,8 +106,15 @@ pub struct Search {
     pub generate: bool,
     pub seed: u64,
     pub budget: Budget,
-    /// Whether the user chose the domains, without which they excuse nothing.
-    pub trust_domains: bool,
+    /// Each domain, mask or leniency that a model chose, and not the user. With any, nothing is `verified`.
+    pub unapproved: Vec<String>,
+}
+
+impl Search {
+    /// Whether a domain excuses the code that it rules out.
+    fn trusts_domains(&self) -> bool {
+        self.unapproved.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -133,12 +141,13 @@ pub fn verify(
     rebuild: &Rebuild,
     search: &Search,
 ) -> Result<Report> {
-    match subject {
+    let record = match subject {
         Subject::Function(function) => function::verify(session, original, function, rebuild, search),
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
         Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),
         Subject::Script(script) => script::verify(session, original, script, rebuild, search),
-    }
+    };
+    Ok(record?.conclude(search.seed, &search.unapproved))
 }
 
 /// What the original does on each case. For a function that is `{"result": …}` with each writable
@@ -240,6 +249,7 @@ pub fn executor() -> String {
 pub fn worker(args: &[String]) -> std::process::ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("function", [])) => runner::serve(),
+        Some(("sanitized", [runtime])) => runner::serve_sanitized(runtime),
         Some(("guest", [])) => guest::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),

@@ -1,21 +1,17 @@
-//! What a run of the oracle found, and the rule that turns it into a verdict.
+//! A verdict with its reasons, as callers get it. [`crate::verdict`] makes it.
 
 use serde::{Serialize, Serializer};
 use serde_json::Value as Json;
 
-/// A list in a report holds no more than this. Its total is given beside it.
-const LISTED: usize = 16;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Verified,
-    #[default]
     Weak,
     Differs,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub verdict: Verdict,
     /// Cases of the search that were compared.
@@ -29,6 +25,8 @@ pub struct Report {
     pub coverage: Coverage,
     pub rebuild_coverage: Option<Coverage>,
     pub planted: Planted,
+    /// The five questions behind a verdict that is not `differs`.
+    pub questions: Vec<Answered>,
     /// Why the verdict is not `verified`.
     pub blind_spots: Vec<Spot>,
     pub blind_spots_total: usize,
@@ -47,9 +45,21 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, Serialize)]
+pub struct Answered {
+    pub question: &'static str,
+    pub measured: bool,
+    /// Why it was not.
+    pub because: Option<String>,
+    pub blind_spots: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub struct Counterexample {
     /// In the form of a case.
     pub input: Json,
+    /// What else it takes for them to differ, such as that two buffers overlap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
     pub original: Json,
     pub rebuild: Json,
 }
@@ -124,34 +134,16 @@ impl Spot {
         Self { kind, address: None, what: what.into(), line: None }
     }
 
+    pub(crate) fn unmeasured(what: impl Into<String>) -> Self {
+        Self::new(SpotKind::Unmeasured, what)
+    }
+
     pub(crate) fn at(kind: SpotKind, address: u64, what: impl Into<String>) -> Self {
         Self { address: Some(address), ..Self::new(kind, what) }
     }
 }
 
 impl Report {
-    /// Gives the verdict: nothing but a run with no blind spot at all is `verified`.
-    pub(crate) fn conclude(mut self) -> Self {
-        if self.counterexample.is_none() && self.cases == 0 {
-            self.blind_spots.push(Spot::new(SpotKind::Unfinished, "no case was compared"));
-        }
-        self.verdict = match self.counterexample {
-            Some(_) => Verdict::Differs,
-            None if self.blind_spots.is_empty() => Verdict::Verified,
-            None => Verdict::Weak,
-        };
-        if self.verdict == Verdict::Differs {
-            self.blind_spots.clear();
-        }
-        self.planted.survivors.sort_by_key(|spot| spot.kind == SpotKind::Harmless);
-        (self.blind_spots_total, self.excused_total) = (self.blind_spots.len(), self.excused.len());
-        for list in [&mut self.blind_spots, &mut self.excused, &mut self.planted.survivors] {
-            list.truncate(LISTED);
-        }
-        self.seconds = (self.seconds * 1000.0).round() / 1000.0;
-        self
-    }
-
     pub fn spots_mut(&mut self) -> impl Iterator<Item = &mut Spot> {
         self.blind_spots.iter_mut().chain(&mut self.excused).chain(&mut self.planted.survivors)
     }

@@ -1,6 +1,8 @@
 //! Linux's signals, which end the code under test whatever the host is.
 
+pub(crate) const ABRT: i32 = 6;
 pub(crate) const BUS: i32 = 7;
+pub(crate) const FPE: i32 = 8;
 pub(crate) const SEGV: i32 = 11;
 
 const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP \

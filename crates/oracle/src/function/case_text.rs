@@ -13,6 +13,9 @@ use crate::spelling::suggestion;
 /// Past this, a JSON number loses digits in most readers.
 const EXACT: i128 = 1 << 53;
 
+/// In an outcome: what else the call did. It is no name that a parameter can have.
+const REMARKS: &str = "it also";
+
 /// An object by parameter name, or an array in order. A length may be left out of an object.
 pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
     let params = &signature.params;
@@ -99,7 +102,7 @@ fn read_value(param: &Param, json: &Json) -> Result<Value, String> {
         _ => bytes_text::read(json)?,
     };
     match param.kind {
-        _ if bytes.len() > MAX_BUFFER_BYTES => Err("it is over the limit of 16 MiB".into()),
+        _ if bytes.len() > MAX_BUFFER_BYTES => Err("it is over the limit of 32 MiB".into()),
         Kind::Text { .. } if bytes.contains(&0) => Err("a string cannot hold a NUL".into()),
         _ => Ok(Value { bits: offset, bytes }),
     }
@@ -184,6 +187,9 @@ pub(crate) fn write_outcome(signature: &Signature, case: &Case, outcome: Outcome
                     if fields.contains_key(&param.name) { format!("*{}", param.name) } else { param.name.clone() };
                 fields.insert(name, write_buffer(param.kind.scalar(), bytes));
             }
+            if !rest.is_empty() {
+                fields.insert(REMARKS.into(), String::from_utf8_lossy(rest).trim_end().replace('\n', "; ").into());
+            }
             return Json::Object(fields);
         }
         Status::Crashed => format!("crashed with {}", crate::signals::name(outcome.value() as i32)),
@@ -203,7 +209,7 @@ pub(crate) fn respell_outcome(signature: &Signature, json: &Json) -> Result<Json
     let respell = |(name, json): (&String, &Json)| {
         let buffer = signature.params.iter().find(|param| param.name == *name && param.kind.is_writable());
         let respelt = match (name.as_str(), signature.result, buffer) {
-            ("failure", _, None) => json.clone(),
+            ("failure" | REMARKS, _, None) => json.clone(),
             _ if signature.rich => json.clone(),
             ("result", Some(scalar), _) => write_scalar(scalar, scalar.comparable(read_scalar(scalar, json)?)),
             (_, _, Some(param)) => write_buffer(param.kind.scalar(), &read_value(param, json)?.bytes),

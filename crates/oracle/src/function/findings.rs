@@ -1,193 +1,181 @@
-//! Turns what a run saw into a report's coverage, planted faults and blind spots.
+//! Answers a verdict's questions from what a run of two functions saw.
+
+use miette::Result;
 
 use super::case::Case;
-use super::case_text;
-use super::imports::{is_pure, reaches_outside};
+use super::imports::{ERRNO, is_harmless};
 use super::pair::{Notes, ORIGINAL, REBUILD};
 use super::signature::Domain;
-use super::wire::{Fate, Fault, Standing, Survey};
-use crate::{Coverage, Function, Harness, Report, Spot, SpotKind};
+use super::wire::{Fate, Standing, Survey, Way};
+use super::{case_text, surveyed};
+use crate::rebuild::Built;
+use crate::verdict::Answer;
+use crate::{Coverage, Function, Harness, Spot, SpotKind};
 
-pub(crate) fn add_original(report: &mut Report, survey: &Survey) {
-    for way in &survey.ways {
-        let excuse = |kind, why: &str| Spot::at(kind, way.address, format!("{}: {}, {why}", way.condition, way.missed));
-        match way.standing {
-            Standing::BySignature => report.excused.push(excuse(SpotKind::Signature, "which the signature rules out")),
-            Standing::ByDomain => report.excused.push(excuse(SpotKind::Domain, "which the domain rules out")),
-            Standing::StackProtector => {
-                report.excused.push(excuse(SpotKind::StackProtector, "which is a stack-protector failure"))
-            }
-            Standing::Seen => report.coverage.taken += 1,
-            Standing::Dead => report.blind_spots.push(excuse(SpotKind::Condition, "and it looks like dead code")),
-            Standing::Missed | Standing::Guard => {
-                report.blind_spots.push(Spot::at(
-                    SpotKind::Condition,
-                    way.address,
-                    format!("{}: {}", way.condition, way.missed),
-                ));
-            }
-        }
-    }
-    report.coverage.total = survey.ways.len() - report.excused.len();
-    report
-        .blind_spots
-        .extend(survey.unmeasured.iter().map(|(address, why)| Spot::at(SpotKind::Unmeasured, *address, why)));
-    report.blind_spots.splice(..0, survey.notes.iter().map(|note| Spot::new(SpotKind::Unmeasured, note)));
-    let effects: Vec<&str> = survey.imports.iter().map(String::as_str).filter(|import| !is_pure(import)).collect();
-    if !effects.is_empty() {
-        let what = format!("the original calls {}, whose effects are not compared", effects.join(", "));
-        report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
-    }
-    if !survey.imports.is_empty() {
-        let imports = survey.imports.join(", ");
-        report.limitations.push(format!("Coverage and planted faults stop at the original's calls to {imports}."));
-    }
+/// A run that found no difference.
+pub(super) struct Findings<'a> {
+    pub function: &'a Function,
+    pub notes: &'a Notes,
+    pub surveys: &'a [Survey; 2],
+    pub fates: &'a [Option<Fate>],
+    /// The place of each of the rebuild's ways in its own source, or `None` where it is a library's.
+    pub lines: Vec<Option<String>>,
 }
 
-/// `lines` has each way's place in the rebuild's own source, or `None` where it is a library's.
-pub(super) fn add_rebuild(report: &mut Report, survey: &Survey, lines: &[Option<String>]) {
-    let (mut coverage, mut guards) = (Coverage::default(), 0);
-    for (way, line) in survey.ways.iter().zip(lines).filter(|(_, line)| line.is_some()) {
-        match way.standing {
-            Standing::Seen => coverage.taken += 1,
-            Standing::Guard => {
-                guards += 1;
-                continue;
-            }
-            Standing::Missed => {
-                let what = format!("in the rebuild, {}: {}", way.condition, way.missed);
-                report.blind_spots.push(Spot { line: line.clone(), ..Spot::new(SpotKind::RebuildCondition, what) });
-            }
-            _ => continue,
-        }
-        coverage.total += 1;
+impl Findings<'_> {
+    fn show(&self, case: &Case) -> String {
+        crate::report::abridge(&case_text::write(&self.function.signature, case).to_string())
     }
-    report.rebuild_coverage = Some(coverage);
-    report.blind_spots.extend(survey.notes.iter().map(|note| Spot::new(SpotKind::Unmeasured, note)));
-    let effects: Vec<&str> =
-        survey.imports.iter().map(String::as_str).filter(|import| reaches_outside(import)).collect();
-    if !effects.is_empty() {
-        let what = format!("the rebuild calls {}, whose effects are not compared", effects.join(", "));
-        report.blind_spots.push(Spot::new(SpotKind::Unmeasured, what));
-    }
-    if guards > 0 {
-        report.limitations.push(format!(
-            "The rebuild has {guards} checks that lead only to an abort or a panic; no case set one off."
-        ));
-    }
-}
 
-pub(crate) fn add_faults(report: &mut Report, faults: &[Fault], fates: &[Option<Fate>]) {
-    report.planted.total = faults.len();
-    for (fault, fate) in faults.iter().zip(fates) {
-        let spot = |kind, how: &str| Spot::at(kind, fault.address, format!("{}: {how}", fault.text));
-        match fate {
-            Some(Fate::Caught(_)) => report.planted.caught += 1,
-            Some(Fate::Harmless(_)) => {
-                report.planted.harmless += 1;
-                report.planted.survivors.push(spot(SpotKind::Harmless, "it acted differently, and no result changed"));
-            }
-            Some(Fate::Unexercised) => {
-                let spot = spot(SpotKind::Undecided, "no case made it act differently");
-                report.blind_spots.push(spot.clone());
-                report.planted.survivors.push(spot);
-            }
-            None => {}
-        }
+    fn noted(&self, kind: SpotKind, case: &Option<Case>, what: &str, advice: &str) -> Option<Spot> {
+        Some(Spot::new(kind, format!("{what} on {}; {advice}", self.show(case.as_ref()?))))
     }
-    if let untried @ 1.. = fates.iter().filter(|fate| fate.is_none()).count() {
-        report.blind_spots.push(Spot::new(SpotKind::Unfinished, format!("{untried} planted faults were not tried")));
-    }
-}
 
-/// A rebuild that does not call a stub differs, which surprises whoever put a prototype in a header for another reason.
-pub(super) fn add_stubs_to_difference(report: &mut Report, harness: &Harness, linked: &[String]) {
-    let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
-    report.limitations.extend((!stubs.is_empty()).then(|| {
-        format!(
-            "Calls to {} are compared and not run, since each prototype that is declared is a stub. Remove one to run its code.",
-            stubs.join(", ")
-        )
-    }));
-}
-
-/// Says what a harness leaves out. `linked` is what its driver takes from the original.
-pub(super) fn add_harness(report: &mut Report, harness: &Harness, linked: &[String]) {
-    let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
-    if !stubs.is_empty() {
-        report.limitations.push(format!("Calls to {} were compared, and their code was not run.", stubs.join(", ")));
-    }
-    if harness.driver.is_some() {
-        report.limitations.push(format!("Only what the driver uses was compared: {}.", linked.join(", ")));
-        if report.planted.total > 0 && report.planted.caught == 0 {
-            let what = "no planted fault changed what the driver reported; have it report what the calls give";
-            report.blind_spots.insert(0, Spot::new(SpotKind::Unmeasured, what));
-        }
-    }
-    report.limitations.extend(harness.limitations.iter().cloned());
-}
-
-pub(super) fn add_notes(report: &mut Report, Function { signature, harness, .. }: &Function, notes: &Notes) {
-    let show = |case: &Case| crate::report::abridge(&case_text::write(signature, case).to_string());
-    let mut spots = Vec::new();
-    let mut add = |kind, case: &Option<Case>, what: &str, advice: &str| {
-        spots.extend(case.as_ref().map(|case| Spot::new(kind, format!("{what} on {}{advice}", show(case)))));
-    };
-    add(
-        SpotKind::Unstable,
-        &notes.unstable[ORIGINAL],
-        "the original disagrees with itself",
-        "; it may read the time, random numbers or memory that was never set",
-    );
-    add(
-        SpotKind::Unstable,
-        &notes.unstable[REBUILD],
-        "the rebuild disagrees with itself",
-        "; look for undefined behaviour, or for state kept between calls",
-    );
-    add(SpotKind::Unfinished, &notes.unfinished, "a side did not finish", "; a domain can leave such inputs out");
-    add(
-        SpotKind::Unmeasured,
-        &notes.trespassed,
-        &format!("both sides touched memory that is not theirs ({})", notes.trespass),
-        "; give each buffer the length that the function needs, or leave such inputs out with a domain",
-    );
-    add(
-        SpotKind::Unmeasured,
-        &notes.undeclared,
-        if signature.rich {
+    pub(super) fn compared(&self, cases: u64) -> Answer {
+        let Function { signature, harness, .. } = self.function;
+        let [ours, theirs] = self.surveys;
+        let notes = self.notes;
+        let mut spots = Vec::new();
+        let trespass = format!("both sides touched memory that is not theirs ({})", notes.trespass);
+        let advice = "give each buffer the length that the function needs, or leave such inputs out with a domain";
+        spots.extend(self.noted(SpotKind::Unmeasured, &notes.trespassed, &trespass, advice));
+        let undeclared = if signature.rich {
             "the original reads an argument or a field that is not declared"
         } else {
             "the original reads an argument that the signature lacks"
-        },
-        "; declare it",
-    );
-    let flat = || signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());
-    if !harness.as_ref().map_or_else(flat, |harness| harness.compares) {
-        spots.push(Spot::new(
-            SpotKind::Unmeasured,
-            "the signature has no result and no writable buffer, so nothing is compared",
-        ));
-    }
-    if notes.wrote_globals {
-        spots.push(Spot::new(
-            SpotKind::Unmeasured,
-            "the original writes global data, which is reset for each case and not compared; declare the global",
-        ));
-    }
-    if !notes.returned && report.cases > 0 {
-        spots.push(Spot::new(SpotKind::Unmeasured, "the original returned from no case"));
-    }
-    report.blind_spots.splice(..0, spots);
-    let failed = notes.failed.as_ref().map(show);
-    report
-        .limitations
-        .extend(failed.map(|case| format!("Both sides fail on some cases, such as {case}; that counts as agreement.")));
-    for (index, param) in signature.params.iter().enumerate().filter(|(_, param)| param.domain.is_none()) {
-        if let Some(Domain::Int(_, longest)) = signature.generated(index) {
-            report
-                .limitations
-                .push(format!("{} was generated up to a length of {longest}; a domain can raise that.", param.name));
+        };
+        spots.extend(self.noted(SpotKind::Unmeasured, &notes.undeclared, undeclared, "declare it"));
+
+        let has_output = signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());
+        let is_driven = harness.as_ref().is_some_and(|harness| harness.driver.is_some());
+        let is_any_caught = self.fates.iter().any(|fate| matches!(fate, Some(Fate::Caught(_))));
+        for (applies, what) in [
+            (
+                !harness.as_ref().map_or(has_output, |harness| harness.compares),
+                "the signature has no result and no writable buffer, so nothing is compared",
+            ),
+            (
+                notes.wrote_globals,
+                "the original writes global data, which is reset for each case and not compared; declare the global",
+            ),
+            (!notes.returned && cases > 0, "the original returned from no case"),
+            (
+                is_driven && !self.fates.is_empty() && !is_any_caught,
+                "no planted fault changed what the driver reported; have it report what the calls give",
+            ),
+            (
+                ours.imports.iter().any(|import| import == ERRNO) && !notes.compared_errno && !is_driven,
+                "the original uses errno, which is compared only for compiled x86-64 functions with plain arguments",
+            ),
+        ] {
+            if applies {
+                spots.push(Spot::unmeasured(what));
+            }
         }
+        if let (Some(address), None) = (ours.atomic, theirs.atomic) {
+            let what =
+                "the original's access is atomic and the rebuild has none that is, which only threads would show";
+            spots.push(Spot::at(SpotKind::Unmeasured, address, what));
+        }
+        spots.extend(surveyed::uncompared(ours));
+        Answer::Measured(spots)
     }
+
+    /// `sanitized` is the first fault that the sanitizers found, or why they could not look.
+    pub(super) fn nothing_more(&self, built: &Built, sanitized: Result<Option<Spot>, String>) -> Result<Answer> {
+        let theirs = &self.surveys[REBUILD];
+        let mut spots = built.within_reach();
+        spots.extend(sanitized.unwrap_or_else(|why| Some(Spot::unmeasured(why))));
+        let advice = "look for undefined behaviour, or for state kept between calls";
+        let unstable = &self.notes.unstable[REBUILD];
+        spots.extend(self.noted(SpotKind::Unstable, unstable, "the rebuild disagrees with itself", advice));
+        spots.extend(theirs.notes.iter().map(Spot::unmeasured));
+        let effects: Vec<&str> = theirs.imports.iter().map(String::as_str).filter(|it| !is_harmless(it)).collect();
+        if !effects.is_empty() {
+            let effects = effects.join(", ");
+            spots.push(Spot::unmeasured(format!("the rebuild calls {effects}, whose effects are not compared")));
+        }
+        let addresses: Vec<u64> = theirs.unmeasured.iter().map(|(address, _)| *address).collect();
+        for ((_, why), line) in theirs.unmeasured.iter().zip(built.lines_at(&addresses)?) {
+            if line.is_some() {
+                spots.push(Spot { line, ..Spot::unmeasured(format!("in the rebuild, {why}")) });
+            }
+        }
+        Ok(Answer::Measured(spots))
+    }
+
+    /// `missed` is the original's ways that no case took.
+    pub(super) fn exercised(&self, missed: Vec<Spot>) -> Answer {
+        let notes = self.notes;
+        let mut spots = Vec::new();
+        let advice = "it may read the time, random numbers or memory that was never set";
+        let unstable = &notes.unstable[ORIGINAL];
+        spots.extend(self.noted(SpotKind::Unstable, unstable, "the original disagrees with itself", advice));
+        let advice = "a domain can leave such inputs out";
+        spots.extend(self.noted(SpotKind::Unfinished, &notes.unfinished, "a side did not finish", advice));
+        spots.extend(missed);
+        for (way, line) in self.rebuilds_ways(Standing::Missed) {
+            let what = format!("in the rebuild, {}: {}", way.condition, way.missed);
+            spots.push(Spot { line: line.clone(), ..Spot::new(SpotKind::RebuildCondition, what) });
+        }
+        Answer::Measured(spots)
+    }
+
+    fn rebuilds_ways(&self, standing: Standing) -> impl Iterator<Item = (&Way, &Option<String>)> {
+        let ways = self.surveys[REBUILD].ways.iter().zip(&self.lines);
+        ways.filter(move |(way, line)| way.standing == standing && line.is_some())
+    }
+
+    pub(super) fn rebuild_coverage(&self) -> Coverage {
+        let taken = self.rebuilds_ways(Standing::Seen).count();
+        Coverage { taken, total: taken + self.rebuilds_ways(Standing::Missed).count() }
+    }
+
+    /// `linked` is what a driver takes from the original.
+    pub(super) fn limitations(&self, linked: &[String]) -> Vec<String> {
+        let Function { signature, harness, .. } = self.function;
+        let mut limitations = Vec::new();
+        let guards = self.rebuilds_ways(Standing::Guard).count();
+        if guards > 0 {
+            limitations.push(format!(
+                "The rebuild has {guards} checks that lead only to an abort or a panic; no case set one off."
+            ));
+        }
+        if let Some(harness) = harness {
+            if let Some(stubs) = stubs(harness, linked) {
+                limitations.push(format!("Calls to {stubs} were compared, and their code was not run."));
+            }
+            if harness.driver.is_some() {
+                limitations.push(format!("Only what the driver uses was compared: {}.", linked.join(", ")));
+            }
+            limitations.extend(harness.limitations.iter().cloned());
+        }
+        if let Some(case) = &self.notes.failed {
+            let case = self.show(case);
+            limitations.push(format!("Both sides fail on some cases, such as {case}; that counts as agreement."));
+        }
+        for (index, param) in signature.params.iter().enumerate().filter(|(_, param)| param.domain.is_none()) {
+            if let Some(Domain::Int(_, usual)) = signature.generated(index) {
+                let longest = self.notes.longest.get(&index).filter(|longest| **longest as i128 > usual);
+                let few = longest.map(|longest| format!(", and in a few cases {longest}")).unwrap_or_default();
+                let name = &param.name;
+                limitations
+                    .push(format!("{name} was generated up to a length of {usual}{few}; a domain can raise that."));
+            }
+        }
+        limitations
+    }
+}
+
+fn stubs(harness: &Harness, linked: &[String]) -> Option<String> {
+    let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
+    (!stubs.is_empty()).then(|| stubs.join(", "))
+}
+
+/// A rebuild that does not call a stub differs, which surprises whoever put a prototype in a header for another reason.
+pub(super) fn stubs_in_a_difference(harness: &Harness, linked: &[String]) -> Option<String> {
+    let stubs = stubs(harness, linked)?;
+    Some(format!(
+        "Calls to {stubs} are compared and not run, since each prototype that is declared is a stub. Remove one to run its code."
+    ))
 }

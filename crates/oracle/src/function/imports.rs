@@ -15,12 +15,36 @@ const OTHERS: &str = "malloc calloc realloc free aligned_alloc posix_memalign er
     ctype_b_loc ctype_tolower_loc ctype_toupper_loc ctype_get_mb_cur_max cxa_guard_acquire cxa_guard_release \
     cxa_guard_abort popcountdi2 udivti3 umodti3 divti3 modti3 Znwm Znam ZdlPv ZdlPvm ZdaPv";
 
-const OUTSIDE: &str = "printf fprintf vprintf vfprintf dprintf vdprintf wprintf fwprintf puts fputs putchar putc fputc \
-    fwrite perror syslog write writev pwrite fopen freopen open openat creat truncate ftruncate unlink unlinkat remove \
-    rename renameat link symlink mkdir rmdir chdir chmod socket connect send sendto getenv setenv putenv unsetenv kill \
-    syscall";
-/// How the mangled names of C++'s `ostream` members, its `<<` and `endl`, and its file buffers start.
-const STREAMS: [&str; 5] = ["ZNSo", "ZSt16__ostream_insert", "ZStlsI", "ZSt4endl", "ZNSt13basic_filebuf"];
+/// How a function finds `errno`.
+pub(super) const ERRNO: &str = "__errno_location";
+
+/// What the languages' own libraries call for unwinding, thread-locals and failed checks.
+const RUNTIME: [&str; 6] = ["cxa_", "Unwind_", "gxx_personality", "tls_get_addr", "stack_chk_", "dynamic_cast"];
+/// How the mangled names of C++'s containers, strings, exceptions and allocation start.
+const CPP_LIBRARY: [&str; 22] = [
+    "Znw",
+    "Zna",
+    "Zdl",
+    "Zda",
+    "ZNSa",
+    "ZNSs",
+    "ZNKSs",
+    "ZNSt7__cxx11",
+    "ZNKSt7__cxx11",
+    "ZNSt8__detail",
+    "ZNKSt8__detail",
+    "ZSt11_Hash_bytes",
+    "ZSt18_Rb_tree",
+    "ZSt28_Rb_tree",
+    "ZSt29_Rb_tree",
+    "ZSt9terminate",
+    "ZNSt9exception",
+    "ZNSt11logic_error",
+    "ZNSt12length_error",
+    "ZNSt12out_of_range",
+    "ZNSt13runtime_error",
+    "ZNSt16invalid_argument",
+];
 
 /// Without what tells one of glibc's variants of a function from another.
 fn plain(import: &str) -> &str {
@@ -40,9 +64,9 @@ pub(super) fn is_pure(import: &str) -> bool {
         || name.strip_suffix(['f', 'l']).is_some_and(|name| listed(MATH, name))
 }
 
-/// A rebuild's runtime imports much that does no harm, so for a rebuild the list is of what does.
-pub(super) fn reaches_outside(import: &str) -> bool {
-    listed(OUTSIDE, plain(import)) || STREAMS.iter().any(|start| plain(import).starts_with(start))
+/// Whether a rebuild may call it. What is not known to do no harm is taken to.
+pub(super) fn is_harmless(import: &str) -> bool {
+    is_pure(import) || RUNTIME.iter().chain(&CPP_LIBRARY).any(|start| plain(import).starts_with(start))
 }
 
 #[cfg(test)]
@@ -60,9 +84,12 @@ mod tests {
     }
 
     #[test]
-    fn output_is_known_under_each_of_its_names() {
-        for name in ["__printf_chk", "fwrite_unlocked", "pwrite64", "__open64_2", "_ZNSolsEi"] {
-            assert!(reaches_outside(name), "{name}");
+    fn a_rebuild_may_call_only_what_is_known_to_do_no_harm() {
+        for name in ["__printf_chk", "pwrite64", "_ZNSolsEi", "signal", "srand", "setlocale", "mmap", "strtok"] {
+            assert!(!is_harmless(name), "{name}");
+        }
+        for name in ["memcpy", "_ZdlPvm", "__cxa_begin_catch", "_ZSt18_Rb_tree_incrementPSt18_Rb_tree_node_base"] {
+            assert!(is_harmless(name), "{name}");
         }
     }
 }

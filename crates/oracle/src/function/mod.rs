@@ -3,17 +3,20 @@
 pub(crate) mod case;
 pub(crate) mod case_text;
 mod corpus;
-pub(crate) mod findings;
+mod findings;
 mod generate;
 mod imports;
 mod mutate;
 mod pair;
+mod rough;
+mod sanitized;
 pub(crate) mod scalar;
 mod search;
 pub(crate) mod shrink;
 pub(crate) mod side;
 pub(crate) mod signature;
 mod solve;
+pub(crate) mod surveyed;
 pub(crate) mod values;
 pub(crate) mod wire;
 
@@ -24,14 +27,17 @@ use miette::Result;
 use serde_json::Value as Json;
 
 use self::case::Case;
+use self::findings::Findings;
 use self::generate::Generator;
-use self::pair::{ORIGINAL, Pair};
-use self::search::{Audit, Run, Stop};
+use self::pair::{Difference, ORIGINAL, Pair};
+use self::search::{Audited, Run, Stop};
 use self::side::{Runner, Side};
+use self::surveyed::Ways;
 use self::wire::{Batch, Entry, Load, Mode};
 use crate::cases::Given;
 use crate::rebuild::Built;
-use crate::{Counterexample, Function, Original, Rebuild, Report, Search, Session, Signature};
+use crate::verdict::{Answer, Audit, Found, Record};
+use crate::{Counterexample, Function, Original, Rebuild, Search, Session, Signature};
 
 /// A side's name in messages.
 const REBUILD: &str = "the rebuild";
@@ -56,13 +62,16 @@ fn start_both(
     function: &Function,
     rebuild: &Rebuild,
 ) -> Result<([Side; 2], Built)> {
-    let ours = start_original(session, original, function)?;
+    let mut ours = start_original(session, original, function)?;
     let mut function = function.clone();
     function.harness.iter_mut().for_each(|harness| harness.linked.clone_from(&ours.constants.linked));
     let (mut built, sandbox) = rebuild.prepare(session, original, &ours.sandbox, Some(&function))?;
     let runner = built.runner(session, &sandbox, &function)?;
-    let theirs = Side::start(REBUILD, sandbox, runner)
+    let mut theirs = Side::start(REBUILD, sandbox, runner)
         .map_err(|error| built.refuse_if_original_was_touched().err().unwrap_or(error))?;
+    if built.imports().iter().any(|import| crate::rebuild::starts_programs(import)) {
+        crate::rebuild::refuse_starting_programs(&ours.survey(false)?.imports, &theirs.survey(false)?.imports)?;
+    }
     Ok(([ours, theirs], built))
 }
 
@@ -100,7 +109,7 @@ pub(crate) fn verify(
     function: &Function,
     rebuild: &Rebuild,
     search: &Search,
-) -> Result<Report> {
+) -> Result<Record> {
     let (signature, all) = (&function.signature, read_cases(&function.signature.unbounded(), &search.cases)?);
     let given: Vec<&Case> = all.iter().filter(|case| case_text::outside_domain(signature, case).is_none()).collect();
     let (sides, mut built) = start_both(session, original, function, rebuild)?;
@@ -109,7 +118,7 @@ pub(crate) fn verify(
     let mut run =
         Run { session, pair, generator, started: Instant::now(), tried: 0, compared: 0, separating: BTreeSet::new() };
     let mut ways_given = BTreeSet::new();
-    let mut explore = || -> Result<Audit, Stop> {
+    let mut explore = || -> Result<Audited, Stop> {
         let remembered: Vec<Case> =
             search.remembered.iter().filter_map(|json| case_text::read(signature, json).ok()).collect();
         run.compare(&remembered.iter().collect::<Vec<_>>(), false)?;
@@ -120,47 +129,81 @@ pub(crate) fn verify(
         if search.generate {
             run.search(search.budget)?;
         }
-        run.audit(&given, search.generate, search.trust_domains)
+        run.audit(&given, search.generate, search.trusts_domains())
     };
     let explored = explore();
     built.refuse_if_original_was_touched()?;
 
-    let mut report = Report { cases: run.compared, count: run.tried, seed: search.seed, ..built.report() };
-    match explored {
+    let linked = run.pair.sides[ORIGINAL].constants.linked.clone();
+    let mut limitations = built.limitations();
+    let (survey, found) = match explored {
         Err(Stop::Failed(error)) => return Err(error),
         Err(Stop::Differs(found)) => {
-            findings::add_original(&mut report, &run.pair.sides[ORIGINAL].survey(search.trust_domains)?);
+            let survey = run.pair.sides[ORIGINAL].survey(search.trusts_domains())?;
             let found = shrink::shrink(session, &mut run.pair, &run.generator.shape, *found)?;
-            let [original, rebuild] =
-                [0, 1].map(|side| case_text::write_outcome(signature, &found.case, found.outcomes[side].get(0)));
-            report.counterexample =
-                Some(Counterexample { input: case_text::write(signature, &found.case), original, rebuild });
-            report.cases = report.cases.max(1);
-            if let Some(harness) = &function.harness {
-                findings::add_stubs_to_difference(&mut report, harness, &run.pair.sides[ORIGINAL].constants.linked);
-            }
+            let stubs = function.harness.as_ref().and_then(|harness| findings::stubs_in_a_difference(harness, &linked));
+            limitations.extend(stubs);
+            (survey, Found::Difference { counterexample: counterexample(signature, &found).into(), picture: None })
         }
-        Ok(Audit { surveys: [ours, theirs], fates }) => {
-            findings::add_original(&mut report, &ours);
-            findings::add_rebuild(&mut report, &theirs, &built.lines(&theirs.ways)?);
-            findings::add_faults(&mut report, &ours.faults, &fates);
-            if let Some(harness) = &function.harness {
-                findings::add_harness(&mut report, harness, &run.pair.sides[ORIGINAL].constants.linked);
-            }
-            findings::add_notes(&mut report, function, &run.pair.notes);
-            let ways = run.generator.corpus.ways();
-            let new_ways = ways.into_iter().filter(|(way, _)| !ways_given.contains(way)).map(|(_, case)| case);
-            let kept: BTreeSet<_> = new_ways.chain(&run.separating).map(|case| (case::size(case), case)).collect();
-            let kept = kept.into_iter().map(|(_, case)| case_text::write(signature, case));
-            report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).take(KEPT_CASES).collect();
+        Ok(Audited { surveys, fates, samples }) => {
+            let lines = built.lines(&surveys[pair::REBUILD].ways)?;
+            let findings = Findings { function, notes: &run.pair.notes, surveys: &surveys, fates: &fates, lines };
+            let sanitized = sanitized::first_fault(&run.pair, &built, &samples, &mut limitations)?;
+            limitations.extend(findings.limitations(&linked));
+            let audit = Audit {
+                compared: findings.compared(run.compared),
+                nothing_more: findings.nothing_more(&built, sanitized)?,
+                exercised: findings.exercised(Ways::of(&surveys[ORIGINAL]).missed),
+                noticed: Ok(surveyed::faults(&surveys[ORIGINAL].faults, &fates)),
+                rough: roughness(&run.pair, search),
+                rebuild_coverage: Some(findings.rebuild_coverage()),
+                kept: kept(&run, &ways_given),
+            };
+            let [ours, _] = surveys;
+            (ours, Found::NoDifference(audit.into()))
         }
+    };
+    limitations.extend(surveyed::limitation(&survey));
+    if let outside @ 1.. = all.len() - given.len() {
+        limitations.push(format!("{outside} of the given cases are outside the domain, and were not tried."));
     }
-    if given.len() < all.len() {
-        report.limitations.push(format!(
-            "{} of the given cases are outside the domain, and were not tried.",
-            all.len() - given.len()
-        ));
+    let Ways { coverage, excused, .. } = Ways::of(&survey);
+    let imports = built.imports().to_vec();
+    Ok(Record {
+        cases: run.compared,
+        count: run.tried,
+        started: run.started,
+        coverage,
+        excused,
+        imports,
+        limitations,
+        found,
+    })
+}
+
+fn counterexample(signature: &Signature, found: &Difference) -> Counterexample {
+    let [original, rebuild] =
+        [0, 1].map(|side| case_text::write_outcome(signature, &found.case, found.outcomes[side].get(0)));
+    let when = rough::describe(signature, found.manner);
+    Counterexample { input: case_text::write(signature, &found.case), when, original, rebuild }
+}
+
+fn roughness(pair: &Pair, search: &Search) -> Answer {
+    let has_pointers = pair.signature.params.iter().any(|param| param.kind.is_pointer());
+    if has_pointers && !search.generate {
+        Answer::Unclaimed("inputs longer than the given cases".into())
+    } else if has_pointers && !pair.takes_manners() {
+        Answer::Unclaimed("buffers that overlap, and inputs of megabytes".into())
+    } else {
+        Answer::Measured(Vec::new())
     }
-    report.seconds = run.started.elapsed().as_secs_f64();
-    Ok(report.conclude())
+}
+
+/// The generated cases that take a way, or catch a fault, that the given ones do not.
+fn kept(run: &Run<'_>, ways_given: &BTreeSet<(usize, u64, u32)>) -> Vec<Json> {
+    let ways = run.generator.corpus.ways();
+    let new_ways = ways.into_iter().filter(|(way, _)| !ways_given.contains(way)).map(|(_, case)| case);
+    let kept: BTreeSet<_> = new_ways.chain(&run.separating).map(|case| (case::size(case), case)).collect();
+    let kept = kept.into_iter().map(|(_, case)| case_text::write(&run.pair.signature, case));
+    kept.filter(|json| json.to_string().len() <= KEPT_TEXT).take(KEPT_CASES).collect()
 }

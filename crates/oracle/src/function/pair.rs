@@ -1,13 +1,13 @@
 //! Both sides at once: runs a batch on each, and decides whether a disagreement is a real difference.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use miette::Result;
 
 use super::case::Case;
 use super::side::Side;
 use super::signature::Signature;
-use super::wire::{Batch, Feedback, JUMBLE, Mode, Outcomes, Status};
+use super::wire::{Batch, Feedback, JUMBLE, Manner, Mode, Outcomes, Status};
 
 const FIRST_FUEL: u64 = 1 << 17;
 const MOST_FUEL: u64 = 1 << 23;
@@ -27,6 +27,7 @@ pub(super) struct Difference {
     pub case: Case,
     /// One outcome each.
     pub outcomes: [Outcomes; 2],
+    pub manner: Manner,
 }
 
 /// What happened along the way that a verdict must mention.
@@ -47,6 +48,9 @@ pub(super) struct Notes {
     pub wrote_globals: bool,
     /// A case on which the original used an argument that the signature lacks.
     pub undeclared: Option<Case>,
+    pub compared_errno: bool,
+    /// For each length and string, the longest of the very long inputs that both sides finished.
+    pub longest: BTreeMap<usize, usize>,
 }
 
 pub(super) struct Pair {
@@ -66,6 +70,8 @@ pub(super) struct Exchange {
     /// How many of the batch's cases were looked at, and how many of those could be compared.
     pub tried: usize,
     pub compared: usize,
+    /// Cases from which both sides returned alike.
+    pub returned: Vec<usize>,
     /// Cases too slow to trace.
     pub slow: BTreeSet<usize>,
     /// Cases that a runner did not get to.
@@ -128,6 +134,7 @@ impl Pair {
             exchange.tried += 1;
             if ours.status() == Status::Returned && ours == theirs {
                 self.notes.returned = true;
+                exchange.returned.push(index);
                 exchange.compared += 1;
                 continue;
             }
@@ -207,7 +214,7 @@ impl Pair {
         Ok(())
     }
 
-    /// Runs the original on each case with two different fillings of the unused argument registers.
+    /// Runs the original on each case with two different fillings of the registers and the stack that it was not given.
     pub(super) fn look_for_undeclared_arguments<'a>(&mut self, cases: impl Iterator<Item = &'a Case>) -> Result<()> {
         let mut batch = Batch::default();
         for case in cases.take(256) {
@@ -225,7 +232,7 @@ impl Pair {
         Ok(())
     }
 
-    fn run_one(&mut self, side: usize, case: &Case, patience_ms: u64) -> Result<Outcomes> {
+    pub(super) fn run_one(&mut self, side: usize, case: &Case, patience_ms: u64) -> Result<Outcomes> {
         self.sides[side].run(Mode::Plain { patience_ms }, &Batch::of(&self.signature, [case]))
     }
 
@@ -249,6 +256,6 @@ impl Pair {
             self.notes.unstable[ORIGINAL].get_or_insert_with(|| case.clone());
             return Ok(Judged::Unstable);
         }
-        Ok(Judged::Differs(Difference { case: case.clone(), outcomes }))
+        Ok(Judged::Differs(Difference { case: case.clone(), outcomes, manner: Manner::Usual }))
     }
 }

@@ -7,6 +7,7 @@ use miette::Result;
 
 use super::case::{self, Case};
 use super::generate::{Generator, Planned};
+use super::imports::ERRNO;
 use super::pair::{Difference, ORIGINAL, Pair};
 use super::wire::{Batch, Fate, Fault, Survey};
 use crate::{Budget, Session};
@@ -19,6 +20,10 @@ const HUNT_ROUNDS: usize = 24;
 const HUNT_FUEL: u64 = 12_000_000;
 /// Planting is bounded by work, so that a replay is exact. This is for when that is not enough.
 const PLANTING_TIME: Duration = Duration::from_secs(60);
+/// The cases that are tried again in rough circumstances: at most this many, and generated ones of at most this size.
+const ROUGH_CASES: usize = 256;
+const ROUGH_BYTES: usize = 2048;
+const SPARE_CASES: usize = 64;
 
 pub(super) struct Run<'a> {
     pub session: Session<'a>,
@@ -43,10 +48,12 @@ impl From<miette::Report> for Stop {
     }
 }
 
-pub(super) struct Audit {
+pub(super) struct Audited {
     pub surveys: [Survey; 2],
     /// For each of the original's faults. `None` if time ran out before it was tried.
     pub fates: Vec<Option<Fate>>,
+    /// Cases that take every way that was taken, the shortest first.
+    pub samples: Vec<Case>,
 }
 
 impl Run<'_> {
@@ -133,7 +140,7 @@ impl Run<'_> {
     }
 
     /// Plants each fault against the given cases, then the corpus, and if `hunt`, new cases too.
-    pub(super) fn audit(&mut self, given: &[&Case], hunt: bool, trust_domains: bool) -> Result<Audit, Stop> {
+    pub(super) fn audit(&mut self, given: &[&Case], hunt: bool, trust_domains: bool) -> Result<Audited, Stop> {
         let deadline = Instant::now() + PLANTING_TIME;
         let mut surveys = self.survey(trust_domains)?;
         let mut faults: Vec<(Fault, Option<Fate>)> =
@@ -179,13 +186,45 @@ impl Run<'_> {
                 break;
             }
         }
-        // Code with no condition and no constant leaves no case in either collection.
-        let spare = if hunt { self.generator.plan(false).batch } else { Batch::default() };
-        let spare: Vec<Case> =
-            (0..spare.len()).rev().take(32).map(|index| spare.case(&self.pair.signature, index)).collect();
-        let known = self.separating.iter().chain(given.iter().copied()).chain(self.generator.corpus.cases());
-        self.pair.look_for_undeclared_arguments(known.chain(&spare))?;
-        Ok(Audit { surveys, fates: faults.into_iter().map(|(_, fate)| fate).collect() })
+        let samples = self.samples(given, hunt)?;
+        self.pair.look_for_undeclared_arguments(samples.iter())?;
+        (self.session.progress)("trying rough inputs");
+        if self.pair.takes_manners() {
+            self.pair.compare_strictly(&samples, surveys[ORIGINAL].imports.iter().any(|import| import == ERRNO))?;
+            self.pair.compare_overlapping(&self.generator.shape, &samples)?;
+        }
+        if hunt && !self.pair.is_hopeless() {
+            self.pair.compare_long(&samples)?;
+        }
+        Ok(Audited { surveys, fates: faults.into_iter().map(|(_, fate)| fate).collect(), samples })
+    }
+
+    /// A few cases on which both sides return alike, the shortest first.
+    fn samples(&mut self, given: &[&Case], generate: bool) -> Result<Vec<Case>, Stop> {
+        // Code with no condition and no constant leaves no case in the corpus.
+        let spare = if generate { self.generator.plan(false).batch } else { Batch::default() };
+        let spare = (0..spare.len()).rev().take(SPARE_CASES).map(|index| spare.case(&self.pair.signature, index));
+        let ways = self.generator.corpus.ways().into_values();
+        let known = ways.chain(&self.separating).chain(self.generator.corpus.cases());
+        let generated = spare.chain(known.cloned());
+        let least = self.generator.corpus.cases().first().map_or(0, |case| case::size(case));
+        let generated = generated.filter(|case| case::size(case) <= least + ROUGH_BYTES);
+        let mut samples = BTreeSet::new();
+        for case in given.iter().take(ROUGH_CASES).map(|case| Case::clone(case)).chain(generated) {
+            if samples.len() < ROUGH_CASES + given.len().min(ROUGH_CASES) {
+                samples.insert((case::size(&case), case));
+            }
+        }
+        let samples: Vec<&Case> = samples.iter().map(|(_, case)| case).collect();
+        let mut returned = Vec::new();
+        for batch in self.chunks(&samples) {
+            let exchange = self.pair.exchange(true, &batch)?;
+            if let Some(difference) = exchange.difference {
+                return Err(Stop::Differs(difference.into()));
+            }
+            returned.extend(exchange.returned.iter().map(|index| batch.case(&self.pair.signature, *index)));
+        }
+        Ok(returned)
     }
 
     fn plant(

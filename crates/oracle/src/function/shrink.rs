@@ -8,12 +8,14 @@ use super::case::{self, Case, Shape};
 use super::pair::{Difference, Judged, ORIGINAL, Pair, REBUILD, USUAL_MS};
 use super::scalar::Scalar;
 use super::signature::Kind;
-use super::wire::{Batch, Mode, Status};
+use super::wire::{Batch, Manner, Mode, Status};
 use crate::Session;
 
 const ROUNDS: usize = 400;
 const TIME: Duration = Duration::from_secs(3);
 const BATCH_BYTES: usize = 1 << 20;
+/// Each round holds hundreds of copies of the case.
+const LARGEST_BYTES: usize = 512 << 10;
 
 /// Shorter buffers first, then simpler numbers, then plainer bytes.
 fn weight(shape: &Shape, case: &Case) -> (usize, Vec<u128>, u64) {
@@ -122,6 +124,10 @@ pub(crate) fn candidates(shape: &Shape, case: &Case) -> Vec<Case> {
 }
 
 pub(super) fn shrink(session: Session<'_>, pair: &mut Pair, shape: &Shape, found: Difference) -> Result<Difference> {
+    // A rough difference is on the shortest case that shows it, and a shorter one may be too rough for the original.
+    if found.manner != Manner::Usual || case::size(&found.case) > LARGEST_BYTES {
+        return Ok(found);
+    }
     let mode = Mode::Plain { patience_ms: USUAL_MS };
     let hang = found.outcomes.iter().any(|outcomes| outcomes.get(0).status() == Status::Hung);
     let mut best = found.case.clone();

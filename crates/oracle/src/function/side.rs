@@ -7,7 +7,7 @@ use miette::{Report, Result, miette};
 use sandbox::{Command, Exit, Sandbox, frame};
 use serde::de::DeserializeOwned;
 
-use super::wire::{Batch, Constants, Fate, Fault, Feedback, Load, Mode, Outcomes, Request, Status, Survey};
+use super::wire::{Batch, Constants, Fate, Fault, Feedback, Load, Manner, Mode, Outcomes, Request, Status, Survey};
 use crate::link::{Death, Link};
 
 /// A runner ends a hung call by itself. This is for one that is wedged altogether.
@@ -31,6 +31,8 @@ pub(crate) struct Side {
     link: Link,
     pub constants: Constants,
     pub fresh_globals: bool,
+    /// Only a runner that [`Self::takes_manners`] heeds it.
+    pub manner: Manner,
     pub sandbox: Sandbox,
 }
 
@@ -43,7 +45,7 @@ fn json_frame<T: DeserializeOwned>(from: &mut dyn Read) -> io::Result<T> {
 impl Side {
     pub(crate) fn start(name: &'static str, sandbox: Sandbox, runner: Runner) -> Result<Self> {
         let (link, constants) = Self::connect(name, &sandbox, &runner)?;
-        Ok(Self { name, runner, link, constants, fresh_globals: false, sandbox })
+        Ok(Self { name, runner, link, constants, fresh_globals: false, manner: Manner::Usual, sandbox })
     }
 
     pub(crate) fn connect(name: &str, sandbox: &Sandbox, runner: &Runner) -> Result<(Link, Constants)> {
@@ -90,8 +92,13 @@ impl Side {
         matches!(self.runner, Runner::Script(_))
     }
 
+    pub(crate) fn takes_manners(&self) -> bool {
+        matches!(self.runner, Runner::Native(_))
+    }
+
     pub(crate) fn send(&mut self, mode: Mode, batch: &[u8]) {
-        let (request, script) = (Request::Run { mode, fresh_globals: self.fresh_globals }, self.is_script());
+        let request = Request::Run { mode, manner: self.manner, fresh_globals: self.fresh_globals };
+        let script = self.is_script();
         self.link.send(DEADLINE, |to| {
             if !script {
                 frame::write(to, &request)?;

@@ -8,7 +8,7 @@ use crate::spelling::suggestion;
 
 const MAX_PARAMS: usize = 20;
 /// The largest buffer that a case may hold.
-pub(crate) const MAX_BUFFER_BYTES: usize = 16 << 20;
+pub(crate) const MAX_BUFFER_BYTES: usize = 32 << 20;
 /// The longest buffer that is generated when no domain gives its length.
 const USUAL_BUFFER_BYTES: usize = 128 << 10;
 const USUAL_TEXT_BYTES: usize = 8 << 10;
@@ -22,6 +22,8 @@ pub struct Signature {
     pub(crate) rich: bool,
     /// The parameters that say whether a pointer in that state is not null.
     pub(crate) guards: Vec<usize>,
+    /// The buffers that are `restrict`, and so overlap no other.
+    pub(crate) restricted: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,6 +92,7 @@ struct Declaration<'a> {
     stars: usize,
     constant: bool,
     nullable: bool,
+    restricted: bool,
 }
 
 impl<'a> Declaration<'a> {
@@ -116,6 +119,7 @@ impl<'a> Declaration<'a> {
             stars: head.matches('*').count(),
             constant: head.split('*').next().is_some_and(|pointee| words(pointee).any(|word| word == "const")),
             nullable: text.contains("_Nullable"),
+            restricted: text.split(|c: char| !is_word(c)).any(|word| word == "restrict"),
         })
     }
 
@@ -146,7 +150,7 @@ impl<'a> Declaration<'a> {
                     (Some(count), _) if count * element.size() as i128 <= MAX_BUFFER_BYTES as i128 => {
                         Length::Fixed(count as usize)
                     }
-                    (Some(_), _) => return Err(malformed(format!("{name} is over the limit of 16 MiB"))),
+                    (Some(_), _) => return Err(malformed(format!("{name} is over the limit of 32 MiB"))),
                     (None, Some(index)) => Length::Argument(index),
                     (None, None) => {
                         let why =
@@ -192,7 +196,8 @@ impl Signature {
             }
             params.push(Param { name: name.clone(), kind: declaration.kind(name, &names)?, domain: None });
         }
-        let mut signature = Self { name, result, params, rich: false, guards: Vec::new() };
+        let restricted = (0..params.len()).filter(|index| declarations[*index].restricted).collect();
+        let mut signature = Self { name, result, params, rich: false, guards: Vec::new(), restricted };
         for (index, param) in signature.params.iter().enumerate() {
             if signature.measures(index).is_some() && !matches!(param.kind, Kind::Value(Scalar::Int { .. })) {
                 return Err(malformed(format!("{} is a length, so it must be an integer", param.name)));

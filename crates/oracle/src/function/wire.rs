@@ -3,19 +3,20 @@
 //! Cases and outcomes travel in batches of plain little-endian bytes, which the Python and
 //! JavaScript runners read too. A case is a flags byte, then for each parameter its 64 bits and,
 //! for a pointer, a 32-bit length and the bytes. An outcome is a 32-bit length, a status byte,
-//! 64 bits and the writable buffers.
+//! 64 bits, the writable buffers, and any remarks on what else the call did, as lines of text.
 
 use serde::{Deserialize, Serialize};
 
 use super::case::{Case, Value};
 use super::scalar::Scalar;
 use super::signature::Signature;
+use crate::signals;
 
 /// In a case's flags: report the comparisons that it makes.
 pub(crate) const LOG: u8 = 1;
 /// In a case's flags: do not run it.
 pub(crate) const SKIP: u8 = 2;
-/// In a case's flags: fill the argument registers that the signature leaves unused, which are otherwise zero.
+/// In a case's flags: fill the registers and the stack that the signature leaves unused, which are otherwise zero.
 pub(crate) const JUMBLE: u8 = 4;
 
 #[derive(Clone, Default)]
@@ -126,9 +127,16 @@ impl<'a> Outcome<'a> {
         &self.0[Self::HEAD..]
     }
 
-    /// Two crashes agree, whatever their kind: a division by zero is a signal in C and an exception in Python.
+    /// Whether the original's outcome agrees with `other`. Languages fail in their own ways: a division by zero is
+    /// SIGFPE in C, an abort in Rust and an exception in Python, and a stray access is undefined in the first place.
     pub(crate) fn agrees(self, other: Self) -> bool {
-        self == other || (self.status().is_crash() && other.status().is_crash())
+        match (self.status(), other.status()) {
+            (Status::Crashed, Status::Crashed) => match (self.value() as i32, other.value() as i32) {
+                (signals::SEGV | signals::BUS, _) | (signals::FPE, signals::ABRT) => true,
+                (ours, theirs) => ours == theirs,
+            },
+            (ours, theirs) => self == other || (ours.is_crash() && theirs.is_crash()),
+        }
     }
 }
 
@@ -215,7 +223,7 @@ pub(crate) struct Constants {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// A batch follows. The answer is its outcomes, then [`Feedback`].
-    Run { mode: Mode, fresh_globals: bool },
+    Run { mode: Mode, manner: Manner, fresh_globals: bool },
     /// The answer is a [`Survey`].
     Survey { trust_domains: bool },
     /// A batch follows. The answer is one [`Fate`] for each fault.
@@ -228,6 +236,29 @@ pub(crate) enum Mode {
     Plain { patience_ms: u64 },
     /// An instrumented copy, with this many backward jumps for a case.
     Traced { fuel: u64 },
+}
+
+/// The circumstances of a call. All but the usual one are for the code as it is, and not for an instrumented copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Manner {
+    Usual,
+    /// `errno` is part of the outcome.
+    Errno,
+    /// Nothing is forgiven. Each buffer and heap block touches unmapped memory at one edge, fresh memory is dirty, a
+    /// leak or a misuse of the heap is part of the outcome, and the locale's letters are Latin-1's.
+    Strict(Edge),
+    /// The buffer `other` starts `shift` bytes after the start of the buffer `written`.
+    Overlap {
+        written: usize,
+        other: usize,
+        shift: i64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Edge {
+    Start,
+    End,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -292,6 +323,8 @@ pub(crate) struct Survey {
     pub unmeasured: Vec<(u64, String)>,
     /// Effects that could not be compared.
     pub notes: Vec<String>,
+    /// The first instruction that orders memory between threads.
+    pub atomic: Option<u64>,
 }
 
 /// One direction of a condition.

@@ -63,7 +63,7 @@ pub(crate) fn serve() -> io::Result<()> {
     frame::write(&mut output, &Ok::<_, String>(survey::constants(&runner.traced)))?;
     let mut batch = Vec::new();
     let mut answer = |runner: &mut Runner, request, input: &mut BufReader<_>| match request {
-        Request::Run { mode, fresh_globals } => {
+        Request::Run { mode, fresh_globals, .. } => {
             frame::read_bytes(input, &mut batch)?;
             runner.fresh_globals = fresh_globals;
             let (outcomes, feedback) = runner.run(&batch, mode)?;

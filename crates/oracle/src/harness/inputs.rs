@@ -93,7 +93,7 @@ impl<'a> Inputs<'a> {
     fn buffer(&mut self, path: &str, number: &Number, count: &Count, writable: bool, nullable: bool) -> Written<usize> {
         let length = match count {
             Count::Fixed(count) if count * number.scalar.size() > MAX_BUFFER_BYTES => {
-                return Err(format!("{path} is over the limit of 16 MiB"));
+                return Err(format!("{path} is over the limit of 32 MiB"));
             }
             Count::Fixed(count) => *count,
             Count::Named(name) => {

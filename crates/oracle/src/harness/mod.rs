@@ -263,7 +263,14 @@ fn harness(
         Type::Number(number) if !rich => Some(number.scalar),
         _ => None,
     };
-    let mut signature = Signature { name: if own.is_empty() { "f".into() } else { own }, result, params, rich, guards };
+    let mut signature = Signature {
+        name: if own.is_empty() { "f".into() } else { own },
+        result,
+        params,
+        rich,
+        guards,
+        restricted: Vec::new(),
+    };
     domains.iter().try_for_each(|domain| signature.restrict(domain))?;
 
     let mut limitations = Vec::new();

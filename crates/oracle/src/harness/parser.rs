@@ -215,7 +215,7 @@ impl Parser {
             return Ok(Count::Named(name));
         }
         let count = usize::try_from(self.number()?).ok().filter(|count| *count <= MAX_BUFFER_BYTES);
-        count.map(Count::Fixed).ok_or("a length is negative, or over the limit of 16 MiB".into())
+        count.map(Count::Fixed).ok_or("a length is negative, or over the limit of 32 MiB".into())
     }
 
     fn base(&mut self) -> Parsed<(Type, Marks)> {

@@ -3,6 +3,7 @@
 mod checksums;
 #[cfg(target_os = "linux")]
 pub(crate) mod code;
+mod findings;
 pub(crate) mod invocation;
 pub(crate) mod measured;
 mod pair;
@@ -28,17 +29,18 @@ use sandbox::Sandbox;
 use serde_json::Value as Json;
 
 use self::invocation::Invocation;
+use self::measured::Measured;
 use self::pair::Pair;
 use self::samples::Samples;
 use self::search::{Difference, Filled, Run};
 use self::side::{PATIENT_MS, Side};
 use self::template::Template;
-use self::wire::{Measure, Reached, Start};
+use self::wire::{Measure, Start};
 use crate::cases::Given;
 use crate::function::values::Values;
 use crate::rebuild::Built;
-use crate::report::abridge;
-use crate::{Budget, Counterexample, Original, Program, Rebuild, Report, Search, Session, Spot, SpotKind};
+use crate::verdict::{Answer, Audit, Found, Record};
+use crate::{Budget, Counterexample, Original, Program, Rebuild, Search, Session};
 
 /// Planting gets half as long again as the search did, and at least this.
 const LEAST_PLANTING_TIME: Duration = Duration::from_secs(15);
@@ -144,7 +146,7 @@ pub(crate) fn verify(
     program: &Program,
     rebuild: &Rebuild,
     search: &Search,
-) -> Result<Report> {
+) -> Result<Record> {
     let (reader, given) = (reader(program)?, read_cases(&search.cases)?);
     let no_arguments = (program.args.is_empty() && (given.is_empty() || !program.samples.is_empty())).then_some("");
     let typed: Vec<&str> = program.args.iter().map(String::as_str).chain(no_arguments).collect();
@@ -195,85 +197,55 @@ pub(crate) fn verify(
     let found = explore();
     built.refuse_if_original_was_touched()?;
 
-    let mut report = Report { cases: run.compared, count: run.tried, seed: search.seed, ..built.report() };
-    let (found, reached) = (found?, run.pair.sides[0].survey()?);
-    measured::add_coverage(&mut report, &reached);
-    if let Some(Difference { case, ran: [original, rebuild] }) = found {
-        report.counterexample =
-            Some(Counterexample { input: case.write(), original: original.write(), rebuild: rebuild.write() });
-        report.cases = report.cases.max(1);
-    } else {
-        let fates = match search.budget {
-            Budget::Time(time) => run.plant(&reached, usize::MAX, (time / 2).max(LEAST_PLANTING_TIME))?,
-            Budget::Count(count) => run.plant(&reached, count as usize, LONGEST_REPLAY_PLANTING)?,
-        };
-        measured::add_faults(&mut report, &reached, &fates);
-        if !program.samples.is_empty() || !program.libraries.is_empty() || reader.is_some() {
-            measured::add_other_libraries(&mut report, &reached);
-        }
-        add_notes(&mut report, &mut run, program, &typed, &reached)?;
-        let kept = run.corpus[from_given..].iter().map(|(case, _)| run.invocation(case).write());
-        report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect();
-    }
-    measured::name_libraries(&mut report, &program.libraries);
-    report.seconds = run.started.elapsed().as_secs_f64();
-    Ok(report.conclude())
-}
-
-fn add_notes(report: &mut Report, run: &mut Run<'_>, program: &Program, lines: &[&str], ours: &Reached) -> Result<()> {
-    let (show, mut spots) = (|case: &Invocation| abridge(&case.write().to_string()), Vec::new());
-    if let Some((Difference { case, ran: [first, second] }, _)) = &run.unstable {
-        let offer = first
-            .suggest_mask(second)
-            .and_then(|mask| Some(format!("; to ignore that part, add --mask {}", shlex::try_quote(&mask).ok()?)));
-        let (first, second) = (abridge(&first.write().to_string()), abridge(&second.write().to_string()));
-        let what = format!(
-            "the original disagrees with itself on {}, giving {first} and then {second}{}",
-            show(case),
-            offer.unwrap_or_default()
-        );
-        spots.push(Spot::new(SpotKind::Unstable, what));
-    }
-    spots.extend(
-        run.rebuild_unstable
-            .as_ref()
-            .map(|case| Spot::new(SpotKind::Unstable, format!("the rebuild disagrees with itself on {}", show(case)))),
-    );
-    spots.extend(
-        run.unfinished
-            .as_ref()
-            .map(|case| Spot::new(SpotKind::Unfinished, format!("neither side finished {}", show(case)))),
-    );
-    if run.compared > 0 && !run.endings.contains_key(&Some(0)) {
-        spots.push(Spot::new(
-            SpotKind::Unmeasured,
-            "the original exited with status 0 on no case; check the command lines",
-        ));
-    }
-    spots.extend(run.tallies.iter().zip(lines).filter_map(|(tally, line)| tally.spot(line, program)));
-    let uncompared = [
-        (
-            run.pair.wrote_differently,
-            "the two wrote different bytes, and only what was read back from them was compared",
-        ),
-        (run.pair.rejected_differently, "both rejected an input with different output, which was not compared"),
-    ];
-    for (runs, what) in uncompared.into_iter().filter(|(runs, _)| *runs > 0) {
-        spots.push(Spot::new(SpotKind::Unmeasured, format!("on {runs} runs {what}")));
-    }
-    report.blind_spots.splice(..0, spots);
-    let [original, rebuild] = &mut run.pair.sides;
-    let theirs = (rebuild.measure == Measure::Traced).then(|| rebuild.survey()).transpose()?;
-    measured::add_sides(report, [&original.measure, &rebuild.measure], theirs.as_ref(), &program.libraries);
-    theirs.iter().for_each(|theirs| measured::add_shared_libraries(report, ours, theirs));
-    let ending = |(status, count): (&Option<i32>, &u64)| {
-        status.map_or(format!("{count} crashed"), |status| format!("{count} exited with {status}"))
+    let found = found?;
+    let ours = run.pair.sides[0].survey()?;
+    let fates = match search.budget {
+        _ if found.is_some() => Vec::new(),
+        Budget::Time(time) => run.plant(&ours, usize::MAX, (time / 2).max(LEAST_PLANTING_TIME))?,
+        Budget::Count(count) => run.plant(&ours, count as usize, LONGEST_REPLAY_PLANTING)?,
     };
-    let endings: Vec<_> = run.endings.iter().take(6).map(ending).collect();
-    report.limitations.push(format!(
-        "Stdout, exit status and written files were compared, and stderr and file modes were not: {}.",
-        endings.join(", ")
-    ));
-    report.limitations.extend(program.masks.iter().map(|mask| format!("Output that matches {mask} was not compared.")));
-    Ok(())
+    let is_traced = found.is_none() && run.pair.sides[1].measure == Measure::Traced;
+    let theirs = is_traced.then(|| run.pair.sides[1].survey()).transpose()?;
+    let measures = run.pair.sides.each_ref().map(|side| &side.measure);
+    let measured = Measured { ours: &ours, theirs: theirs.as_ref(), measures, libraries: &program.libraries };
+    let mut limitations = built.limitations();
+    let found = match found {
+        Some(Difference { case, ran: [original, rebuild] }) => {
+            let counterexample = Counterexample {
+                input: case.write(),
+                when: None,
+                original: original.write(),
+                rebuild: rebuild.write(),
+            };
+            Found::Difference { counterexample: counterexample.into(), picture: None }
+        }
+        None => {
+            limitations.extend(measured.limitations());
+            limitations.extend(findings::limitations(&run, program));
+            let reads_formats = !program.samples.is_empty() || !program.libraries.is_empty() || reader.is_some();
+            let unstable = findings::unstable_rebuild(&run).into_iter().collect();
+            let kept = run.corpus[from_given..].iter().map(|(case, _)| run.invocation(case).write());
+            Found::NoDifference(Box::new(Audit {
+                compared: Answer::Measured([findings::uncompared(&run), measured.uncompared(reads_formats)].concat()),
+                nothing_more: Answer::Measured([unstable, measured.shared_libraries(), built.within_reach()].concat()),
+                exercised: Answer::Measured(
+                    [findings::unexercised(&run, program, &typed), measured.unexercised()].concat(),
+                ),
+                noticed: measured.noticed(&fates),
+                rough: Answer::Unclaimed("inputs longer than those that were generated or given".into()),
+                rebuild_coverage: measured.rebuild_coverage(),
+                kept: kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect(),
+            }))
+        }
+    };
+    Ok(Record {
+        cases: run.compared,
+        count: run.tried,
+        started: run.started,
+        coverage: measured.coverage(),
+        excused: measured.excused(),
+        imports: built.imports().to_vec(),
+        limitations,
+        found,
+    })
 }

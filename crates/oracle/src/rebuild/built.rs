@@ -16,7 +16,7 @@ use crate::function::signature::{self, Signature};
 use crate::function::wire::{Entry, Load, Way};
 use crate::harness::platform::Platform;
 use crate::report::abridge_lines;
-use crate::{Function, Harness, Original, Report, Session};
+use crate::{Function, Harness, Original, Session, Spot};
 
 pub(super) const OUT: &str = "/work/out";
 const BUILD_TIME: Duration = Duration::from_secs(600);
@@ -29,11 +29,27 @@ pub(crate) struct Built {
     screened: Screened,
     watch: Option<Watch>,
     guided: bool,
+    /// How the runner finds its function, once it has one.
+    load: Option<Load>,
     /// What the product is built for.
     platform: Option<Platform>,
     /// Where the product is in the sandbox that runs it.
     place: String,
     original: String,
+}
+
+/// The build of a rebuild that has the compiler's sanitizers.
+pub(crate) enum Sanitized {
+    Built {
+        load: Load,
+        runtime: String,
+    },
+    /// In the compiler's words.
+    Failed(String),
+    /// Its language checks its own memory and arithmetic.
+    Needless,
+    /// There is no source, or no telling how to build it.
+    Impossible,
 }
 
 impl Rebuild {
@@ -82,6 +98,17 @@ impl Rebuild {
         self.files.iter().try_for_each(|(file, bytes)| sandbox.put(&self.place(file), bytes, true))
     }
 
+    /// Runs `script` among the sources. It exits with 127 if a program that the language needs is missing.
+    fn build_command(&self, script: &str) -> Command {
+        let tools = self.language().map_or(&[][..], Language::tools);
+        let present: String =
+            tools.iter().map(|(tool, _)| format!("command -v {tool} >/dev/null || exit 127; ")).collect();
+        Command::shell(format!("{present}cd '{}' && {script}", self.place(Path::new(""))))
+            .env("MAIN", self.place(&self.main))
+            .env("OUT", OUT)
+            .timeout(BUILD_TIME)
+    }
+
     fn build(&self, session: Session<'_>, original: &Original, function: Option<&Function>) -> Result<Sandbox> {
         (session.progress)(&format!("building {}", self.name));
         // The compilers need some libraries themselves, so those stay. Their static twins need not.
@@ -98,15 +125,8 @@ impl Rebuild {
             sandbox.put(&self.place(&self.main), &[&self.files[&self.main], finder.as_bytes()].concat(), false)?;
         }
         let tools = self.language().map_or(&[][..], Language::tools);
-        let present: String =
-            tools.iter().map(|(tool, _)| format!("command -v {tool} >/dev/null || exit 127; ")).collect();
-        let (main, folder) = (self.place(&self.main), self.place(Path::new("")));
-        let command = |script| {
-            Command::shell(format!("{present}cd '{folder}' && {script}"))
-                .env("MAIN", &main)
-                .env("OUT", OUT)
-                .timeout(BUILD_TIME)
-        };
+        let folder = self.place(Path::new(""));
+        let command = |script: String| self.build_command(&script);
         let outputs = std::thread::scope(|scope| {
             let (sandbox, commands) =
                 (&sandbox, self.commands(function.is_some(), function.and_then(|it| it.harness.as_ref())));
@@ -216,7 +236,10 @@ impl Rebuild {
         guide.iter().try_for_each(|guide| sandbox.put(&format!("{place}.guide"), guide, true))?;
         let watch = (!screened.hide.is_empty()).then(|| Watch::start(&sandbox, &screened.hide)).transpose()?;
         let (rebuild, original) = (self.clone(), original.name.clone());
-        Ok((Built { rebuild, builder, screened, watch, guided: guide.is_some(), platform, place, original }, sandbox))
+        Ok((
+            Built { rebuild, builder, screened, watch, guided: guide.is_some(), load: None, platform, place, original },
+            sandbox,
+        ))
     }
 }
 
@@ -253,6 +276,7 @@ impl Built {
                 let (file, guide) = (self.place.clone(), self.guided.then(|| format!("{}.guide", self.place)));
                 let load =
                     Load { signature: function.signature.clone(), file, guide, entry: Entry::Rebuild { names, guess } };
+                self.load = Some(load.clone());
                 let beyond = |(_, platform): &(_, Platform)| function.signature.rich || *platform != Platform::HOST;
                 return match function.harness.as_ref().zip(self.platform).filter(beyond) {
                     Some((harness, platform)) => {
@@ -314,27 +338,67 @@ impl Built {
     }
 
     /// A report that holds what building found out.
-    pub(crate) fn report(&self) -> Report {
+    pub(crate) fn imports(&self) -> &[String] {
+        &self.screened.imports
+    }
+
+    pub(crate) fn limitations(&self) -> Vec<String> {
         let needed =
             format!("{} is present where the rebuild runs, because the rebuild's runtime needs it.", self.original);
-        let limitations = self.screened.runtime_needs_original.then_some(needed).into_iter().collect();
-        let blind_spots = self.screened.within_reach.iter().map(|name| super::barred::within_reach(name)).collect();
-        Report { imports: self.screened.imports.clone(), limitations, blind_spots, ..Report::default() }
+        self.screened.runtime_needs_original.then_some(needed).into_iter().collect()
+    }
+
+    /// A blind spot for each of the original's libraries that the rebuild could have used.
+    pub(crate) fn within_reach(&self) -> Vec<Spot> {
+        self.screened.within_reach.iter().map(|name| super::barred::within_reach(name)).collect()
+    }
+
+    /// Builds it again with sanitizers, into the `sandbox` that runs it.
+    pub(crate) fn sanitized(&self, sandbox: &Sandbox) -> Result<Sanitized> {
+        let (Some(language), Some(builder)) = (self.rebuild.language(), &self.builder) else {
+            return Ok(Sanitized::Impossible);
+        };
+        let (Some(script), Some(load)) = (language.sanitizing(), &self.load) else { return Ok(Sanitized::Needless) };
+        builder.run(&self.rebuild.build_command(&script), &[])?;
+        let text = |ending: &str| {
+            Ok::<_, miette::Report>(host::lossy_text(&builder.get(&format!("{OUT}.{ending}"), MAX_BYTES)?).into_owned())
+        };
+        let Ok(product) = builder.get(&format!("{OUT}.sanitized"), MAX_BYTES) else {
+            return Ok(Sanitized::Failed(text("unsanitized")?));
+        };
+        let file = format!("{}.sanitized", self.place);
+        sandbox.put(&file, &product, true)?;
+        Ok(Sanitized::Built {
+            load: Load { file, ..load.clone() },
+            runtime: text("runtime")?.trim().replace('\n', ":"),
+        })
+    }
+
+    /// `file:line: text`, from a compiler's `path:line` or `path:line:column:`.
+    pub(crate) fn quote(&self, place: &str) -> Option<String> {
+        let mut parts = place.split(':');
+        self.rebuild.quote(&format!("{}:{}", parts.next()?, parts.next()?))
     }
 
     /// Where each way is in the rebuild; `None` for one in a library's source.
     pub(crate) fn lines(&self, ways: &[Way]) -> Result<Vec<Option<String>>> {
-        let Some(builder) = self.builder.as_ref().filter(|_| self.guided) else {
-            let line = |way: &Way| {
-                way.place.as_ref().map_or(Some(format!("at {:#x}", way.address)), |place| self.rebuild.quote(place))
-            };
-            return Ok(ways.iter().map(line).collect());
+        let compiled = self.lines_at(&ways.iter().map(|way| way.address).collect::<Vec<_>>())?;
+        let line = |(way, compiled): (&Way, _)| way.place.as_ref().map_or(compiled, |place| self.rebuild.quote(place));
+        Ok(ways.iter().zip(compiled).map(line).collect())
+    }
+
+    /// As [`Self::lines`], for addresses in its machine code.
+    pub(crate) fn lines_at(&self, addresses: &[u64]) -> Result<Vec<Option<String>>> {
+        let builder = match &self.builder {
+            Some(builder) if self.guided && !addresses.is_empty() => builder,
+            _ => return Ok(addresses.iter().map(|address| Some(format!("at {address:#x}"))).collect()),
         };
-        let addresses: String = ways.iter().map(|way| format!("{:#x}\n", way.address)).collect();
+        let count = addresses.len();
+        let addresses: String = addresses.iter().map(|address| format!("{address:#x}\n")).collect();
         let output =
             builder.run(&Command::new("addr2line").args(["-e", &format!("{OUT}.guide")]), addresses.as_bytes())?;
         let places = String::from_utf8_lossy(&output.stdout);
-        if places.lines().count() != ways.len() {
+        if places.lines().count() != count {
             return Err(miette!(
                 code = "runner_failed",
                 "addr2line cannot place the rebuild's conditions: {}",

@@ -44,6 +44,25 @@ impl Language {
         }
     }
 
+    /// The command that makes `$OUT.sanitized`, and lists in `$OUT.runtime` the libraries to load first. It never fails:
+    /// what the compiler said is in `$OUT.unsanitized`. Unaligned access and a shift into the sign are left out, since
+    /// compilers define them and decompiled code is full of them.
+    pub(super) fn sanitizing(self) -> Option<String> {
+        let (cc, libraries) = match self {
+            Self::C => ("cc", "libasan.so"),
+            Self::Cpp => ("c++", "libasan.so libstdc++.so"),
+            _ => return None,
+        };
+        let checks = "-fsanitize=address,bounds,shift-exponent,signed-integer-overflow,vla-bound -fno-sanitize-recover=all \
+             -fsanitize-recover=signed-integer-overflow";
+        let build = format!(
+            r#"{cc} -fno-builtin -fPIC -O0 -g -w {checks} "$MAIN" -o "$OUT.sanitized" -shared -Wl,-Bsymbolic -lm"#
+        );
+        let list =
+            format!(r#"for it in {libraries}; do realpath -e "$({cc} -print-file-name=$it)"; done >"$OUT.runtime""#);
+        Some(format!(r#"{{ {build} && {list} || rm -f "$OUT.sanitized"; }} 2>"$OUT.unsanitized""#))
+    }
+
     /// Shell commands, to be run side by side, that turn `$MAIN` into `$OUT`. For a function they also
     /// make `$OUT.guide`, whose branches are those of the source. C and C++ leave `$OUT.s` to be screened.
     /// `cc` takes the place of the host's C or C++ compiler.

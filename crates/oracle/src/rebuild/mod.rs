@@ -15,7 +15,7 @@ use std::path::{Component, Path, PathBuf};
 use miette::{Report, Result, miette};
 use sha2::{Digest, Sha256};
 
-pub(crate) use self::built::Built;
+pub(crate) use self::built::{Built, Sanitized};
 use self::language::Language;
 pub(crate) use self::script::squeeze;
 
@@ -170,6 +170,21 @@ fn tidy(path: &Path) -> PathBuf {
 pub(crate) fn refusal(reason: &str) -> Report {
     let help = "a rebuild must do the work itself, in its own source";
     miette!(code = "shortcut", help = help, "the rebuild is refused: it {reason}")
+}
+
+/// Whether an import starts another program, which could be the original.
+pub(crate) fn starts_programs(import: &str) -> bool {
+    ["system", "popen"].contains(&import) || ["execl", "execv", "posix_spawn"].iter().any(|it| import.starts_with(it))
+}
+
+/// Each list is the imports that one side's function can reach. What the original starts, the rebuild may.
+pub(crate) fn refuse_starting_programs(ours: &[String], theirs: &[String]) -> Result<()> {
+    match theirs.iter().find(|import| starts_programs(import)) {
+        Some(import) if !ours.iter().any(|import| starts_programs(import)) => {
+            Err(refusal(&format!("imports {import}, with which it could load or start the original")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The refusal that a runner's last words hold, if any; or the import that it could not go on without.

@@ -22,22 +22,7 @@ const WINDOW: usize = 24;
 const PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 const FOLDERS: [&str; 5] = ["bin", "sbin", "lib", "lib64", "lib/x86_64-linux-gnu"];
 /// A function that imports one of these can reach code that is not its own.
-const LOADERS: [&str; 14] = [
-    "dlopen",
-    "dlmopen",
-    "dlsym",
-    "dlvsym",
-    "system",
-    "popen",
-    "execl",
-    "execle",
-    "execlp",
-    "execv",
-    "execve",
-    "execvp",
-    "posix_spawn",
-    "posix_spawnp",
-];
+const LOADERS: [&str; 4] = ["dlopen", "dlmopen", "dlsym", "dlvsym"];
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Question {

@@ -6,7 +6,7 @@ use super::call::{self, Ended, Registers};
 use super::memory::{self, PAGE};
 use crate::function::case::{ALIGNMENT, NULL};
 use crate::function::signature::{Kind, MAX_BUFFER_BYTES, Signature};
-use crate::function::wire::{Argument, Outcomes, Status};
+use crate::function::wire::{Argument, Edge, Manner, Outcomes, Status};
 
 /// Fixed, so that both sides see the same pointers.
 const FIRST: u64 = 0x2000_0000_0000;
@@ -18,30 +18,39 @@ const FENCE: &[u8; 64] = b"\xa5\xc3\x96\xe1\xb4\x87\xd2\xf9\xa6\xc5\x9a\xe3\xb8\
                            \xac\xca\x95\xe9\xb7\x8f\xdb\xfa\xa3\xcc\x99\xea\xbb\x83\xdd\xfc\
                            \xad\xcd\x9b\xec\xbd\x85\xde\xf1\xae\xce\x9d\xee\xbe\x89\xd7\xf2";
 
+/// Arguments on the stack, past the declared ones, that get the spare value.
+const SPARE_WORDS: usize = 8;
+
 pub(super) struct Arena {
     pub signature: Signature,
-    /// What goes in the argument registers that the signature leaves unused.
+    /// What goes in the argument registers, and on the stack, where the signature puts nothing.
     pub spare: u64,
+    pub manner: Manner,
     stacked: Vec<u64>,
 }
 
-/// Where a buffer starts, and its length with a string's terminator.
-fn place(index: usize, kind: Kind, (offset, bytes): Argument<'_>) -> (u64, usize) {
-    let length = bytes.len() + usize::from(matches!(kind, Kind::Text { .. }));
-    let end = FIRST + index as u64 * SPACING + REGION - FENCE.len() as u64;
-    ((end - length as u64 - offset) / ALIGNMENT * ALIGNMENT + offset, length)
+/// Where a buffer lies.
+#[derive(Clone, Copy)]
+struct Place {
+    start: u64,
+    /// With a string's terminator.
+    length: usize,
+    /// The lengths of the fences before and after it. There is none against unmapped memory or another buffer.
+    fences: [usize; 2],
 }
 
-/// The fence before a buffer, the buffer and the fence after.
-fn fenced((start, length): (u64, usize)) -> [&'static mut [u8]; 3] {
-    // SAFETY: `place` keeps all three inside the parameter's region, and they do not overlap.
-    unsafe {
-        let fence = FENCE.len();
-        [
-            memory::bytes(start - fence as u64, fence),
-            memory::bytes(start, length),
-            memory::bytes(start + length as u64, fence),
-        ]
+impl Place {
+    /// The fence before the buffer, the buffer and the fence after.
+    fn fenced(self) -> [&'static mut [u8]; 3] {
+        let [before, after] = self.fences;
+        // SAFETY: `Arena::place` keeps all three inside a parameter's region, and they do not overlap.
+        unsafe {
+            [
+                memory::bytes(self.start - before as u64, before),
+                memory::bytes(self.start, self.length),
+                memory::bytes(self.start + self.length as u64, after),
+            ]
+        }
     }
 }
 
@@ -50,25 +59,46 @@ impl Arena {
         for (index, _) in signature.params.iter().enumerate().filter(|(_, param)| param.kind.is_pointer()) {
             memory::map(FIRST + index as u64 * SPACING, REGION, false)?;
         }
-        Ok(Self { signature, spare: 0, stacked: Vec::new() })
+        Ok(Self { signature, spare: 0, manner: Manner::Usual, stacked: Vec::new() })
+    }
+
+    #[inline]
+    fn place(&self, index: usize, (offset, bytes): Argument<'_>) -> Place {
+        let length = bytes.len() + usize::from(matches!(self.signature.params[index].kind, Kind::Text { .. }));
+        let region = |index: usize| FIRST + index as u64 * SPACING;
+        let fence = FENCE.len();
+        let (start, fences) = match self.manner {
+            Manner::Strict(Edge::Start) => (region(index), [0, fence]),
+            Manner::Strict(Edge::End) => (region(index) + REGION - length as u64, [fence, 0]),
+            Manner::Overlap { written, .. } if index == written => (region(written) + ALIGNMENT, [0, 0]),
+            Manner::Overlap { written, other, shift } if index == other => {
+                ((region(written) + ALIGNMENT).wrapping_add_signed(shift), [0, 0])
+            }
+            _ => {
+                let end = region(index) + REGION - fence as u64;
+                ((end - length as u64 - offset) / ALIGNMENT * ALIGNMENT + offset, [fence, fence])
+            }
+        };
+        Place { start, length, fences }
     }
 
     /// Calls `function` and gives how it ended, with the registers it left.
     pub(super) fn call(&mut self, function: u64, arguments: &[Argument<'_>]) -> (Ended, Registers) {
-        let (mut registers, mut ints, mut floats) =
-            (Registers { ints: [self.spare; 6], floats: [self.spare; 8], rax: 0, xmm0: 0 }, 0, 0);
+        let mut registers = Registers::filled_with(self.spare);
+        let mut ints = 0;
+        let mut floats = 0;
         self.stacked.clear();
         for (index, (param, &(bits, bytes))) in self.signature.params.iter().zip(arguments).enumerate() {
             let word = match param.kind {
                 Kind::Value(_) => bits,
                 _ if bits == NULL => 0,
                 kind => {
-                    let place = place(index, kind, (bits, bytes));
-                    let [before, buffer, after] = fenced(place);
-                    before.copy_from_slice(FENCE);
+                    let place = self.place(index, (bits, bytes));
+                    let [before, buffer, after] = place.fenced();
+                    before.copy_from_slice(&FENCE[..before.len()]);
                     buffer[..bytes.len()].copy_from_slice(bytes);
                     buffer[bytes.len()..].fill(0);
-                    after.copy_from_slice(FENCE);
+                    after.copy_from_slice(&FENCE[..after.len()]);
                     // Inputs that are alike in every way are one object, which a function may well test for.
                     let alike = |earlier: &usize| {
                         let theirs = self.signature.params[*earlier].kind;
@@ -76,9 +106,10 @@ impl Arena {
                         shareable(kind)
                             && shareable(theirs)
                             && arguments[*earlier] == (bits, bytes)
-                            && self::place(*earlier, theirs, (bits, bytes)).1 == place.1
+                            && self.place(*earlier, (bits, bytes)).length == place.length
+                            && !matches!(self.manner, Manner::Overlap { .. })
                     };
-                    (0..index).find(alike).map_or(place.0, |earlier| self::place(earlier, kind, (bits, bytes)).0)
+                    (0..index).find(alike).map_or(place.start, |earlier| self.place(earlier, (bits, bytes)).start)
                 }
             };
             let (bank, used) = match param.kind {
@@ -91,14 +122,16 @@ impl Arena {
             }
             *used += 1;
         }
+        self.stacked.extend([self.spare; SPARE_WORDS]);
         (call::call(function, &mut registers, &self.stacked), registers)
     }
 
-    /// Adds the outcome of the call just made.
+    /// Adds the outcome of the call just made, with the `remarks` that were made on it.
     pub(super) fn record(
         &self,
         (ended, registers): (Ended, Registers),
         arguments: &[Argument<'_>],
+        remarks: &str,
         into: &mut Outcomes,
     ) {
         match ended {
@@ -109,16 +142,16 @@ impl Arena {
         let buffers = || {
             let all = self.signature.params.iter().zip(arguments).enumerate();
             all.filter(|(_, (param, argument))| param.kind.is_pointer() && argument.0 != NULL).map(
-                |(index, (param, argument))| {
-                    (index, param.kind, argument.1, fenced(place(index, param.kind, *argument)))
-                },
+                |(index, (param, argument))| (index, param.kind, argument.1, self.place(index, *argument).fenced()),
             )
         };
         for (index, kind, given, [before, buffer, after]) in buffers() {
-            if before != FENCE || after != FENCE {
+            if !FENCE.starts_with(before) || !FENCE.starts_with(after) {
                 return into.push(Status::Overran, index as u64, |_| {});
             }
+            let is_shared = matches!(self.manner, Manner::Overlap { other, .. } if other == index);
             if !kind.is_writable()
+                && !is_shared
                 && (!buffer.starts_with(given) || buffer.get(given.len()).is_some_and(|end| *end != 0))
             {
                 return into.push(Status::WroteInput, index as u64, |_| {});
@@ -135,6 +168,10 @@ impl Arena {
                 }
                 out.extend_from_slice(buffer);
             }
+            if registers.changed_floating_point() {
+                out.extend_from_slice(b"left the rounding or the precision of floating point changed\n");
+            }
+            out.extend_from_slice(remarks.as_bytes());
         });
     }
 }

@@ -9,6 +9,8 @@ use super::memory;
 
 const STACK: u64 = 0x1f00_0000_0000;
 const STACK_BYTES: u64 = 8 << 20;
+/// At the top of the stack.
+const ARGUMENT_BYTES: u64 = 1024;
 const TICK_MS: u64 = 10;
 /// A call that sleeps or blocks uses no processor time, so it gets this many times its patience by the clock.
 const CLOCK_FACTOR: u64 = 20;
@@ -20,6 +22,24 @@ pub(super) struct Registers {
     pub floats: [u64; 8],
     pub rax: u64,
     pub xmm0: u64,
+    pub mxcsr: u32,
+    pub x87_control: u16,
+}
+
+const USUAL_MXCSR: u32 = 0x1f80;
+/// The rest of it is flags that any arithmetic sets.
+const MXCSR_CONTROLS: u32 = 0xffc0;
+const USUAL_X87_CONTROL: u16 = 0x37f;
+
+impl Registers {
+    pub(super) fn filled_with(spare: u64) -> Self {
+        Self { ints: [spare; 6], floats: [spare; 8], rax: 0, xmm0: 0, mxcsr: 0, x87_control: 0 }
+    }
+
+    /// Whether the call left the rounding, the precision or the traps of floating point other than it found them.
+    pub(super) fn changed_floating_point(&self) -> bool {
+        self.mxcsr & MXCSR_CONTROLS != USUAL_MXCSR || self.x87_control != USUAL_X87_CONTROL
+    }
 }
 
 pub(super) enum Ended {
@@ -56,15 +76,23 @@ std::arch::global_asm!(
     "mov byte ptr [rip + {calling}], 0",
     "mov rsp, [rip + {stack}]",
     "cld",
-    "emms",
-    "push 0x1f80", "ldmxcsr [rsp]", "pop rdi",
     "pop rdi",
+    "stmxcsr [rdi + 128]",
+    "fnstcw [rdi + 132]",
+    "cmp word ptr [rdi + 132], {x87}",
+    "je 2f",
+    "fninit",
+    "2:",
+    "emms",
+    "push {mxcsr}", "ldmxcsr [rsp]", "pop rsi",
     "mov [rdi + 112], rax",
     "movq [rdi + 120], xmm0",
     ".irp r, r15, r14, r13, r12, rbp, rbx", "pop \\r", ".endr",
     "ret",
     stack = sym RUNNER_STACK,
     calling = sym CALLING,
+    mxcsr = const USUAL_MXCSR,
+    x87 = const USUAL_X87_CONTROL,
 );
 
 unsafe extern "C" {
@@ -105,9 +133,16 @@ pub(super) fn set_patience(milliseconds: u64) {
     PATIENCE_MS.store(milliseconds, Relaxed);
 }
 
+/// Fills the top of the stack, so that a local that was never set is not zero.
+pub(super) fn soil_stack(dirt: u8) {
+    const SOILED_BYTES: u64 = 128 << 10;
+    // SAFETY: part of the stack that `prepare` mapped, and no call is running on it.
+    unsafe { memory::bytes(STACK + STACK_BYTES - ARGUMENT_BYTES - SOILED_BYTES, SOILED_BYTES as usize) }.fill(dirt);
+}
+
 /// `stacked` are the arguments that did not fit in registers.
 pub(super) fn call(function: u64, registers: &mut Registers, stacked: &[u64]) -> Ended {
-    let top = STACK + STACK_BYTES - 1024;
+    let top = STACK + STACK_BYTES - ARGUMENT_BYTES;
     CALLS.store(CALLS.load(Relaxed) + 1, Relaxed);
     SIGNAL.store(0, Relaxed);
     // SAFETY: the arguments fit in the kilobyte above `top`. The callee can do anything to this

@@ -16,6 +16,24 @@ pub(super) fn map(at: u64, length: u64, executable: bool) -> io::Result<u64> {
     }
 }
 
+/// Addresses that nothing else will get, none of which can be touched yet.
+pub(super) fn reserve(length: u64) -> io::Result<u64> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new anonymous mapping that replaces nothing.
+    match unsafe { libc::mmap(std::ptr::null_mut(), length as usize, libc::PROT_NONE, flags, -1, 0) } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        mapped => Ok(mapped as u64),
+    }
+}
+
+/// Makes pages of a [`reserve`] fresh and writable, or gives them up. Returns whether that worked.
+pub(super) fn allow(at: u64, length: u64, writable: bool) -> bool {
+    let protection = if writable { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+    // SAFETY: it replaces only reserved pages, which hold nothing of the runner's.
+    unsafe { libc::mmap(at as *mut _, length as usize, protection, flags, -1, 0) != libc::MAP_FAILED }
+}
+
 /// Lets the page that holds `address` be written.
 pub(super) fn unprotect(address: u64) {
     let all = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;

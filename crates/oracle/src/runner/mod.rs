@@ -11,7 +11,10 @@ pub(crate) mod conditions;
 pub(crate) mod faults;
 pub(crate) mod flow;
 pub(crate) mod goals;
+mod heap;
 pub(crate) mod interval;
+mod locale;
+mod manners;
 mod memory;
 mod module;
 pub(crate) mod operands;
@@ -22,6 +25,7 @@ mod strings;
 pub(crate) mod survey;
 pub(crate) mod traced;
 mod trial;
+mod wasted;
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
@@ -37,7 +41,9 @@ use self::call::{Ended, Registers};
 use self::goals::Goals;
 use self::module::Module;
 use self::traced::Traced;
-use crate::function::wire::{self, Argument, Constants, Entry, Feedback, Load, Mode, Outcomes, Request, Status};
+use crate::function::wire::{
+    self, Argument, Constants, Entry, Feedback, Load, Manner, Mode, Outcomes, Request, Status,
+};
 
 /// Fuel bounds a traced call's own loops. This bounds what it calls outside.
 const TRACED_PATIENCE_MS: u64 = 2000;
@@ -45,6 +51,7 @@ const TRACED_PATIENCE_MS: u64 = 2000;
 const HANGS_PER_BATCH: usize = 8;
 /// Nonzero as an integer of any size, an ordinary number as a float or a double, and no address.
 const JUMBLED: u64 = 0x4011_2233_4044_5567;
+const SANITIZER_OPTIONS: &str = "ASAN_OPTIONS";
 
 struct Runner {
     arena: Arena,
@@ -54,6 +61,10 @@ struct Runner {
     goals: Goals,
     original: bool,
     fresh_globals: bool,
+    /// Whether the original has returned more than the 32 bits that the signature gives its result.
+    returned_more: bool,
+    /// The hash of a rebuild's globals after the last batch, and after how many batches it had changed.
+    globals: (u64, usize),
 }
 
 pub(crate) fn serve() -> io::Result<()> {
@@ -68,11 +79,13 @@ pub(crate) fn serve() -> io::Result<()> {
     let (mut batch, mut outcomes) = (Vec::new(), Outcomes::default());
     while let Ok(request) = frame::read(&mut input) {
         match request {
-            Request::Run { mode, fresh_globals } => {
+            Request::Run { mode, manner, fresh_globals } => {
                 frame::read_bytes(&mut input, &mut batch)?;
                 runner.fresh_globals = fresh_globals;
+                runner.arena.manner = manner;
                 outcomes.clear();
                 let feedback = runner.run(&batch, mode, &mut outcomes)?;
+                runner.arena.manner = Manner::Usual;
                 frame::write_bytes(&mut output, &outcomes.bytes)?;
                 frame::write(&mut output, &feedback)?;
             }
@@ -96,6 +109,19 @@ pub(crate) fn serve() -> io::Result<()> {
     Ok(())
 }
 
+/// Starts again as [`serve`], under the sanitizers' `runtime`. That can crash while addresses are randomised.
+pub(crate) fn serve_sanitized(runtime: &str) -> io::Result<()> {
+    fix_addresses();
+    let mut runner = std::process::Command::new("/proc/self/exe");
+    runner.args(std::env::args_os().skip(1).take(2)).arg("function").env("LD_PRELOAD", runtime);
+    // Leaks are the strict heap's to find.
+    Err(runner.env(SANITIZER_OPTIONS, "detect_leaks=0:allocator_may_return_null=1:print_legend=0").exec())
+}
+
+fn is_sanitized() -> bool {
+    std::env::var_os(SANITIZER_OPTIONS).is_some()
+}
+
 /// Starts again without address randomisation, where that is allowed, so that a seed replays a run.
 pub(crate) fn fix_addresses() {
     if let Ok(persona) = personality::get()
@@ -117,7 +143,10 @@ fn take_streams() -> io::Result<(BufReader<File>, BufWriter<File>)> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     nix::unistd::dup2_stdin(&null)?;
     nix::unistd::dup2_stdout(&null)?;
-    nix::unistd::dup2_stderr(&null)?;
+    // The sanitizers report there.
+    if !is_sanitized() {
+        nix::unistd::dup2_stderr(&null)?;
+    }
     Ok((BufReader::new(input.into()), BufWriter::new(output.into())))
 }
 
@@ -131,7 +160,9 @@ impl Runner {
         let prepared = call::prepare().and_then(|()| Ok((Arena::new(load.signature)?, Traced::new(traced)?)));
         let (arena, traced) = prepared.map_err(|error| error.to_string())?;
         let original = matches!(load.entry, Entry::Original { .. });
-        Ok(Self { arena, optimised, traced, goals: Goals::default(), original, fresh_globals: false })
+        let globals = (traced.module.globals_hash(), 0);
+        let goals = Goals::default();
+        Ok(Self { arena, optimised, traced, goals, original, fresh_globals: false, returned_more: false, globals })
     }
 
     fn run(&mut self, mut batch: &[u8], mode: Mode, outcomes: &mut Outcomes) -> io::Result<Feedback> {
@@ -167,16 +198,29 @@ impl Runner {
                 if self.fresh_globals {
                     module.restore_globals();
                 }
-                let ended = self.arena.call(module.entry, &arguments);
+                let (ended, remarks) = manners::call(&mut self.arena, module, self.original, &arguments)?;
                 hangs += usize::from(matches!(ended.0, Ended::Hung));
-                self.arena.record(ended, &arguments, outcomes);
+                self.returned_more |= self.original && flags & wire::JUMBLE == 0 && self.is_wider_than_declared(&ended);
+                self.arena.record(ended, &arguments, &remarks, outcomes);
             }
         }
         self.arena.spare = 0;
         feedback.claims = std::mem::take(&mut self.goals.claims).into_iter().collect();
         feedback.wrote_globals =
             self.original && (self.traced.module.globals_changed() || self.traced.stores_to_globals());
+        if !self.original && matches!(mode, Mode::Traced { .. }) {
+            let (before, changes) = self.globals;
+            let hash = self.traced.module.globals_hash();
+            self.globals = (hash, changes + usize::from(hash != before));
+        }
         Ok(feedback)
+    }
+
+    /// A 32-bit result leaves the register's upper half empty, or a copy of its sign. Narrower ones leave anything.
+    fn is_wider_than_declared(&self, (ended, registers): &(Ended, Registers)) -> bool {
+        let is_narrow = self.arena.signature.result.is_some_and(|result| !result.is_float() && result.size() == 4);
+        let fits = u32::try_from(registers.rax).is_ok() || i32::try_from(registers.rax as i64).is_ok();
+        is_narrow && matches!(ended, Ended::Returned) && !fits
     }
 
     /// Runs a case to its end, copying any code that it turns out to reach. Gives the fuel used.
@@ -186,7 +230,7 @@ impl Runner {
             let cells = self.traced.cache.cells();
             let (left, target) = (cells.fuel, cells.target);
             if cells.missed == 0 {
-                self.arena.record(ended, arguments, outcomes);
+                self.arena.record(ended, arguments, "", outcomes);
                 return Ok(fuel - left);
             }
             self.forget_reads(None);

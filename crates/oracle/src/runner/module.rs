@@ -1,8 +1,9 @@
 //! An ELF file loaded into the runner by the system's loader, so that relocations, IFUNCs and
 //! constructors work as they do in use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
@@ -38,6 +39,10 @@ pub(super) struct Module {
     globals: Vec<(u64, Vec<u8>)>,
     /// The symbol that the loader put in each relocated slot.
     pub slots: BTreeMap<u64, String>,
+    /// The slots that the loader fills with functions of the file itself, which it picks by the processor.
+    pub linkage: BTreeSet<u64>,
+    /// Whether it is the C library that the runner itself lives on.
+    is_shared: bool,
     /// Function names, where the file has them.
     pub names: BTreeMap<u64, String>,
 }
@@ -51,13 +56,18 @@ impl Module {
         let shared = already_loaded(&elf, &data);
         let handle = match shared {
             None if header(&elf, libc::PT_DYNAMIC).is_none() => None,
-            None => Some(open(&as_library(path, &elf, &data)?, libc::RTLD_NOW | libc::RTLD_DEEPBIND)?),
+            None => {
+                // The sanitizers' library must come first for every symbol that it has.
+                let binding = if super::is_sanitized() { 0 } else { libc::RTLD_DEEPBIND };
+                Some(open(&as_library(path, &elf, &data)?, libc::RTLD_NOW | binding)?)
+            }
             shared => shared,
         };
         let base = match handle {
             Some(handle) => link_map(handle).base,
             None => map_by_hand(&elf)?,
         };
+        copy_variables(&elf, base);
 
         let (mut text, mut constants, mut readable, mut globals) = (None, None, Vec::new(), Vec::new());
         let widen = |hull: &mut Option<Range<u64>>, part: &Range<u64>| {
@@ -100,7 +110,22 @@ impl Module {
             return Err(format!("{:#x} is not in its code", entry.wrapping_sub(base)));
         }
         let constants = constants.unwrap_or(text.clone());
-        Ok(Self { base, entry, text, constants, readable, globals, slots: slots(&elf, base), names })
+        let is_shared = shared.is_some();
+        let picked = object::RelocationFlags::Elf { r_type: object::elf::R_X86_64_IRELATIVE };
+        let relocations = elf.dynamic_relocations().into_iter().flatten();
+        let linkage = relocations.filter(|(_, it)| it.flags() == picked).map(|(slot, _)| base + slot).collect();
+        Ok(Self {
+            base,
+            entry,
+            text,
+            constants,
+            readable,
+            globals,
+            slots: slots(&elf, base),
+            linkage,
+            is_shared,
+            names,
+        })
     }
 
     /// Up to `length` loaded bytes.
@@ -128,6 +153,47 @@ impl Module {
     /// Whether any global differs from when the file was loaded.
     pub(super) fn globals_changed(&self) -> bool {
         self.globals.iter().any(|(start, loaded)| self.read(*start, loaded.len()) != loaded)
+    }
+
+    /// Changes whenever a global does.
+    pub(super) fn globals_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for (start, loaded) in &self.globals {
+            hasher.write(self.read(*start, loaded.len()));
+        }
+        hasher.finish()
+    }
+
+    /// Whether a word among the globals is an address in `range`.
+    pub(super) fn points_into(&self, range: &Range<u64>) -> bool {
+        let mut words = self.globals.iter().flat_map(|(start, loaded)| {
+            (start.next_multiple_of(8)..start + loaded.len() as u64).step_by(8).filter_map(|at| self.pointer(at))
+        });
+        words.any(|word| word == range.start || range.contains(&word))
+    }
+
+    /// Points each import that `stand_in` has a function for at that. Gives the slots, with what they held.
+    pub(super) fn replace_imports(&self, stand_in: fn(&str) -> Option<u64>) -> Vec<(u64, u64)> {
+        let mut replaced = Vec::new();
+        for (slot, name) in &self.slots {
+            if let (Some(new), Some(old)) = (stand_in(name), self.pointer(*slot))
+                && !self.is_shared
+                && !self.text.contains(&old)
+            {
+                memory::unprotect(*slot);
+                self.put_back(&[(*slot, new)]);
+                replaced.push((*slot, old));
+            }
+        }
+        replaced
+    }
+
+    /// Undoes [`Self::replace_imports`].
+    pub(super) fn put_back(&self, slots: &[(u64, u64)]) {
+        for (slot, function) in slots {
+            // SAFETY: a slot of this module that was made writable, and no foreign code is running.
+            unsafe { memory::bytes(*slot, 8) }.copy_from_slice(&function.to_le_bytes());
+        }
     }
 
     pub(super) fn restore_globals(&self) {
@@ -216,6 +282,23 @@ fn map_by_hand(elf: &Elf<'_>) -> Result<u64, String> {
         unsafe { memory::bytes(mapped + segment.address() - start, data.len()) }.copy_from_slice(data);
     }
     Ok(mapped - start)
+}
+
+/// A program has its own copies of variables such as `stderr`. Opened as a library, it copied each from itself.
+fn copy_variables(elf: &Elf<'_>, base: u64) {
+    for (slot, relocation) in elf.dynamic_relocations().into_iter().flatten() {
+        let is_copy = relocation.flags() == object::RelocationFlags::Elf { r_type: object::elf::R_X86_64_COPY };
+        if let RelocationTarget::Symbol(index) = relocation.target()
+            && is_copy
+            && let Some(variable) = elf.dynamic_symbol_table().and_then(|table| table.symbol_by_index(index).ok())
+            && let Some(real) = variable.name().ok().and_then(|name| symbol(libc::RTLD_DEFAULT, name))
+        {
+            let size = variable.size() as usize;
+            memory::unprotect(base + slot);
+            // SAFETY: the loader has copied this many bytes to the same place, from a variable of the same name.
+            unsafe { memory::bytes(base + slot, size).copy_from_slice(memory::bytes(real, size)) };
+        }
+    }
 }
 
 fn slots(elf: &Elf<'_>, base: u64) -> BTreeMap<u64, String> {

@@ -40,7 +40,8 @@ pub(crate) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Know
             (_, Some(Domain::Int(low, high))) => (low, high),
             _ if scalar.is_float() => return (true, Known::Nothing),
             _ if signature.measures(index).is_some() => (0, scalar.limits().1.min(ADDRESSES.1)),
-            _ => scalar.limits(),
+            // A compiler drops the tests that a type rules out. One that is left shows that the type is another.
+            _ => return (false, Known::Nothing),
         };
         (false, Known::between(low, high, 8))
     };

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::flow::{Callee, Flow, Step};
 use super::module::Module;
 use super::operands::{element, fixed_address};
 use super::ranges::{self, Open};
 use super::traced::{Traced, WayId};
-use super::{Runner, conditions, faults};
+use super::{Runner, conditions, faults, wasted};
 use crate::function::scalar::Scalar;
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
 
@@ -20,6 +20,10 @@ pub(crate) const MAX_ENTRIES: u64 = 4096;
 /// A table of names is taken to end after this many words that point to no text.
 const TABLE_GAP: usize = 8;
 const TABLE_WORDS: usize = 2048;
+/// Tables that are filled on first use change a rebuild's globals a few times. State changes them all the time.
+const SETTLING_CHANGES: usize = 3;
+/// Where the stack protector's value is, in the thread's own block.
+const PROTECTOR: u64 = 0x28;
 
 /// The constant that an instruction reads from read-only data.
 fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
@@ -129,13 +133,38 @@ fn is_fatal(flow: &Flow, (address, way): WayId) -> bool {
 /// The writable global that an instruction names, itself or through a word that holds its address.
 fn global_used(module: &Module, instruction: &Instruction) -> Option<u64> {
     let named = fixed_address(instruction)?;
-    let own = Some(named).filter(|named| !module.slots.contains_key(named));
+    // The linker's table for calls is writable too, and holds no variable.
+    let own = Some(named).filter(|named| !module.slots.contains_key(named) && !module.linkage.contains(named));
     [own, module.pointer(named)].into_iter().flatten().find(|address| module.is_global(*address))
 }
 
 /// Why a global is a blind spot. A program may change it, and then a rebuild that took its first value is wrong.
 pub(crate) fn undeclared(global: u64) -> String {
     format!("the original uses the global at {global:#x}, which is not declared and so was neither varied nor compared")
+}
+
+fn is_atomic(instruction: &Instruction) -> bool {
+    let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    instruction.has_lock_prefix() || (instruction.mnemonic() == Mnemonic::Xchg && has_memory)
+}
+
+fn uses_thread_local(instruction: &Instruction) -> bool {
+    let is_protector = instruction.memory_base() == Register::None && instruction.memory_displacement64() == PROTECTOR;
+    instruction.segment_prefix() == Register::FS && !is_protector
+}
+
+/// What shows that the signature gives the original's result too few bits.
+fn narrow_result(runner: &Runner) -> Option<(u64, String)> {
+    let Traced { flow, module, .. } = &runner.traced;
+    let result = runner.arena.signature.result;
+    let declared = result.map_or("void".into(), |scalar| scalar.c_name());
+    if let Some(instruction) = wasted::first(flow, module.entry, result) {
+        let shown = conditions::show(instruction, module.base);
+        let why = format!("{shown}: this is work for a result that {declared} leaves out; declare the real result");
+        return Some((instruction.ip() - module.base, why));
+    }
+    let why = format!("the original returns more than the 32 bits of {declared}; declare a result of 64");
+    runner.returned_more.then_some((module.entry - module.base, why))
 }
 
 pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
@@ -173,9 +202,20 @@ pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
     survey.imports = imports.collect::<BTreeSet<_>>().into_iter().collect();
     survey.unmeasured =
         flow.unmeasured.iter().filter(|(address, _)| live(address)).map(|(at, why)| (at - base, why.clone())).collect();
+    let reachable =
+        || flow.nodes.iter().filter(|(address, _)| live(address)).map(|(at, node)| (at - base, &node.instruction));
+    survey.atomic = reachable().find(|(_, instruction)| is_atomic(instruction)).map(|(at, _)| at);
+    if !runner.original && runner.globals.1 > SETTLING_CHANGES && !runner.fresh_globals {
+        let what = "the rebuild keeps changing globals of its own and the original has none, so only the original can be called from two threads";
+        survey.notes.push(what.into());
+    }
     if runner.original {
-        let plain = flow.nodes.iter().filter(|(address, node)| node.step == Step::Next && live(address));
-        let users = plain.filter_map(|(at, node)| Some((global_used(&traced.module, &node.instruction)?, at - base)));
+        survey.unmeasured.extend(narrow_result(runner));
+        if let Some((at, _)) = reachable().find(|(_, instruction)| uses_thread_local(instruction)) {
+            let why = "the original uses a thread-local variable, which was neither varied nor compared";
+            survey.unmeasured.push((at, why.into()));
+        }
+        let users = reachable().filter_map(|(at, instruction)| Some((global_used(&traced.module, instruction)?, at)));
         let first_users: BTreeMap<u64, u64> = users.rev().collect();
         survey.unmeasured.extend(first_users.into_iter().map(|(global, at)| (at, undeclared(global - base))));
         survey.unmeasured.extend(unmet_keywords(runner));

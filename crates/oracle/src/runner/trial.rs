@@ -81,7 +81,7 @@ impl Runner {
         let mark = entry.map(|entry| (entry, std::mem::take(self.traced.mark(entry))));
         let mut outcome = Outcomes::default();
         let ended = self.call_traced(arguments, fuel);
-        self.arena.record(ended, arguments, &mut outcome);
+        self.arena.record(ended, arguments, "", &mut outcome);
         let read_entry = self.forget_reads(entry);
         if let Some((entry, mark)) = mark {
             *self.traced.mark(entry) = mark;

@@ -27,9 +27,10 @@ use self::side::{Manner, Played, Side};
 use self::wire::IN_VAIN;
 use crate::function::wire::Fate;
 use crate::program::wire::{Measure, Reached};
-use crate::program::{self, measured};
+use crate::program::{self, measured::Measured};
 use crate::report::abridge;
-use crate::{Counterexample, Original, Rebuild, Report, Search, Session, Spot, SpotKind};
+use crate::verdict::{Answer, Audit, Found, Record};
+use crate::{Counterexample, Original, Rebuild, Search, Session, Spot, SpotKind};
 
 const WHOLE: usize = usize::MAX;
 /// Longer than a tick of the clocks that programs show.
@@ -70,6 +71,8 @@ fn stuck(steps: &[Step], played: &Played) -> Option<String> {
     let (when, program) = (moment(steps, played.frames.len() - 1), frame.facts.get("program")?);
     Some(format!("the original never showed {text:?} ({when}; {program}). It showed:\n{}", shown.trim_end()))
 }
+
+type Measures = (Reached, Option<Reached>, Vec<Option<Fate>>);
 
 impl Run<'_> {
     fn compare(&mut self, steps: &[Step]) -> Result<Compared> {
@@ -166,8 +169,8 @@ impl Run<'_> {
         Ok(fates)
     }
 
-    /// Measures how much the scenario shows.
-    fn audit(&mut self, report: &mut Report, clean: &Played, careful: &[usize], search: &Search) -> Result<()> {
+    /// Gives what each side reached, and the fate of each of the original's faults.
+    fn measure(&mut self, clean: &Played, careful: &[usize], search: &Search) -> Result<Measures> {
         let (scenario, manner) =
             (self.scenario, Manner { like: Some(clean), careful, trace: true, ..Manner::default() });
         (self.session.progress)("measuring coverage");
@@ -179,23 +182,17 @@ impl Run<'_> {
         }
         let reached = self.ours.survey()?;
         let fates = self.plant(&reached, &traced, (clean, careful), search)?;
-        measured::add_coverage(report, &reached);
-        measured::add_faults(report, &reached, &fates);
-        measured::add_other_libraries(report, &reached);
         let side = &mut self.theirs;
         let is_traced = side.measure == Measure::Traced;
         let theirs =
             is_traced.then(|| side.play(&scenario.steps, WHOLE, manner).and_then(|_| side.survey())).transpose()?;
-        let measures = [&self.ours.measure, &self.theirs.measure];
-        measured::add_sides(report, measures, theirs.as_ref(), &scenario.libraries);
-        report.count = fates.iter().flatten().count().max(1) as u64;
-        self.add_notes(clean);
-        report.blind_spots.splice(..0, self.spots.drain(..));
-        Ok(())
+        Ok((reached, theirs, fates))
     }
 
-    fn add_notes(&mut self, clean: &Played) {
-        let (scenario, mut notes) = (self.scenario, Vec::new());
+    /// What the scenario's steps and masks leave out.
+    fn uncompared(&self, clean: &Played) -> Vec<Spot> {
+        let scenario = self.scenario;
+        let mut notes = Vec::new();
         let later = |index: &usize| {
             scenario.steps.iter().skip(*index).any(|step| !matches!(step, Step::Wait(_) | Step::Pause(_)))
         };
@@ -227,7 +224,7 @@ impl Run<'_> {
             let all = abridge(&Vec::from_iter(side.unknown.iter().map(String::as_str)).join(" "));
             notes.push(format!("the {name} wrote what the terminal does not show, so it was not compared: {all}"));
         }
-        self.spots.extend(notes.into_iter().map(|what| Spot::new(SpotKind::Unmeasured, what)));
+        notes.into_iter().map(Spot::unmeasured).collect()
     }
 }
 
@@ -237,7 +234,7 @@ pub(crate) fn verify(
     scenario: &Scenario,
     rebuild: &Rebuild,
     search: &Search,
-) -> Result<Report> {
+) -> Result<Record> {
     let given = search.cases.iter().map(|case| scenario.read_case(&case.json).map_err(|why| case.wrong(&why)));
     let given = given.collect::<Result<Vec<_>>>()?;
     let remembered = search.remembered.iter().filter_map(|json| scenario.read_case(json).ok()?);
@@ -268,33 +265,61 @@ pub(crate) fn verify(
     let compared = compare();
     built.refuse_if_original_was_touched()?;
 
-    let mut report = Report { cases: run.compared, count: 1, seed: search.seed, ..built.report() };
-    match compared? {
+    let cases = run.compared;
+    let imports = built.imports().to_vec();
+    let mut record = match compared? {
         Compared::Stuck(why) => return Err(file::malformed(&scenario.name, why)),
         Compared::Differs(steps, frames) => {
             let [ours, theirs] = &*frames;
             let input = scenario.write_case(&steps);
-            report.counterexample =
-                Some(Counterexample { input, original: ours.unlike(theirs), rebuild: theirs.unlike(ours) });
+            let counterexample =
+                Counterexample { input, when: None, original: ours.unlike(theirs), rebuild: theirs.unlike(ours) };
             let draw = || picture::draw(&ours.pixels, &theirs.pixels).into_diagnostic();
-            report.picture = (ours.pixels.width > 0).then(draw).transpose()?;
+            let found = Found::Difference {
+                counterexample: counterexample.into(),
+                picture: (ours.pixels.width > 0).then(draw).transpose()?,
+            };
+            let coverage = crate::Coverage::default();
+            Record { cases, count: 1, started, coverage, excused: Vec::new(), imports, limitations: Vec::new(), found }
         }
-        Compared::Alike(clean, careful) => run.audit(&mut report, &clean, &careful, search)?,
-    }
+        Compared::Alike(clean, careful) => {
+            let (ours, theirs, fates) = run.measure(&clean, &careful, search)?;
+            let measures = [&run.ours.measure, &run.theirs.measure];
+            let measured = Measured { ours: &ours, theirs: theirs.as_ref(), measures, libraries: &scenario.libraries };
+            let audit = Audit {
+                compared: Answer::Measured([run.uncompared(&clean), measured.uncompared(true)].concat()),
+                nothing_more: Answer::Measured([measured.shared_libraries(), built.within_reach()].concat()),
+                exercised: Answer::Measured([run.spots.clone(), measured.unexercised()].concat()),
+                noticed: measured.noticed(&fates),
+                rough: Answer::Unclaimed("any input but the scenario's own".into()),
+                rebuild_coverage: measured.rebuild_coverage(),
+                kept: Vec::new(),
+            };
+            Record {
+                cases,
+                count: fates.iter().flatten().count().max(1) as u64,
+                started,
+                coverage: measured.coverage(),
+                excused: measured.excused(),
+                imports,
+                limitations: measured.limitations(),
+                found: Found::NoDifference(audit.into()),
+            }
+        }
+    };
+    record.limitations.extend(built.limitations());
     let seen = match scenario.setting.screen {
         Screen::Terminal => "text, styles, the cursor, the title and the bell",
         Screen::Window => "pixels and window titles",
     };
-    report.limitations.push(format!(
+    record.limitations.push(format!(
         "A case is one screen, taken once the program is idle: {seen}. Exit status and written files were compared \
          too. What shows only between two screens, sound, timing and other inputs were not."
     ));
     if let stale @ 1.. = given.iter().filter(|case| case.is_none()).count() {
-        report
+        record
             .limitations
             .push(format!("{stale} cases were made with other arguments or files, and were passed over."));
     }
-    measured::name_libraries(&mut report, &scenario.libraries);
-    report.seconds = started.elapsed().as_secs_f64();
-    Ok(report.conclude())
+    Ok(record)
 }

@@ -31,7 +31,8 @@ pub use self::signature::Signature;
 use self::survey::{Survey, holds};
 use self::value::Value;
 use crate::cases::Given;
-use crate::{Budget, Counterexample, Original, Rebuild, Report, Search, Session};
+use crate::verdict::{Answer, Audit, Found, Record};
+use crate::{Budget, Counterexample, Original, Rebuild, Search, Session, SpotKind};
 
 /// In a longer script most constants are of other functions, and are learnt only once their code has run.
 const SHORT_SCRIPT: usize = 12 << 10;
@@ -169,7 +170,7 @@ pub(crate) fn verify(
     script: &Script,
     rebuild: &Rebuild,
     search: &Search,
-) -> Result<Report> {
+) -> Result<Record> {
     let signature = &script.signature;
     let read = search.cases.iter().map(|case| signature.read_case(&case.json).map_err(|why| case.wrong(&why)));
     let read = read.collect::<Result<Vec<_>>>()?;
@@ -201,16 +202,20 @@ pub(crate) fn verify(
     };
 
     let (mut found, from_given) = run.explore(search, &given)?;
-    let mut report = Report { cases: run.compared, count: run.tried, seed: search.seed, ..Report::default() };
+    let cases = run.compared;
+    let count = run.tried;
+    let mut limitations = findings::limitations(&map);
+    let mut surveys = [Survey::default(), Survey::default()];
+    let mut fates = Vec::new();
     if found.is_none() && run.compared > 0 {
-        let survey = run.survey(0, search.trust_domains)?;
+        let survey = run.survey(0, search.trusts_domains())?;
         if run.is_copied(&survey, rebuild) {
             return Err(crate::rebuild::refusal("holds the original's own code, letter for letter"));
         }
         let (mut loaded, mut faults): (Vec<_>, Vec<_>) = survey.faults.iter().partition(|(_, loaded)| *loaded);
         if loaded.len() > MOST_LOADED_FAULTS {
             let all = loaded.len();
-            report.limitations.push(format!(
+            limitations.push(format!(
                 "Faults went into {MOST_LOADED_FAULTS} of the {all} constants in the original's tables."
             ));
             run.generator.rng.shuffle(&mut loaded);
@@ -220,33 +225,43 @@ pub(crate) fn verify(
         let known = run.corpus.len();
         match run.plant(&faults, search.generate, time.max(LEAST_PLANTING_TIME))? {
             Err(difference) => found = Some(difference),
-            Ok(fates) => {
+            Ok(first) => {
                 // The cases that hunting found may take ways of their own.
                 let hunted = run.corpus.split_off(known);
                 found = if hunted.is_empty() { None } else { run.compare(&hunted, true)? };
                 run.corpus.extend(hunted);
-                let (ours, theirs) = (run.survey(0, search.trust_domains)?, run.survey(1, search.trust_domains)?);
-                let mut fates: Vec<_> = faults.into_iter().zip(fates).collect();
-                let late =
-                    ours.faults.iter().filter(|fault| !survey.faults.contains(fault)).copied().collect::<Vec<_>>();
+                surveys = [run.survey(0, search.trusts_domains())?, run.survey(1, search.trusts_domains())?];
+                fates.extend(faults.into_iter().zip(first));
+                let late: Vec<_> =
+                    surveys[0].faults.iter().filter(|fault| !survey.faults.contains(fault)).copied().collect();
                 match run.plant(&late, search.generate, LEAST_PLANTING_TIME)? {
                     Ok(more) => fates.extend(late.into_iter().zip(more)),
                     Err(difference) => found = Some(difference),
                 }
-                findings::add_original(&mut report, &run, &map, &ours, &fates);
-                findings::add_rebuild(&mut report, &mut run.sides[1], rebuild, &theirs)?;
             }
         }
     }
-    findings::add_notes(&mut report, &run, &map);
-    if let Some(Difference { case, outcomes }) = found {
+    let [ours, theirs] = &surveys;
+    let untyped = findings::passed_over(signature, &outside, &mut limitations);
+    let found = if let Some(Difference { case, outcomes }) = found {
         let [original, rebuild] = outcomes.map(|it| outcome::parse(&it));
-        report.counterexample = Some(Counterexample { input: case.write(), original, rebuild });
-        report.cases = report.cases.max(1);
-    }
-    findings::add_passed_over(&mut report, signature, &outside);
-    let kept = run.corpus.iter().skip(from_given).map(Value::write);
-    report.kept = kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect();
-    report.seconds = run.started.elapsed().as_secs_f64();
-    Ok(report.conclude())
+        let counterexample = Counterexample { input: case.write(), when: None, original, rebuild };
+        Found::Difference { counterexample: counterexample.into(), picture: None }
+    } else {
+        let missed = findings::in_rebuild(&mut run.sides[1], rebuild, SpotKind::RebuildCondition, &theirs.missed)?;
+        let unfollowed =
+            findings::in_rebuild(&mut run.sides[1], rebuild, SpotKind::Unmeasured, &theirs.reach.unmeasured)?;
+        let kept = run.corpus.iter().skip(from_given).map(Value::write);
+        Found::NoDifference(Box::new(Audit {
+            compared: Answer::Measured(untyped.into_iter().chain(findings::uncompared(&run, &map, ours)).collect()),
+            nothing_more: Answer::Measured([findings::more(&run), unfollowed].concat()),
+            exercised: Answer::Measured([findings::unexercised(&run, &map, ours), missed].concat()),
+            noticed: findings::noticed(&run, &map, ours, &fates),
+            rough: Answer::Unclaimed("very long inputs, and one object given twice".into()),
+            rebuild_coverage: Some(theirs.coverage),
+            kept: kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect(),
+        }))
+    };
+    let excused = findings::excused(&run, &map, ours);
+    Ok(Record { cases, count, started, coverage: ours.coverage, excused, imports: Vec::new(), limitations, found })
 }

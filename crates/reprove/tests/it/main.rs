@@ -23,6 +23,7 @@ mod serving;
 mod tui;
 mod verify_platforms;
 mod verify_programs;
+mod verify_questions;
 mod verify_rebuilds;
 mod verify_search;
 mod verify_state;

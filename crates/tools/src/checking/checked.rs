@@ -150,6 +150,9 @@ impl Checked {
                 text,
                 "verified: {rebuild} showed no difference from {original}, and the cases passed their own test"
             ),
+            Verdict::Weak if report.cases == 0 => {
+                writeln!(text, "weak: {rebuild} was not compared with {original}: no case finished")
+            }
             Verdict::Weak => {
                 writeln!(text, "weak: {rebuild} showed no difference from {original}, but the cases have blind spots")
             }
@@ -160,6 +163,7 @@ impl Checked {
         };
         if let Some(found) = &report.counterexample {
             row("input", value(&found.input))?;
+            row("when", found.when.clone().unwrap_or_default())?;
             row("original", value(&found.original))?;
             row("rebuild", value(&found.rebuild))?;
             row("first at", found.first_difference().unwrap_or_default())?;

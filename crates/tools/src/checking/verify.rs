@@ -114,6 +114,13 @@ impl Tool for Verify {
     }
 }
 
+/// Each part of a check that leaves inputs untried, or output uncompared.
+fn narrowings(check: &Check) -> Vec<String> {
+    let domains = check.domain.iter().map(|domain| format!("the domain {domain}"));
+    let masks = check.mask.iter().map(|mask| format!("the mask {mask}"));
+    domains.chain(masks).chain(check.runtime.loose_rejects.then(|| "loose_rejects".into())).collect()
+}
+
 pub(super) fn run(
     context: &Context,
     prepared: &Prepared,
@@ -142,7 +149,7 @@ pub(super) fn run(
         // Short enough to type, and exact as a JSON number.
         seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
         budget: effort.count.map_or(Budget::Time(Duration::from_secs_f64(seconds)), Budget::Count),
-        trust_domains: !domains_from_model,
+        unapproved: if by_model { narrowings(&prepared.check) } else { Vec::new() },
     };
     let Prepared { original, subject, rebuild, .. } = prepared;
     let mut report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;

@@ -83,7 +83,10 @@ fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_sho
 #[test]
 fn a_setting_is_checked_and_a_mounts_tools_are_toggled_for_each_agent() {
     let bench = Bench::new();
-    bench.write("open.json", json!({"module": "game.exe", "path": "/srv/game.i64", "sha256": "aa"}).to_string());
+    bench.write(
+        "open.json",
+        json!({"module": "game.exe", "path": "/srv/game.i64", "sha256": "a".repeat(64)}).to_string(),
+    );
     let mut stand_in = bench.program("python3");
     stand_in.arg(repository("crates/reprove/tests/it/serving/stand_in.py")).arg("ida").arg(bench.path(""));
     let mut ida = Running(stand_in.stdout(Stdio::piped()).spawn().unwrap());
