@@ -1,6 +1,5 @@
 //! Changes `config.toml` and the files beside it, and keeps the user's comments and layout.
 
-use std::io::Write;
 use std::path::Path;
 
 use host::UserFile;
@@ -82,21 +81,4 @@ fn edit(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Res
     let written =
         if path.exists() { file.replace(new.as_bytes()) } else { file.replace_with_mode(new.as_bytes(), PRIVATE) };
     written.map_err(unwritable)
-}
-
-/// Writes a file of settings whole or not at all. It keeps its permissions, and a new one is private.
-pub fn replace_file(path: &Path, text: &str) -> Result<()> {
-    // People link their settings from elsewhere; the link stays and its file changes.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let write = || -> std::io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut staged = tempfile::NamedTempFile::new_in(folder)?;
-        staged.write_all(text.as_bytes())?;
-        if let Ok(old) = path.metadata() {
-            staged.as_file().set_permissions(old.permissions())?;
-        }
-        Ok(staged.persist(&path).map(drop)?)
-    };
-    write().map_err(|error| miette!(code = "bad_setting", "cannot write {}: {error}", path.display()))
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, miette};
 
-pub use edit::{edit_toml, replace_file};
+pub use edit::edit_toml;
 pub use matching::{FileFlags, Matching, WINE_PREFIX};
 pub use project::{PROJECT_FILE, Project};
 pub use provider::{Endpoint, Provider, Service};
