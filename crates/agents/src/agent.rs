@@ -76,7 +76,7 @@ impl Agent {
         seat.context.progress(&format!("{agent}: waiting for {}", endpoint.model));
         let messages = seat.conversation(|conversation| conversation.messages());
         let (reply, usage) = match chat::complete(endpoint, &messages, &tools, &Line::new(run, &seat.name))? {
-            Completion::Replied(reply, usage) => (reply, usage),
+            Completion::Replied(reply, usage) => (*reply, usage),
             Completion::StaleReasoning(why) => return run.record(Event::ReasoningDropped { agent, why }),
             Completion::Overflow(why) => {
                 let (compacted, all) =

@@ -249,7 +249,7 @@ pub fn executor() -> String {
 pub fn worker(args: &[String]) -> std::process::ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("function", [])) => runner::serve(),
-        Some(("sanitized", [runtime])) => runner::serve_sanitized(runtime),
+        Some(("sanitized", [runtime])) => sandbox::allow_reserving().and_then(|()| runner::serve_sanitized(runtime)),
         Some(("guest", [])) => guest::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),

@@ -25,6 +25,8 @@ use miette::{IntoDiagnostic, Result, WrapErr};
 pub use command::Command;
 pub use files::{Entry, EntryKind};
 #[cfg(target_os = "linux")]
+pub use linux::allow_reserving;
+#[cfg(target_os = "linux")]
 pub use linux::bubblewrap::apparmor;
 pub use places::inside;
 pub use process::{Exit, Handle, Output, Process};

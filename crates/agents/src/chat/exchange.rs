@@ -35,7 +35,7 @@ pub trait Listener {
 }
 
 pub enum Completion {
-    Replied(Reply, Usage),
+    Replied(Box<Reply>, Usage),
     /// The request does not fit the model's context window, in the provider's words.
     Overflow(String),
     /// The provider will not take back reasoning that the request holds, in its words.
@@ -158,5 +158,5 @@ fn conclude(request: &Request, Assembly { mut reply, mut usage, form, .. }: Asse
         let sent = request.messages.iter().map(Message::bytes).chain(request.tools.iter().map(Tool::bytes));
         usage.estimated_tokens = Some((sent.sum::<usize>() + reply.bytes()) as u64 / BYTES_PER_TOKEN);
     }
-    Completion::Replied(reply, usage)
+    Completion::Replied(reply.into(), usage)
 }

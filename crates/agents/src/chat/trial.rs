@@ -6,7 +6,7 @@ use miette::{Result, miette};
 use serde_json::{Value, json};
 use settings::Endpoint;
 
-use super::{Completion, Listener, Message, Reply, Tool, complete};
+use super::{Completion, Listener, Message, Tool, complete};
 
 /// Somebody is watching, so a longer wait for a rate limit is an answer.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -49,8 +49,10 @@ pub fn try_model(endpoint: &Endpoint) -> Result<()> {
     }];
     let watcher = Watcher { started: Instant::now() };
     let ask = |messages: &[Message]| match complete(endpoint, messages, &tools, &watcher)? {
-        Completion::Replied(Reply { refusal: Some(why), .. }, _) => Err(unfit(format!("declined: {why:.300}"))),
-        Completion::Replied(reply, _) => Ok(reply),
+        Completion::Replied(reply, _) => match &reply.refusal {
+            Some(why) => Err(unfit(format!("declined: {why:.300}"))),
+            None => Ok(*reply),
+        },
         Completion::Overflow(why) | Completion::StaleReasoning(why) => Err(unfit(format!("was not reached: {why}"))),
     };
     let mut messages = vec![
