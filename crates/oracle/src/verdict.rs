@@ -118,9 +118,6 @@ impl Record {
 
 impl Audit {
     fn add_to(self, report: &mut Report, unapproved: &[String]) {
-        if report.cases == 0 {
-            report.blind_spots.push(Spot::new(SpotKind::Unfinished, "no case was compared"));
-        }
         let noticed = match self.noticed {
             Ok(faults) => Answer::Measured(tally(faults, &mut report.planted)),
             Err(why) => Answer::NotMeasured(why),
@@ -147,6 +144,9 @@ impl Audit {
                 blind_spots: spots.len(),
             });
             report.blind_spots.extend(spots);
+        }
+        if report.cases == 0 {
+            report.blind_spots.push(Spot::new(SpotKind::Unfinished, "no case was compared"));
         }
         if !unapproved.is_empty() {
             let what = format!("it was checked only with {}, which you have not approved", unapproved.join(", "));

@@ -21,6 +21,7 @@ mod sandboxes;
 mod saved_checks;
 mod serving;
 mod tui;
+mod typed;
 mod verify_platforms;
 mod verify_programs;
 mod verify_questions;

@@ -47,7 +47,7 @@ fn a_signature_that_hides_part_of_the_original_passes_nothing() {
         ),
         (
             "int f(int x)",
-            "static __thread int n __attribute__((tls_model(\"initial-exec\"))); int f(int x) { return x ^ n++ * 0; }",
+            "static __thread int n __attribute__((tls_model(\"initial-exec\"))); int get(void) { return n; } int f(int x) { n = x; return x ^ 4; }",
             "thread-local",
         ),
         (
