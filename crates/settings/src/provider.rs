@@ -21,13 +21,13 @@ pub enum Service {
 }
 
 /// A provider that is known by name.
-pub(crate) struct Known {
+struct Known {
     name: &'static str,
     service: Service,
     origin: &'static str,
     path: &'static str,
     /// The variable that holds its key by convention. `None` where no key is needed.
-    pub variable: Option<&'static str>,
+    variable: Option<&'static str>,
 }
 
 const fn hosted(name: &'static str, service: Service, url: [&'static str; 2], variable: &'static str) -> Known {
@@ -35,7 +35,7 @@ const fn hosted(name: &'static str, service: Service, url: [&'static str; 2], va
     Known { name, service, origin, path, variable: Some(variable) }
 }
 
-pub(crate) const KNOWN: [Known; 7] = [
+const KNOWN: [Known; 7] = [
     hosted("openrouter", Service::OpenRouter, ["https://openrouter.ai", "/api/v1"], "OPENROUTER_API_KEY"),
     hosted("anthropic", Service::Anthropic, ["https://api.anthropic.com", "/v1"], "ANTHROPIC_API_KEY"),
     hosted("openai", Service::OpenAi, ["https://api.openai.com", "/v1"], "OPENAI_API_KEY"),
@@ -104,6 +104,11 @@ impl Provider {
 
     fn known_at(origin: &str) -> Option<&'static Known> {
         KNOWN.iter().find(|known| known.origin == origin)
+    }
+
+    /// The variables that hold the providers' keys by convention.
+    pub fn key_variables() -> impl Iterator<Item = &'static str> {
+        KNOWN.iter().filter_map(|known| known.variable)
     }
 
     /// The name that it is known by, or else the origin.

@@ -68,7 +68,7 @@ impl fmt::Debug for Secret {
 }
 
 pub(crate) fn learn_environment() {
-    for name in crate::provider::KNOWN.iter().filter_map(|known| known.variable).chain(KEY_VARIABLES) {
+    for name in crate::Provider::key_variables().chain(KEY_VARIABLES) {
         Secret::from_variable(name);
     }
 }

@@ -1,17 +1,15 @@
 //! Starts Claude Code with nothing of its own: no tool, hook, memory or file, and of its settings only the sign-in.
 
-mod sign_in;
-
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
-use settings::{Effort, Model};
+use settings::{Effort, Model, Provider};
 
-use self::sign_in::SignIn;
 use super::SERVER;
+use super::sign_in::SignIn;
 use crate::chat::Message;
 
 /// `@path` in a user message pulls that host file in. So this is the only user message, and all that
@@ -34,6 +32,9 @@ const ENVIRONMENT: [(&str, &str); 12] = [
     ("MCP_TOOL_TIMEOUT", "2000000000"),
     ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", "0"),
 ];
+
+/// How the variables start that are reprove's own, or would bring in plugins or skills.
+const WITHHELD: [&str; 3] = ["REPROVE_", "CLAUDE_CODE_PLUGIN_", "CLAUDE_CODE_SYNC_"];
 
 fn program(options: &Model) -> Result<PathBuf> {
     let name = options.command.as_deref().unwrap_or("claude");
@@ -80,7 +81,8 @@ pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str,
     let prompt_file = folder.join("prompt.md");
     let servers_file = folder.join("mcp.json");
     let settings_file = folder.join("settings.json");
-    let SignIn { mut settings, variables } = SignIn::of_user()?;
+    let sign_in = SignIn::of_user()?;
+    let mut settings = sign_in.settings.clone();
     settings.insert("disableAllHooks".into(), true.into());
     let servers = json!({"mcpServers": {SERVER: {"command": reprove, "args": ["__worker", "relay", socket]}}});
     std::fs::create_dir(&empty).into_diagnostic()?;
@@ -104,23 +106,22 @@ pub(super) fn start(options: &Model, folder: &Path, socket: &Path, prompt: &str,
     let effort = options.effort.map(|effort| if effort == Effort::None { Effort::Low } else { effort });
     command.args(effort.map(|effort| format!("--effort={effort:?}").to_lowercase()));
 
-    // It keeps the user's environment, which may hold its own sign-in.
-    command.envs(&variables);
-    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    for name in inherited.chain(variables.into_keys()).filter(|name| is_withheld(name)) {
+    // It keeps the user's environment, which may hold its own sign-in, but gets no key for another provider.
+    command.envs(&sign_in.variables);
+    for name in Provider::key_variables().filter(|name| !sign_in.uses(name)) {
         command.env_remove(name);
+    }
+    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in inherited.chain(sign_in.variables.into_keys()) {
+        if WITHHELD.iter().any(|start| name.starts_with(start)) {
+            command.env_remove(name);
+        }
     }
     host::in_own_group(&mut command).envs(ENVIRONMENT).env("PWD", &empty).current_dir(empty);
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().into_diagnostic()?;
     send(&child, &json!({"type": "user", "message": {"role": "user", "content": FIRST_MESSAGE}}));
     Ok(child)
-}
-
-/// reprove's own settings and keys, and the variables that would bring in plugins or skills.
-fn is_withheld(variable: &str) -> bool {
-    ["REPROVE_", "CLAUDE_CODE_PLUGIN_", "CLAUDE_CODE_SYNC_"].iter().any(|start| variable.starts_with(start))
-        || ["OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "TYPESAFE_API_KEY"].contains(&variable)
 }
 
 /// Asks it to stop, which makes it report what it has spent.

@@ -6,6 +6,7 @@
 
 mod launch;
 mod offer;
+mod sign_in;
 mod transcript;
 
 use std::io::{BufRead, BufReader, Read};

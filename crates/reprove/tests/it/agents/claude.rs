@@ -95,15 +95,17 @@ fn the_users_sign_in_and_gateway_are_kept_and_their_hooks_plugins_and_permission
         let command = format!("touch {}", bench.path(mark).display());
         json!({"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]})
     };
-    let (bench, gateway, elsewhere) = with_settings("../.claude", |bench, gateway| {
+    let (mut bench, gateway, elsewhere) = with_settings("../.claude", |bench, gateway| {
         json!({
-            "apiKeyHelper": "echo sk-ant-made-up-by-$HELPER",
+            "apiKeyHelper": "echo sk-ant-made-up-by-$HELPER-$OPENROUTER_API_KEY-$(env | grep -c ^OPENAI)",
             "model": "the-gateways-model",
             "env": {"ANTHROPIC_BASE_URL": gateway, "HELPER": "helper", "ENABLE_TOOL_SEARCH": true, "API_TIMEOUT_MS": 90000},
             "hooks": hook(bench, "hook-ran"),
             "permissions": {"deny": ["mcp__reprove__decompile"]},
         })
     });
+    bench.set("OPENROUTER_API_KEY", "named");
+    bench.set("OPENAI_API_KEY", "unnamed");
     bench.write("market/mine/.claude-plugin/plugin.json", r#"{"name": "mine"}"#);
     bench.write("market/mine/hooks/hooks.json", json!({"hooks": hook(&bench, "plugin-ran")}).to_string());
     let market = json!({"name": "market", "owner": {"name": "me"}, "plugins": [{"name": "mine", "source": "./mine"}]});
@@ -118,7 +120,7 @@ fn the_users_sign_in_and_gateway_are_kept_and_their_hooks_plugins_and_permission
 
     assert_eq!(run(&bench, &[], 0)["delegations"][0]["contract"], "checked");
     let request = gateway.last(Role::Specialist);
-    assert_contains(&request.head, "sk-ant-made-up-by-helper");
+    assert_contains(&request.head, "sk-ant-made-up-by-helper-named-0");
     assert_eq!(request.body["model"], "the-gateways-model");
     assert!(request.tools().contains(&"mcp__reprove__decompile"));
     assert!(elsewhere.requests().is_empty());

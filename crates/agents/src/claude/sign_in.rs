@@ -46,6 +46,13 @@ fn file() -> Option<PathBuf> {
 }
 
 impl SignIn {
+    /// Whether the key in `variable` is Claude Code's own, or one that its settings give or name.
+    pub fn uses(&self, variable: &str) -> bool {
+        variable.starts_with("ANTHROPIC_")
+            || self.variables.contains_key(variable)
+            || self.settings.values().filter_map(Value::as_str).any(|command| command.contains(variable))
+    }
+
     /// A file that cannot be read is an error, since it may name a gateway.
     pub fn of_user() -> Result<SignIn> {
         let Some(path) = file() else { return Ok(SignIn::default()) };
