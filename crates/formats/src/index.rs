@@ -252,6 +252,8 @@ pub struct Source {
 pub struct Entrance {
     /// An expression for the array of them.
     pub arguments: String,
+    /// The name of each parameter. One that is a pattern has an empty name.
+    pub parameters: Vec<String>,
     /// Before anything in the function has run.
     pub at: Position,
     /// Where the function is left, if a loop comes back to `at`.

@@ -34,6 +34,12 @@ fn by_names(parameters: &FormalParameters) -> Option<String> {
     Some(format!("[{}]", all.collect::<Option<Vec<_>>>()?.join(",")))
 }
 
+fn names(parameters: &FormalParameters) -> Vec<String> {
+    let rest = parameters.rest.iter().map(|rest| &rest.rest.argument);
+    let patterns = parameters.items.iter().map(|one| &one.pattern).chain(rest);
+    patterns.map(|pattern| pattern.get_identifier_name().map(|name| name.to_string()).unwrap_or_default()).collect()
+}
+
 /// Where the first of some statements that does anything starts, and whether a loop comes back there.
 fn first_step(statements: &[Statement]) -> Option<(u32, bool)> {
     let assigns = |declaration: &VariableDeclaration| declaration.declarations.iter().any(|one| one.init.is_some());
@@ -73,12 +79,13 @@ impl<'a> Visit<'a> for Exits {
 /// As in [`Entrance`], by offsets.
 struct Found {
     arguments: Option<String>,
+    parameters: Vec<String>,
     at: u32,
     exits: Vec<u32>,
 }
 
 impl Found {
-    fn in_body(arguments: Option<String>, body: &FunctionBody) -> Self {
+    fn in_body(arguments: Option<String>, parameters: &FormalParameters, body: &FunctionBody) -> Self {
         let end = body.span.end - 1;
         let (at, loops) = first_step(&body.statements).unwrap_or((end, false));
         let mut exits = Exits(Vec::new());
@@ -86,7 +93,7 @@ impl Found {
             exits.visit_function_body(body);
             exits.0.push(end);
         }
-        Self { arguments, at, exits: exits.0 }
+        Self { arguments, parameters: names(parameters), at, exits: exits.0 }
     }
 }
 
@@ -105,7 +112,7 @@ impl<'a> Visit<'a> for Search {
             Some(body) if self.wants(it.span) => {
                 // A generator's body starts in a later call, which has arguments of its own.
                 let arguments = if it.generator { by_names(&it.params) } else { Some("[...arguments]".into()) };
-                self.1 = Some(Found::in_body(arguments, body));
+                self.1 = Some(Found::in_body(arguments, &it.params, body));
             }
             _ => walk::walk_function(self, it, flags),
         }
@@ -117,8 +124,8 @@ impl<'a> Visit<'a> for Search {
         }
         let arguments = by_names(&it.params);
         self.1 = Some(match &it.body {
-            ArrowFunctionBody::FunctionBody(body) => Found::in_body(arguments, body),
-            value => Found { arguments, at: value.span().start, exits: Vec::new() },
+            ArrowFunctionBody::FunctionBody(body) => Found::in_body(arguments, &it.params, body),
+            value => Found { arguments, parameters: names(&it.params), at: value.span().start, exits: Vec::new() },
         });
     }
 }
@@ -128,10 +135,10 @@ pub(crate) fn entrance(path: &str, format: Format, bytes: &[u8], function: &crat
     let script = Script::of(format, &page);
     let mut search = Search(Span::sized(function.start, function.size), None);
     search.visit_program(&script.parse(&allocator, path)?);
-    let Some(Found { arguments: Some(arguments), at, exits }) = search.1 else {
+    let Some(Found { arguments: Some(arguments), parameters, at, exits }) = search.1 else {
         let help = "name a function that it calls, or that calls it";
         return Err(miette!(code = "bad_input", help = help, "the arguments of {} cannot be named", function.id));
     };
     let exits = exits.into_iter().map(|offset| script.lines.position(offset)).collect();
-    Ok(Entrance { arguments, at: script.lines.position(at), exits })
+    Ok(Entrance { arguments, parameters, at: script.lines.position(at), exits })
 }

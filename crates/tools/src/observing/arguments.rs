@@ -1,20 +1,32 @@
 //! Records the arguments of one JavaScript function, by a breakpoint that never pauses, and saves them as cases.
 
 use std::collections::HashSet;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use miette::{Result, miette};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use target::App;
 use target::formats::{Entrance, FunctionKind, Position};
 
+use super::withholding::Call;
 use super::{DevTools, Input};
 
 pub(super) const BINDING: &str = "__reproveArguments";
 const SPELL: &str = include_str!("arguments.js");
 /// The breakpoint is removed after so many distinct calls, or so many in all.
-const MOST: [usize; 2] = [1000, 10_000];
+const MOST_DISTINCT: usize = 1000;
+const MOST_CALLS: usize = 10_000;
+/// The mode of a file that holds secrets.
+const PRIVATE: u32 = 0o600;
+
+/// What `arguments.js` says of one call.
+#[derive(Deserialize)]
+struct Reported {
+    given: Vec<Value>,
+    typed: Vec<String>,
+}
 
 pub(super) struct Arguments {
     pub id: String,
@@ -23,11 +35,16 @@ pub(super) struct Arguments {
     url: String,
     entrance: Entrance,
     breakpoints: Vec<Value>,
-    /// Each distinct list of arguments, in the order of the calls.
+    /// Each distinct list of arguments, in the order of the calls, with no secret in it.
     pub distinct: Vec<Value>,
     known: HashSet<String>,
     calls: usize,
     unwritable: usize,
+    /// How many calls had a secret.
+    withheld: usize,
+    file: Option<PathBuf>,
+    /// The calls as they were, if the user wants those in the file.
+    whole: Option<Vec<Value>>,
 }
 
 /// A path as a regular expression for its part of a URL.
@@ -78,26 +95,29 @@ impl Arguments {
         if !entrance.arguments.chars().all(|letter| letter.is_alphanumeric() || "_$[]{}:,.".contains(letter)) {
             return Err(bad(format!("the arguments of {} cannot be named", record.name)));
         }
-        input.save_cases.as_deref().map(existing).transpose()?;
+        let file = input.save_cases.as_ref().map(|file| host::typed_path(Path::new("."), file));
+        file.as_deref().map(existing).transpose()?;
         let url = url_pattern(script, app.code()?.files.iter().map(|(path, _)| path.as_str()));
-        let (breakpoints, distinct, known, calls, unwritable) = Default::default();
         Ok(Some(Self {
             id: record.id,
             name: record.name,
             url,
             entrance,
-            breakpoints,
-            distinct,
-            known,
-            calls,
-            unwritable,
+            breakpoints: Vec::new(),
+            distinct: Vec::new(),
+            known: HashSet::new(),
+            calls: 0,
+            unwritable: 0,
+            withheld: 0,
+            file,
+            whole: input.keep_secrets.then(Vec::new),
         }))
     }
 
     /// Sets the breakpoints, in the script as it is loaded now or later.
     pub fn start(&mut self, tools: &mut DevTools) -> Result<()> {
         tools.call("Runtime.addBinding", json!({"name": BINDING}))?;
-        let Entrance { arguments, at, exits } = &self.entrance;
+        let Entrance { arguments, at, exits, .. } = &self.entrance;
         let report = format!("({SPELL})({BINDING}, {arguments})");
         // A loop comes back to the first statement, so that counts only once between two exits.
         let enter =
@@ -118,8 +138,13 @@ impl Arguments {
         Ok(())
     }
 
+    /// The calls that go into the file.
+    fn kept(&self) -> &[Value] {
+        self.whole.as_ref().unwrap_or(&self.distinct)
+    }
+
     fn is_full(&self) -> bool {
-        self.distinct.len() >= MOST[0] || self.calls >= MOST[1]
+        self.kept().len() >= MOST_DISTINCT || self.calls >= MOST_CALLS
     }
 
     /// Takes what the breakpoint said of one call.
@@ -131,16 +156,31 @@ impl Arguments {
                 .try_for_each(|id| tools.send("Debugger.removeBreakpoint", json!({"breakpointId": id})).map(drop));
         }
         self.calls += 1;
-        match serde_json::from_str(said).ok().filter(Value::is_array) {
-            Some(given) => self.distinct.extend(self.known.insert(said.to_owned()).then_some(given)),
-            None => self.unwritable += 1,
+        let Ok(Reported { given, typed }) = serde_json::from_str(said) else {
+            self.unwritable += 1;
+            return Ok(());
+        };
+        let mut screened = given.clone();
+        Call { function: &self.name, parameters: &self.entrance.parameters, typed: &typed }.withhold(&mut screened);
+        if screened != given {
+            self.withheld += 1;
+        }
+        let screened = Value::Array(screened);
+        if self.known.insert(screened.to_string()) {
+            self.distinct.push(screened);
+        }
+        let given = Value::Array(given);
+        if let Some(whole) = &mut self.whole
+            && !whole.contains(&given)
+        {
+            whole.push(given);
         }
         Ok(())
     }
 
     /// `counted` is how often the function ran, by a count that does not depend on the breakpoint.
-    pub fn limitations(&self, counted: Option<u64>) -> impl Iterator<Item = String> {
-        let Self { name, calls, unwritable, .. } = self;
+    pub fn limitations(&self, counted: Option<u64>) -> Vec<String> {
+        let Self { name, calls, unwritable, withheld, .. } = self;
         let count = match counted {
             _ if self.is_full() => Some(format!("Only the first {calls} calls of {name} were recorded.")),
             None if *calls == 0 => Some(format!("No call of {name} was seen.")),
@@ -153,27 +193,39 @@ impl Arguments {
             "{unwritable} calls of {name} are left out: an argument was too large, or held a cycle, a getter, a symbol \
              or an object of the host's."
         );
-        count.into_iter().chain((*unwritable > 0).then_some(left_out))
+        let mut limitations = Vec::from_iter(count);
+        if *unwritable > 0 {
+            limitations.push(left_out);
+        }
+        if *withheld > 0 {
+            let file = if self.whole.is_some() { "is only in the file of cases" } else { "is kept nowhere" };
+            limitations.push(format!(
+                "What may be a password or a token in {withheld} calls of {name} is withheld, as {:?} or 0, and {file}.",
+                settings::secrets::MASK
+            ));
+        }
+        limitations
     }
 
-    /// Adds the calls to those in a case file, and says how many are new.
-    pub fn save(&self, file: &Path) -> Result<usize> {
+    /// Adds the calls to those in the case file, if there is one, and says how many are new.
+    pub fn save(&self) -> Result<Option<usize>> {
+        let Some(file) = &self.file else { return Ok(None) };
+        let locked = host::UserFile::lock(file).map_err(|error| unwritable(file, error))?;
         let (comments, mut cases) = existing(file)?;
-        let (mut known, before) = (cases.iter().cloned().collect::<HashSet<_>>(), cases.len());
-        cases.extend(self.distinct.iter().map(Value::to_string).filter(|case| known.insert(case.clone())));
+        let before = cases.len();
+        let mut known: HashSet<_> = cases.iter().cloned().collect();
+        let recorded = self.kept().iter().map(|case| settings::redact(&case.to_string()).into_owned());
+        cases.extend(recorded.filter(|case| known.insert(case.clone())));
         // In one array, since a file of one line such as `[[1], [2]]` would be read as two cases.
         let text = format!("{comments}[\n{}\n]\n", cases.join(",\n"));
-        let write = || {
-            let mut partial = tempfile::NamedTempFile::new_in(folder_of(file))?;
-            partial.write_all(settings::redact(&text).as_bytes())?;
-            partial.persist(file).map_err(|error| error.error)
+        let written = if self.whole.is_some() {
+            locked.replace_with_mode(text.as_bytes(), PRIVATE)
+        } else {
+            locked.replace(text.as_bytes())
         };
-        write().map(|_| cases.len() - before).map_err(|error| unwritable(file, error))
+        written.map_err(|error| unwritable(file, error))?;
+        Ok(Some(cases.len() - before))
     }
-}
-
-fn folder_of(file: &Path) -> PathBuf {
-    Path::new(".").join(file.parent().unwrap_or(file))
 }
 
 fn unwritable(file: &Path, error: std::io::Error) -> miette::Report {
@@ -184,11 +236,13 @@ fn unwritable(file: &Path, error: std::io::Error) -> miette::Report {
 /// The comments and the cases that a file has already.
 fn existing(file: &Path) -> Result<(String, Vec<String>)> {
     let bytes = match std::fs::read(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound && folder_of(file).is_dir() => oracle::cases::header().into(),
+        Err(error) if error.kind() == ErrorKind::NotFound && file.parent().is_some_and(Path::is_dir) => {
+            oracle::cases::header().into()
+        }
         read => read.map_err(|error| unwritable(file, error))?,
     };
     let cases = oracle::cases::parse(&file.display().to_string(), &bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let comments = text.trim_start_matches('\u{feff}').lines().filter(|line| line.trim_start().starts_with('#'));
+    let text = host::text(&bytes).map_err(|error| unwritable(file, error))?;
+    let comments = text.lines().filter(|line| line.trim_start().starts_with('#'));
     Ok((comments.map(|line| format!("{line}\n")).collect(), cases.iter().map(|case| case.json.to_string()).collect()))
 }

@@ -8,6 +8,7 @@ mod endpoint;
 mod program;
 mod recording;
 mod trace;
+mod withholding;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -64,6 +65,10 @@ pub struct Input {
     /// Add those arguments to this file, for `verify --cases`
     #[arg(long, value_name = "FILE", requires = "arguments")]
     save_cases: Option<PathBuf>,
+    /// Leave passwords and tokens in that file. The evidence never has them
+    #[arg(long, requires = "save_cases")]
+    #[serde(default)]
+    keep_secrets: bool,
     /// The action: reload the page
     #[arg(long, requires = "endpoint")]
     #[serde(default)]
@@ -154,7 +159,7 @@ impl Tool for Observe {
     const EFFECT: Effect = Effect::Execute;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
     /// An action runs outside any sandbox, so it is the user's to take.
-    const USER_ONLY: &[&str] = &["reload", "click", "eval", "screenshot", "save_cases", "limit"];
+    const USER_ONLY: &[&str] = &["reload", "click", "eval", "screenshot", "save_cases", "keep_secrets", "limit"];
 
     fn call(&self, context: &Context, input: Input) -> Result<Observation> {
         matcher(input.pattern.as_deref()).map(drop)?;
@@ -207,7 +212,7 @@ impl Observation {
         if let Some(arguments) = recording.arguments {
             let counts = functions.iter().filter(|function| function.id == arguments.id).map(|function| function.calls);
             self.limitations.extend(arguments.limitations(counts.reduce(u64::saturating_add)));
-            self.saved = input.save_cases.as_deref().map(|file| arguments.save(file)).transpose()?;
+            self.saved = arguments.save()?;
             parts[0] *= 2;
             self.arguments = Some(self.first(input, "arguments", parts[0], arguments.distinct));
         }

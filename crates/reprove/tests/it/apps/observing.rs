@@ -150,6 +150,59 @@ fn a_functions_arguments_are_recorded_and_saved_as_cases_for_verify() {
     refusal(&bench, &["observe", "app!main.js", "--arguments", "main.js"], "bad_input");
 }
 
+/// Each `^` splits a string, so that its whole is in no file, and only in the running program.
+const SIGNS_IN: &str = r#"function signIn(user, password, options) { return user.length; }
+function hashPassword(e, t) { return t; }
+const token = "gh^p_" + "Zq7m4deUp0".repeat(4);
+signIn("ann", "sword^fish", { retries: 3, headers: new Map([["Authorization", "mack^erel"]]), apiKey: Buffer.from("tuna") });
+signIn("ann", "her^ring", { retries: 3, note: `use ${token} now`, body: Buffer.from(token) });
+hashPassword("hali^but", 10);
+"#;
+
+#[test]
+fn passwords_and_tokens_among_the_arguments_are_withheld_from_the_file_and_the_ledger() {
+    let bench = Bench::new();
+    bench.write("app.js", SIGNS_IN.replace('^', "\" + \""));
+    let record = |function: &str, more: &[&str]| {
+        let line = ["observe", "app.js", "--seconds", "60", "--arguments", function, "--save-cases", "~/cases.json"];
+        bench.json(&[&line[..], more].concat(), 0)
+    };
+    let seen = record("signIn", &[]);
+    let options = json!({"retries": 3, "headers": {"$Map": [["Authorization", "[redacted]"]]}, "apiKey": {"$Buffer": [0, 0, 0, 0]}});
+    assert_eq!(seen["arguments"][0], json!(["ann", "[redacted]", options]));
+    assert_eq!(
+        seen["arguments"][1][2],
+        json!({"retries": 3, "note": "use [redacted] now", "body": {"$Buffer": vec![0; 44]}})
+    );
+    assert_contains(&seen["limitations"], "a password or a token in 2 calls of signIn is withheld");
+    assert_eq!(record("hashPassword", &[])["arguments"], json!([["[redacted]", 10]]));
+    assert_contains(bench.read("../cases.json"), r#"["ann","[redacted]","#);
+    let holders = || bench.shell("grep -rlaE 'swordfish|mackerel|herring|halibut|Zq7m4deUp0Zq' .. | sort");
+    assert_eq!(holders(), "");
+
+    assert_contains(&record("signIn", &["--keep-secrets"])["limitations"], "is only in the file of cases");
+    assert_eq!(holders(), "../cases.json\n");
+    assert_eq!(bench.shell("stat -c %a ../cases.json"), "600\n");
+}
+
+#[test]
+fn what_is_typed_as_a_password_is_withheld_where_no_name_gives_it_away() {
+    let bench = Bench::new();
+    bench.write("server.js", SERVER);
+    bench.write("site/index.html", r#"<!doctype html><input type="password"><script src="app.js"></script>"#);
+    bench.write("site/app.js", "function q(e, t) { return e + t; }\nconsole.log('ready');");
+    let server = Running::start(&bench, &["node", "server.js"], 1);
+    let browser = chromium(&bench, &format!("http://127.0.0.1:{}/", server.1[0]));
+    let watch =
+        |flags: &[&str]| bench.run(&[&["--json", "observe", "site", "--endpoint", &browser.1[0]], flags].concat());
+    wait_until("the page loads", || watch(&["--seconds", "0.3"]).stdout.contains("\"ready\""));
+    let action =
+        "const field = document.querySelector('input'); field.value = 'pil' + 'chard'; q('ann', field.value).length";
+    let seen = watch(&["--arguments", "q", "--eval", action]).exits(0).json();
+    assert_eq!(seen["arguments"], json!([["ann", "[redacted]"]]));
+    assert_eq!(bench.shell("grep -rla pilchard ../home || true"), "");
+}
+
 #[test]
 fn a_jar_and_an_assembly_run_under_their_runtimes() {
     let bench = Bench::new();
