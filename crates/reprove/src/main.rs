@@ -83,7 +83,7 @@ enum Own {
         #[command(flatten)]
         roots: Roots,
     },
-    /// Register reprove with the MCP clients that are installed
+    /// Register reprove with the MCP clients that are installed, or with AppArmor
     Setup(setup::Arguments),
     /// Check the sandbox, compilers, models, registrations and mounts
     Doctor {
