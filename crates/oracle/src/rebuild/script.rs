@@ -58,8 +58,8 @@ impl Rebuild {
         Ok(String::from_utf8_lossy(&sandbox.get(OUT, MAX_BYTES)?).into_owned())
     }
 
-    /// For an original: a script that offers `text` those of these files that it requires.
-    pub(crate) fn bundle_imports(&self, sandbox: &Sandbox, text: &str) -> Result<String> {
+    /// For an original: a script that offers `text`, through its hook, those of these files that it requires.
+    pub(crate) fn bundle_imports(&self, sandbox: &Sandbox, text: &str, hook: &str) -> Result<String> {
         let local = required(text).into_iter().filter(|name| name.starts_with('.') && self.files.len() > 1);
         // In a `try`, a file that is not there is no error until it is wanted.
         let entries: String = local
@@ -72,7 +72,8 @@ impl Rebuild {
         }
         self.put_sources(sandbox)?;
         let command = format!("{ESBUILD} --format=iife --global-name='$files' --outfile=\"$OUT\"");
-        Ok(self.bundle(sandbox, &command, &format!("module.exports = {{\n{entries}}};"))? + "\n$p.files = $files;\n")
+        let bundle = self.bundle(sandbox, &command, &format!("module.exports = {{\n{entries}}};"))?;
+        Ok(format!("{bundle}\n{hook}.files = $files;\n"))
     }
 
     /// Gives its script, and the sandbox to run that in.
@@ -99,8 +100,9 @@ impl Rebuild {
                         .is_ok_and(|it| it.is_match(&String::from_utf8_lossy(self.main_text())))
                 };
                 let found = names.iter().filter(|name| plain.is_match(name)).find(declared);
-                let finder =
-                    found.map(|name| format!("\n;if (typeof {name} == 'function') globalThis.$declared = {name};"));
+                let finder = found.map(|name| {
+                    format!("\n;if (typeof {name} == 'function') globalThis['the declared function'] = {name};")
+                });
                 sandbox.put(
                     &self.place(&self.main),
                     &[self.main_text(), finder.unwrap_or_default().as_bytes()].concat(),
@@ -139,6 +141,7 @@ impl Rebuild {
         Ok((
             Loadable {
                 text,
+                hook: None,
                 names,
                 whole: guess || self.symbol.as_deref() == Some("default"),
                 guess,

@@ -2,6 +2,7 @@
 
 use miette::Result;
 
+use super::long::Reached;
 use super::original::Map;
 use super::planting::{self, Fault};
 use super::search::Run;
@@ -48,7 +49,7 @@ fn on_case(kind: SpotKind, case: &Option<Value>, what: &str, advice: &str) -> Op
     Some(Spot::new(kind, format!("{what} on {}{advice}", abridge(&case.as_ref()?.write().to_string()))))
 }
 
-/// What a side takes from a stub, or hands out and nothing can look into.
+/// What a side takes from a stub, and what it runs or hands out that nothing can look into.
 fn made_up(side: &Side<'_>) -> Vec<Spot> {
     let name = side.name;
     let mut notes = Vec::new();
@@ -65,6 +66,7 @@ fn made_up(side: &Side<'_>) -> Vec<Spot> {
         ));
     }
     notes.extend(side.noted("opaque").into_iter().map(|what| format!("{name} hands out {what}")));
+    notes.extend(side.noted("foreign").into_iter().map(|what| format!("{name} runs {what}, which is not measured")));
     notes.into_iter().map(Spot::unmeasured).collect()
 }
 
@@ -110,7 +112,33 @@ pub(super) fn uncompared(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot>
 pub(super) fn more(run: &Run<'_>) -> Vec<Spot> {
     let what = "the rebuild disagrees with itself";
     let unstable = on_case(SpotKind::Unstable, &run.troubles.unstable[1], what, "; look for state kept between calls");
-    unstable.into_iter().chain(made_up(&run.sides[1])).collect()
+    let mut spots: Vec<_> = unstable.into_iter().chain(made_up(&run.sides[1])).collect();
+    let [ours, theirs] = run.sides.each_ref().map(|side| side.noted("call at load"));
+    for stub in theirs.into_iter().filter(|stub| !ours.contains(stub)) {
+        let stub = abridge(stub);
+        spots.push(Spot::unmeasured(format!("while loading, the rebuild calls {stub}, and the original does not")));
+    }
+    spots
+}
+
+/// Where the inputs were less rough than callers' may be. What the original does not cope with is no blind spot.
+pub(super) fn tame(run: &Run<'_>, limitations: &mut Vec<String>) -> Vec<Spot> {
+    let troubles = &run.troubles;
+    for (circumstance, count) in &troubles.uncoped {
+        let when = circumstance.words();
+        limitations
+            .push(format!("Outside this verdict: {count} cases that the original does not cope with when {when}."));
+    }
+    for Reached { path, length, .. } in &troubles.shortened {
+        let how = length.map_or("at great length".into(), |length| format!("with more than {length} items"));
+        limitations.push(format!("Outside this verdict: {path} {how}; the original ran out of time or stack on more."));
+    }
+    if !troubles.never_long.is_empty() {
+        let paths = abridge(&troubles.never_long.join(", "));
+        limitations.push(format!("Outside this verdict: very long values of {paths}."));
+    }
+    let advice = "; make it about as fast as the original, or bound that length with a domain";
+    on_case(SpotKind::Unfinished, &troubles.slow, "only the original finished", advice).into_iter().collect()
 }
 
 pub(super) fn unexercised(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot> {
@@ -169,6 +197,11 @@ pub(super) fn limitations(map: &Map) -> Vec<String> {
         "Results, exceptions, changes to arguments and calls to stubs were compared, in the time zone {TIME_ZONE}. The engine's own \
          errors were compared by name. Code that runs only while loading has faults in its constants alone."
     ));
+    limitations.push(
+        "Outside this verdict: stack traces; what a module does while it loads, short of calling a stub; and inputs that \
+         are cyclic, sparse or very deep, or that change during the call."
+            .into(),
+    );
     limitations
 }
 

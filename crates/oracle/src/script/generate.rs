@@ -11,6 +11,7 @@ use super::value::Value;
 const SHALLOW: usize = 4;
 const DEEPEST: usize = 24;
 const MOST_KNOWN: usize = 4000;
+const MOST_RECENT: usize = 16;
 /// Numbers that may be limits on a text's length. A longer text could take a right function too many steps.
 const LIMITS: std::ops::RangeInclusive<f64> = 40.0..=10_000.0;
 const SAFE: f64 = 9_007_199_254_740_991.0;
@@ -58,6 +59,20 @@ const NUMERALS: &str = "0 -0 -0.0 +1 1. .5 -.5 01 08 1e3 1E-2 0x1f 0b1 1_0 1,5 N
 /// Letters, each with one outside ASCII that some changes of case turn into it.
 const TWINS: [(u8, u16); 3] = [(b's', 0x17f), (b'k', 0x212a), (b'i', 0x131)];
 const KEYS: [&str; 12] = ["a", "b", "a", "b", "c", "0", "1", "", "length", "constructor", "__proto__", "toString"];
+/// Names that a lookup finds on a prototype: that of every object, and then those of arrays, functions and maps.
+const INHERITED: [&str; 11] = [
+    "constructor",
+    "__proto__",
+    "toString",
+    "valueOf",
+    "hasOwnProperty",
+    "isPrototypeOf",
+    "length",
+    "push",
+    "prototype",
+    "name",
+    "size",
+];
 
 pub(super) struct Generator<'a> {
     pub rng: Rng,
@@ -94,7 +109,7 @@ impl<'a> Generator<'a> {
                 .cloned(),
         );
         let (numbers, patterns, focus, recent) = Default::default();
-        let texts = NUMERALS.split(' ').map(|text| text.encode_utf16().collect()).collect();
+        let texts = NUMERALS.split(' ').chain(INHERITED).map(|text| text.encode_utf16().collect()).collect();
         Self { rng: Rng::with_seed(seed), names, numbers, texts, swept: [0; 2], patterns, focus, recent, any }
     }
 
@@ -126,6 +141,17 @@ impl<'a> Generator<'a> {
             })
         };
         all.into_iter().filter_map(holding).collect()
+    }
+
+    /// The ranges of characters in the regular expressions of both sources.
+    pub(super) fn ranges(&self) -> Vec<(u32, u32)> {
+        self.patterns.iter().flat_map(Pattern::ranges).collect()
+    }
+
+    /// More often one of the first, which every object has.
+    fn inherited(&mut self) -> Vec<u16> {
+        let index = self.rng.usize(..INHERITED.len()).min(self.rng.usize(..INHERITED.len()));
+        INHERITED[index].encode_utf16().collect()
     }
 
     pub(super) fn chance(&mut self, one_in: u32) -> bool {
@@ -247,6 +273,7 @@ impl<'a> Generator<'a> {
                 }
             }
             3 => text = self.known_text(),
+            4 if self.chance(3) => text = self.inherited(),
             _ => (0..self.length(range, depth)).for_each(|_| self.piece(&mut text)),
         }
         self.fit_text(text, range)
@@ -259,7 +286,14 @@ impl<'a> Generator<'a> {
         let flip = |unit: &mut u16| {
             *unit ^= if u8::try_from(*unit).is_ok_and(|it| it.is_ascii_alphabetic()) { 0x20 } else { 0 }
         };
-        match self.rng.u32(..15) {
+        match self.rng.u32(..16) {
+            // A word of a text is often looked up, as in a template or a query.
+            15 => {
+                let is_letter = |unit: &&u16| u8::try_from(**unit).is_ok_and(|it| it.is_ascii_alphanumeric());
+                let start = at - text[..at].iter().rev().take_while(is_letter).count();
+                let end = at + text[at..].iter().take_while(is_letter).count();
+                text.splice(start..end, self.inherited());
+            }
             0..=2 => drop(text.splice(at..at, piece)),
             12 | 13 => text.insert(at, [0x20, 0x20, 10, 10, 9, 13, 0xa0, 0xfeff][self.rng.usize(..8)]),
             14 => {
@@ -296,6 +330,9 @@ impl<'a> Generator<'a> {
     fn add_key(&mut self, fields: &[Field], of: &Type, object: &mut Vec<(String, Value)>, depth: usize) {
         let key = self.key();
         if object.iter().all(|(name, _)| *name != key) && fields.iter().all(|field| field.name != key) {
+            if self.recent.len() < MOST_RECENT {
+                self.recent.push(Value::text(&key));
+            }
             object.push((key, self.fresh(of, depth + 1)));
         }
     }
@@ -353,7 +390,7 @@ impl<'a> Generator<'a> {
             Type::Made(maker, of) => Value::Made(maker.clone(), Box::new(self.fresh(of, depth.max(1)))),
         };
         let value = self.with_twins(&value).filter(|twinned| of.holds(twinned, self.names)).unwrap_or(value);
-        if self.recent.len() < 16 && value.count() < 16 {
+        if self.recent.len() < MOST_RECENT && value.count() < 16 {
             self.recent.push(value.clone());
         }
         value

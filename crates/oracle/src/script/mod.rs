@@ -1,12 +1,16 @@
 //! Comparing JavaScript functions: a module's export, or a function lifted out of a bundle.
 
+mod circumstance;
+mod edges;
 mod findings;
 mod generate;
+mod long;
 mod original;
 mod outcome;
 mod parser;
 mod pattern;
 mod planting;
+mod rough;
 mod search;
 mod side;
 mod signature;
@@ -26,8 +30,9 @@ use self::generate::Generator;
 pub(crate) use self::outcome::respell as respell_outcome;
 use self::search::{Difference, Run};
 pub(crate) use self::side::Loadable;
-use self::side::Side;
+use self::side::{Side, USUAL};
 pub use self::signature::Signature;
+use self::source::Import;
 use self::survey::{Survey, holds};
 use self::value::Value;
 use crate::cases::Given;
@@ -63,9 +68,14 @@ impl Script {
     }
 }
 
-fn start_rebuild<'a>(sandbox: &'a sandbox::Sandbox, loadable: &Loadable, script: &Script) -> Result<Side<'a>> {
+fn start_rebuild<'a>(
+    sandbox: &'a sandbox::Sandbox,
+    loadable: &Loadable,
+    script: &Script,
+    imports: Vec<Import>,
+) -> Result<Side<'a>> {
     let help = "export the function, and name it with --symbol unless it is the only export";
-    let side = Side::start(sandbox, loadable, &script.signature)?;
+    let side = Side::start(sandbox, loadable, &script.signature, imports)?;
     side.map_err(|why| miette!(code = "cannot_load", help = help, "the rebuild cannot be called: {why}"))
 }
 
@@ -80,14 +90,19 @@ pub(crate) fn observe(
     let prepared = rebuild.map(|rebuild| rebuild.prepare_script(session, original, script)).transpose()?;
     let own = session.sandboxes.open(Spec::default())?;
     let mut side = match &prepared {
-        Some((loadable, sandbox)) => start_rebuild(sandbox, loadable, script)?,
+        Some((loadable, sandbox)) if script.signature.globals.is_empty() => {
+            start_rebuild(sandbox, loadable, script, Vec::new())?
+        }
+        Some((loadable, sandbox)) => {
+            start_rebuild(sandbox, loadable, script, original::start(&own, original, script)?.0.imports)?
+        }
         None => original::start(&own, original, script)?.0,
     };
     let observe = |case: &Given| {
         let read =
             script.signature.read_case(&case.json).and_then(|case| case.ok_or("it does not fit the signature".into()));
         session.check()?;
-        Ok(outcome::parse(&side.alone(&read.map_err(|why| case.wrong(&why))?, false)?))
+        Ok(outcome::parse(&side.alone(&read.map_err(|why| case.wrong(&why))?, USUAL)?))
     };
     Given::numbered(cases).iter().map(observe).collect()
 }
@@ -145,7 +160,8 @@ impl Run<'_> {
             }
             self.started += paused.elapsed();
         }
-        Ok((None, from_given))
+        let found = if search.generate { self.try_rough_inputs()? } else { None };
+        Ok((found, from_given))
     }
 
     /// Whether most of the code that ran in the original is in the rebuild's files, letter for letter.
@@ -180,7 +196,8 @@ pub(crate) fn verify(
     let ours = session.sandboxes.open(Spec::default())?;
     let (first, map) = original::start(&ours, original, script)?;
     let (loadable, theirs) = rebuild.prepare_script(session, original, script)?;
-    let sides = [first, start_rebuild(&theirs, &loadable, script)?];
+    let second = start_rebuild(&theirs, &loadable, script, first.imports.clone())?;
+    let sides = [first, second];
     let (corpus, near, queue, troubles) = Default::default();
     let (generator, started) = (Generator::new(search.seed, &signature.names), Instant::now());
     let mut run = Run {
@@ -245,7 +262,12 @@ pub(crate) fn verify(
     let untyped = findings::passed_over(signature, &outside, &mut limitations);
     let found = if let Some(Difference { case, outcomes }) = found {
         let [original, rebuild] = outcomes.map(|it| outcome::parse(&it));
-        let counterexample = Counterexample { input: case.write(), when: None, original, rebuild };
+        let counterexample = Counterexample {
+            input: case.write(),
+            when: circumstance::describe(&case),
+            original: outcome::abridged(&original, &rebuild),
+            rebuild: outcome::abridged(&rebuild, &original),
+        };
         Found::Difference { counterexample: counterexample.into(), picture: None }
     } else {
         let missed = findings::in_rebuild(&mut run.sides[1], rebuild, SpotKind::RebuildCondition, &theirs.missed)?;
@@ -257,7 +279,11 @@ pub(crate) fn verify(
             nothing_more: Answer::Measured([findings::more(&run), unfollowed].concat()),
             exercised: Answer::Measured([findings::unexercised(&run, &map, ours), missed].concat()),
             noticed: findings::noticed(&run, &map, ours, &fates),
-            rough: Answer::Unclaimed("very long inputs, and one object given twice".into()),
+            rough: if search.generate {
+                Answer::Measured(findings::tame(&run, &mut limitations))
+            } else {
+                Answer::Unclaimed("inputs rougher than the given cases, since none were generated".into())
+            },
             rebuild_coverage: Some(theirs.coverage),
             kept: kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect(),
         }))

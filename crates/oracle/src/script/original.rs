@@ -57,18 +57,17 @@ pub(super) fn start<'a>(sandbox: &'a Sandbox, original: &Original, script: &Scri
     let file = file.strip_prefix("#!").map_or(file.clone(), |rest| format!("//{rest}"));
     let at = place_in(&script.function, &file).transpose().map_err(failed)?;
     let load = |lifted: Lifted, loadable: Loadable| {
-        let before = script.sources.bundle_imports(sandbox, &lifted.text)? + "(function () {";
+        let before = script.sources.bundle_imports(sandbox, &lifted.text, &lifted.hook)? + "(function () {";
         let text = format!("{before}{}\n}}).call(this);", lifted.text);
+        let loadable = Loadable { text, hook: Some(lifted.hook.clone()), ..loadable };
         let map = Map { name: original.name.clone(), file: file.clone(), start: before.len() as u32, lifted };
-        Ok::<_, Report>(
-            Side::start(sandbox, &Loadable { text, ..loadable }, &script.signature)?.map(|side| (side, map)),
-        )
+        Ok::<_, Report>(Side::start(sandbox, &loadable, &script.signature, Vec::new())?.map(|side| (side, map)))
     };
 
     // What a CommonJS module exports is known only once it has run.
     let mut as_export = None;
     if at.is_none() && file.contains("exports") {
-        let lifted = Lifted { pieces: vec![((0, file.len() as u32), 0)], text: file.clone(), ..Lifted::default() };
+        let lifted = Lifted::whole(&file);
         let name = script.function.trim_start_matches("module.").trim_start_matches("exports.");
         let whole = ["default", "exports"].contains(&name) || script.own_names.iter().any(|own| own == name);
         match load(lifted, Loadable { names: vec![name.into()], whole, ..Loadable::default() })? {

@@ -1,8 +1,17 @@
-//! When two outcomes that are not the same text still agree.
+//! How a call ended, and when two outcomes that are not the same text still agree.
 
 use serde_json::Value as Json;
 
 const ENGINE: &str = "$EngineError";
+pub(super) const UNFINISHED: &str = r#"{"failure":"it did not finish"}"#;
+/// Only a case that runs alone is told from one that did not finish.
+pub(super) const OVERFLOWED: &str = r#"{"failure":"it ran out of stack"}"#;
+/// A counterexample shows no more of a collection, or of a text, than this.
+const SHOWN_ITEMS: usize = 100;
+const SHOWN_CHARACTERS: usize = 1000;
+/// Of a longer one, it shows so many from where the two sides part.
+const EXCERPT_ITEMS: usize = 5;
+const EXCERPT_CHARACTERS: usize = 40;
 
 #[derive(PartialEq, Eq)]
 pub(super) enum Likeness {
@@ -14,6 +23,58 @@ pub(super) enum Likeness {
 
 pub(super) fn parse(outcome: &str) -> Json {
     serde_json::from_str(outcome).unwrap_or_else(|_| outcome.into())
+}
+
+pub(super) fn is_finished(outcome: &str) -> bool {
+    outcome != UNFINISHED && outcome != OVERFLOWED
+}
+
+pub(super) fn has_returned(outcome: &str) -> bool {
+    outcome.starts_with(r#"{"result""#) || outcome.starts_with(r#"{"resolved""#)
+}
+
+pub(super) fn is_engine_error(outcome: &str) -> bool {
+    ["threw", "rejected"].iter().any(|how| outcome.starts_with(&format!(r#"{{"{how}":{{"{ENGINE}""#)))
+}
+
+fn agreeing<T: PartialEq>(ours: impl IntoIterator<Item = T>, theirs: impl IntoIterator<Item = T>) -> usize {
+    ours.into_iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count()
+}
+
+/// One side's outcome for a reader, with each long part cut down to where it parts from the other side's.
+pub(super) fn abridged(own: &Json, other: &Json) -> Json {
+    let excerpt = |length: usize, agreeing: usize, shown: &dyn Fn(usize) -> Json| {
+        let from = if own == other { 0 } else { agreeing };
+        serde_json::json!({ "$excerpt": { "length": length, "from": from, "holds": shown(from) } })
+    };
+    match own {
+        Json::String(text) if text.chars().count() > SHOWN_CHARACTERS => {
+            let same = agreeing(text.chars(), other.as_str().unwrap_or_default().chars());
+            let shown = |from| text.chars().skip(from).take(EXCERPT_CHARACTERS).collect::<String>().into();
+            excerpt(text.chars().count(), same, &shown)
+        }
+        Json::Array(items) => {
+            let each = || items.iter().enumerate().map(|(index, item)| (item, &other[index]));
+            let shown = |from, count| each().skip(from).take(count).map(|(own, other)| abridged(own, other)).collect();
+            if items.len() <= SHOWN_ITEMS {
+                return shown(0, SHOWN_ITEMS);
+            }
+            let same = agreeing(items, other.as_array().into_iter().flatten());
+            excerpt(items.len(), same, &|from| shown(from, EXCERPT_ITEMS))
+        }
+        Json::Object(fields) => {
+            let shown = |from, count| {
+                let some = fields.iter().skip(from).take(count);
+                some.map(|(key, own)| (key.clone(), abridged(own, &other[key]))).collect::<Json>()
+            };
+            if fields.len() <= SHOWN_ITEMS {
+                return shown(0, SHOWN_ITEMS);
+            }
+            let same = agreeing(fields, other.as_object().into_iter().flatten());
+            excerpt(fields.len(), same, &|from| shown(from, EXCERPT_ITEMS))
+        }
+        _ => own.clone(),
+    }
 }
 
 /// The engine's messages name variables, so where the original fails in the engine, only the error's kind must match.

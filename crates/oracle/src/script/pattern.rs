@@ -13,6 +13,19 @@ pub(super) enum Pattern {
 }
 
 const LONGEST: usize = 2000;
+/// What `\s` matches and `trim` takes off.
+pub(super) const SPACES: [(u32, u32); 10] = [
+    (9, 13),
+    (0x20, 0x20),
+    (0xa0, 0xa0),
+    (0x1680, 0x1680),
+    (0x2000, 0x200a),
+    (0x2028, 0x2029),
+    (0x202f, 0x202f),
+    (0x205f, 0x205f),
+    (0x3000, 0x3000),
+    (0xfeff, 0xfeff),
+];
 
 impl Pattern {
     /// Assertions and back references are passed over, so it may be a near miss, which serves as well.
@@ -45,6 +58,15 @@ impl Pattern {
                 let count = count.min(most.unwrap_or(u64::MAX)).saturating_add(u64::from(rng.u32(..24) == 0));
                 (0..count.min(LONGEST as u64)).for_each(|_| part.sample(rng, text));
             }
+        }
+    }
+
+    /// Those of all its classes.
+    pub(super) fn ranges(&self) -> Vec<(u32, u32)> {
+        match self {
+            Self::Class(ranges, _) => ranges.clone(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::ranges).collect(),
+            Self::Repeat(part, ..) => part.ranges(),
         }
     }
 

@@ -39,7 +39,7 @@ impl Run<'_> {
             let parent = acted.filter(|_| !self.generator.chance(4)).or(self.generator.rng.choice(&self.corpus));
             next.push(match parent.filter(|_| !self.generator.chance(4)).cloned() {
                 Some(parent) => self.varied(&of, &parent),
-                None => self.generator.fresh(&of, 0),
+                None => self.fresh(&of),
             });
         }
         next.retain(|case| self.signature.holds(case));
@@ -98,6 +98,13 @@ impl Run<'_> {
                     Some(Ok(fate)) => fate,
                     None => Fate::Untried,
                 };
+            }
+        }
+        // The hunt for one fault may have found the case that an earlier one lacked.
+        for (fate, fault) in fates.iter_mut().zip(faults) {
+            let is_open = generate && *fate == Fate::Unexercised;
+            if is_open && matches!(self.hunt(*fault, false)?, Ok(Fate::Caught)) {
+                *fate = Fate::Caught;
             }
         }
         Ok(Ok(fates))

@@ -56,6 +56,8 @@
     '**': (a, b) => a ** b, '&': (a, b) => a & b, '|': (a, b) => a | b, '^': (a, b) => a ^ b,
     '<<': (a, b) => a << b, '>>': (a, b) => a >> b, '>>>': (a, b) => a >>> b,
   };
+  const narrowing = new Set(['&', '|', '^', '<<', '>>', '>>>'].map((name) => operators[name]));
+  const rounding = new Set([Math.round, Math.floor, Math.ceil, Math.trunc]);
   return {
     ...operators,
     /** @type {(probe: number, value: unknown) => unknown} */
@@ -74,6 +76,7 @@
     /** @type {(probe: number, own: Operator, other: Operator, a: any, b: any) => unknown} */
     operate(probe, own, other, a, b) {
       spend();
+      if (narrowing.has(own)) trace.cut(probe, a, 'narrowed');
       if (probe === realm.planted) {
         const [right, wrong] = [own(a, b), other(a, b)];
         return Object.is(right, wrong) || trace.hit(probe), wrong;
@@ -88,6 +91,7 @@
     either: (probe, other, own) => (/** @type {unknown[]} */ ...given) => {
       const numbers = given.map((it) => +it);
       const [right, wrong] = [own(...numbers), other(...numbers)];
+      if (rounding.has(own)) trace.cut(probe, numbers[0], 'rounded');
       const chooses = (own === Math.min || own === Math.max) && numbers.length === 2 && numbers[0] !== numbers[1];
       if (chooses && right === right) trace.hit(right === numbers[0] ? probe + 1 : probe + 2), trace.near(probe, ...numbers);
       return !Object.is(right, wrong) && acts(probe) ? wrong : right;

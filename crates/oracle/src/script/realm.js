@@ -4,6 +4,7 @@
  * @property {(mark: number) => void} hit
  * @property {(mark: number) => boolean} wants Whether it is still worth finding out if this fault would act.
  * @property {(probe: number, a: unknown, b: unknown) => void} near
+ * @property {(probe: number, operand: unknown, how: 'rounded' | 'narrowed') => void} cut
  *
  * @typedef {object} Realm
  * @property {any} host What runner.js lends.
@@ -13,32 +14,57 @@
  * @property {number} fuel How many more probes this case may pass.
  * @property {object} tooMuch Thrown to stop a case.
  * @property {Map<unknown, string>} given The objects of this case, with their paths.
+ * @property {Map<unknown, string>} memories The buffer of each typed array of this case, with that array's path.
+ * @property {Set<unknown>} earlier The objects that the calls of this case's `$before` took or handed out.
+ * @property {Set<unknown>} [handedOut] Those of this call, if it is one of them.
+ * @property {{ parts: number, calls: number }} most How much of an outcome is written down before the case is stopped.
  * @property {Map<unknown, string>} stubs
  * @property {WeakSet<object>} made The errors that code made.
  * @property {(kind: string, text: string) => void} note
  * @property {(what: object, given: unknown[]) => void} record Notes something that was done to a stub.
+ * @property {(what: object, given: unknown[]) => void} called The same for a call, which the case may have throw.
+ * @property {(value: unknown) => unknown} resolve What a stub stands for, if the signature declares that.
  */
 (/** @param {any} host @param {any} setup @param {Function[]} parts */ (host, setup, parts) => {
   'use strict';
-  const [makeValues, makeWorld, makeProbes] = parts;
-  const [FUEL, MOST_CALLS] = [1500000, 5000];
+  const [makeReader, makeWriter, makeWorld, makeProbes] = parts;
+  const FUEL = 1500000;
+  const MOST = { parts: 500000, calls: 5000 };
+  const MOST_IF_LONG = { parts: 4000000, calls: 500000 };
+  /** Yielded to say that what comes next is this script's work, and does not count as the side's time. */
+  const BOOKKEEPING = true;
+  const OVERFLOW = {};
   const { signature } = setup;
-  const silent = { hit() {}, wants: (/** @type {number} */ mark) => mark === realm.planted, near() {} };
+  const silent = { hit() {}, wants: (/** @type {number} */ mark) => mark === realm.planted, near() {}, cut() {} };
   /** @type {object[] | undefined} Undefined while loading. */
   let calls;
   /** Whether the function has returned, so that what happens now is in a promise's callback or a timer. */
   let hasReturned = false;
+  /** @type {{ callsLeft: number, error: Error } | undefined} */
+  let throwing;
+  const NAMES = [...signature.params, ...signature.globals, 'this', '$now', '$random'];
   const SHARED = { 'Object.prototype': Object.prototype, 'Array.prototype': Array.prototype };
   /** @type {Realm} */
   const realm = {
     host, setup, trace: { ...silent }, planted: -1, fuel: Infinity, tooMuch: {}, given: new Map(), stubs: new Map(), made: new WeakSet(),
+    memories: new Map(), earlier: new Set(), most: MOST,
     note: (kind, text) => void ((calls || kind === 'stub') && host.note(calls ? kind : 'stub at load', text)),
     record(what, given) {
-      if (calls?.length > MOST_CALLS) throw realm.tooMuch;
-      calls?.push({ ...what, with: given.map((it) => values.write(it)), ...(hasReturned && { at: world.elapsed() }) });
+      if (!calls) return;
+      if (calls.length > realm.most.calls) throw realm.tooMuch;
+      calls.push({ ...what, with: given.map((it) => write(it)), ...(hasReturned && { at: world.elapsed() }) });
     },
+    called(what, given) {
+      if (!calls) return host.note('call at load', `${Object.values(what)[0]}`.replace(/#\d+/g, ''));
+      host.note('call', '');
+      realm.record(what, given);
+      if (throwing && --throwing.callsLeft === 0) throw throwing.error;
+    },
+    resolve: (value) => world.resolve(value),
   };
-  const [values, world] = [makeValues(realm), makeWorld(realm)];
+  const read = makeReader(realm);
+  const write = makeWriter(realm);
+  const world = makeWorld(realm);
   const $p = makeProbes ? makeProbes(realm) : {};
   const module = { exports: {} };
   /** @type {(name: string) => unknown} */
@@ -82,7 +108,7 @@
     const functions = Object.keys(Object(exports)).filter((name) => typeof exports[name] === 'function');
     const own = typeof exports === 'function' ? exports : $p.defaultOf(exports);
     for (const name of setup.names) $p.entry ??= $p.take([exports], name);
-    $p.entry ??= globalThis.$declared;
+    $p.entry ??= globalThis['the declared function'];
     if (setup.whole && typeof own === 'function') $p.entry ??= own;
     if (setup.guess && functions.length === 1) $p.entry ??= exports[functions[0]];
     if (typeof $p.entry === 'function' && !realm.stubs.has($p.entry)) return;
@@ -90,16 +116,21 @@
     throw new Error(`it has no function ${setup.names[0]}; it exports ${[...functions.slice(0, 30), ...(typeof own === 'function' ? ['default'] : [])].join(', ') || 'none'}`);
   };
 
-  /** Yields whenever promises should be let run. @type {(json: any) => Generator<void, object>} */
-  function* call(json) {
-    realm.given.clear();
-    const given = {};
-    for (const name of Object.keys(json)) if (name !== '$before') given[name] = values.read(json[name], name);
+  /** Yields whenever promises should be let run. `results` are those of earlier calls, which this one may change.
+   * @type {(json: any, results: unknown[]) => Generator<boolean | void, { written: object, value: unknown }>} */
+  function* call(json, results) {
+    const isLong = '$long-input' in json;
+    if (isLong) yield BOOKKEEPING;
+    realm.most = isLong ? MOST_IF_LONG : MOST;
+    const given = read(json, NAMES);
+    throwing = json['$throwing-call'] && { callsLeft: json['$throwing-call'], error: new Error('the call failed') };
+    if (throwing) realm.given.set(throwing.error, '$throwing-call');
     world.begin(given.$now, given.$random);
     for (const name of signature.globals) globalThis[name] = given[name];
     // Each object on its own, since the call may take one out of what held it, and change it too.
-    const objects = [...realm.given].filter(([object]) => typeof object === 'object');
-    const before = objects.map(([object]) => JSON.stringify(values.write(object, true)));
+    const watched = [...realm.given, ...results.map((result, index) => [result, `the result of $before[${index}]`])];
+    const objects = watched.filter(([object]) => typeof object === 'object');
+    const before = objects.map(([object]) => JSON.stringify(write(object, true)));
     const inherited = Object.values(SHARED).map((it) => Object.keys(it).length);
     if (Object(given.this) === given.this && Object($p.home) === $p.home) Object.setPrototypeOf(given.this, $p.home);
     const passed = signature.params.slice(0, signature.params.findLastIndex((/** @type {string} */ name) => name in given) + 1);
@@ -109,6 +140,7 @@
     const end = (/** @type {string} */ how) => (/** @type {unknown} */ value) => {
       outcome = { [how]: value, ...(world.elapsed() > 0 && { at: world.elapsed() }) };
     };
+    if (isLong) yield;
     [calls, realm.fuel, hasReturned] = [[], FUEL, false];
     try {
       const result = Reflect.apply($p.entry, 'this' in given ? given.this : $p.home, [...passed.map((/** @type {string} */ name) => given[name]), ...rest]);
@@ -126,32 +158,52 @@
         realm.record({ uncaught: 'in a timer' }, [error]);
       }
     }
+    if (isLong) yield BOOKKEEPING;
     // A key such as `__proto__` can lead a function to write to every object. That is taken back for the next case.
     const polluted = Object.entries(SHARED).flatMap(([name, object], at) => Object.keys(object).slice(inherited[at]).map((key) => {
       const value = object[key];
       return delete object[key], [`${name}.${key}`, value];
     }));
     const [[how, value], ...when] = Object.entries(outcome ?? { pending: true });
-    const overflowed = value instanceof RangeError && !realm.made.has(value) && value.message.includes('call stack');
-    if (value === realm.tooMuch || overflowed) throw realm.tooMuch;
-    const written = { [how]: values.write(value), ...Object.fromEntries(when) };
-    const after = objects.map(([object, path]) => [path, values.write(object, true)]).filter(([, now], at) => JSON.stringify(now) !== before[at]);
-    after.push(...polluted.map(([path, value]) => [path, values.write(value)]));
+    if (value instanceof RangeError && !realm.made.has(value) && value.message.includes('call stack')) throw OVERFLOW;
+    if (value === realm.tooMuch) throw realm.tooMuch;
+    const ending = { [how]: write(value), ...Object.fromEntries(when) };
+    const after = [];
+    objects.forEach(([object, path], at) => {
+      const now = write(object, true);
+      if (JSON.stringify(now) !== before[at]) after.push([path, now]);
+    });
+    after.push(...polluted.map(([path, value]) => [path, write(value)]));
     if (realm.fuel < 0) throw realm.tooMuch;
-    return { ...written, ...(after.length > 0 && { changed: Object.fromEntries(after) }), ...(calls.length > 0 && { calls }) };
+    return { value, written: { ...ending, ...(after.length > 0 && { changed: Object.fromEntries(after) }), ...(calls.length > 0 && { calls }) } };
   }
 
-  /** @type {(text: string, done: (outcome: string) => boolean) => Generator<void, void>} */
+  /** The last call's outcome. @type {(json: any) => Generator<boolean | void, object>} */
+  function* sequence(json) {
+    const results = [];
+    const handedOut = new Set();
+    realm.earlier = new Set();
+    realm.handedOut = handedOut;
+    for (const earlier of json.$before ?? []) results.push((yield* call(earlier.$object ?? earlier, [])).value);
+    realm.earlier = handedOut;
+    realm.handedOut = undefined;
+    return (yield* call(json, results)).written;
+  }
+
+  /** @type {(text: string, done: (outcome: string) => boolean) => Generator<boolean | void, void>} */
   function* run(text, done) {
     for (const json of JSON.parse(text)) {
       let outcome;
       try {
-        for (const earlier of json.$before ?? []) yield* call(earlier);
-        outcome = JSON.stringify(yield* call(json));
+        outcome = JSON.stringify(yield* sequence(json));
       } catch (error) {
-        // Two sides that both end here have not been compared.
-        if (error !== realm.tooMuch) host.note('opaque', 'a value that threw when it was read');
-        outcome = error === realm.tooMuch ? host.UNFINISHED : JSON.stringify({ failure: 'its result threw when it was read' });
+        if (error === OVERFLOW) outcome = host.OVERFLOWED;
+        else if (error === realm.tooMuch) outcome = host.UNFINISHED;
+        else {
+          // Two sides that both end here have not been compared.
+          host.note('opaque', 'a value that threw when it was read');
+          outcome = JSON.stringify({ failure: 'its result threw when it was read' });
+        }
       }
       if (!done(outcome)) return;
       if (host.isLate()) yield;
@@ -161,7 +213,7 @@
   return {
     /** @type {(script: Function) => string} */
     load(script) {
-      script(module, module.exports, require, $p, Math, Number, String, Array, Object).call(module.exports);
+      script(module, module.exports, require, $p, $p, Math, Number, String, Array, Object).call(module.exports);
       find();
       world.loaded();
       return Function.prototype.toString.call($p.entry);

@@ -9,10 +9,22 @@
   const { SourceMap } = require('node:module');
   const { types } = require('node:util');
 
-  const PREFIX = '(module, exports, require, $p, Math, Number, String, Array, Object) => function () {';
   const UNFINISHED = '{"failure":"it did not finish"}';
+  const OVERFLOWED = '{"failure":"it ran out of stack"}';
   const ENGINE_MESSAGE = /("\$EngineError":\{"name":"\w+"),"message":"(?:[^"\\]|\\.)*"/g;
-  const [STEP_MS, PATIENT_MS, LOAD_MS, MOST_HINTS, MOST_NOTES] = [3000, 15000, 60000, 40, 24];
+  /** These are processor time. */
+  const STEP_MS = 3000;
+  const BOOKKEEPING_MS = 15000;
+  const SURVEY_MS = 15000;
+  const LOAD_MS = 60000;
+  /** V8 can be stopped only by the wall clock, which is first given this much longer, and at most that. */
+  const FIRST_STRETCH = 1.5;
+  const LAST_STRETCH = 12;
+  const MOST_HINTS = 40;
+  const MOST_NOTES = 24;
+  const MOST_NUMBERS = 200;
+  const CUTS_PER_PROBE = 2;
+  const OWN_FILE = 'realm.js';
 
   /** @type {(length: number) => Buffer} */
   const read = (length) => {
@@ -28,52 +40,90 @@
   };
 
   const setup = receive();
+  const PREFIX = `(module, exports, require, ${setup.hooks.join(', ')}, Math, Number, String, Array, Object) => function () {`;
   const compile = (/** @type {string} */ text, /** @type {string} */ filename) => new vm.Script(`${PREFIX}${text}\n}`, { filename });
-  const [realmPart, ...parts] = setup.parts.map((/** @type {string} */ text) => new vm.Script(text));
-  const step = new vm.Script('$step()');
+  const [realmPart, ...parts] = setup.parts.map((/** @type {string} */ text) => new vm.Script(text, { filename: OWN_FILE }));
+  // No script can have a variable of this name.
+  const step = new vm.Script('this["the step"]()', { filename: OWN_FILE });
   const scripts = {};
-  let [notes, stepped] = [new Map(), 0];
+  /** @type {Map<string, Set<string>>} */
+  let notes = new Map();
+  let stepped = 0;
+  let stretch = FIRST_STRETCH;
+  /** Whether the clock stopped something that had not had its share of the processor. */
+  let isStarved = false;
+  const processorMs = () => {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1000;
+  };
   const host = {
     UNFINISHED,
+    OVERFLOWED,
     types,
     globals: { TextEncoder, TextDecoder, URL, URLSearchParams, Buffer, atob, btoa, structuredClone },
     digest: (/** @type {string} */ text) => crypto.createHash('sha256').update(text, 'utf16le').digest('hex'),
     isLate: () => performance.now() - stepped > 200,
     note(/** @type {string} */ kind, /** @type {string} */ text) {
-      if (!notes.has(kind + text) && [...notes.values()].filter(([own]) => own === kind).length < MOST_NOTES) notes.set(kind + text, [kind, text]);
+      if (!notes.has(kind)) notes.set(kind, new Set());
+      if (notes.get(kind).size < (kind === 'number' ? MOST_NUMBERS : MOST_NOTES)) notes.get(kind).add(text);
     },
   };
 
   /** A realm with one of the scripts loaded. A fault in a constant may be planted from the start.
    * @type {(script: string, planted?: number) => any} */
   const open = (script, planted = -1) => {
-    const context = vm.createContext({}, { microtaskMode: 'afterEvaluate', codeGeneration: { strings: !setup.rebuild, wasm: !setup.rebuild } });
-    const made = parts.slice(0, script === 'probed' ? 3 : 2).map((part) => part.runInContext(context));
+    const context = vm.createContext({}, { microtaskMode: 'afterEvaluate' });
+    const made = (script === 'probed' ? parts : parts.slice(0, -1)).map((part) => part.runInContext(context));
     const realm = realmPart.runInContext(context)(host, setup, made);
-    /** @type {(work: () => unknown, timeout: number) => any} */
-    const within = (work, timeout) => {
-      [context.$step, stepped] = [work, performance.now()];
-      return step.runInContext(context, { timeout, displayErrors: false });
+    /** @type {(work: () => unknown, limit: number) => any} */
+    const within = (work, limit) => {
+      if (isStarved) throw new Error('this request is to be done again');
+      context['the step'] = work;
+      stepped = performance.now();
+      const before = processorMs();
+      try {
+        return step.runInContext(context, { timeout: Math.ceil(limit * stretch), displayErrors: false });
+      } catch (error) {
+        isStarved = error?.code === 'ERR_SCRIPT_EXECUTION_TIMEOUT' && processorMs() - before < limit && stretch < LAST_STRETCH;
+        throw error;
+      }
     };
     realm.plant(planted);
     const entry = within(realm.load.bind(null, scripts[script].runInContext(context)), planted < 0 ? LOAD_MS : STEP_MS);
     return { ...realm, entry, within };
   };
 
-  /** Gives each outcome to `done` for as long as that wants more. A case that outlasts the clock ends the run.
-   * @type {(realm: any, cases: unknown[], done: (outcome: string) => boolean, timeout?: number) => void} */
-  const drive = (realm, cases, done, timeout = STEP_MS) => {
+  /** Does the work again, with more time on the clock, for as long as the machine is to blame for its being stopped.
+   * @type {(work: () => unknown) => unknown} */
+  const fairly = (work) => {
+    for (stretch = FIRST_STRETCH; ; stretch *= 2) {
+      isStarved = false;
+      try {
+        const result = work();
+        if (!isStarved) return result;
+      } catch (error) {
+        if (!isStarved) throw error;
+      }
+    }
+  };
+
+  /** Gives each outcome to `done` for as long as that wants more. A case that outlasts the limit ends the run.
+   * @type {(realm: any, cases: unknown[], done: (outcome: string) => boolean, limit: number) => void} */
+  const driveWithin = (realm, cases, done, limit) => {
     const running = realm.run(JSON.stringify(cases), done);
     try {
-      while (!realm.within(() => running.next().done, timeout));
+      for (let next; !next?.done;) next = realm.within(() => running.next(), next?.value ? BOOKKEEPING_MS : limit);
     } catch {
       done(UNFINISHED);
     }
   };
-  /** @type {(realm: any, cases: unknown[], timeout?: number) => string[]} */
-  const outcomesOf = (realm, cases, timeout) => {
+  /** Probes take stack of their own, so here an overflow says no more than that the case did not finish.
+   * @type {(realm: any, cases: unknown[], done: (outcome: string) => boolean, limit?: number) => void} */
+  const drive = (realm, cases, done, limit = STEP_MS) => driveWithin(realm, cases, (outcome) => done(outcome === OVERFLOWED ? UNFINISHED : outcome), limit);
+  /** @type {(realm: any, cases: unknown[], limit?: number) => string[]} */
+  const outcomesOf = (realm, cases, limit) => {
     const outcomes = [];
-    drive(realm, cases, (outcome) => outcomes.push(outcome) > 0, timeout);
+    drive(realm, cases, (outcome) => outcomes.push(outcome) > 0, limit);
     return outcomes;
   };
 
@@ -89,12 +139,18 @@
   };
   /** @type {(index: number, probe: number, a: any, b: any) => unknown[]} */
   const hint = (index, probe, a, b) => [index, probe, ...[a, b].map((it) => (typeof it === 'string' ? it : Number(it)))];
-  const [seen, hinted] = [new Uint8Array(setup.marks), new Uint8Array(setup.marks)];
-  const [nearest, met] = [new Float64Array(setup.marks).fill(Infinity), new Uint32Array(setup.marks)];
+  /** What the cases so far have shown of each mark. */
+  let learnt = {
+    seen: new Uint8Array(setup.marks),
+    hinted: new Uint8Array(setup.marks),
+    nearest: new Float64Array(setup.marks).fill(Infinity),
+    met: new Uint32Array(setup.marks),
+  };
 
   /** The probed copy goes first: it counts its steps, so it can give up on a case at little cost. */
   const run = (/** @type {{ cases: unknown[], learn: boolean }} */ { cases, learn }) => {
     const [probed, news, hints, realm] = [[], [], [], open('probed')];
+    const { seen, hinted, nearest, met } = structuredClone(learnt);
     if (learn) {
       realm.plant(-1, {
         hit: (/** @type {number} */ mark) => void (seen[mark] ||= news.push([probed.length, mark]) && 1),
@@ -109,11 +165,32 @@
         },
       });
     }
-    drive(realm, cases, (outcome) => probed.push(outcome) > 0);
+    drive(realm, cases, (outcome) => {
+      // A case that does not finish is not kept, so its marks are left for another to be the first to reach.
+      while (outcome === UNFINISHED && news.at(-1)?.[0] === probed.length) seen[news.pop()[1]] = 0;
+      return probed.push(outcome) > 0;
+    });
     const plain = outcomesOf(open('plain'), cases.filter((_, index) => (probed[index] ?? UNFINISHED) !== UNFINISHED));
     const outcomes = probed.map((outcome) => (outcome === UNFINISHED ? outcome : plain.shift() ?? UNFINISHED));
     const unstable = outcomes.findIndex((outcome, index) => differ(outcome, probed[index]) && outcome !== UNFINISHED);
+    if (!isStarved) learnt = { seen, hinted, nearest, met };
     return { outcomes, news, hints, unstable: unstable < 0 ? null : unstable };
+  };
+
+  /** For each place that rounds a number or cuts it to 32 bits, the first cases to get there, and that number. */
+  const cuts = (/** @type {{ cases: unknown[] }} */ { cases }) => {
+    const realm = open('probed');
+    const found = new Map();
+    let index = 0;
+    realm.plant(-1, {
+      cut(/** @type {number} */ probe, /** @type {unknown} */ operand, /** @type {string} */ how) {
+        const known = found.get(probe) ?? [];
+        if (!Number.isFinite(operand) || operand === 0 || known.length === CUTS_PER_PROBE || known.at(-1)?.case === index) return;
+        found.set(probe, [...known, { case: index, operand, rounded: how === 'rounded' }]);
+      },
+    });
+    drive(realm, cases, () => ++index > 0);
+    return [...found.values()].flat();
   };
 
   const clean = new Map();
@@ -122,7 +199,8 @@
     const [keys, acted, hints] = [cases.map((it) => JSON.stringify(it)), new Set(), new Map()];
     if (clean.size > 100000) clean.clear();
     const unknown = keys.flatMap((key, index) => (clean.has(key) ? [] : [index]));
-    if (unknown.length > 0) outcomesOf(open('probed'), unknown.map((index) => cases[index])).forEach((it, at) => clean.set(keys[unknown[at]], it));
+    const fresh = unknown.length > 0 ? outcomesOf(open('probed'), unknown.map((index) => cases[index])) : [];
+    if (!isStarved) fresh.forEach((it, at) => clean.set(keys[unknown[at]], it));
     let [index, realm, odd] = [0, undefined, []];
     const faulty = () => {
       const opened = open('probed', loaded ? mark : -1);
@@ -155,21 +233,30 @@
   const survey = (/** @type {{ cases: unknown[] }} */ { cases }) => {
     const [session, filename] = [new inspector.Session(), `survey-${++surveys}.js`];
     const take = () => {
-      let functions;
-      session.post('Profiler.takePreciseCoverage', (_, taken) => (functions = taken.result.find((it) => it.url === filename)?.functions));
-      return functions ?? [];
+      let taken;
+      session.post('Profiler.takePreciseCoverage', (_, { result }) => (taken = result));
+      return taken;
     };
     session.connect();
     session.post('Profiler.enable');
     session.post('Profiler.startPreciseCoverage', { callCount: true, detailed: true });
     // Other text, or V8 would use the code that it has compiled without counters.
     scripts.surveyed = compile(`${setup.plain}\n// ${filename}`, filename);
-    const realm = open('surveyed');
-    take();
-    outcomesOf(realm, cases, PATIENT_MS);
-    const ran = take().filter((it) => it.ranges[0].count > 0);
-    session.post('Profiler.stopPreciseCoverage');
-    session.disconnect();
+    let realm;
+    let taken;
+    try {
+      realm = open('surveyed');
+      take();
+      outcomesOf(realm, cases, SURVEY_MS);
+      taken = take();
+    } finally {
+      session.post('Profiler.stopPreciseCoverage');
+      session.disconnect();
+    }
+    const hasRun = (/** @type {any} */ it) => it.ranges[0].count > 0;
+    const ran = taken.find((it) => it.url === filename)?.functions.filter(hasRun) ?? [];
+    const isForeign = (/** @type {any} */ { url }) => url !== filename && url !== OWN_FILE && !/^(node:|\[eval\])/.test(url);
+    if (taken.some((it) => isForeign(it) && it.functions.some(hasRun))) host.note('foreign', 'code that it made with eval or Function');
     const isAscii = Buffer.byteLength(setup.plain) === setup.plain.length;
     const byte = (/** @type {number} */ offset) => (isAscii ? Math.max(offset - PREFIX.length, 0) : Buffer.byteLength(setup.plain.slice(0, Math.max(offset - PREFIX.length, 0))));
     const isEntry = (/** @type {any} */ { ranges: [whole] }) => setup.plain.slice(whole.startOffset - PREFIX.length, whole.endOffset - PREFIX.length) === realm.entry;
@@ -186,21 +273,32 @@
     });
   };
 
-  const alone = (/** @type {{ cases: unknown[], patient: boolean }} */ { cases, patient }) => outcomesOf(open('plain'), cases, patient ? PATIENT_MS : STEP_MS)[0];
+  const alone = (/** @type {{ cases: unknown[], limit: number }} */ { cases, limit }) => {
+    let only;
+    driveWithin(open('plain'), cases, (outcome) => !(only ??= outcome), limit);
+    return only;
+  };
+
+  let reported = 0;
+  /** Each answer goes with the notes and the processor time since the last. */
+  const reply = (/** @type {unknown} */ result) => {
+    const now = processorMs();
+    answer([result, [...notes].flatMap(([kind, texts]) => [...texts].map((text) => [kind, text])), Math.round(now - reported)]);
+    notes = new Map();
+    reported = now;
+  };
   const serve = () => {
     const request = receive();
-    answer([{ run, plant, survey, locate, alone }[request.do](request), [...notes.values()]]);
-    notes = new Map();
+    reply(fairly(() => ({ run, plant, cuts, survey, locate, alone })[request.do](request)));
     setImmediate(serve);
   };
   process.on('unhandledRejection', () => {});
   try {
     Object.assign(scripts, { plain: compile(setup.plain, 'plain.js'), probed: compile(setup.probed, 'probed.js') });
-    open('plain');
-    open('probed');
-    answer([{ Ok: null }, []]);
+    fairly(() => [open('plain'), open('probed')]);
+    reply({ Ok: null });
     serve();
   } catch (error) {
-    answer([{ Err: `${error?.message ?? error}`.slice(0, 1000) }, []]);
+    reply({ Err: `${error?.message ?? error}`.slice(0, 1000) });
   }
 }

@@ -1,13 +1,15 @@
 //! The search for a case that separates two JavaScript functions.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use miette::Result;
 
+use super::circumstance::Circumstance;
 use super::generate::Generator;
-use super::outcome::{self, Likeness};
-use super::side::{Hint, Side, UNFINISHED};
+use super::long::{self, Reached};
+use super::outcome::{self, Likeness, UNFINISHED, is_finished};
+use super::side::{Hint, PATIENT, Side, USUAL};
 use super::signature::{BEFORE, Signature};
 use super::solve;
 use super::source::Constant;
@@ -15,7 +17,7 @@ use super::types::Type;
 use super::value::Value;
 use crate::{Budget, Session};
 
-const BATCH: usize = 400;
+pub(super) const BATCH: usize = 400;
 const FIRST: usize = 200;
 const MOST_QUEUED: usize = 20_000;
 /// A case larger than this is compared, and is too slow to build on.
@@ -23,6 +25,8 @@ const LARGEST_PARENT: usize = 3000;
 const SHRINK_TIME: Duration = Duration::from_secs(10);
 /// Each costs seconds, and the verdict is already weak.
 const MOST_STALLS: u32 = 4;
+/// When a batch waits this long for a processor, the machine has paused, and the search has not had that time.
+const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Difference {
     pub case: Value,
@@ -36,6 +40,14 @@ pub(super) struct Troubles {
     pub unstable: [Option<Value>; 2],
     pub reordered: Option<Value>,
     pub stalls: u32,
+    /// A long case that only the original finished.
+    pub slow: Option<Value>,
+    /// How often each circumstance was too much for the original.
+    pub uncoped: BTreeMap<Circumstance, u32>,
+    /// The inputs whose greatest length was too much for it.
+    pub shortened: Vec<Reached>,
+    /// The paths of those that were too many to be made long.
+    pub never_long: Vec<String>,
 }
 
 pub(super) struct Run<'a> {
@@ -62,13 +74,27 @@ pub(super) struct Run<'a> {
     pub troubles: Troubles,
 }
 
+/// The case, after all the calls that some others make.
 fn after(earlier: &[Value], case: &Value) -> Value {
-    let Value::Object(fields) = case else { return case.clone() };
-    Value::Object([fields.clone(), vec![(BEFORE.into(), Value::Array(earlier.to_vec()))]].concat())
+    let calls_before = |case: &Value| match case.field(BEFORE) {
+        Some(Value::Array(calls)) => calls.clone(),
+        _ => Vec::new(),
+    };
+    let mut calls = Vec::new();
+    for other in earlier {
+        calls.extend(calls_before(other));
+        calls.push(other.without(BEFORE));
+    }
+    calls.extend(calls_before(case));
+    case.with(BEFORE, Value::Array(calls))
 }
 
 fn is_sequence(case: &Value) -> bool {
-    matches!(case, Value::Object(fields) if fields.iter().any(|(name, _)| name == BEFORE))
+    case.field(BEFORE).is_some()
+}
+
+fn runs_alone(case: &Value) -> bool {
+    is_sequence(case) || long::is_long(case)
 }
 
 impl Run<'_> {
@@ -90,14 +116,24 @@ impl Run<'_> {
 
     /// Compares some cases. Unless `counted`, they leave no other mark on the run.
     pub(super) fn compare(&mut self, cases: &[Value], counted: bool) -> Result<Option<Difference>> {
-        if cases.len() > 1 && (cases.len() > BATCH || cases.iter().any(is_sequence)) {
-            for part in cases.chunk_by(|a, b| !is_sequence(a) && !is_sequence(b)).flat_map(|part| part.chunks(BATCH)) {
-                if let found @ Some(_) = self.compare(part, counted)? {
-                    return Ok(found);
+        for part in cases.chunk_by(|a, b| !runs_alone(a) && !runs_alone(b)).flat_map(|part| part.chunks(BATCH)) {
+            let found = match part {
+                [case] if long::is_long(case) => {
+                    self.tried += u64::from(counted);
+                    self.compared += u64::from(counted);
+                    self.compare_long(case)?
                 }
+                _ => self.compare_together(part, counted)?,
+            };
+            if found.is_some() {
+                return Ok(found);
             }
-            return Ok(None);
         }
+        Ok(None)
+    }
+
+    /// The same, with all of them in one realm on each side.
+    pub(super) fn compare_together(&mut self, cases: &[Value], counted: bool) -> Result<Option<Difference>> {
         self.session.check()?;
         let ran = Side::run_both(&mut self.sides, cases, counted)?;
         let answered = ran.iter().map(|ran| ran.outcomes.len()).min().unwrap_or(0).min(cases.len());
@@ -105,11 +141,19 @@ impl Run<'_> {
         for (index, case) in cases.iter().enumerate().take(answered.max(usize::from(cases.len() == 1))) {
             let outcomes = ran.each_ref().map(|ran| ran.outcomes.get(index).map_or(UNFINISHED, String::as_str));
             self.tried += u64::from(counted);
+            let likeness = outcome::compare(outcomes[0], outcomes[1]);
+            let is_amiss = outcomes[0] == UNFINISHED || likeness == Likeness::Different;
+            if is_amiss && self.is_too_rough(case, outcomes[0])? {
+                for circumstance in Circumstance::of(case) {
+                    *self.troubles.uncoped.entry(circumstance).or_default() += 1;
+                }
+                continue;
+            }
             if outcomes[0] == UNFINISHED {
                 self.troubles.unfinished.get_or_insert_with(|| case.clone());
                 continue;
             }
-            match outcome::compare(outcomes[0], outcomes[1]) {
+            match likeness {
                 Likeness::Same => {}
                 Likeness::Reordered => drop(self.troubles.reordered.get_or_insert_with(|| case.clone())),
                 Likeness::Different => {
@@ -166,10 +210,12 @@ impl Run<'_> {
     }
 
     /// Each side alone, with no probes, and the original twice. Only this can call a difference.
-    fn differs(&mut self, case: &Value, patient: bool) -> Result<Option<Difference>> {
-        let outcomes = [self.sides[0].alone(case, patient)?, self.sides[1].alone(case, patient)?];
-        let differs = outcomes[0] != UNFINISHED && outcome::compare(&outcomes[0], &outcomes[1]) == Likeness::Different;
-        if differs && self.sides[0].alone(case, patient)? != outcomes[0] {
+    fn differs(&mut self, case: &Value, limit: Duration) -> Result<Option<Difference>> {
+        let outcomes = [self.sides[0].alone(case, limit)?, self.sides[1].alone(case, limit)?];
+        let differs = is_finished(&outcomes[0])
+            && outcome::compare(&outcomes[0], &outcomes[1]) == Likeness::Different
+            && !self.is_too_rough(case, &outcomes[0])?;
+        if differs && self.sides[0].alone(case, limit)? != outcomes[0] {
             self.troubles.unstable[0].get_or_insert_with(|| case.clone());
             return Ok(None);
         }
@@ -181,9 +227,9 @@ impl Run<'_> {
         if self.troubles.unstable[0].is_some() && self.generator.rng.u32(..50) > 0 {
             return Ok(None);
         }
-        let mut found = self.differs(case, true)?;
+        let mut found = self.differs(case, PATIENT)?;
         if found.is_none() && !slow && !earlier.is_empty() && self.troubles.unfinished.is_none() {
-            found = self.differs(&after(earlier, case), true)?;
+            found = self.differs(&after(earlier, case), PATIENT)?;
         }
         if found.is_none() && !slow && self.troubles.unstable[0].is_none() {
             self.troubles.unstable[1].get_or_insert_with(|| case.clone());
@@ -200,7 +246,7 @@ impl Run<'_> {
         let (started, kinds) =
             (Instant::now(), |outcomes: [&str; 2]| outcomes.map(|it| it.split(':').next().map(str::to_owned)));
         let kind = kinds(best.outcomes.each_ref().map(String::as_str));
-        'rounds: while started.elapsed() < SHRINK_TIME && best.outcomes[1] != UNFINISHED {
+        'rounds: while started.elapsed() < SHRINK_TIME && is_finished(&best.outcomes[1]) {
             let mut simpler = solve::simpler(&best.case);
             simpler.retain(|case| self.signature.holds(case));
             for part in simpler
@@ -213,7 +259,7 @@ impl Run<'_> {
                 let apart =
                     all.filter(|(_, (a, b))| kinds([a, b]) == kind && outcome::compare(a, b) == Likeness::Different);
                 for (case, _) in apart.take(4) {
-                    if let Some(smaller) = self.differs(case, false)?.filter(|it| it.outcomes[1] != UNFINISHED) {
+                    if let Some(smaller) = self.differs(case, USUAL)?.filter(|it| is_finished(&it.outcomes[1])) {
                         best = smaller;
                         continue 'rounds;
                     }
@@ -229,7 +275,12 @@ impl Run<'_> {
         for _ in 0..[1, 1, 1, 2, 2, 4][self.generator.rng.usize(..6)] {
             self.generator.mutate(of, &mut case, 0);
         }
-        case
+        self.roughened(case)
+    }
+
+    pub(super) fn fresh(&mut self, of: &Type) -> Value {
+        let case = self.generator.fresh(of, 0);
+        self.roughened(case)
     }
 
     fn generate(&mut self, of: &Type) -> Value {
@@ -242,19 +293,29 @@ impl Run<'_> {
         };
         match parent.filter(|parent| parent.count() < LARGEST_PARENT && !is_sequence(parent)).cloned() {
             Some(parent) => self.varied(of, &parent),
-            None => self.generator.fresh(of, 0),
+            None => self.fresh(of),
         }
+    }
+
+    fn spent(&self) -> Duration {
+        self.sides.iter().map(|side| side.spent).sum()
     }
 
     /// Goes on until the budget is spent, or `until` cases have been tried.
     pub(super) fn search(&mut self, budget: Budget, until: u64) -> Result<Option<Difference>> {
         while let (left @ 1.., true) = (budget.left(self.started, self.tried), self.tried < until) {
+            let began = Instant::now();
+            let spent = self.spent();
             let of = self.case_type();
             // Small at first, so that what the first cases show is soon put to use.
             let mut batch: Vec<_> = (0..(self.tried as usize + 25).min(BATCH)).map(|_| self.generate(&of)).collect();
             batch.retain(|case| self.signature.holds(case));
             batch.truncate(left);
             let difference = self.compare(&batch, true)?;
+            let waited = began.elapsed().saturating_sub(self.spent() - spent);
+            if waited > PAUSE {
+                self.started += waited;
+            }
             if difference.is_some() || batch.is_empty() || self.troubles.stalls > MOST_STALLS {
                 return Ok(difference);
             }

@@ -9,22 +9,32 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+use super::outcome::UNFINISHED;
 use super::signature::Signature;
-use super::source::{self, Place, Probed, Question};
+use super::source::{self, Import, Place, Probed, Question, Unbound};
 use super::value::Value;
 use crate::link::{Death, Link};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(300);
-pub(super) const UNFINISHED: &str = r#"{"failure":"it did not finish"}"#;
+/// The processor time that one case may take.
+pub(super) const USUAL: Duration = Duration::from_secs(3);
+pub(super) const PATIENT: Duration = Duration::from_secs(15);
 /// Off UTC by a fraction of an hour, and with summer time, so that local time is not mistaken for UTC.
 pub(super) const TIME_ZONE: &str = "America/St_Johns";
-const PARTS: [&str; 4] =
-    [include_str!("realm.js"), include_str!("values.js"), include_str!("world.js"), include_str!("probes.js")];
+const PARTS: [&str; 5] = [
+    include_str!("realm.js"),
+    include_str!("inputs.js"),
+    include_str!("values.js"),
+    include_str!("world.js"),
+    include_str!("probes.js"),
+];
 
-/// A script, and how to find the function in it if it does not set `$p.entry`.
+/// A script, and how to find the function in it if it does not set `entry` in its hook.
 #[derive(Clone, Default)]
 pub(crate) struct Loadable {
     pub text: String,
+    /// For an original: the variable through which it reaches `realm.js`.
+    pub hook: Option<String>,
     /// Exports to try, in order.
     pub names: Vec<String>,
     /// Whether the module itself will do, if it is a function; and its only export.
@@ -44,6 +54,10 @@ pub(super) struct Side<'a> {
     pub seen: Vec<bool>,
     /// What the realms noticed, by kind.
     pub notes: BTreeSet<(String, String)>,
+    /// The imports that the signature declares, on this side or in the original.
+    pub imports: Vec<Import>,
+    /// The processor time that it has taken.
+    pub spent: Duration,
     setup: Vec<u8>,
     link: Option<Link>,
 }
@@ -69,6 +83,14 @@ pub(super) struct Planted {
     pub hints: Vec<Hint>,
 }
 
+/// A number that one of some cases rounded, or cut to 32 bits.
+#[derive(Clone, Deserialize)]
+pub(super) struct Cut {
+    pub case: usize,
+    pub operand: f64,
+    pub rounded: bool,
+}
+
 /// A function that ran: its whole, and then the blocks that ran more or less often, each with its count.
 #[derive(Deserialize)]
 pub(super) struct Counted {
@@ -86,26 +108,48 @@ fn written(cases: &[Value]) -> Vec<Json> {
 }
 
 impl<'a> Side<'a> {
-    /// The inner error says why the script does not give the function.
+    /// The inner error says why the script does not give the function. A rebuild is given the original's `imports`.
     pub(super) fn start(
         sandbox: &'a Sandbox,
         script: &Loadable,
         signature: &Signature,
+        mut imports: Vec<Import>,
     ) -> Result<Result<Self, String>> {
-        let Loadable { text, names, whole, guess, map, rebuild } = script;
+        let Loadable { text, hook, names, whole, guess, map, rebuild } = script;
+        let mut text = text.clone();
+        if !signature.globals.is_empty() {
+            match source::ask::<Unbound>(sandbox, &Question::Unbind { text, names: signature.globals.clone() })? {
+                Ok(unbound) => {
+                    text = unbound.text;
+                    imports.extend(unbound.imports);
+                }
+                Err(why) => return Ok(Err(why)),
+            }
+        }
         let mut probed: Probed = match source::ask(sandbox, &Question::Probe { text: text.clone() })? {
             Ok(probed) => probed,
             Err(why) => return Ok(Err(why)),
         };
         let promises = ["Promise", "async", "then", "queueMicrotask"].iter().any(|word| text.contains(word));
+        // These are parameters. An empty pattern takes an argument, and gives it no name.
+        let hooks = [probed.hook.clone(), hook.clone().unwrap_or_else(|| "{}".into())];
         let setup = json!({
             "parts": PARTS, "plain": text, "probed": std::mem::take(&mut probed.text), "marks": probed.marks.len(),
             "globals": probed.globals, "regexes": probed.regexes, "promises": promises, "signature": signature.describe(),
-            "names": names, "whole": whole, "guess": guess, "map": map, "rebuild": rebuild,
+            "names": names, "whole": whole, "guess": guess, "map": map, "hooks": hooks, "imports": imports,
         });
-        let (name, seen) = (if *rebuild { "the rebuild" } else { "the original" }, vec![false; probed.marks.len()]);
-        let (text, setup, notes) = (text.clone(), setup.to_string().into_bytes(), BTreeSet::new());
-        let mut side = Self { name, sandbox, text, probed, seen, notes, setup, link: None };
+        let mut side = Self {
+            name: if *rebuild { "the rebuild" } else { "the original" },
+            sandbox,
+            text,
+            seen: vec![false; probed.marks.len()],
+            probed,
+            notes: BTreeSet::new(),
+            imports,
+            spent: Duration::ZERO,
+            setup: setup.to_string().into_bytes(),
+            link: None,
+        };
         Ok(side.open()?.map(|()| side))
     }
 
@@ -124,10 +168,11 @@ impl<'a> Side<'a> {
 
     fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Death> {
         let (mut link, mut bytes) = (self.link.take().ok_or(Death { exit: None, said: String::new() })?, Vec::new());
-        let (answer, notes): (T, Vec<_>) = link.receive(DEADLINE, |from| {
+        let (answer, notes, milliseconds): (T, Vec<_>, u64) = link.receive(DEADLINE, |from| {
             frame::read_bytes(from, &mut bytes).and_then(|()| Ok(serde_json::from_slice(&bytes)?))
         })?;
         self.notes.extend(notes);
+        self.spent += Duration::from_millis(milliseconds);
         self.link = Some(link);
         Ok(answer)
     }
@@ -164,8 +209,9 @@ impl<'a> Side<'a> {
     }
 
     /// The outcome of one case, in a realm of its own and with no probes.
-    pub(super) fn alone(&mut self, case: &Value, patient: bool) -> Result<String> {
-        self.send(&json!({ "do": "alone", "cases": written(std::slice::from_ref(case)), "patient": patient }))?;
+    pub(super) fn alone(&mut self, case: &Value, limit: Duration) -> Result<String> {
+        let cases = written(std::slice::from_ref(case));
+        self.send(&json!({ "do": "alone", "cases": cases, "limit": limit.as_secs_f64() * 1000.0 }))?;
         Ok(self.receive().unwrap_or_else(|_| UNFINISHED.into()))
     }
 
@@ -174,6 +220,10 @@ impl<'a> Side<'a> {
         let probe = self.probed.marks[mark].probe;
         self.send(&json!({ "do": "plant", "cases": written(cases), "mark": mark, "probe": probe, "loaded": loaded }))?;
         Ok(self.receive().ok())
+    }
+
+    pub(super) fn cuts(&mut self, cases: &[Value]) -> Result<Vec<Cut>> {
+        self.ask(&json!({ "do": "cuts", "cases": written(cases) }))
     }
 
     pub(super) fn count(&mut self, cases: &[Value]) -> Result<Vec<Counted>> {

@@ -3,6 +3,7 @@
 use miette::{Result, miette};
 use serde_json::{Value as Json, json};
 
+use super::circumstance::Circumstance;
 use super::parser::{self, number_of};
 use super::types::{Field, Names, Type};
 use super::value::Value;
@@ -19,7 +20,7 @@ pub struct Signature {
     /// Without `this`.
     params: Vec<String>,
     rest: bool,
-    globals: Vec<String>,
+    pub(super) globals: Vec<String>,
     pub(super) fields: Vec<Field>,
     /// The same without the domains.
     pub(super) unbounded: Vec<Field>,
@@ -122,7 +123,8 @@ impl Signature {
             }
             _ => return Err("a case is an array of the arguments, or an object that names them".into()),
         };
-        let known: Vec<_> = self.fields.iter().map(|field| field.name.as_str()).chain([NOW, RANDOM, BEFORE]).collect();
+        let names = self.fields.iter().map(|field| field.name.as_str()).chain([NOW, RANDOM, BEFORE]);
+        let known: Vec<_> = names.chain(Circumstance::ALL.map(Circumstance::key)).collect();
         if let Some((name, _)) = fields.iter().find(|(name, _)| !known.contains(&name.as_str())) {
             return Err(format!("the signature has no {name}{}", crate::spelling::suggestion(name, &known)));
         }
@@ -132,15 +134,14 @@ impl Signature {
     }
 
     pub(super) fn holds(&self, case: &Value) -> bool {
-        let Value::Object(fields) = case else { return false };
-        let one = self.case(true, true);
-        let before = Field { name: BEFORE.into(), of: one.clone().array(), optional: true };
-        match one {
-            Type::Object(own, _) if fields.iter().any(|(name, _)| name == BEFORE) => {
-                Type::Object([own, vec![before]].concat(), None).holds(case, &self.names)
-            }
-            one => one.holds(case, &self.names),
+        let Type::Object(mut fields, _) = self.case(true, true) else { return false };
+        if case.field(BEFORE).is_some() {
+            let short = Circumstance::ALL.into_iter().filter(|it| *it != Circumstance::LongInput);
+            let earlier = Type::Object(fields.iter().cloned().chain(short.map(Circumstance::field)).collect(), None);
+            fields.push(Field { name: BEFORE.into(), of: earlier.array(), optional: true });
         }
+        fields.extend(Circumstance::of(case).into_iter().map(Circumstance::field));
+        Type::Object(fields, None).holds(case, &self.names) && super::long::fits(self, case)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::circumstance::Circumstance;
 use super::types::LONGEST;
 use super::value::Value;
 
@@ -126,11 +127,19 @@ pub(super) fn simpler(case: &Value) -> Vec<Value> {
         (text.len(), text)
     };
     let own = weight(case);
-    let mut all: Vec<_> = case
-        .variants(SHRUNK_PARTS.min(20_000 / case.count() + 3), others)
-        .into_iter()
-        .map(|it| (weight(&it), it))
-        .collect();
+    let most_parts = SHRUNK_PARTS.min(20_000 / case.count() + 3);
+    let mut cases = case.variants(most_parts, others);
+    // What is to stay one object must change in all its places at once.
+    if Circumstance::of(case).contains(&Circumstance::OneObject) {
+        for part in case.parts().into_iter().take(most_parts) {
+            for other in others(part) {
+                let mut changed = case.clone();
+                changed.replace_all(part, &other);
+                cases.push(changed);
+            }
+        }
+    }
+    let mut all: Vec<_> = cases.into_iter().map(|it| (weight(&it), it)).collect();
     all.retain(|(weight, _)| *weight < own);
     all.sort_by(|a, b| a.0.cmp(&b.0));
     all.dedup_by(|a, b| a.0 == b.0);

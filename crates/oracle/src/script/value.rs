@@ -101,6 +101,51 @@ impl Value {
         }
     }
 
+    pub(super) fn field(&self, name: &str) -> Option<&Value> {
+        let Self::Object(fields) = self else { return None };
+        fields.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+    }
+
+    pub(super) fn without(&self, name: &str) -> Self {
+        let Self::Object(fields) = self else { return self.clone() };
+        Self::Object(fields.iter().filter(|(own, _)| own != name).cloned().collect())
+    }
+
+    /// An object with this as its last field.
+    pub(super) fn with(&self, name: &str, value: Value) -> Self {
+        let mut object = self.without(name);
+        if let Self::Object(fields) = &mut object {
+            fields.push((name.into(), value));
+        }
+        object
+    }
+
+    /// Whether it is a typed array or a `Buffer`.
+    pub(super) fn is_view(&self) -> bool {
+        matches!(self, Self::Made(maker, _) if maker == "Buffer" || maker.ends_with("Array"))
+    }
+
+    /// The values in it, as [`Self::part`] numbers them.
+    pub(super) fn parts(&self) -> Vec<&Value> {
+        let mut parts = vec![self];
+        match self {
+            Self::Array(items) => parts.extend(items.iter().flat_map(Self::parts)),
+            Self::Object(fields) => parts.extend(fields.iter().flat_map(|(_, value)| value.parts())),
+            Self::Made(_, inner) => parts.extend(inner.parts()),
+            _ => {}
+        }
+        parts
+    }
+
+    pub(super) fn replace_all(&mut self, old: &Value, new: &Value) {
+        if self == old {
+            return self.clone_from(new);
+        }
+        for child in self.children() {
+            child.replace_all(old, new);
+        }
+    }
+
     pub(super) fn children(&mut self) -> Vec<&mut Value> {
         match self {
             Self::Array(items) => items.iter_mut().collect(),

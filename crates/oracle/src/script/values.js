@@ -1,10 +1,11 @@
-// Runs inside a realm: makes the values of a case, and writes down what comes back. The spelling is that of value.rs.
+// Runs inside a realm: writes down the values that a call gives or leaves. The spelling is that of value.rs.
 (/** @param {Realm} realm */ (realm) => {
   'use strict';
   const { isArray } = Array;
-  const { keys, getPrototypeOf, defineProperty } = Object;
+  const { keys, getPrototypeOf, getOwnPropertyDescriptor, isExtensible } = Object;
   const { types, digest } = realm.host;
-  const [DEEPEST, LONG_TEXT, MOST_PARTS] = [40, 1 << 16, 500000];
+  const DEEPEST = 40;
+  const LONG_TEXT = 1 << 16;
   const LONE = /[\ud800-\udbff](?![\udc00-\udfff])|(?<![\ud800-\udbff])[\udc00-\udfff]/g;
   const INHERITED = new Map([Object, Array, String, Function].flatMap(({ name, prototype }) => [
     [prototype, `${name}.prototype`],
@@ -14,47 +15,6 @@
   const execute = RegExp.prototype.exec;
   /** @type {(text: string) => boolean} */
   const isBroken = (text) => ((LONE.lastIndex = 0), execute.call(LONE, text) !== null);
-  /** @type {(object: object, key: string, value: unknown) => object} */
-  const put = (object, key, value) =>
-    defineProperty(object, key, { value, writable: true, enumerable: true, configurable: true });
-
-  /** @type {(fields: Record<string, any>, path: string) => object} */
-  const readFields = (fields, path) =>
-    keys(fields).reduce((object, key) => put(object, key, read(fields[key], `${path}.${key}`)), {});
-
-  /** @type {(tag: string, inner: any, path: string) => unknown} */
-  const make = (tag, inner, path) => {
-    switch (tag) {
-      case '$undefined': return undefined;
-      case '$number': return Number(inner);
-      case '$bigint': return BigInt(inner);
-      case '$utf16': return inner.map((/** @type {number} */ unit) => String.fromCharCode(unit)).join('');
-      case '$object': return readFields(inner, path);
-      case '$Promise': return Promise.resolve(read(inner, path));
-      case '$rejected': return Promise.reject(new Error(read(inner, path)));
-      case '$ArrayBuffer': return Uint8Array.from(inner).buffer;
-      case '$Buffer': return realm.host.globals.Buffer.from(inner);
-      case '$RegExp':
-        try { return new RegExp(read(inner, path)); } catch { return /a/; }
-      case '$function': {
-        const results = read(inner, `${path}()`);
-        let calls = 0;
-        return (/** @type {unknown[]} */ ...given) => (realm.record({ call: path }, given), results[calls++ % results.length]);
-      }
-      default: return new globalThis[tag.slice(1)](read(inner, path));
-    }
-  };
-
-  /** Each object is noted by its path, since returning an argument is not the same as returning a copy of it.
-   * @type {(json: any, path: string) => any} */
-  const read = (json, path) => {
-    if (typeof json !== 'object' || json === null) return json;
-    const names = isArray(json) ? [] : keys(json);
-    const value = isArray(json) ? json.map((item, index) => read(item, `${path}[${index}]`))
-      : names.length === 1 && names[0][0] === '$' ? make(names[0], json[names[0]], path) : readFields(json, path);
-    if (Object(value) === value) realm.given.set(value, path);
-    return value;
-  };
 
   /** The argument that is being written out, and the number of each object that has been written. */
   let [parts, opened, met] = [0, /** @type {unknown} */ (undefined), new Map()];
@@ -65,11 +25,21 @@
     return fields;
   };
 
+  /** How a property is unlike one that an assignment makes, short of what freezing its object does.
+   * @type {(object: object, name: string) => string} */
+  const attributesOf = (object, name) => {
+    const { get, set, writable, configurable } = getOwnPropertyDescriptor(object, name);
+    if (get || set) return [get && 'getter', set && 'setter'].filter(Boolean).join(', ');
+    if ((writable && configurable) || !isExtensible(object)) return '';
+    return [!writable && 'read-only', !configurable && 'permanent'].filter(Boolean).join(', ');
+  };
+  const lockOf = (/** @type {object} */ object) => (Object.isFrozen(object) ? '$frozen' : Object.isSealed(object) ? '$sealed' : '$inextensible');
+
   /** @type {(value: any, outer: unknown[]) => unknown} */
   const writeObject = (value, outer) => {
     const each = (/** @type {ArrayLike<unknown> | Iterable<unknown>} */ items) => Array.from(items, (item) => part(item, outer));
     if (isArray(value)) {
-      if ((parts += value.length / 2) > MOST_PARTS) throw realm.tooMuch;
+      if ((parts += value.length / 2) > realm.most.parts) throw realm.tooMuch;
       const names = keys(value);
       const isPlain = names.length === value.length && (value.length === 0 || names[value.length - 1] === `${value.length - 1}`);
       return isPlain ? each(value) : { $array: { length: value.length, ...writeFields(value, outer) } };
@@ -80,7 +50,10 @@
     if (types.isSet(value)) return { $Set: each(value) };
     if (types.isBoxedPrimitive(value)) return { $boxed: part(value.valueOf(), outer) };
     if (types.isAnyArrayBuffer(value)) return { $ArrayBuffer: each(new Uint8Array(value)) };
-    if (types.isTypedArray(value)) return { [`$${value.constructor.name}`]: each(value) };
+    if (types.isTypedArray(value)) {
+      const isView = value.length > 0 && !realm.given.has(value) && realm.memories.has(value.buffer);
+      return { [`$${value.constructor.name}`]: each(value), ...(isView && { $viewOf: realm.memories.get(value.buffer) }) };
+    }
     if (value instanceof Error || types.isNativeError(value)) {
       const named = writeFields(value, outer, ['name', 'message', ...keys(value), ...('cause' in value ? ['cause'] : [])]);
       return { [realm.made.has(value) || !types.isNativeError(value) ? '$Error' : '$EngineError']: named };
@@ -91,13 +64,18 @@
     if (prototype === null || realm.given.has(prototype)) fields.$prototype = part(prototype, outer);
     else if (!isBare && !realm.given.has(value)) realm.note('opaque', 'an instance of a class, of which only the fields were compared');
     if (isBare && Reflect.ownKeys(value).length > keys(value).length) realm.note('opaque', 'an object with symbols or hidden keys, which were not compared');
+    for (const name of keys(value)) {
+      const attributes = attributesOf(value, name);
+      if (attributes) (fields.$attributes ??= Object.create(null))[JSON.stringify(name)] = attributes;
+    }
     const names = keys(fields);
     return names.length === 1 && names[0][0] === '$' ? { $object: fields } : fields;
   };
 
   /** @type {(value: any, outer: unknown[]) => unknown} */
   const part = (value, outer) => {
-    if (++parts > MOST_PARTS || outer.length > DEEPEST) throw realm.tooMuch;
+    if (typeof value === 'function') value = realm.resolve(value);
+    if (++parts > realm.most.parts || outer.length > DEEPEST) throw realm.tooMuch;
     switch (typeof value) {
       case 'undefined': return { $undefined: null };
       case 'boolean': return value;
@@ -105,7 +83,7 @@
       case 'bigint': return { $bigint: `${value}` };
       case 'symbol': return { $symbol: value.description ?? null };
       case 'string':
-        if (value.length > MOST_PARTS * 8) throw realm.tooMuch;
+        if (value.length > realm.most.parts * 8) throw realm.tooMuch;
         if (value.length > LONG_TEXT) return { $long: { length: value.length, sha256: digest(value) } };
         return isBroken(value) ? { $utf16: Array.from({ length: value.length }, (_, at) => value.charCodeAt(at)) } : value;
     }
@@ -122,11 +100,18 @@
     // One object in two places is not two objects: a change to it shows in both.
     if (met.has(value)) return { $same: met.get(value) };
     met.set(value, met.size);
-    return writeObject(value, [...outer, value]);
+    const inside = writeObject(value, [...outer, value]);
+    const written = isExtensible(value) ? inside : { [lockOf(value)]: inside };
+    realm.handedOut?.add(value);
+    return !opened && realm.earlier.has(value) ? { $earlier: written } : written;
   };
 
   /** With `open`, an argument is written out and not named. The arguments that it holds still are.
    * @type {(value: unknown, open?: boolean) => unknown} */
-  const write = (value, open = false) => ((parts = 0), (opened = open ? value : undefined), met.clear(), part(value, []));
-  return { read, write };
+  return (value, open = false) => {
+    parts = 0;
+    opened = open ? value : undefined;
+    if (met.size > 0) met.clear();
+    return part(value, []);
+  };
 })

@@ -4,6 +4,7 @@
   const { setup, host, stubs } = realm;
   const USUAL_NOW = 1700000000123;
   const MOST_TIMERS = 200;
+  const I32_CONST = 0x41;
   const SELVES = ['window', 'self', 'global'];
   /** Loaders that a module looks for. Found, they would take its exports away. */
   const ABSENT = ['define', 'arguments', 'Deno', 'Bun'];
@@ -15,26 +16,49 @@
   let [assignedAtLoad, assigned] = [new Map(), new Map()];
   const known = new Map();
 
-  /** @type {(path: string) => any} */
-  const stub = (path) => {
+  /** @type {Map<unknown, () => any>} How to get what a stub stands for, where the signature declares that. */
+  const standIns = new Map();
+  let isLoaded = false;
+  /** @type {(value: unknown) => any} */
+  const resolve = (value) => (isLoaded && standIns.has(value) ? standIns.get(value)() : value);
+  /** The declared name for each path that has one: a global's own, or the one that the original imports it by. */
+  const declared = new Map([...setup.signature.globals.map((/** @type {string} */ name) => [name, name]), ...setup.imports]);
+
+  /** A stub that was taken while loading passes on to the declared value, since that is new in each case.
+   * @type {(path: string, value?: () => any, holder?: unknown) => any} */
+  const stub = (path, value, holder) => {
     if (known.has(path)) return known.get(path);
+    if (declared.has(path)) value = () => globalThis[declared.get(path)];
+    const stands = () => isLoaded && value !== undefined;
     const used = () => realm.note('stub', path.slice(0, 120));
     const call = (/** @type {string} */ kind, /** @type {unknown[]} */ given) => {
-      realm.record({ [kind]: path }, given);
+      if (stands()) return Reflect.apply(value(), resolve(holder), given);
+      realm.called({ [kind]: path }, given);
       return stub(`${path}(#${++stubCalls})`);
     };
     /** @type {(_: unknown, key: string | symbol) => unknown} */
     const get = (_, key) => {
+      if (key === 'default' && path.endsWith('")')) return resolve(proxy);
+      if (stands() && key === Symbol.toPrimitive) return () => (Object(value()) === value() ? `${value()}` : value());
+      if (stands()) return value()[key];
       if (key === Symbol.toPrimitive) return (/** @type {string} */ hint) => (used(), hint === 'number' ? 1 : `[${path}]`);
       if (key === Symbol.iterator) return () => (used(), [].values());
       if (typeof key === 'symbol' || key === 'then' || key === '__esModule') return undefined;
-      if (key === 'default' && path.endsWith('")')) return proxy;
       const member = `${path}.${key}`;
-      return assigned.has(member) ? assigned.get(member) : assignedAtLoad.has(member) ? assignedAtLoad.get(member) : stub(member);
+      if (assigned.has(member)) return assigned.get(member);
+      if (assignedAtLoad.has(member)) return assignedAtLoad.get(member);
+      return resolve(stub(member, value && (() => value()[key]), proxy));
+    };
+    /** @type {(_: unknown, key: string | symbol, to: unknown) => boolean} */
+    const set = (_, key, to) => {
+      if (stands()) return Reflect.set(value(), key, to);
+      realm.record({ set: `${path}.${String(key)}` }, [to]);
+      assigned.set(`${path}.${String(key)}`, to);
+      return true;
     };
     const proxy = new Proxy(function () {}.bind(null), {
       get,
-      set: (_, key, value) => (realm.record({ set: `${path}.${String(key)}` }, [value]), assigned.set(`${path}.${String(key)}`, value), true),
+      set,
       deleteProperty: (_, key) => (realm.record({ delete: `${path}.${String(key)}` }, []), true),
       has: () => true,
       apply: (_, __, given) => call('call', given),
@@ -42,6 +66,7 @@
       // A bundler's copy of a module inherits from this, and so has every member too.
       getPrototypeOf: () => new Proxy(Object.create(null), { get }),
     });
+    if (value) standIns.set(proxy, value);
     known.set(path, proxy);
     stubs.set(proxy, path);
     return proxy;
@@ -93,6 +118,33 @@
     };
     globalThis[name] = Real.prototype.constructor = new Proxy(Real, { construct, apply: (_, __, given) => construct(_, given) });
   }
+  /** Chance would not hit on the numbers that a module tests for. Whatever reads as an `i32.const` is offered to the search.
+   * @type {(source: any) => void} */
+  const noteNumbers = (source) => {
+    const bytes = ArrayBuffer.isView(source) ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength) : new Uint8Array(source);
+    for (let start = bytes.indexOf(I32_CONST); start >= 0; start = bytes.indexOf(I32_CONST, start + 1)) {
+      let number = 0;
+      let bits = 0;
+      for (const byte of bytes.subarray(start + 1, start + 6)) {
+        number |= (byte & 0x7f) << bits;
+        bits += 7;
+        if (byte < 0x80) break;
+      }
+      const spare = Math.max(32 - bits, 0);
+      host.note('number', `${(number << spare) >> spare}`);
+    }
+  };
+  /** @type {(run: Function) => (target: Function, given: unknown[], as?: unknown) => unknown} */
+  const compiling = (run) => (target, given, as) => {
+    host.note('foreign', 'WebAssembly');
+    noteNumbers(given[0]);
+    return run(target, given, as);
+  };
+  WebAssembly.Module = new Proxy(WebAssembly.Module, { construct: compiling(Reflect.construct) });
+  for (const name of ['compile', 'instantiate']) {
+    const noting = compiling((/** @type {Function} */ target, /** @type {unknown[]} */ given) => target(...given));
+    WebAssembly[name] = new Proxy(WebAssembly[name], { apply: (target, _, given) => noting(target, given) });
+  }
   const self = new Proxy({}, {
     get: (_, key) => (key in globalThis || typeof key === 'symbol' || ABSENT.includes(key) ? globalThis[key] : stub(key)),
     set: (_, key, value) => (realm.record({ set: `window.${String(key)}` }, [value]), (globalThis[key] = value), true),
@@ -106,7 +158,11 @@
   return {
     stub,
     elapsed: () => elapsed,
-    loaded: () => void (assignedAtLoad = assigned),
+    resolve,
+    loaded() {
+      assignedAtLoad = assigned;
+      isLoaded = true;
+    },
     /** @type {(now?: number, random?: number[]) => void} */
     begin(now = USUAL_NOW, random = []) {
       Object.assign(start, { now, random });

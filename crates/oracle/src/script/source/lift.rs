@@ -10,7 +10,7 @@ use oxc::span::{GetSpan, Span};
 
 use super::target::{self, Target};
 use super::units::{self, Body, Form};
-use super::{Code, Lifted, Wanted, params};
+use super::{Code, Lifted, Wanted, params, unused_name};
 
 enum Piece {
     New(String),
@@ -19,6 +19,7 @@ enum Piece {
 
 struct Lift<'s, 'a> {
     code: Code<'s, 'a>,
+    hook: String,
     references: Vec<(Span, NodeId, Option<SymbolId>)>,
     bodies: Vec<Body>,
     needed: BTreeSet<SymbolId>,
@@ -52,6 +53,11 @@ impl<'a> Lift<'_, 'a> {
                 .for_each(|it| self.need(it));
         }
         Piece::Copied(span)
+    }
+
+    /// What stands in for webpack's `require`.
+    fn require(&self) -> String {
+        format!("{}.require", self.hook)
     }
 
     fn keep(&mut self, (body, unit): (usize, usize)) {
@@ -138,7 +144,7 @@ impl<'a> Lift<'_, 'a> {
             return Some(call.arguments.get(index + skipped).map_or(new("undefined"), |it| self.copy(it.span())));
         }
         if self.table(function).is_some() {
-            return Some(new(["module", "exports", "$p.require"][index]));
+            return Some(new(["module", "exports", &self.require()][index]));
         }
         // The factory of a UMD or CommonJS module is handed an object to fill.
         let is_factory = matches!(self.code.kind(self.code.parent(function)), AstKind::CallExpression(_));
@@ -159,7 +165,7 @@ impl<'a> Lift<'_, 'a> {
             self.parameter(symbol).filter(|(function, _)| self.bodies.iter().any(|body| body.owner == Some(*function)));
         if let Some((function, index)) = parameter {
             match self.argument(symbol, function, index) {
-                Some(Piece::New(text)) if text == "$p.require" => {
+                Some(Piece::New(text)) if text == self.require() => {
                     return self.arguments.entry(function).or_default().push((name, new(text)));
                 }
                 Some(argument) => self.arguments.entry(function).or_default().push((name, argument)),
@@ -255,17 +261,19 @@ impl<'a> Lift<'_, 'a> {
     }
 
     fn entry(&mut self, target: Target<'_>) -> Vec<Piece> {
-        let (code, mut pieces) = (self.code, vec![new("$p.entry = (")]);
+        let code = self.code;
+        let hook = self.hook.clone();
+        let mut pieces = vec![new(format!("{hook}.entry = ("))];
         match target {
             Target::Forwarded(modules, name) => {
                 let modules: Vec<_> = modules.iter().map(|module| format!("require({module:?})")).collect();
-                pieces.push(new(format!("$p.take([{}], {name:?})", modules.join(", "))));
+                pieces.push(new(format!("{hook}.take([{}], {name:?})", modules.join(", "))));
             }
             Target::Value(span, members) => {
                 let scoping = code.0.scoping();
                 scoping.symbol_ids().filter(|it| scoping.symbol_span(*it) == span).for_each(|it| self.need(it));
                 pieces.extend([
-                    new("$p.take([{ it: "),
+                    new(format!("{hook}.take([{{ it: ")),
                     self.copy(span),
                     new(format!(" }}], {:?})", format!("it{members}"))),
                 ]);
@@ -283,7 +291,7 @@ impl<'a> Lift<'_, 'a> {
                 match (method, code.kind(function), code.kind(holder)) {
                     (Some((container, key, part)), ..) => {
                         let key = key.static_name().unwrap_or_default();
-                        pieces.extend([new("($p.home = ")].into_iter().chain(self.home(container)));
+                        pieces.extend([new(format!("({hook}.home = "))].into_iter().chain(self.home(container)));
                         pieces.push(new(format!("{part})[{key:?}]")));
                     }
                     (_, AstKind::Function(it), _) if let (true, Some(id)) = (it.is_declaration(), &it.id) => {
@@ -295,7 +303,7 @@ impl<'a> Lift<'_, 'a> {
                         if let (true, Some(member)) = (uses_this, it.left.as_member_expression()) =>
                     {
                         pieces.extend([
-                            new("$p.home = "),
+                            new(format!("{hook}.home = ")),
                             self.copy(member.object().span()),
                             new(", "),
                             self.copy(member.span()),
@@ -321,7 +329,7 @@ impl<'a> Lift<'_, 'a> {
         for (id, (module, table)) in self.modules.iter().filter(|(_, (_, table))| innermost(table) == Some(index)) {
             let is_keyed = matches!(self.code.kind(*table), AstKind::ObjectExpression(_));
             let key = if is_keyed { String::new() } else { format!("{id}: ") };
-            pieces.extend([new(format!("$p.define({{ {key}")), Piece::Copied(*module), new(" });\n")]);
+            pieces.extend([new(format!("{}.define({{ {key}", self.hook)), Piece::Copied(*module), new(" });\n")]);
         }
         let mut calls = String::new();
         for (number, unit) in body.units.iter().enumerate().filter(|(_, unit)| unit.kept) {
@@ -346,10 +354,13 @@ impl<'a> Lift<'_, 'a> {
 
 pub(super) fn lift(code: Code<'_, '_>, wanted: &Wanted) -> Result<Lifted, String> {
     let target = target::find(code, wanted)?;
-    let bodies = units::around(code, if let Target::Function(function) = target { Some(function) } else { None });
+    let hook = unused_name(Lifted::HOOK_STEM, code.0.source_text());
+    let function = if let Target::Function(function) = target { Some(function) } else { None };
+    let bodies = units::around(code, function, &hook);
     let (needed, arguments, modules, initialisers, changes, copied, free) = Default::default();
     let mut lift = Lift {
         code,
+        hook: hook.clone(),
         references: code.references(),
         bodies,
         needed,
@@ -361,7 +372,7 @@ pub(super) fn lift(code: Code<'_, '_>, wanted: &Wanted) -> Result<Lifted, String
         free,
     };
     let entry = lift.entry(target);
-    let mut lifted = Lifted::default();
+    let mut lifted = Lifted { hook, ..Lifted::default() };
     for piece in lift.body(0, entry) {
         let start = lifted.text.len() as u32;
         match piece {

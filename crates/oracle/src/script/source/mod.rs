@@ -2,6 +2,7 @@
 //!
 //! All of it parses, so the host only asks, and a worker in the sandbox of the code's own side answers.
 
+mod imports;
 mod lift;
 mod possible;
 mod probes;
@@ -36,6 +37,8 @@ pub(super) type Place = (u32, u32);
 pub(super) enum Question {
     /// The answer is a [`Lifted`].
     Lift { text: String, wanted: Wanted },
+    /// The answer is an [`Unbound`].
+    Unbind { text: String, names: Vec<String> },
     /// The answer is a [`Probed`].
     Probe { text: String },
     /// The answer is a [`Reach`]. `ran` are the functions that V8 saw run. The types are those of the
@@ -51,10 +54,22 @@ pub(super) enum Wanted {
     At(u32),
 }
 
-/// A script that sets `$p.entry`.
+/// A script without some of its imports.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Unbound {
+    pub text: String,
+    pub imports: Vec<Import>,
+}
+
+/// The path of a stub, and the declared name that it was imported by.
+pub(super) type Import = (String, String);
+
+/// A script that sets `entry` in its hook.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Lifted {
     pub text: String,
+    /// The variable through which it reaches `realm.js`.
+    pub hook: String,
     /// For each piece that was copied: where it is in `text`, and where it starts in the file.
     pub pieces: Vec<(Place, u32)>,
     /// Variables that it needs, and that code which was left behind changes.
@@ -63,9 +78,21 @@ pub(super) struct Lifted {
     pub free: Vec<String>,
 }
 
+impl Lifted {
+    const HOOK_STEM: &str = "$lifted";
+
+    /// A file as it is.
+    pub(super) fn whole(text: &str) -> Self {
+        let hook = unused_name(Self::HOOK_STEM, text);
+        Self { text: text.into(), hook, pieces: vec![((0, text.len() as u32), 0)], ..Self::default() }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Probed {
     pub text: String,
+    /// The variable that holds the probes.
+    pub hook: String,
     pub marks: Vec<Mark>,
     pub constants: Vec<(u32, Constant)>,
     pub globals: Vec<String>,
@@ -124,7 +151,7 @@ pub(super) struct Reach {
     pub read_params: Vec<(usize, Place)>,
     /// Where the entry changes its `this`.
     pub changes_this: Option<Place>,
-    /// Effects that are not compared, and code that cannot be measured.
+    /// Effects that are not compared.
     pub unmeasured: Vec<(Place, String)>,
     /// What cannot happen: whatever the arguments, with the signature's, and within the domains.
     pub ruled_out: [RuledOut; 3],
@@ -154,6 +181,9 @@ pub(crate) fn serve() -> io::Result<()> {
             Question::Lift { text, wanted } => {
                 frame::write(output, &parsed(&text, |code| lift::lift(code, &wanted)).flatten())
             }
+            Question::Unbind { text, names } => {
+                frame::write(output, &parsed(&text, |code| imports::unbind(code, &names)))
+            }
             Question::Probe { text } => frame::write(output, &parsed(&text, probes::probe)),
             Question::Reach { text, ran, entry, params, names } => {
                 frame::write(output, &parsed(&text, |code| reach::reach(code, &ran, entry, &params, &names)))
@@ -175,6 +205,17 @@ fn parsed<T>(text: &str, work: impl FnOnce(Code<'_, '_>) -> T) -> Result<T, Stri
         return Err(format!("it does not parse as JavaScript: {error}"));
     }
     Ok(work(Code(&SemanticBuilder::new().with_build_nodes(true).build(&parsed.program).semantic)))
+}
+
+/// A name that is nowhere in the text, so that no variable there can hide it or be hidden by it.
+fn unused_name(stem: &str, text: &str) -> String {
+    let mut name = stem.to_owned();
+    let mut number = 0;
+    while text.contains(&name) {
+        number += 1;
+        name = format!("{stem}{number}");
+    }
+    name
 }
 
 fn place(span: Span) -> Place {

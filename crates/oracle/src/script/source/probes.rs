@@ -14,7 +14,7 @@ use oxc::ast::ast::{
 use oxc::ast_visit::{Visit, walk};
 use oxc::span::{GetSpan, Span};
 
-use super::{Code, Constant, Mark, Probed, Regex, Role, is_function, place, regex};
+use super::{Code, Constant, Mark, Probed, Regex, Role, is_function, place, regex, unused_name};
 
 const ROUNDINGS: [(&str, &str); 7] = [
     ("round", "floor"),
@@ -44,7 +44,8 @@ pub(super) fn probe(code: Code<'_, '_>) -> Probed {
     let globals = code.references().into_iter().filter(|(.., symbol)| symbol.is_none());
     let globals: BTreeSet<_> = globals.map(|(span, ..)| code.text(span).to_owned()).collect();
     let (text, marks, constants, regexes, functions) = Default::default();
-    let probed = Probed { text, marks, constants, regexes, functions, globals: globals.into_iter().collect() };
+    let hook = unused_name("$p", code.0.source_text());
+    let probed = Probed { text, hook, marks, constants, regexes, functions, globals: globals.into_iter().collect() };
     let mut prober = Prober { code, done: 0, owners: Vec::new(), fallbacks: Vec::new(), probed };
     prober.visit_program(code.0.nodes().program());
     prober.insert(code.0.source_text().len() as u32, "");
@@ -86,6 +87,11 @@ impl<'a> Prober<'_, 'a> {
         self.done = at;
     }
 
+    /// Opens a call of a probe.
+    fn open(&mut self, at: u32, call: &str) {
+        self.insert(at, &format!(" {}.{call}", self.probed.hook));
+    }
+
     /// Gives the number of the first.
     fn marks(&mut self, span: Span, marks: impl IntoIterator<Item = (Role, String)>) -> usize {
         let (probe, owner) = (self.probed.marks.len(), self.owners.last().copied().map(place));
@@ -104,7 +110,7 @@ impl<'a> Prober<'_, 'a> {
     }
 
     fn wrap(&mut self, expression: &Expression<'a>, opening: &str, closing: &str) {
-        self.insert(expression.span().start, &format!(" $p.{opening},("));
+        self.open(expression.span().start, &format!("{opening},("));
         self.visit_operand(expression, !opening.starts_with("is("));
         self.insert(expression.span().end, &format!("){closing})"));
     }
@@ -146,7 +152,8 @@ impl<'a> Prober<'_, 'a> {
 
     /// For code that no condition leads to. Its mark only keeps the first case that gets there, for V8 to count.
     fn signpost(&mut self, span: Span) -> String {
-        format!("$p.reached({})", self.marks(span, [(Role::Unused, String::new())]))
+        let mark = self.marks(span, [(Role::Unused, String::new())]);
+        format!("{}.reached({mark})", self.probed.hook)
     }
 
     fn loop_body(&mut self, body: &Statement<'a>) {
@@ -193,10 +200,9 @@ impl<'a> Prober<'_, 'a> {
             return walk::walk_binary_expression(self, binary);
         }
         let name = if compares { "compare" } else { "operate" };
-        self.insert(
-            binary.span.start,
-            &format!(" $p.{name}({probe},$p['{operator}'],$p['{}'],", other.unwrap_or(operator)),
-        );
+        let hook = &self.probed.hook;
+        let call = format!("{name}({probe},{hook}['{operator}'],{hook}['{}'],", other.unwrap_or(operator));
+        self.open(binary.span.start, &call);
         self.visit_operand(&binary.left, !compares);
         self.insert(binary.left.span().end, ",");
         self.done = binary.right.span().start;
@@ -206,7 +212,7 @@ impl<'a> Prober<'_, 'a> {
 
     fn literal(&mut self, span: Span, other: &str) {
         let probe = self.marks(span, [(Role::Literal, format!("changed to {}", crate::report::abridge(other)))]);
-        self.insert(span.start, &format!(" $p.literal({probe},"));
+        self.open(span.start, &format!("literal({probe},"));
         self.insert(span.end, &format!(",{other})"));
     }
 
@@ -254,6 +260,10 @@ impl<'a> Prober<'_, 'a> {
         let rounding =
             ROUNDINGS.iter().find(|(name, _)| self.code.text(call.callee.span()).strip_prefix("Math.") == Some(name));
         let Some((name, other)) = rounding else { return walk::walk_call_expression(self, call) };
+        if call.callee.as_member_expression().is_some_and(|it| self.code.symbol_of(it.object()).is_some()) {
+            // The script has a `Math` of its own.
+            return walk::walk_call_expression(self, call);
+        }
         let how = if *name == "abs" { "without abs".into() } else { format!("with {other} for {name}") };
         let is_choice = ["min", "max"].contains(name)
             && call.arguments.len() == 2
@@ -262,7 +272,7 @@ impl<'a> Prober<'_, 'a> {
             |way, which| (if is_choice { Role::Way(way) } else { Role::Unused }, format!("its {which} never won"));
         let probe =
             self.marks(call.span, [(Role::Fault, how), way(true, "first argument"), way(false, "second argument")]);
-        self.insert(call.callee.span().start, &format!(" $p.either({probe},Math.{other},"));
+        self.open(call.callee.span().start, &format!("either({probe},Math.{other},"));
         self.insert(call.callee.span().end, ")");
         self.visit_arguments(&call.arguments);
     }
@@ -298,7 +308,7 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
             Expression::CallExpression(call) => self.call(call),
             Expression::AwaitExpression(wait) => {
                 let probe = self.marks(wait.span, [(Role::Unused, String::new())]);
-                self.insert(wait.span.start, &format!(" $p.reached({probe},"));
+                self.open(wait.span.start, &format!("reached({probe},"));
                 self.visit_expression(&wait.argument);
                 self.insert(wait.span.end, ")");
             }

@@ -12,7 +12,6 @@ use super::{Code, Place, Reach, is_function, place};
 use crate::script::types::{Names, Type};
 
 const ALTERERS: [&str; 4] = ["Object.assign", "Object.defineProperty", "Object.defineProperties", "Reflect.set"];
-const CODE_MAKERS: [&str; 3] = ["eval", "Function", "WebAssembly"];
 
 struct Walk<'s, 'a> {
     code: Code<'s, 'a>,
@@ -159,13 +158,8 @@ pub(super) fn reach(
                 .unmeasured
                 .push((place(usage.whole), format!("changes {name}, which outlasts the call and is not compared")));
         }
-        let called = matches!(code.kind(usage.parent), AstKind::CallExpression(_) | AstKind::NewExpression(_));
-        match symbol {
-            Some(symbol) => walk.read(node, symbol),
-            None if CODE_MAKERS.contains(&name) && called && (usage.members.is_empty() || name == "WebAssembly") => {
-                walk.reach.unmeasured.push((place(span), format!("makes code with {name}, which is not measured")));
-            }
-            None => {}
+        if let Some(symbol) = symbol {
+            walk.read(node, symbol);
         }
     }
     let nodes: Vec<_> = code.0.nodes().iter().map(|node| node.id()).filter(|node| walk.in_call(*node)).collect();

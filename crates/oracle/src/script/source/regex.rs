@@ -7,10 +7,12 @@ use oxc_regular_expression::ast::{
 };
 use oxc_regular_expression::{LiteralParser, Options};
 
-use crate::script::pattern::Pattern;
+use crate::script::pattern::{Pattern, SPACES};
 
 /// A long list of alternatives is a table, and gets a sample.
 const MOST_VARIANTS: usize = 120;
+/// A sample is of one of a class's ranges. So many more of `\s` are a plain space.
+const PLAIN_SPACES: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Analysed {
@@ -31,7 +33,7 @@ fn escape(kind: CharacterClassEscapeKind) -> (Vec<(u32, u32)>, bool) {
     use CharacterClassEscapeKind::*;
     let ranges = match kind {
         D | NegativeD => vec![(0x30, 0x39)],
-        S | NegativeS => vec![(0x20, 0x20), (0x20, 0x20), (9, 13), (0xa0, 0xa0)],
+        S | NegativeS => [&[(0x20, 0x20); PLAIN_SPACES][..], &SPACES].concat(),
         W | NegativeW => vec![(0x30, 0x39), (0x41, 0x5a), (0x5f, 0x5f), (0x61, 0x7a)],
     };
     (ranges, matches!(kind, NegativeD | NegativeS | NegativeW))

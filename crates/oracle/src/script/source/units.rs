@@ -53,7 +53,7 @@ fn add_expression(units: &mut Vec<Unit>, expression: &Expression<'_>) {
     }
 }
 
-fn add_statement(units: &mut Vec<Unit>, statement: &Statement<'_>) {
+fn add_statement(units: &mut Vec<Unit>, statement: &Statement<'_>, hook: &str) {
     match statement {
         Statement::VariableDeclaration(declaration) => add_declarators(units, declaration),
         Statement::ExpressionStatement(it) => add_expression(units, &it.expression),
@@ -78,7 +78,7 @@ fn add_statement(units: &mut Vec<Unit>, statement: &Statement<'_>) {
                     ImportDeclarationSpecifier::ImportSpecifier(it) => {
                         format!("{module}[{:?}]", it.imported.name().as_str())
                     }
-                    ImportDeclarationSpecifier::ImportDefaultSpecifier(_) => format!("$p.defaultOf({module})"),
+                    ImportDeclarationSpecifier::ImportDefaultSpecifier(_) => format!("{hook}.defaultOf({module})"),
                     ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => module.clone(),
                 };
                 add(units, specifier.span(), Form::Import(format!("var {} = {value};", specifier.local().name)));
@@ -90,7 +90,7 @@ fn add_statement(units: &mut Vec<Unit>, statement: &Statement<'_>) {
 }
 
 /// From the program inwards. Without a node, the program alone.
-pub(super) fn around(code: Code<'_, '_>, node: Option<NodeId>) -> Vec<Body> {
+pub(super) fn around(code: Code<'_, '_>, node: Option<NodeId>, hook: &str) -> Vec<Body> {
     let nodes = code.0.nodes();
     let mut holders: Vec<_> = node.map_or(vec![NodeId::ROOT], |node| nodes.ancestor_ids(node).collect());
     holders.reverse();
@@ -106,7 +106,9 @@ pub(super) fn around(code: Code<'_, '_>, node: Option<NodeId>) -> Vec<Body> {
             _ => return None,
         };
         let mut units = Vec::new();
-        statements.iter().for_each(|statement| add_statement(&mut units, statement));
+        for statement in statements {
+            add_statement(&mut units, statement, hook);
+        }
         let owner = if super::is_function(code.kind(holder)) { Some(holder) } else { code.owner(holder) };
         Some(Body {
             span: code.span(holder),

@@ -44,7 +44,7 @@ fn subtly_wrong_rebuilds_of_ms_are_caught() {
         ("${JSON.stringify(value)}", "${value}"),
     ] {
         write_with(&bench, "ms.ts", MS, piece, with);
-        assert_eq!(run(&bench, &VERIFY_MS.replace("3000", "20000"), 1)["verdict"], "differs");
+        assert_eq!(run(&bench, VERIFY_MS, 1)["verdict"], "differs");
     }
 }
 
@@ -70,10 +70,10 @@ fn a_function_is_lifted_out_of_a_minified_bundle_by_its_id() {
 }
 
 /// A module that exports `f`, and the way to call it.
-struct Module(Bench, &'static str, &'static str);
+pub(super) struct Module(pub Bench, &'static str, &'static str);
 
 impl Module {
-    fn new(signature: &'static str, source: &'static str) -> Self {
+    pub(super) fn new(signature: &'static str, source: &'static str) -> Self {
         let bench = Bench::new();
         bench.write("lib/original.mjs", format!("// The original.\nexport {source}"));
         Self(bench, signature, source)
@@ -81,19 +81,31 @@ impl Module {
 
     /// Verifies the original's source with one piece replaced.
     #[track_caller]
-    fn with(&self, piece: &str, with: &str, more: &str, code: i32) -> Value {
+    pub(super) fn with(&self, piece: &str, with: &str, more: &str, code: i32) -> Value {
         write_with(&self.0, "mine.js", &format!("export {}", self.2), piece, with);
+        self.verify(more, code)
+    }
+
+    /// Shows that the last rebuild differs in the same way on a counterexample's input alone.
+    #[track_caller]
+    pub(super) fn replays(&self, found: &Value) {
+        self.0.write("found.json", json!([found["input"]]).to_string());
+        assert_eq!(self.verify("--cases found.json --no-generate", 1)["counterexample"], *found);
+    }
+
+    #[track_caller]
+    pub(super) fn verify(&self, more: &str, code: i32) -> Value {
         let line = "verify --original lib/original.mjs --function f --rebuild mine.js --seed 1 --count 600";
         run(&self.0, &format!("{line} --signature '{}' {more}", self.1), code)
     }
 
     #[track_caller]
-    fn right(&self, more: &str, code: i32) -> Value {
+    pub(super) fn right(&self, more: &str, code: i32) -> Value {
         self.with("export ", "export  ", more, code)
     }
 
     #[track_caller]
-    fn wrong(&self, piece: &str, with: &str) -> Value {
+    pub(super) fn wrong(&self, piece: &str, with: &str) -> Value {
         self.with(piece, with, "", 1)["counterexample"].take()
     }
 

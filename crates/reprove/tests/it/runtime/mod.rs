@@ -3,6 +3,7 @@
 mod examples;
 mod formats;
 mod javascript;
+mod javascript_rough;
 mod scenarios;
 
 use serde_json::Value;
