@@ -84,6 +84,8 @@ pub(crate) struct Original {
     /// Where the headers say that tables start.
     directories: Vec<u64>,
     pub exceptions: Range<u64>,
+    /// The alignment of each ELF section, by its address.
+    alignments: HashMap<u64, u64>,
     landmarks: OnceCell<Vec<u64>>,
     frames: OnceCell<Frames>,
 }
@@ -105,6 +107,7 @@ impl Original {
             thread: Thread::default(),
             directories: Vec::new(),
             exceptions: 0..0,
+            alignments: HashMap::new(),
             landmarks: OnceCell::new(),
             frames: OnceCell::new(),
         };
@@ -129,6 +132,8 @@ impl Original {
     }
 
     fn read_elf(&mut self, file: &object::File, bytes: &[u8]) {
+        let is_placed = |it: &object::Section| it.size() > 0 && it.kind() != SectionKind::UninitializedTls;
+        self.alignments = file.sections().filter(is_placed).map(|it| (it.address(), it.align().max(1))).collect();
         let local = file.sections().filter(|it| matches!(it.kind(), SectionKind::Tls | SectionKind::UninitializedTls));
         let mut start = None;
         for section in local {
@@ -341,15 +346,38 @@ impl Original {
 
     /// The first address from `address` on that is named, or that something refers to.
     pub(crate) fn next_landmark(&self, address: u64) -> u64 {
+        self.landmarks_in(address..u64::MAX).first().copied().unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn landmarks_in(&self, range: Range<u64>) -> &[u64] {
         let landmarks = self.landmarks.get_or_init(|| {
             let referred = self.references.iter().map(|reference| reference.to);
             let named = self.data.iter().map(|data| data.address).chain(self.stated.keys().copied());
             let tables = self.directories.iter().copied().chain(self.frames().tables());
             let mut all: Vec<u64> = referred.chain(named).chain(tables).collect();
             all.sort_unstable();
+            all.dedup();
             all
         });
-        landmarks.get(landmarks.partition_point(|landmark| *landmark < address)).copied().unwrap_or(u64::MAX)
+        let rest = &landmarks[landmarks.partition_point(|landmark| *landmark < range.start)..];
+        &rest[..rest.partition_point(|landmark| *landmark < range.end)]
+    }
+
+    /// The greatest alignment of anything in the ELF section that holds `address`.
+    pub(crate) fn section_alignment(&self, address: u64) -> Option<u64> {
+        let region = self.memory.region(address).filter(|region| !region.name.starts_with("segment"))?;
+        self.alignments.get(&region.address).copied()
+    }
+
+    /// The variables of the toolchain's start-up code, which are those that its finaliser uses.
+    pub(crate) fn start_up_data(&self) -> Vec<u64> {
+        let finalisers = self.memory.regions.iter().find(|region| region.name == ".fini_array");
+        let first = finalisers.and_then(|region| self.memory.pointer(region.address));
+        let Some(finaliser) = first.and_then(|address| native::function_containing(&self.functions, address)) else {
+            return Vec::new();
+        };
+        let code = finaliser.address..finaliser.end();
+        self.references.iter().filter(|it| code.contains(&it.from)).map(|it| it.to).collect()
     }
 
     /// Whether this word points to a personality routine or a type's information. Compilers leave such words among

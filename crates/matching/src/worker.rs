@@ -1,6 +1,6 @@
 //! The process that parses the original and the rebuilds, inside a sandbox.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read, Write};
 
 use native::Address;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::frames::{self, Handlers};
 use crate::original::Original;
 use crate::pins::{Pin, Pins};
-use crate::report::{Report, Verdict};
+use crate::report::{Kind, Report, Verdict};
 use crate::select::{self, Directory};
 use crate::source::comments::Comment;
 use crate::unit::{Content, Piece, Unit};
@@ -186,6 +186,7 @@ fn compare(Loaded { unit, context }: &mut Loaded, original: &Original, pins: &Pi
     report.matched = found.functions.iter().map(|(_, at)| Address(*at)).filter(|at| at.0 != address).collect();
     report.notes = second_look(whole, found.trusted).into_iter().collect();
     if report.verdict == Verdict::Exact {
+        report.notes.extend(outside(&report, &found.unbounded));
         report.planted = plant::plant(unit, original, &found.faults, |faulty| {
             let piece = faulty.piece_of(symbol).unwrap_or(piece);
             walk::compare(scene(faulty, context, original, pins), piece, address).verdict() == Verdict::Exact
@@ -198,6 +199,21 @@ fn compare(Loaded { unit, context }: &mut Loaded, original: &Original, pins: &Pi
         }
     }
     Reply::Report(Box::new(report))
+}
+
+/// What an exact match does not claim.
+fn outside(report: &Report, unbounded: &BTreeSet<String>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if report.followed.contains_key(&Kind::Name) {
+        notes.push("Outside this verdict: the code of each callee that its name settles.".into());
+    }
+    if !unbounded.is_empty() {
+        let names = Vec::from_iter(unbounded.iter().take(LISTED).map(String::as_str)).join(", ");
+        notes.push(format!(
+            "Outside this verdict: any more size or alignment of {names} than the original's layout shows."
+        ));
+    }
+    notes
 }
 
 /// A name settles which function is called, and not that the rebuild's own is right.

@@ -56,6 +56,7 @@ pub(crate) struct Section {
     pub content: Content,
     pub merge: Merge,
     pub size: u64,
+    pub alignment: u64,
     /// What it lacks of `size` is zero.
     pub bytes: Vec<u8>,
     /// Sorted, as are the lists below.
@@ -202,6 +203,11 @@ impl Symbol {
     pub(crate) fn is_label(&self) -> bool {
         self.is_section || self.name.is_empty() || (!self.global && self.name.starts_with(['.', '$']))
     }
+}
+
+/// The largest power of two that divides an address or an offset.
+pub(crate) fn natural_alignment(place: u64) -> u64 {
+    1 << place.trailing_zeros().min(u64::BITS - 1)
 }
 
 /// The little-endian number in up to eight bytes.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::decode::Sweep;
-use super::{Access, Content, Form, Merge, Section, Site, Symbol, Target, Unit, Via};
+use super::{Access, Content, Form, Merge, Section, Site, Symbol, Target, Unit, Via, natural_alignment};
 
 /// A function or a datum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -102,6 +102,31 @@ impl Unit {
 
     pub(crate) fn content(&self, piece: &Piece) -> Content {
         if piece.is_inlaid { Content::Constant } else { self.sections[piece.section].content }
+    }
+
+    /// The alignment that a datum has wherever the unit is linked. Its source asked for no more.
+    pub(crate) fn assured_alignment(&self, piece: &Piece) -> u64 {
+        let section = &self.sections[piece.section];
+        let within = if section.merge == Merge::No { natural_alignment(piece.start) } else { u64::MAX };
+        section.alignment.clamp(1, within)
+    }
+
+    /// The least alignment that a datum's source can have asked for: its section's if it is alone there, or else what
+    /// the padding before it shows.
+    pub(crate) fn demanded_alignment(&self, piece: &Piece) -> u64 {
+        let section = &self.sections[piece.section];
+        if piece.range() == (0..section.size) {
+            return section.alignment;
+        }
+        let before = section.pieces.iter().map(|other| other.end).filter(|end| *end <= piece.start).max();
+        let padding = before.unwrap_or(piece.start)..piece.start;
+        let is_used = section.landings.iter().any(|at| padding.contains(at))
+            || section.stored(padding.clone()).iter().any(|byte| *byte != 0);
+        if is_used {
+            1
+        } else {
+            (padding.end - padding.start + 1).next_power_of_two().min(self.assured_alignment(piece))
+        }
     }
 
     /// The symbols at the start of a piece, global ones first.

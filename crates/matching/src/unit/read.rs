@@ -95,7 +95,9 @@ impl Unit {
             let size = symbol.size().min(MAX_SECTION_BYTES);
             if symbol.is_common() {
                 place = Some((self.sections.len(), 0));
-                self.sections.push(Section { content: Content::Variable, size, ..Section::default() });
+                // ELF gives a common symbol's alignment as its value.
+                let alignment = if self.coff { 1 } else { symbol.address().min(MAX_SECTION_BYTES) };
+                self.sections.push(Section { content: Content::Variable, size, alignment, ..Section::default() });
             }
             let name = String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()).into_owned();
             // GNU as gives the first function of a COFF file the extra record that otherwise marks a section.
@@ -171,5 +173,6 @@ fn read_section(section: &object::Section) -> object::Result<Section> {
     let is_stored = content != Content::Other && section.kind() != SectionKind::UninitializedData;
     let bytes = if is_stored { section.data()?.to_vec() } else { Vec::new() };
     let size = if content == Content::Code { bytes.len() as u64 } else { section.size() };
-    Ok(Section { name, content, merge: merge.unwrap_or_default(), size, bytes, ..Section::default() })
+    let alignment = section.align().min(MAX_SECTION_BYTES);
+    Ok(Section { name, content, merge: merge.unwrap_or_default(), size, alignment, bytes, ..Section::default() })
 }

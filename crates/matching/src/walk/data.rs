@@ -127,6 +127,7 @@ impl Walk<'_> {
         let last = (piece.start..stored_end).rev().take(64).find(is_plain);
         self.count(kind, last.map(|offset| Fault::Byte { section: piece.section, offset }));
         self.covered.push(base..base + piece.len());
+        self.data.push(job);
 
         let fields = sites.clone().last().map_or(0, |last| section.sites[last].end() - piece.start);
         let (ours, theirs) = (section.stored(piece.range()), original.read(base, fields));

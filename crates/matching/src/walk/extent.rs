@@ -1,6 +1,7 @@
 //! Whether the original's function or table ends where the rebuild's does. A stripped file seldom says.
 
 use super::fields::{Field, Seen};
+use super::layout::Surplus;
 use super::{Cause, Job, Origin, Step, Walk};
 use crate::report::Kind;
 use crate::unit::{Access, Merge, Piece, Section, Site, padding_length};
@@ -8,12 +9,6 @@ use crate::{explain, names};
 
 /// How far past a table its neighbour is looked for.
 const LOOK_AHEAD: u64 = 4096;
-
-/// How sure it is that the original's datum goes on.
-enum Surplus {
-    Certain,
-    Likely,
-}
 
 impl Walk<'_> {
     pub(super) fn check_end(&mut self, piece: Piece, base: u64) -> Step {
@@ -78,6 +73,9 @@ impl Walk<'_> {
             let goes_on = original.next_landmark(base + size) > base + size && self.has_another_case(job);
             return if goes_on { origin.says(format!("ends {name} after {size} bytes; {what}")) } else { Ok(()) };
         }
+        if symbol.is_some() && kind != Kind::String {
+            self.found.unbounded.insert(name.clone());
+        }
         let entry = |size: u64| symbol.map(|_| format!("{bare} = {base:#x} // size:{size:#x}"));
         // COFF gives no sizes, so the zeros that end a datum may be padding, where the original may have another.
         let is_padding = |offset: &u64| original.view(base).is_some_and(|(_, room)| *offset < room);
@@ -114,8 +112,11 @@ impl Walk<'_> {
             Ok(())
         };
         let Some(first) = rest.iter().position(|byte| *byte != 0) else {
+            if symbol.is_none() || kind == Kind::String {
+                return Ok(());
+            }
             let more = format!("{gap} more zeros that nothing else refers to");
-            return match self.zeros(job, gap, end + gap == last).filter(|_| symbol.is_some() && kind != Kind::String) {
+            return match self.zeros(job, gap, end + gap == last) {
                 Some(Surplus::Certain) => ends(&more),
                 Some(Surplus::Likely) => doubt(self, &more),
                 None => Ok(()),
@@ -150,26 +151,6 @@ impl Walk<'_> {
             return ends(&more);
         }
         if kind != Kind::String && !is_text { doubt(self, &more) } else { Ok(()) }
-    }
-
-    /// Whether the `gap` zeros after a datum are more than alignment or the unit's other data would explain.
-    fn zeros(&self, Job { piece, base, .. }: &Job, gap: u64, is_last: bool) -> Option<Surplus> {
-        let (section, original) = (&self.scene.unit.sections[piece.section], self.scene.original);
-        let region = original.memory.region(*base)?;
-        let is_kin = |other: &&Section| {
-            let is_unwinding = other.name.starts_with(".eh_frame") || other.name.starts_with(".note");
-            other.content == section.content && !std::ptr::eq(*other, section) && !is_unwinding
-        };
-        let others: u64 = self.scene.unit.sections.iter().filter(is_kin).map(|other| other.size).sum();
-        let after = section.size - piece.end;
-        // The linker rounds the size of .bss up to a word.
-        let rounding = if section.bytes.is_empty() { 8 } else { 1 };
-        let is_all = region.address == base.wrapping_sub(piece.start) && others + after == 0 && !original.is_pe();
-        if is_last && is_all && gap >= rounding {
-            return Some(Surplus::Certain);
-        }
-        let alignment = 1 << (base + piece.len() + gap).trailing_zeros().clamp(6, 12);
-        (gap.saturating_sub(after + others) >= alignment).then_some(Surplus::Likely)
     }
 
     /// Whether the entry after a jump table's last leads into the same function.

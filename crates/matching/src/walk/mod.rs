@@ -7,6 +7,7 @@ mod code;
 mod data;
 mod extent;
 mod fields;
+mod layout;
 mod reference;
 mod variables;
 
@@ -110,6 +111,8 @@ pub(crate) struct Findings {
     pub functions: Vec<(Piece, u64)>,
     /// The functions that the unit defines and a name settled.
     pub trusted: Vec<(Piece, u64)>,
+    /// The tables and variables whose size nothing states.
+    pub unbounded: BTreeSet<String>,
 }
 
 impl Findings {
@@ -142,6 +145,8 @@ pub(crate) struct Walk<'a> {
     surveying: bool,
     /// The data whose length matters, in the order met.
     lengths: Vec<Job>,
+    /// All the data that was compared.
+    data: Vec<Job>,
     /// Each section, with a distance to the original, whose data has been looked over as a whole.
     looked_over: HashSet<(usize, u64)>,
     found: Findings,
@@ -179,6 +184,7 @@ impl<'a> Walk<'a> {
             pages: code::Pages::default(),
             surveying: false,
             lengths: Vec::new(),
+            data: Vec::new(),
             looked_over: HashSet::new(),
             found: Findings::default(),
         }
@@ -240,7 +246,8 @@ impl<'a> Walk<'a> {
         self.settle_variables()?;
         let (lengths, mut measured) = (std::mem::take(&mut self.lengths), HashSet::new());
         let is_new = |job: &&Job| measured.insert((job.piece.key(), job.base));
-        lengths.iter().filter(is_new).try_for_each(|job| self.check_length(job))
+        lengths.iter().filter(is_new).try_for_each(|job| self.check_length(job))?;
+        std::mem::take(&mut self.data).iter().try_for_each(|job| self.check_alignment(job))
     }
 
     fn count(&mut self, kind: Kind, fault: Option<Fault>) {

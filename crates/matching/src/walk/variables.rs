@@ -80,7 +80,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn covers(&self, address: u64) -> bool {
+    pub(super) fn covers(&self, address: u64) -> bool {
         self.covered.iter().any(|range| range.contains(&address))
     }
 
@@ -121,7 +121,7 @@ impl Walk<'_> {
     }
 
     /// Each use of an unnamed variable by the unit's other functions and data, as far as names lead to them.
-    fn survey(&self) -> Self {
+    pub(super) fn survey(&self) -> Self {
         let unit = self.scene.unit;
         let mut survey = Walk { surveying: true, ..Walk::new(self.scene, self.root) };
         // What is being compared cannot vouch for itself.

@@ -1,6 +1,7 @@
 //! The byte oracle, and the progress of a whole rebuild.
 
 mod functions;
+mod layout;
 mod progress;
 mod projects;
 mod stale;
