@@ -19,6 +19,7 @@ use crate::report::abridge_lines;
 use crate::{Function, Harness, Original, Session, Spot};
 
 pub(super) const OUT: &str = "/work/out";
+const LISTING: &str = include_str!("listing.sh");
 const BUILD_TIME: Duration = Duration::from_secs(600);
 
 /// A rebuild that is ready to run.
@@ -62,7 +63,7 @@ impl Rebuild {
         match &self.kind {
             Kind::Source(language) => language.commands(function, cc.as_deref()),
             Kind::Ready => Vec::new(),
-            Kind::Command(command) => vec![command.clone()],
+            Kind::Command(command) => vec![format!("{{\n{LISTING}}} && {command}")],
         }
     }
 
@@ -162,13 +163,17 @@ impl Rebuild {
     }
 
     fn refuse_assembly(&self, builder: &Sandbox) -> Result<()> {
-        let assembly = match self.language() {
-            Some(Language::C | Language::Cpp) => {
-                screen::has_inline_assembly(&builder.get(&format!("{OUT}.s"), MAX_BYTES)?)
-            }
-            Some(Language::Rust) => self.files.values().any(|bytes| screen::has_rust_assembly(bytes)),
-            _ => false,
-        };
+        let is_command = matches!(self.kind, Kind::Command(_));
+        let mut assembly = false;
+        if is_command || matches!(self.language(), Some(Language::C | Language::Cpp)) {
+            assembly = screen::has_inline_assembly(&builder.get(&format!("{OUT}.s"), MAX_BYTES)?);
+        }
+        for (file, bytes) in &self.files {
+            let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+            let is_rust = self.language() == Some(Language::Rust) || (is_command && extension == "rs");
+            assembly |= is_rust && screen::has_rust_assembly(bytes);
+            assembly |= is_command && ["s", "asm"].contains(&extension.as_str());
+        }
         if assembly { Err(refusal("holds assembly")) } else { Ok(()) }
     }
 
