@@ -123,6 +123,8 @@ pub enum SpotKind {
     Signature,
     Domain,
     StackProtector,
+    /// Code that the toolchain links into every program.
+    StartUp,
 }
 
 fn hexadecimal<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {

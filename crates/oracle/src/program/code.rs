@@ -6,8 +6,9 @@ use std::{fs, io};
 use object::Endianness;
 use object::read::elf::ElfFile64;
 
+use super::meddler::Meddling;
 use super::sites::Sites;
-use super::tracer::{self, Meddling};
+use super::tracer;
 use super::wire::{Event, LIBRARIES, Measure, Reached, Start};
 use crate::function::wire::Fault;
 use crate::rebuild::screen::dynamic;
@@ -29,10 +30,10 @@ pub(crate) struct Code {
 impl Code {
     /// The code to measure, or else why there is none. The program can be run and compared either way.
     pub(crate) fn traceable(start: &Start) -> io::Result<(Option<Self>, Measure)> {
-        let Some(code) = Self::read(start)? else { return Ok((None, Measure::NotNative)) };
-        Ok(match tracer::trial() {
-            Ok(()) => (Some(code), Measure::Traced),
-            Err(error) => (None, Measure::NoPtrace(error.to_string())),
+        Ok(match (Self::read(start)?, tracer::trial()) {
+            (_, Err(error)) => (None, Measure::NoPtrace(error.to_string())),
+            (None, Ok(())) => (None, Measure::NotNative),
+            (code, Ok(())) => (code, Measure::Traced),
         })
     }
 

@@ -1,8 +1,11 @@
 //! What the runs of two whole programs showed, apart from what their breakpoints did.
 
 use super::invocation::Invocation;
+use super::masks;
 use super::search::{Difference, Run};
+use super::world::DRAWN_UNLIKE;
 use crate::report::abridge;
+use crate::verdict::Answer;
 use crate::{Program, Spot, SpotKind};
 
 fn show(case: &Invocation) -> String {
@@ -42,6 +45,9 @@ pub(super) fn unexercised(run: &Run<'_>, program: &Program, lines: &[&str]) -> V
         );
         spots.push(Spot::new(SpotKind::Unstable, what));
     }
+    if run.drawn_unlike > 0 {
+        spots.push(Spot::new(SpotKind::Unstable, DRAWN_UNLIKE));
+    }
     if let Some(case) = &run.unfinished {
         spots.push(Spot::new(SpotKind::Unfinished, format!("neither side finished {}", show(case))));
     }
@@ -52,15 +58,32 @@ pub(super) fn unexercised(run: &Run<'_>, program: &Program, lines: &[&str]) -> V
     spots
 }
 
+/// `generated` is whether the search made cases of its own.
+pub(super) fn rough(run: &Run<'_>, generated: bool) -> Answer {
+    if generated {
+        Answer::Measured(run.long.spots.clone())
+    } else {
+        Answer::Unclaimed("inputs longer than those that were given".into())
+    }
+}
+
 pub(super) fn limitations(run: &Run<'_>, program: &Program) -> Vec<String> {
     let ending = |(status, count): (&Option<i32>, &u64)| {
         status.map_or(format!("{count} crashed"), |status| format!("{count} exited with {status}"))
     };
     let endings: Vec<_> = run.endings.iter().take(6).map(ending).collect();
     let mut limitations = vec![format!(
-        "Stdout, exit status and written files were compared, and stderr and file modes were not: {}.",
+        "Stdout, stderr, exit status, and written files with their modes were compared: {}.",
         endings.join(", ")
     )];
-    limitations.extend(program.masks.iter().map(|mask| format!("Output that matches {mask} was not compared.")));
+    if run.long.compared > 0 {
+        limitations.push(format!("{} long inputs were compared too.", run.long.compared));
+    }
+    if let beyond @ 1.. = run.long.beyond_the_original {
+        limitations.push(format!("Outside this verdict: {beyond} long inputs on which the original crashed or hung."));
+    }
+    for mask in &program.masks {
+        limitations.push(format!("Outside this verdict: {}, which is masked.", masks::describe(mask)));
+    }
     limitations
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
+use super::masks::Masks;
+use super::world::World;
 use crate::bytes_text;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -14,6 +15,7 @@ pub(crate) struct Invocation {
     pub stdin: Vec<u8>,
     /// Put in the working folder first.
     pub files: BTreeMap<String, Vec<u8>>,
+    pub world: World,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,8 +37,11 @@ pub(crate) enum Written {
 pub(crate) struct Ran {
     pub end: End,
     pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
     /// Only what the run changed.
     pub files: BTreeMap<String, Written>,
+    /// Of the files and folders whose mode is not what a new one gets.
+    pub modes: BTreeMap<String, u32>,
     /// In a round trip that went wrong: who read whose output.
     pub when: Option<String>,
 }
@@ -49,6 +54,8 @@ struct Spelt {
     stdin: Option<Json>,
     #[serde(default)]
     files: BTreeMap<String, Json>,
+    #[serde(default)]
+    world: World,
 }
 
 impl Invocation {
@@ -75,6 +82,7 @@ impl Invocation {
             args,
             stdin: stdin.unwrap_or_default(),
             files: spelt.files.iter().map(file).collect::<Result<_, _>>()?,
+            world: spelt.world.checked()?,
         })
     }
 
@@ -84,21 +92,42 @@ impl Invocation {
         if !self.files.is_empty() {
             json["files"] = self.files.iter().map(|(name, bytes)| (name.clone(), bytes_text::write(bytes))).collect();
         }
+        if self.world != World::default() {
+            json["world"] = self.world.write();
+        }
         json
     }
 }
 
-impl Ran {
-    /// With whatever a mask matches, in stdout and in files, replaced by one mark.
-    pub(crate) fn masked(mut self, masks: &[Regex]) -> Self {
-        let files = self
-            .files
-            .values_mut()
-            .filter_map(|written| if let Written::File(bytes) = written { Some(bytes) } else { None });
-        for bytes in files.chain([&mut self.stdout]) {
-            masks.iter().for_each(|mask| *bytes = mask.replace_all(bytes, &b"<masked>"[..]).into_owned());
+/// With each name masked. Two that become one are told apart by a `+`.
+fn renamed<T>(named: BTreeMap<String, T>, masks: &Masks) -> BTreeMap<String, T> {
+    let mut renamed = BTreeMap::new();
+    for (name, value) in named {
+        let mut name = masks.cover_text(&name);
+        while renamed.contains_key(&name) {
+            name.push('+');
         }
-        self
+        renamed.insert(name, value);
+    }
+    renamed
+}
+
+impl Ran {
+    /// A run that wrote nothing.
+    pub(crate) fn silent(end: End) -> Self {
+        Self { end, stdout: Vec::new(), stderr: Vec::new(), files: BTreeMap::new(), modes: BTreeMap::new(), when: None }
+    }
+
+    /// With the masks applied to both streams, and to the names and contents of files.
+    pub(crate) fn masked(mut self, masks: &Masks) -> Self {
+        masks.cover(&mut self.stdout);
+        masks.cover_stderr(&mut self.stderr);
+        for written in self.files.values_mut() {
+            if let Written::File(bytes) = written {
+                masks.cover(bytes);
+            }
+        }
+        Self { files: renamed(self.files, masks), modes: renamed(self.modes, masks), ..self }
     }
 
     pub(crate) fn write(&self) -> Json {
@@ -119,7 +148,12 @@ impl Ran {
         let mut json: Map<_, _> = self.when.iter().map(|when| ("when".to_owned(), json!(when))).collect();
         json.insert(key.into(), end);
         json.insert("stdout".into(), bytes_text::write(&self.stdout));
+        json.insert("stderr".into(), bytes_text::write(&self.stderr));
         json.insert("files".into(), self.files.iter().map(file).collect());
+        if !self.modes.is_empty() {
+            let modes = self.modes.iter().map(|(name, mode)| (name.clone(), json!(format!("{mode:03o}"))));
+            json.insert("modes".into(), modes.collect());
+        }
         json.into()
     }
 
@@ -129,8 +163,8 @@ impl Ran {
             (Written::File(ours), Written::File(theirs)) => Some((ours, theirs)),
             _ => None,
         });
-        let (ours, theirs) =
-            [(&self.stdout, &other.stdout)].into_iter().chain(files).find(|(ours, theirs)| ours != theirs)?;
+        let streams = [(&self.stdout, &other.stdout), (&self.stderr, &other.stderr)];
+        let (ours, theirs) = streams.into_iter().chain(files).find(|(ours, theirs)| ours != theirs)?;
         let same = ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
         let start = ours[..same].iter().rposition(|byte| !byte.is_ascii_alphanumeric()).map_or(0, |at| at + 1);
         let words = [ours, theirs]
@@ -158,13 +192,13 @@ pub(crate) fn respell_outcome(json: &Json) -> Result<Json, String> {
         return Ok(json!({ "stdout": bytes(json)? }));
     };
     let respell = |(name, json): (&String, &Json)| match (name.as_str(), json) {
-        ("status" | "failure", _) => Ok((name.clone(), json.clone())),
-        ("stdout", _) => Ok((name.clone(), bytes(json)?)),
+        ("status" | "failure" | "modes", _) => Ok((name.clone(), json.clone())),
+        ("stdout" | "stderr", _) => Ok((name.clone(), bytes(json)?)),
         ("files", Json::Object(files)) => Ok((
             name.clone(),
             files.iter().map(|(name, json)| (name.clone(), bytes(json).unwrap_or_else(|_| json.clone()))).collect(),
         )),
-        _ => Err(format!("{name:?} is none of stdout, status and files")),
+        _ => Err(format!("{name:?} is none of stdout, stderr, status, files and modes")),
     };
     fields.iter().map(respell).collect::<Result<_, _>>().map(Json::Object)
 }

@@ -7,6 +7,9 @@ use crate::function::wire::{self, Standing};
 use crate::verdict::Fate;
 use crate::{Coverage, Original, Spot, SpotKind};
 
+const OUTSIDE: &str = "the passing of time, other environments, the order of writes between streams, the times of \
+    files, files beyond /tmp and the program's folder, and table entries and branch-free callbacks that no case used";
+
 pub(crate) struct Measured<'a> {
     pub ours: &'a Reached,
     /// `None` if the rebuild was not traced.
@@ -23,13 +26,17 @@ impl Measured<'_> {
     }
 
     pub(crate) fn excused(&self) -> Vec<Spot> {
-        self.placed(Ways::of(&self.ours.survey).excused)
+        let mut spots = Ways::of(&self.ours.survey).excused;
+        for &address in &self.ours.start_up {
+            spots.push(Spot::at(SpotKind::StartUp, address, "a condition of the toolchain's start-up code"));
+        }
+        self.placed(spots)
     }
 
-    /// What the original does that was not followed. `libraries_count` is whether its other libraries are part of it.
-    pub(crate) fn uncompared(&self, libraries_count: bool) -> Vec<Spot> {
+    /// What the original does that was not followed.
+    pub(crate) fn uncompared(&self) -> Vec<Spot> {
         let mut spots = Vec::new();
-        if libraries_count && !self.ours.other_libraries.is_empty() {
+        if !self.ours.other_libraries.is_empty() {
             spots.push(Spot::unmeasured(format!(
                 "the original also loads {}: name a library with --library to measure it and keep it from the rebuild",
                 self.ours.other_libraries.join(", ")
@@ -57,13 +64,18 @@ impl Measured<'_> {
         }
         spots.extend(Ways::of(&self.ours.survey).missed);
         let mut spots = self.placed(spots);
+        for (address, what) in self.theirs.iter().flat_map(|theirs| &theirs.survey.unmeasured) {
+            spots.push(Spot::unmeasured(format!("in the rebuild at {address:#x}, {what}")));
+        }
         let of_rebuild = match (self.rebuild_coverage(), self.measures[1]) {
             (Some(Coverage { taken, total }), _) if taken == total => return spots,
             (Some(Coverage { taken, total }), _) => {
                 let what = format!("{} ways of the rebuild's conditions were never taken", total - taken);
                 Spot::new(SpotKind::RebuildCondition, what)
             }
-            (None, Measure::NoPtrace(_)) => Spot::unmeasured("without ptrace, the rebuild's coverage is not measured"),
+            (None, Measure::NoPtrace(why)) => Spot::unmeasured(format!(
+                "ptrace does not work in the sandbox ({why}), so the rebuild's coverage is not measured"
+            )),
             (None, _) => Spot::unmeasured("the coverage of a whole rebuild that is not native is not measured"),
         };
         spots.insert(0, of_rebuild);
@@ -95,8 +107,11 @@ impl Measured<'_> {
     pub(crate) fn limitations(&self) -> Vec<String> {
         let mut limitations = Vec::from_iter(surveyed::limitation(&self.ours.survey));
         if self.measures.iter().any(|measure| matches!(measure, Measure::NoPtrace(_))) {
-            limitations.push(format!("To measure a whole program, {REMEDY}."));
+            limitations.push(format!("To measure a whole program, and to fix its clock, id and randomness, {REMEDY}."));
+        } else {
+            limitations.push("Both sides had the same time of day, process id and random bytes.".into());
         }
+        limitations.push(format!("Outside this verdict: {OUTSIDE}."));
         let names: Vec<_> = self.libraries.iter().map(|library| library.name.as_str()).collect();
         limitations.push(match names.join(", ") {
             names if names.is_empty() => {

@@ -1,34 +1,49 @@
-//! Comparing whole programs: stdout, exit status and the files that they write.
+//! Comparing whole programs: their output, their exit status and the files that they write.
 
+#[cfg(target_os = "linux")]
+mod calls;
 mod checksums;
 #[cfg(target_os = "linux")]
 pub(crate) mod code;
+#[cfg(target_os = "linux")]
+pub(crate) mod files;
 mod findings;
+#[cfg(target_os = "linux")]
+mod fixer;
 pub(crate) mod invocation;
+mod long;
+pub(crate) mod masks;
 pub(crate) mod measured;
+#[cfg(target_os = "linux")]
+pub(crate) mod meddler;
 mod pair;
 #[cfg(target_os = "linux")]
 pub(crate) mod runner;
+#[cfg(target_os = "linux")]
+mod runtime;
 mod samples;
 mod search;
 pub(crate) mod side;
 #[cfg(target_os = "linux")]
 mod sites;
+#[cfg(target_os = "linux")]
+mod start_up;
 mod tally;
 mod template;
 #[cfg(target_os = "linux")]
 pub(crate) mod tracer;
 pub(crate) mod tracing;
 pub(crate) mod wire;
+pub(crate) mod world;
 
 use std::time::{Duration, Instant};
 
 use miette::{Result, miette};
-use regex::bytes::Regex;
 use sandbox::Sandbox;
 use serde_json::Value as Json;
 
 use self::invocation::Invocation;
+use self::masks::Masks;
 use self::measured::Measured;
 use self::pair::Pair;
 use self::samples::Samples;
@@ -47,15 +62,6 @@ const LEAST_PLANTING_TIME: Duration = Duration::from_secs(15);
 /// With a count, no more faults than cases are tried, so that a replay does not depend on the machine's speed.
 const LONGEST_REPLAY_PLANTING: Duration = Duration::from_secs(180);
 const KEPT_TEXT: usize = 16 << 10;
-
-pub(crate) fn masks(patterns: &[String]) -> Result<Vec<Regex>> {
-    let mask = |mask: &String| {
-        let help = "a mask is a regular expression, such as '[0-9]+ ms'";
-        Regex::new(mask)
-            .map_err(|error| miette!(code = "bad_mask", help = help, "the mask {mask:?} is malformed: {error}"))
-    };
-    patterns.iter().map(mask).collect()
-}
 
 /// The original's sandbox, with its libraries, and how to start it there.
 pub(crate) fn set_up_original(
@@ -86,7 +92,7 @@ pub(crate) fn set_up_rebuild(
 
 fn start_original(session: Session<'_>, original: &Original, program: &Program) -> Result<Side> {
     let (sandbox, start) = set_up_original(session, original, &program.libraries)?;
-    Side::start("the original", sandbox, &start, &masks(&program.masks)?)
+    Side::start("the original", sandbox, &start, Masks::read(&program.masks)?)
 }
 
 fn start_both(
@@ -97,7 +103,7 @@ fn start_both(
 ) -> Result<([Side; 2], Built)> {
     let ours = start_original(session, original, program)?;
     let (sandbox, start, built) = set_up_rebuild(session, (original, &ours.sandbox), &program.libraries, rebuild)?;
-    Ok(([ours, Side::start("the rebuild", sandbox, &start, &masks(&program.masks)?)?], built))
+    Ok(([ours, Side::start("the rebuild", sandbox, &start, Masks::read(&program.masks)?)?], built))
 }
 
 fn reader(program: &Program) -> Result<Option<Template>> {
@@ -110,7 +116,7 @@ fn reader(program: &Program) -> Result<Option<Template>> {
             "a round trip's command line can have no hole but {{file}}"
         ));
     }
-    if reader.is_some() && !program.masks.is_empty() {
+    if reader.is_some() && !Masks::read(&program.masks)?.everywhere.is_empty() {
         let help = "leave the mask out: a round trip does not compare the bytes that are written";
         return Err(miette!(code = "usage", help = help, "a mask would spoil what a round trip reads back"));
     }
@@ -154,9 +160,9 @@ pub(crate) fn verify(
     // With no command line, the search varies the inputs of the given cases.
     let lines = if templates.is_empty() { given.len() } else { templates.len() };
     let mut fill = |case: &Invocation| -> Filled {
-        let (template, case) = Template::around(case);
+        let (template, filling) = Template::around(case);
         templates.push(template);
-        (templates.len() - 1, case)
+        Filled { template: templates.len() - 1, case: filling, world: case.world }
     };
     let given: Vec<_> = given.iter().map(&mut fill).collect();
     let remembered: Vec<_> =
@@ -169,6 +175,8 @@ pub(crate) fn verify(
         tallies: vec![Default::default(); typed.len()],
         templates,
         values: Values::new(search.seed),
+        worlds: fastrand::Rng::with_seed(search.seed).fork(),
+        ticks: false,
         started: Instant::now(),
         tried: 0,
         compared: 0,
@@ -178,6 +186,8 @@ pub(crate) fn verify(
         unfinished: None,
         unstable: None,
         rebuild_unstable: None,
+        drawn_unlike: 0,
+        long: Default::default(),
     };
     let mut from_given = 0;
     let mut explore = || -> Result<Option<Difference>> {
@@ -192,7 +202,13 @@ pub(crate) fn verify(
             return Ok(found);
         }
         from_given = run.corpus.len();
-        if search.generate { run.search(search.budget, lines) } else { Ok(None) }
+        if !search.generate {
+            return Ok(None);
+        }
+        match run.search(search.budget, lines)? {
+            None => run.compare_long(lines),
+            found => Ok(found),
+        }
     };
     let found = explore();
     built.refuse_if_original_was_touched()?;
@@ -222,17 +238,16 @@ pub(crate) fn verify(
         None => {
             limitations.extend(measured.limitations());
             limitations.extend(findings::limitations(&run, program));
-            let reads_formats = !program.samples.is_empty() || !program.libraries.is_empty() || reader.is_some();
             let unstable = findings::unstable_rebuild(&run).into_iter().collect();
             let kept = run.corpus[from_given..].iter().map(|(case, _)| run.invocation(case).write());
             Found::NoDifference(Box::new(Audit {
-                compared: Answer::Measured([findings::uncompared(&run), measured.uncompared(reads_formats)].concat()),
+                compared: Answer::Measured([findings::uncompared(&run), measured.uncompared()].concat()),
                 nothing_more: Answer::Measured([unstable, measured.shared_libraries(), built.within_reach()].concat()),
                 exercised: Answer::Measured(
                     [findings::unexercised(&run, program, &typed), measured.unexercised()].concat(),
                 ),
                 noticed: measured.noticed(&fates),
-                rough: Answer::Unclaimed("inputs longer than those that were generated or given".into()),
+                rough: findings::rough(&run, search.generate),
                 rebuild_coverage: measured.rebuild_coverage(),
                 kept: kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect(),
             }))

@@ -7,7 +7,8 @@ use miette::Result;
 use super::invocation::{End, Invocation, Ran, Written};
 use super::side::Side;
 use super::template::Template;
-use super::wire::Answer;
+use super::wire::{Answer, Measure};
+use super::world::World;
 use crate::function::wire::Fault;
 
 pub(super) struct Pair {
@@ -27,6 +28,10 @@ impl Pair {
         Self { sides, reader, loose_rejects, wrote_differently: 0, rejected_differently: 0 }
     }
 
+    pub(super) fn is_measured(&self) -> bool {
+        self.sides.iter().any(|side| side.measure == Measure::Traced)
+    }
+
     /// Runs each side's own cases, side by side. A case marked `true` is traced too.
     fn each(&mut self, cases: [Vec<(Invocation, bool)>; 2], patience_ms: u64) -> Result<[Vec<Answer>; 2]> {
         let counts = cases.each_ref().map(Vec::len);
@@ -39,10 +44,11 @@ impl Pair {
     pub(super) fn both(&mut self, cases: &[(Invocation, bool)], patience_ms: u64) -> Result<Vec<[Answer; 2]>> {
         let [ours, theirs] = self.each([cases.to_vec(), cases.to_vec()], patience_ms)?;
         let mut results = Vec::new();
-        for ((ours, theirs), (_, trace)) in ours.into_iter().zip(theirs).zip(cases) {
+        for ((ours, theirs), (case, trace)) in ours.into_iter().zip(theirs).zip(cases) {
             let mut answers = [ours, theirs];
             let differed = answers[0].ran != answers[1].ran;
-            if let [Some(first), Some(second)] = answers.each_ref().map(|answer| self.reading(&answer.ran)) {
+            if let [Some(first), Some(second)] = answers.each_ref().map(|answer| self.reading(&answer.ran, case.world))
+            {
                 self.wrote_differently += u64::from(differed);
                 self.read_back(&mut answers, [first, second], *trace, patience_ms)?;
             } else {
@@ -93,7 +99,7 @@ impl Pair {
     ) -> Result<Ran> {
         let (fault, clean) = fault.unzip();
         let mut ran = self.sides[0].run(case, patience_ms, fault)?;
-        if let Some(reading) = self.reading(&ran) {
+        if let Some(reading) = self.reading(&ran, case.world) {
             ran = self.sides[0].run(&reading, patience_ms, None)?;
             if clean == Some(&ran) {
                 ran = self.sides[0].run(&reading, patience_ms, fault)?;
@@ -104,7 +110,7 @@ impl Pair {
     }
 
     /// The run that reads what `wrote` left: its output as standard input and as each `{file}`, and its files.
-    fn reading(&self, wrote: &Ran) -> Option<Invocation> {
+    fn reading(&self, wrote: &Ran, world: World) -> Option<Invocation> {
         let reader = self.reader.as_ref().filter(|_| wrote.end == End::Status(0))?;
         let mut files: BTreeMap<_, _> = reader.files.keys().map(|name| (name.clone(), wrote.stdout.clone())).collect();
         for (name, written) in wrote.files.iter().filter(|(name, _)| !name.starts_with('/')) {
@@ -112,12 +118,12 @@ impl Pair {
                 files.insert(name.clone(), bytes.clone());
             }
         }
-        Some(Invocation { args: reader.args.clone(), stdin: wrote.stdout.clone(), files })
+        Some(Invocation { args: reader.args.clone(), stdin: wrote.stdout.clone(), files, world })
     }
 
     fn loosen(&self, ran: &mut Ran) {
         if self.loose_rejects && matches!(ran.end, End::Status(1..)) {
-            (ran.stdout, ran.files) = Default::default();
+            *ran = Ran::silent(ran.end);
         }
     }
 }

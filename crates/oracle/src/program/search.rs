@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use miette::Result;
 
 use super::invocation::{End, Invocation, Ran};
+use super::long::Long;
 use super::pair::Pair;
 use super::samples::{self, Samples};
 use super::side::{PATIENT_MS, USUAL_MS};
 use super::tally::Tally;
 use super::template::Template;
-use super::wire::{Event, Reached};
+use super::wire::{Answer, Event, Reached};
+use super::world::World;
 use crate::function::case::{self, Case};
 use crate::function::shrink::candidates;
 use crate::function::values::Values;
@@ -33,8 +35,16 @@ const SHRINK_TIME: Duration = Duration::from_secs(10);
 const OTHER_CASES: usize = 6;
 const FAULT_MS: u64 = 200;
 
-/// A case, and the index of its template.
-pub(super) type Filled = (usize, Case);
+/// How often a case is run with other random bytes, to learn whether they are what separates the sides.
+const REDRAWS: u32 = 8;
+
+#[derive(Clone)]
+pub(super) struct Filled {
+    /// The index of the template whose holes `case` fills.
+    pub template: usize,
+    pub case: Case,
+    pub world: World,
+}
 
 pub(super) struct Difference {
     pub case: Invocation,
@@ -49,6 +59,10 @@ pub(super) struct Run<'a> {
     pub tallies: Vec<Tally>,
     pub templates: Vec<Template>,
     pub values: Values,
+    /// Draws each case's world.
+    pub worlds: fastrand::Rng,
+    /// Whether every case's clock runs, because a side waited in vain for one that stood still.
+    pub ticks: bool,
     pub started: Instant,
     pub tried: u64,
     pub compared: u64,
@@ -62,11 +76,24 @@ pub(super) struct Run<'a> {
     /// A case on which the original disagreed with itself, and how often that has happened.
     pub unstable: Option<(Difference, u32)>,
     pub rebuild_unstable: Option<Invocation>,
+    /// The cases on which the sides differed because they draw random bytes in different ways.
+    pub drawn_unlike: u32,
+    pub long: Long,
 }
 
 impl Run<'_> {
-    pub(super) fn invocation(&self, (template, case): &Filled) -> Invocation {
-        self.templates[*template].fill(case)
+    pub(super) fn invocation(&self, filled: &Filled) -> Invocation {
+        let world = World { ticks: filled.world.ticks || self.ticks, ..filled.world };
+        Invocation { world, ..self.templates[filled.template].fill(&filled.case) }
+    }
+
+    fn in_new_world(&mut self, template: usize, case: Case) -> Filled {
+        Filled { template, case, world: World::varied(&mut self.worlds) }
+    }
+
+    fn fresh(&mut self, line: usize, input: Option<&[u8]>) -> Filled {
+        let case = self.templates[line].fresh(&mut self.values, input);
+        self.in_new_world(line, case)
     }
 
     /// Compares some cases. Unless `counted`, they leave no other mark on the run.
@@ -77,14 +104,19 @@ impl Run<'_> {
         let batch: Vec<_> =
             cases.iter().zip(self.tried..).map(|(case, index)| (self.invocation(case), trace(index))).collect();
         let answers = self.pair.both(&batch, USUAL_MS)?;
+        let waits = |answer: &Answer| answer.ran.end == End::Hung && answer.drawn.clock_readings > 1;
+        if !self.ticks && answers.iter().flatten().any(waits) {
+            self.ticks = true;
+            return self.compare(cases, counted, trace_all);
+        }
         for ((case, [ours, theirs]), (invocation, _)) in cases.iter().zip(answers).zip(&batch) {
             self.tried += u64::from(counted);
             if ours.ran.end == End::Hung && theirs.ran.end == End::Hung {
-                self.unfinished.get_or_insert_with(|| self.templates[case.0].fill(&case.1));
+                self.unfinished.get_or_insert_with(|| invocation.clone());
                 continue;
             }
             if ours.ran != theirs.ran {
-                let Some(difference) = self.judge(self.invocation(case), [ours.ran, theirs.ran])? else { continue };
+                let Some(difference) = self.judge(invocation.clone(), [ours, theirs])? else { continue };
                 self.compared += u64::from(counted);
                 return self.shrink(case, difference).map(Some);
             }
@@ -92,28 +124,35 @@ impl Run<'_> {
                 continue;
             }
             self.compared += 1;
-            self.tallies.get_mut(case.0).into_iter().for_each(|tally| tally.add(invocation, &ours.ran));
+            if let Some(tally) = self.tallies.get_mut(case.template) {
+                tally.add(invocation, &ours.ran);
+            }
             *self
                 .endings
                 .entry(if let End::Status(status) = ours.ran.end { Some(status) } else { None })
                 .or_default() += 1;
-            self.values.add_constants(&Constants {
-                ints: [ours.constants, theirs.constants].concat(),
-                ..Constants::default()
-            });
-            if !ours.news.is_empty() || !theirs.news.is_empty() {
-                self.witnesses.extend(ours.news.into_iter().map(|event| (event, self.corpus.len())));
-                self.corpus.push((case.clone(), ours.ran));
-            }
+            self.learn(case, [ours, theirs]);
         }
         Ok(None)
     }
 
+    /// Takes in what tracing showed of a case on which the sides agree.
+    pub(super) fn learn(&mut self, case: &Filled, [ours, theirs]: [Answer; 2]) {
+        let ints = [ours.constants, theirs.constants].concat();
+        self.values.add_constants(&Constants { ints, ..Constants::default() });
+        if !ours.news.is_empty() || !theirs.news.is_empty() {
+            self.witnesses.extend(ours.news.into_iter().map(|event| (event, self.corpus.len())));
+            self.corpus.push((case.clone(), ours.ran));
+        }
+    }
+
     /// Runs both again, and the original once more a little later. Only this can call a difference.
-    fn judge(&mut self, case: Invocation, first: [Ran; 2]) -> Result<Option<Difference>> {
+    pub(super) fn judge(&mut self, case: Invocation, first: [Answer; 2]) -> Result<Option<Difference>> {
         if self.is_hopeless() {
             return Ok(None);
         }
+        let is_drawn_unlike = first[0].drawn.is_unlike(first[1].drawn);
+        let first = first.map(|answer| answer.ran);
         let ran = self.once(&case, PATIENT_MS)?;
         let slow = first.iter().any(|ran| ran.end == End::Hung);
         let mut before = Some(first[0].clone()).filter(|first| first.end != End::Hung && *first != ran[0]);
@@ -129,7 +168,23 @@ impl Run<'_> {
         if ran[0] == ran[1] && !slow {
             self.rebuild_unstable.get_or_insert_with(|| case.clone());
         }
+        if ran[0] != ran[1] && is_drawn_unlike && !slow && self.is_by_chance(&case, &ran[0])? {
+            self.drawn_unlike += 1;
+            return Ok(None);
+        }
         Ok((ran[0] != ran[1]).then_some(Difference { case, ran }))
+    }
+
+    /// Whether other random bytes change what the original gave, or make the rebuild give it too.
+    fn is_by_chance(&mut self, case: &Invocation, gave: &Ran) -> Result<bool> {
+        for number in 1..=REDRAWS {
+            let [ours, theirs] =
+                self.once(&Invocation { world: case.world.redrawn(number), ..case.clone() }, USUAL_MS)?;
+            if ours.end != End::Hung && (ours != *gave || theirs == *gave) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn once(&mut self, case: &Invocation, patience_ms: u64) -> Result<[Ran; 2]> {
@@ -137,30 +192,45 @@ impl Run<'_> {
     }
 
     fn is_hopeless(&self) -> bool {
-        self.unstable.as_ref().is_some_and(|(_, times)| *times >= MOST_UNSTABLE)
+        self.unstable.as_ref().map_or(0, |(_, times)| *times) + self.drawn_unlike >= MOST_UNSTABLE
     }
 
-    fn shrink(&mut self, (template, case): &Filled, found: Difference) -> Result<Difference> {
+    /// The difference on another case, if it is of the same kind: output should not shrink into an error that hides it.
+    fn differs_alike(&mut self, case: &Invocation, found: &Difference) -> Result<Option<Difference>> {
+        let ran = self.once(case, USUAL_MS)?;
+        let is_alike = ran[0] != ran[1] && ran.iter().zip(&found.ran).all(|(now, before)| now.end == before.end);
+        Ok(is_alike.then(|| Difference { case: case.clone(), ran }))
+    }
+
+    pub(super) fn shrink(&mut self, filled: &Filled, found: Difference) -> Result<Difference> {
+        if found.ran.iter().any(|ran| ran.end == End::Hung) {
+            return Ok(found);
+        }
         (self.session.progress)("shrinking the counterexample");
-        let (started, mut case, mut smaller, mut tried) = (Instant::now(), case.clone(), None, Vec::new());
-        'rounds: while found.ran.iter().all(|ran| ran.end != End::Hung) && case::size(&case) <= SHRINK_BYTES {
-            for candidate in candidates(&self.templates[*template].shape, &case) {
+        let started = Instant::now();
+        let mut filled = filled.clone();
+        let mut tried = Vec::new();
+        let plain = Filled { world: World::default(), ..filled.clone() };
+        let mut smaller = self.differs_alike(&self.invocation(&plain), &found)?;
+        if smaller.is_some() {
+            filled = plain;
+        }
+        'rounds: while case::size(&filled.case) <= SHRINK_BYTES {
+            for case in candidates(&self.templates[filled.template].shape, &filled.case) {
                 self.session.check()?;
-                let invocation = self.templates[*template].fill(&candidate);
                 if tried.len() == SHRINK_RUNS || started.elapsed() > SHRINK_TIME {
                     break 'rounds;
                 }
+                let candidate = Filled { case, ..filled };
+                let invocation = self.invocation(&candidate);
                 let known = tried.iter().find(|(known, _)| *known == invocation).map(|(_, differs)| *differs);
                 if known.is_none() {
-                    let ran = self.once(&invocation, USUAL_MS)?;
-                    // It must stay the same kind of difference: output should not shrink into an error that hides it.
-                    let differs =
-                        ran[0] != ran[1] && ran.iter().zip(&found.ran).all(|(now, before)| now.end == before.end);
-                    smaller = differs.then(|| Difference { case: invocation.clone(), ran }).or(smaller);
-                    tried.push((invocation, differs));
+                    let difference = self.differs_alike(&invocation, &found)?;
+                    tried.push((invocation, difference.is_some()));
+                    smaller = difference.or(smaller);
                 }
                 if known.or(tried.last().map(|(_, differs)| *differs)) == Some(true) {
-                    case = candidate;
+                    filled = candidate;
                     continue 'rounds;
                 }
             }
@@ -176,8 +246,7 @@ impl Run<'_> {
     pub(super) fn compare_samples(&mut self) -> Result<Option<Difference>> {
         for (index, sample) in self.samples.files.iter().enumerate() {
             (self.session.progress)(&format!("sample {} of {}", index + 1, self.samples.files.len()));
-            let fill = |line: usize| (line, self.templates[line].fresh(&mut self.values, Some(sample)));
-            let cases: Vec<_> = (0..self.tallies.len()).map(fill).collect();
+            let cases: Vec<_> = (0..self.tallies.len()).map(|line| self.fresh(line, Some(sample))).collect();
             if let found @ Some(_) = self.compare(&cases, true, true)? {
                 return Ok(found);
             }
@@ -209,15 +278,18 @@ impl Run<'_> {
     /// A sample, or a case that the original accepted and that did something new, with a small change.
     fn vary_sample(&mut self) -> Filled {
         let accepted: Vec<_> = self.corpus.iter().filter(|(_, ran)| ran.end == End::Status(0)).collect();
-        if let Some(((template, parent), _)) = self.values.rng.choice(accepted).filter(|_| self.values.chance(3)) {
-            let (mut case, other) =
-                (parent.clone(), &self.samples.files[self.values.rng.usize(..self.samples.files.len())]);
+        if let Some((parent, _)) = self.values.rng.choice(accepted)
+            && self.values.chance(3)
+        {
+            let mut child = parent.clone();
+            let other = &self.samples.files[self.values.rng.usize(..self.samples.files.len())];
             let tweak = |values: &mut Values, bytes: &mut Vec<u8>| samples::tweak(values, bytes, other);
-            self.templates[*template].change_input(&mut self.values, &mut case, tweak);
-            return (*template, case);
+            self.templates[child.template].change_input(&mut self.values, &mut child.case, tweak);
+            return child;
         }
-        let (line, sample) = (self.values.rng.usize(..self.tallies.len()), self.samples.varied(&mut self.values));
-        (line, self.templates[line].fresh(&mut self.values, Some(&sample)))
+        let line = self.values.rng.usize(..self.tallies.len());
+        let sample = self.samples.varied(&mut self.values);
+        self.fresh(line, Some(&sample))
     }
 
     fn generate(&mut self, lines: usize) -> Filled {
@@ -228,15 +300,20 @@ impl Run<'_> {
         let (choice, line, parent, other) =
             (rng.u32(..16), rng.usize(..lines.max(1)), rng.choice(&self.corpus), rng.choice(&self.corpus));
         match (choice, parent) {
-            (8.., Some(((template, parent), _))) => {
-                let other = other.filter(|((theirs, _), _)| theirs == template).map_or(parent, |((_, case), _)| case);
-                let mut case = parent.clone();
-                self.values.mutate(&self.templates[*template].shape, &mut case, other);
-                (*template, case)
+            (8.., Some((parent, _))) => {
+                let other = other.map(|(other, _)| other).filter(|other| other.template == parent.template);
+                let mut child = parent.clone();
+                self.values.mutate(
+                    &self.templates[child.template].shape,
+                    &mut child.case,
+                    &other.unwrap_or(parent).case,
+                );
+                // Its world may be what took the parent somewhere new.
+                if self.worlds.bool() { child } else { self.in_new_world(child.template, child.case) }
             }
             // What a program writes is often what it, or another of its modes, reads.
-            (0, Some((_, ran))) => (line, self.templates[line].fresh(&mut self.values, Some(&ran.stdout))),
-            _ => (line, self.templates[line].fresh(&mut self.values, None)),
+            (0, Some((_, ran))) => self.fresh(line, Some(&ran.stdout.clone())),
+            _ => self.fresh(line, None),
         }
     }
 
@@ -268,7 +345,7 @@ impl Run<'_> {
             };
             let (exercising, reaching) =
                 (witnesses(events), witnesses(&[Event::Failed, Event::Held, Event::Tied, Event::Hinged]));
-            let others = (0..OTHER_CASES).filter_map(|_| self.values.rng.choice(0..self.corpus.len()));
+            let others = Vec::from_iter((0..OTHER_CASES).filter_map(|_| self.values.rng.choice(0..self.corpus.len())));
             let (mut fate, mut done) = (Fate::Unexercised, BTreeSet::new());
             for index in exercising
                 .iter()
@@ -278,7 +355,7 @@ impl Run<'_> {
                 .filter(|index| stable.contains(index) && done.insert(*index))
             {
                 let (case, clean) = &self.corpus[index];
-                let case = self.templates[case.0].fill(&case.1);
+                let case = self.invocation(case);
                 if started.elapsed() > time {
                     break;
                 } else if self.pair.original(&case, FAULT_MS * 2, Some((fault, clean)))? != *clean {

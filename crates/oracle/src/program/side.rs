@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use miette::{Report, Result, miette};
-use regex::bytes::Regex;
 use sandbox::{Command, Sandbox, frame};
 
 use super::invocation::{Invocation, Ran};
+use super::masks::Masks;
 use super::wire::{Answer, Measure, Reached, Request, Start};
 use crate::function::wire::Fault;
 use crate::link::Link;
@@ -19,22 +19,22 @@ const DEADLINE: Duration = Duration::from_secs(120);
 pub(super) struct Side {
     name: &'static str,
     link: Link,
-    masks: Vec<Regex>,
+    masks: Masks,
     pub measure: Measure,
     pub sandbox: Sandbox,
 }
 
 fn failed(name: &str, why: impl std::fmt::Display) -> Report {
-    let help = "a whole program must be an x86-64 Linux program or a script; to compare one function, name it and give its signature";
+    let help = "a whole program must be an x86-64 Linux program, a script, a jar or a .NET program; to compare one function, name it and give its signature";
     miette!(code = "cannot_run", help = help, "{name} cannot be run: {why}")
 }
 
 impl Side {
-    pub(super) fn start(name: &'static str, sandbox: Sandbox, start: &Start, masks: &[Regex]) -> Result<Self> {
+    pub(super) fn start(name: &'static str, sandbox: Sandbox, start: &Start, masks: Masks) -> Result<Self> {
         let mut link = Link::open(&sandbox, &Command::worker("oracle").arg("program"))?;
         link.send(DEADLINE, |to| frame::write(to, start));
         let measure = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
-        Ok(Self { name, link, masks: masks.to_vec(), measure, sandbox })
+        Ok(Self { name, link, masks, measure, sandbox })
     }
 
     pub(super) fn send(&mut self, cases: Vec<(Invocation, bool)>, patience_ms: u64, fault: Option<&Fault>) {

@@ -6,6 +6,7 @@ use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, Mnemo
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment};
 
+use super::start_up;
 use super::wire::{Event, FILE_SHIFT, Reached};
 use crate::function::wire::{Change, Fault, Standing, Way};
 use crate::runner::conditions;
@@ -38,6 +39,7 @@ pub(crate) struct Sites {
     pub armed: Vec<u8>,
     pub all: BTreeMap<u64, Site>,
     indirect: Vec<u64>,
+    start_up: Vec<u64>,
 }
 
 /// Whether a condition holds, given the carry, parity, zero, sign and overflow flags.
@@ -103,9 +105,15 @@ impl Sites {
             (tag + section.address(), section.data().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_vec());
         let (mut all, mut indirect, mut armed, mut setter) =
             (BTreeMap::new(), Vec::new(), text.clone(), None::<Instruction>);
-        for instruction in Decoder::with_ip(64, &text, start, DecoderOptions::NONE) {
+        let instructions = || Decoder::with_ip(64, &text, start, DecoderOptions::NONE).into_iter();
+        let transfers = Vec::from_iter(instructions().filter(|it| it.flow_control() != FlowControl::Next));
+        let excused = start_up::find(&transfers).unwrap_or_default();
+        let mut start_up = Vec::new();
+        for instruction in instructions() {
             let address = instruction.ip();
-            if let Some(nibble) = conditions::nibble(&instruction) {
+            if excused.contains(&address) {
+                start_up.extend(conditions::nibble(&instruction).map(|_| address));
+            } else if let Some(nibble) = conditions::nibble(&instruction) {
                 let readable = setter.is_some_and(|setter| {
                     let plain = setter.op0_kind() == OpKind::Register && !is_high_byte(setter.op0_register());
                     setter.next_ip() == address
@@ -115,7 +123,7 @@ impl Sites {
                 });
                 all.insert(address, Site { instruction, nibble, setter, readable, seen: [false; 4], dull_runs: 0 });
                 armed[(address - start) as usize] = 0xcc;
-            } else if instruction.flow_control() == FlowControl::IndirectBranch
+            } else if matches!(instruction.flow_control(), FlowControl::IndirectBranch | FlowControl::IndirectCall)
                 && !instruction.is_ip_rel_memory_operand()
             {
                 indirect.push(address);
@@ -127,7 +135,7 @@ impl Sites {
             };
         }
         let base = tag + elf.segments().map(|segment| segment.address()).min()?;
-        Some(Self { entry: elf.entry(), base, start, text, armed, all, indirect })
+        Some(Self { entry: elf.entry(), base, start, text, armed, all, indirect, start_up })
     }
 
     pub(crate) fn own_bytes(&self, instruction: &Instruction) -> &[u8] {
@@ -235,9 +243,13 @@ impl Sites {
         let jumps = self.indirect.first().map(|first| {
             (
                 *first,
-                format!("the targets of this and {} more indirect jumps are not measured", self.indirect.len() - 1),
+                format!(
+                    "the targets of this and {} more indirect jumps and calls are not measured",
+                    self.indirect.len() - 1
+                ),
             )
         });
         reached.survey.unmeasured.extend(jumps);
+        reached.start_up.extend(&self.start_up);
     }
 }

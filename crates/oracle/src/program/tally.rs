@@ -23,7 +23,7 @@ fn hash(value: impl Hash) -> u64 {
 
 impl Tally {
     pub(super) fn add(&mut self, case: &Invocation, ran: &Ran) {
-        if self.inputs.insert(hash(case)) {
+        if self.inputs.insert(hash((&case.args, &case.stdin, &case.files))) {
             self.accepted += usize::from(ran.end == End::Status(0));
             *self.results.entry(hash(ran)).or_default() += 1;
         }

@@ -4,6 +4,7 @@
 use miette::{Result, miette};
 
 use super::invocation::Invocation;
+use super::world::World;
 use crate::function::case::{Case, Shape, Value};
 use crate::function::scalar::{Scalar, parse_int};
 use crate::function::signature::{Domain, Kind, Length, MAX_BUFFER_BYTES, Param, Signature};
@@ -28,6 +29,7 @@ pub(super) struct Template {
     words: Vec<Vec<Piece>>,
     /// Each input file, and under the name "" standard input, with its parameter.
     inputs: Vec<(String, usize)>,
+    reads_stdin: bool,
     pub shape: Shape,
 }
 
@@ -108,7 +110,7 @@ impl Parts {
 
     fn finish(self, words: Vec<Vec<Piece>>) -> Template {
         let shape = Shape::new(&Signature { params: self.params, ..Signature::default() });
-        Template { words, inputs: self.inputs, shape }
+        Template { words, inputs: self.inputs, reads_stdin: true, shape }
     }
 }
 
@@ -123,8 +125,9 @@ impl Template {
                 "the holes are {int:A..B}, {text}, {path}, {a|b}, {file} and {file:.ext}; write {{ for a plain {";
             miette!(code = "bad_args", help = help, "the command line {line:?} is malformed: {why}")
         })?;
-        parts.input(String::new(), if samples.is_empty() || parts.inputs.is_empty() { parts.longest } else { 0 });
-        Ok(parts.finish(words))
+        let reads_stdin = samples.is_empty() || parts.inputs.is_empty();
+        parts.input(String::new(), if reads_stdin { parts.longest } else { 0 });
+        Ok(Self { reads_stdin, ..parts.finish(words) })
     }
 
     /// Whether it has a hole that is no file.
@@ -197,7 +200,32 @@ impl Template {
             args: self.words.iter().filter_map(word).collect(),
             stdin: files.remove("").unwrap_or_default(),
             files,
+            world: World::default(),
         }
+    }
+
+    /// The case with `input`, however long, as each input that is not always empty.
+    pub(super) fn with_inputs(&self, case: &Case, input: &[u8]) -> Invocation {
+        let mut case = case.clone();
+        for (name, param) in &self.inputs {
+            if self.reads_stdin || !name.is_empty() {
+                input.clone_into(&mut case[*param].bytes);
+            }
+        }
+        self.fill(&case)
+    }
+
+    /// The case with `word`, however long, in each hole for text. `None` if there is no such hole.
+    pub(super) fn with_words(&self, case: &Case, word: &[u8]) -> Option<Invocation> {
+        let mut changed = case.clone();
+        let mut has_hole = false;
+        for piece in self.words.iter().flatten() {
+            if let Piece::Text(param) | Piece::Path(param) = piece {
+                word.clone_into(&mut changed[*param].bytes);
+                has_hole = true;
+            }
+        }
+        has_hole.then(|| self.fill(&changed))
     }
 
     /// Half of the inputs are lines of text, which is what most programs read; or `sample`, if there is one.
@@ -217,7 +245,7 @@ impl Template {
     }
 }
 
-fn lines(values: &mut Values, length: usize) -> Vec<u8> {
+pub(super) fn lines(values: &mut Values, length: usize) -> Vec<u8> {
     let (mut text, rare) = (Vec::new(), [4, 16, 1000][values.rng.usize(..3)]);
     while text.len() < length {
         match values.rng.u32(..10) {

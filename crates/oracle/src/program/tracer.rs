@@ -1,38 +1,70 @@
-//! Follows a program with ptrace: to plant a fault in it, or to see its conditions through breakpoints.
+//! Follows a program, its threads and its children with ptrace, and hands each stop to whoever it concerns.
 #![allow(unsafe_code)]
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::collections::BTreeSet;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use nix::sys::ptrace::{self, Event, Options};
-use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::code::{Code, Events};
+use super::calls::FILTER;
+use super::fixer::{self, Fixer};
 use super::invocation::End;
-use super::wire::FILE_SHIFT;
+use super::meddler::{self, Meddler, Meddling};
+use super::world::{Drawn, World};
 
-/// What to do to a program that has stopped at its start.
-pub(crate) enum Meddling<'a> {
-    Patch(&'a Code, u64, Vec<u8>),
-    Watch(&'a Code, &'a mut Events),
+/// With `PTRACE_O_TRACESYSGOOD`, the signal of a stop at the end of a system call.
+const END_OF_CALL: i32 = libc::SIGTRAP | 0x80;
+/// Where a wait status has the number of a ptrace event.
+const EVENT_SHIFT: u32 = 16;
+/// A call that the filter hands to no tracer fails, so every descendant is followed to its end.
+const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACECLONE)
+    .union(Options::PTRACE_O_TRACEEXEC)
+    .union(Options::PTRACE_O_TRACESECCOMP)
+    .union(Options::PTRACE_O_TRACESYSGOOD)
+    .union(Options::PTRACE_O_EXITKILL);
+
+/// How a stopped thread goes on.
+#[derive(Clone, Copy)]
+pub(super) enum Resume {
+    /// With the signal to deliver, or 0.
+    With(i32),
+    OneStep,
+    ToEndOfCall,
 }
 
-fn memory(pid: Pid) -> io::Result<File> {
-    File::options().write(true).open(format!("/proc/{pid}/mem"))
+impl Resume {
+    pub(super) const ON: Resume = Resume::With(0);
 }
 
-/// Does to a process of its own each kind of thing that [`follow`] does to a program.
+/// Makes `command` stop at its start, and at each call about its world. It must be the last step of its setting up.
+pub(crate) fn ask_to_be_traced(command: &mut Command) {
+    let filter = FILTER.as_slice();
+    let prepare = move || {
+        ptrace::traceme()?;
+        nix::sys::prctl::set_no_new_privs()?;
+        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+        // SAFETY: the kernel only reads the program, and its steps are never freed.
+        let result = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
+        Ok(Errno::result(result).map(drop)?)
+    };
+    // SAFETY: the closure makes system calls only, and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// Does to a process of its own each kind of thing that a [`Tracer`] does to a program.
 pub(crate) fn trial() -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("--version").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    // SAFETY: the closure makes one system call, and allocates nothing.
-    let mut child = unsafe { command.pre_exec(|| Ok(ptrace::traceme()?)) }.spawn()?;
+    ask_to_be_traced(&mut command);
+    let mut child = command.spawn()?;
     let pid = Pid::from_raw(child.id() as i32);
     let stopped = || match waitpid(pid, None)? {
         WaitStatus::Stopped(_, Signal::SIGTRAP) => Ok(()),
@@ -42,9 +74,11 @@ pub(crate) fn trial() -> io::Result<()> {
     stopped()?;
     let meddle = || {
         let registers = ptrace::getregs(pid)?;
-        let own = ptrace::read(pid, registers.rip as *mut _)? as u8;
-        set_byte(pid, registers.rip, own)?;
-        memory(pid)?.write_all_at(&[own], registers.rip)?;
+        ptrace::setoptions(pid, OPTIONS)?;
+        let mut own = [0];
+        fixer::read(pid, registers.rip, &mut own)?;
+        meddler::set_byte(pid, registers.rip, own[0])?;
+        meddler::write_code(pid, registers.rip, &own)?;
         ptrace::setregs(pid, registers)?;
         ptrace::step(pid, None)?;
         stopped()
@@ -55,144 +89,125 @@ pub(crate) fn trial() -> io::Result<()> {
     meddled
 }
 
-/// How far above its addresses each file was loaded. If there are libraries, the program is run to its
-/// entry first, and the answer is its end if it never gets there.
-fn load_biases(pid: Pid, code: &Code) -> io::Result<Result<Vec<u64>, End>> {
-    let vector = std::fs::read(format!("/proc/{pid}/auxv"))?;
-    let pairs = vector.as_chunks::<8>().0.as_chunks::<2>().0;
-    let entry =
-        pairs.iter().find(|[key, _]| u64::from_le_bytes(*key) == libc::AT_ENTRY).ok_or(io::ErrorKind::NotFound)?;
-    let entry = u64::from_le_bytes(entry[1]);
-    let mut biases = vec![entry.wrapping_sub(code.files[0].entry)];
-    if code.libraries.is_empty() {
-        return Ok(Ok(biases));
-    }
-    let (own, mut signal) = (ptrace::read(pid, entry as *mut _)? as u8, None);
-    set_byte(pid, entry, 0xcc)?;
-    loop {
-        ptrace::cont(pid, signal)?;
-        match waitpid(pid, None)? {
-            WaitStatus::Stopped(_, Signal::SIGTRAP) => break,
-            WaitStatus::Stopped(_, other) => signal = Some(other),
-            status => return Ok(Err(ended(status).unwrap_or(End::Hung))),
-        }
-    }
-    set_byte(pid, entry, own)?;
-    ptrace::setregs(pid, libc::user_regs_struct { rip: entry, ..ptrace::getregs(pid)? })?;
-    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps"))?;
-    for (paths, sites) in code.libraries.iter().zip(&code.files[1..]) {
-        let first = maps.lines().find(|line| paths.iter().any(|path| line.ends_with(&format!(" {path}"))));
-        let start = first.and_then(|line| u64::from_str_radix(line.split('-').next()?, 16).ok());
-        let start = start.ok_or_else(|| io::Error::other(format!("it does not load {} when it starts", paths[1])))?;
-        biases.push(start.wrapping_sub(sites.base));
-    }
-    Ok(Ok(biases))
+/// The next change in any process that this thread started or traces. nix has no name for a real-time signal.
+fn wait() -> nix::Result<(Pid, i32)> {
+    let mut status = 0;
+    // SAFETY: a plain system call that writes one integer.
+    let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::__WNOTHREAD) };
+    Ok((Pid::from_raw(Errno::result(pid)?), status))
 }
 
-fn ended(status: WaitStatus) -> Option<End> {
-    match status {
-        WaitStatus::Exited(_, status) => Some(End::Status(status)),
-        WaitStatus::Signaled(_, signal, _) => Some(End::Signal(signal as i32)),
-        _ => None,
-    }
+/// It fails only if the thread has been killed meanwhile.
+fn resume(pid: Pid, how: Resume) {
+    let (request, signal) = match how {
+        Resume::With(signal) => (libc::PTRACE_CONT, signal),
+        Resume::OneStep => (libc::PTRACE_SINGLESTEP, 0),
+        Resume::ToEndOfCall => (libc::PTRACE_SYSCALL, 0),
+    };
+    // SAFETY: these requests touch no memory of this process.
+    unsafe { libc::ptrace(request, pid.as_raw(), 0_usize, signal as usize) };
 }
 
-/// Waits for the program's end. With `meddling`, it must have asked to be traced.
-pub(crate) fn follow(pid: Pid, meddling: Option<Meddling<'_>>) -> io::Result<End> {
-    if let Some(end) = ended(waitpid(pid, None)?) {
-        return Ok(end);
+/// It belongs to the thread that started the program. One that did not ask to be traced is only waited for.
+pub(crate) struct Tracer<'a> {
+    program: Pid,
+    /// Every thread that has stopped once and not ended.
+    live: BTreeSet<Pid>,
+    fixer: Fixer,
+    meddler: Option<Meddler<'a>>,
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(program: Pid, world: World, meddling: Option<Meddling<'a>>) -> Self {
+        Self { program, live: BTreeSet::new(), fixer: Fixer::new(world, program), meddler: meddling.map(Meddler::new) }
     }
-    if let Some(meddling @ (Meddling::Watch(code, _) | Meddling::Patch(code, ..))) = meddling {
-        match (load_biases(pid, code)?, meddling) {
-            (Err(end), _) => return Ok(end),
-            (Ok(biases), Meddling::Watch(_, events)) => return watch(pid, code, &biases, events),
-            (Ok(biases), Meddling::Patch(_, address, bytes)) => {
-                memory(pid)?.write_all_at(&bytes, biases[(address >> FILE_SHIFT) as usize].wrapping_add(address))?;
-                ptrace::detach(pid, None)?;
+
+    pub(crate) fn drawn(&self) -> Drawn {
+        self.fixer.drawn()
+    }
+
+    /// Serves the program up to its end.
+    pub(crate) fn follow(&mut self) -> io::Result<End> {
+        loop {
+            match self.serve()? {
+                (pid, Some(end)) if pid == self.program => return Ok(end),
+                _ => {}
             }
         }
     }
-    follow(pid, None)
-}
 
-fn watch(main: Pid, code: &Code, biases: &[u64], events: &mut Events) -> io::Result<End> {
-    let files = || code.files.iter().zip(biases.iter().copied());
-    files().try_for_each(|(sites, bias)| memory(main)?.write_all_at(&sites.armed, bias.wrapping_add(sites.start)))?;
-    // Children and threads inherit the breakpoints, so they are followed too, until they become another program.
-    let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
-    ptrace::setoptions(main, children | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL)?;
-    ptrace::cont(main, None)?;
-    let (mut known, mut hits, mut stepping) =
-        (BTreeSet::from([main]), BTreeMap::<u64, u32>::new(), BTreeMap::<Pid, u64>::new());
-    loop {
-        let status = waitpid(None, Some(WaitPidFlag::__WALL | WaitPidFlag::__WNOTHREAD))?;
-        // A tracee may be killed at any moment, and then none of this matters.
-        let _ = match status {
-            WaitStatus::Exited(pid, _) | WaitStatus::Signaled(pid, ..) if pid == main => {
-                return Ok(ended(status).unwrap_or(End::Hung));
+    /// Serves what the program left running, until the last of it has ended.
+    pub(crate) fn linger(&mut self) {
+        while self.serve().is_ok() {}
+    }
+
+    /// Ends what the program left running.
+    pub(crate) fn end_the_rest(&mut self) {
+        for pid in std::mem::take(&mut self.live) {
+            let _ = kill(pid, Signal::SIGKILL);
+        }
+        while let Ok((pid, status)) = wait() {
+            if libc::WIFSTOPPED(status) {
+                let _ = kill(pid, Signal::SIGKILL);
             }
-            WaitStatus::PtraceEvent(pid, _, event) if event == Event::PTRACE_EVENT_EXEC as i32 => {
-                ptrace::detach(pid, None)
+        }
+    }
+
+    /// Deals with one change in one thread, and says if that was its end.
+    fn serve(&mut self) -> io::Result<(Pid, Option<End>)> {
+        let (pid, status) = wait()?;
+        if !libc::WIFSTOPPED(status) {
+            self.live.remove(&pid);
+            let end = match libc::WIFEXITED(status) {
+                true => End::Status(libc::WEXITSTATUS(status)),
+                false => End::Signal(libc::WTERMSIG(status)),
+            };
+            return Ok((pid, Some(end)));
+        }
+        let is_new = self.live.insert(pid);
+        let how = if is_new && pid == self.program {
+            self.begin()?
+        } else if is_new {
+            Resume::ON
+        } else {
+            match self.stopped(pid, libc::WSTOPSIG(status), status >> EVENT_SHIFT) {
+                // The thread may have been killed, or have given a call a bad address, which the kernel will tell it.
+                Err(error) if error.raw_os_error().is_some() => Resume::ON,
+                how => how?,
             }
-            WaitStatus::PtraceEvent(pid, ..) => ptrace::cont(pid, None),
-            WaitStatus::Stopped(pid, Signal::SIGSTOP) if known.insert(pid) => ptrace::cont(pid, None),
-            WaitStatus::Stopped(pid, Signal::SIGTRAP) => match stepping.remove(&pid) {
-                Some(address) => set_byte(pid, address, 0xcc).and_then(|()| ptrace::cont(pid, None)),
-                None => ptrace::getregs(pid).and_then(|mut regs| {
-                    let found = files().find_map(|(sites, bias)| {
-                        Some((sites, bias, sites.all.get_key_value(&(regs.rip - 1).wrapping_sub(bias))?))
-                    });
-                    let Some((sites, bias, (&address, site))) = found else {
-                        return ptrace::cont(pid, Signal::SIGTRAP);
-                    };
-                    let libc::user_regs_struct {
-                        rax,
-                        rcx,
-                        rdx,
-                        rbx,
-                        rsp,
-                        rbp,
-                        rsi,
-                        rdi,
-                        r8,
-                        r9,
-                        r10,
-                        r11,
-                        r12,
-                        r13,
-                        r14,
-                        r15,
-                        ..
-                    } = regs;
-                    let now = site.events(regs.eflags, |number| {
-                        [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15][number]
-                    });
-                    let (all, count) = (events.entry(address).or_default(), hits.entry(address).or_default());
-                    (*all, *count) = (std::array::from_fn(|event| all[event] || now[event]), *count + 1);
-                    let (retire, instruction) =
-                        (*count >= site.hits_allowed() || site.is_done(*all), &site.instruction);
-                    if instruction.is_jcc_short_or_near() && !retire {
-                        let next = if now[1] { instruction.near_branch_target() } else { instruction.next_ip() };
-                        regs.rip = bias.wrapping_add(next);
-                        return ptrace::setregs(pid, regs).and_then(|()| ptrace::cont(pid, None));
-                    }
-                    regs.rip -= 1;
-                    set_byte(pid, regs.rip, sites.own_bytes(instruction)[0])?;
-                    ptrace::setregs(pid, regs)?;
-                    if retire {
-                        return ptrace::cont(pid, None);
-                    }
-                    stepping.insert(pid, regs.rip);
-                    ptrace::step(pid, None)
-                }),
-            },
-            WaitStatus::Stopped(pid, signal) => ptrace::cont(pid, signal),
-            _ => Ok(()),
         };
+        resume(pid, how);
+        Ok((pid, None))
     }
-}
 
-fn set_byte(pid: Pid, address: u64, byte: u8) -> nix::Result<()> {
-    let word = ptrace::read(pid, address as *mut _)?;
-    ptrace::write(pid, address as *mut _, word & !0xff | i64::from(byte))
+    fn begin(&mut self) -> io::Result<Resume> {
+        ptrace::setoptions(self.program, OPTIONS)?;
+        fixer::hide_vdso(self.program)?;
+        if let Some(meddler) = &mut self.meddler {
+            meddler.begin(self.program)?;
+        }
+        Ok(Resume::ON)
+    }
+
+    fn stopped(&mut self, pid: Pid, signal: i32, event: i32) -> io::Result<Resume> {
+        match event {
+            libc::PTRACE_EVENT_SECCOMP => self.fixer.enter(pid, &self.live),
+            libc::PTRACE_EVENT_EXEC => {
+                // The thread that did it has taken its process's id.
+                self.live.remove(&Pid::from_raw(ptrace::getevent(pid)? as i32));
+                self.live.insert(pid);
+                fixer::hide_vdso(pid).map(|()| Resume::ON)
+            }
+            1.. => Ok(Resume::ON),
+            _ if signal == END_OF_CALL => self.fixer.leave(pid).map(|()| Resume::ON),
+            _ => {
+                if let Some(meddler) = &mut self.meddler
+                    && let Some(how) = meddler.signalled(pid, signal)?
+                {
+                    return Ok(how);
+                }
+                self.fixer.rename_sender(pid).map(|()| Resume::With(signal))
+            }
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::invocation::{Invocation, Ran};
+use super::world::Drawn;
 use crate::function::wire::{Fault, Survey};
 
 /// Where the copies of the libraries are.
@@ -33,7 +34,7 @@ impl Start {
     }
 }
 
-/// Whether a program's coverage can be measured, and faults planted in it.
+/// Whether a program's coverage can be measured, and faults planted in it. Without ptrace its world is not fixed either.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Measure {
     Traced,
@@ -53,6 +54,7 @@ pub(crate) enum Request {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Answer {
     pub ran: Ran,
+    pub drawn: Drawn,
     /// What this case was the first to do at each condition.
     pub news: Vec<(u64, Event)>,
     /// The constants of the comparisons that it was the first to reach.
@@ -79,6 +81,8 @@ pub(crate) struct Reached {
     /// The number of conditions that were not, and the start and size of the longest runs of them.
     pub unreached: usize,
     pub unreached_runs: Vec<(u64, usize)>,
+    /// The conditions of the toolchain's start-up code, which are not measured.
+    pub start_up: Vec<u64>,
     /// Libraries that are loaded and not measured, other than the language's own.
     pub other_libraries: Vec<String>,
 }

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Goes before a user's build command. Each C or C++ compiler that the command calls by name then also
 # adds the listing of what it compiled to $OUT.s, to be screened as that of a plain source file is.
 mkdir "$OUT.compilers" && : >"$OUT.s" || exit

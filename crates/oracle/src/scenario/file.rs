@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::keys;
 use crate::program::invocation::Invocation;
+use crate::program::world::World;
 use crate::{Files, Original};
 
 const FORMAT: u32 = 1;
@@ -67,6 +68,8 @@ pub struct Scenario {
     /// With one key to a step.
     pub(super) steps: Vec<Step>,
     pub(super) regions: Vec<Region>,
+    /// Unless the file gives one, each run draws its own.
+    pub(super) world: Option<World>,
     /// Regular expressions for text that is not compared.
     pub masks: Vec<String>,
     /// Libraries that count as part of the original.
@@ -89,14 +92,23 @@ struct Spelt {
     env: BTreeMap<String, String>,
     #[serde(default)]
     masks: Vec<Region>,
+    world: Option<World>,
     steps: Vec<Step>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Case {
+struct SpeltCase {
     start: Option<String>,
+    world: Option<World>,
     steps: Vec<Step>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Case {
+    /// `None` for that of the scenario's own run.
+    pub world: Option<World>,
+    pub steps: Vec<Step>,
 }
 
 pub(super) fn malformed(name: &str, why: impl std::fmt::Display) -> Report {
@@ -192,27 +204,44 @@ impl Scenario {
         let setting = Setting { screen: spelt.screen, size, invocation, env: spelt.env };
         setting.check_size(size).map_err(wrong)?;
         let steps = setting.spell_out(spelt.steps).map_err(wrong)?;
-        Ok(Self { name: path.into(), setting, steps, regions: spelt.masks, masks: Vec::new(), libraries: Vec::new() })
+        let world = spelt.world.map(World::checked).transpose().map_err(wrong)?;
+        Ok(Self {
+            name: path.into(),
+            setting,
+            steps,
+            regions: spelt.masks,
+            world,
+            masks: Vec::new(),
+            libraries: Vec::new(),
+        })
     }
 
     /// All that it says, however it was laid out.
     pub fn meaning(&self) -> String {
-        json!([self.start(), self.steps, self.regions]).to_string()
+        let mut parts = vec![json!(self.start()), json!(self.steps), json!(self.regions)];
+        parts.extend(self.world.map(World::write));
+        json!(parts).to_string()
     }
 
-    /// Steps mean something only in the setting in which they were taken.
+    /// Steps mean something only in the setting in which they were taken. Stored cases hold this hash.
     fn start(&self) -> String {
-        hex::encode(&Sha256::digest(postcard::to_stdvec(&self.setting).unwrap_or_default())[..4])
+        let Setting { screen, size, invocation: Invocation { args, stdin, files, world: _ }, env } = &self.setting;
+        let bytes = postcard::to_stdvec(&(screen, size, args, stdin, files, env)).unwrap_or_default();
+        hex::encode(&Sha256::digest(bytes)[..4])
     }
 
-    pub(super) fn write_case(&self, steps: &[Step]) -> Json {
-        json!({ "start": self.start(), "steps": steps })
+    pub(super) fn write_case(&self, world: World, steps: &[Step]) -> Json {
+        json!({ "start": self.start(), "world": world.write(), "steps": steps })
     }
 
     /// `None` for a case of another setting.
-    pub(super) fn read_case(&self, json: &Json) -> Result<Option<Vec<Step>>, String> {
-        let case = Case::deserialize(json).map_err(|error| error.to_string())?;
-        case.start.is_none_or(|start| start == self.start()).then(|| self.setting.spell_out(case.steps)).transpose()
+    pub(super) fn read_case(&self, json: &Json) -> Result<Option<Case>, String> {
+        let case = SpeltCase::deserialize(json).map_err(|error| error.to_string())?;
+        if case.start.is_some_and(|start| start != self.start()) {
+            return Ok(None);
+        }
+        let world = case.world.map(World::checked).transpose()?;
+        Ok(Some(Case { world, steps: self.setting.spell_out(case.steps)? }))
     }
 
     pub(crate) fn accepts(&self, case: &Json) -> bool {

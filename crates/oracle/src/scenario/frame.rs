@@ -8,6 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::file::Region;
 use crate::program::invocation::Ran;
+use crate::program::masks::Masks;
 
 const SHOWN_ROWS: usize = 6;
 const MASKED_PIXEL: u32 = 0x80_8080;
@@ -86,7 +87,7 @@ fn bounds(places: impl Iterator<Item = (usize, usize)>) -> Option<Region> {
 }
 
 impl Frame {
-    pub(super) fn masked(mut self, regions: &[Region], masks: &[Regex]) -> Self {
+    pub(super) fn masked(mut self, regions: &[Region], masks: &Masks) -> Self {
         let hidden = |x, y| regions.iter().any(|region| region.holds(x, y));
         self.cursor = self.cursor.filter(|[x, y]| !hidden(*x, *y));
         for (y, row) in self.rows.iter_mut().enumerate() {
@@ -95,15 +96,13 @@ impl Frame {
             }
         }
         for (y, row) in self.rows.iter_mut().chain(&mut self.scrolled).enumerate() {
-            if masks.iter().filter(|mask| mask_text(row, mask)).count() > 0 {
+            if masks.everywhere.iter().filter(|mask| mask_text(row, mask)).count() > 0 {
                 self.cursor = self.cursor.map(|[x, row]| [if row == y { 0 } else { x }, row]);
             }
             while row.pop_if(|cell| cell.text == " " && cell.style.is_empty()).is_some() {}
         }
-        if let (Some(title), false) = (self.facts.get_mut("title"), masks.is_empty()) {
-            for mask in masks {
-                *title = String::from_utf8_lossy(&mask.replace_all(title.as_bytes(), &b"<masked>"[..])).into_owned();
-            }
+        if let Some(title) = self.facts.get_mut("title") {
+            *title = masks.cover_text(title);
         }
         if let (width @ 1.., false) = (self.pixels.width, regions.is_empty()) {
             let mask = |(at, pixel)| if hidden(at % width, at / width) { MASKED_PIXEL } else { pixel };
@@ -147,7 +146,7 @@ impl Frame {
             }
         }
         if let Some(left) = self.left.as_ref().filter(|_| self.left != other.left).map(Ran::write) {
-            parts.extend(["stdout", "files"].map(|name| (name.to_owned(), left[name].clone())));
+            parts.extend(["stdout", "stderr", "files", "modes"].map(|name| (name.to_owned(), left[name].clone())));
         }
         parts.into()
     }

@@ -21,13 +21,14 @@ use miette::{IntoDiagnostic, Result};
 use serde_json::json;
 
 pub use self::file::Scenario;
-use self::file::{Screen, Step};
+use self::file::{Case, Screen, Step};
 use self::frame::Frame;
 use self::side::{Manner, Played, Side};
 use self::wire::IN_VAIN;
 use crate::function::wire::Fate;
 use crate::program::wire::{Measure, Reached};
-use crate::program::{self, measured::Measured};
+use crate::program::world::{DRAWN_UNLIKE, World};
+use crate::program::{self, masks, measured::Measured};
 use crate::report::abridge;
 use crate::verdict::{Answer, Audit, Found, Record};
 use crate::{Counterexample, Original, Rebuild, Search, Session, Spot, SpotKind};
@@ -37,6 +38,8 @@ const WHOLE: usize = usize::MAX;
 const CLOCK_TICK: Duration = Duration::from_millis(1100);
 /// After this many screens that would not stay the same, the rest are given up.
 const MOST_DOUBTS: usize = 3;
+/// How often the original is played with other random bytes, to learn whether they are what separates the sides.
+const REDRAWS: u32 = 4;
 
 struct Run<'a> {
     session: Session<'a>,
@@ -50,7 +53,7 @@ struct Run<'a> {
 enum Compared {
     /// The original's run, without the frames that could not be compared, and those that needed care.
     Alike(Played, Vec<usize>),
-    Differs(Vec<Step>, Box<[Frame; 2]>),
+    Differs(World, Vec<Step>, Box<[Frame; 2]>),
     /// The original never showed what a step waits for.
     Stuck(String),
 }
@@ -75,7 +78,13 @@ fn stuck(steps: &[Step], played: &Played) -> Option<String> {
 type Measures = (Reached, Option<Reached>, Vec<Option<Fate>>);
 
 impl Run<'_> {
-    fn compare(&mut self, steps: &[Step]) -> Result<Compared> {
+    fn enter(&mut self, world: World) {
+        self.ours.world = world;
+        self.theirs.world = world;
+    }
+
+    fn compare(&mut self, world: World, steps: &[Step]) -> Result<Compared> {
+        self.enter(world);
         let (mut careful, mut unstable) = (Vec::new(), Vec::new());
         loop {
             (self.session.progress)(&format!("playing {} steps", steps.len()));
@@ -86,6 +95,7 @@ impl Run<'_> {
             unstable.iter().for_each(|index: &usize| ours.frames[*index] = None);
             let manner = Manner { like: Some(&ours), careful: &careful, ..Manner::default() };
             let theirs = self.theirs.play(steps, WHOLE, manner)?;
+            let is_drawn_unlike = ours.drawn.is_unlike(theirs.drawn);
             let unlike = ours.first_unlike(&theirs);
             let alike = unlike.unwrap_or(theirs.frames.len());
             let Some(index) = unlike.filter(|_| careful.len() < MOST_DOUBTS) else {
@@ -114,9 +124,16 @@ impl Run<'_> {
                     moment(steps, index),
                     offer.unwrap_or_default()
                 )
+            } else if first != theirs && is_drawn_unlike && self.is_by_chance(steps, index, &first)? {
+                unstable.push(index);
+                format!("{}, {DRAWN_UNLIKE}", moment(steps, index))
             } else if first != theirs {
                 self.compared += ours.frames.iter().take(index + 1).flatten().count() as u64;
-                return Ok(Compared::Differs(steps[..index.min(steps.len())].to_vec(), Box::new([first, theirs])));
+                return Ok(Compared::Differs(
+                    world,
+                    steps[..index.min(steps.len())].to_vec(),
+                    Box::new([first, theirs]),
+                ));
             } else {
                 format!(
                     "the two differed {}, and agreed when given longer; add a wait or a pause",
@@ -138,6 +155,20 @@ impl Run<'_> {
         let second = self.ours.play(steps, index, manner)?;
         let frames = [first, theirs, second].map(|played| played.frames.into_iter().nth(index).flatten());
         Ok(if let [Some(first), Some(theirs), Some(second)] = frames { Some([first, theirs, second]) } else { None })
+    }
+
+    /// Whether other random bytes change a frame of the original.
+    fn is_by_chance(&mut self, steps: &[Step], index: usize, shown: &Frame) -> Result<bool> {
+        let world = self.ours.world;
+        for number in 1..=REDRAWS {
+            self.ours.world = world.redrawn(number);
+            let played = self.ours.play(steps, index, Manner::default());
+            self.ours.world = world;
+            if played?.frames.get(index).and_then(Option::as_ref) != Some(shown) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Each fault costs a run of the scenario, so a sample of them is tried: as many as the budget allows.
@@ -215,7 +246,7 @@ impl Run<'_> {
             scenario.regions.iter().map(|region| format!("the region {region} is masked, and was not compared")),
         );
         notes.extend(
-            scenario.masks.iter().map(|mask| format!("text that matches {mask} is masked, and was not compared")),
+            scenario.masks.iter().map(|mask| format!("{} is masked, and was not compared", masks::describe(mask))),
         );
         for (name, side) in [("original", &self.ours), ("rebuild", &self.theirs)]
             .into_iter()
@@ -239,8 +270,9 @@ pub(crate) fn verify(
     let given = given.collect::<Result<Vec<_>>>()?;
     let remembered = search.remembered.iter().filter_map(|json| scenario.read_case(json).ok()?);
     let mut others: Vec<_> = given.iter().flatten().cloned().chain(remembered).collect();
+    let world = scenario.world.unwrap_or_else(|| World::varied(&mut fastrand::Rng::with_seed(search.seed)));
     // A case that only opens the scenario shows nothing more.
-    others.retain(|steps| !scenario.steps.starts_with(steps));
+    others.retain(|case| !scenario.steps.starts_with(&case.steps) || case.world.is_some_and(|own| own != world));
     others.dedup();
 
     let (sandbox, start) = program::set_up_original(session, original, &scenario.libraries)?;
@@ -250,9 +282,12 @@ pub(crate) fn verify(
     let theirs = Side::start(session, "the rebuild", scenario, sandbox, &start)?;
     let (started, mut run) = (Instant::now(), Run { session, scenario, ours, theirs, compared: 0, spots: Vec::new() });
     let mut compare = || {
-        let main = run.compare(&scenario.steps)?;
-        for steps in others.iter().filter(|_| matches!(main, Compared::Alike(..))) {
-            match run.compare(steps)? {
+        let main = run.compare(world, &scenario.steps)?;
+        if !matches!(main, Compared::Alike(..)) {
+            return Ok(main);
+        }
+        for Case { world: own, steps } in &others {
+            match run.compare(own.unwrap_or(world), steps)? {
                 found @ Compared::Differs(..) => return Ok(found),
                 Compared::Stuck(why) => {
                     run.spots.push(Spot::new(SpotKind::Unfinished, abridge(&format!("in a case, {why}"))))
@@ -269,9 +304,9 @@ pub(crate) fn verify(
     let imports = built.imports().to_vec();
     let mut record = match compared? {
         Compared::Stuck(why) => return Err(file::malformed(&scenario.name, why)),
-        Compared::Differs(steps, frames) => {
+        Compared::Differs(world, steps, frames) => {
             let [ours, theirs] = &*frames;
-            let input = scenario.write_case(&steps);
+            let input = scenario.write_case(world, &steps);
             let counterexample =
                 Counterexample { input, when: None, original: ours.unlike(theirs), rebuild: theirs.unlike(ours) };
             let draw = || picture::draw(&ours.pixels, &theirs.pixels).into_diagnostic();
@@ -283,11 +318,12 @@ pub(crate) fn verify(
             Record { cases, count: 1, started, coverage, excused: Vec::new(), imports, limitations: Vec::new(), found }
         }
         Compared::Alike(clean, careful) => {
+            run.enter(world);
             let (ours, theirs, fates) = run.measure(&clean, &careful, search)?;
             let measures = [&run.ours.measure, &run.theirs.measure];
             let measured = Measured { ours: &ours, theirs: theirs.as_ref(), measures, libraries: &scenario.libraries };
             let audit = Audit {
-                compared: Answer::Measured([run.uncompared(&clean), measured.uncompared(true)].concat()),
+                compared: Answer::Measured([run.uncompared(&clean), measured.uncompared()].concat()),
                 nothing_more: Answer::Measured([measured.shared_libraries(), built.within_reach()].concat()),
                 exercised: Answer::Measured([run.spots.clone(), measured.unexercised()].concat()),
                 noticed: measured.noticed(&fates),
@@ -313,8 +349,8 @@ pub(crate) fn verify(
         Screen::Window => "pixels and window titles",
     };
     record.limitations.push(format!(
-        "A case is one screen, taken once the program is idle: {seen}. Exit status and written files were compared \
-         too. What shows only between two screens, sound, timing and other inputs were not."
+        "A case is one screen, taken once the program is idle: {seen}. Exit status, and written files with their modes, \
+         were compared too. Outside this verdict: what shows only between two screens or before a wait, and sound."
     ));
     if let stale @ 1.. = given.iter().filter(|case| case.is_none()).count() {
         record

@@ -1,7 +1,6 @@
 //! The process, inside a sandbox, that takes one side's program through the steps that the host sends.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::sync::OnceLock;
@@ -19,10 +18,12 @@ use super::terminal::Terminal;
 use super::window::Window;
 use super::wire::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::program::code::{Code, Events};
-use crate::program::invocation::{End, Ran};
-use crate::program::runner::{self as program, OUTPUT_BYTES};
-use crate::program::tracer::{self, Meddling};
-use crate::program::wire::Start;
+use crate::program::files::Files;
+use crate::program::invocation::End;
+use crate::program::meddler::Meddling;
+use crate::program::runner::{Launcher, OUTPUT_BYTES};
+use crate::program::tracer::{self, Tracer};
+use crate::program::world::Drawn;
 
 const POLL: Duration = Duration::from_millis(3);
 const LONGEST_SETTLING: Duration = Duration::from_secs(60);
@@ -48,11 +49,9 @@ pub(super) trait Stage {
 
 pub(crate) fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
-    let start = frame::read(&mut input).map(Start::inside)?;
-    let (mut code, measure) = Code::traceable(&start)?;
+    let (launcher, mut code) = Launcher::greet(&mut input, &mut output)?;
     // What a program leaves running stays a descendant, to be waited for and ended.
     nix::sys::prctl::set_child_subreaper(true)?;
-    frame::write(&mut output, &measure)?;
     while let Ok(request) = frame::read(&mut input) {
         let Request::Begin { setting, trace, fault } = request else {
             frame::write(&mut output, &code.as_ref().map(Code::reached).unwrap_or_default())?;
@@ -63,64 +62,80 @@ pub(crate) fn serve() -> io::Result<()> {
             Some(fault) => code.patch(fault),
             None => trace.then_some(Meddling::Watch(code, &mut events)),
         });
-        let stdout = program::fresh_stdout()?;
-        let (keep, unknown) = play(&start, &setting, meddling, &stdout, &mut input, &mut output)?;
+        let files = Files::lay_out(&setting.invocation)?;
+        let Stopped { keep, unknown, drawn } = play(&launcher, &setting, meddling, &files, &mut input, &mut output)?;
         while waitpid(None, Some(WaitPidFlag::__WALL)).is_ok() {
             processes::kill_descendants();
         }
-        let stdout = program::read_whole(&stdout)?;
-        let ran = Ran { end: End::Status(0), stdout, files: program::written(&setting.invocation)?, when: None };
+        // How it ended is in its screens.
+        let ran = files.collect(End::Status(0))?;
         let news = code.as_mut().filter(|_| keep).map(|code| code.absorb(&events).0).unwrap_or_default();
-        frame::write(&mut output, &Left { ran, news, unknown })?;
+        frame::write(&mut output, &Left { ran, drawn, news, unknown })?;
     }
     Ok(())
 }
 
+struct Stopped {
+    /// Whether what tracing saw counts.
+    keep: bool,
+    unknown: Vec<String>,
+    drawn: Drawn,
+}
+
 /// Serves one run, up to its [`Request::Stop`].
 fn play(
-    start: &Start,
+    launcher: &Launcher,
     setting: &Setting,
     meddling: Option<Meddling<'_>>,
-    stdout: &File,
+    files: &Files<'_>,
     input: &mut impl Read,
     output: &mut impl Write,
-) -> io::Result<(bool, Vec<String>)> {
-    let (mut command, traced) = (program::command(start, &setting.invocation)?, meddling.is_some());
+) -> io::Result<Stopped> {
+    let mut command = launcher.command(&setting.invocation, files);
     let prepare = move || {
         nix::unistd::setsid()?;
-        setrlimit(Resource::RLIMIT_FSIZE, OUTPUT_BYTES, OUTPUT_BYTES)?;
-        if traced { nix::sys::ptrace::traceme().map_err(Into::into) } else { Ok(()) }
+        Ok(setrlimit(Resource::RLIMIT_FSIZE, OUTPUT_BYTES, OUTPUT_BYTES)?)
     };
     // SAFETY: the closure makes system calls only, and allocates nothing.
     unsafe { command.pre_exec(prepare) };
     let mut stage: Box<dyn Stage> = match setting.screen {
         Screen::Terminal => Box::new(Terminal::open(setting.size, &mut command)?),
-        Screen::Window => Box::new(Window::open(setting.size, command.stdout(stdout.try_clone()?))?),
+        Screen::Window => {
+            command.stdout(files.stdout.try_clone()?).stderr(files.stderr.try_clone()?);
+            Box::new(Window::open(setting.size, &mut command)?)
+        }
     };
     command.env("LC_ALL", "C.UTF-8").envs(&setting.env);
+    if launcher.is_traced {
+        tracer::ask_to_be_traced(&mut command);
+    }
     let end = OnceLock::new();
     std::thread::scope(|scope| {
         // Only the thread that starts a program can trace it.
-        scope.spawn(|| {
-            end.set(command.spawn().and_then(|child| tracer::follow(Pid::from_raw(child.id() as i32), meddling)))
+        let tracing = scope.spawn(|| {
+            let child = command.spawn().map_err(|error| end.set(Err(error))).ok()?;
+            let mut tracer = Tracer::new(Pid::from_raw(child.id() as i32), setting.invocation.world, meddling);
+            let _ = end.set(tracer.follow());
+            tracer.linger();
+            Some(tracer.drawn())
         });
         let mut converse = || loop {
             match frame::read(input)? {
                 Request::Act { step, pace, look } => {
                     frame::write(output, &act(&mut *stage, step.as_ref(), pace, look, &end)?)?
                 }
-                Request::Stop { keep } => return Ok((keep, stage.unknown())),
+                Request::Stop { keep } => return Ok(keep),
                 _ => return Err(io::Error::other("a request came out of turn")),
             }
         };
-        let done = converse();
-        loop {
-            processes::kill_descendants();
-            if end.get().is_some() {
-                return done;
-            }
+        let keep = converse();
+        processes::kill_descendants();
+        while !tracing.is_finished() {
             std::thread::sleep(POLL);
+            processes::kill_descendants();
         }
+        let drawn = tracing.join().ok().flatten().unwrap_or_default();
+        Ok(Stopped { keep: keep?, unknown: stage.unknown(), drawn })
     })
 }
 

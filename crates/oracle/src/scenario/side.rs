@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use miette::{Result, miette};
-use regex::bytes::Regex;
 use sandbox::{Command, Sandbox, frame};
 use serde::de::DeserializeOwned;
 
@@ -14,7 +13,9 @@ use super::wire::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::Session;
 use crate::function::wire::Fault;
 use crate::link::Link;
+use crate::program::masks::Masks;
 use crate::program::wire::{Event, Measure, Reached, Start};
+use crate::program::world::{Drawn, World};
 
 const DEADLINE: Duration = Duration::from_secs(300);
 const USUAL: Pace = Pace { quiet: 30, busy: 2000, patience: 10_000 };
@@ -25,7 +26,9 @@ pub(super) struct Side<'a> {
     session: Session<'a>,
     name: &'static str,
     scenario: &'a Scenario,
-    masks: Vec<Regex>,
+    masks: Masks,
+    /// Of the runs to come.
+    pub world: World,
     link: Link,
     pub measure: Measure,
     pub sandbox: Sandbox,
@@ -42,6 +45,7 @@ pub(super) struct Played {
     /// The first frame in which the program had ended.
     pub ended_at: Option<usize>,
     pub news: Vec<(u64, Event)>,
+    pub drawn: Drawn,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -75,11 +79,21 @@ impl<'a> Side<'a> {
         sandbox: Sandbox,
         start: &Start,
     ) -> Result<Self> {
-        let masks = crate::program::masks(&scenario.masks)?;
+        let masks = Masks::read(&scenario.masks)?;
         let mut link = Link::open(&sandbox, &Command::worker("oracle").arg("scenario"))?;
         link.send(DEADLINE, |to| frame::write(to, start));
         let measure = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
-        Ok(Self { session, name, scenario, masks, link, measure, sandbox, unknown: BTreeSet::new() })
+        Ok(Self {
+            session,
+            name,
+            scenario,
+            masks,
+            world: World::default(),
+            link,
+            measure,
+            sandbox,
+            unknown: BTreeSet::new(),
+        })
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
@@ -91,7 +105,9 @@ impl<'a> Side<'a> {
     /// Takes the steps as far as frame `last`, or to the end.
     pub(super) fn play(&mut self, steps: &[Step], last: usize, manner: Manner<'_>) -> Result<Played> {
         let Manner { like, careful, hasty, trace, fault } = manner;
-        let begin = Request::Begin { setting: self.scenario.setting.clone(), trace, fault: fault.cloned() };
+        let mut setting = self.scenario.setting.clone();
+        setting.invocation.world = self.world;
+        let begin = Request::Begin { setting, trace, fault: fault.cloned() };
         self.link.send(DEADLINE, |to| frame::write(to, &begin));
         let (mut played, mut whole) = (Played::default(), last > steps.len());
         for (index, step) in [None].into_iter().chain(steps.iter().map(Some)).enumerate().take_while(|it| it.0 <= last)
@@ -124,7 +140,7 @@ impl<'a> Side<'a> {
         self.unknown.extend(left.unknown.into_iter().filter(|_| fault.is_none()));
         let left_behind = Frame { left: Some(left.ran), ..Frame::default() };
         played.frames.extend(whole.then(|| Some(left_behind.masked(&[], &self.masks))));
-        Ok(Played { news: left.news, ..played })
+        Ok(Played { news: left.news, drawn: left.drawn, ..played })
     }
 
     pub(super) fn survey(&mut self) -> Result<Reached> {

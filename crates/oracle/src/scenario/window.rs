@@ -11,8 +11,8 @@ use super::frame::{Frame, Pixels};
 use super::keys;
 use super::runner::Stage;
 
-const SCREEN_FILE: &str = "/tmp/Xvfb_screen0";
-const LOG: &str = "/tmp/Xvfb.log";
+const SCREEN_FILE: &str = "/work/Xvfb_screen0";
+const LOG: &str = "/work/Xvfb.log";
 /// The windows that a window manager would know of.
 const TOP_WINDOWS: [&str; 6] = ["search", "--onlyvisible", "--maxdepth", "1", "--name", "."];
 
@@ -31,7 +31,7 @@ impl Window {
     pub(super) fn open([width, height]: [u16; 2], command: &mut Command) -> io::Result<Self> {
         let mut server = Command::new("Xvfb");
         server.args(["-displayfd", "1", "-nocursor", "-noreset", "-nolisten", "tcp", "-dpi", "96"]);
-        server.arg("-fbdir").arg(inside("/tmp"));
+        server.arg("-fbdir").arg(inside(sandbox::WORK));
         server.args(["-screen", "0", &format!("{width}x{height}x24")]);
         let server = server.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(inside(LOG))?).spawn();
         let mut number = String::new();
@@ -40,7 +40,7 @@ impl Window {
             return Err(io::Error::other(format!("Xvfb did not start: {}", fs::read_to_string(inside(LOG))?.trim())));
         }
         let window = Self { display: format!(":{}", number.trim()), focused: String::new() };
-        command.env("DISPLAY", &window.display).stdin(Stdio::null()).stderr(Stdio::null());
+        command.env("DISPLAY", &window.display).stdin(Stdio::null());
         window.act_by(&format!("mousemove {} {}", width - 1, height - 1), None).map(|()| window)
     }
 

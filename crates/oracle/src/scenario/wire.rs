@@ -7,6 +7,7 @@ use super::frame::Frame;
 use crate::function::wire::Fault;
 use crate::program::invocation::Ran;
 use crate::program::wire::Event;
+use crate::program::world::Drawn;
 
 /// The fact that a frame has when its step was a wait that came to nothing.
 pub(super) const IN_VAIN: &str = "waited in vain for";
@@ -45,6 +46,7 @@ pub(super) struct Seen {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Left {
     pub ran: Ran,
+    pub drawn: Drawn,
     pub news: Vec<(u64, Event)>,
     pub unknown: Vec<String>,
 }

@@ -1,5 +1,8 @@
 //! `verify` on whole programs.
 
+mod left;
+mod world;
+
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, assert_contains};
@@ -94,7 +97,7 @@ fn a_program_can_be_rebuilt_in_a_script() {
 #[test]
 fn an_original_that_disagrees_with_itself_is_offered_a_mask_that_works() {
     let bench = program(
-        r#"int main(void) { struct timespec t; clock_gettime(CLOCK_REALTIME, &t); printf("done at %ld\nok\n", t.tv_nsec); }"#,
+        r#"int main(void) { struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); printf("done at %ld\nok\n", t.tv_nsec); }"#,
     );
     bench.write("mine.sh", "#!/bin/sh\necho done at 0; echo ok");
     let spots = verify(&bench, "./tool", "mine.sh", &[], "12", 3)["blind_spots"].take();
@@ -104,6 +107,105 @@ fn an_original_that_disagrees_with_itself_is_offered_a_mask_that_works() {
     assert!(masked["cases"] == 12 && !kinds(&masked["blind_spots"]).contains(&"unstable"), "{masked}");
     bench.write("mine.sh", "#!/bin/sh\necho done at 0; echo no");
     verify(&bench, "./tool", "mine.sh", &["--mask", "done at [0-9]+"], "12", 1);
+}
+
+#[test]
+fn start_up_code_is_excused_and_a_destructor_is_not() {
+    let bench = program("int main(void) { return 0; }");
+    for flags in ["", "-no-pie", "-fcf-protection -fuse-ld=lld"] {
+        bench.shell(&format!("cc -O2 -s {flags} original.c -o tool"));
+        let result = verify(&bench, "./tool", "original.c", &[], "12", 0);
+        assert_eq!(kinds(&result["excused"])[0], "start_up");
+        assert!(result["questions"].as_array().unwrap().iter().all(|it| it["measured"] == true), "{result}");
+    }
+    let bench =
+        program(r#"__attribute__((destructor)) void last(void) { if (getenv("X")) puts("x"); } int main(void) {}"#);
+    assert!(kinds(&verify(&bench, "./tool", "original.c", &[], "12", 3)["blind_spots"]).contains(&"condition"));
+}
+
+#[test]
+fn a_function_that_only_a_pointer_leads_to_is_a_blind_spot() {
+    let bench = program(
+        "int one(void) { return 0; } int two(void) { return 2; } int (*table[])(void) = {two, one};
+         int main(int n, char **v) { return table[n]() * 3; }",
+    );
+    assert_contains(&verify(&bench, "./tool", "original.c", &[], "12", 3)["blind_spots"], "indirect jumps and calls");
+}
+
+#[test]
+fn long_inputs_find_a_fixed_buffer_a_narrow_count_and_a_short_word() {
+    let bench = program(
+        r#"int main(int n, char **v) {
+            long bytes = 0; unsigned lines = 0;
+            for (int c; (c = getchar()) != EOF;) bytes++, lines += c == '\n';
+            printf("%ld %u %s\n", bytes, lines, v[1]);
+        }"#,
+    );
+    let line = ["--args", "{text}"];
+    assert_contains(&verify(&bench, "./tool", "original.c", &line, "12", 0)["limitations"], "4 long inputs");
+    for (piece, with) in [("!= EOF;", "!= EOF && bytes < 1 << 20;"), ("unsigned", "unsigned short"), ("%s", "%.4096s")]
+    {
+        bench.write("mine.c", bench.read("original.c").replace(piece, with));
+        verify(&bench, "./tool", "mine.c", &line, "1", 1);
+    }
+}
+
+#[test]
+fn a_jar_or_a_dotnet_program_runs_under_its_runtime() {
+    let bench = Bench::new();
+    bench.write(
+        "Count.java",
+        "class Count { public static void main(String[] words) { System.out.println(words.length); } }",
+    );
+    bench.write(
+        "count.cs",
+        "class Count { static void Main(string[] words) { System.Console.WriteLine(words.Length); } }",
+    );
+    bench.write(
+        "right.sh",
+        "#!/bin/sh
+echo $#",
+    );
+    bench.write(
+        "wrong.sh",
+        "#!/bin/sh
+echo 0",
+    );
+    bench.shell("javac Count.java; jar cfe count.jar Count Count.class; mcs count.cs");
+    for original in ["./count.jar", "./count.exe"] {
+        assert_eq!(verify(&bench, original, "right.sh", &["--args", "a b"], "2", 3)["cases"], 2);
+        let found = verify(&bench, original, "wrong.sh", &["--args", "a b"], "1", 1)["counterexample"].take();
+        assert_eq!(
+            found["original"]["stdout"],
+            "2
+"
+        );
+    }
+}
+
+#[test]
+fn a_build_command_is_screened_for_assembly() {
+    let bench = program("int main(void) { return 0; }");
+    bench.write("mine/include/idle.h", "#define IDLE __asm__(STEP)");
+    bench.write(
+        "mine/main.c",
+        "#include <idle.h>
+int main(void) { IDLE; return 0; }",
+    );
+    let build = |cc: &str, step: &str, code| {
+        let command = format!(r#"{cc} -I include -DSTEP='"{step}"' -c main.c -o main.o && {cc} main.o -o $OUT"#);
+        verify(&bench, "./tool", "mine", &["--build", &command], "1", code)
+    };
+    build("cc", "", 0);
+    for cc in ["cc", "clang"] {
+        assert_contains(&build(cc, "nop", 2)["error"]["message"], "holds assembly");
+    }
+    for (file, text) in [("mine/idle.S", "nop"), ("mine/idle.rs", r#"fn idle() { unsafe { std::arch::asm!("nop") } }"#)]
+    {
+        bench.write(file, text);
+        assert_contains(&build("cc", "", 2)["error"]["message"], "holds assembly");
+        bench.shell(&format!("rm {file}"));
+    }
 }
 
 #[test]

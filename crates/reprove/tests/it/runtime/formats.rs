@@ -100,8 +100,8 @@ fn a_rebuild_may_not_borrow_a_named_library() {
     bench.write("wraps.py", "import bz2, sys\nsys.stdout.buffer.write(bz2.decompress(sys.stdin.buffer.read()))");
     assert_contains(refusal("wraps.py"), "loads or starts the original");
     bench.write("links.c", "const char *BZ2_bzlibVersion(void); int main(void) { return !BZ2_bzlibVersion(); }");
-    let unnamed =
-        "verify --original bzip2 --args -d --count 1 --rebuild thin.c --build 'cc thin.c -l:libbz2.so.1.0 -o $OUT'";
+    let unnamed = "verify --original bzip2 --args -d --count 1 --mask '(?stderr)' --rebuild thin.c \
+         --build 'cc thin.c -l:libbz2.so.1.0 -o $OUT'";
     bench.write("thin.c", "const char *BZ2_bzlibVersion(void); int main(void) { return BZ2_bzlibVersion() ? 2 : 0; }");
     assert_contains(&run(&bench, unnamed, 3)["blind_spots"], "both sides load libbz2.so.1.0");
     assert_contains(refusal("links.c --build 'cc links.c -l:libbz2.so.1.0 -o $OUT'"), "links libbz2.so.1.0");

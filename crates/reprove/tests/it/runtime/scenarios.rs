@@ -9,7 +9,7 @@ const PAGER: &str = include_str!("../../../../../examples/scenarios/pager.c");
 const MESSAGE: &str = include_str!("../../../../../examples/scenarios/message.c");
 const LESS: &str = "verify --original less --rebuild pager.c --scenario less.toml --seed 1 --count 12";
 const XMESSAGE: &str = "verify --original xmessage --rebuild message.c --build 'cc -O2 message.c -lX11 -o $OUT' \
-                        --scenario xmessage.toml --seed 1 --count 3";
+                        --scenario xmessage.toml --mask '(?stderr)Warning: .*\\n' --seed 1 --count 3";
 
 fn bench() -> Bench {
     let bench = Bench::new();
@@ -72,7 +72,7 @@ fn subtly_wrong_windows_are_caught_and_drawn() {
     run(&bench, XMESSAGE, 1);
     let masked = "masks = [{ x = 6, y = 6, width = 110, height = 16 }]\n".to_owned() + &bench.read("xmessage.toml");
     bench.write("xmessage.toml", masked);
-    assert_contains(&run(&bench, XMESSAGE, 3)["blind_spots"], "is masked, and was not compared");
+    assert_contains(&run(&bench, XMESSAGE, 3)["blind_spots"], "height = 16 } is masked, and was not compared");
 }
 
 fn scripts(original: &str, rebuild: &str, scenario: &str) -> Bench {
@@ -107,9 +107,31 @@ fn what_comes_just_after_the_last_step_is_seen_and_a_program_that_goes_on_is_sai
 
 #[test]
 fn a_screen_that_changes_by_itself_is_offered_a_mask() {
-    let bench = scripts("echo at $(date +%N)", "echo at 0", "steps = []");
+    let bench = scripts("echo at $(tr -dc 0-9 </proc/uptime)", "echo at 0", "steps = []");
     assert_contains(&run(&bench, SCRIPTS, 3)["blind_spots"][0]["what"], "to masks");
     assert_eq!(run(&bench, &format!("{SCRIPTS} --mask '[0-9]+'"), 3)["cases"], 2);
+}
+
+#[test]
+fn both_sides_get_one_world_which_a_counterexample_keeps() {
+    let shows = "echo $(date +%s) $$ $(od -An -N4 -tu4 /dev/urandom)";
+    let bench = scripts(shows, &format!("true; {shows}"), "steps = []");
+    assert_eq!(run(&bench, &format!("{SCRIPTS} --seed 1 --count 1"), 3)["cases"], 2);
+
+    bench.write("mine", format!("#!/bin/sh\n{shows} more"));
+    let found = run(&bench, &format!("{SCRIPTS} --seed 1 --count 1"), 1)["counterexample"].take();
+    let world = &found["input"]["world"];
+    assert_contains(&found["original"]["row 0"], &format!("{} {} ", world["time"], world["pid"]));
+
+    bench.write("s.toml", "world = { time = 86400, pid = 777 }\nsteps = [{ wait = \"86400 777\" }]");
+    let found = run(&bench, &format!("{SCRIPTS} --seed 2 --count 1"), 1)["counterexample"].take();
+    assert_contains(&found["rebuild"]["row 0"], "more");
+}
+
+#[test]
+fn a_mode_and_a_file_in_tmp_are_compared() {
+    let bench = scripts("touch /tmp/lock; chmod 600 /tmp/lock", "touch /tmp/lock", "steps = []");
+    assert_eq!(run(&bench, SCRIPTS, 1)["counterexample"]["original"]["modes"], json!({"/tmp/lock": "600"}));
 }
 
 #[test]
