@@ -6,8 +6,8 @@ use std::ops::Range;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::read::pe::{ImageNtHeaders, Import, PeFile};
 use object::{
-    LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationKind,
-    RelocationTarget, SymbolKind, pe,
+    Architecture, LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
+    RelocationKind, RelocationTarget, SymbolKind, pe,
 };
 
 const MAX_IMAGE_BYTES: u64 = 512 << 20;
@@ -28,10 +28,17 @@ pub(crate) struct Slot {
     pub weak: bool,
 }
 
+/// A program's own copy of a library's variable, such as `stderr`.
+pub(crate) struct Copied {
+    pub range: Range<u64>,
+    pub name: String,
+}
+
 #[derive(Default)]
 pub(crate) struct File<'a> {
     pub(crate) segments: Vec<Segment<'a>>,
     pub slots: Vec<Slot>,
+    pub copied: Vec<Copied>,
     pub exports: BTreeMap<String, u64>,
     pub(crate) names: BTreeMap<u64, String>,
     /// Exports that only the loader can settle.
@@ -122,7 +129,10 @@ impl<'a> File<'a> {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
             let symbol = elf.dynamic_symbol_table().and_then(|table| table.symbol_by_index(index).ok());
             let Some(symbol) = symbol.filter(|it| it.kind() != SymbolKind::Tls) else { continue };
-            if relocation.kind() != RelocationKind::Relative && relocation.addend() == 0 {
+            if is_copy(elf.architecture(), relocation.flags()) {
+                let name = symbol.name().unwrap_or_default().into();
+                self.copied.push(Copied { range: address..address.saturating_add(symbol.size()), name });
+            } else if relocation.kind() != RelocationKind::Relative && relocation.addend() == 0 {
                 let name = symbol.name().unwrap_or_default().into();
                 self.slots.push(Slot { address, name, imported: symbol.is_undefined(), weak: symbol.is_weak() });
             }
@@ -184,6 +194,15 @@ impl<'a> File<'a> {
         }
         Ok(())
     }
+}
+
+fn is_copy(architecture: Architecture, flags: RelocationFlags) -> bool {
+    let r_type = match architecture {
+        Architecture::Aarch64 => object::elf::R_AARCH64_COPY,
+        Architecture::I386 => object::elf::R_386_COPY,
+        _ => object::elf::R_X86_64_COPY,
+    };
+    flags == RelocationFlags::Elf { r_type }
 }
 
 /// A copy that does not say it is a program, and whose imports are all weak. The ranges are offsets and sizes.

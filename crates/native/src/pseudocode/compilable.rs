@@ -244,6 +244,8 @@ impl Workbench {
             let name = match identifier(known.name_of(function)) {
                 _ if is_exported => exported.clone(),
                 name if function.is_named => format!("{name}_{:x}", function.address),
+                // The wrapper takes the function's own name.
+                _ if function.address == root.function.address => format!("sub_{:x}_body", function.address),
                 _ => format!("sub_{:x}", function.address),
             };
             declarations += &format!("{}{};\n", if is_exported { "" } else { "static " }, declare(&name, c_type));

@@ -14,7 +14,7 @@ use crate::spelling::suggestion;
 const EXACT: i128 = 1 << 53;
 
 /// In an outcome: what else the call did. It is no name that a parameter can have.
-const REMARKS: &str = "it also";
+pub(crate) const REMARKS: &str = "it also";
 
 /// An object by parameter name, or an array in order. A length may be left out of an object.
 pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
@@ -22,6 +22,9 @@ pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
     let flat = json.as_object().filter(|_| signature.rich).map(|fields| Json::Object(seen::flatten(signature, fields)));
     let given: Vec<Option<&Json>> = match flat.as_ref().unwrap_or(json) {
         Json::Array(items) if items.len() == params.len() => items.iter().map(Some).collect(),
+        Json::Array(items) if signature.rich && items.len() < params.len() => {
+            (0..params.len()).map(|index| items.get(index)).collect()
+        }
         Json::Array(items) => return Err(format!("it has {} values for {} parameters", items.len(), params.len())),
         Json::Object(fields) => {
             let names: Vec<_> = params.iter().map(|param| &param.name).collect();

@@ -3,7 +3,7 @@
 use miette::Result;
 
 use super::case::Case;
-use super::imports::{ERRNO, is_harmless};
+use super::imports::{is_harmless, uses_errno};
 use super::pair::{Notes, ORIGINAL, REBUILD};
 use super::signature::Domain;
 use super::wire::{Fate, Standing, Survey, Way};
@@ -45,6 +45,13 @@ impl Findings<'_> {
             "the original reads an argument that the signature lacks"
         };
         spots.extend(self.noted(SpotKind::Unmeasured, &notes.undeclared, undeclared, "declare it"));
+        let shared = "the two differ when one object is given for two pointers, which the original does not allow for,";
+        let advice =
+            "declare the pointer `restrict` if no caller does that, or else read and write in the original's order";
+        spots.extend(self.noted(SpotKind::Unmeasured, &notes.shared, shared, advice));
+        let rounded = "the two differ by what the original's wider x87 registers may explain,";
+        let advice = "--cross builds the rebuild for the x87 too, and --x87 makes every bit count";
+        spots.extend(self.noted(SpotKind::Unmeasured, &notes.rounded, rounded, advice));
 
         let has_output = signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());
         let is_driven = harness.as_ref().is_some_and(|harness| harness.driver.is_some());
@@ -64,8 +71,8 @@ impl Findings<'_> {
                 "no planted fault changed what the driver reported; have it report what the calls give",
             ),
             (
-                ours.imports.iter().any(|import| import == ERRNO) && !notes.compared_errno && !is_driven,
-                "the original uses errno, which is compared only for compiled x86-64 functions with plain arguments",
+                uses_errno(&ours.imports) && !notes.compared_errno && !is_driven,
+                "the original uses errno, which is compared only with a compiled rebuild",
             ),
         ] {
             if applies {

@@ -15,8 +15,8 @@ const OTHERS: &str = "malloc calloc realloc free aligned_alloc posix_memalign er
     ctype_b_loc ctype_tolower_loc ctype_toupper_loc ctype_get_mb_cur_max cxa_guard_acquire cxa_guard_release \
     cxa_guard_abort popcountdi2 udivti3 umodti3 divti3 modti3 Znwm Znam ZdlPv ZdlPvm ZdaPv";
 
-/// How a function finds `errno`.
-pub(super) const ERRNO: &str = "__errno_location";
+/// How a function finds `errno`, on Linux and on Windows.
+const ERRNO: [&str; 2] = ["__errno_location", "_errno"];
 
 /// What the languages' own libraries call for unwinding, thread-locals and failed checks.
 const RUNTIME: [&str; 6] = ["cxa_", "Unwind_", "gxx_personality", "tls_get_addr", "stack_chk_", "dynamic_cast"];
@@ -62,6 +62,10 @@ pub(super) fn is_pure(import: &str) -> bool {
     let families = [("", OTHERS), ("", MATH), ("str", TEXT), ("wcs", TEXT), ("mem", MEMORY), ("wmem", MEMORY)];
     families.iter().any(|(family, list)| name.strip_prefix(family).is_some_and(|rest| listed(list, rest)))
         || name.strip_suffix(['f', 'l']).is_some_and(|name| listed(MATH, name))
+}
+
+pub(super) fn uses_errno(imports: &[String]) -> bool {
+    imports.iter().any(|import| ERRNO.contains(&import.as_str()))
 }
 
 /// Whether a rebuild may call it. What is not known to do no harm is taken to.

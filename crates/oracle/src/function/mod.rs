@@ -9,9 +9,11 @@ mod imports;
 mod mutate;
 mod pair;
 mod rough;
+mod rounding;
 mod sanitized;
 pub(crate) mod scalar;
 mod search;
+mod sharing;
 pub(crate) mod shrink;
 pub(crate) mod side;
 pub(crate) mod signature;
@@ -50,8 +52,10 @@ fn start_original(session: Session<'_>, original: &Original, function: &Function
     let load = Load { signature: function.signature.clone(), file: original.place(), guide: None, entry };
     let sandbox = original.sandbox(session)?;
     let runner = match &function.harness {
-        Some(harness) => crate::harness::guest::runner(session, harness, harness.platform, &sandbox, load)?,
-        None => Runner::Native(load),
+        Some(harness) if !harness.is_plain => {
+            crate::harness::guest::runner(session, harness, harness.platform, &sandbox, load)?
+        }
+        _ => Runner::Native(load),
     };
     Side::start("the original", sandbox, runner)
 }
@@ -189,7 +193,8 @@ fn counterexample(signature: &Signature, found: &Difference) -> Counterexample {
 }
 
 fn roughness(pair: &Pair, search: &Search) -> Answer {
-    let has_pointers = pair.signature.params.iter().any(|param| param.kind.is_pointer());
+    let has_pointers =
+        pair.signature.params.iter().any(|param| param.kind.is_pointer()) || !pair.signature.repeats.is_empty();
     if has_pointers && !search.generate {
         Answer::Unclaimed("inputs longer than the given cases".into())
     } else if has_pointers && !pair.takes_manners() {

@@ -49,6 +49,12 @@ pub(super) struct Notes {
     /// A case on which the original used an argument that the signature lacks.
     pub undeclared: Option<Case>,
     pub compared_errno: bool,
+    /// A case on which the two differ while it gives one object for two pointers, which the original does not allow for.
+    pub shared: Option<Case>,
+    /// Each choice of shared objects that the original does not allow for.
+    pub unfit_sharing: BTreeSet<Vec<Option<String>>>,
+    /// A case on which the two differ by no more than the x87's rounding may explain.
+    pub rounded: Option<Case>,
     /// For each length and string, the longest of the very long inputs that both sides finished.
     pub longest: BTreeMap<usize, usize>,
 }
@@ -83,6 +89,8 @@ pub(super) enum Judged {
     Same,
     Unfinished,
     Unstable,
+    /// They disagree, and the original does not settle which is right.
+    Unsettled,
     Differs(Difference),
 }
 
@@ -143,6 +151,13 @@ impl Pair {
                 exchange.skipped.insert(index);
                 continue;
             }
+            if ours.status() != Status::Returned && self.signature.shares_objects(&case()) {
+                // No caller gives one object twice to a function that then fails.
+                if ours.status() == Status::Hung {
+                    exchange.slow.insert(index);
+                }
+                continue;
+            }
             if statuses.contains(&Status::Hung) {
                 exchange.slow.insert(index);
                 let none_finished = statuses.iter().all(|status| matches!(status, Status::Hung | Status::Skipped));
@@ -187,12 +202,14 @@ impl Pair {
                         }
                     }
                 }
+                // The traced build of a rebuild keeps other values in the x87 than the one that counts.
+                Judged::Same if self.sides[REBUILD].constants.rounds_on_x87 => exchange.compared += 1,
                 Judged::Same => self.blame(batch.case(&self.signature, index), ours)?,
                 Judged::Unfinished => {
                     self.hangs_confirmed += 1;
                     self.notes.unfinished.get_or_insert_with(|| batch.case(&self.signature, index));
                 }
-                Judged::Unstable => {}
+                Judged::Unstable | Judged::Unsettled => {}
             }
             if self.is_hopeless() {
                 break;
@@ -238,6 +255,10 @@ impl Pair {
 
     /// Runs one case on the code as it is. Only this can call a difference.
     pub(super) fn judge(&mut self, case: &Case) -> Result<Judged> {
+        if self.shares_unfitly(case)? {
+            self.notes.shared.get_or_insert_with(|| case.clone());
+            return Ok(Judged::Unsettled);
+        }
         let mut outcomes = [self.run_one(ORIGINAL, case, USUAL_MS)?, self.run_one(REBUILD, case, USUAL_MS)?];
         let hung = |outcomes: &Outcomes| outcomes.get(0).status() == Status::Hung;
         if let Some(slow) = outcomes.iter().position(hung) {
@@ -255,6 +276,9 @@ impl Pair {
         {
             self.notes.unstable[ORIGINAL].get_or_insert_with(|| case.clone());
             return Ok(Judged::Unstable);
+        }
+        if self.rounding_may_explain(case, &outcomes)? {
+            return self.judge_tamed(case);
         }
         Ok(Judged::Differs(Difference { case: case.clone(), outcomes, manner: Manner::Usual }))
     }

@@ -3,13 +3,17 @@
 //!
 //! The original sets the standard. The rebuild must cope only with what the original copes with.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use miette::Result;
 
 use super::case::{self, Case, NULL, Shape};
 use super::pair::{Difference, ORIGINAL, PATIENT_MS, Pair, REBUILD, USUAL_MS};
 use super::search::Stop;
-use super::signature::{Domain, Kind, Signature};
+use super::signature::{Domain, Kind, MAX_PARAMS, Signature};
 use super::wire::{Batch, Edge, Manner, Mode, Outcomes, Status};
+use crate::harness::seen::is_behind;
 
 /// Past a 16-bit count, past a megabyte of stack, and past where a 32-bit sum of bytes wraps.
 const LONG_BYTES: [usize; 3] = [70_001, 1_200_007, 17_000_003];
@@ -17,6 +21,9 @@ const LONG_BYTES: [usize; 3] = [70_001, 1_200_007, 17_000_003];
 const LONG_MS: u64 = 1000;
 /// How many of the search's cases are made long, at the first length. Later lengths get fewer.
 const LENGTHENED: usize = 6;
+/// For a list or an array of structs: past an 8-bit count, and past a 16-bit one; and how many cases get each.
+const LONG_COUNTS: [usize; 2] = [300, 70_001];
+const REPEATED: [usize; 2] = [96, 12];
 
 impl Pair {
     /// Whether both sides can be called in a [`Manner`].
@@ -39,6 +46,23 @@ impl Pair {
         Ok(())
     }
 
+    /// Compares what each declared global holds before any call, where both sides define it.
+    pub(super) fn compare_first_values(&mut self, shape: &Shape) -> Result<(), Stop> {
+        let mut case = vec![case::Value::default(); shape.ranges.len()];
+        shape.settle(&mut case);
+        let cases = [case];
+        for global in 0..self.sides[REBUILD].guest().map_or(0, |start| start.harness.globals.len()) {
+            let manner = Manner::FirstValue { global };
+            let outcomes = [self.run_in(ORIGINAL, manner, &cases)?, self.run_in(REBUILD, manner, &cases)?];
+            let [ours, theirs] = [outcomes[ORIGINAL].get(0), outcomes[REBUILD].get(0)];
+            let is_defined = [ours, theirs].iter().all(|it| it.status() == Status::Returned && !it.rest().is_empty());
+            if is_defined && ours != theirs {
+                return Err(Stop::Differs(Difference { case: cases[0].clone(), outcomes, manner }.into()));
+            }
+        }
+        Ok(())
+    }
+
     /// The original copes with an overlap if it gives what it gives for separate copies, on every case.
     pub(super) fn compare_overlapping(&mut self, shape: &Shape, cases: &[Case]) -> Result<(), Stop> {
         for (written, other, shift) in overlaps(&self.signature) {
@@ -56,7 +80,7 @@ impl Pair {
         Ok(())
     }
 
-    fn run_in(&mut self, side: usize, manner: Manner, cases: &[Case]) -> Result<Outcomes> {
+    pub(super) fn run_in(&mut self, side: usize, manner: Manner, cases: &[Case]) -> Result<Outcomes> {
         let side = &mut self.sides[side];
         side.manner = manner;
         let outcomes = side.run(Mode::Plain { patience_ms: USUAL_MS }, &Batch::of(&self.signature, cases));
@@ -73,7 +97,10 @@ impl Pair {
         for index in (0..cases.len()).filter(|index| differ(&all, *index)) {
             let alone = &cases[index..=index];
             let outcomes = [self.run_in(ORIGINAL, manner, alone)?, self.run_in(REBUILD, manner, alone)?];
-            if differ(&outcomes, 0) && outcomes[ORIGINAL].get(0) == all[ORIGINAL].get(index) {
+            if differ(&outcomes, 0)
+                && outcomes[ORIGINAL].get(0) == all[ORIGINAL].get(index)
+                && !self.rounding_may_explain(&cases[index], &outcomes)?
+            {
                 return Err(Stop::Differs(Difference { case: cases[index].clone(), outcomes, manner }.into()));
             }
         }
@@ -83,12 +110,20 @@ impl Pair {
     /// Makes each length and string of some of `cases` very long, for as long as both sides keep up.
     pub(super) fn compare_long(&mut self, cases: &[Case]) -> Result<(), Stop> {
         for index in 0..self.signature.params.len() {
-            // A script takes a hundred times as long, and state is copied for each call.
-            let lengths = if self.takes_manners() { &LONG_BYTES[..] } else { &LONG_BYTES[..1] };
+            let mut cases = Cow::Borrowed(cases);
+            let lengths = if self.signature.repeats(index).is_some() {
+                cases = self.most_varied(index, &cases)?.into();
+                &LONG_COUNTS[..]
+            } else if self.takes_manners() && self.signature.params.len() <= MAX_PARAMS {
+                &LONG_BYTES[..]
+            } else {
+                // A script takes a hundred times as long, and a large state has many buffers.
+                &LONG_BYTES[..1]
+            };
             for (round, bytes) in lengths.iter().enumerate() {
                 let Some(long) = Long::new(&self.signature, index, *bytes) else { break };
                 let patience_ms = if round + 1 < lengths.len() { LONG_MS / 10 } else { LONG_MS };
-                if !self.compare_at(&long, cases, round, patience_ms)? {
+                if !self.compare_at(&long, &cases, round, patience_ms)? {
                     break;
                 }
                 self.notes.longest.insert(index, long.count);
@@ -97,18 +132,28 @@ impl Pair {
         Ok(())
     }
 
+    /// `cases`, with those first that give the original different results when a list or an array is long.
+    fn most_varied(&mut self, index: usize, cases: &[Case]) -> Result<Vec<Case>> {
+        let Some(long) = Long::new(&self.signature, index, LONG_COUNTS[0]) else { return Ok(Vec::new()) };
+        let lengthened: Vec<Case> =
+            cases.iter().map(|case| long.lengthened(case, Fill::Repeated, long.count)).collect();
+        let outcomes = self.run_in(ORIGINAL, Manner::Usual, &lengthened)?;
+        let mut times_given = BTreeMap::new();
+        let mut ranked = Vec::new();
+        for (number, case) in cases.iter().enumerate().rev() {
+            let outcome = super::case_text::write_outcome(&self.signature, &lengthened[number], outcomes.get(number));
+            let times = times_given.entry(outcome["result"].to_string()).or_insert(0);
+            *times += 1;
+            ranked.push((*times, case));
+        }
+        ranked.sort_by_key(|(times, _)| *times);
+        Ok(ranked.into_iter().map(|(_, case)| case.clone()).collect())
+    }
+
     /// Whether both sides finished.
     fn compare_at(&mut self, long: &Long, cases: &[Case], round: usize, patience_ms: u64) -> Result<bool, Stop> {
         let mut finished = false;
-        let mut tried = Vec::new();
-        // The longest are the likeliest to have got past the checks and into the loops.
-        for case in cases.iter().rev().take((LENGTHENED >> (2 * round)).max(1)) {
-            tried.extend([Fill::Highest, Fill::Commonest].map(|fill| (case, fill)));
-            if round == 0 {
-                tried.push((case, Fill::Repeated));
-            }
-        }
-        for (short, fill) in tried {
+        for (short, fill) in long.chosen(cases, round) {
             let case = long.lengthened(short, fill, long.count);
             let ours = self.run_one(ORIGINAL, &case, patience_ms)?;
             match ours.get(0).status() {
@@ -122,7 +167,9 @@ impl Pair {
             }
             if ours.get(0) != theirs.get(0) && self.run_one(ORIGINAL, &case, PATIENT_MS)?.get(0) == ours.get(0) {
                 let found = Difference { case, outcomes: [ours, theirs], manner: Manner::Usual };
-                return Err(Stop::Differs(self.shorten(long, short, fill, found)?.into()));
+                if !self.rounding_may_explain(&found.case, &found.outcomes)? {
+                    return Err(Stop::Differs(self.shorten(long, short, fill, found)?.into()));
+                }
             }
             finished = true;
         }
@@ -210,6 +257,7 @@ impl Long {
         let (size, most) = match (param.kind, signature.measures(index)) {
             _ if param.domain.is_some() => return None,
             (Kind::Text { .. }, _) => (1, i128::MAX),
+            (kind, _) if signature.repeats(index).is_some() => (1, kind.scalar().limits().1),
             (kind, size) => (size?, kind.scalar().limits().1),
         };
         let count = most.min((bytes / size) as i128);
@@ -218,8 +266,33 @@ impl Long {
         (most > usual).then_some(Long { shape, index, count: count as usize })
     }
 
+    /// The cases to make long in a round, each with how.
+    fn chosen<'a>(&self, cases: &'a [Case], round: usize) -> Vec<(&'a Case, Fill)> {
+        if self.shape.signature.repeats(self.index).is_some() {
+            return cases.iter().take(REPEATED[round]).map(|case| (case, Fill::Repeated)).collect();
+        }
+        let mut chosen = Vec::new();
+        // The longest are the likeliest to have got past the checks and into the loops.
+        for case in cases.iter().rev().take((LENGTHENED >> (2 * round)).max(1)) {
+            chosen.extend([Fill::Highest, Fill::Commonest].map(|fill| (case, fill)));
+            if round == 0 {
+                chosen.push((case, Fill::Repeated));
+            }
+        }
+        chosen
+    }
+
     fn lengthened(&self, short: &Case, fill: Fill, count: usize) -> Case {
         let mut case = short.clone();
+        let signature = &self.shape.signature;
+        for share in &signature.shares {
+            case[share.param].bits = 0;
+        }
+        for &guard in &signature.guards {
+            if is_behind(&signature.params[self.index].name, &signature.params[guard].name) {
+                case[guard].bits = 1;
+            }
+        }
         for (index, value) in case.iter_mut().enumerate().filter(|(index, _)| self.grows(*index)) {
             let element = self.shape.kind(index).scalar();
             if value.bits == NULL {
@@ -261,7 +334,10 @@ fn commonest(value: &case::Value, size: usize) -> Option<&[u8]> {
 pub(super) fn describe(signature: &Signature, manner: Manner) -> Option<String> {
     let name = |index: usize| &signature.params[index].name;
     Some(match manner {
-        Manner::Usual | Manner::Errno => return None,
+        Manner::Usual | Manner::Errno | Manner::Apart | Manner::X87 { .. } => return None,
+        Manner::FirstValue { .. } => {
+            "the file has just been loaded; give the global the original's first value, or declare it extern".into()
+        }
         Manner::Strict(edge) => format!(
             "each buffer and heap block {} unmapped memory, fresh memory is not zero, and the locale is Latin-1",
             if edge == Edge::End { "ends at" } else { "starts after" }

@@ -11,6 +11,8 @@ use super::case_text;
 use super::pair::{PATIENT_MS, Pair, REBUILD};
 use super::wire::{Batch, Constants, Feedback, Manner, Mode, Outcomes, Request, Status};
 use crate::Spot;
+use crate::harness::guest::Start;
+use crate::harness::platform::Platform;
 use crate::link::{Death, Link};
 use crate::rebuild::{Built, Sanitized};
 use crate::report::abridge;
@@ -28,24 +30,32 @@ pub(super) fn first_fault(
     let sandbox = &pair.sides[REBUILD].sandbox;
     let sanitized = match &pair.sides[REBUILD] {
         side if side.is_script() => Sanitized::Needless,
-        side if side.takes_manners() => built.sanitized(sandbox)?,
+        side if side.takes_manners() && side.guest().is_none_or(|start| start.platform == Platform::HOST) => {
+            built.sanitized(sandbox)?
+        }
         _ => Sanitized::Impossible,
     };
     let (load, runtime) = match sanitized {
-        Sanitized::Built { load, runtime } => (load, runtime),
+        Sanitized::Built { load, runtime } => (*load, runtime),
         Sanitized::Needless => return Ok(Ok(None)),
         Sanitized::Failed(why) => return Ok(Err(unsanitized(&why))),
         Sanitized::Impossible => {
             limitations.push(
                 "Outside this verdict: undefined behaviour that changed no result. Sanitizers look for it only in a C or \
-                 C++ file with plain arguments."
+                 C++ file that is built for the host, and not under a driver."
                     .into(),
             );
             return Ok(Ok(None));
         }
     };
-    let mut link = Link::open(sandbox, &Command::worker("oracle").args(["sanitized", &runtime]))?;
-    link.send(DEADLINE, |to| frame::write(to, &load));
+    let mut link;
+    if let Some(start) = pair.sides[REBUILD].guest() {
+        link = Link::open(sandbox, &Command::worker("oracle").arg("guest"))?;
+        link.send(DEADLINE, |to| frame::write(to, &Start { load, preload: Some(runtime), ..start.clone() }));
+    } else {
+        link = Link::open(sandbox, &Command::worker("oracle").args(["sanitized", &runtime]))?;
+        link.send(DEADLINE, |to| frame::write(to, &load));
+    }
     match link.receive(DEADLINE, |from| frame::read::<Result<Constants, String>>(from)) {
         Ok(Ok(_)) => {}
         Ok(Err(why)) => return Ok(Err(unsanitized(&why))),

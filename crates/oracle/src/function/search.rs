@@ -7,7 +7,7 @@ use miette::Result;
 
 use super::case::{self, Case};
 use super::generate::{Generator, Planned};
-use super::imports::ERRNO;
+use super::imports::uses_errno;
 use super::pair::{Difference, ORIGINAL, Pair};
 use super::wire::{Batch, Fate, Fault, Survey};
 use crate::{Budget, Session};
@@ -189,8 +189,9 @@ impl Run<'_> {
         let samples = self.samples(given, hunt)?;
         self.pair.look_for_undeclared_arguments(samples.iter())?;
         (self.session.progress)("trying rough inputs");
+        self.pair.compare_first_values(&self.generator.shape)?;
         if self.pair.takes_manners() {
-            self.pair.compare_strictly(&samples, surveys[ORIGINAL].imports.iter().any(|import| import == ERRNO))?;
+            self.pair.compare_strictly(&samples, uses_errno(&surveys[ORIGINAL].imports))?;
             self.pair.compare_overlapping(&self.generator.shape, &samples)?;
         }
         if hunt && !self.pair.is_hopeless() {

@@ -76,6 +76,9 @@ pub(crate) fn candidates(shape: &Shape, case: &Case) -> Vec<Case> {
     for (index, value) in case.iter().enumerate() {
         let kind = shape.kind(index);
         let (size, count) = (kind.scalar().size(), value.bytes.len() / kind.scalar().size());
+        if *value == case::Value::default() {
+            continue;
+        }
         if let Kind::Value(scalar) = kind {
             let mut simpler = simpler_values(scalar, value.bits);
             simpler.dedup();

@@ -8,6 +8,7 @@ use sandbox::{Command, Exit, Sandbox, frame};
 use serde::de::DeserializeOwned;
 
 use super::wire::{Batch, Constants, Fate, Fault, Feedback, Load, Manner, Mode, Outcomes, Request, Status, Survey};
+use crate::harness::guest::Start;
 use crate::link::{Death, Link};
 
 /// A runner ends a hung call by itself. This is for one that is wedged altogether.
@@ -19,7 +20,7 @@ const SCRIPT_BATCH_MS: u64 = 4000;
 /// How to start a runner.
 pub(crate) enum Runner {
     Native(Load),
-    Guest(Box<crate::harness::guest::Start>),
+    Guest(Box<Start>),
     /// It takes batches alone, and answers in JSON where the native one uses postcard.
     Script(Command),
 }
@@ -93,7 +94,16 @@ impl Side {
     }
 
     pub(crate) fn takes_manners(&self) -> bool {
-        matches!(self.runner, Runner::Native(_))
+        match &self.runner {
+            Runner::Native(_) => true,
+            Runner::Guest(start) => start.harness.driver.is_none(),
+            Runner::Script(_) => false,
+        }
+    }
+
+    /// How its runner was started, if that has a harness.
+    pub(crate) fn guest(&self) -> Option<&Start> {
+        if let Runner::Guest(start) = &self.runner { Some(start) } else { None }
     }
 
     pub(crate) fn send(&mut self, mode: Mode, batch: &[u8]) {

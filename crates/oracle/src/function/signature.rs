@@ -3,10 +3,13 @@
 use miette::{Report, Result, miette};
 use serde::{Deserialize, Serialize};
 
+use super::case::Case;
 use super::scalar::{Scalar, parse_int};
 use crate::spelling::suggestion;
 
-const MAX_PARAMS: usize = 20;
+pub(crate) const MAX_PARAMS: usize = 20;
+/// The most structs that a list or an array may be given.
+pub(crate) const MAX_REPEATS: i128 = 1_000_000;
 /// The largest buffer that a case may hold.
 pub(crate) const MAX_BUFFER_BYTES: usize = 32 << 20;
 /// The longest buffer that is generated when no domain gives its length.
@@ -24,6 +27,22 @@ pub struct Signature {
     pub(crate) guards: Vec<usize>,
     /// The buffers that are `restrict`, and so overlap no other.
     pub(crate) restricted: Vec<usize>,
+    /// The lengths of lists and arrays of structs, each with how far the search takes it.
+    pub(crate) repeats: Vec<(usize, i128)>,
+    pub(crate) shares: Vec<Share>,
+}
+
+/// A parameter that gives an argument one of the state's other `objects` in place of its own, counting from 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Share {
+    pub param: usize,
+    pub objects: Vec<String>,
+}
+
+impl Share {
+    pub(crate) fn object(&self, case: &Case) -> Option<&str> {
+        self.objects.get((case[self.param].bits as usize).checked_sub(1)?).map(String::as_str)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +102,13 @@ fn malformed(why: String) -> Report {
         help = "write a C prototype such as 'uint32_t f(const uint8_t buf[len], size_t len, uint8_t out[16], const char *name)'",
         "the signature is malformed: {why}"
     )
+}
+
+/// Whether `pattern` is `name`, with `[*]` standing for any index.
+fn is_named(name: &str, pattern: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once("[*]") else { return name == pattern };
+    let indexed = name.strip_prefix(head).and_then(|rest| rest.strip_prefix('[')?.split_once(']'));
+    indexed.is_some_and(|(_, rest)| is_named(rest, tail))
 }
 
 /// One declaration, split into its parts.
@@ -197,7 +223,7 @@ impl Signature {
             params.push(Param { name: name.clone(), kind: declaration.kind(name, &names)?, domain: None });
         }
         let restricted = (0..params.len()).filter(|index| declarations[*index].restricted).collect();
-        let mut signature = Self { name, result, params, rich: false, guards: Vec::new(), restricted };
+        let mut signature = Self { name, result, params, restricted, ..Self::default() };
         for (index, param) in signature.params.iter().enumerate() {
             if signature.measures(index).is_some() && !matches!(param.kind, Kind::Value(Scalar::Int { .. })) {
                 return Err(malformed(format!("{} is a length, so it must be an integer", param.name)));
@@ -218,8 +244,15 @@ impl Signature {
             .ok_or_else(|| bad("it is not a name and a range".into()))?;
         let (low, high) = (low.trim(), high.trim_start_matches('=').trim());
         let names: Vec<_> = self.params.iter().map(|param| param.name.clone()).collect();
-        let index = names.iter().position(|known| known == name);
-        let index = index.ok_or_else(|| bad(format!("no parameter is named {name}{}", suggestion(name, &names))))?;
+        let named: Vec<usize> = (0..names.len()).filter(|index| is_named(&names[*index], name)).collect();
+        if named.is_empty() {
+            return Err(bad(format!("no parameter is named {name}{}", suggestion(name, &names))));
+        }
+        named.into_iter().try_for_each(|index| self.restrict_one(index, low, high, &bad))
+    }
+
+    fn restrict_one(&mut self, index: usize, low: &str, high: &str, bad: &dyn Fn(String) -> Report) -> Result<()> {
+        let name = self.params[index].name.clone();
         let (kind, largest) = (self.params[index].kind, MAX_BUFFER_BYTES as i128);
         let domain = if kind.scalar().is_float() {
             let number = |text: &str| text.parse::<f64>().ok().filter(|number| !number.is_nan());
@@ -263,11 +296,22 @@ impl Signature {
         self.params.iter().filter_map(measured).max()
     }
 
+    /// If the parameter is the length of a list or of an array of structs: how far the search takes it.
+    pub(crate) fn repeats(&self, index: usize) -> Option<i128> {
+        self.repeats.iter().find(|(length, _)| *length == index).map(|(_, usual)| *usual)
+    }
+
+    /// Whether the case gives one object for two pointers.
+    pub(crate) fn shares_objects(&self, case: &Case) -> bool {
+        self.shares.iter().any(|share| share.object(case).is_some())
+    }
+
     /// What is generated for a parameter: its domain, or for a length with none, the usual lengths.
     pub(crate) fn generated(&self, index: usize) -> Option<Domain> {
         let param = &self.params[index];
         param.domain.or_else(|| match param.kind {
             Kind::Text { .. } => Some(Domain::Int(0, USUAL_TEXT_BYTES as i128)),
+            _ if let Some(usual) = self.repeats(index) => Some(Domain::Int(0, usual)),
             kind => {
                 let usual = (USUAL_BUFFER_BYTES / self.measures(index)?) as i128;
                 Some(Domain::Int(0, kind.scalar().limits().1.min(usual)))

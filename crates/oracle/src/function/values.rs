@@ -264,9 +264,9 @@ impl Values {
     }
 
     pub(super) fn fresh_value(&mut self, shape: &Shape, index: usize) -> u64 {
-        match shape.signature.measures(index) {
-            Some(_) => self.length(shape.ranges[index]),
-            None => self.scalar(shape.kind(index).scalar(), shape.ranges[index]),
+        match shape.ranges[index] {
+            range @ Some(_) if shape.signature.measures(index).is_some() => self.length(range),
+            range => self.scalar(shape.kind(index).scalar(), range),
         }
     }
 

@@ -218,6 +218,9 @@ pub(crate) struct Constants {
     pub floats: Vec<f64>,
     /// The functions that a driver takes from it.
     pub linked: Vec<String>,
+    /// Whether its results depend on where its compiler left a value in the x87. False for an original whose
+    /// rounding the check asks for, bit for bit.
+    pub rounds_on_x87: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -252,6 +255,17 @@ pub(crate) enum Manner {
         written: usize,
         other: usize,
         shift: i64,
+    },
+    /// Where a case gives one object for two pointers, one of them gets a copy, whose changes are put into the object
+    /// afterwards. Code that compares the two pointers gets the one object after all.
+    Apart,
+    /// Nothing is called. The outcome is a declared global as it was loaded, or empty if the file only imports it.
+    FirstValue {
+        global: usize,
+    },
+    /// The x87 has this control word.
+    X87 {
+        control: u16,
     },
 }
 

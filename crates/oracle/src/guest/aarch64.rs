@@ -131,6 +131,13 @@ impl Isa for Aarch64 {
             refers: refers.map(|at| (at, scalar)),
             step,
             unmeasured,
+            // An exclusive load or store, a compare and swap, or arithmetic on memory.
+            is_atomic: word.is(0x3f80_0000, 0x0800_0000)
+                || word.is(0x3fa0_7c00, 0x08a0_7c00)
+                || word.is(0x3f20_0c00, 0x3820_0000),
+            // `mrs` from `tpidr_el0`.
+            uses_thread_local: word.is(0xffff_ffe0, 0xd53b_d040),
+            rounds_on_x87: false,
         }
     }
 

@@ -93,6 +93,11 @@ impl Traced {
         self.write(&mut code).map(|()| code.start)
     }
 
+    /// Whether a site logs what its instruction reads, and not where it goes.
+    pub(super) fn logs_read(&self, owner: u64, site: usize) -> bool {
+        self.sites.get(&(owner, Probe::Read, 0)) == Some(&(site as u32))
+    }
+
     fn copy_of(&self, address: u64) -> u64 {
         self.placed.get(&address).map_or(address, |(copy, _)| *copy)
     }

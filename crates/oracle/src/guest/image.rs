@@ -18,6 +18,8 @@ pub(super) const AREA_BYTES: u64 = 48 << 20;
 const PAGE: u64 = 4096;
 /// An import that nothing gives points at this many bytes that cannot be touched.
 const LACKING_BYTES: u64 = 1024;
+/// A program's copies of these are no state of its own.
+const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 
 pub(super) struct Image {
     pub guest: Guest,
@@ -59,6 +61,7 @@ impl Image {
         entry: &Entry,
         harness: &Harness,
         traced: bool,
+        preload: Option<&str>,
     ) -> io::Result<Self> {
         let data = std::fs::read(sandbox::inside(path))?;
         let file = File::parse(&data).map_err(Error::other)?;
@@ -66,7 +69,7 @@ impl Image {
         let driver = driver.as_deref().map(File::parse).transpose().map_err(Error::other)?;
         let called: Vec<String> = driver.iter().flat_map(|it| &it.slots).map(|slot| slot.name.clone()).collect();
         let harness = &Harness { stubs: harness.stubbed(&called).cloned().collect(), ..harness.clone() };
-        let (mut guest, original) = (Guest::start(platform)?, matches!(entry, Entry::Original { .. }));
+        let (mut guest, original) = (Guest::start(platform, preload)?, matches!(entry, Entry::Original { .. }));
         let base = place(&mut guest, &file, path)?;
         let moved = |range: &Range<u64>| range.start.wrapping_add(base)..range.end.wrapping_add(base);
         let extent = moved(&file.extent());
@@ -94,6 +97,13 @@ impl Image {
             relro: moved(&file.relro),
             memory: Vec::new(),
         };
+        // Opened as a library, a program copied each of these from itself.
+        for copied in &file.copied {
+            image.guest.copy_variable(&moved(&copied.range), &copied.name)?;
+            if STREAMS.contains(&copied.name.as_str()) {
+                image.tables.push(moved(&copied.range));
+            }
+        }
         image.bind_imports(&file, harness, traced)?;
         image.bind_callees(&file, harness, original)?;
         image.bind_globals(&file, harness, original)?;
@@ -163,7 +173,8 @@ impl Image {
             let stub = harness.stubs.iter().find(|(name, _)| spells(&slot.name, name));
             let heap = || offer("heap", &slot.name).filter(|_| windows || harness.driver.is_none());
             let outside = slot.imported || file.is_c_library();
-            let compared = stub.and_then(|(name, _)| offer("stub", name)).or_else(|| heap().filter(|_| outside));
+            let stub = self.printer(harness, &slot.name).or(stub.and_then(|(name, _)| offer("stub", name)));
+            let compared = stub.or_else(|| heap().filter(|_| outside));
             let logged = offer("logged", &slot.name).filter(|_| traced);
             let other = offer("global", &slot.name).or(logged).or(offer("windows", &slot.name));
             let mut bound = compared.or(other.filter(|_| slot.imported));
@@ -178,6 +189,11 @@ impl Image {
         Ok(())
     }
 
+    /// What takes the place of one of the C library's functions that print, in a check that declares any.
+    fn printer(&self, harness: &Harness, name: &str) -> Option<u64> {
+        if harness.prints() { self.guest.offers.get(&format!("print:{name}")).copied() } else { None }
+    }
+
     /// Whether the system's loader found something for the slot.
     fn is_given(&mut self, slot: u64, file: &File<'_>) -> io::Result<bool> {
         let word = slot..slot + self.guest.platform.word() as u64;
@@ -189,14 +205,15 @@ impl Image {
         for (name, address) in &harness.stubs {
             let imported = file.slots.iter().any(|slot| slot.imported && spells(&slot.name, name));
             let callee = address.filter(|_| original).or(file.export(name)).map(|address| self.at(address));
+            let printer = self.printer(harness, name);
             match callee.filter(|callee| !imported && self.is_code(*callee)) {
                 Some(callee) => {
-                    let veneer = self.veneer(self.guest.offers[&format!("stub:{name}")])?;
+                    let veneer = self.veneer(printer.unwrap_or(self.guest.offers[&format!("stub:{name}")]))?;
                     self.guest.poke(callee, ALL, &self.isa.jump(callee, veneer, false))?;
                     self.outside.insert(veneer, name.clone());
                     self.compared.insert(name.clone());
                 }
-                None if original && !imported => {
+                None if original && !imported && printer.is_none() => {
                     let imports: Vec<_> = file.slots.iter().map(|slot| &slot.name).collect();
                     let how = format!("{}; give a nameless one's address with __at(0x…)", suggestion(name, &imports));
                     return Err(Error::other(format!("it has no import or function {name} to stub{how}")));
@@ -303,6 +320,11 @@ impl Image {
 
     pub(super) fn is_variable(&self, address: u64) -> bool {
         self.is_writable(address) == Some(true)
+    }
+
+    /// Whether it is a variable that the check neither sets nor compares.
+    pub(super) fn is_undeclared(&self, address: u64) -> bool {
+        self.is_variable(address) && !self.globals.iter().any(|global| global.contains(&address))
     }
 
     /// Up to `length` bytes, as they were when loading ended.

@@ -118,6 +118,10 @@ pub(super) struct Instruction {
     /// A fixed address that it names, with the type of what it reads there.
     pub refers: Option<(u64, Option<Scalar>)>,
     pub unmeasured: Option<&'static str>,
+    pub is_atomic: bool,
+    pub uses_thread_local: bool,
+    /// Whether it is arithmetic whose result the x87 keeps wider than its type.
+    pub rounds_on_x87: bool,
 }
 
 impl Instruction {

@@ -6,10 +6,11 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use crate::function::wire::Outcomes;
+use crate::function::wire::{Edge, Manner, Outcomes};
 use crate::harness::guest::GUEST;
 use crate::harness::platform::Platform;
 use crate::runner::cache::Logged;
+use crate::runner::{SANITIZER_OPTIONS, SANITIZER_SETTINGS};
 
 pub(super) const READ: u64 = 1;
 pub(super) const READ_WRITE: u64 = 3;
@@ -23,6 +24,10 @@ pub(super) const PADDING: u64 = 4;
 pub(super) const TOO_DEEP: u64 = 8;
 pub(super) const REPORTED: u64 = 16;
 pub(super) const STRAYED: u64 = 32;
+pub(super) const WIDER: u64 = 64;
+pub(super) const UNFORMATTED: u64 = 128;
+pub(super) const FORMATTED: u64 = 256;
+pub(super) const COMPARED_TWINS: u64 = 512;
 /// A case logs this many reads at most.
 pub(super) const LOGGED: usize = 1 << 13;
 const SCRATCH: &str = "/work/scratch";
@@ -43,6 +48,10 @@ enum Order {
     Cases,
     Run,
     Extent,
+    Manner,
+    Letters,
+    Copy,
+    Hash,
 }
 
 /// How much a traced case logs.
@@ -67,6 +76,8 @@ pub(super) struct How {
     pub fresh_globals: bool,
     pub traced: Option<Detail>,
     pub patience_ms: u64,
+    pub original: bool,
+    pub manner: Manner,
 }
 
 pub(super) struct Trace {
@@ -105,8 +116,23 @@ fn bytes_of(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
     words.into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
+/// As `rp_manner_t` in `c/guest.h`.
+fn words_of(manner: Manner) -> [u64; 4] {
+    match manner {
+        Manner::Usual => [0; 4],
+        Manner::Errno => [1, 0, 0, 0],
+        Manner::Strict(Edge::Start) => [2, 0, 0, 0],
+        Manner::Strict(Edge::End) => [3, 0, 0, 0],
+        Manner::Overlap { written, other, shift } => [4, written as u64, other as u64, shift as u64],
+        Manner::Apart => [5, 0, 0, 0],
+        Manner::FirstValue { global } => [6, global as u64, 0, 0],
+        Manner::X87 { control } => [7, control.into(), 0, 0],
+    }
+}
+
 impl Guest {
-    pub(super) fn start(platform: Platform) -> io::Result<Self> {
+    /// `preload` is the sanitizers' libraries, for a file that needs them.
+    pub(super) fn start(platform: Platform, preload: Option<&str>) -> io::Result<Self> {
         let (scratch, program) = (sandbox::inside(SCRATCH), sandbox::inside(GUEST));
         std::fs::create_dir_all(&scratch)?;
         let words: Vec<&OsStr> = platform.emulator().iter().map(OsStr::new).chain([program.as_os_str()]).collect();
@@ -114,6 +140,10 @@ impl Guest {
         command.args(&words[1..]).current_dir(&scratch).env("RP_SCRATCH", &scratch);
         // Fresh and freed memory hold the same bytes each time.
         command.env("GLIBC_TUNABLES", "glibc.malloc.perturb=90:glibc.malloc.tcache_count=0");
+        if let Some(libraries) = preload {
+            sandbox::allow_reserving()?;
+            command.env("LD_PRELOAD", libraries).env(SANITIZER_OPTIONS, SANITIZER_SETTINGS);
+        }
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (to, from) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         for pipe in [std::os::fd::AsFd::as_fd(&to), std::os::fd::AsFd::as_fd(&from)] {
@@ -124,6 +154,7 @@ impl Guest {
         while let (address @ 1.., name) = guest.answer()? {
             guest.offers.insert(name, address);
         }
+        guest.order(Order::Letters, [0; 3], &crate::runner::locale::latin_1_tables())?;
         Ok(guest)
     }
 
@@ -204,6 +235,17 @@ impl Guest {
         self.order(Order::Keep, [range.start, range.end - range.start, 0], &[])
     }
 
+    /// Changes whenever a global does.
+    pub(super) fn globals_hash(&mut self) -> io::Result<u64> {
+        self.order(Order::Hash, [0; 3], &[])?;
+        Ok(self.answer()?.0)
+    }
+
+    /// Fills `range` from the variable of this name in the guest's own libraries.
+    pub(super) fn copy_variable(&mut self, range: &Range<u64>, name: &str) -> io::Result<()> {
+        self.order(Order::Copy, [range.start, range.end - range.start, 0], format!("{name}\0").as_bytes())
+    }
+
     pub(super) fn watch_for_lacking(&mut self, start: u64, size: u64) -> io::Result<()> {
         self.order(Order::Lacking, [start, size, 0], &[])
     }
@@ -229,7 +271,8 @@ impl Guest {
 
     pub(super) fn run(&mut self, jobs: &[Job], how: How) -> io::Result<Ran> {
         let jobs = bytes_of(jobs.iter().flat_map(|job| [job.offset as u64, job.fuel, job.expected]));
-        let flags = u64::from(how.fresh_globals) | u64::from(how.traced.is_some()) << 1;
+        let flags = u64::from(how.fresh_globals) | u64::from(how.traced.is_some()) << 1 | u64::from(how.original) << 2;
+        self.order(Order::Manner, [0; 3], &bytes_of(words_of(how.manner)))?;
         self.order(Order::Run, [flags, how.traced.unwrap_or(Detail::Quiet) as u64, how.patience_ms], &jobs)?;
         let head = self.words(6)?;
         let outcomes = Outcomes::parse(self.bytes(head[4])?, head[0] as usize).filter(|it| it.len() > 0);

@@ -43,9 +43,9 @@ fn fresh(traced: &Traced, abi: &'static Abi) -> State {
 
 fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
     let (harness, mut signature) = (&runner.start.harness, runner.start.load.signature.clone());
-    for &index in &harness.shortened {
+    for &(index, _) in &signature.repeats {
         let param = &mut signature.params[index];
-        param.domain = Some(Domain::Int(0, param.kind.scalar().limits().1));
+        param.domain.get_or_insert(Domain::Int(0, param.kind.scalar().limits().1));
     }
     let flat = ranges::arguments(&signature, domains);
     let known = |argument: &Argument| match *argument {
@@ -96,7 +96,7 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
     let start = |root: &u64| entry.clone().filter(|_| called(root)).unwrap_or_else(|| fresh(traced, abi));
     let starts =
         flow.roots.iter().map(|root| (*root, if called(root) { start(root) } else { State::unknown(abi) })).collect();
-    let x86 = (image.guest.platform.processor != Processor::Aarch64).then_some(X86 { bits: abi.word as u32 * 8 });
+    let x86 = X86::of(image);
     ranges::settle(&flow.nodes, starts, |node, mut state, open| {
         let (address, mut arrivals) = (node.instruction.address, Vec::new());
         if let Some(condition) = node.instruction.condition {
@@ -126,6 +126,8 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
             }
             (_, Some(x86)) => {
                 let raw = x86.raw(image, address);
+                open.reads.remove(&address);
+                open.reads.extend(state.indexed_read(&raw).map(|read| (address, read)));
                 match x86.fetch_of_address(image, &raw).map(|code| code[0]) {
                     Some(0x68) => {
                         state.move_stack(Some(-4));

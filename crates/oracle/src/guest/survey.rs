@@ -1,15 +1,19 @@
 //! Reports what a side's code holds: its constants, its conditions, the faults worth planting and what was not followed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::copy::Traced;
 use super::flow::Node;
 use super::isa::Step;
-use super::{Runner, process, ranges};
+use super::x86::X86;
+use super::{Runner, process, ranges, wasted};
 use crate::function::scalar::Scalar;
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
+use crate::harness::platform::Processor;
 use crate::runner::flow::OPEN_JUMP;
-use crate::runner::survey::{MAX_ENTRIES, divisors, sample, stride, table_texts, text_in, undeclared};
+use crate::runner::ranges::Open;
+use crate::runner::survey::{MAX_ENTRIES, THREAD_LOCAL, divisors, sample, stride, table_texts, text_in, undeclared};
+use crate::runner::tables;
 
 /// With a driver, what these do is in the scratch folder, where it shows in later calls and in the files left.
 const SCRATCH: &str = "open openat creat close read write pread pwrite readv writev lseek fstat stat lstat fstatat fxstat xstat \
@@ -17,7 +21,7 @@ const SCRATCH: &str = "open openat creat close read write pread pwrite readv wri
     mkstemp fopen fdopen fclose fread fseek fseeko ftell ftello fflush feof ferror fileno fgets fgetc getc rewind \
     posix_fallocate sysconf getpagesize tls_get_addr";
 
-pub(super) fn constants(traced: &Traced) -> Constants {
+pub(super) fn constants(Runner { traced, start, original, .. }: &Runner) -> Constants {
     let (image, mut ints, mut floats, mut texts) = (&traced.image, BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     let text_at = |at: u64| text_in(image.read(at, 128)).filter(|text| image.is_constant(at) && text.is_ascii());
     for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
@@ -42,6 +46,8 @@ pub(super) fn constants(traced: &Traced) -> Constants {
         ints: ints.into_iter().collect(),
         floats: floats.into_iter().map(f64::from_bits).collect(),
         linked: image.linked.clone(),
+        rounds_on_x87: (!original || start.harness.leaves_x87_open)
+            && traced.flow.nodes.values().any(|node| node.instruction.rounds_on_x87),
     }
 }
 
@@ -79,6 +85,17 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
     let live = |node: &&Node| openings.as_ref().is_none_or(|openings| !openings.rules_out(node.instruction.address));
     let nodes = || flow.nodes.values().filter(live);
     add_unmeasured(runner, nodes(), &mut survey);
+    survey.atomic = nodes().find(|node| node.instruction.is_atomic).map(|node| own(node.instruction.address));
+    if !runner.is_driven() {
+        survey.unmeasured.extend(wasted::arguments(runner));
+    }
+    if runner.original && !runner.is_driven() {
+        survey.unmeasured.extend(wasted::result(runner));
+        let thread_local = nodes().find(|node| node.instruction.uses_thread_local);
+        survey.unmeasured.extend(thread_local.map(|node| (own(node.instruction.address), THREAD_LOCAL.into())));
+    } else if !runner.fresh_globals {
+        survey.notes.extend(runner.own_globals.note());
+    }
     for node in nodes().filter(|_| runner.original) {
         let (it, excused) = (&node.instruction, half_excused.contains(&node.instruction.address));
         let mut add = |change, text| survey.faults.push(Fault { address: own(it.address), change, text });
@@ -95,14 +112,33 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
         }
     }
     if runner.original {
-        add_constant_faults(runner, &half_excused, &mut survey.faults);
+        add_constant_faults(
+            runner,
+            openings.as_ref().map(|openings| &openings.0[2]),
+            &half_excused,
+            &mut survey.faults,
+        );
     }
     survey
+}
+
+/// An undeclared global that an instruction names, itself or through a word that holds its address. An import may be
+/// all that touches it. Only x86-64 code names one so plainly.
+fn undeclared_named(runner: &Runner, node: &Node) -> Option<u64> {
+    let image = &runner.traced.image;
+    let (named, _) = node.instruction.refers?;
+    if image.guest.platform.processor != Processor::X86_64 || image.slots.contains_key(&named) {
+        return None;
+    }
+    let global = if image.is_variable(named) { named } else { image.pointer(named)? };
+    let ends_declared = image.globals.iter().any(|declared| declared.end == global);
+    (image.is_undeclared(global) && !ends_declared).then_some(global)
 }
 
 fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, survey: &mut Survey) {
     let (image, mut imports) = (&runner.traced.image, BTreeSet::new());
     let own = |address: u64| address.wrapping_sub(image.base);
+    let mut first_users = BTreeMap::new();
     for node in nodes {
         let address = node.instruction.address;
         let mut add = |why: String| survey.unmeasured.push((own(address), why));
@@ -114,9 +150,12 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
         if node.is_open() && targets.is_none_or(|targets| targets.iter().any(|target| image.is_code(*target))) {
             add(OPEN_JUMP.into());
         }
-        if let Some(global) = runner.undeclared.get(&address).filter(|_| !runner.is_driven()) {
-            add(undeclared(own(*global)));
+        if let Some(global) = runner.undeclared.get(&address).copied().or_else(|| undeclared_named(runner, node)) {
+            first_users.entry(global).or_insert(address);
         }
+    }
+    if runner.original && !runner.is_driven() {
+        survey.unmeasured.extend(first_users.into_iter().map(|(global, user)| (own(user), undeclared(own(global)))));
     }
     let in_scratch = |name: &str| {
         let name = name.trim_start_matches('_').trim_end_matches("_chk").trim_end_matches("_2").trim_end_matches("64");
@@ -143,6 +182,10 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
             process::PADDING,
             "it writes between a struct's declared fields, which is not compared; declare the field that is there",
         ),
+        (
+            process::UNFORMATTED,
+            "it prints by a format that is an input or is of a rare kind, whose arguments are not compared",
+        ),
         (process::TOO_DEEP, "it leaves more structs or folders than can be followed, and the rest are not compared"),
     ];
     survey
@@ -153,8 +196,9 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
     }
 }
 
-/// A constant that was read gets its lowest bit changed. A table reaches as far as it was read.
-fn add_constant_faults(runner: &Runner, half_excused: &BTreeSet<u64>, faults: &mut Vec<Fault>) {
+/// A constant that was read gets its lowest bit changed. A table reaches as far as its index can, where that is known,
+/// and else as far as it was read.
+fn add_constant_faults(runner: &Runner, open: Option<&Open>, half_excused: &BTreeSet<u64>, faults: &mut Vec<Fault>) {
     let (Traced { image, flow, .. }, mut planted) = (&runner.traced, BTreeSet::new());
     let jump_tables: Vec<_> = flow
         .nodes
@@ -172,7 +216,16 @@ fn add_constant_faults(runner: &Runner, half_excused: &BTreeSet<u64>, faults: &m
         if jump_tables.iter().any(|table| table.contains(&first)) {
             continue;
         }
-        let stride = stride(read);
+        let bounds = open
+            .and_then(|open| open.reads.get(load))
+            .filter(|(low, high)| image.is_constant(*low) && image.is_constant(*high));
+        let (first, last, stride) = match (bounds, X86::of(image)) {
+            (Some(&(low, high)), Some(x86)) => {
+                let before = |at: u64| flow.nodes.get(&at)?.from;
+                (low, high, tables::stride(&x86.raw(image, *load), x86.earlier(image, *load, &before)))
+            }
+            _ => (first, last, stride(read)),
+        };
         let between = (first..=last).step_by(stride as usize).filter(|entry| !all.contains(entry));
         let unread = if (last - first) / stride > MAX_ENTRIES { Vec::new() } else { between.collect() };
         for entry in sample(read.iter().copied().collect(), unread).filter(|entry| planted.insert(*entry)) {

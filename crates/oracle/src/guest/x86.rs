@@ -10,10 +10,11 @@ use super::isa::{
     self, Before, Compared, Condition, Extend, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant,
 };
 use crate::function::scalar::Scalar;
-use crate::runner::conditions;
+use crate::harness::platform::Processor;
 use crate::runner::faults::with_other_immediate;
 use crate::runner::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
 use crate::runner::operands::{self, fixed_address, is_high_byte, is_write, operand_size};
+use crate::runner::{conditions, survey};
 
 pub(super) struct X86 {
     pub bits: u32,
@@ -62,6 +63,31 @@ fn compared(raw: &Raw) -> Option<Compared> {
     Some(Compared { left, right, scalar, masked: raw.mnemonic() == Test })
 }
 
+fn rounds_on_x87(raw: &Raw) -> bool {
+    use Mnemonic::*;
+    matches!(
+        raw.mnemonic(),
+        Fadd | Faddp
+            | Fiadd
+            | Fsub
+            | Fsubp
+            | Fsubr
+            | Fsubrp
+            | Fisub
+            | Fisubr
+            | Fmul
+            | Fmulp
+            | Fimul
+            | Fdiv
+            | Fdivp
+            | Fdivr
+            | Fdivrp
+            | Fidiv
+            | Fidivr
+            | Fsqrt
+    )
+}
+
 fn varied(nibble: u8, variant: Variant) -> u8 {
     match variant {
         Variant::Swapped => nibble ^ 1,
@@ -71,11 +97,35 @@ fn varied(nibble: u8, variant: Variant) -> u8 {
 }
 
 impl X86 {
+    pub(super) fn of(image: &Image) -> Option<Self> {
+        let platform = image.guest.platform;
+        (platform.processor != Processor::Aarch64).then_some(Self { bits: platform.word() as u32 * 8 })
+    }
+
     pub(super) fn raw(&self, image: &Image, address: u64) -> Raw {
         Decoder::with_ip(self.bits, image.read(address, 15), address, DecoderOptions::NONE).decode()
     }
 
-    fn earlier<'a>(&'a self, image: &'a Image, address: u64, before: Before<'a>) -> impl Iterator<Item = Raw> + 'a {
+    fn uses_thread_local(&self, image: &Image, raw: &Raw) -> bool {
+        /// In a thread's block: on Windows the table of its variables, and on i386 Linux the two words that are none.
+        const TABLE_32: u64 = 0x2c;
+        const TABLE_64: u64 = 0x58;
+        const SYSTEM_CALL_AND_PROTECTOR: [u64; 2] = [0x10, 0x14];
+        let offset = raw.memory_displacement64();
+        match (image.guest.platform.windows, self.bits) {
+            (true, 32) => raw.segment_prefix() == Register::FS && offset == TABLE_32,
+            (true, _) => raw.segment_prefix() == Register::GS && offset == TABLE_64,
+            (false, 32) => raw.segment_prefix() == Register::GS && !SYSTEM_CALL_AND_PROTECTOR.contains(&offset),
+            (false, _) => survey::uses_thread_local(raw),
+        }
+    }
+
+    pub(super) fn earlier<'a>(
+        &'a self,
+        image: &'a Image,
+        address: u64,
+        before: Before<'a>,
+    ) -> impl Iterator<Item = Raw> + 'a {
         std::iter::successors(before(address), move |at| before(*at)).take(2000).map(|at| self.raw(image, at))
     }
 
@@ -163,10 +213,15 @@ impl X86 {
     fn changed(&self, image: &Image, raw: &Raw) -> Option<Raw> {
         let immediate = raw.op_count().checked_sub(1).and_then(|last| raw.try_immediate(last).ok());
         let address = immediate.is_some_and(|value| image.extent.contains(&value) && self.bits == 32);
-        let to_got = immediate
+        with_other_immediate(raw).filter(|_| !address && !self.leads_to_got(image, raw))
+    }
+
+    /// Whether it adds the distance from itself to the offset table.
+    pub(super) fn leads_to_got(&self, image: &Image, raw: &Raw) -> bool {
+        let immediate = raw.op_count().checked_sub(1).and_then(|last| raw.try_immediate(last).ok());
+        immediate
             .zip(image.got)
-            .is_some_and(|(value, got)| (raw.ip32().wrapping_add(value as u32)).abs_diff(got as u32) <= 1);
-        with_other_immediate(raw).filter(|_| !address && !to_got)
+            .is_some_and(|(value, got)| raw.ip32().wrapping_add(value as u32).abs_diff(got as u32) <= 1)
     }
 
     fn relative(opcode: &[u8], at: u64, to: u64) -> Vec<u8> {
@@ -202,7 +257,8 @@ impl Isa for X86 {
         let probed =
             |access| matches!(access, OpAccess::Read | OpAccess::CondRead) || image.probes_stores && is_write(access);
         let read = memory.filter(|index| probed(info.op_access(*index)));
-        let read = read.filter(|_| step == Step::Next && number(raw.memory_base()) != 4 && !local);
+        let read = read
+            .filter(|_| matches!(step, Step::Next | Step::Indirect { .. }) && number(raw.memory_base()) != 4 && !local);
         let (changed, nibble) = (self.changed(image, &raw).filter(|_| step == Step::Next), conditions::nibble(&raw));
         let other = nibble.filter(|_| conditions::nibble_offset(image.read(address, raw.len())).is_some());
         let condition = Condition { nibble, off_by_one: other.and_then(conditions::off_by_one).map(conditions::name) };
@@ -227,6 +283,9 @@ impl Isa for X86 {
             refers: refers.map(|at| (at, operands::element(&raw).filter(|_| read.is_some()))),
             step,
             unmeasured,
+            is_atomic: survey::is_atomic(&raw),
+            uses_thread_local: self.uses_thread_local(image, &raw),
+            rounds_on_x87: rounds_on_x87(&raw),
         }
     }
 

@@ -30,13 +30,26 @@ pub(crate) struct Start {
     pub load: Load,
     pub platform: Platform,
     pub harness: Harness,
+    /// For a build with sanitizers: their libraries, which must be loaded first.
+    pub preload: Option<String>,
 }
 
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../guest/c/", $name)))),*] };
 }
-const SOURCES: [(&str, &str); 8] =
-    sources!("guest.h", "reprove.h", "guest.c", "objects.c", "seen.c", "driver.c", "provided.c", "probe.c");
+const SOURCES: [(&str, &str); 11] = sources!(
+    "guest.h",
+    "reprove.h",
+    "guest.c",
+    "step.c",
+    "objects.c",
+    "heap.c",
+    "seen.c",
+    "print.c",
+    "driver.c",
+    "provided.c",
+    "probe.c"
+);
 
 /// Flags under which a compiler accepts a header that has reprove's annotations.
 pub(crate) fn annotations(processor: Processor) -> String {
@@ -64,7 +77,7 @@ pub(crate) fn runner(
     load: Load,
 ) -> Result<Runner> {
     install(session, harness, platform, into)?;
-    Ok(Runner::Guest(Box::new(Start { load, platform, harness: harness.clone() })))
+    Ok(Runner::Guest(Box::new(Start { load, platform, harness: harness.clone(), preload: None })))
 }
 
 fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &Sandbox) -> Result<()> {
@@ -87,7 +100,7 @@ fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &S
     let version =
         run(&sandbox, "sh -e", format!("{unpack}{compiler} --version{emulator}").as_bytes())?.map_err(missing)?;
     let script = format!(
-        "{cc} -O2 -mgeneral-regs-only -c probe.c && {cc} -O1 -r -nostdlib guest.c objects.c seen.c driver.c provided.c probe.o -o fixed.o"
+        "{cc} -O2 -mgeneral-regs-only -c probe.c && {cc} -O1 -r -nostdlib guest.c step.c objects.c heap.c seen.c print.c driver.c provided.c probe.o -o fixed.o"
     );
     let key = hex::encode(&Sha256::digest([unpack.as_bytes(), script.as_bytes(), &version].concat())[..16]);
     let cached = harness.cache.as_ref().map(|folder| folder.join(format!("guest-{key}.o")));

@@ -4,21 +4,29 @@
 use std::fmt::Write;
 
 use super::outputs::{Counts, see_object};
-use super::types::{Count, Declared, Number, Pointer, Prototype, Struct, Type};
+use super::stubs::Callee;
+use super::types::{Count, Number, Pointer, Struct, Type};
 use crate::function::scalar::Scalar;
 use crate::function::signature::{Kind, Length, MAX_BUFFER_BYTES, Param};
 
-pub(super) const MAX_PARAMS: usize = 600;
-const MAX_OBJECTS: usize = 2000;
-/// An array of structs whose length varies has this many at most.
+/// Both are within the room that the guest has.
+const MAX_PARAMS: usize = 8000;
+const MAX_OBJECTS: usize = 30_000;
+/// An array of structs whose length varies has this many of its own. A longer one repeats them.
 pub(super) const MAX_STRUCTS: usize = 6;
-/// A stub gives this many different answers, in turn.
-pub(super) const ANSWERS: usize = 4;
-/// Or this many, where each is an object.
-const OBJECT_ANSWERS: usize = 2;
 
 pub(super) type Written<T> = Result<T, String>;
 
+/// A struct in the state, to which an argument could point.
+#[derive(Clone)]
+pub(super) struct Instance {
+    pub kind: usize,
+    pub path: String,
+    /// C for its address, which is null where a case leaves it out.
+    pub object: String,
+}
+
+#[derive(Default)]
 pub(super) struct Inputs<'a> {
     pub structs: &'a [Struct],
     /// How many of one struct a chain of pointers may pass.
@@ -33,7 +41,14 @@ pub(super) struct Inputs<'a> {
     pub show: String,
     pub reached: String,
     pub objects: usize,
-    pub stubs: usize,
+    pub callees: Vec<Callee>,
+    /// The parameters that hold a stub's numeric answers.
+    pub answers: Vec<usize>,
+    /// Whether what is being built is a stub's answer.
+    pub answering: bool,
+    pub instances: Vec<Instance>,
+    /// For each list, the name of the parameter that lengthens it.
+    pub lists: Vec<String>,
     pub recursed: bool,
     /// Whether anything is shown at all.
     pub compares: bool,
@@ -45,24 +60,7 @@ pub(super) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub(super) fn new(structs: &'a [Struct], depth: usize) -> Self {
-        let (params, guards, lengths, top, show, reached, ancestors) = Default::default();
-        let (objects, stubs, recursed, compares, rich) = Default::default();
-        Self {
-            structs,
-            depth,
-            params,
-            guards,
-            lengths,
-            top,
-            show,
-            reached,
-            objects,
-            stubs,
-            recursed,
-            compares,
-            rich,
-            ancestors,
-        }
+        Self { structs, depth, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, name: &str, kind: Kind) -> Written<usize> {
@@ -76,7 +74,7 @@ impl<'a> Inputs<'a> {
         Ok(self.params.len() - 1)
     }
 
-    fn object(&mut self) -> Written<String> {
+    pub(super) fn object(&mut self) -> Written<String> {
         self.objects += 1;
         let room = (self.objects <= MAX_OBJECTS).then(|| format!("o[{}]", self.objects - 1));
         room.ok_or(format!("the state has more than {MAX_OBJECTS} objects"))
@@ -90,7 +88,14 @@ impl<'a> Inputs<'a> {
         let _ = writeln!(self.reached, "if (rp_is_reached({object})) {{ {shown} more = 1; }}");
     }
 
-    fn buffer(&mut self, path: &str, number: &Number, count: &Count, writable: bool, nullable: bool) -> Written<usize> {
+    pub(super) fn buffer(
+        &mut self,
+        path: &str,
+        number: &Number,
+        count: &Count,
+        writable: bool,
+        nullable: bool,
+    ) -> Written<usize> {
         let length = match count {
             Count::Fixed(count) if count * number.scalar.size() > MAX_BUFFER_BYTES => {
                 return Err(format!("{path} is over the limit of 32 MiB"));
@@ -136,9 +141,14 @@ impl<'a> Inputs<'a> {
 
     /// As [`Self::build`], for something that a pointer may come to point at.
     pub(super) fn member(&mut self, kind: &Type, place: &str, path: &str) -> Written<String> {
-        self.object()?;
+        let object = self.object()?;
         let element = match kind {
-            Type::Struct(_) => return self.build(kind, place, path),
+            Type::Struct(index) => {
+                if !self.answering {
+                    self.instances.push(Instance { kind: *index, path: path.into(), object: object.clone() });
+                }
+                return Ok(format!("{object} = &{place};\n{}", self.build(kind, place, path)?));
+            }
             Type::Array(of, _) if !matches!(**of, Type::Number(_)) => return self.build(kind, place, path),
             Type::Array(..) => format!("{place}[0]"),
             _ => place.into(),
@@ -249,77 +259,48 @@ impl<'a> Inputs<'a> {
             let _ = write!(built, "if ({index} < {count}) {{\n{member}}}\n");
         }
         self.ancestors.truncate(before);
+        match (&pointer.count, element) {
+            (Some(Count::Named(_)), _) => built += &format!("rp_repeat({object}, {MAX_STRUCTS});\n"),
+            (None, Type::Struct(index)) if !self.answering && self.ancestors.iter().all(|(it, _)| it != index) => {
+                built += &self.lengthen(*index, &object, path, pointer.constant)?;
+            }
+            _ => {}
+        }
         Ok(built)
     }
 
-    /// Defines a function that records its call and gives generated answers. Gives its name, and C to set it up.
-    pub(super) fn stub(&mut self, prototype: &Prototype, path: &str) -> Written<(String, String)> {
-        (self.rich, self.compares, self.stubs) = (true, true, self.stubs + 1);
-        let (name, counts) = (format!("stub{}", self.stubs), Counts::of_arguments(&prototype.params));
-        let (mut setup, mut body) = (format!("{name}_calls = 0;\n"), String::new());
-        let mut answers = String::new();
-        for (index, param) in prototype.params.iter().enumerate() {
-            let argument = format!("a{index}");
-            body += &super::outputs::see_argument(param, &argument, &counts)?;
-            if param.written {
-                let (built, written) = self.output(param, &argument, &format!("{path}.{}", param.name), &counts)?;
-                (setup, answers) = (setup + &built, answers + &written);
+    /// C that puts copies of a list's first node after it, along each link for which the case asks for more.
+    /// They go before the other nodes, so that a search for one of those goes all the way.
+    fn lengthen(&mut self, kind: usize, first: &str, path: &str, constant: bool) -> Written<String> {
+        let is_link = |field: &Type| match field {
+            Type::Pointer(it) => it.nullable && it.count.is_none() && matches!(it.to, Type::Struct(to) if to == kind),
+            _ => false,
+        };
+        let structs = self.structs;
+        let links: Vec<_> =
+            structs[kind].fields.iter().flatten().enumerate().filter(|(_, it)| is_link(&it.kind)).collect();
+        let unlinked: String = links.iter().map(|(link, _)| format!("nodes[i].f{link} = 0; ")).collect();
+        let mut built = String::new();
+        for (link, field) in links {
+            let name = format!("{path}.{} (more)", field.name);
+            let count = format!("rp_bits[MORE_{}]", self.lists.len());
+            let nodes = self.object()?;
+            let _ = writeln!(
+                built,
+                "if ({count}) {{\nstruct s{kind} *first = {first}, *nodes = {nodes} = rp_give_nodes(\"{name}\", {count}, sizeof *first, {});\n\
+                 for (size_t i = 0; i < {count}; i++) {{\n__builtin_memcpy(nodes + i, first, sizeof *first); {unlinked}\n\
+                 nodes[i].f{link} = i + 1 < {count} ? nodes + i + 1 : first->f{link};\n}}\nfirst->f{link} = nodes;\n}}",
+                u8::from(constant)
+            );
+            if !constant {
+                let node = format!("(struct s{kind} *){nodes} + i");
+                let each = format!("if (rp_is_live({node})) see{kind}({node}); else rp_see_null();");
+                let all = format!("rp_open('['); for (size_t i = 0; i < {count}; i++) {each} rp_close();");
+                let _ = writeln!(self.show, "if ({nodes}) {{ rp_key(\"{name}\"); {all} }}");
             }
+            self.lists.push(name);
         }
-        let result = match &prototype.result {
-            Type::Void => String::new(),
-            Type::Number(number) => {
-                let param = self.buffer(&format!("{path}()"), number, &Count::Fixed(ANSWERS), false, false)?;
-                read(number.scalar, &format!("rp_bytes[{param}]"), &format!("turn % {ANSWERS}"))
-            }
-            kind => {
-                // With one answer, a rebuild could mix up the results of two calls.
-                let count = if self.is_handle(kind) { ANSWERS } else { OBJECT_ANSWERS };
-                let _ = writeln!(self.top, "static {};", kind.declare(&format!("{name}_results[{count}]")));
-                for index in 0..count {
-                    setup += &self.build(kind, &format!("{name}_results[{index}]"), &format!("{path}()[{index}]"))?;
-                }
-                format!("{name}_results[turn % {count}]")
-            }
-        };
-        let params = prototype.params.iter().enumerate().map(|(index, it)| it.kind.declare(&format!("a{index}")));
-        let (params, convention) = (params.collect::<Vec<_>>().join(", "), prototype.convention.c_name());
-        let _ = write!(
-            self.top,
-            "static size_t {name}_calls;\nstatic {convention} {} {{\nsize_t turn = {name}_calls++;\n\
-             rp_begin_call(); rp_open('{{'); rp_key(\"call\"); rp_see_text(\"{path}\");\n\
-             {body}show_reached(); rp_close(); rp_forget();\n\
-             {answers}return {result};\n}}\n",
-            prototype.result.declare_argument(&format!("{name}({params})")),
-        );
-        Ok((name, setup))
-    }
-
-    fn is_handle(&self, kind: &Type) -> bool {
-        let opaque = |to: &Type| match to {
-            Type::Struct(index) => self.structs[*index].fields.is_none(),
-            to => matches!(to, Type::Void),
-        };
-        matches!(kind, Type::Pointer(pointer) if pointer.count.is_none() && opaque(&pointer.to))
-    }
-
-    /// What a stub writes through an `_Out_` parameter: C to set it up, and C to write it.
-    fn output(&mut self, param: &Declared, argument: &str, path: &str, counts: &Counts) -> Written<(String, String)> {
-        let Type::Pointer(pointer) = &param.kind else {
-            return Err(format!("{path} is written, so it must be a pointer"));
-        };
-        let (element, count) = (pointer.element(), counts.of(pointer)?.unwrap_or("1".into()));
-        let store = format!("answer{}", self.object()?.replace(['[', ']'], "_"));
-        let kinds = match (&element, &pointer.count) {
-            (Type::Number(_), None | Some(Count::Fixed(1))) => ANSWERS,
-            (Type::Number(_), _) => 8 * ANSWERS + 1,
-            _ if self.is_handle(&element) => ANSWERS,
-            _ => OBJECT_ANSWERS,
-        };
-        let all = Type::Array(Box::new(element.clone()), kinds);
-        let _ = writeln!(self.top, "static {};", all.declare(&store));
-        let each = format!("(&{})[i] = {store}[(turn * {count} + i) % {kinds}]", element.at(argument));
-        Ok((self.build(&all, &store, path)?, format!("for (size_t i = 0; {argument} && i < {count}; i++) {each};\n")))
+        Ok(built)
     }
 }
 
@@ -328,7 +309,7 @@ fn sibling(path: &str, name: &str) -> String {
     path.rsplit_once('.').map_or(name.into(), |(parent, _)| format!("{parent}.{name}"))
 }
 
-fn read(scalar: Scalar, bytes: &str, index: &str) -> String {
+pub(super) fn read(scalar: Scalar, bytes: &str, index: &str) -> String {
     let name = if scalar == Scalar::Bool { "uint8_t".into() } else { scalar.c_name() };
     format!("((const {name} *){bytes})[{index}]")
 }

@@ -10,6 +10,7 @@ mod parser;
 pub(crate) mod platform;
 pub(crate) mod seen;
 mod source;
+pub(crate) mod stubs;
 mod tokens;
 mod types;
 
@@ -24,8 +25,10 @@ use self::guest::{WINDOWS_LAYOUT, annotations};
 use self::parser::Parser;
 use self::platform::{Platform, Processor};
 use self::source::{Plan, Source};
+use self::stubs::Callee;
 use self::types::{Declared, Type};
-use crate::function::signature::Domain;
+use crate::function::scalar::Scalar;
+use crate::function::signature::{self, Domain, MAX_REPEATS};
 use crate::{Function, Original, Session, Signature};
 
 const DRIVER_SIGNATURE: &str = "void drive(const uint8_t data[size], uint32_t size)";
@@ -33,6 +36,8 @@ const DRIVER_BYTES: i128 = 256;
 /// A list has this many nodes at most, or fewer where its struct is large or branches.
 const DEPTH: usize = 4;
 const ROOMY_PARAMS: usize = 160;
+/// With more values than this, a struct's pointers to its own kind are null.
+const CROWDED_PARAMS: usize = 600;
 const MAX_STEPS: u32 = 1_000_000;
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 
@@ -77,8 +82,13 @@ pub struct Harness {
     /// The leading arguments whose places can be told, and how many of them 32-bit x86 passes in registers.
     pub(crate) arguments: Vec<Argument>,
     pub(crate) in_registers: usize,
-    /// The lengths that are kept short though nobody asked for that, so that their domains excuse nothing.
-    pub(crate) shortened: Vec<usize>,
+    pub(crate) returns: Returns,
+    /// Every stub, those behind pointers too.
+    pub(crate) callees: Vec<Callee>,
+    /// Whether the x86-64 runner can call the original as it is.
+    pub(crate) is_plain: bool,
+    /// Whether the check does not ask for the x87's own rounding, bit for bit.
+    pub(crate) leaves_x87_open: bool,
     pub(crate) cross: bool,
     #[serde(skip)]
     pub(crate) cache: Option<PathBuf>,
@@ -93,6 +103,14 @@ pub(crate) enum Argument {
     Pointer {
         nullable: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Returns {
+    /// A number or a pointer; or with `None`, nothing.
+    Scalar(Option<Scalar>),
+    /// A struct or a `long double`, which may be in any register.
+    More,
 }
 
 /// The function that a check names: its name, its address and its prototype.
@@ -181,6 +199,14 @@ impl Function {
                 original.name
             )
         })?;
+        if setup.driver.is_none() && is_go(&head, &name) {
+            let help = "check the whole program, or a function that cgo exports";
+            return Err(miette!(
+                code = "cannot_run",
+                help = help,
+                "{name} is a Go function, which needs Go's own registers and runtime and cannot be called from C"
+            ));
+        }
         let flat = (platform == Platform::HOST && setup.is_empty()).then(|| Signature::parse(text, domains));
         let (signature, harness) = match flat {
             Some(flat) if flat.is_ok() || !beyond(text) => (flat?, None),
@@ -209,6 +235,13 @@ impl Function {
     }
 }
 
+/// Whether a file that starts with `head` was linked by Go, and `name` is not that of a C function in it.
+fn is_go(head: &[u8], name: &str) -> bool {
+    const BUILD_IDS: [&[u8]; 2] = [b"\x04\0\0\0Go\0\0", b"\xff Go build ID: \""];
+    let is_linked_by_go = BUILD_IDS.iter().any(|id| head.windows(id.len()).any(|bytes| bytes == *id));
+    is_linked_by_go && (name.contains('.') || name.starts_with("sub_"))
+}
+
 /// Whether a prototype has more than a flat [`Signature`] can hold.
 fn beyond(text: &str) -> bool {
     text.split('(').next().is_some_and(|result| result.contains('*'))
@@ -229,6 +262,9 @@ fn harness(
     else {
         return Err(wrong("it has no parameter list in parentheses"));
     };
+    if prototype.variadic {
+        return Err(wrong("'...' cannot be generated; declare the arguments that are passed"));
+    }
     let unbounded = |param: &&Declared| matches!(&param.kind, Type::Pointer(it) if it.is_text() && !it.constant);
     if let Some(Declared { name, .. }) = prototype.params.iter().find(unbounded) {
         return Err(wrong(&format!("{name} is a pointer with no length; write it as {name}[len], or make it const")));
@@ -252,13 +288,27 @@ fn harness(
         x87,
     };
     let roomy = |depth| {
-        Some((depth, plan.write(depth).ok().filter(|source| source.params.len() <= ROOMY_PARAMS || depth == 2)?))
+        let room = if depth == 2 { CROWDED_PARAMS } else { ROOMY_PARAMS };
+        Some((depth, plan.write(depth).ok().filter(|source| source.values <= room)?))
     };
     let (depth, source) = match (2..=DEPTH).rev().find_map(roomy) {
         Some(found) => found,
         None => (1, plan.write(1).map_err(|why| wrong(&why))?),
     };
-    let Source { text: source, params, guards, short, rich, compares, recursed, stubbed } = source;
+    let Source {
+        text: source,
+        params,
+        guards,
+        repeats,
+        shares,
+        restricted,
+        answers,
+        rich,
+        compares,
+        recursed,
+        callees,
+        ..
+    } = source;
     let result = match &prototype.result {
         Type::Number(number) if !rich => Some(number.scalar),
         _ => None,
@@ -269,12 +319,16 @@ fn harness(
         params,
         rich,
         guards,
-        restricted: Vec::new(),
+        restricted,
+        repeats,
+        shares,
     };
     domains.iter().try_for_each(|domain| signature.restrict(domain))?;
 
     let mut limitations = Vec::new();
-    let shortened = short.iter().copied().filter(|index| signature.params[*index].domain.is_none()).collect();
+    let draws: String = answers.iter().map(|index| stubs::define_draw(*index, &signature.params[*index])).collect();
+    let mut bounded: Vec<usize> = signature.repeats.iter().map(|(index, _)| *index).collect();
+    bounded.retain(|index| signature.params[*index].domain.is_some());
     if driven && signature.params[1].domain.is_none() {
         limitations.push(format!("A case was up to {DRIVER_BYTES} bytes; a domain for size can raise that."));
     }
@@ -284,20 +338,29 @@ fn harness(
             Domain::Int(low, high) if strict && (low < least || high > most) => {
                 Err(miette!(code = "bad_domain", help = "narrow it", "{} can only be {least}..{most}", param.name))
             }
-            _ => Ok(param.name.clone()),
+            _ => Ok(()),
         }
     };
     setup.steps.map(|steps| bound(0, 1, steps.into(), true)).transpose()?;
     driven.then(|| bound(1, 0, DRIVER_BYTES, false)).transpose()?;
-    for index in short {
-        let name = bound(index, 0, inputs::MAX_STRUCTS as i128, true)?;
-        limitations.push(format!("{name} counts structs, and was generated up to {}.", inputs::MAX_STRUCTS));
+    for index in bounded {
+        bound(index, 0, MAX_REPEATS, true)?;
     }
-    limitations.extend(recursed.then(|| format!("A struct that points to its own kind was generated {depth} deep.")));
+    limitations
+        .extend(recursed.then(|| format!("A struct that points to its own kind had values of its own {depth} deep.")));
     if rich && !driven {
-        limitations.push("No two pointers were given the same object. Leaks are not compared.".into());
+        limitations
+            .push("Outside this verdict: one object behind two pointers, unless one of them is an argument.".into());
     }
-    if stubbed && !driven {
+    if platform.processor == Processor::Aarch64 && !driven {
+        limitations.push(
+            "Outside this verdict: a result that is declared void, or narrower than 32 bits, and is more.".into(),
+        );
+    }
+    if platform.processor != Processor::X86_64 && !callees.is_empty() && !driven {
+        limitations.push("Outside this verdict: arguments that a stub is given beyond those that it declares.".into());
+    }
+    if !callees.is_empty() && !driven {
         limitations.push("A stub changes only its _Out_ parameters, and sees only what its arguments lead to.".into());
     }
     if platform.windows {
@@ -319,12 +382,22 @@ fn harness(
     };
     // A struct is returned through an argument of its own.
     let known = prototype.params.iter().filter(|_| !matches!(prototype.result, Type::Struct(_)));
+    let returns = match &prototype.result {
+        Type::Void => Returns::Scalar(None),
+        Type::Number(number) if !number.is_wide_float() => Returns::Scalar(Some(number.scalar)),
+        Type::Pointer(_) => Returns::Scalar(Some(Scalar::Int { bytes: platform.word() as u8, signed: false })),
+        _ => Returns::More,
+    };
+    let fits = signature.params.len() <= signature::MAX_PARAMS;
     let harness = Harness {
         arguments: known.map_while(argument).collect(),
-        shortened,
+        returns,
+        callees,
+        is_plain: platform == Platform::HOST && !rich && fits && setup.x87.is_none(),
+        leaves_x87_open: platform.processor == Processor::X86 && setup.x87.is_none() && !stepped && !driven,
         in_registers: prototype.convention.registers(),
         platform,
-        source,
+        source: draws + &source,
         globals: globals.iter().map(place).collect(),
         stubs: stubs.iter().map(place).collect(),
         driver: setup.driver.clone(),
@@ -351,6 +424,11 @@ impl Harness {
     /// The callees and imports that are stubbed. A header may well declare what a driver calls, which is under test.
     pub(crate) fn stubbed<'a>(&'a self, linked: &'a [String]) -> impl Iterator<Item = &'a (String, Option<u64>)> {
         self.stubs.iter().filter(|(name, _)| !linked.contains(name))
+    }
+
+    /// Whether what the C library prints is compared as text.
+    pub(crate) fn prints(&self) -> bool {
+        self.stubs.iter().any(|(name, _)| stubs::PRINTERS.contains(&name.as_str()))
     }
 
     /// The contents of the files that the check names, each by what it is.

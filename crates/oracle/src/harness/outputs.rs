@@ -96,7 +96,10 @@ pub(super) fn see_argument(param: &Declared, value: &str, counts: &Counts) -> Wr
     let shown = match &param.kind {
         Type::Pointer(_) if !param.read => format!("rp_see_output({value});"),
         Type::Pointer(pointer) if pointer.count.is_some() || pointer.is_text() => {
-            format!("if ({value}) {{ {} }} else rp_see_null();", contents(pointer, value, counts)?)
+            format!(
+                "rp_hand_over({value}); if ({value}) {{ {} }} else rp_see_null();",
+                contents(pointer, value, counts)?
+            )
         }
         Type::Pointer(pointer) if let Type::Struct(index) = pointer.to => format!(
             "if (!rp_see_place({value})) see{index}({value}); \

@@ -11,7 +11,8 @@ use crate::function::signature::MAX_BUFFER_BYTES;
 const MAX_DEPTH: usize = 24;
 const WELL_KNOWN: &str = "typedef uint8_t BYTE; typedef uint16_t WORD; typedef uint32_t DWORD, UINT, ULONG; \
     typedef int32_t BOOL, INT, LONG; typedef int64_t LONGLONG, __int64; typedef uint64_t ULONGLONG; \
-    typedef void *HANDLE, *HWND, *LPVOID; typedef const char *LPCSTR; typedef long time_t, clock_t;";
+    typedef void *HANDLE, *HWND, *LPVOID; typedef const char *LPCSTR; typedef long time_t, clock_t; \
+    typedef void FILE, *va_list;";
 const BASIC: [&str; 8] = ["char", "short", "int", "long", "signed", "unsigned", "float", "double"];
 
 type Parsed<T> = Result<T, String>;
@@ -21,6 +22,7 @@ type Parsed<T> = Result<T, String>;
 struct Marks {
     constant: bool,
     nullable: bool,
+    restricted: bool,
     count: Option<Count>,
     convention: Convention,
     address: Option<u64>,
@@ -32,8 +34,9 @@ struct Marks {
 /// One step from a declared name out to its base type.
 enum Step {
     Pointer(Marks),
-    Array(Option<Count>, bool),
-    Function(Vec<Declared>),
+    Array(Marks),
+    /// With whether `...` follows the parameters.
+    Function(Vec<Declared>, bool),
 }
 
 pub(super) struct Parser {
@@ -150,7 +153,8 @@ impl Parser {
             "_Nullable" => marks.nullable = true,
             "_Out_" => marks.access = Some((false, true)),
             "_Inout_" => marks.access = Some((true, true)),
-            "volatile" | "restrict" | "__restrict" | "static" | "extern" | "_Nonnull" | "_In_" | "REPROVE_API" => {}
+            "restrict" | "__restrict" | "__restrict__" => marks.restricted = true,
+            "volatile" | "static" | "extern" | "_Nonnull" | "_In_" | "REPROVE_API" => {}
             "__counted_by" | "__at" => {
                 self.next += 1;
                 self.expect("(")?;
@@ -236,7 +240,6 @@ impl Parser {
                 ("struct" | "class", _) => self.nested(Self::structure)?,
                 ("enum", _) => self.enumeration()?,
                 ("union", _) => return Err("a union cannot be generated; declare the member that is used".into()),
-                ("...", _) => return Err("'...' cannot be compared; declare the arguments that are passed".into()),
                 (_, Some((kind, constant))) => {
                     marks.constant |= constant;
                     kind.clone()
@@ -367,10 +370,13 @@ impl Parser {
             if self.eat("[") {
                 let mut marks = Marks::default();
                 self.marks(&mut marks)?;
-                steps.push(Step::Array((self.peek(0) != "]").then(|| self.count()).transpose()?, marks.nullable));
+                if self.peek(0) != "]" {
+                    marks.count = Some(self.count()?);
+                }
+                steps.push(Step::Array(marks));
                 self.expect("]")?;
             } else if self.eat("(") {
-                steps.push(Step::Function(self.nested(Self::parameters)?));
+                steps.push(self.nested(Self::parameters)?);
             } else {
                 steps.extend(pointers.into_iter().rev());
                 return if steps.len() > MAX_DEPTH { Err("it is nested too deeply".into()) } else { Ok((name, steps)) };
@@ -378,12 +384,16 @@ impl Parser {
         }
     }
 
-    fn parameters(&mut self) -> Parsed<Vec<Declared>> {
+    fn parameters(&mut self) -> Parsed<Step> {
         let mut params: Vec<Declared> = Vec::new();
         self.next += usize::from(self.peek(0) == "void" && self.peek(1) == ")");
         while !self.eat(")") {
             if !params.is_empty() {
                 self.expect(",")?;
+            }
+            if !params.is_empty() && self.eat("...") {
+                self.expect(")")?;
+                return Ok(Step::Function(params, true));
             }
             let (base, marks) = self.base()?;
             let mut param = self.declarator(base, marks, true)?;
@@ -396,36 +406,38 @@ impl Parser {
             }
             params.push(param);
         }
-        Ok(params)
+        Ok(Step::Function(params, false))
     }
 
     fn declarator(&mut self, mut kind: Type, mut marks: Marks, parameter: bool) -> Parsed<Declared> {
         let (name, steps) = self.steps(&mut marks)?;
         let (name, mut constant) = (name.unwrap_or_default(), marks.constant);
         self.marks(&mut marks)?;
-        let pointer =
-            |to, constant, nullable, count| Type::Pointer(Box::new(Pointer { to, constant, nullable, count }));
+        let pointer = |to, constant, Marks { nullable, restricted, count, .. }| {
+            Type::Pointer(Box::new(Pointer { to, constant, nullable, restricted, count }))
+        };
         for (index, step) in steps.into_iter().enumerate().rev() {
             kind = match step {
-                Step::Pointer(own) => {
-                    pointer(kind, std::mem::replace(&mut constant, own.constant), own.nullable, own.count)
-                }
-                Step::Array(count, nullable) if parameter && index == 0 => pointer(kind, constant, nullable, count),
-                Step::Array(Some(Count::Fixed(count)), _) => Type::Array(Box::new(kind), count),
+                Step::Pointer(own) => pointer(kind, std::mem::replace(&mut constant, own.constant), own),
+                Step::Array(own) if parameter && index == 0 => pointer(kind, constant, own),
+                Step::Array(Marks { count: Some(Count::Fixed(count)), .. }) => Type::Array(Box::new(kind), count),
                 Step::Array(..) => return Err(format!("{name} needs a fixed length; a pointer takes __counted_by(n)")),
-                Step::Function(params) => {
-                    Type::Function(Box::new(Prototype { result: kind, params, convention: marks.convention }))
+                Step::Function(params, variadic) => {
+                    Type::Function(Box::new(Prototype { result: kind, params, convention: marks.convention, variadic }))
                 }
             };
         }
         kind = match kind {
-            Type::Array(of, count) if parameter => pointer(*of, constant, false, Some(Count::Fixed(count))),
-            Type::Function(_) if parameter => pointer(kind, true, false, None),
+            Type::Array(of, count) if parameter => {
+                pointer(*of, constant, Marks { count: Some(Count::Fixed(count)), ..Marks::default() })
+            }
+            Type::Function(_) if parameter => pointer(kind, true, Marks::default()),
             kind => kind,
         };
         let outermost = if let Type::Function(prototype) = &mut kind { &mut prototype.result } else { &mut kind };
         if let Type::Pointer(pointer) = outermost {
             pointer.nullable |= marks.nullable;
+            pointer.restricted |= marks.restricted;
             pointer.count = pointer.count.take().or(marks.count);
         }
         let (read, written) = marks.access.unwrap_or((true, false));

@@ -6,7 +6,7 @@ use crate::bytes_text;
 use crate::function::case::{Case, Shape, Value};
 use crate::function::case_text::write_scalar;
 use crate::function::scalar::Scalar;
-use crate::function::signature::Signature;
+use crate::function::signature::{Domain, MAX_REPEATS, Signature};
 
 /// Deeper than this, as a long list of nodes is, the rest is shown as it lies.
 const MAX_DEPTH: usize = 48;
@@ -70,12 +70,33 @@ pub(crate) fn outcome(mut tokens: &[u8]) -> Json {
     Json::Object(fields)
 }
 
-fn is_behind(name: &str, pointer: &str) -> bool {
+/// Adds a field that holds text to an outcome's tokens.
+pub(crate) fn add_text(name: &str, text: &str, tokens: &mut Vec<u8>) {
+    for (tag, text) in [(b'k', name), (b'b', text)] {
+        tokens.push(tag);
+        tokens.extend((text.len() as u32).to_le_bytes());
+        tokens.extend(text.as_bytes());
+    }
+}
+
+pub(crate) fn is_behind(name: &str, pointer: &str) -> bool {
     name.strip_prefix(pointer).is_some_and(|rest| rest.starts_with(['.', '[', '(']))
 }
 
-/// Leaves out of a written case what lies behind its null pointers.
+/// Leaves out of a written case what lies behind its null pointers, and the lengthening and sharing that it does not do.
 pub(crate) fn hide_absent(signature: &Signature, case: &Case, fields: &mut Map<String, Json>) {
+    for &(index, usual) in &signature.repeats {
+        if usual == 0 && case[index].bits == 0 {
+            fields.retain(|name, _| *name != signature.params[index].name);
+        }
+    }
+    for share in &signature.shares {
+        let own = &signature.params[share.param].name;
+        match share.object(case) {
+            Some(object) => fields[own] = object.into(),
+            None => fields.retain(|name, _| name != own),
+        }
+    }
     for &guard in &signature.guards {
         let pointer = &signature.params[guard].name;
         if let Some(field) = fields.get_mut(pointer) {
@@ -104,6 +125,13 @@ pub(crate) fn flatten(signature: &Signature, given: &Map<String, Json>) -> Map<S
     }
     let mut flat = Map::new();
     given.iter().for_each(|(name, json)| add(signature, name.clone(), json, &mut flat));
+    for share in &signature.shares {
+        if let Some(field) = flat.get_mut(&signature.params[share.param].name)
+            && let Some(index) = share.objects.iter().position(|object| field.as_str() == Some(object))
+        {
+            *field = (index + 1).into();
+        }
+    }
     for pointer in signature.guards.iter().map(|guard| &signature.params[*guard].name) {
         let named = flat.keys().any(|name| is_behind(name, pointer));
         let present = flat.get(pointer).map_or(named, |it| !matches!(it, Json::Null | Json::Bool(false)));
@@ -115,7 +143,11 @@ pub(crate) fn flatten(signature: &Signature, given: &Map<String, Json>) -> Map<S
 /// What a case leaves out is zero, or the nearest that its domain allows.
 pub(crate) fn complete(signature: &Signature, values: &mut [Option<Value>]) {
     let mut case: Case = values.iter().map(|value| value.clone().unwrap_or_default()).collect();
-    Shape::new(signature).settle(&mut case);
+    let mut shape = Shape::new(signature);
+    for &(index, _) in &signature.repeats {
+        shape.ranges[index] = signature.params[index].domain.or(Some(Domain::Int(0, MAX_REPEATS)));
+    }
+    shape.settle(&mut case);
     for (value, settled) in values.iter_mut().zip(case) {
         value.get_or_insert(settled);
     }

@@ -2,15 +2,19 @@
 
 use std::fmt::Write;
 
-use super::inputs::{Inputs, Written};
+use super::inputs::{Inputs, MAX_STRUCTS, Written};
 use super::outputs::{self, Counts};
-use super::types::{Convention, Declared, Prototype, Struct, Type};
+use super::stubs::{self, Callee};
+use super::types::{Convention, Declared, Number, Prototype, Struct, Type};
 use crate::function::scalar::Scalar;
-use crate::function::signature::{Kind, Length, Param};
+use crate::function::signature::{Domain, Kind, Length, Param, Share};
 use crate::spelling::suggestion;
 
 /// Spare arguments follow the declared ones, to show whether the original reads one.
 const SPARE: usize = 4;
+/// An argument may be given one of this many other objects, in one case of this many.
+const MAX_SHARED: usize = 12;
+const SHARED_ONE_IN: usize = 4;
 
 pub(super) struct Plan<'a> {
     pub structs: &'a [Struct],
@@ -26,18 +30,23 @@ pub(super) struct Source {
     pub text: String,
     pub params: Vec<Param>,
     pub guards: Vec<usize>,
-    /// The lengths of arrays of structs, which are kept short.
-    pub short: Vec<usize>,
+    /// How many of the parameters are the state's own values.
+    pub values: usize,
+    pub repeats: Vec<(usize, i128)>,
+    pub shares: Vec<Share>,
+    pub restricted: Vec<usize>,
+    /// The parameters that hold a stub's numeric answers.
+    pub answers: Vec<usize>,
     pub rich: bool,
     pub compares: bool,
     pub recursed: bool,
-    /// Whether any callee or slot is a stub.
-    pub stubbed: bool,
+    pub callees: Vec<Callee>,
 }
 
 impl Plan<'_> {
     pub(super) fn write(&self, depth: usize) -> Written<Source> {
         let (mut inputs, mut build, mut reset) = (Inputs::new(self.structs, depth), String::new(), String::new());
+        let mut first_values = String::new();
         let (mut offers, mut places, result) = (String::new(), "0".to_owned(), &self.prototype.result);
         inputs.rich = self.stepped || self.driven || !self.globals.is_empty();
         inputs.rich |= !matches!(result, Type::Void) && !matches!(result, Type::Number(it) if !it.is_wide_float());
@@ -54,6 +63,10 @@ impl Plan<'_> {
             let _ = writeln!(inputs.top, "static {};", global.kind.declare(&format!("g{index}")));
             let shown = outputs::see(&global.kind, &place, &Counts::default())?;
             let _ = writeln!(inputs.show, "rp_key(\"{name}\"); {shown}");
+            let _ = writeln!(
+                first_values,
+                "if (global + 1 == {index} && rp_places[{index}] != &g{index}) {{ rp_key(\"{name}\"); {shown} }}"
+            );
             build += &inputs.member(&global.kind, &place, name)?;
             let _ = writeln!(reset, "rp_reset_global(rp_places[{index}], sizeof {place});");
             let _ = write!(places, ", &g{index}");
@@ -62,16 +75,34 @@ impl Plan<'_> {
                 "{{\"global:{name}\", &g{index}}}, {{\"size:{name}\", (void *)(sizeof g{index} + 1)}}, "
             );
         }
+        let mut failure = None;
         for stub in self.stubs {
             let Type::Function(prototype) = &stub.kind else { continue };
             let (function, setup) = inputs.stub(prototype, &stub.name)?;
             build += &setup;
             let _ = write!(offers, "{{\"stub:{}\", {function}}}, ", stub.name);
+            failure = failure.or_else(|| inputs.failure_of_output(stub));
         }
-        let (mut text, short) = ("#include \"guest.h\"\n".to_owned(), measure(&mut inputs)?);
-        for (length, param) in &short {
+        build += &failure.unwrap_or_default();
+        for number in 0..inputs.callees.len() {
+            let _ = write!(offers, "{{\"callee:{number}\", {}}}, ", stubs::c_name(number));
+        }
+        let values = inputs.params.len();
+        let mut text = "#include \"guest.h\"\n".to_owned();
+        let mut repeats = Vec::new();
+        for (length, param) in measure(&mut inputs)? {
             let _ = writeln!(text, "#define LENGTH_{length} {param}");
+            if !repeats.contains(&(param, MAX_STRUCTS as i128)) {
+                repeats.push((param, MAX_STRUCTS as i128));
+            }
         }
+        // These come last, so that a case that lists its values in order need not know of them.
+        for (list, name) in inputs.lists.clone().iter().enumerate() {
+            let param = inputs.add(name, Kind::Value(Scalar::Int { bytes: 4, signed: false }))?;
+            let _ = writeln!(text, "#define MORE_{list} {param}");
+            repeats.push((param, 0));
+        }
+        let shares = self.share(&mut inputs, &mut build)?;
         let shape: String = inputs.params.iter().map(|param| if param.kind.is_pointer() { 'p' } else { 'v' }).collect();
         let _ = write!(
             text,
@@ -79,7 +110,8 @@ impl Plan<'_> {
              static void show_reached(void) {{\nfor (int more = 1; more--;) {{\n{}}}\n}}\n\
              const char rp_shape[] = \"{shape}\";\nconst int rp_plain = {}, rp_driven = {};\n\
              const rp_offer rp_stubs[] = {{{offers}{{0, 0}}}};\nvoid *rp_places[] = {{{places}}};\n\
-             void rp_case(void) {{\n__builtin_memset(o, 0, sizeof o);\n{build}rp_seal();\n{}{reset}}}\n",
+             void rp_case(void) {{\n__builtin_memset(o, 0, sizeof o);\n{build}rp_seal();\n{}}}\n\
+             void rp_reset_globals(void) {{\n{reset}}}\nvoid rp_see_first_value(int global) {{\n{first_values}}}\n",
             outputs::define(self.structs)?,
             inputs.objects + 1,
             inputs.top,
@@ -88,19 +120,78 @@ impl Plan<'_> {
             u8::from(self.driven),
             if inputs.rich { self.rich_body(&inputs)? } else { self.plain_body(&inputs) },
         );
-        let Inputs { params, guards, rich, compares, recursed, stubs, .. } = inputs;
-        let short = short.into_iter().map(|(_, param)| param).collect();
-        Ok(Source { text, params, guards, short, rich, compares, recursed, stubbed: stubs > 0 })
+        let Inputs { params, guards, answers, rich, compares, recursed, callees, .. } = inputs;
+        let restricted = (0..params.len())
+            .filter(|index| params[*index].kind.is_pointer() && !self.may_overlap(&params[*index]))
+            .collect();
+        Ok(Source {
+            text,
+            params,
+            guards,
+            values,
+            repeats,
+            shares,
+            restricted,
+            answers,
+            rich,
+            compares,
+            recursed,
+            callees,
+        })
+    }
+
+    /// Only the function's own buffers are laid over each other, and only where both sides lay them out alike.
+    fn may_overlap(&self, buffer: &Param) -> bool {
+        let is_free = |kind: &Type| match kind {
+            Type::Pointer(it) => !it.restricted && matches!(it.element(), Type::Number(Number { adapts: None, .. })),
+            _ => false,
+        };
+        self.prototype.params.iter().any(|param| param.name == buffer.name && is_free(&param.kind))
+    }
+
+    /// Lets each argument that points to one struct point to another of its kind in the state instead.
+    fn share(&self, inputs: &mut Inputs<'_>, build: &mut String) -> Written<Vec<Share>> {
+        let params = &self.prototype.params;
+        let mut shares = Vec::new();
+        for (index, param) in params.iter().enumerate() {
+            let Type::Pointer(pointer) = &param.kind else { continue };
+            let Type::Struct(kind) = pointer.to else { continue };
+            if pointer.restricted || pointer.count.is_some() {
+                continue;
+            }
+            let is_barred = |path: &str, place: usize, other: &Declared| {
+                let Type::Pointer(theirs) = &other.kind else { return false };
+                let is_within = path == other.name || super::seen::is_behind(path, &other.name);
+                // Of two arguments, one is enough to take the other's object: a const one, or else the later.
+                let is_taker = theirs.count.is_none() && (theirs.constant, place) > (pointer.constant, index);
+                (is_within && (place == index || theirs.restricted)) || (path == other.name && is_taker)
+            };
+            let mut others = inputs.instances.clone();
+            others.retain(|it| {
+                it.kind == kind && !params.iter().enumerate().any(|(place, other)| is_barred(&it.path, place, other))
+            });
+            others.sort_by_key(|it| it.path.matches(['.', '[']).count());
+            others.truncate(MAX_SHARED);
+            if others.is_empty() {
+                continue;
+            }
+            let choice = inputs.add(&format!("{} is", param.name), Kind::Value(Scalar::BYTE))?;
+            inputs.params[choice].domain = Some(Domain::Int(0, (others.len() * SHARED_ONE_IN) as i128));
+            let writable = u8::from(!pointer.constant);
+            for (number, other) in (1..).zip(&others) {
+                let shared = format!("rp_share(a{index}, {}, sizeof(struct s{kind}), {writable})", other.object);
+                let _ = writeln!(build, "if (rp_bits[{choice}] == {number}) a{index} = {shared};");
+            }
+            shares.push(Share { param: choice, objects: others.into_iter().map(|it| it.path).collect() });
+        }
+        Ok(shares)
     }
 
     fn call(&self, inputs: &Inputs<'_>) -> String {
-        let Prototype { result, params, convention } = self.prototype;
+        let Prototype { result, params, convention, .. } = self.prototype;
         if self.driven {
             let data = inputs.params.iter().position(|param| param.name == "data").unwrap_or_default();
-            return format!(
-                "rp_set_x87({}); rp_drive(rp_places[0], {data}); rp_set_x87(0x37f); rp_check();\n",
-                self.x87
-            );
+            return format!("rp_begin_step({}); rp_drive(rp_places[0], {data}); rp_end_step();\n", self.x87);
         }
         let mut arguments: Vec<_> =
             params.iter().enumerate().map(|(index, it)| (it.kind.declare_argument(""), format!("a{index}"))).collect();
@@ -113,10 +204,16 @@ impl Plan<'_> {
         arguments.extend((0..spare).map(|_| ("uintptr_t".into(), "rp_spare".into())));
         arguments.extend((0..spare / SPARE * 2).map(|_| ("double".into(), "*(double *)&rp_spare".into())));
         let (types, values): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
-        let function = result.declare(&format!("({} *)({})", convention.c_name(), types.join(", ")));
-        let keep = if matches!(result, Type::Void) { String::new() } else { result.declare("result = ") };
+        // A struct that is passed in a register may leave its other fields beside the result.
+        let checks_width =
+            matches!(result, Type::Number(Number { scalar: Scalar::Int { bytes: 4, .. }, adapts: None, .. }))
+                && !params.iter().any(|param| matches!(param.kind, Type::Struct(_)));
+        let declare = |name: &str| if checks_width { result.declare_argument(name) } else { result.declare(name) };
+        let function = declare(&format!("({} *)({})", convention.c_name(), types.join(", ")));
+        let keep = if matches!(result, Type::Void) { String::new() } else { declare("result = ") };
+        let check = if checks_width { "rp_check_width(result);\n" } else { "" };
         let (values, x87) = (values.join(", "), self.x87);
-        format!("rp_set_x87({x87});\n{keep}(({function})rp_places[0])({values});\nrp_set_x87(0x37f); rp_check();\n")
+        format!("rp_begin_step({x87});\n{keep}(({function})rp_places[0])({values});\nrp_end_step();\n{check}")
     }
 
     /// The outcome as every other runner writes it, so that the rebuild may be in any language.

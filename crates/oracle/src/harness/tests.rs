@@ -62,7 +62,7 @@ fn each_mistake_is_named() {
         ("struct A { int *p; };", "int f(struct A *a)", "a.p is a pointer with no length"),
         ("struct A { int len; int *p __counted_by(lem); };", "int f(struct A *a)", "did you mean a.len?"),
         ("struct A { struct B { int b; } all[9999]; };", "int f(struct A *a)", "more than"),
-        ("int printf(const char *format, ...);", "int f(void)", "'...'"),
+        ("", "int f(const char *format, ...)", "'...'"),
         ("", "int f(char *p)", "p is a pointer with no length"),
     ] {
         let message = declare(header, signature).unwrap_err().to_string();

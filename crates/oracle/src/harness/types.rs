@@ -27,6 +27,7 @@ pub(super) struct Pointer {
     pub to: Type,
     pub constant: bool,
     pub nullable: bool,
+    pub restricted: bool,
     pub count: Option<Count>,
 }
 
@@ -51,6 +52,8 @@ pub(super) struct Prototype {
     pub result: Type,
     pub params: Vec<Declared>,
     pub convention: Convention,
+    /// Whether `...` follows the parameters.
+    pub variadic: bool,
 }
 
 /// A field, a parameter, a global or a function.

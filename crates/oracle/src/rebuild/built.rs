@@ -42,7 +42,7 @@ pub(crate) struct Built {
 /// The build of a rebuild that has the compiler's sanitizers.
 pub(crate) enum Sanitized {
     Built {
-        load: Load,
+        load: Box<Load>,
         runtime: String,
     },
     /// In the compiler's words.
@@ -374,7 +374,7 @@ impl Built {
         let file = format!("{}.sanitized", self.place);
         sandbox.put(&file, &product, true)?;
         Ok(Sanitized::Built {
-            load: Load { file, ..load.clone() },
+            load: Box::new(Load { file, ..load.clone() }),
             runtime: text("runtime")?.trim().replace('\n', ":"),
         })
     }

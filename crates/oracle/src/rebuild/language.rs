@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use crate::harness::guest::annotations;
+use crate::harness::platform::Platform;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Language {
     C,
@@ -55,8 +58,9 @@ impl Language {
         };
         let checks = "-fsanitize=address,bounds,shift-exponent,signed-integer-overflow,vla-bound -fno-sanitize-recover=all \
              -fsanitize-recover=signed-integer-overflow";
+        let annotations = annotations(Platform::HOST.processor);
         let build = format!(
-            r#"{cc} -fno-builtin -fPIC -O0 -g -w {checks} "$MAIN" -o "$OUT.sanitized" -shared -Wl,-Bsymbolic -lm"#
+            r#"{cc} -fno-builtin -fPIC -O0 -g -w {checks} {annotations} "$MAIN" -o "$OUT.sanitized" -shared -Wl,-Bsymbolic -lm"#
         );
         let list =
             format!(r#"for it in {libraries}; do realpath -e "$({cc} -print-file-name=$it)"; done >"$OUT.runtime""#);

@@ -169,7 +169,7 @@ impl Arena {
                 out.extend_from_slice(buffer);
             }
             if registers.changed_floating_point() {
-                out.extend_from_slice(b"left the rounding or the precision of floating point changed\n");
+                out.extend_from_slice(super::remarks::FLOATING_POINT.as_bytes());
             }
             out.extend_from_slice(remarks.as_bytes());
         });

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use super::memory::{self, PAGE};
+use super::remarks::{self, COPIED_ONTO_ITSELF, FREED_WRONGLY, WROTE_OUTSIDE};
 use crate::function::wire::Edge;
 
 const ROOM_BYTES: u64 = 1 << 36;
@@ -18,15 +19,6 @@ const LARGEST_BYTES: usize = 16 << 20;
 const ALIGNMENT: u64 = 16;
 /// What fresh memory and the fence hold.
 pub(super) const DIRT: u8 = 0xa5;
-
-const WROTE_OUTSIDE: u8 = 1;
-const FREED_WRONGLY: u8 = 2;
-const COPIED_ONTO_ITSELF: u8 = 4;
-const MISUSES: [(u8, &str); 3] = [
-    (WROTE_OUTSIDE, "wrote outside a heap block"),
-    (FREED_WRONGLY, "freed a block twice, or what is not a block"),
-    (COPIED_ONTO_ITSELF, "gave memcpy two ranges that overlap"),
-];
 
 struct Block {
     /// 0 where there is none.
@@ -78,13 +70,9 @@ pub(super) fn remarks(keeps: impl Fn(std::ops::Range<u64>) -> bool) -> String {
         check_fence(start, block.size.load(Relaxed));
         left.push(start..start + block.size.load(Relaxed));
     }
-    let misused = MISUSES.iter().filter(|(bit, _)| MISUSED.load(Relaxed) & bit != 0);
-    let mut remarks: String = misused.map(|(_, what)| format!("{what}\n")).collect();
     // One block that a global keeps may lead to all the others.
-    if !left.is_empty() && !left.iter().cloned().any(keeps) {
-        remarks += &format!("leaked {} bytes\n", left.iter().map(|range| range.end - range.start).sum::<u64>());
-    }
-    remarks
+    let leaks = !left.is_empty() && !left.iter().cloned().any(keeps);
+    remarks::heap(MISUSED.load(Relaxed), leaks.then(|| left.iter().map(|range| range.end - range.start).sum()))
 }
 
 fn pages_of(start: u64, size: u64) -> (u64, u64) {

@@ -42,6 +42,13 @@ static LATIN_1: LazyLock<Tables> = LazyLock::new(|| {
     tables
 });
 
+/// The tables' bytes, for a guest.
+pub(crate) fn latin_1_tables() -> Vec<u8> {
+    let Tables { classes, upper, lower } = &*LATIN_1;
+    let cases = upper.iter().chain(lower).flat_map(|letter| letter.to_le_bytes());
+    classes.iter().flat_map(|class| class.to_le_bytes()).chain(cases).collect()
+}
+
 impl Locale {
     pub(super) fn current() -> Locale {
         // SAFETY: each gives the address of one of this thread's own variables.

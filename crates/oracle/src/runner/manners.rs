@@ -6,9 +6,9 @@ use nix::errno::Errno;
 
 use super::arena::Arena;
 use super::call::{self, Ended, Registers};
-use super::heap;
 use super::locale::Locale;
 use super::module::Module;
+use super::{heap, remarks};
 use crate::function::wire::{Argument, Edge, Manner};
 
 /// How the call ended, and remarks on what else it did, a line for each.
@@ -22,8 +22,7 @@ pub(super) fn call(
         Manner::Errno => {
             Errno::clear();
             let ended = arena.call(module.entry, arguments);
-            let errno = Errno::last_raw();
-            Ok((ended, if errno == 0 { String::new() } else { format!("set errno to {:?}\n", Errno::from_raw(errno)) }))
+            Ok((ended, remarks::errno(Errno::last_raw())))
         }
         Manner::Strict(edge) => {
             let usual = Locale::current();
@@ -35,7 +34,9 @@ pub(super) fn call(
         }
         // The C library's memcpy happens to cope with an overlap. An original that leans on that promises nothing.
         Manner::Overlap { .. } if is_original => on_strict_heap(arena, module, Edge::End, arguments),
-        Manner::Usual | Manner::Overlap { .. } => Ok((arena.call(module.entry, arguments), String::new())),
+        Manner::Usual | Manner::Overlap { .. } | Manner::Apart | Manner::FirstValue { .. } | Manner::X87 { .. } => {
+            Ok((arena.call(module.entry, arguments), String::new()))
+        }
     }
 }
 

@@ -13,19 +13,21 @@ pub(crate) mod flow;
 pub(crate) mod goals;
 mod heap;
 pub(crate) mod interval;
-mod locale;
+pub(crate) mod locale;
 mod manners;
 mod memory;
 mod module;
 pub(crate) mod operands;
 mod probes;
 pub(crate) mod ranges;
+pub(crate) mod remarks;
 pub(crate) mod state;
 mod strings;
 pub(crate) mod survey;
+pub(crate) mod tables;
 pub(crate) mod traced;
 mod trial;
-mod wasted;
+pub(crate) mod wasted;
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
@@ -40,6 +42,7 @@ use self::arena::Arena;
 use self::call::{Ended, Registers};
 use self::goals::Goals;
 use self::module::Module;
+use self::survey::OwnGlobals;
 use self::traced::Traced;
 use crate::function::wire::{
     self, Argument, Constants, Entry, Feedback, Load, Manner, Mode, Outcomes, Request, Status,
@@ -51,7 +54,9 @@ const TRACED_PATIENCE_MS: u64 = 2000;
 const HANGS_PER_BATCH: usize = 8;
 /// Nonzero as an integer of any size, an ordinary number as a float or a double, and no address.
 const JUMBLED: u64 = 0x4011_2233_4044_5567;
-const SANITIZER_OPTIONS: &str = "ASAN_OPTIONS";
+pub(crate) const SANITIZER_OPTIONS: &str = "ASAN_OPTIONS";
+/// Leaks are the strict heap's to find.
+pub(crate) const SANITIZER_SETTINGS: &str = "detect_leaks=0:allocator_may_return_null=1:print_legend=0";
 
 struct Runner {
     arena: Arena,
@@ -63,8 +68,7 @@ struct Runner {
     fresh_globals: bool,
     /// Whether the original has returned more than the 32 bits that the signature gives its result.
     returned_more: bool,
-    /// The hash of a rebuild's globals after the last batch, and after how many batches it had changed.
-    globals: (u64, usize),
+    own_globals: OwnGlobals,
 }
 
 pub(crate) fn serve() -> io::Result<()> {
@@ -114,8 +118,7 @@ pub(crate) fn serve_sanitized(runtime: &str) -> io::Result<()> {
     fix_addresses();
     let mut runner = std::process::Command::new("/proc/self/exe");
     runner.args(std::env::args_os().skip(1).take(2)).arg("function").env("LD_PRELOAD", runtime);
-    // Leaks are the strict heap's to find.
-    Err(runner.env(SANITIZER_OPTIONS, "detect_leaks=0:allocator_may_return_null=1:print_legend=0").exec())
+    Err(runner.env(SANITIZER_OPTIONS, SANITIZER_SETTINGS).exec())
 }
 
 fn is_sanitized() -> bool {
@@ -160,9 +163,9 @@ impl Runner {
         let prepared = call::prepare().and_then(|()| Ok((Arena::new(load.signature)?, Traced::new(traced)?)));
         let (arena, traced) = prepared.map_err(|error| error.to_string())?;
         let original = matches!(load.entry, Entry::Original { .. });
-        let globals = (traced.module.globals_hash(), 0);
+        let own_globals = OwnGlobals::new(traced.module.globals_hash());
         let goals = Goals::default();
-        Ok(Self { arena, optimised, traced, goals, original, fresh_globals: false, returned_more: false, globals })
+        Ok(Self { arena, optimised, traced, goals, original, fresh_globals: false, returned_more: false, own_globals })
     }
 
     fn run(&mut self, mut batch: &[u8], mode: Mode, outcomes: &mut Outcomes) -> io::Result<Feedback> {
@@ -209,9 +212,7 @@ impl Runner {
         feedback.wrote_globals =
             self.original && (self.traced.module.globals_changed() || self.traced.stores_to_globals());
         if !self.original && matches!(mode, Mode::Traced { .. }) {
-            let (before, changes) = self.globals;
-            let hash = self.traced.module.globals_hash();
-            self.globals = (hash, changes + usize::from(hash != before));
+            self.own_globals.see(self.traced.module.globals_hash());
         }
         Ok(feedback)
     }

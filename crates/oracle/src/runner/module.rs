@@ -7,7 +7,9 @@ use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Endianness, Object, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
+use object::{
+    Endianness, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind,
+};
 
 use super::memory::{self, PAGE};
 use crate::function::wire::Entry;
@@ -82,7 +84,8 @@ impl Module {
             let start = range.start.max(relro);
             if !segment.permissions().writable() {
                 widen(&mut constants, &range);
-            } else if shared.is_none() && start < range.end {
+            } else if shared.is_none() && start < range.end && !super::is_sanitized() {
+                // The sanitizers would object to a copy of the gaps that they put between globals.
                 // SAFETY: part of a loaded segment.
                 globals.push((start, unsafe { memory::bytes(start, (range.end - start) as usize) }.to_vec()));
             }
@@ -108,6 +111,11 @@ impl Module {
         };
         if !text.contains(&entry) {
             return Err(format!("{:#x} is not in its code", entry.wrapping_sub(base)));
+        }
+        // A constant that holds a pointer is writable until it is relocated.
+        if let Some(tables) = elf.section_by_name(".data.rel.ro").filter(|it| base + it.address() + it.size() <= relro)
+        {
+            widen(&mut constants, &(base + tables.address()..base + tables.address() + tables.size()));
         }
         let constants = constants.unwrap_or(text.clone());
         let is_shared = shared.is_some();

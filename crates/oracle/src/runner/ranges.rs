@@ -25,8 +25,8 @@ pub(crate) struct Open {
     pub ways: BTreeSet<WayId>,
     /// Conditions whose two sides can be equal.
     pub ties: BTreeSet<u64>,
-    /// The lowest and highest address that a load with a bounded index reads, and its scale.
-    pub reads: BTreeMap<u64, (u64, u64, u64)>,
+    /// The lowest and highest address that a load with a bounded index reads.
+    pub reads: BTreeMap<u64, (u64, u64)>,
 }
 
 /// What is known of each argument: by its type and whether it is a length, and then by its domain.

@@ -275,10 +275,10 @@ impl State {
         }
     }
 
-    pub(crate) fn indexed_read(&self, instruction: &Instruction) -> Option<(u64, u64, u64)> {
+    pub(crate) fn indexed_read(&self, instruction: &Instruction) -> Option<(u64, u64)> {
         instruction.op_kinds().find(|kind| *kind == OpKind::Memory)?;
         let (low, high) = self.address(instruction).view(8, false);
-        (low < high && high - low < 1 << 16).then(|| (low as u64, high as u64, instruction.memory_index_scale().into()))
+        (low < high && high - low < 1 << 16).then_some((low as u64, high as u64))
     }
 
     fn place(&self, instruction: &Instruction, operand: u32) -> Option<Place> {
@@ -370,6 +370,11 @@ impl State {
                 }
             }
             (And, 2) => Known::between(0, read(0).view(size, false).1.min(read(1).view(size, false).1), size),
+            (Shl, 2) => {
+                let (low, high) = read(0).span(size);
+                let count = count.filter(|count| *count < 32)?;
+                Known::between(low << count, high << count, size)
+            }
             (Shr | Sar, 2) => {
                 let ((low, high), count) =
                     (read(0).view(size, instruction.mnemonic() == Sar), count.filter(|count| *count <= mask)?);

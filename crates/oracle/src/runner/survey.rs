@@ -9,7 +9,8 @@ use super::module::Module;
 use super::operands::{element, fixed_address};
 use super::ranges::{self, Open};
 use super::traced::{Traced, WayId};
-use super::{Runner, conditions, faults, wasted};
+use super::wasted::{Body, Place, Role};
+use super::{Runner, conditions, faults, tables, wasted};
 use crate::function::scalar::Scalar;
 use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
 
@@ -24,6 +25,32 @@ const TABLE_WORDS: usize = 2048;
 const SETTLING_CHANGES: usize = 3;
 /// Where the stack protector's value is, in the thread's own block.
 const PROTECTOR: u64 = 0x28;
+pub(crate) const THREAD_LOCAL: &str =
+    "the original uses a thread-local variable, which was neither varied nor compared";
+
+/// Follows a rebuild's globals from batch to batch, by their hash.
+pub(crate) struct OwnGlobals {
+    hash: u64,
+    changes: usize,
+}
+
+impl OwnGlobals {
+    pub(crate) fn new(hash: u64) -> Self {
+        Self { hash, changes: 0 }
+    }
+
+    pub(crate) fn see(&mut self, hash: u64) {
+        if hash != self.hash {
+            self.changes += 1;
+        }
+        self.hash = hash;
+    }
+
+    pub(crate) fn note(&self) -> Option<String> {
+        let what = "the rebuild keeps changing globals of its own and the original has none, so only the original can be called from two threads";
+        (self.changes > SETTLING_CHANGES).then(|| what.into())
+    }
+}
 
 /// The constant that an instruction reads from read-only data.
 fn data<'a>(traced: &'a Traced, instruction: &Instruction) -> Option<&'a [u8]> {
@@ -113,7 +140,7 @@ pub(super) fn constants(traced: &Traced) -> Constants {
         texts: texts(traced).into_iter().collect(),
         ints: ints.into_iter().collect(),
         floats: floats.into_iter().map(f64::from_bits).collect(),
-        linked: Vec::new(),
+        ..Constants::default()
     }
 }
 
@@ -143,12 +170,12 @@ pub(crate) fn undeclared(global: u64) -> String {
     format!("the original uses the global at {global:#x}, which is not declared and so was neither varied nor compared")
 }
 
-fn is_atomic(instruction: &Instruction) -> bool {
+pub(crate) fn is_atomic(instruction: &Instruction) -> bool {
     let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
     instruction.has_lock_prefix() || (instruction.mnemonic() == Mnemonic::Xchg && has_memory)
 }
 
-fn uses_thread_local(instruction: &Instruction) -> bool {
+pub(crate) fn uses_thread_local(instruction: &Instruction) -> bool {
     let is_protector = instruction.memory_base() == Register::None && instruction.memory_displacement64() == PROTECTOR;
     instruction.segment_prefix() == Register::FS && !is_protector
 }
@@ -157,14 +184,19 @@ fn uses_thread_local(instruction: &Instruction) -> bool {
 fn narrow_result(runner: &Runner) -> Option<(u64, String)> {
     let Traced { flow, module, .. } = &runner.traced;
     let result = runner.arena.signature.result;
-    let declared = result.map_or("void".into(), |scalar| scalar.c_name());
-    if let Some(instruction) = wasted::first(flow, module.entry, result) {
-        let shown = conditions::show(instruction, module.base);
-        let why = format!("{shown}: this is work for a result that {declared} leaves out; declare the real result");
-        return Some((instruction.ip() - module.base, why));
-    }
-    let why = format!("the original returns more than the 32 bits of {declared}; declare a result of 64");
-    runner.returned_more.then_some((module.entry - module.base, why))
+    let place = |address: u64| {
+        let node = flow.nodes.get(&address)?;
+        let role = match node.step {
+            Step::Stop if node.instruction.mnemonic() == Mnemonic::Ret => Role::Returns,
+            Step::Leave { to: Callee::Local(_), call: false, .. } => Role::Jumps,
+            Step::Stop | Step::Leave { .. } => Role::Unknown,
+            Step::Next if flow.unmeasured.contains_key(&address) => Role::Unknown,
+            _ => Role::Computes,
+        };
+        Some(Place { instruction: node.instruction, successors: node.successors(), role })
+    };
+    let found = Body::of(module.entry, place).narrow_result(result, size_of::<u64>(), module.base);
+    found.or_else(|| runner.returned_more.then(|| (module.entry - module.base, wasted::wider(result))))
 }
 
 pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
@@ -205,15 +237,13 @@ pub(super) fn survey(runner: &mut Runner, trust_domains: bool) -> Survey {
     let reachable =
         || flow.nodes.iter().filter(|(address, _)| live(address)).map(|(at, node)| (at - base, &node.instruction));
     survey.atomic = reachable().find(|(_, instruction)| is_atomic(instruction)).map(|(at, _)| at);
-    if !runner.original && runner.globals.1 > SETTLING_CHANGES && !runner.fresh_globals {
-        let what = "the rebuild keeps changing globals of its own and the original has none, so only the original can be called from two threads";
-        survey.notes.push(what.into());
+    if !runner.original && !runner.fresh_globals {
+        survey.notes.extend(runner.own_globals.note());
     }
     if runner.original {
         survey.unmeasured.extend(narrow_result(runner));
         if let Some((at, _)) = reachable().find(|(_, instruction)| uses_thread_local(instruction)) {
-            let why = "the original uses a thread-local variable, which was neither varied nor compared";
-            survey.unmeasured.push((at, why.into()));
+            survey.unmeasured.push((at, THREAD_LOCAL.into()));
         }
         let users = reachable().filter_map(|(at, instruction)| Some((global_used(&traced.module, instruction)?, at)));
         let first_users: BTreeMap<u64, u64> = users.rev().collect();
@@ -285,10 +315,7 @@ fn instruction_faults(traced: &Traced, address: u64, open: Option<&Open>, half_e
 
 /// The widest step that leads from the first of these addresses to each of the others.
 pub(crate) fn stride(addresses: &BTreeSet<u64>) -> u64 {
-    fn gcd(a: u64, b: u64) -> u64 {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
-    addresses.iter().zip(addresses.iter().skip(1)).fold(0, |stride, (one, next)| gcd(next - one, stride)).max(1)
+    addresses.iter().zip(addresses.iter().skip(1)).fold(0, |stride, (one, next)| tables::gcd(next - one, stride)).max(1)
 }
 
 /// The entries of a table that get a fault, spread over those that were read and those that were not.
@@ -300,15 +327,18 @@ pub(crate) fn sample(read: Vec<u64>, unread: Vec<u64>) -> impl Iterator<Item = u
 }
 
 /// A table reaches as far as its index can, where that is known, and else as far as it was read.
-fn table_faults(runner: &mut Runner, bounds: &BTreeMap<u64, (u64, u64, u64)>, faults: &mut Vec<Fault>) {
+fn table_faults(runner: &mut Runner, bounds: &BTreeMap<u64, (u64, u64)>, faults: &mut Vec<Fault>) {
     let (traced, mut planted) = (&mut runner.traced, BTreeSet::new());
     for load in traced.loads.clone() {
         let (constants, read) = (traced.module.constants.clone(), runner.goals.reads.get(&load));
         let instruction = traced.flow.nodes[&load].instruction;
         let as_read = read.and_then(|read| Some((*read.first()?, *read.last()?, stride(read))));
-        let bounded = bounds.get(&load).filter(|(low, high, _)| constants.contains(low) && constants.contains(high));
-        let size = instruction.memory_size().size() as u64;
-        let Some((first, last, stride)) = bounded.map(|&(low, high, scale)| (low, high, scale.max(size))).or(as_read)
+        let bounded = bounds.get(&load).filter(|(low, high)| constants.contains(low) && constants.contains(high));
+        let nodes = &traced.flow.nodes;
+        let earlier = std::iter::successors(nodes.get(&load), |node| nodes.get(&node.from?)).skip(1);
+        let earlier = earlier.map(|node| node.instruction);
+        let Some((first, last, stride)) =
+            bounded.map(|&(low, high)| (low, high, tables::stride(&instruction, earlier))).or(as_read)
         else {
             continue;
         };

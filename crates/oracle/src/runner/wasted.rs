@@ -1,4 +1,4 @@
-//! Finds work that reaches nothing but a result that the signature leaves out.
+//! Finds work that reaches nothing but a result, or an argument of a stub, that the declarations leave out.
 //!
 //! Compilers emit no dead work. So an instruction that is dead under the declared result, and live if every result
 //! register counts, shows that the result is declared too narrow.
@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 use super::conditions;
-use super::flow::{Callee, Flow, Step};
 use super::operands::{is_high_byte, is_write};
 use crate::function::scalar::Scalar;
 
@@ -67,6 +66,8 @@ fn before(instruction: &Instruction, after: Live, factory: &mut InstructionInfoF
     let mut replaced = written;
     let mut only_computes = instruction.op_count() > 0 && !instruction.is_stack_instruction();
     only_computes &= !info.used_memory().iter().any(|used| is_write(used.access()));
+    // The x87's registers are not followed.
+    only_computes &= !instruction.fpu_stack_increment_info().writes_top();
     for used in info.used_registers() {
         let register = Live::of(used.register());
         if is_write(used.access()) {
@@ -95,70 +96,148 @@ fn before(instruction: &Instruction, after: Live, factory: &mut InstructionInfoF
     (after.with(replaced, |live, replaced| live & !replaced).or(read), false)
 }
 
-/// The dead instructions of `body`, where `results` is what its caller reads.
-fn dead(flow: &Flow, body: &BTreeSet<u64>, results: Live) -> BTreeSet<u64> {
-    let at_return = KEPT_FOR_THE_CALLER.into_iter().map(Live::of).fold(results, Live::or);
-    let mut factory = InstructionInfoFactory::new();
-    let mut live: BTreeMap<u64, Live> = BTreeMap::new();
-    loop {
-        let mut dead = BTreeSet::new();
-        let mut is_settled = true;
-        for address in body.iter().rev() {
-            let node = &flow.nodes[address];
-            let successors = node.successors().into_iter().filter_map(|next| live.get(&next).copied());
-            let after = successors.fold(Live::default(), Live::or);
-            let (now, is_dead) = match node.step {
-                Step::Stop if node.instruction.mnemonic() == Mnemonic::Ret => (at_return, false),
-                Step::Leave { to: Callee::Local(_), call: false, .. } => (after, false),
-                Step::Stop | Step::Leave { .. } => (Live::ALL, false),
-                Step::Next if flow.unmeasured.contains_key(address) => (Live::ALL, false),
-                _ => before(&node.instruction, after, &mut factory),
-            };
-            if is_dead {
-                dead.insert(*address);
+/// What an instruction does with the registers, where the instruction itself does not tell all.
+pub(crate) enum Role {
+    Computes,
+    Returns,
+    Jumps,
+    /// It may read anything.
+    Unknown,
+    /// It goes to a stub, which reads no argument from the registers that are `spare`.
+    Calls {
+        stub: String,
+        spare: Vec<Register>,
+    },
+}
+
+pub(crate) struct Place {
+    pub instruction: Instruction,
+    pub successors: Vec<u64>,
+    pub role: Role,
+}
+
+/// One function's instructions, or none if there are too many.
+pub(crate) struct Body(BTreeMap<u64, Place>);
+
+fn all_of(registers: &[Register]) -> Live {
+    registers.iter().map(|register| Live::of(*register)).fold(Live::default(), Live::or)
+}
+
+fn c_name(result: Option<Scalar>) -> String {
+    result.map_or("void".into(), Scalar::c_name)
+}
+
+/// Why a result register with more than 32 bits in it is a blind spot.
+pub(crate) fn wider(result: Option<Scalar>) -> String {
+    format!("the original returns more than the 32 bits of {}; declare a result of 64", c_name(result))
+}
+
+impl Body {
+    pub(crate) fn of(entry: u64, place: impl Fn(u64) -> Option<Place>) -> Self {
+        let mut places = BTreeMap::new();
+        let mut pending = vec![entry];
+        while let Some(address) = pending.pop() {
+            if !places.contains_key(&address)
+                && let Some(place) = place(address)
+            {
+                pending.extend(&place.successors);
+                places.insert(address, place);
             }
-            let known = live.entry(*address).or_default();
-            is_settled &= known.or(now) == *known;
-            *known = known.or(now);
         }
-        if is_settled {
-            return dead;
+        if places.len() > MAX_INSTRUCTIONS {
+            places.clear();
         }
+        Self(places)
+    }
+
+    /// The dead instructions, where `results` is what the caller reads and the stub `strict` reads only what it declares.
+    fn dead(&self, results: Live, strict: Option<&str>) -> BTreeSet<u64> {
+        let at_return = all_of(&KEPT_FOR_THE_CALLER).or(results);
+        let mut factory = InstructionInfoFactory::new();
+        let mut live: BTreeMap<u64, Live> = BTreeMap::new();
+        loop {
+            let mut dead = BTreeSet::new();
+            let mut is_settled = true;
+            for (address, Place { instruction, successors, role }) in self.0.iter().rev() {
+                let after =
+                    successors.iter().filter_map(|next| live.get(next).copied()).fold(Live::default(), Live::or);
+                let (now, is_dead) = match role {
+                    Role::Computes => before(instruction, after, &mut factory),
+                    Role::Returns => (at_return, false),
+                    Role::Jumps => (after, false),
+                    Role::Calls { stub, spare } if strict == Some(stub.as_str()) => {
+                        let target =
+                            [instruction.op0_register(), instruction.memory_base(), instruction.memory_index()];
+                        (Live::ALL.with(all_of(spare), |all, spare| all & !spare).or(all_of(&target)), false)
+                    }
+                    Role::Calls { .. } | Role::Unknown => (Live::ALL, false),
+                };
+                if is_dead {
+                    dead.insert(*address);
+                }
+                let known = live.entry(*address).or_default();
+                is_settled &= known.or(now) == *known;
+                *known = known.or(now);
+            }
+            if is_settled {
+                return dead;
+            }
+        }
+    }
+
+    /// The first instruction whose work only a wider result would show, and why that is a blind spot.
+    /// A register has `word` bytes, and the file lies `base` above its own addresses.
+    pub(crate) fn narrow_result(&self, result: Option<Scalar>, word: usize, base: u64) -> Option<(u64, String)> {
+        let declared = match result {
+            None => Live::default(),
+            Some(scalar) if scalar.is_float() => Live::of(Register::XMM0),
+            Some(scalar) if scalar.size() > word => all_of(&[Register::EAX, Register::EDX]),
+            Some(scalar) => Live::of(match scalar.size() {
+                1 => Register::AL,
+                2 => Register::AX,
+                4 => Register::EAX,
+                _ => Register::RAX,
+            }),
+        };
+        let dead_anyway = self.dead(all_of(&RESULTS), None);
+        // Compilers clear a register before they set its low byte, and after it held the stack protector's value.
+        let clears_idly = result.is_some() || self.0.values().any(|place| conditions::checks_stack(&place.instruction));
+        let wasted = self.dead(declared, None);
+        let mut wasted = wasted.difference(&dead_anyway).map(|address| &self.0[address].instruction);
+        let first = wasted.find(|it| !(clears_idly && clears(it)))?;
+        let shown = conditions::show(first, base);
+        let why =
+            format!("{shown}: this is work for a result that {} leaves out; declare the real result", c_name(result));
+        Some((first.ip().wrapping_sub(base), why))
+    }
+
+    /// For each stub, the first instruction whose work only an argument that the stub lacks would show.
+    pub(crate) fn spare_arguments(&self, base: u64) -> Vec<(u64, String)> {
+        let mut stubs = BTreeSet::new();
+        for place in self.0.values() {
+            if let Role::Calls { stub, .. } = &place.role {
+                stubs.insert(stub.as_str());
+            }
+        }
+        if stubs.is_empty() {
+            return Vec::new();
+        }
+        let dead_anyway = self.dead(all_of(&RESULTS), None);
+        let mut found = Vec::new();
+        for stub in stubs {
+            if let Some(address) = self.dead(all_of(&RESULTS), Some(stub)).difference(&dead_anyway).next() {
+                let shown = conditions::show(&self.0[address].instruction, base);
+                let why = format!(
+                    "{shown}: this is an argument that {stub} does not declare, and is not compared; declare it"
+                );
+                found.push((address.wrapping_sub(base), why));
+            }
+        }
+        found
     }
 }
 
-/// The first instruction of the function at `entry` whose work only a wider result than `result` would show.
-pub(super) fn first(flow: &Flow, entry: u64, result: Option<Scalar>) -> Option<&Instruction> {
-    let mut body = BTreeSet::new();
-    let mut pending = vec![entry];
-    while let Some(address) = pending.pop() {
-        if let Some(node) = flow.nodes.get(&address)
-            && body.insert(address)
-        {
-            pending.extend(node.successors());
-        }
-    }
-    if body.len() > MAX_INSTRUCTIONS {
-        return None;
-    }
-    let declared = match result {
-        None => Live::default(),
-        Some(scalar) if scalar.is_float() => Live::of(Register::XMM0),
-        Some(scalar) => Live::of(match scalar.size() {
-            1 => Register::AL,
-            2 => Register::AX,
-            4 => Register::EAX,
-            _ => Register::RAX,
-        }),
-    };
-    let dead_anyway = dead(flow, &body, RESULTS.into_iter().map(Live::of).fold(declared, Live::or));
-    // Compilers clear a register before they set its low byte, and after it held the stack protector's value.
-    let instruction = |address: &u64| &flow.nodes[address].instruction;
-    let clears_idly = result.is_some() || body.iter().map(instruction).any(conditions::checks_stack);
-    let clears = |it: &Instruction| {
-        matches!(it.mnemonic(), Mnemonic::Xor | Mnemonic::Pxor | Mnemonic::Xorps)
-            && it.op0_register() == it.op1_register()
-    };
-    let wasted = dead(flow, &body, declared);
-    wasted.difference(&dead_anyway).map(instruction).find(|it| !(clears_idly && clears(it)))
+fn clears(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Xor | Mnemonic::Pxor | Mnemonic::Xorps)
+        && instruction.op0_register() == instruction.op1_register()
 }

@@ -188,3 +188,73 @@ fn a_jump_table_and_its_constants_are_measured_on_each_processor() {
         assert_contains(&result["blind_spots"], "the jump never went to");
     }
 }
+
+#[test]
+fn an_entry_that_no_case_reads_is_a_blind_spot_in_a_table_that_holds_pointers() {
+    let source = r#"static const struct { const char *name; int cost; } wares[4] = {{"a", 3}, {"b", 5}, {"c", 8}, {"d", 9}};
+        int spare;
+        int f(unsigned which) { return wares[which & 3].cost; }"#;
+    let check = Check::of("original.so", "f", "int f(unsigned which)");
+    check.bench.write("original.c", source);
+    check.bench.shell("cc -O2 -shared -fPIC -s original.c -o original.so");
+    check.bench.write("some.jsonl", "[0]\n[1]\n[2]\n");
+    check.bench.write("all.jsonl", "[0]\n[1]\n[2]\n[3]\n");
+    for declared in ["struct Unused", "extern int spare"] {
+        let with = |cases| ["--declare", declared, "--no-generate", "--cases", cases];
+        check.verify(source, &with("all.jsonl"), 0);
+        assert_contains(&check.verify(&source.replace('9', "7"), &with("some.jsonl"), 3)["blind_spots"], "changed");
+    }
+}
+
+#[test]
+fn x87_code_does_not_differ_from_its_own_source() {
+    let source = "float f(float a, float b) { float product = a * b; return (product + a) / 3; }";
+    let check = Check::of("original.so", "f", "float f(float a, float b)");
+    let few = ["--count", "1000"];
+    check.bench.write("original.c", source);
+    check.bench.shell("cc -m32 -O2 -shared -fPIC -s original.c -o original.so");
+    assert_contains(&check.verify(source, &few, 3)["blind_spots"], "--cross");
+    check.verify(source, &["--count", "1000", "--cross"], 0);
+    check.wrong(source, "+ a", "+ b", &few);
+    check.wrong(source, "/ 3", "/ 3.001f", &few);
+}
+
+#[test]
+fn leaks_and_thread_locals_count_on_other_processors() {
+    let source = "#include <stdlib.h>\nint f(int a) { int *volatile cell = malloc(4); *cell = a; a = *cell; free(cell); return a; }";
+    let check = Check::of("original.so", "f", "int f(int a)");
+    let few = ["--count", "200"];
+    check.bench.write("original.c", source);
+    check.bench.write("local.c", "static __thread volatile int last; int f(int a) { return last = a; }");
+    for cc in ["cc -m32", "clang --target=aarch64-linux-gnu -fuse-ld=lld"] {
+        check.bench.shell(&format!("{cc} -O2 -shared -fPIC -s original.c -o original.so"));
+        check.verify(source, &few, 0);
+        assert_eq!(check.wrong(source, "free(cell);", "", &few)["rebuild"]["it also"], "leaked 4 bytes");
+        check.bench.shell(&format!("{cc} -O2 -shared -fPIC -ftls-model=initial-exec -s local.c -o original.so"));
+        assert_contains(&check.verify(source, &few, 3)["blind_spots"], "thread-local");
+    }
+}
+
+#[test]
+fn a_go_function_is_refused() {
+    let check = Check::of("original", "main.triple", "int64_t f(int64_t a)");
+    let program = "package main\n//go:noinline\nfunc triple(a int64) int64 { return a * 3 }\nfunc main() { println(triple(2)) }\n";
+    check.bench.write("main.go", program);
+    check.bench.shell("GOCACHE=$PWD/cache go build -o original main.go");
+    assert_contains(check.verify("long f(long a) { return a * 3ul; }", &[], 2), "is a Go function");
+}
+
+#[test]
+fn a_function_with_no_name_is_rebuilt_to_its_signature() {
+    let bench = Bench::new();
+    bench.write(
+        "original.c",
+        "static __attribute__((noipa)) int mix(int a, int b) { return a ^ ~b; } int main(int n) { return !mix(n, 5); }",
+    );
+    bench.shell("cc -O2 -w original.c -o named && strip named -o original");
+    let address = bench.json(&["functions", "named", "--match", "mix"], 0)["functions"][0]["address"].take();
+    let signature = "int f(int a, int b)";
+    let rebuild =
+        ["rebuild", "original", address.as_str().unwrap(), "--signature", signature, "--seed", "1", "--count", "200"];
+    assert_eq!(bench.json(&rebuild, 0)["verdict"], "verified");
+}

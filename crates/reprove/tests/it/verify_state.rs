@@ -151,10 +151,10 @@ fn what_the_declarations_leave_out_is_never_verified() {
         let rebuild = format!("#include \"types.h\"\n{rebuild}");
         library(item, signature, original).0.verify(&rebuild, &few, 3)["blind_spots"].take()
     };
-    // No case has this many structs, and the user gave no domain that says so.
+    // The search gives no case this many structs, and the user gave no domain that says so.
     let (signature, head) =
         ("int f(const struct Item all[n], uint32_t n)", "int f(const struct Item *all, unsigned n)");
-    let spots = weak(signature, &format!("{head} {{ return n > 50 ? 9 : n; }}"), &format!("{head} {{ return n; }}"));
+    let spots = weak(signature, &format!("{head} {{ return n == 50 ? 9 : n; }}"), &format!("{head} {{ return n; }}"));
     assert_contains(spots, "never");
     // A store that leaves a global as it was loaded.
     let head = "float f(const struct Item *it)";
@@ -252,4 +252,160 @@ fn state_and_stubs_work_on_64_bit_windows_and_aarch64() {
         check.verify(source, &with, 0);
         assert_eq!(check.wrong(source, "now(3)", "now(2)", &with)["original"]["calls"][0]["clock"], 3, "{cc}");
     }
+}
+
+const FEW: [&str; 2] = ["--count", "1500"];
+
+#[test]
+fn long_lists_and_arrays_of_structs_are_tried() {
+    let declared = "struct Link { int16_t key; struct Link *_Nullable rest; };";
+    let source = "int f(struct Link *at, int16_t key) {
+        int place = 0;
+        for (; at; at = at->rest, place++) if (at->key == key) return place;
+        return -1;
+    }";
+    let (check, source) = library(declared, "int f(struct Link *_Nullable at, int16_t key)", source);
+    assert_contains(&check.verify(&source, &FEW, 0)["limitations"], "in a few cases 70001");
+    let found = check.wrong(&source, "int place", "uint16_t place", &FEW);
+    assert!(found["input"]["at.rest (more)"].as_u64().unwrap() > 65_000, "{}", found["input"]);
+
+    let source = "unsigned f(const struct Link *all, unsigned n) {
+        unsigned odd = 0;
+        while (n--) odd += all[n].key & 1;
+        return odd;
+    }";
+    let (check, source) =
+        library("struct Link { int16_t key; };", "unsigned f(const struct Link all[n], unsigned n)", source);
+    check.verify(&source, &FEW, 0);
+    let found = check.wrong(&source, "unsigned odd", "uint8_t odd", &FEW);
+    check.bench.write("long.jsonl", found["input"].to_string());
+    check.run("rebuild.c", &["--cases", "long.jsonl", "--no-generate"]).exits(1);
+}
+
+#[test]
+fn a_global_must_start_as_the_originals_does() {
+    let source = "int32_t lives = 3;\nint f(void) { return lives ^= 5; }";
+    let (check, source) = library("extern int32_t lives;", "int f(void)", source);
+    check.verify(&source, &FEW, 0);
+    check.verify(&source.replace("int32_t lives = 3;", ""), &FEW, 0);
+    let found = check.wrong(&source, " = 3", "", &FEW);
+    assert_eq!([&found["original"], &found["rebuild"]], [&json!({"lives": 3}), &json!({"lives": 0})]);
+}
+
+#[test]
+fn one_object_is_given_for_two_pointers_where_the_original_allows_for_it() {
+    let declared = "struct Pair { uint32_t x, y; };";
+    let signature = "void f(struct Pair *to, struct Pair *from)";
+    let moved = format!("{signature} {{ if (to == from) return; to->x = from->x; from->x = 0; }}");
+    let (check, source) = library(declared, signature, &moved);
+    check.verify(&source, &FEW, 0);
+    assert_eq!(check.wrong(&source, "if (to == from) return;", "", &FEW)["input"]["from is"], "to");
+
+    let careful = "uint32_t x = from->x; to->x = from->y; to->y = x;";
+    let hasty = "to->x = from->y; to->y = from->x;";
+    let (check, source) = library(declared, signature, &format!("{signature} {{ {careful} }}"));
+    check.verify(&source, &FEW, 0);
+    check.wrong(&source, careful, hasty, &FEW);
+
+    let original = format!("{signature} {{ {hasty} }}");
+    let (check, source) = library(declared, signature, &original);
+    check.verify(&source, &FEW, 0);
+    assert_contains(&check.verify(&source.replace(hasty, careful), &FEW, 3)["blind_spots"], "restrict");
+    let (check, source) = library(declared, &signature.replace("*to", "*restrict to"), &original);
+    check.verify(&source.replace(hasty, careful), &FEW, 0);
+}
+
+#[test]
+fn printing_is_compared_by_its_text() {
+    let source = r#"#include <stdio.h>
+        void f(int hp, double luck) { printf("hit\n"); printf("%+5d %.2f", hp, luck); printf("!"); fprintf(stderr, "ow"); }"#;
+    let mut check = Check::of("original", "f", "void f(int hp, double luck)");
+    check.arguments.extend(["--declare".into(), "int printf(const char *, ...)".into()]);
+    check.bench.write("original.c", format!("{source} int main(void) {{ return 0; }}"));
+    let whole = source.replace(r#"\n"); printf("%+5d %.2f", hp, luck); printf("!");"#, r#"\n%+5d %.2f!", hp, luck);"#);
+    assert_ne!(whole, source);
+    // A program has its own copy of `stderr`.
+    for cc in ["cc -D_FORTIFY_SOURCE=2 -rdynamic", "cc -m32 -shared -fPIC"] {
+        check.bench.shell(&format!("{cc} -O2 -s original.c -o original"));
+        check.verify(&whole, &FEW, 0);
+        let found = check.wrong(source, "%.2f", "%.3f", &FEW);
+        let printed = json!([{"to": "stdout", "print": "hit\n   +0 0.00!"}, {"to": "stderr", "print": "ow"}]);
+        assert_eq!(found["original"]["calls"], printed, "{cc}");
+    }
+}
+
+#[test]
+fn all_that_a_stub_is_given_is_compared_or_is_a_blind_spot() {
+    let source = "void f(int a) { note(2, \"got %d\", a ^ 9); }";
+    let (check, source) = library("void note(int level, const char *text, ...);", "void f(int a)", source);
+    check.verify(&source, &FEW, 0);
+    assert_eq!(check.wrong(&source, "a ^ 9", "a ^ 8", &FEW)["original"]["calls"][0]["text"], "got 9");
+
+    let source = "void note(int, int);\nvoid f(int a) { note(a, a ^ 9); }";
+    let (check, source) = library("", "void f(int a)", source);
+    let with = |stub| ["--count", "300", "--declare", stub];
+    check.verify(&source, &with("void note(int a, int b)"), 0);
+    let spots = check.verify(&source, &with("void note(int a)"), 3)["blind_spots"].take();
+    assert_contains(spots, "an argument that note does not declare");
+}
+
+#[test]
+fn a_loop_that_waits_for_another_answer_ends() {
+    let source = "int f(int taken) { int room; do room = pick(); while (room == taken); return room; }";
+    let (check, source) = library("int32_t pick(void);", "int f(int taken)", source);
+    check.verify(&source, &["--count", "1500", "--domain", "pick()=1..3"], 0);
+}
+
+#[test]
+fn an_unused_declaration_hides_no_fault_of_the_rebuild() {
+    let source = "#include <errno.h>\n#include <fenv.h>\nint32_t spare;
+    int f(uint8_t *to, const uint8_t *from) {
+        if (from[0] == 7) return errno = EDOM, -1;
+        uint8_t *volatile copy = malloc(3);
+        memcpy(copy, from, 3);
+        to[0] = copy[2], to[1] = copy[1], to[2] = copy[0];
+        free(copy);
+        return 0;
+    }";
+    let (check, source) = library("extern int32_t spare;", "int f(uint8_t to[3], const uint8_t from[3])", source);
+    let remark = |piece, with| check.wrong(&source, piece, with, &FEW)["rebuild"]["it also"].take();
+    let spots = |piece, with| check.verify(&source.replace(piece, with), &FEW, 3)["blind_spots"].take();
+    check.verify(&source, &FEW, 0);
+    assert_eq!(remark("free(copy);", ""), "leaked 3 bytes");
+    assert_eq!(remark("EDOM", "ERANGE"), "set errno to ERANGE");
+    assert_contains(remark("return 0;", "return fesetround(FE_UPWARD);"), "rounding");
+    assert_contains(&check.wrong(&source, "= copy[0]", "= from[0]", &FEW)["when"], "restrict");
+    let found = check.wrong(&source, "free(copy);", "free(copy); ((volatile uint8_t *)from)[3];", &FEW);
+    assert_contains(&found["when"], "unmapped");
+    assert_contains(spots("return 0;", "static volatile int calls; calls++; return 0;"), "keeps changing globals");
+    assert_contains(spots("return 0;", "volatile char few[2], at = 2; few[at]; return 0;"), "undefined behaviour");
+}
+
+#[test]
+fn an_unused_declaration_hides_nothing_that_the_original_does() {
+    for (signature, original, spot) in [
+        ("void f(int a)", "int f(int a) { return a * 3u; }", "declare the real result"),
+        ("int f(int a)", "long f(long a) { return a << 20; }", "declare"),
+        ("int f(int a)", "int f(int a) { __sync_fetch_and_or(&spare, 0); return a << 20; }", "atomic"),
+        (
+            "int f(int a)",
+            "static int plain(int a) { return a << 20; } int (*hook)(int) = plain; int f(int a) { return hook(a); }",
+            "uses the global",
+        ),
+    ] {
+        let original = format!("int32_t spare;\n{original}");
+        let (check, _) = library("extern int32_t spare;", signature, &original);
+        let result = check.verify("int spare; int f(int a) { return (unsigned)a << 20; }", &["--count", "300"], 3);
+        assert_contains(&result["blind_spots"], spot);
+    }
+}
+
+#[test]
+fn a_large_state_is_varied_and_one_domain_covers_an_array() {
+    let declared = "struct Room { int32_t exit, bats; }; extern struct Room cave[400];";
+    let source = "struct Room cave[400];\nint f(int at) { return cave[cave[at].exit].bats; }";
+    let (check, source) = library(declared, "int f(int at)", source);
+    let within = ["--count", "100", "--domain", "at=0..399", "--domain", "cave[*].exit=0..399"];
+    check.verify(&source, &within, 0);
+    check.wrong(&source, "cave[at].exit", "at", &within);
 }

@@ -2,10 +2,10 @@
  * instruction: process.rs tells it what to map and where to write, and then gives it cases to run. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -25,14 +25,17 @@
 #define PC(context) (context)->uc_mcontext.pc
 #endif
 
-enum { OPEN = 1, SYMBOL, MAP, POKE, PEEK, PROTECT, KEEP, LACKING, TRACE, COPIES, CASES, RUN, EXTENT };
-enum { FRESH = 1, TRACED = 2, JUMBLE = 4 };
-enum { FROM = 200, TO = 201, PAGE = 4096, PARAMS = 1024, ROOM = 256 << 20 };
+enum { OPEN = 1, SYMBOL, MAP, POKE, PEEK, PROTECT, KEEP, LACKING, TRACE, COPIES, CASES, RUN, EXTENT, MANNER, LETTERS, COPY, HASH };
+/* In the flags of a run, and of a case. */
+enum { FRESH = 1, TRACED = 2, ORIGINAL = 4 };
+enum { JUMBLE = 4 };
+enum { FROM = 200, TO = 201, PAGE = 4096, PARAMS = 1 << 13, ROOM = 256 << 20 };
 
 uint64_t rp_bits[PARAMS], rp_result, rp_spare;
 const uint8_t *rp_bytes[PARAMS];
 uint32_t rp_length[PARAMS], rp_notes;
 uint8_t *rp_out, *rp_out_limit;
+int rp_is_original;
 
 /* Shared with the child that runs a driver's cases. */
 static struct {
@@ -46,6 +49,10 @@ static struct {
 } kept[64];
 static size_t kept_count;
 static uintptr_t lacking, lacking_size, extent, extent_size;
+
+/* The C library's own. The sanitizers' would object to the gaps that they put between globals. */
+static void *(*unchecked_copy)(void *, const void *, size_t);
+static int (*unchecked_compare)(const void *, const void *, size_t);
 
 static sigjmp_buf escape;
 static volatile int calling, ending;
@@ -85,22 +92,25 @@ void rp_miss(uintptr_t target) {
     rp_end(RP_CRASHED, SIGSEGV, 0);
 }
 
-void rp_set_x87(unsigned control) {
-#ifdef __aarch64__
-    (void)control;
-    __asm__ volatile("msr fpcr, xzr");
-#else
-    uint16_t word = control;
-    uint32_t vector = 0x1f80;
-    __asm__ volatile("emms; fnclex; fldcw %0; ldmxcsr %1" : : "m"(word), "m"(vector));
-#endif
+void rp_scan_globals(void) {
+    for (size_t i = 0; i < kept_count; i++) rp_scan(kept[i].start, kept[i].size);
+}
+
+static void restore_globals(void) {
+    for (size_t i = 0; i < kept_count; i++) unchecked_copy(kept[i].start, kept[i].copy, kept[i].size);
+}
+
+static uint64_t hash_globals(void) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < kept_count; i++) hash = rp_hash(hash, kept[i].start, kept[i].size);
+    return hash;
 }
 
 /* A declared global is put back by the harness, so that only the others show as changed. */
 void rp_reset_global(void *start, size_t size) {
     for (size_t i = 0; i < kept_count; i++) {
         size_t offset = (uint8_t *)start - kept[i].start;
-        if (offset < kept[i].size && size <= kept[i].size - offset) memcpy(start, kept[i].copy + offset, size);
+        if (offset < kept[i].size && size <= kept[i].size - offset) unchecked_copy(start, kept[i].copy + offset, size);
     }
 }
 
@@ -165,23 +175,29 @@ static int run_case(const uint64_t *job, int flags, int detail) {
     uint8_t *outcome = outcomes + batch->outcome_bytes;
     take_case(cases + job[0]);
     rp_out = outcome + 13, rp_out_limit = rp_out + ROOM / 2;
-    rp_result = rp_notes = 0;
+    rp_result = rp_notes = 0, rp_remarks = (rp_remarks_t){0};
+    /* A global may hold a block of the last case's heap, whose pages a strict case would unmap. */
+    int is_apart = rp_is_strict() || rp_manner.kind == RP_FIRST_VALUE;
+    if (is_apart) restore_globals();
     rp_clear();
     rp_trace_begin(job[1], detail, ++batch->serial);
     if (!sigsetjmp(escape, 0)) {
-        errno = 0, calling = 1;
-        rp_case();
+        calling = 1;
+        if (rp_manner.kind == RP_FIRST_VALUE) rp_see_first_value(rp_manner.first);
+        else rp_case();
         rp_check_heap();
+        rp_put(&rp_remarks, sizeof rp_remarks);
+        rp_reset_globals();
         calling = 0, ending = RP_RETURNED, ending_value = rp_result;
         for (size_t i = 0; i < kept_count && (flags & FRESH); i++)
-            if (memcmp(kept[i].start, kept[i].copy, kept[i].size)) rp_notes |= RP_WROTE_GLOBALS;
+            if (unchecked_compare(kept[i].start, kept[i].copy, kept[i].size)) rp_notes |= RP_WROTE_GLOBALS;
     } else {
+        rp_reset_globals();
         rp_out = outcome + 13;
         if (ending_name && !rp_plain) rp_put(ending_name, strlen(ending_name));
     }
-    rp_set_x87(0x37f);
-    if ((flags & FRESH) && (ending != RP_RETURNED || (rp_notes & RP_WROTE_GLOBALS)))
-        for (size_t i = 0; i < kept_count; i++) memcpy(kept[i].start, kept[i].copy, kept[i].size);
+    rp_tidy();
+    if (is_apart || ((flags & FRESH) && (ending != RP_RETURNED || (rp_notes & RP_WROTE_GLOBALS)))) restore_globals();
     if (rp_driven) rp_clear_files();
     write_head(outcome, ending, ending_value);
     batch->notes |= rp_notes;
@@ -205,7 +221,7 @@ static void run_some(const uint64_t *jobs, size_t count, int flags, int detail) 
 /* A driver's cases use the real heap and real files, so they run in a child, which a failure uses up. */
 static void run(const uint64_t *jobs, size_t count, int flags, int detail) {
     batch->done = batch->notes = batch->missed = batch->lacked = batch->outcome_bytes = batch->trace_bytes = 0;
-    batch->stop = 0;
+    batch->stop = 0, rp_is_original = flags & ORIGINAL;
     if (!rp_driven) return run_some(jobs, count, flags, detail);
     while (batch->done < count && !batch->stop) {
         uint32_t before = batch->serial - batch->done;
@@ -236,7 +252,7 @@ static void receive(void *into, size_t size) {
 
 static void send(const void *from, size_t size) {
     for (ssize_t put; size; size -= put, from = (const char *)from + put)
-        if ((put = write(TO, from, size)) <= 0) _exit(0);
+        if ((put = syscall(SYS_write, TO, from, size)) <= 0) _exit(0);
 }
 
 static void answer(uint64_t value, const char *text) {
@@ -274,12 +290,24 @@ static void make_thread_block(void) {
 #endif
 }
 
+static int is_sanitized(void) {
+    return getenv("ASAN_OPTIONS") != 0;
+}
+
+static void offer_all(const rp_offer *offer) {
+    for (; offer->name; offer++) answer((uintptr_t)offer->address, offer->name);
+}
+
 static void start(void) {
     static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT, SIGALRM};
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(0, FROM), dup2(1, TO);
     int null = open("/dev/null", O_RDWR);
-    dup2(null, 0), dup2(null, 1), dup2(null, 2), close(null);
+    /* The sanitizers report on stderr. */
+    if (!is_sanitized()) dup2(null, 2);
+    dup2(null, 0), dup2(null, 1), close(null);
+    void *c_library = dlopen("libc.so.6", RTLD_NOW);
+    unchecked_copy = dlsym(c_library, "memcpy"), unchecked_compare = dlsym(c_library, "memcmp");
     if (rp_driven) {
         int printed = open("printed", O_RDWR | O_CREAT | O_TRUNC, 0600);
         if (dup2(printed, 1) < 0) _exit(71);
@@ -293,8 +321,7 @@ static void start(void) {
     make_thread_block();
     answer((uintptr_t)rp_places, "places");
     answer((uintptr_t)rp_probe, "probe");
-    for (const rp_offer *offer = rp_provided; offer->name; offer++) answer((uintptr_t)offer->address, offer->name);
-    for (const rp_offer *offer = rp_stubs; offer->name; offer++) answer((uintptr_t)offer->address, offer->name);
+    offer_all(rp_provided), offer_all(rp_printers), offer_all(rp_stubs);
     answer(0, 0);
 }
 
@@ -310,8 +337,9 @@ int main(void) {
         receive(head[0] == POKE ? (uint8_t *)a : head[0] == CASES ? cases : message, size);
         switch (head[0]) {
         case OPEN:
-            /* A second C library needs a namespace of its own. */
-            library = a ? dlmopen(LM_ID_NEWLM, (char *)message, RTLD_NOW) : dlopen((char *)message, RTLD_NOW | RTLD_DEEPBIND);
+            /* A second C library needs a namespace of its own, and the sanitizers' library must come first. */
+            if (a) library = dlmopen(LM_ID_NEWLM, (char *)message, RTLD_NOW);
+            else library = dlopen((char *)message, RTLD_NOW | (is_sanitized() ? 0 : RTLD_DEEPBIND));
             if (library && !dlinfo(library, RTLD_DI_LINKMAP, &loaded)) answer((uintptr_t)loaded[0], 0);
             else answer(0, dlerror());
             break;
@@ -325,9 +353,17 @@ int main(void) {
         case KEEP:
             if (kept_count == RP_COUNT(kept)) _exit(71);
             kept[kept_count].start = (uint8_t *)a, kept[kept_count].size = b;
-            kept[kept_count++].copy = memcpy(rp_map(b, 0), (void *)a, b);
+            kept[kept_count++].copy = unchecked_copy(rp_map(b, 0), (void *)a, b);
             break;
         case EXTENT: extent = a, extent_size = b; break;
+        case MANNER: memcpy(&rp_manner, message, sizeof rp_manner); break;
+        case LETTERS: memcpy(&rp_latin_1, message, sizeof rp_latin_1); break;
+        case HASH: answer(hash_globals(), 0); break;
+        case COPY: {
+            void *variable = dlsym(RTLD_DEFAULT, (char *)message);
+            if (variable) protect(a, b, PROT_READ | PROT_WRITE), memcpy((void *)a, variable, b);
+            break;
+        }
         case LACKING: lacking = a, lacking_size = b; break;
         case TRACE: answer((uintptr_t)rp_trace_setup(a, b, words[0], words[1], c), 0); break;
         case COPIES:

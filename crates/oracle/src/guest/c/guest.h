@@ -1,5 +1,6 @@
 /* What the guest's parts, and the harness that is generated for a check, know of each other. */
 #pragma once
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -29,15 +30,53 @@
 #define RP_LONG long
 #endif
 
+#if defined RP_WINDOWS && defined __x86_64__
+typedef __builtin_ms_va_list rp_list;
+#define RP_START __builtin_ms_va_start
+#define RP_COPY __builtin_ms_va_copy
+#else
+typedef va_list rp_list;
+#define RP_START va_start
+#define RP_COPY va_copy
+#endif
+
 #define RP_NULL UINT64_MAX
 /* What given memory holds where nothing is declared. It changes with the spare arguments, to show whether it is read. */
 #define RP_FILL (rp_spare ? 0x5a : 0xa5)
+#define RP_FREED 0xdd
 #define RP_COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* As Status in wire.rs. */
 enum { RP_RETURNED, RP_CRASHED, RP_HUNG, RP_OVERRAN, RP_WROTE_INPUT, RP_EXITED };
 /* As in process.rs. */
 enum { RP_WROTE_GLOBALS = 1, RP_UNTYPED = 2, RP_PADDING = 4, RP_TOO_DEEP = 8, RP_REPORTED = 16, RP_STRAYED = 32 };
+enum { RP_WIDER = 64, RP_UNFORMATTED = 128, RP_FORMATTED = 256, RP_COMPARED_TWINS = 512 };
+enum { RP_USUAL, RP_ERRNO, RP_STRICT_START, RP_STRICT_END, RP_OVERLAP, RP_APART, RP_FIRST_VALUE, RP_X87 };
+
+/* The circumstances of a call. What the numbers mean depends on the kind. */
+typedef struct {
+    int64_t kind, first, second, shift;
+} rp_manner_t;
+
+/* What else a call did. It ends the outcome of each case that returned. */
+typedef struct {
+    uint64_t leaked;
+    uint32_t error;
+    uint16_t copied_onto_itself, changed_floating_point;
+} rp_remarks_t;
+
+/* As Tables in locale.rs. */
+enum { RP_ZERO_LETTER = 128, RP_LETTERS = 384 };
+typedef struct {
+    uint16_t classes[RP_LETTERS];
+    int32_t upper[RP_LETTERS], lower[RP_LETTERS];
+} rp_letters_t;
+
+/* A copy that stands in for an object that was to be given twice, with what both held before the call. */
+typedef struct {
+    uint8_t *object, *copy, *before;
+    size_t size;
+} rp_twin;
 
 typedef struct {
     const char *name;
@@ -50,40 +89,80 @@ extern const int rp_plain, rp_driven;
 extern const rp_offer rp_stubs[];
 extern void *rp_places[];
 void rp_case(void);
+void rp_reset_globals(void);
+void rp_see_first_value(int global);
 
 /* guest.c: the case, and how it ends. */
 extern uint64_t rp_bits[], rp_result, rp_spare;
 extern const uint8_t *rp_bytes[];
 extern uint32_t rp_length[], rp_notes;
 extern uint8_t *rp_out, *rp_out_limit;
+extern int rp_is_original;
 void *rp_map(size_t size, int shared);
 int rp_is_static(const void *pointer);
 _Noreturn void rp_end(int status, uint64_t value, const char *name);
 _Noreturn void rp_miss(uintptr_t target);
-void rp_set_x87(unsigned control);
+void rp_scan_globals(void);
 void rp_reset_global(void *start, size_t size);
 uint64_t rp_hash(uint64_t hash, const uint8_t *bytes, size_t size);
 
+/* step.c */
+extern rp_manner_t rp_manner;
+extern rp_remarks_t rp_remarks;
+extern rp_letters_t rp_latin_1;
+int rp_is_strict(void);
+void rp_begin_step(unsigned control);
+void rp_end_step(void);
+void rp_tidy(void);
+void rp_check_width(intptr_t result);
+int rp_draws(void);
+uint64_t rp_draw(uint64_t turn, uint64_t low, uint64_t high);
+
 /* objects.c: the memory that a case gives. */
+extern rp_twin rp_twins[];
+extern size_t rp_twin_count;
 void rp_clear(void);
+uint8_t *rp_guarded(size_t size, size_t margin);
+void rp_withdraw(uint8_t *start, size_t size);
 void *rp_give(const char *name, int param, size_t count, size_t element, size_t offset, int constant);
 void *rp_give_bytes(const char *name, int param, size_t element, int text, int constant);
+void *rp_give_nodes(const char *name, size_t count, size_t element, int constant);
+void rp_repeat(void *array, size_t built);
+void *rp_share(void *own, void *object, size_t size, int writable);
+void rp_merge_twins(void);
 void *rp_handle(const char *name);
 void rp_mark(const char *name, void *start, size_t size, size_t element);
 void rp_seal(void);
 void rp_check(void);
-void rp_check_heap(void);
 void rp_check_padding(const void *blanked, size_t size);
 int rp_is_live(const void *object);
 int rp_is_writable(const void *object);
+int rp_is_given(const void *pointer);
+int rp_see_known(const void *pointer);
 int rp_see_place(const void *pointer);
 void rp_see_output(const void *pointer);
 void rp_begin_call(void);
 int rp_is_reached(const void *object);
 int rp_follow(const void *pointer);
 void rp_forget(void);
+int rp_free_given(void *pointer);
+int rp_given_size(const void *pointer, size_t *size);
+void rp_scan_given(void);
+
+/* heap.c */
+void rp_clear_heap(void);
 void *rp_malloc(size_t size), *rp_calloc(size_t count, size_t size), *rp_realloc(void *old, size_t size);
 void rp_free(void *pointer);
+void rp_hand_over(const void *pointer);
+void rp_reach(const void *pointer);
+void rp_scan(const uint8_t *start, size_t size);
+void rp_check_heap(void);
+
+/* print.c */
+extern const rp_offer rp_printers[];
+extern int rp_output_fails;
+void rp_end_print(void);
+void rp_see_formatted(const char *format, rp_list *arguments);
 
 /* seen.c: what is compared, in the tokens that seen.rs reads. */
 void rp_put(const void *bytes, size_t size);

@@ -1,47 +1,51 @@
-/* The memory that a case gives, and the heap that it runs with. Pointers are compared by what they point into,
- * since the two sides need not agree on addresses, or even on how wide one is. */
+/* The memory that a case gives. Pointers are compared by what they point into, since the two sides need not agree on
+ * addresses, or even on how wide one is. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "guest.h"
 
-enum { FENCE = 64, ALIGNMENT = 64, ARENA = 512 << 20, HEAP = 256 << 20, MOST = 8192, FOLLOWED = 4096, HANDLE = 256 };
-
-enum { FRESH = 0xa5, FREED = 0xdd, NO_PARAM = 0xffff };
+enum { FENCE = 64, ALIGNMENT = 64, ARENA = 512 << 20, MOST = 1 << 15, FOLLOWED = 4096, HANDLE = 256, TWINS = 64 };
+enum { PAGE = 4096, GUARDED = 128 << 20 };
 enum { UNREACHED, REACHED, SHOWN };
-
-/* It stands before each block of the heap. At least as many bytes after the block must stay fresh. */
-typedef struct {
-    uint64_t size, state;
-} Block;
-
-#define IN_USE 0x6c69766520626c6bull
-#define GIVEN_BACK 0x6465616420626c6bull
 
 typedef struct {
     const char *name;
     uint8_t *start, *copy;
     size_t size, element;
     int param, constant, freed, reach;
+    /* The bytes of fence on each side. */
+    size_t before, after;
+    /* Whether its elements are copies, which have no marks; and for the nodes of a list, which have been freed. */
+    int repeats;
+    uint8_t *gone;
 } Region;
+
+rp_twin rp_twins[TWINS];
+size_t rp_twin_count;
 
 static Region objects[MOST], marks[MOST];
 static const void *followed[FOLLOWED];
-static size_t object_count, mark_count, followed_count, arena_used, heap_used, handles_used;
-static uint8_t *arena, *heap, *handles, fence[FENCE];
+static size_t object_count, mark_count, followed_count, arena_used, guarded_used, handles_used;
+/* `overlapped` is where the written one of two buffers that overlap starts. */
+static uint8_t *arena, *guarded, *handles, *overlapped, fence[FENCE];
 /* Whether a stub is showing its arguments. */
 static int in_call;
 
+static uint8_t *reserve(size_t size) {
+    return mmap(0, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
 void rp_clear(void) {
-    if (!arena) {
-        arena = rp_map(ARENA, 0), heap = rp_map(HEAP, 0);
-        handles = mmap(0, MOST * HANDLE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    }
+    if (!arena) arena = rp_map(ARENA, 0), guarded = reserve(GUARDED), handles = reserve(MOST * HANDLE);
     if (fence[0] != RP_FILL)
         for (int i = 0; i < FENCE; i++) fence[i] = (0x80 | (0x25 + i * 37)) ^ 0xa5 ^ RP_FILL;
-    in_call = 0;
-    object_count = mark_count = followed_count = arena_used = heap_used = handles_used = 0;
+    if (guarded_used) mprotect(guarded, guarded_used, PROT_NONE);
+    in_call = 0, overlapped = 0;
+    object_count = mark_count = followed_count = arena_used = guarded_used = handles_used = rp_twin_count = 0;
+    rp_clear_heap();
 }
 
 static uint8_t *take(size_t size) {
@@ -51,24 +55,66 @@ static uint8_t *take(size_t size) {
     return start;
 }
 
+/* Memory with unmapped pages at the edge that the manner names, and `margin` more bytes at the other. */
+uint8_t *rp_guarded(size_t size, size_t margin) {
+    size_t length = (size + margin + PAGE - 1) / PAGE * PAGE;
+    if (size > GUARDED || length + 2 * PAGE > GUARDED - guarded_used) rp_end(RP_HUNG, 0, 0);
+    uint8_t *first = guarded + guarded_used + PAGE;
+    guarded_used += PAGE + length;
+    if (mprotect(first, length, PROT_READ | PROT_WRITE)) rp_end(RP_HUNG, 0, 0);
+    return rp_manner.kind == RP_STRICT_END ? first + length - size : first;
+}
+
+/* Unmaps what rp_guarded gave. */
+void rp_withdraw(uint8_t *start, size_t size) {
+    size_t offset = (uintptr_t)start % PAGE;
+    mprotect(start - offset, offset + size, PROT_NONE);
+}
+
+static Region *give(const char *name, int param, size_t count, size_t element, size_t offset, int constant) {
+    if (element && count > ARENA / element) rp_end(RP_HUNG, 0, 0);
+    Region it = {name, 0, 0, count * element, element, param, constant, .before = FENCE, .after = FENCE};
+    it.start = rp_is_strict() ? rp_guarded(it.size, FENCE) : take(2 * FENCE + offset + it.size) + FENCE + offset;
+    if (rp_manner.kind == RP_STRICT_START) it.before = 0;
+    if (rp_manner.kind == RP_STRICT_END) it.after = 0;
+    memcpy(it.start - it.before, fence, it.before);
+    memset(it.start, RP_FILL, it.size);
+    memcpy(it.start + it.size, fence, it.after);
+    objects[object_count] = it;
+    return &objects[object_count++];
+}
+
 void *rp_give(const char *name, int param, size_t count, size_t element, size_t offset, int constant) {
-    size_t size = count * element;
-    uint8_t *start = take(2 * FENCE + offset + size) + FENCE + offset;
-    memcpy(start - FENCE, fence, FENCE);
-    memset(start, RP_FILL, size);
-    memcpy(start + size, fence, FENCE);
-    objects[object_count++] = (Region){name, start, 0, size, element, param, constant, 0, UNREACHED};
+    return give(name, param, count, element, offset, constant)->start;
+}
+
+/* More nodes for a list, each of which may be freed by itself. */
+void *rp_give_nodes(const char *name, size_t count, size_t element, int constant) {
+    Region *it = give(name, 0, count, element, 0, constant);
+    it->repeats = 1, it->gone = memset(take(count), 0, count);
+    return it->start;
+}
+
+/* One of the two buffers that the manner lays over each other. Neither has a fence, and either may change. */
+static uint8_t *give_overlapping(const char *name, int param, size_t size, size_t element) {
+    size_t room = rp_length[rp_manner.first] + rp_length[rp_manner.second] + 4 * FENCE;
+    if (!overlapped) overlapped = (uint8_t *)memset(take(room), RP_FILL, room) + FENCE + rp_bits[rp_manner.first];
+    uint8_t *start = overlapped + (param == rp_manner.second ? rp_manner.shift : 0);
+    objects[object_count++] = (Region){name, start, 0, size, element, param, .constant = 0};
     return start;
 }
 
 void *rp_give_bytes(const char *name, int param, size_t element, int text, int constant) {
     size_t size = rp_length[param];
+    int overlapping = rp_manner.kind == RP_OVERLAP;
     /* Inputs that are alike in every way are one object, which a function may well test for. */
-    for (Region *it = objects; it < objects + object_count && constant && rp_plain; it++)
+    for (Region *it = objects; it < objects + object_count && constant && rp_plain && !overlapping; it++)
         if (it->constant && it->size == size + text && rp_length[it->param] == size &&
             rp_bits[it->param] == rp_bits[param] && !memcmp(it->start, rp_bytes[param], size))
             return it->start;
-    uint8_t *start = rp_give(name, param, size / element + text, element, rp_bits[param], constant);
+    uint8_t *start = overlapping && (param == rp_manner.first || param == rp_manner.second)
+        ? give_overlapping(name, param, size + text, element)
+        : rp_give(name, param, size / element + text, element, rp_bits[param], constant);
     if (text) start[size] = 0;
     return memcpy(start, rp_bytes[param], size);
 }
@@ -92,7 +138,7 @@ void rp_seal(void) {
 void rp_check(void) {
     for (Region *it = objects; it < objects + object_count; it++) {
         uint64_t param = rp_plain ? it->param : 0;
-        if (memcmp(it->start - FENCE, fence, FENCE) || memcmp(it->start + it->size, fence, FENCE))
+        if (memcmp(it->start - it->before, fence, it->before) || memcmp(it->start + it->size, fence, it->after))
             rp_end(RP_OVERRAN, param, it->name);
         if (it->constant && !it->freed && memcmp(it->start, it->copy, it->size)) rp_end(RP_WROTE_INPUT, param, it->name);
     }
@@ -104,15 +150,36 @@ void rp_check_padding(const void *blanked, size_t size) {
         if (((const uint8_t *)blanked)[i] != RP_FILL) rp_notes |= RP_PADDING;
 }
 
+/* A pointer into a twin counts as one into the object that it stands in for. */
+static const void *object_of(const void *pointer) {
+    for (rp_twin *it = rp_twins; it < rp_twins + rp_twin_count; it++)
+        if ((size_t)((const uint8_t *)pointer - it->copy) < it->size) return it->object + ((const uint8_t *)pointer - it->copy);
+    return pointer;
+}
+
+/* The object that starts there, or that has a list's node there. */
 static Region *object_at(const void *pointer) {
-    for (Region *it = objects; it < objects + object_count; it++)
-        if (it->start == pointer) return it;
+    pointer = object_of(pointer);
+    for (Region *it = objects; it < objects + object_count; it++) {
+        size_t offset = (const uint8_t *)pointer - it->start;
+        if (!offset || (it->gone && offset < it->size && offset % it->element == 0)) return it;
+    }
     return 0;
+}
+
+/* Fills an array from its first elements. The last of those goes at the end alone, so that a search may go that far. */
+void rp_repeat(void *array, size_t built) {
+    Region *it = object_at(array);
+    size_t count = it->element ? it->size / it->element : 0, last = built - 1;
+    if (count <= built) return;
+    it->repeats = 1;
+    memcpy(it->start + (count - 1) * it->element, it->start + last * it->element, it->element);
+    for (size_t i = last; i < count - 1; i++) memcpy(it->start + i * it->element, it->start + i % last * it->element, it->element);
 }
 
 int rp_is_live(const void *object) {
     Region *it = object_at(object);
-    return it && !it->freed;
+    return it && !it->freed && !(it->gone && it->gone[((const uint8_t *)object - it->start) / it->element]);
 }
 
 int rp_is_writable(const void *object) {
@@ -126,29 +193,60 @@ static Region *around(Region *it, size_t count, const uint8_t *pointer, size_t p
     return 0;
 }
 
-static int see_known(const void *pointer) {
+int rp_is_given(const void *pointer) {
+    return around(objects, object_count, pointer, 0) != 0;
+}
+
+/* What an argument points to, when the case has it point to another given `object` in place of its `own`. */
+void *rp_share(void *own, void *object, size_t size, int writable) {
+    Region *it = around(objects, object_count, object, 0);
+    if (!own || !object || (writable && it && it->constant)) return own;
+    if (rp_manner.kind != RP_APART || rp_twin_count == TWINS) return object;
+    rp_twins[rp_twin_count] = (rp_twin){object, memcpy(take(size), object, size), memcpy(take(size), object, size), size};
+    return rp_twins[rp_twin_count++].copy;
+}
+
+/* Gives each object the changes that were made to its twin. Two changes to one byte cannot both be kept. */
+void rp_merge_twins(void) {
+    for (rp_twin *it = rp_twins; it < rp_twins + rp_twin_count; it++) {
+        for (size_t i = 0; i < it->size; i++) {
+            if (it->copy[i] == it->before[i]) continue;
+            if (it->object[i] != it->before[i] && it->object[i] != it->copy[i]) rp_see_text("changed twice");
+            it->object[i] = it->copy[i];
+        }
+        memcpy(it->copy, it->object, it->size), memcpy(it->before, it->object, it->size);
+    }
+}
+
+int rp_see_known(const void *pointer) {
     if (!pointer) return rp_see_null(), 1;
+    if (pointer == stdin || pointer == stdout || pointer == stderr)
+        return rp_see_text(pointer == stdin ? "stdin" : pointer == stdout ? "stdout" : "stderr"), 1;
+    pointer = object_of(pointer);
     Region *it = object_at(pointer);
     if (!it) it = around(marks, mark_count, pointer, 0);
     if (!it) it = around(objects, object_count, pointer, 1);
     if (!it) return 0;
     size_t offset = (const uint8_t *)pointer - it->start;
-    rp_see_offset(it->name, offset % it->element ? -(int64_t)offset : (int64_t)(offset / it->element));
+    int in_bytes = offset % it->element && !it->repeats;
+    rp_see_offset(it->name, in_bytes ? -(int64_t)offset : (int64_t)(offset / it->element));
     return 1;
 }
 
 /* Says where a pointer points, if that is null or known. If not, the caller shows what is there, and a mark tells
  * the file's own memory, which may not be freed and is the same on the next call, from memory that was allocated. */
 int rp_see_place(const void *pointer) {
-    Region *it = in_call ? around(objects, object_count, pointer, 0) : 0;
+    Region *it = in_call ? around(objects, object_count, object_of(pointer), 0) : 0;
     if (it && it->reach == UNREACHED) it->reach = REACHED;
-    if (see_known(pointer)) return 1;
+    if (rp_see_known(pointer)) return 1;
+    if (in_call) rp_hand_over(pointer);
+    else rp_reach(pointer);
     if (!in_call && rp_is_static(pointer)) rp_open('s');
     return 0;
 }
 
 void rp_see_output(const void *pointer) {
-    if (!see_known(pointer)) rp_see_text("out");
+    if (!rp_see_known(pointer)) rp_see_text("out");
 }
 
 void rp_begin_call(void) {
@@ -175,59 +273,25 @@ void rp_forget(void) {
     followed_count = in_call = 0;
 }
 
-static size_t span(size_t size) {
-    return (size + 3 * sizeof(Block) - 1) / sizeof(Block) * sizeof(Block);
+void rp_scan_given(void) {
+    for (Region *it = objects; it < objects + object_count; it++) rp_scan(it->start, it->size);
 }
 
-/* Ends the case if anything was written around a block, or into one that was freed. */
-void rp_check_heap(void) {
-    for (size_t at = 0; at < heap_used;) {
-        const Block *block = (Block *)(heap + at);
-        int freed = block->state == GIVEN_BACK, whole = (freed || block->state == IN_USE) && block->size < heap_used - at;
-        const uint8_t *bytes = (uint8_t *)(block + 1);
-        for (size_t i = freed ? 0 : block->size; whole && i < span(block->size) - sizeof *block; i++)
-            whole = bytes[i] == (i < block->size ? FREED : FRESH);
-        if (!whole) rp_end(RP_OVERRAN, rp_plain ? NO_PARAM : 0, "the memory that it allocated");
-        at += span(block->size);
-    }
+int rp_given_size(const void *pointer, size_t *size) {
+    Region *it = object_at(pointer);
+    if (it) *size = it->gone ? it->element : it->size;
+    return it != 0;
 }
 
-/* Each case has an empty heap with the same contents, so that a leak or a stale read acts the same each time. */
-void *rp_malloc(size_t size) {
-    if (rp_driven) return malloc(size);
-    if (size > HEAP - 64 || heap_used > HEAP - 64 - size) return 0;
-    Block *block = (Block *)(heap + heap_used);
-    *block = (Block){size, IN_USE};
-    heap_used += span(size);
-    return memset(block + 1, FRESH, span(size) - sizeof *block);
-}
-
-void *rp_calloc(size_t count, size_t size) {
-    void *block = __builtin_mul_overflow(count, size, &size) ? 0 : rp_malloc(size);
-    return block ? memset(block, 0, size) : 0;
-}
-
-void rp_free(void *pointer) {
-    Region *given = object_at(pointer);
-    if (!given) {
-        if ((size_t)((uint8_t *)pointer - heap) >= HEAP) return free(pointer);
-        Block *block = (Block *)pointer - 1;
-        if (block->state != IN_USE) abort();
-        block->state = GIVEN_BACK;
-        memset(pointer, FREED, block->size);
-        return;
-    }
-    if (rp_plain || given->freed++) abort();
+/* Whether it was a given object, whose freeing is compared as a call is. */
+int rp_free_given(void *pointer) {
+    pointer = (void *)object_of(pointer);
+    Region *it = object_at(pointer);
+    if (!it) return 0;
+    if (rp_plain || !rp_is_live(pointer)) abort();
+    if (it->gone) it->gone[((uint8_t *)pointer - it->start) / it->element] = 1, it->constant = 0;
+    else it->freed = 1;
     rp_open('{'), rp_key("free"), rp_see_place(pointer), rp_close();
-    memset(pointer, FREED, given->size);
-}
-
-void *rp_realloc(void *old, size_t size) {
-    Region *given = object_at(old);
-    size_t had = given ? given->size : 0;
-    if ((size_t)((uint8_t *)old - heap) < HEAP) had = ((Block *)old - 1)->size;
-    else if (old && !given) return realloc(old, size);
-    void *block = rp_malloc(size);
-    if (block && old) memcpy(block, old, had < size ? had : size), rp_free(old);
-    return block;
+    memset(pointer, RP_FREED, it->gone ? it->element : it->size);
+    return 1;
 }

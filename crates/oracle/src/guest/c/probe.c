@@ -130,6 +130,14 @@ void rp_trace_words(uint64_t left, uint64_t right) {
     compare(last_jump, 0, sites[last_jump].number, left, right);
 }
 
+/* Notes a test of whether two pointers are one object. */
+static void compare_twins(uintptr_t left, uintptr_t right) {
+    for (const rp_twin *it = rp_twins; it < rp_twins + rp_twin_count; it++) {
+        uintptr_t object = (uintptr_t)it->object, copy = (uintptr_t)it->copy;
+        if ((left == object && right == copy) || (left == copy && right == object)) rp_notes |= RP_COMPARED_TWINS;
+    }
+}
+
 __attribute__((used, visibility("hidden"))) void rp_probed(uintptr_t *registers) {
 #if defined __x86_64__
     uint32_t index = registers[18];
@@ -146,6 +154,7 @@ __attribute__((used, visibility("hidden"))) void rp_probed(uintptr_t *registers)
     switch (site->kind) {
     case WAY: go(index); break;
     case COMPARE:
+        if (rp_twin_count) compare_twins(value(&site->a, registers), value(&site->b, registers));
         if (detail) compare(index, touch(index), site->number, value(&site->a, registers), value(&site->b, registers));
         break;
     case READ: {

@@ -19,7 +19,21 @@ static API void *heap_malloc(size_t size) { return rp_malloc(size); }
 static API void *heap_calloc(size_t count, size_t size) { return rp_calloc(count, size); }
 static API void *heap_realloc(void *old, size_t size) { return rp_realloc(old, size); }
 static API void heap_free(void *block) { rp_free(block); }
-static API void *heap_strdup(const char *text) { return strcpy(rp_malloc(strlen(text) + 1), text); }
+
+static API void *heap_strndup(const char *text, size_t most) {
+    size_t length = strnlen(text, most);
+    return memcpy(rp_calloc(length + 1, 1), text, length);
+}
+
+static API void *heap_strdup(const char *text) { return heap_strndup(text, SIZE_MAX); }
+
+/* Compilers copy a struct onto itself this way, so one address twice is let by. */
+static API void *heap_memcpy(char *to, const char *from, size_t size) {
+    size_t distance = to > from ? to - from : from - to;
+    int is_watched = rp_is_strict() || (rp_manner.kind == RP_OVERLAP && rp_is_original);
+    if (is_watched && distance && distance < size) rp_remarks.copied_onto_itself = 1;
+    return memmove(to, from, size);
+}
 
 /* Logs the first eight-byte word in which the two differ, so that the search can aim at it. */
 static void log_difference(const char *left, size_t left_size, const char *right, size_t right_size) {
@@ -72,7 +86,7 @@ PATHS(WATCH)
 
 #define OFFER(name, path, other) {"logged:" #name, watched_##name},
 #else
-#define WORDS(X) X(memcpy) X(memmove) X(memset) X(memcmp) X(memchr) X(strlen) X(strnlen) X(strcmp) X(strncmp) \
+#define WORDS(X) X(memmove) X(memset) X(memcmp) X(memchr) X(strlen) X(strnlen) X(strcmp) X(strncmp) \
     X(strcpy) X(strncpy) X(strcat) X(strncat) X(strchr) X(strrchr) X(strstr) X(strspn) X(strcspn) X(strpbrk) \
     X(tolower) X(toupper) X(abs) X(atoi) X(abort)
 #define UNARY(X) X(sqrt) X(floor) X(ceil) X(fabs) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(exp) X(log) X(log10)
@@ -104,6 +118,7 @@ const rp_offer rp_provided[] = {
 #endif
     {"heap:malloc", heap_malloc}, {"heap:calloc", heap_calloc}, {"heap:realloc", heap_realloc},
     {"heap:free", heap_free}, {"heap:strdup", heap_strdup}, {"heap:_strdup", heap_strdup},
+    {"heap:strndup", heap_strndup}, {"heap:memcpy", heap_memcpy},
     /* C++'s new and delete, as GCC and as Microsoft spell them. */
     {"heap:_Znwm", heap_malloc}, {"heap:_Znam", heap_malloc}, {"heap:_Znwj", heap_malloc}, {"heap:_Znaj", heap_malloc},
     {"heap:_Znwy", heap_malloc}, {"heap:_Znay", heap_malloc}, {"heap:_ZdlPv", heap_free}, {"heap:_ZdaPv", heap_free},
