@@ -12,6 +12,8 @@ use crate::function::signature::{Kind, Length, MAX_BUFFER_BYTES, Param};
 /// Both are within the room that the guest has.
 const MAX_PARAMS: usize = 8000;
 const MAX_OBJECTS: usize = 30_000;
+/// This ends a struct that holds a stub which answers with the same struct.
+const MAX_PATH_BYTES: usize = 512;
 /// An array of structs whose length varies has this many of its own. A longer one repeats them.
 pub(super) const MAX_STRUCTS: usize = 6;
 
@@ -111,6 +113,9 @@ impl<'a> Inputs<'a> {
 
     /// C that sets `place` to generated values.
     pub(super) fn build(&mut self, kind: &Type, place: &str, path: &str) -> Written<String> {
+        if path.len() > MAX_PATH_BYTES {
+            return Err(format!("{} is nested too deeply", crate::report::abridge(path)));
+        }
         Ok(match kind {
             Type::Number(number) => {
                 self.rich |= number.is_wide_float();

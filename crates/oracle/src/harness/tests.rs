@@ -63,6 +63,7 @@ fn each_mistake_is_named() {
         ("struct A { int len; int *p __counted_by(lem); };", "int f(struct A *a)", "did you mean a.len?"),
         ("struct A { struct B { int b; } all[9999]; };", "int f(struct A *a)", "more than"),
         ("", "int f(const char *format, ...)", "'...'"),
+        ("struct A { struct A (*next)(void); };", "int f(struct A *a)", "nested too deeply"),
         ("", "int f(char *p)", "p is a pointer with no length"),
     ] {
         let message = declare(header, signature).unwrap_err().to_string();

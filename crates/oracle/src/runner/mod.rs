@@ -231,6 +231,7 @@ impl Runner {
             let cells = self.traced.cache.cells();
             let (left, target) = (cells.fuel, cells.target);
             if cells.missed == 0 {
+                self.returned_more |= self.original && self.arena.spare == 0 && self.is_wider_than_declared(&ended);
                 self.arena.record(ended, arguments, "", outcomes);
                 return Ok(fuel - left);
             }
