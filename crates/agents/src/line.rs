@@ -6,7 +6,7 @@ use std::time::Duration;
 use miette::Result;
 use serde_json::Value;
 
-use crate::chat::Listener;
+use crate::chat::{Listener, Usage};
 use crate::draft::Draft;
 use crate::event::Event;
 use crate::run::Run;
@@ -40,11 +40,15 @@ impl Listener for Line<'_> {
         self.run.checkpoint()
     }
 
+    fn wasted(&self, usage: Usage) -> Result<()> {
+        self.run.record(Event::Spent { agent: self.agent.to_owned(), usage })
+    }
+
     fn pausing(&self, why: &str, pause: Duration) -> Result<()> {
         let seconds = pause.as_secs_f64();
         self.run.record(Event::Paused { agent: self.agent.to_owned(), why: why.to_owned(), seconds })?;
         self.run.context.progress(&format!("{}: waiting {seconds:.0} s for its provider", self.agent));
-        Ok(())
+        self.run.check_time_for(pause)
     }
 
     fn check(&self) -> Result<()> {

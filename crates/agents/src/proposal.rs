@@ -37,7 +37,9 @@ pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change
         None if changes.is_empty() => return Ok(()),
         _ => {
             let id = format!("{}.{}", state.id, state.patches.len() + 1);
-            Event::PatchProposed { patch: Patch { id, purpose, root: root.to_owned(), changes } }
+            Event::PatchProposed {
+                patch: Patch { id, purpose, root: root.to_owned(), has_root: root.is_dir(), changes },
+            }
         }
     };
     run.record_in(&mut state, event)

@@ -163,7 +163,7 @@ impl Run {
     pub fn may_use_projects_models(&self) -> Result<bool> {
         let settings = &self.context.settings;
         self.close_overtaken_questions()?;
-        while let Some(approval) = Approval::lacking_for_models(settings)? {
+        while let Some(approval) = Approval::lacking_for_models(&self.context)? {
             // A yes that was given in this task and has been revoked since does not count.
             let is_yes = |(asked, answer): &(&Question, &Answer)| asked.kind == Kind::Models && answer.is_yes();
             let revoked = self.state().answered().filter(is_yes).count();
@@ -190,7 +190,7 @@ impl Run {
 
     /// Since a question on the models was put, the user may have approved them elsewhere, or the choice may have changed.
     fn close_overtaken_questions(&self) -> Result<()> {
-        let lacking = Approval::lacking_for_models(&self.context.settings)?;
+        let lacking = Approval::lacking_for_models(&self.context)?;
         let stored = || Approval::stored(&self.context.settings.folders);
         let pending: Vec<Question> = self.state().pending_questions().cloned().collect();
         for question in pending.into_iter().filter(|asked| asked.approval != lacking) {

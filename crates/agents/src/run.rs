@@ -1,6 +1,7 @@
 //! One process's run of a task: the journal that its agents share, and the caps that bind them.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use miette::Result;
 use settings::{Caps, Endpoint};
@@ -75,11 +76,16 @@ impl Run {
 
     /// Fails once the work must stop, even in the middle of a reply.
     pub fn check_time(&self) -> Result<()> {
+        self.check_time_for(Duration::ZERO)
+    }
+
+    /// Also fails if the time that is left would not outlast `wait`.
+    pub fn check_time_for(&self, wait: Duration) -> Result<()> {
         self.context.cancel.check().map_err(Halt::fatal)?;
         let minutes = self.caps().minutes;
         let state = self.state();
         let running = if state.pending_questions().next().is_some() { 0 } else { ledger::now() - state.last_time };
-        if (state.worked + running) as f64 >= minutes * 60_000.0 {
+        if (state.worked + running) as f64 + wait.as_millis() as f64 >= minutes * 60_000.0 {
             return Err(Halt::Cap(format!("{minutes} minutes"), "--max-minutes").into());
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The files that a task may study: the target, or the files in it when it is a folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use miette::{Result, miette};
@@ -102,7 +102,8 @@ impl Subject {
             let count = selected.len();
             return Err(miette!(code = "bad_package", "a package takes 1 to {MAX_PACKAGE_FILES} files, not {count}"));
         }
-        selected.retain(|name, path| !self.is_withheld(name, path));
+        let ignored = self.ignored(&selected);
+        selected.retain(|name, path| !ignored.contains(name) && !self.is_withheld(name, path));
         if selected.is_empty() {
             return Err(miette!(
                 code = "bad_package",
@@ -110,6 +111,23 @@ impl Subject {
             ));
         }
         Ok(selected)
+    }
+
+    /// Of `files`, the user's own texts that git ignores. A program there is a target's.
+    fn ignored(&self, files: &BTreeMap<String, PathBuf>) -> BTreeSet<String> {
+        let Some(into) = self.into.as_ref().filter(|into| into.starts_with(&self.folder)) else {
+            return BTreeSet::new();
+        };
+        let kept: BTreeSet<PathBuf> =
+            crate::workspace::unignored(into).flatten().map(|entry| entry.into_path()).collect();
+        let mut ignored = BTreeSet::new();
+        for (name, path) in files.iter().filter(|(_, path)| path.starts_with(into) && !kept.contains(*path)) {
+            let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_IMPORTED_FILE_BYTES);
+            if is_small && std::fs::read(path).is_ok_and(|bytes| !bytes.contains(&0)) {
+                ignored.insert(name.clone());
+            }
+        }
+        ignored
     }
 
     /// A secret in a target is there to be studied, unless it is a key that reprove knows, or is in the user's folder.

@@ -48,7 +48,7 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
             })?
         }
         Command::Models => {
-            let Some(approval) = Approval::of_models(&context.settings) else {
+            let Some(approval) = Approval::of_models(context) else {
                 return Reply::done(json!({"approved": null}), "this project chooses no model other than your own");
             };
             approval

@@ -91,7 +91,7 @@ fn checks(context: &Context, live: bool) -> Vec<Check> {
         Err(report) => checks.push(Check::of("sandbox", Err(report))),
     }
     context.progress("asking the providers");
-    match Approval::require_for_models(settings) {
+    match Approval::require_for_models(context) {
         Ok(()) => checks.extend(providers(settings, live)),
         Err(report) => checks.push(Check::of("provider", Err(report))),
     }

@@ -24,11 +24,14 @@ mod watch;
 mod window;
 mod workers;
 
+use std::any::TypeId;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use clap::ValueHint;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand};
 use miette::{Result, miette};
@@ -153,7 +156,7 @@ fn main() -> ExitCode {
 
 fn command(catalog: &Catalog) -> Command {
     let json = Arg::new("json").long("json").global(true).action(ArgAction::SetTrue);
-    Own::augment_subcommands(Command::new("reprove").subcommands(catalog.commands()))
+    with_typed_paths(Own::augment_subcommands(Command::new("reprove").subcommands(catalog.commands())))
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .long_about(None)
@@ -161,6 +164,18 @@ fn command(catalog: &Catalog) -> Command {
         .arg(json.help("Print one JSON document and nothing else").display_order(usize::MAX))
         .subcommand_required(true)
         .arg_required_else_help(true)
+}
+
+/// A shell leaves the `~` of `--out=~/x` as it is, so every argument that is a path takes it for the home folder.
+fn with_typed_paths(command: Command) -> Command {
+    let expand = |argument: Arg| {
+        if argument.get_value_parser().type_id() != TypeId::of::<PathBuf>() {
+            return argument;
+        }
+        let parser = PathBufValueParser::new().map(|path| host::typed_path(Path::new(""), path));
+        argument.value_parser(parser).value_hint(ValueHint::AnyPath)
+    };
+    command.mut_args(expand).mut_subcommands(with_typed_paths)
 }
 
 fn working_folder() -> Result<PathBuf> {

@@ -46,6 +46,9 @@ pub fn question(question: &Question) -> String {
 }
 
 pub fn patch(view: &PatchView) -> String {
+    if view.purpose == agents::Purpose::Annotations {
+        return format!("{} ({}): the task's annotations", view.id, view.state);
+    }
     let more = view.files.len().checked_sub(7).map(|more| format!(" and {} more", more + 1)).unwrap_or_default();
     format!(
         "{} ({}): {}{more} in {}",

@@ -23,7 +23,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// A patch's id, such as t3.1, or its task's [default: the one pending patch]
+    /// A patch's id, such as t3.1, or its task's [default: the one pending patch, or the one task's rebuild]
     id: Option<String>,
 }
 
@@ -104,7 +104,10 @@ fn summary(context: &Context, task: TaskId, view: &PatchView) -> Result<String> 
         if view.state != PatchState::Rejected
             && let Some(annotations) = patches.iter().rfind(is_with_it)
         {
-            text += &format!("\nthe task's annotations go with it: patch {} ({})", annotations.id, annotations.state);
+            text += &format!(
+                "\nthe task's annotations go with it: patch {} ({}). Where you have said something else, yours stands",
+                annotations.id, annotations.state
+            );
         }
     }
     Ok(text)
@@ -127,6 +130,11 @@ impl Which {
         // Annotations go with their task's rebuild, and otherwise wait their turn.
         if found.iter().any(|(_, patch, _)| patch.purpose != Purpose::Annotations) {
             found.retain(|(_, patch, _)| patch.purpose != Purpose::Annotations);
+        }
+        // A task's findings wait for its rebuild.
+        let is_one_task = found.windows(2).all(|pair| pair[0].0 == pair[1].0);
+        if is_one_task && found.iter().any(|(_, patch, _)| patch.purpose == Purpose::Rebuild) {
+            found.retain(|(_, patch, _)| patch.purpose == Purpose::Rebuild);
         }
         if found.len() > 1 {
             let ids: Vec<&str> = found.iter().map(|(_, patch, _)| patch.id.as_str()).collect();

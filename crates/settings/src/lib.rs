@@ -45,7 +45,7 @@ impl Folders {
     /// `REPROVE_HOME`, or else the platform's usual folders.
     pub fn locate() -> Result<Folders> {
         if let Some(home) = std::env::var_os("REPROVE_HOME").filter(|home| !home.is_empty()) {
-            let home = std::path::absolute(&home)
+            let home = std::path::absolute(host::typed_path(Path::new(""), &home))
                 .map_err(|error| miette!(code = "bad_setting", "REPROVE_HOME is not usable: {error}"))?;
             return Ok(Folders { config: home.clone(), cache: home.join("cache"), data: home });
         }

@@ -95,8 +95,8 @@ impl Provider {
             path = path.trim_end_matches(route);
         }
         let service = service.or(Provider::known_at(&origin).map(|known| known.service)).unwrap_or(Service::Other);
-        // Their own documents give the address without it.
-        if path.is_empty() && matches!(service, Service::Anthropic | Service::Ollama) {
+        // Their addresses are often given without it.
+        if path.is_empty() && matches!(service, Service::Anthropic | Service::Ollama | Service::OpenAi) {
             path = "/v1";
         }
         Ok(Provider { service, base_url: format!("{origin}{path}"), origin })

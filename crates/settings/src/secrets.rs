@@ -13,14 +13,15 @@ use crate::redact::{holds_key, redact};
 /// What stands in a secret's place.
 pub const MASK: &str = "[redacted]";
 
-const FIELD: &str = r"[\w-]*(?:passw(?:or)?d|passphrase|pwd|[_-]pass|secret|token|api[_-]?key|access[_-]?key|account[_-]?key|private[_-]?key|key[_-]data|_auth|credential|session[_-]?id)s?(?:[_-]?key(?:[_-]?base)?)?";
+const FIELD: &str = r"(?:[\w-]*(?:passw(?:or)?d|passphrase|pwd|[_-]pass|(?-i:[a-z]Pass)|secret|token|api[_-]?key|access[_-]?key|account[_-]?key|private[_-]?key|key[_-]data|_auth|credential|session[_-]?id)s?(?:[_-]?key(?:[_-]?base)?)?|pass)";
 const QUOTED: &str = r"\\?\x22 [^\x22\n]* \x22 | ' [^'\n]* '";
 
 /// These name a file, or a folder at any depth.
 const SECRET_NAMES: &str = ".env .envrc .dev.vars .netrc _netrc .pgpass .htpasswd .git-credentials .pypirc .vault-token \
     .s3cfg .ssh .aws .gnupg .kube id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk credentials.json \
     credentials.toml secrets.json secrets.toml secrets.yaml secrets.yml";
-const SECRET_ENDINGS: &str = ".env .key .p8 .p12 .pfx .jks .keystore .ppk .kdbx .tfstate .docker/config.json";
+const SECRET_ENDINGS: &str =
+    ".env .key .p8 .p12 .pfx .jks .keystore .ppk .kdbx .tfstate key.der env.local .docker/config.json";
 /// A file such as `.env.example` is meant to be shared, so only its content counts.
 const TEMPLATE_EXTENSIONS: &str = "example sample template dist defaults";
 /// In these a value needs no quotes to be a literal.
@@ -35,6 +36,7 @@ const PLACEHOLDER_WORDS: &str = "a abc api bar baz db empty false foo here inher
     pass passphrase passwd password pw pwd required secret set some string test the token true undefined user value yes";
 
 const SHORTEST_PASSWORD: usize = 6;
+const SHORTEST_PHRASE: usize = 4;
 const SHORTEST_TOKEN: usize = 16;
 /// Random text changes between digits, small letters and capitals at least once in so many characters.
 const LONGEST_MEAN_RUN: usize = 5;
@@ -88,6 +90,42 @@ static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
             ),
             is_assigned,
         ),
+        // The name is a string itself, as in a call, an XML attribute or a list of variables; or a space follows it.
+        shape(
+            "a password or a token",
+            &format!(
+                r"( ['\x22] {FIELD} ['\x22] (?: \x20*,\x20* | \x20+value= ) | \b(?-i:[a-z]+Password) \x20+ ) (?: {QUOTED} )"
+            ),
+            is_assigned,
+        ),
+        shape(
+            "a password or a token",
+            &format!(
+                r"( name=\x22{FIELD}\x22> | name:\x20*{FIELD} \s+ value:\x20* | (?-i:\bENV) \x20+ {FIELD} \x20+ ) (?: {QUOTED} | \S+ )"
+            ),
+            is_assigned,
+        ),
+        shape("a password", r"( \bcurl \x20 [^\n]*? (?:-u|--user) \x20+ ['\x22]? ) [^\s'\x22]+", is_login),
+        // Many things are called a key, so only a long random one counts.
+        shape(
+            "a key",
+            r"( (?: \b[\w-]+[_-]key | \x22auth | \x22d ) ['\x22]? [\x20\t]*[:=][\x20\t]* ['\x22]? (?:base64:)? ) [\w+/=-]{24,}",
+            |found| {
+                is_random(found.value)
+                    && !found.lead.to_ascii_lowercase().contains("pub")
+                    && !found.value.starts_with("0x")
+            },
+        ),
+        // The start of a PEM key, in base 64 again.
+        shape(
+            "a private key",
+            r"(?-i) LS0tLS1CRUdJTiB (?: QUklWQVRF | SU0EgUFJJVkFURS | FQyBQUklWQVRF | PUEVOU1NIIFBSSVZBVEU ) [\w+/=]{40,}",
+            |_| true,
+        ),
+        // Telegram's and Discord's.
+        shape("a token", r"(?-i) \b\d{8,10}:AA[\w-]{30,} | \b[MNO][\w-]{23,25} \. [\w-]{6} \. [\w-]{27,}", |found| {
+            found.value.rsplit([':', '.']).next().is_some_and(is_random)
+        }),
         shape("a token", r"(?-i) \beyJ[\w-]{4,} \. [\w-]{4,} \. [\w-]*", |found| {
             found.value.rsplit('.').next().is_some_and(is_random)
         }),
@@ -178,7 +216,10 @@ pub fn in_text(text: &str) -> Option<&'static str> {
 pub fn in_file(path: &str, bytes: &[u8]) -> Option<String> {
     let is_settings = extension(path).is_none_or(|extension| is_listed(SETTINGS_EXTENSIONS, extension));
     let text = host::lossy_text(bytes);
-    if is_file_name(path) && !holds_key(text.as_bytes()) {
+    // A secret that is mounted as a file is one word, under its field's name.
+    let stem = path.rsplit('/').next().unwrap_or_default().trim_end_matches(".txt");
+    let is_mounted = is_field(stem) && text.split_whitespace().count() == 1;
+    if (is_file_name(path) || is_mounted) && !holds_key(text.as_bytes()) {
         return Some("a file of this name holds secrets".into());
     }
     in_content(&text, is_settings).map(|what| format!("it holds {what}"))
@@ -192,7 +233,7 @@ pub fn is_file_name(path: &str) -> bool {
         return false;
     }
     path.split('/').any(|part| is_listed(SECRET_NAMES, part))
-        || name.starts_with(".env.")
+        || [".env.", ".env-", ".env_"].iter().any(|start| name.starts_with(start))
         || SECRET_ENDINGS.split_whitespace().any(|ending| path.ends_with(ending))
 }
 
@@ -233,7 +274,7 @@ fn has_key_material(found: &Found) -> bool {
 
 fn is_login(found: &Found) -> bool {
     let login = found.value.trim_end_matches('@');
-    login.split_once(':').map_or(is_random(login), |(_, password)| is_password(password))
+    login.split_once(':').map_or(is_random(login), |(_, password)| is_password(password, false))
 }
 
 fn is_credential_header(found: &Found) -> bool {
@@ -243,8 +284,8 @@ fn is_credential_header(found: &Found) -> bool {
 fn is_assigned(found: &Found) -> bool {
     let value = found.bare();
     let name = found.lead.to_ascii_lowercase();
-    // .NET and Windows name an assembly by one.
-    if name.contains("publickeytoken") {
+    // .NET and Windows name an assembly by the one, and a shell a folder by the other.
+    if name.contains("publickeytoken") || name.starts_with("oldpwd") {
         return false;
     }
     let is_variable = name.ends_with('=') && !found.lead.contains(|mark: char| mark.is_lowercase() || mark == ' ');
@@ -257,13 +298,28 @@ fn is_assigned(found: &Found) -> bool {
     // Lexers have tokens too, so only a password may be an ordinary word.
     let is_for_password = ["pass", "pwd", "secret"].iter().any(|word| name.contains(word));
     // In source, a string with no digit is far more often a label or the name of a setting.
-    is_for_password && (is_setting || (found.is_quoted() && has_digit)) && is_password(value)
+    if found.is_in_settings && name.contains("passw") && (is_pin(value) || is_phrase(value)) {
+        return true;
+    }
+    is_for_password && (is_setting || (found.is_quoted() && has_digit)) && is_password(value, found.is_quoted())
 }
 
-fn is_password(value: &str) -> bool {
+fn is_pin(value: &str) -> bool {
+    value.len() >= SHORTEST_PASSWORD && value.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Unlike a label, it has no capital and no mark, and does not speak of passwords.
+fn is_phrase(value: &str) -> bool {
+    let is_plain = value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b' ');
+    is_plain && value.split(' ').count() >= SHORTEST_PHRASE && !value.contains("pass")
+}
+
+/// Outside quotes, brackets and some first marks mean that it is code.
+fn is_password(value: &str, is_quoted: bool) -> bool {
     let is_constant = value.contains('_') && !value.contains(char::is_lowercase);
-    let is_reference = is_constant || value.starts_with(['$', '%', '{', '[', '(', '<', '/', '~', '.', '*', '!']);
-    let is_one_word = value.bytes().all(|byte| byte.is_ascii_graphic() && !b"({\\".contains(&byte));
+    let is_code = !is_quoted && (value.starts_with(['*', '!']) || value.contains(['(', '{']));
+    let is_reference = is_constant || is_code || value.starts_with(['$', '%', '{', '[', '(', '<', '/', '~', '.']);
+    let is_one_word = value.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     let mut words = value.split(|mark: char| !mark.is_ascii_alphabetic()).filter(|word| !word.is_empty());
     value.len() >= SHORTEST_PASSWORD
         && is_one_word
@@ -337,6 +393,22 @@ mod tests {
             ("db.rs", "const API_KEY: &str = \"#\";"),
             ("db.c", "static char api_key[] = \"#\";"),
             ("db.go", "apiKey := \"#\""),
+            ("settings.py", "SEC^RET_KEY = 'django-insecure-k2v(9x!b7'"),
+            ("db.yml", "pass^word: \"!Tr0ub4dor\""),
+            ("db.ini", "pass^word = 84629175"),
+            ("db.toml", "pass^word = \"correct horse battery staple\""),
+            ("wp-config.php", "define( 'DB_PASS^WORD', 'hunter22' );"),
+            ("web.config", "<add key=\"ApiKey\" value=\"#\"/>"),
+            ("strings.xml", "<string name=\"api_key\">#</string>"),
+            ("pod.yaml", "- name: DB_PASS^WORD\n  value: swordfish"),
+            ("Dockerfile", "ENV API_TOKEN #"),
+            ("build.gradle", "storePass^word \"hunter22\""),
+            ("db.js", "const dbPass = 'hunter22';"),
+            ("app.conf", "APP_KEY=base64:#"),
+            ("secret.yaml", "tls: LS0tLS1CRUdJTiB^QUklWQVRF#"),
+            ("fetch.sh", "curl -s -u admin:swordfish localhost"),
+            ("db_password.txt", "swordfish\n"),
+            (".env-prod", ""),
         ] {
             assert!(is_withheld(path, text), "{text}");
         }
@@ -358,6 +430,10 @@ mod tests {
             ("README", "The password is checked by the server. AK^IAIOSFODNN7EXAMPLE"),
             ("api.rs", "GetContextToken: SpGetContextTokenFn, secret => \"CLIENT_TRAFFIC_SECRET_0\""),
             ("app.manifest", "publicKeyToken=\"6595b64144ccf1df\""),
+            ("up.sh", "OLDPWD=build_dir; curl -u \"$USER:$PASS\" localhost"),
+            ("en.json", "{\"password\": \"please enter a password\", \"public_key\": \"#\"}"),
+            ("form.py", "fields = ['password', 'username']"),
+            ("tokens.txt", "IF ELSE WHILE"),
             ("sums.txt", "sha256 = \"#\""),
         ] {
             assert!(!is_withheld(path, text), "{text}");

@@ -115,10 +115,21 @@ impl Notebook {
         Ok(drafts)
     }
 
-    /// Adds the text of a draft, over what was said before.
+    /// Adds the text of a draft. Where the user has said something else, theirs stands.
     pub fn take(&self, Draft { name, text }: &Draft) -> Result<()> {
         let Document { target, .. } = toml::from_str(text).map_err(|error| bad(name, error))?;
-        let (sha256, annotations) = parse_annotations(name, text)?;
+        let (sha256, mut annotations) = parse_annotations(name, text)?;
+        for (address, theirs) in self.read(&sha256)?.at {
+            let Some(note) = annotations.at.get_mut(&address) else { continue };
+            for (said, own) in
+                [(&mut note.name, theirs.name), (&mut note.comment, theirs.comment), (&mut note.kind, theirs.kind)]
+            {
+                if own.is_some() {
+                    *said = None;
+                }
+            }
+            note.variables.retain(|key, _| !theirs.variables.contains_key(key));
+        }
         self.add(&target.unwrap_or_default(), &sha256, annotations)
     }
 

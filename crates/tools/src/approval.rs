@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, miette};
 use serde::{Deserialize, Serialize};
-use settings::{Folders, Settings};
+use settings::Folders;
 use toml_edit::{ArrayOfTables, Item};
 
 use crate::Context;
@@ -40,12 +40,13 @@ impl Approval {
     }
 
     /// The models that the project's file chooses in place of the user's own, if any, each with its provider.
-    pub fn of_models(settings: &Settings) -> Option<Approval> {
-        let chosen = settings.project_models();
+    pub fn of_models(context: &Context) -> Option<Approval> {
+        let chosen = context.settings.project_models();
         if chosen.is_empty() {
             return None;
         }
-        let project = settings.project.folder.display().to_string();
+        // By its identity, which moves with the folder, and which another folder at the same path does not have.
+        let project = format!("{:.12}", ledger::sha256(context.ledger.scope_name().as_bytes()));
         let mut approval = Approval::new(settings::PROJECT_FILE, "choice of models", [("project", project)]);
         for choice in chosen {
             approval.facts.insert(choice.role.to_owned(), format!("{} at {}", choice.model, choice.provider));
@@ -54,18 +55,18 @@ impl Approval {
     }
 
     /// As [`Self::of_models`], unless the user has given it. Until then nothing may be sent to those models.
-    pub fn lacking_for_models(settings: &Settings) -> Result<Option<Approval>> {
-        let Some(approval) = Approval::of_models(settings) else { return Ok(None) };
-        let is_given = Approval::stored(&settings.folders)?.contains(&approval);
+    pub fn lacking_for_models(context: &Context) -> Result<Option<Approval>> {
+        let Some(approval) = Approval::of_models(context) else { return Ok(None) };
+        let is_given = Approval::stored(&context.settings.folders)?.contains(&approval);
         Ok(if is_given { None } else { Some(approval) })
     }
 
     /// Fails while the project's choice of models lacks approval. It is for a caller who cannot ask.
-    pub fn require_for_models(settings: &Settings) -> Result<()> {
-        if Approval::lacking_for_models(settings)?.is_none() {
+    pub fn require_for_models(context: &Context) -> Result<()> {
+        if Approval::lacking_for_models(context)?.is_none() {
             return Ok(());
         }
-        let chosen: Vec<String> = settings.project_models().iter().map(ToString::to_string).collect();
+        let chosen: Vec<String> = context.settings.project_models().iter().map(ToString::to_string).collect();
         Err(miette!(
             code = "not_approved",
             help = "run `reprove approve models` here, or allow it when a task asks",

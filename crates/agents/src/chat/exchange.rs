@@ -26,6 +26,8 @@ const SILENCE: Duration = Duration::from_secs(660);
 pub trait Listener {
     /// Gets each event and error as the provider sent it, and the text so far.
     fn chunk(&self, raw: &Value, text: &str);
+    /// Gets what a request cost that gave no reply.
+    fn wasted(&self, usage: Usage) -> Result<()>;
     /// Fails when the caller will not wait so long.
     fn pausing(&self, why: &str, pause: Duration) -> Result<()>;
     /// Fails when the request may not be sent again.
@@ -88,15 +90,21 @@ fn attempt(request: &Request, listener: &dyn Listener) -> Result<Assembly, Troub
         listener.chunk(&error, "");
         Err(trouble)
     };
-    match read {
+    let trouble = match read {
         // A refusal that has arrived stands, whatever follows it or becomes of the connection.
-        _ if assembly.reply.refusal.is_some() => {}
-        Err(Trouble::Refused(why)) => assembly.reply.refusal = Some(why),
-        Err(trouble) => return Err(trouble),
-        Ok(()) if !assembly.ended => return Err(Trouble::broken("it has no finish reason")),
-        Ok(()) => {}
+        _ if assembly.reply.refusal.is_some() => return Ok(assembly),
+        Err(Trouble::Refused(why)) => {
+            assembly.reply.refusal = Some(why);
+            return Ok(assembly);
+        }
+        Ok(()) if assembly.ended => return Ok(assembly),
+        Ok(()) => Trouble::broken("it has no finish reason"),
+        Err(trouble) => trouble,
+    };
+    if assembly.usage != Usage::default() {
+        listener.wasted(priced(request, &assembly.reply, assembly.usage)).map_err(Trouble::Abandoned)?;
     }
-    Ok(assembly)
+    Err(trouble)
 }
 
 /// Reads to the end of the stream, since the usage may follow the reply.
@@ -140,7 +148,7 @@ fn read_events(
     Ok(())
 }
 
-fn conclude(request: &Request, Assembly { mut reply, mut usage, form, .. }: Assembly) -> Completion {
+fn conclude(request: &Request, Assembly { mut reply, usage, form, .. }: Assembly) -> Completion {
     if reply.refusal.is_some() {
         reply.calls.clear();
     } else if !form.is_null() {
@@ -149,7 +157,12 @@ fn conclude(request: &Request, Assembly { mut reply, mut usage, form, .. }: Asse
     for (index, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
         call.id = format!("call_{}_{index}", ledger::now());
     }
+    let usage = priced(request, &reply, usage);
+    Completion::Replied(reply.into(), usage)
+}
 
+/// Fills in what the provider left out: the cost from the configured prices, and the tokens from the size of the texts.
+fn priced(request: &Request, reply: &Reply, mut usage: Usage) -> Usage {
     let part = |tokens: Option<u64>, price: Option<f64>| Some(tokens? as f64 * price? / 1e6);
     let options = &request.endpoint.options;
     let priced = part(usage.input_tokens, options.input_price).zip(part(usage.output_tokens, options.output_price));
@@ -158,5 +171,5 @@ fn conclude(request: &Request, Assembly { mut reply, mut usage, form, .. }: Asse
         let sent = request.messages.iter().map(Message::bytes).chain(request.tools.iter().map(Tool::bytes));
         usage.estimated_tokens = Some((sent.sum::<usize>() + reply.bytes()) as u64 / BYTES_PER_TOKEN);
     }
-    Completion::Replied(reply.into(), usage)
+    usage
 }

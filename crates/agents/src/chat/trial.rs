@@ -6,7 +6,7 @@ use miette::{Result, miette};
 use serde_json::{Value, json};
 use settings::Endpoint;
 
-use super::{Completion, Listener, Message, Tool, complete};
+use super::{Completion, Listener, Message, Tool, Usage, complete};
 
 /// Somebody is watching, so a longer wait for a rate limit is an answer.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -17,6 +17,10 @@ struct Watcher {
 
 impl Listener for Watcher {
     fn chunk(&self, _: &Value, _: &str) {}
+
+    fn wasted(&self, _: Usage) -> Result<()> {
+        Ok(())
+    }
 
     fn pausing(&self, why: &str, pause: Duration) -> Result<()> {
         if pause < PATIENCE.saturating_sub(self.started.elapsed()) {

@@ -50,8 +50,14 @@ const REFUSALS: [&str; 10] = [
     "data_inspection_failed",
 ];
 /// In the message of an error that has no code for it.
-const SAID_REFUSALS: [&str; 4] =
-    ["content exists risk", "content filtering policy", "usage policy", "prohibited_content"];
+const SAID_REFUSALS: [&str; 6] = [
+    "content exists risk",
+    "content filtering policy",
+    "usage policy",
+    "prohibited_content",
+    "flagged for",
+    "cybersecurity risk",
+];
 const OVERFLOWS: [&str; 8] = [
     "context_length_exceeded",
     "exceed_context_size",
@@ -146,6 +152,10 @@ impl Trouble {
         // Only a budget for requests in flight says when to come back. Other 402s need money.
         if has_any(&labels, &NO_CREDIT) || (status == Some(402) && after.is_none()) || said.contains("credit balance") {
             return Trouble::NoCredit(why);
+        }
+        // It comes as a rate limit, but the request alone is over it, so no wait would help.
+        if said.contains("request too large") {
+            return Trouble::Overflow(why);
         }
         let may_retry = error["availability"]["retryable"].as_bool();
         if may_retry != Some(false) && (matches!(status, Some(402 | 429 | 503 | 529)) || has_any(&labels, &BUSY)) {
@@ -248,6 +258,8 @@ mod tests {
                 "Busy { why: \"Quota exceeded: input token count (HTTP 429)\", after: Some(26s) }",
             ),
             (Some(403), json!({"message": "m", "metadata": {"reasons": ["x"]}}), None, "Refused"),
+            (None, json!({"message": "This content was flagged for possible risk.", "code": 502}), None, "Refused"),
+            (Some(429), json!({"message": "Request too large for m", "code": "rate_limit_exceeded"}), None, "Overflow"),
             (Some(403), json!("forbidden"), None, "BadKey"),
             (Some(502), typed("refusal"), second, "Refused"),
             (Some(400), json!({"message": "m", "code": "cyber_policy"}), None, "Refused"),

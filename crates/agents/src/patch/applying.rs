@@ -60,6 +60,15 @@ impl Content {
 impl Patch {
     /// Writes every change, or none. The task's note stays until the caller has recorded that and [`Ledger::finish`]es.
     pub(crate) fn apply(&self, ledger: &Ledger, task: TaskId) -> Result<()> {
+        if self.has_root && !self.root.is_dir() {
+            let help = format!("put it back, or in its new place run `reprove patch show {} | patch -p1`", self.id);
+            let root = self.root.display();
+            return Err(miette!(
+                code = "patch_conflict",
+                help = help,
+                "{root}, which the patch is for, has been moved or deleted"
+            ));
+        }
         let mut steps = Vec::new();
         for change in &self.changes {
             steps.extend(self.plan(ledger, change)?);

@@ -19,6 +19,9 @@ pub struct Patch {
     pub purpose: Purpose,
     /// The folder that every path is below, with links resolved.
     pub root: PathBuf,
+    /// Whether that folder was there when the patch was offered. If so, applying it does not make it again.
+    #[serde(default)]
+    pub has_root: bool,
     pub changes: Vec<Change>,
 }
 
@@ -152,7 +155,7 @@ mod tests {
         }
 
         fn patch(&self, changes: Vec<Change>) -> Patch {
-            Patch { id: "t1.1".into(), purpose: Purpose::Rebuild, root: self.root.clone(), changes }
+            Patch { id: "t1.1".into(), purpose: Purpose::Rebuild, root: self.root.clone(), has_root: false, changes }
         }
 
         fn snapshot(&self) -> Snapshot {

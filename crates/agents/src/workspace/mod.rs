@@ -11,7 +11,7 @@ use miette::{Result, miette};
 use sandbox::{EntryKind, Sandbox, Spec};
 use tools::{Context, Files};
 
-pub use snapshot::{Item, MAX_IMPORTED_FILE_BYTES, Snapshot, left_out, left_out_path};
+pub use snapshot::{Item, MAX_IMPORTED_FILE_BYTES, Snapshot, left_out, left_out_path, unignored};
 pub use transfer::worker;
 
 pub struct Workspace {

@@ -33,6 +33,18 @@ pub fn left_out_path(record: &str) -> &str {
     record.rsplit_once(" (").map_or(record, |(path, _)| path)
 }
 
+/// What git would not ignore in `folder`. Outside a repository, only the `.gitignore` files within it count.
+pub fn unignored(folder: &Path) -> ignore::Walk {
+    let is_in_repository = folder.ancestors().any(|above| above.join(".git").exists());
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false)
+        .git_ignore(true)
+        .git_exclude(true)
+        .parents(is_in_repository)
+        .require_git(is_in_repository);
+    walk.filter_entry(|entry| is_kept(entry.path())).sort_by_file_name(Ord::cmp).build()
+}
+
 impl Snapshot {
     pub fn load(ledger: &Ledger, id: Option<&str>) -> Result<Snapshot> {
         id.map_or(Ok(Snapshot::default()), |id| serde_json::from_slice(&ledger.blob(id)?).into_diagnostic())
@@ -68,9 +80,7 @@ impl Snapshot {
         let mut files = Vec::new();
         let mut unfit = Vec::new();
         let mut total = 0;
-        let mut walk = ignore::WalkBuilder::new(folder);
-        walk.standard_filters(false).git_ignore(true).require_git(false).filter_entry(|entry| is_kept(entry.path()));
-        for entry in walk.sort_by_file_name(Ord::cmp).build().filter(|_| folder.exists()) {
+        for entry in unignored(folder).filter(|_| folder.exists()) {
             let entry = entry.map_err(|error| unreadable(&error))?;
             let metadata = entry.metadata().map_err(|error| unreadable(&error))?;
             let path = entry.path().strip_prefix(folder).into_diagnostic()?;

@@ -33,3 +33,16 @@ fn a_no_break_space_is_named_in_each_kind_of_toml_file() {
         assert_contains(ran.stdout + &ran.stderr, "line 2: column 9 has a no-break space");
     }
 }
+
+#[test]
+fn a_tilde_that_no_shell_expanded_is_the_home_folder() {
+    let mut bench = Bench::new();
+    bench.set("REPROVE_HOME", "~/records");
+    bench.json(&["inspect", "libz.so.1"], 0);
+    bench.json(&["evidence", "export", "~/all.jsonl"], 0);
+    bench.json(&["report", "libz.so.1", "--out=~/report.html"], 0);
+    for name in ["records/ledger.sqlite", "all.jsonl", "report.html"] {
+        assert!(bench.path("..").join(name).is_file(), "{name}");
+    }
+    assert!(!bench.path("~").exists());
+}

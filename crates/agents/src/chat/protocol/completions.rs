@@ -107,6 +107,9 @@ pub(super) fn add(assembly: &mut Assembly, chunk: &Value) -> Result<(), Trouble>
     // A server that ignores `stream` sends one whole message.
     let delta = choice.get("delta").unwrap_or(&choice["message"]);
     assembly.reply.content += text(&delta["content"]);
+    for part in items(&delta["content"]) {
+        assembly.reply.content += text(&part["text"]);
+    }
     if !text(&delta["refusal"]).is_empty() {
         *assembly.reply.refusal.get_or_insert_default() += text(&delta["refusal"]);
     }
@@ -128,7 +131,7 @@ pub(super) fn add(assembly: &mut Assembly, chunk: &Value) -> Result<(), Trouble>
     if !finish.is_empty() && !assembly.ended {
         assembly.ended = true;
         match finish.to_lowercase().as_str() {
-            "stop" | "tool_calls" | "eos" => {}
+            "stop" | "tool_calls" | "eos" | "eos_token" | "stop_sequence" => {}
             "length" => assembly.reply.cut_off = true,
             _ => return Err(Trouble::ended_with(finish)),
         }

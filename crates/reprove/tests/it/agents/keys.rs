@@ -173,3 +173,24 @@ fn secrets_in_the_users_folder_reach_no_specialist_when_it_is_the_target_too() {
     bench.json(&["run", ".", "Explain it.", "--into", "."], 3);
     assert_contains(model.last(Role::Specialist).news(), "stdout\n./libtoy.so\nevidence");
 }
+
+#[test]
+fn what_the_repository_ignores_reaches_neither_the_orchestrator_nor_a_specialist() {
+    let look = || super::model::call("shell", json!({"command": "grep -r MARK ."}));
+    let (bench, model) = scene(move |request| match (request.role(), request.turn()) {
+        (Role::Orchestrator, 0) | (Role::Specialist, 0) => look(),
+        (Role::Orchestrator, 1) => {
+            super::model::call("delegate", json!({"brief": "Mine.", "objective": "Look.", "files": ["mine"]}))
+        }
+        _ => plainly(request),
+    });
+    bench.shell("git init -q; echo local.txt > .gitignore; echo aside.txt > .git/info/exclude");
+    for (name, text) in [("local.txt", "MARK-1"), ("aside.txt", "MARK-2"), ("kept.txt", "MARK-3")] {
+        bench.write(&format!("mine/{name}"), text);
+    }
+    bench.json(&["run", ".", "Explain it.", "--into", "mine"], 3);
+    for role in [Role::Orchestrator, Role::Specialist] {
+        let told = model.last(role).all();
+        assert!(told.contains("MARK-3") && !told.contains("MARK-1") && !told.contains("MARK-2"), "{told}");
+    }
+}

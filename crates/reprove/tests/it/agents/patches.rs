@@ -122,9 +122,10 @@ fn agents_keep_their_names_over_a_resume_and_the_user_gets_them_by_a_patch() {
 
     bench.json(&["annotate", LIBRARY, "invert_bytes", "--name", "flip"], 0);
     bench.json(&["patch", "apply"], 0);
-    for kept in ["\"mix\"", "Mine.", "flip"] {
+    for kept in ["my_own", "Mine.", "flip"] {
         assert_contains(users_annotations(&bench), kept);
     }
+    assert!(!users_annotations(&bench).contains("mix"));
 }
 
 #[test]
@@ -153,4 +154,15 @@ fn rejected_annotations_reach_neither_the_user_nor_a_later_task() {
     assert!(!users_annotations(&bench).contains("mix"));
     bench.json(&["run", LIBRARY, "Again.", "--max-turns", "3"], 3);
     assert_contains(model.last(Role::Specialist).news(), "annotated addresses: 0");
+}
+
+#[test]
+fn a_patch_does_not_make_its_folder_again_after_a_rename() {
+    let (bench, _model) = scene(|request| if request.turn() == 0 { write("new.txt", "new") } else { answer(request) });
+    bench.write("mine/old.txt", "old");
+    run(&bench, &["--into", "mine"], 3);
+    bench.shell("mv mine src");
+    assert_contains(&bench.json(&["patch", "apply"], 2)["error"]["message"], "has been moved or deleted");
+    bench.shell("test ! -e mine; mv src mine");
+    bench.json(&["patch", "apply"], 0);
 }

@@ -164,6 +164,10 @@ fn a_projects_model_needs_approval_once_and_again_when_the_choice_changes() {
     run(&bench, &[], 0);
     assert_eq!(model.last(Role::Specialist).body["model"], "theirs");
 
+    bench.shell("cd ..; mv work moved; mkdir work; cp moved/reprove.toml moved/libtoy.so work");
+    run(&bench, &[], 4);
+    bench.shell("cd ..; rm -r work; mv moved work");
+
     let sent = model.requests().len();
     let id = bench.json(&["approve", "list"], 0)["approvals"][0]["id"].as_str().unwrap().to_owned();
     choosing(&bench, "another");

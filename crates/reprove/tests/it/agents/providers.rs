@@ -136,6 +136,14 @@ fn the_default_cap_on_tokens_binds_where_no_cost_is_known_even_if_no_tokens_are_
 }
 
 #[test]
+fn what_a_failed_reply_cost_counts_towards_the_cap() {
+    let failed = json!({"choices": [{"finish_reason": "error"}], "error": {"code": 502}, "usage": {"cost": 4.0}});
+    let (bench, model) = scene(move |_| stream(std::slice::from_ref(&failed)));
+    assert_eq!(run(&bench, &[], 3)["usage"]["orchestrator"]["cost"], 8.0);
+    assert_eq!(model.requests().len(), 2);
+}
+
+#[test]
 fn what_may_be_a_refusal_is_sent_once() {
     let coded = |code: &str| json!({"code": code, "message": "No."});
     for (say, code) in [

@@ -173,17 +173,19 @@ fn a_cap_binds_at_every_provider() {
 fn a_wait_for_a_rate_limit_is_as_long_as_told_and_is_shown_and_counts_as_time() {
     let count = AtomicUsize::new(0);
     let (bench, server) = stand_in(GEMINI, move |_| {
-        let wait = if count.fetch_add(1, Ordering::Relaxed) < 6 { "0.01s" } else { "600s" };
+        let wait = if count.fetch_add(1, Ordering::Relaxed) < 6 { "0.01s" } else { "8s" };
         let details = json!([{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": wait}]);
         let error =
             json!({"code": 429, "message": "Quota exceeded.", "status": "RESOURCE_EXHAUSTED", "details": details});
         Say::Raw(format!("429 Too Many Requests\r\n\r\n{}", json!([{"error": error}])))
     });
-    let ran = bench.run(&["run", LIBRARY, "Explain it.", "--max-minutes", "0.15"]).exits(3);
-    assert_contains(&ran.stderr, "orchestrator: trying again in 600.0 s: Quota exceeded. (HTTP 429)");
-    assert_contains(&ran.stdout, "its cap of 0.15 minutes");
+    let ran = bench.run(&["run", LIBRARY, "Explain it.", "--max-minutes", "0.25"]).exits(3);
+    assert_contains(&ran.stderr, "orchestrator: trying again in 8.0 s: Quota exceeded. (HTTP 429)");
+    assert_contains(&ran.stdout, "its cap of 0.25 minutes");
+    // There was time for one long wait and not for two, and none is left for another after a resume.
+    assert_eq!(server.asked().len(), 8);
     bench.json(&["resume", "t1"], 3);
-    assert_eq!(server.asked().len(), 7);
+    assert_eq!(server.asked().len(), 9);
 }
 
 #[test]
