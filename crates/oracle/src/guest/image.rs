@@ -11,6 +11,7 @@ use crate::harness::Harness;
 use crate::harness::guest::DRIVER;
 use crate::harness::platform::Platform;
 use crate::loadable::{File, spells};
+use crate::runner::survey::STREAMS;
 use crate::spelling::suggestion;
 
 /// Room near the file, which short branches reach: a page of data, then code.
@@ -18,8 +19,6 @@ pub(super) const AREA_BYTES: u64 = 48 << 20;
 const PAGE: u64 = 4096;
 /// An import that nothing gives points at this many bytes that cannot be touched.
 const LACKING_BYTES: u64 = 1024;
-/// A program's copies of these are no state of its own.
-const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 
 pub(super) struct Image {
     pub guest: Guest,
@@ -309,7 +308,10 @@ impl Image {
     }
 
     fn is_writable(&self, address: u64) -> Option<bool> {
-        let loader = self.slots.contains_key(&address) || self.tables.iter().any(|table| table.contains(&address));
+        // In an ELF file whose tables are known, a slot outside them is a variable's first value.
+        let trusts_slots = self.guest.platform.windows || self.tables.is_empty() || self.relro.contains(&address);
+        let loader = (trusts_slots && self.slots.contains_key(&address))
+            || self.tables.iter().any(|table| table.contains(&address));
         let (_, writable, _) = self.memory.iter().find(|(range, ..)| range.contains(&address) && !loader)?;
         Some(*writable && !self.relro.contains(&address))
     }

@@ -127,7 +127,7 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
 fn undeclared_named(runner: &Runner, node: &Node) -> Option<u64> {
     let image = &runner.traced.image;
     let (named, _) = node.instruction.refers?;
-    if image.guest.platform.processor != Processor::X86_64 || image.slots.contains_key(&named) {
+    if image.guest.platform.processor != Processor::X86_64 {
         return None;
     }
     let global = if image.is_variable(named) { named } else { image.pointer(named)? };

@@ -41,7 +41,7 @@ pub(super) struct Module {
     globals: Vec<(u64, Vec<u8>)>,
     /// The symbol that the loader put in each relocated slot.
     pub slots: BTreeMap<u64, String>,
-    /// The slots that the loader fills with functions of the file itself, which it picks by the processor.
+    /// The linker's own slots. Any other that the loader fills is a variable's first value.
     pub linkage: BTreeSet<u64>,
     /// Whether it is the C library that the runner itself lives on.
     is_shared: bool,
@@ -119,9 +119,10 @@ impl Module {
         }
         let constants = constants.unwrap_or(text.clone());
         let is_shared = shared.is_some();
-        let picked = object::RelocationFlags::Elf { r_type: object::elf::R_X86_64_IRELATIVE };
+        let linked = [object::elf::R_X86_64_IRELATIVE, object::elf::R_X86_64_JUMP_SLOT, object::elf::R_X86_64_GLOB_DAT]
+            .map(|r_type| object::RelocationFlags::Elf { r_type });
         let relocations = elf.dynamic_relocations().into_iter().flatten();
-        let linkage = relocations.filter(|(_, it)| it.flags() == picked).map(|(slot, _)| base + slot).collect();
+        let linkage = relocations.filter(|(_, it)| linked.contains(&it.flags())).map(|(slot, _)| base + slot).collect();
         Ok(Self {
             base,
             entry,

@@ -25,6 +25,8 @@ const TABLE_WORDS: usize = 2048;
 const SETTLING_CHANGES: usize = 3;
 /// Where the stack protector's value is, in the thread's own block.
 const PROTECTOR: u64 = 0x28;
+/// A program's copies of these are no state of its own.
+pub(crate) const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 pub(crate) const THREAD_LOCAL: &str =
     "the original uses a thread-local variable, which was neither varied nor compared";
 
@@ -157,11 +159,16 @@ fn is_fatal(flow: &Flow, (address, way): WayId) -> bool {
     })
 }
 
+/// Whether it is a program's copy of `stdin`, `stdout` or `stderr`.
+fn is_stream(module: &Module, address: u64) -> bool {
+    module.slots.get(&address).is_some_and(|name| STREAMS.contains(&name.as_str()))
+}
+
 /// The writable global that an instruction names, itself or through a word that holds its address.
 fn global_used(module: &Module, instruction: &Instruction) -> Option<u64> {
     let named = fixed_address(instruction)?;
     // The linker's table for calls is writable too, and holds no variable.
-    let own = Some(named).filter(|named| !module.slots.contains_key(named) && !module.linkage.contains(named));
+    let own = Some(named).filter(|named| !module.linkage.contains(named) && !is_stream(module, *named));
     [own, module.pointer(named)].into_iter().flatten().find(|address| module.is_global(*address))
 }
 

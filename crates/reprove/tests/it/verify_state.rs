@@ -385,6 +385,7 @@ fn an_unused_declaration_hides_no_fault_of_the_rebuild() {
 fn an_unused_declaration_hides_nothing_that_the_original_does() {
     for (signature, original, spot) in [
         ("void f(int a)", "int f(int a) { return a * 3u; }", "declare the real result"),
+        ("int f(int a)", "int (*hook)(int) = abs; int f(int a) { hook(a); return a << 20; }", "uses the global"),
         ("int f(int a)", "long f(long a) { return a << 20; }", "declare"),
         ("int f(int a)", "int f(int a) { __sync_fetch_and_or(&spare, 0); return a << 20; }", "atomic"),
         (
