@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::time::{Duration, Instant, SystemTime};
 
 use libc::user_regs_struct as Registers;
 use nix::sys::ptrace;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::{Pid, getpid};
 use sha2::{Digest, Sha256};
 
 use super::calls::{self, Topic};
+use super::memory::{read, write};
 use super::tracer::Resume;
 use super::world::{Drawn, World};
 
@@ -60,18 +60,6 @@ fn argument(registers: &mut Registers, place: usize) -> &mut u64 {
         2 => rdx,
         _ => r10,
     }
-}
-
-/// Gives how many bytes there were before the first page that cannot be read.
-pub(super) fn read(pid: Pid, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
-    let place = RemoteIoVec { base: address as usize, len: bytes.len() };
-    Ok(process_vm_readv(pid, &mut [IoSliceMut::new(bytes)], &[place])?)
-}
-
-fn write(pid: Pid, address: u64, bytes: &[u8]) -> io::Result<()> {
-    let place = RemoteIoVec { base: address as usize, len: bytes.len() };
-    let written = process_vm_writev(pid, &[IoSlice::new(bytes)], &[place])?;
-    if written == bytes.len() { Ok(()) } else { Err(nix::Error::EFAULT.into()) }
 }
 
 fn word_at(pid: Pid, address: u64) -> io::Result<u64> {

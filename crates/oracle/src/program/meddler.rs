@@ -1,15 +1,15 @@
 //! Changes a traced program's code: to plant a fault in it, or to see its conditions through breakpoints.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use libc::user_regs_struct as Registers;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::code::{Code, Events};
+use super::memory;
 use super::tracer::Resume;
 use super::wire::{Event, FILE_SHIFT};
 
@@ -31,10 +31,6 @@ pub(super) struct Meddler<'a> {
     hits: BTreeMap<u64, u32>,
     /// The breakpoint that each thread is being stepped over.
     stepping: BTreeMap<Pid, u64>,
-}
-
-pub(super) fn write_code(pid: Pid, address: u64, bytes: &[u8]) -> io::Result<()> {
-    File::options().write(true).open(format!("/proc/{pid}/mem"))?.write_all_at(bytes, address)
 }
 
 /// Gives the byte that was there.
@@ -110,10 +106,10 @@ impl<'a> Meddler<'a> {
 
     fn meddle(&self, pid: Pid) -> io::Result<()> {
         if let Meddling::Patch(_, address, bytes) = &self.meddling {
-            return write_code(pid, self.biases[(address >> FILE_SHIFT) as usize].wrapping_add(*address), bytes);
+            return memory::write(pid, self.biases[(address >> FILE_SHIFT) as usize].wrapping_add(*address), bytes);
         }
         for (sites, bias) in self.code.files.iter().zip(&self.biases) {
-            write_code(pid, bias.wrapping_add(sites.start), &sites.armed)?;
+            memory::write(pid, bias.wrapping_add(sites.start), &sites.armed)?;
         }
         Ok(())
     }

@@ -16,6 +16,8 @@ pub(crate) mod masks;
 pub(crate) mod measured;
 #[cfg(target_os = "linux")]
 pub(crate) mod meddler;
+#[cfg(target_os = "linux")]
+mod memory;
 mod pair;
 #[cfg(target_os = "linux")]
 pub(crate) mod runner;

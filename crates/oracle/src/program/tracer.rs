@@ -16,6 +16,7 @@ use super::calls::FILTER;
 use super::fixer::{self, Fixer};
 use super::invocation::End;
 use super::meddler::{self, Meddler, Meddling};
+use super::memory;
 use super::world::{Drawn, World};
 
 /// With `PTRACE_O_TRACESYSGOOD`, the signal of a stop at the end of a system call.
@@ -76,9 +77,9 @@ pub(crate) fn trial() -> io::Result<()> {
         let registers = ptrace::getregs(pid)?;
         ptrace::setoptions(pid, OPTIONS)?;
         let mut own = [0];
-        fixer::read(pid, registers.rip, &mut own)?;
+        memory::read(pid, registers.rip, &mut own)?;
         meddler::set_byte(pid, registers.rip, own[0])?;
-        meddler::write_code(pid, registers.rip, &own)?;
+        memory::write(pid, registers.rip, &own)?;
         ptrace::setregs(pid, registers)?;
         ptrace::step(pid, None)?;
         stopped()

@@ -40,7 +40,8 @@ fn a_tilde_that_no_shell_expanded_is_the_home_folder() {
     bench.set("REPROVE_HOME", "~/records");
     bench.json(&["inspect", "libz.so.1"], 0);
     bench.json(&["evidence", "export", "~/all.jsonl"], 0);
-    bench.json(&["report", "libz.so.1", "--out=~/report.html"], 0);
+    bench.write("reprove.toml", "target = \"libz.so.1\"\n");
+    bench.json(&["report", "--out=~/report.html"], 0);
     for name in ["records/ledger.sqlite", "all.jsonl", "report.html"] {
         assert!(bench.path("..").join(name).is_file(), "{name}");
     }

@@ -175,7 +175,6 @@ fn source_that_no_verdict_covers_is_not_done() {
 
 #[test]
 fn output_that_only_a_model_chose_to_mask_is_not_done() {
-    // With the C runtime's start-up code, whose conditions go one way only, the verdict would be weak in any case.
     const SOURCE: &str = "#include <unistd.h>\nvoid _start(void) { _exit(write(1, \"the answer is 7\", 15) - 15); }\n";
     let (bench, _model) = scene(|request| match request.turn() {
         0 => write("src/tool.c", &SOURCE.replace('7', "8")),
@@ -191,8 +190,8 @@ fn output_that_only_a_model_chose_to_mask_is_not_done() {
     bench.write("original.c", SOURCE);
     bench.shell("cc -O2 -nostartfiles -s original.c -o tool && rm original.c");
     let outcome = bench.json(&["run", "./tool", "Rebuild it."], 3);
-    assert_eq!(outcome["verdicts"][0]["verdict"], "verified");
-    assert_contains(&outcome["limitations"], "verified only without some output");
+    assert_eq!(outcome["verdicts"][0]["verdict"], "weak");
+    assert_contains(&outcome["verdicts"][0]["text"], "only with the mask [78], which you have not approved");
 }
 
 #[test]
