@@ -58,7 +58,8 @@ impl Listener for Line<'_> {
 
 impl Drop for Line<'_> {
     fn drop(&mut self) {
-        let (task, chunks) = (self.run.state().id, self.chunks.take());
+        let task = self.run.state().id;
+        let chunks = self.chunks.take();
         // This copy is for people who debug a provider. If the disk fails, the event that follows says so.
         if !chunks.is_empty() {
             drop(self.run.context.ledger.append_raw(task, self.agent, &chunks.into()));

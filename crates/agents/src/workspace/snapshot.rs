@@ -69,6 +69,9 @@ impl Snapshot {
         folder: &Path,
         withhold: impl Fn(&str, &str) -> Option<&'static str>,
     ) -> Result<(Snapshot, Vec<String>)> {
+        if !folder.exists() {
+            return Ok((Snapshot::default(), Vec::new()));
+        }
         let unreadable = |error: &dyn std::fmt::Display| {
             miette!(
                 code = "unreadable_file",
@@ -80,7 +83,7 @@ impl Snapshot {
         let mut files = Vec::new();
         let mut unfit = Vec::new();
         let mut total = 0;
-        for entry in unignored(folder).filter(|_| folder.exists()) {
+        for entry in unignored(folder) {
             let entry = entry.map_err(|error| unreadable(&error))?;
             let metadata = entry.metadata().map_err(|error| unreadable(&error))?;
             let path = entry.path().strip_prefix(folder).into_diagnostic()?;
