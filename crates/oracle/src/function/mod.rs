@@ -1,4 +1,4 @@
-//! Comparing one function: the host's half. The sandboxed half is [`crate::runner`].
+//! Comparing one function: the host's half. The sandboxed half is [`crate::guest`].
 
 pub(crate) mod case;
 pub(crate) mod case_text;
@@ -33,7 +33,7 @@ use self::findings::Findings;
 use self::generate::Generator;
 use self::pair::{Difference, ORIGINAL, Pair};
 use self::search::{Audited, Run, Stop};
-use self::side::{Runner, Side};
+use self::side::Side;
 use self::surveyed::Ways;
 use self::wire::{Batch, Entry, Load, Mode};
 use crate::cases::Given;
@@ -51,12 +51,7 @@ fn start_original(session: Session<'_>, original: &Original, function: &Function
     let entry = Entry::Original { name: function.name.clone(), address: function.address };
     let load = Load { signature: function.signature.clone(), file: original.place(), guide: None, entry };
     let sandbox = original.sandbox(session)?;
-    let runner = match &function.harness {
-        Some(harness) if !harness.is_plain => {
-            crate::harness::guest::runner(session, harness, harness.platform, &sandbox, load)?
-        }
-        _ => Runner::Native(load),
-    };
+    let runner = crate::harness::guest::runner(session, function, None, &sandbox, load)?;
     Side::start("the original", sandbox, runner)
 }
 

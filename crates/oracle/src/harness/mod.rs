@@ -1,4 +1,4 @@
-//! Checks that the x86-64 runner cannot make alone: other platforms, state, stubs and drivers.
+//! What a check of a function declares: its signature, and any state, stubs or driver.
 //!
 //! Each becomes a flat [`Signature`], which the search varies like any other, and a harness in C, which
 //! [`crate::guest`] builds for each side's own platform. So the compiler settles layouts and conventions.
@@ -28,7 +28,7 @@ use self::source::{Plan, Source};
 use self::stubs::Callee;
 use self::types::{Declared, Type};
 use crate::function::scalar::Scalar;
-use crate::function::signature::{self, Domain, MAX_REPEATS};
+use crate::function::signature::{Domain, MAX_REPEATS};
 use crate::{Function, Original, Session, Signature};
 
 const DRIVER_SIGNATURE: &str = "void drive(const uint8_t data[size], uint32_t size)";
@@ -85,8 +85,6 @@ pub struct Harness {
     pub(crate) returns: Returns,
     /// Every stub, those behind pointers too.
     pub(crate) callees: Vec<Callee>,
-    /// Whether the x86-64 runner can call the original as it is.
-    pub(crate) is_plain: bool,
     /// Whether the check does not ask for the x87's own rounding, bit for bit.
     pub(crate) leaves_x87_open: bool,
     pub(crate) cross: bool,
@@ -127,11 +125,6 @@ fn usage(message: &str, help: &str) -> Report {
 }
 
 impl Setup {
-    fn is_empty(&self) -> bool {
-        let Self { header, declarations, steps, x87, driver, .. } = self;
-        header.is_none() && declarations.is_empty() && steps.is_none() && x87.is_none() && driver.is_none()
-    }
-
     fn control_word(&self, platform: Platform) -> Result<u16> {
         let help = "give single, double or extended, or a control word such as 0x27f";
         match self.x87.as_deref().map(str::trim) {
@@ -207,16 +200,12 @@ impl Function {
                 "{name} is a Go function, which needs Go's own registers and runtime and cannot be called from C"
             ));
         }
-        let flat = (platform == Platform::HOST && setup.is_empty()).then(|| Signature::parse(text, domains));
-        let (signature, harness) = match flat {
-            Some(flat) if flat.is_ok() || !beyond(text) => (flat?, None),
-            _ => harness(platform, (&name, text), domains, setup, find).map(|(flat, harness)| (flat, Some(harness)))?,
-        };
-        if let Some((stub, _)) = harness.iter().flat_map(|it| &it.stubs).find(|(_, at)| *at == Some(address)) {
+        let (signature, harness) = harness(platform, (&name, text), domains, setup, find)?;
+        if let Some((stub, _)) = harness.stubs.iter().find(|(_, at)| *at == Some(address)) {
             let message = format!("{stub} is {name} itself, so with its stub there would be nothing to compare");
             return Err(usage(&message, "leave its prototype out"));
         }
-        Ok(Self { name, address, signature, harness })
+        Ok(Self { name, address, signature, harness: Some(harness) })
     }
 
     /// Whether a signature, its domains and its declarations are well formed, whatever the original is.
@@ -388,12 +377,10 @@ fn harness(
         Type::Pointer(_) => Returns::Scalar(Some(Scalar::Int { bytes: platform.word() as u8, signed: false })),
         _ => Returns::More,
     };
-    let fits = signature.params.len() <= signature::MAX_PARAMS;
     let harness = Harness {
         arguments: known.map_while(argument).collect(),
         returns,
         callees,
-        is_plain: platform == Platform::HOST && !rich && fits && setup.x87.is_none(),
         leaves_x87_open: platform.processor == Processor::X86 && setup.x87.is_none() && !stepped && !driven,
         in_registers: prototype.convention.registers(),
         platform,

@@ -11,7 +11,8 @@ use crate::function::signature::{Domain, Kind, Length, Param, Share};
 use crate::spelling::suggestion;
 
 /// Spare arguments follow the declared ones, to show whether the original reads one.
-const SPARE: usize = 4;
+const SPARE: usize = 6;
+const SPARE_FLOATS: usize = 8;
 /// An argument may be given one of this many other objects, in one case of this many.
 const MAX_SHARED: usize = 12;
 const SHARED_ONE_IN: usize = 4;
@@ -202,7 +203,7 @@ impl Plan<'_> {
             _ => 0,
         };
         arguments.extend((0..spare).map(|_| ("uintptr_t".into(), "rp_spare".into())));
-        arguments.extend((0..spare / SPARE * 2).map(|_| ("double".into(), "*(double *)&rp_spare".into())));
+        arguments.extend((0..spare / SPARE * SPARE_FLOATS).map(|_| ("double".into(), "*(double *)&rp_spare".into())));
         let (types, values): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         // A struct that is passed in a register may leave its other fields beside the result.
         let checks_width =

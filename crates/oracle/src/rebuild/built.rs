@@ -282,13 +282,8 @@ impl Built {
                 let load =
                     Load { signature: function.signature.clone(), file, guide, entry: Entry::Rebuild { names, guess } };
                 self.load = Some(load.clone());
-                let beyond = |(_, platform): &(_, Platform)| function.signature.rich || *platform != Platform::HOST;
-                return match function.harness.as_ref().zip(self.platform).filter(beyond) {
-                    Some((harness, platform)) => {
-                        crate::harness::guest::runner(session, harness, platform, sandbox, load)
-                    }
-                    None => Ok(Runner::Native(load)),
-                };
+                let platform = self.platform.unwrap_or(Platform::HOST);
+                return crate::harness::guest::runner(session, function, Some(platform), sandbox, load);
             }
         };
         Ok(Runner::Script(command.arg(setup.to_string())))
