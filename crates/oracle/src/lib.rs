@@ -22,13 +22,14 @@ mod report;
 mod runner;
 mod scenario;
 mod script;
+mod search;
 mod signals;
 mod spelling;
 mod verdict;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use miette::{Result, miette};
 use sandbox::{Sandbox, Sandboxes, Spec};
@@ -121,17 +122,6 @@ impl Search {
 pub enum Budget {
     Time(Duration),
     Count(u64),
-}
-
-impl Budget {
-    /// How many more cases may be tried.
-    fn left(self, started: Instant, tried: u64) -> usize {
-        match self {
-            Self::Time(time) if started.elapsed() < time => usize::MAX,
-            Self::Time(_) => 0,
-            Self::Count(count) => count.saturating_sub(tried) as usize,
-        }
-    }
 }
 
 pub fn verify(

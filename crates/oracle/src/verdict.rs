@@ -30,6 +30,12 @@ pub(crate) enum Found {
     NoDifference(Box<Audit>),
 }
 
+impl From<Counterexample> for Found {
+    fn from(counterexample: Counterexample) -> Self {
+        Self::Difference { counterexample: counterexample.into(), picture: None }
+    }
+}
+
 /// How far a search that found no difference can be trusted.
 pub(crate) struct Audit {
     /// Is all that the original does compared?
@@ -56,19 +62,26 @@ pub(crate) enum Answer {
     Unclaimed(String),
 }
 
-/// What became of a planted fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What became of a planted fault, from the least that can be known to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fate {
-    Caught,
-    /// It acted differently, and no result changed.
-    Harmless,
+    Untried,
     /// With what did not happen.
     Undecided(&'static str),
-    Untried,
+    /// It acted differently, and no result changed.
+    Harmless,
+    Caught,
 }
 
 impl Fate {
     pub(crate) const UNEXERCISED: Fate = Fate::Undecided("no case made it act differently");
+
+    /// Takes in one more trial, and says whether it showed more than those before.
+    pub(crate) fn raise(&mut self, to: Fate) -> bool {
+        let is_more = to > *self;
+        *self = to.max(*self);
+        is_more
+    }
 }
 
 impl Record {

@@ -6,10 +6,10 @@ use super::case::Case;
 use super::imports::{is_harmless, uses_errno};
 use super::pair::{Notes, ORIGINAL, REBUILD};
 use super::signature::Domain;
-use super::wire::{Fate, Standing, Survey, Way};
+use super::wire::{Fault, Standing, Survey, Way};
 use super::{case_text, surveyed};
 use crate::rebuild::Built;
-use crate::verdict::Answer;
+use crate::verdict::{Answer, Fate};
 use crate::{Coverage, Function, Harness, Spot, SpotKind};
 
 /// A run that found no difference.
@@ -17,7 +17,7 @@ pub(super) struct Findings<'a> {
     pub function: &'a Function,
     pub notes: &'a Notes,
     pub surveys: &'a [Survey; 2],
-    pub fates: &'a [Option<Fate>],
+    pub fates: &'a [(Fault, Fate)],
     /// The place of each of the rebuild's ways in its own source, or `None` where it is a library's.
     pub lines: Vec<Option<String>>,
 }
@@ -55,7 +55,7 @@ impl Findings<'_> {
 
         let has_output = signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());
         let is_driven = harness.as_ref().is_some_and(|harness| harness.driver.is_some());
-        let is_any_caught = self.fates.iter().any(|fate| matches!(fate, Some(Fate::Caught(_))));
+        let is_any_caught = self.fates.iter().any(|(_, fate)| *fate == Fate::Caught);
         for (applies, what) in [
             (
                 !harness.as_ref().map_or(has_output, |harness| harness.compares),

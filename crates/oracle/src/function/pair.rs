@@ -23,6 +23,7 @@ const MOST_UNREPEATED: u64 = 200;
 pub(super) const ORIGINAL: usize = 0;
 pub(super) const REBUILD: usize = 1;
 
+#[derive(Clone)]
 pub(super) struct Difference {
     pub case: Case,
     /// One outcome each.

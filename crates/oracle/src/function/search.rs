@@ -1,18 +1,25 @@
-//! The search for a difference, and then the trial of its cases against planted faults.
+//! Two functions of machine code, as the search sees them.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use miette::Result;
+use serde_json::Value as Json;
 
 use super::case::{self, Case};
+use super::findings::{self, Findings};
 use super::generate::{Generator, Planned};
 use super::imports::uses_errno;
-use super::pair::{Difference, ORIGINAL, Pair};
-use super::wire::{Batch, Fate, Fault, Survey};
-use crate::{Budget, Session};
+use super::pair::{Difference, Judged, ORIGINAL, Pair, REBUILD};
+use super::side::Side;
+use super::surveyed::{self, Ways};
+use super::wire::{self, Batch, Constants, Fault, Survey};
+use super::{case_text, rough, sanitized, shrink};
+use crate::rebuild::Built;
+use crate::search::{Count, Extent, Planting, Shrunk, Sides, stop_at};
+use crate::verdict::{Answer, Audit, Fate, Found};
+use crate::{Budget, Counterexample, Function, Search, Session};
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const CHUNK_CASES: usize = 512;
 const CHUNK_BYTES: usize = 4 << 20;
 /// The hunt for cases that catch the surviving faults: at most this many batches, or this much fuel.
@@ -24,58 +31,79 @@ const PLANTING_TIME: Duration = Duration::from_secs(60);
 const ROUGH_CASES: usize = 256;
 const ROUGH_BYTES: usize = 2048;
 const SPARE_CASES: usize = 64;
+/// The most generated cases to offer for saving.
+const KEPT_CASES: usize = 200;
+
+pub(super) type Stop = crate::search::Stop<Difference>;
 
 pub(super) struct Run<'a> {
-    pub session: Session<'a>,
-    pub pair: Pair,
-    pub generator: Generator,
-    pub started: Instant,
-    pub tried: u64,
-    pub compared: u64,
+    session: Session<'a>,
+    search: &'a Search,
+    function: &'a Function,
+    pair: Pair,
+    built: Built,
+    generator: Generator,
+    /// The batch that was made while the runners worked on the last.
+    next: Option<Planned>,
+    count: Count,
+    given: Vec<Case>,
+    /// The ways of either side that the given cases take.
+    ways_given: BTreeSet<(usize, u64, u32)>,
     /// Generated cases that caught or exercised a fault.
-    pub separating: BTreeSet<Case>,
+    separating: BTreeSet<Case>,
+    /// What each side had seen when faults were last asked for.
+    surveys: [Survey; 2],
+    is_shrinking: bool,
+    limitations: Vec<String>,
 }
 
-/// Ends a run early: with a difference, or with an error.
-pub(super) enum Stop {
-    Differs(Box<Difference>),
-    Failed(miette::Report),
-}
-
-impl From<miette::Report> for Stop {
-    fn from(error: miette::Report) -> Self {
-        Self::Failed(error)
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        session: Session<'a>,
+        search: &'a Search,
+        function: &'a Function,
+        sides: [Side; 2],
+        built: Built,
+        literals: &Constants,
+    ) -> Self {
+        let pair = Pair::new(&function.signature, sides);
+        Self {
+            session,
+            search,
+            function,
+            generator: Generator::new(&pair, literals, search.seed),
+            pair,
+            built,
+            next: None,
+            count: Count::default(),
+            given: Vec::new(),
+            ways_given: BTreeSet::new(),
+            separating: BTreeSet::new(),
+            surveys: Default::default(),
+            is_shrinking: false,
+            limitations: Vec::new(),
+        }
     }
-}
 
-pub(super) struct Audited {
-    pub surveys: [Survey; 2],
-    /// For each of the original's faults. `None` if time ran out before it was tried.
-    pub fates: Vec<Option<Fate>>,
-    /// Cases that take every way that was taken, the shortest first.
-    pub samples: Vec<Case>,
-}
-
-impl Run<'_> {
-    fn chunks(&self, cases: &[&Case]) -> Vec<Batch> {
+    fn chunks<'c>(&self, cases: impl IntoIterator<Item = &'c Case>) -> Vec<Batch> {
         let mut batches: Vec<Batch> = Vec::new();
         for case in cases {
-            if batches
-                .last()
-                .is_none_or(|last| last.len() == CHUNK_CASES || last.bytes.len() + case::size(case) > CHUNK_BYTES)
-            {
-                batches.push(Batch::default());
+            let is_full = |last: &Batch| last.len() == CHUNK_CASES || last.bytes.len() + case::size(case) > CHUNK_BYTES;
+            match batches.last_mut() {
+                Some(last) if !is_full(last) => last.push(&self.pair.signature, case, 0),
+                _ => batches.push(Batch::of(&self.pair.signature, [case])),
             }
-            batches.last_mut().into_iter().for_each(|batch| batch.push(&self.pair.signature, case, 0));
         }
         batches
     }
 
-    /// Compares every one of the cases, and gives how many could be compared.
-    pub(super) fn compare(&mut self, cases: &[&Case], traced: bool) -> Result<u64, Stop> {
-        let (mut batches, mut compared) = (self.chunks(cases), 0);
+    /// Compares every case of the batches, and gives how many could be compared.
+    fn compare(&mut self, mut batches: Vec<Batch>, traced: bool) -> Result<u64, Stop> {
+        let mut compared = 0;
         batches.reverse();
-        while let Some(batch) = batches.pop().filter(|_| !self.pair.is_hopeless()) {
+        while !self.pair.is_hopeless()
+            && let Some(batch) = batches.pop()
+        {
             self.session.check()?;
             let planned = Planned::given(batch);
             let exchange = self.pair.exchange(traced, &planned.batch)?;
@@ -83,127 +111,21 @@ impl Run<'_> {
             if traced {
                 self.generator.absorb(&planned, &exchange);
             }
-            if let Some(difference) = exchange.difference {
-                return Err(Stop::Differs(difference.into()));
-            }
+            stop_at(exchange.difference)?;
             // A runner gives up on a batch after a hang.
             let skipped: Vec<_> =
                 exchange.skipped.iter().map(|index| planned.batch.case(&self.pair.signature, *index)).collect();
             if skipped.len() < planned.batch.len() {
-                batches.extend(self.chunks(&skipped.iter().collect::<Vec<_>>()));
+                batches.extend(self.chunks(&skipped));
             }
         }
         Ok(compared)
     }
 
-    /// The next batch is made while the runners work on this one.
-    pub(super) fn search(&mut self, budget: Budget) -> Result<(), Stop> {
-        let (mut planned, mut shown) = (self.generator.next(), Instant::now());
-        while let left @ 1.. = budget.left(self.started, self.tried) {
-            self.session.check()?;
-            planned.batch.truncate(left);
-            let sent = self.pair.send(planned.traced, &planned.batch);
-            let next = self.generator.next();
-            let exchange = self.pair.receive(sent, &planned.batch)?;
-            self.tried += exchange.tried as u64;
-            self.compared += exchange.compared as u64;
-            self.generator.absorb(&planned, &exchange);
-            if let Some(difference) = exchange.difference {
-                return Err(Stop::Differs(difference.into()));
-            }
-            if self.pair.is_hopeless() {
-                break;
-            }
-            if shown.elapsed() > PROGRESS_EVERY {
-                let (seconds, ways) = (self.started.elapsed().as_secs_f64(), self.generator.corpus.ways());
-                let (rate, ways) =
-                    (self.compared as f64 / seconds, ways.keys().filter(|(side, ..)| *side == ORIGINAL).count());
-                (self.session.progress)(&format!(
-                    "{seconds:.1} s: {} cases, {rate:.0} a second, {ways} ways taken, no difference",
-                    self.compared
-                ));
-                shown = Instant::now();
-            }
-            planned = next;
-        }
-        Ok(())
-    }
-
-    /// Compares the corpus once more, as built and as traced, and asks each side what it has seen.
-    fn survey(&mut self, trust_domains: bool) -> Result<[Survey; 2], Stop> {
-        let corpus: Vec<Case> = self.generator.corpus.cases().into_iter().cloned().collect();
-        let corpus: Vec<&Case> = corpus.iter().collect();
-        self.compare(&corpus, false)?;
-        self.compare(&corpus, true)?;
-        let [original, rebuild] = &mut self.pair.sides;
-        Ok([original.survey(trust_domains)?, rebuild.survey(trust_domains)?])
-    }
-
-    /// Plants each fault against the given cases, then the corpus, and if `hunt`, new cases too.
-    pub(super) fn audit(&mut self, given: &[&Case], hunt: bool, trust_domains: bool) -> Result<Audited, Stop> {
-        let deadline = Instant::now() + PLANTING_TIME;
-        let mut surveys = self.survey(trust_domains)?;
-        let mut faults: Vec<(Fault, Option<Fate>)> =
-            surveys[ORIGINAL].faults.iter().map(|fault| (fault.clone(), None)).collect();
-        let (mut rounds, mut fuel) = (0, 0);
-        loop {
-            self.plant(&mut faults, given, false, deadline)?;
-            let corpus: Vec<Case> = self.generator.corpus.cases().into_iter().filter(|_| hunt).cloned().collect();
-            self.plant(&mut faults, &corpus.iter().collect::<Vec<_>>(), true, deadline)?;
-            if rounds > 0 || !hunt {
-                break;
-            }
-            while let alive @ 1.. =
-                faults.iter().filter(|(_, fate)| !matches!(fate, Some(Fate::Caught(_)))).count() as u64
-            {
-                if rounds == HUNT_ROUNDS || fuel > HUNT_FUEL || self.pair.is_hopeless() {
-                    break;
-                }
-                let planned = self.generator.plan(true);
-                let exchange = self.pair.exchange(true, &planned.batch)?;
-                self.generator.absorb(&planned, &exchange);
-                if let Some(difference) = exchange.difference {
-                    return Err(Stop::Differs(difference.into()));
-                }
-                // Only a case that both sides have run may take the credit for a fault.
-                let compared = (0..exchange.tried)
-                    .filter(|index| !exchange.slow.contains(index) && !exchange.skipped.contains(index));
-                let cases: Vec<Case> = compared.map(|index| planned.batch.case(&self.pair.signature, index)).collect();
-                self.plant(&mut faults, &cases.iter().collect::<Vec<_>>(), true, deadline)?;
-                fuel += alive
-                    * (exchange.feedback[ORIGINAL].fuel
-                        + cases.len() as u64 * 8
-                        + planned.batch.bytes.len() as u64 / 16);
-                rounds += 1;
-            }
-            // The hunt may have reached new code, with faults of its own.
-            let separating: Vec<Case> = self.separating.iter().cloned().collect();
-            self.compare(&separating.iter().collect::<Vec<_>>(), false)?;
-            surveys = self.survey(trust_domains)?;
-            let known = |fault: &Fault| faults.iter().find(|(known, _)| known == fault).and_then(|(_, fate)| *fate);
-            faults = surveys[ORIGINAL].faults.iter().map(|fault| (fault.clone(), known(fault))).collect();
-            if rounds == 0 || faults.iter().all(|(_, fate)| fate.is_some()) {
-                break;
-            }
-        }
-        let samples = self.samples(given, hunt)?;
-        self.pair.look_for_undeclared_arguments(samples.iter())?;
-        (self.session.progress)("trying rough inputs");
-        self.pair.compare_first_values(&self.generator.shape)?;
-        if self.pair.takes_manners() {
-            self.pair.compare_strictly(&samples, uses_errno(&surveys[ORIGINAL].imports))?;
-            self.pair.compare_overlapping(&self.generator.shape, &samples)?;
-        }
-        if hunt && !self.pair.is_hopeless() {
-            self.pair.compare_long(&samples)?;
-        }
-        Ok(Audited { surveys, fates: faults.into_iter().map(|(_, fate)| fate).collect(), samples })
-    }
-
     /// A few cases on which both sides return alike, the shortest first.
-    fn samples(&mut self, given: &[&Case], generate: bool) -> Result<Vec<Case>, Stop> {
+    fn samples(&mut self) -> Result<Vec<Case>, Stop> {
         // Code with no condition and no constant leaves no case in the corpus.
-        let spare = if generate { self.generator.plan(false).batch } else { Batch::default() };
+        let spare = if self.search.generate { self.generator.plan(false).batch } else { Batch::default() };
         let spare = (0..spare.len()).rev().take(SPARE_CASES).map(|index| spare.case(&self.pair.signature, index));
         let ways = self.generator.corpus.ways().into_values();
         let known = ways.chain(&self.separating).chain(self.generator.corpus.cases());
@@ -211,54 +133,230 @@ impl Run<'_> {
         let least = self.generator.corpus.cases().first().map_or(0, |case| case::size(case));
         let generated = generated.filter(|case| case::size(case) <= least + ROUGH_BYTES);
         let mut samples = BTreeSet::new();
-        for case in given.iter().take(ROUGH_CASES).map(|case| Case::clone(case)).chain(generated) {
-            if samples.len() < ROUGH_CASES + given.len().min(ROUGH_CASES) {
+        for case in self.given.iter().take(ROUGH_CASES).cloned().chain(generated) {
+            if samples.len() < ROUGH_CASES + self.given.len().min(ROUGH_CASES) {
                 samples.insert((case::size(&case), case));
             }
         }
-        let samples: Vec<&Case> = samples.iter().map(|(_, case)| case).collect();
         let mut returned = Vec::new();
-        for batch in self.chunks(&samples) {
+        for batch in self.chunks(samples.iter().map(|(_, case)| case)) {
             let exchange = self.pair.exchange(true, &batch)?;
-            if let Some(difference) = exchange.difference {
-                return Err(Stop::Differs(difference.into()));
-            }
+            stop_at(exchange.difference)?;
             returned.extend(exchange.returned.iter().map(|index| batch.case(&self.pair.signature, *index)));
         }
         Ok(returned)
     }
 
-    fn plant(
+    /// Tries the faults that are not yet caught. A `generated` case that shows more of one is kept.
+    fn plant_on(
         &mut self,
-        faults: &mut [(Fault, Option<Fate>)],
-        cases: &[&Case],
+        faults: &mut [(Fault, Fate)],
+        batches: Vec<Batch>,
         generated: bool,
         deadline: Instant,
     ) -> Result<()> {
-        let (session, total) = (self.session, faults.len());
-        for batch in self.chunks(cases) {
-            let mut alive: Vec<_> =
-                faults.iter_mut().filter(|(_, fate)| !matches!(fate, Some(Fate::Caught(_)))).collect();
+        let session = self.session;
+        let go_on = || Instant::now() < deadline && session.check().is_ok();
+        for batch in batches.into_iter().take_while(|_| go_on()) {
+            let alive: Vec<_> = faults.iter_mut().filter(|(_, fate)| *fate != Fate::Caught).collect();
             let planted: Vec<Fault> = alive.iter().map(|(fault, _)| fault.clone()).collect();
-            (session.progress)(&format!("planting faults: {} of {total} caught", total - planted.len()));
-            let go_on = || Instant::now() < deadline && session.check().is_ok();
-            if !go_on() {
-                break;
-            }
             let fates = self.pair.sides[ORIGINAL].plant(&planted, &batch, self.pair.fuel[ORIGINAL], &go_on)?;
-            for ((_, known), fate) in alive.iter_mut().zip(fates) {
-                let by = match (fate, *known) {
-                    (Fate::Caught(by), _) => by,
-                    (Fate::Harmless(by), None | Some(Fate::Unexercised)) => Some(by),
-                    (_, None) => None,
-                    (_, Some(_)) => continue,
+            for ((_, known), fate) in alive.into_iter().zip(fates) {
+                let (fate, by) = match fate {
+                    wire::Fate::Caught(by) => (Fate::Caught, by),
+                    wire::Fate::Harmless(by) => (Fate::Harmless, Some(by)),
+                    wire::Fate::Unexercised => (Fate::UNEXERCISED, None),
                 };
-                *known = Some(fate);
-                self.separating.extend(
-                    by.filter(|by| generated && *by < batch.len()).map(|by| batch.case(&self.pair.signature, by)),
-                );
+                if known.raise(fate)
+                    && generated
+                    && let Some(by) = by.filter(|by| *by < batch.len())
+                {
+                    self.separating.insert(batch.case(&self.pair.signature, by));
+                }
             }
         }
         session.check()
+    }
+
+    /// They come after planting, since the cases that separate faults are at the edges that matter.
+    fn compare_roughly(&mut self, samples: &[Case]) -> Result<Answer, Stop> {
+        self.pair.look_for_undeclared_arguments(samples.iter())?;
+        self.pair.compare_first_values(&self.generator.shape)?;
+        if self.pair.takes_manners() {
+            self.pair.compare_strictly(samples, uses_errno(&self.surveys[ORIGINAL].imports))?;
+            self.pair.compare_overlapping(&self.generator.shape, samples)?;
+        }
+        if self.search.generate && !self.pair.is_hopeless() {
+            self.pair.compare_long(samples)?;
+        }
+        let signature = &self.pair.signature;
+        let has_pointers = signature.params.iter().any(|it| it.kind.is_pointer()) || !signature.repeats.is_empty();
+        Ok(if has_pointers && !self.search.generate {
+            Answer::Unclaimed("inputs longer than the given cases".into())
+        } else if has_pointers && !self.pair.takes_manners() {
+            Answer::Unclaimed("buffers that overlap, and inputs of megabytes".into())
+        } else {
+            Answer::Measured(Vec::new())
+        })
+    }
+
+    /// The generated cases that take a way, or catch a fault, that the given ones do not.
+    fn kept(&self) -> Vec<Json> {
+        let ways = self.generator.corpus.ways();
+        let new_ways = ways.into_iter().filter(|(way, _)| !self.ways_given.contains(way)).map(|(_, case)| case);
+        let kept: BTreeSet<_> = new_ways.chain(&self.separating).map(|case| (case::size(case), case)).collect();
+        kept.into_iter().take(KEPT_CASES).map(|(_, case)| case_text::write(&self.pair.signature, case)).collect()
+    }
+}
+
+impl Sides for Run<'_> {
+    type Case = Case;
+    type Difference = Difference;
+    type Fault = Fault;
+
+    const SHRINK_TIME: Duration = Duration::from_secs(3);
+
+    fn try_remembered(&mut self, cases: &[Case]) -> Result<(), Stop> {
+        self.compare(self.chunks(cases), false).map(drop)
+    }
+
+    fn try_given(&mut self, cases: Vec<Case>) -> Result<(), Stop> {
+        self.count.tried = cases.len() as u64;
+        self.count.compared = self.compare(self.chunks(&cases), true)?;
+        self.compare(self.chunks(&cases), false)?;
+        self.ways_given.extend(self.generator.corpus.ways().into_keys());
+        self.given = cases;
+        Ok(())
+    }
+
+    fn try_batch(&mut self, most: usize) -> Result<(), Stop> {
+        let mut planned = self.next.take().unwrap_or_else(|| self.generator.next());
+        planned.batch.truncate(most);
+        let sent = self.pair.send(planned.traced, &planned.batch);
+        self.next = Some(self.generator.next());
+        let exchange = self.pair.receive(sent, &planned.batch)?;
+        self.count.tried += exchange.tried as u64;
+        self.count.compared += exchange.compared as u64;
+        self.generator.absorb(&planned, &exchange);
+        stop_at(exchange.difference)
+    }
+
+    fn is_settled(&self) -> bool {
+        self.pair.is_hopeless()
+    }
+
+    fn count(&self) -> Count {
+        self.count
+    }
+
+    fn ways_taken(&self) -> usize {
+        self.generator.corpus.ways().keys().filter(|(side, ..)| *side == ORIGINAL).count()
+    }
+
+    fn simpler(&mut self, found: &Difference) -> Result<Vec<Case>> {
+        if !shrink::can_shrink(found) {
+            return Ok(Vec::new());
+        }
+        if !self.is_shrinking {
+            self.is_shrinking = true;
+            let plainest = shrink::plainest(&mut self.pair, &self.generator.shape, found)?;
+            if plainest != found.case {
+                return Ok(vec![plainest]);
+            }
+        }
+        Ok(shrink::candidates(&self.generator.shape, &found.case))
+    }
+
+    fn try_simpler(&mut self, cases: &[Case], found: &Difference) -> Result<Shrunk<Difference>> {
+        shrink::first_to_differ(&mut self.pair, cases, found)
+    }
+
+    fn confirm(&mut self, smallest: Difference) -> Result<Option<Difference>> {
+        Ok(if let Judged::Differs(judged) = self.pair.judge(&smallest.case)? { Some(judged) } else { None })
+    }
+
+    fn counterexample(&mut self, found: Difference) -> Result<Found> {
+        let ours = &mut self.pair.sides[ORIGINAL];
+        self.surveys[ORIGINAL] = ours.survey(self.search.trusts_domains())?;
+        if let Some(harness) = &self.function.harness {
+            self.limitations.extend(findings::stubs_in_a_difference(harness, &ours.constants.linked));
+        }
+        let signature = &self.pair.signature;
+        let [original, rebuild] = found.outcomes.map(|it| case_text::write_outcome(signature, &found.case, it.get(0)));
+        let input = case_text::write(signature, &found.case);
+        Ok(Counterexample { input, when: rough::describe(signature, found.manner), original, rebuild }.into())
+    }
+
+    fn planting(&self, _: Budget) -> Planting {
+        Planting { time: PLANTING_TIME, most: usize::MAX, at_once: usize::MAX, hunts: true }
+    }
+
+    /// Compares the corpus once more, as built and as traced, and asks each side what it has seen.
+    fn faults(&mut self) -> Result<Vec<Fault>, Stop> {
+        let corpus = self.chunks(self.generator.corpus.cases());
+        self.compare(corpus.clone(), false)?;
+        self.compare(corpus, true)?;
+        for (survey, side) in self.surveys.iter_mut().zip(&mut self.pair.sides) {
+            *survey = side.survey(self.search.trusts_domains())?;
+        }
+        Ok(self.surveys[ORIGINAL].faults.clone())
+    }
+
+    fn plant(&mut self, faults: &mut [(Fault, Fate)], deadline: Instant) -> Result<(), Stop> {
+        self.plant_on(faults, self.chunks(&self.given), false, deadline)?;
+        if self.search.generate {
+            self.plant_on(faults, self.chunks(self.generator.corpus.cases()), true, deadline)?;
+        }
+        Ok(())
+    }
+
+    fn hunt(&mut self, faults: &mut [(Fault, Fate)], deadline: Instant) -> Result<(), Stop> {
+        let mut fuel = 0;
+        for _ in 0..HUNT_ROUNDS {
+            let alive = faults.iter().filter(|(_, fate)| *fate != Fate::Caught).count() as u64;
+            if alive == 0 || fuel > HUNT_FUEL || self.pair.is_hopeless() {
+                break;
+            }
+            let planned = self.generator.plan(true);
+            let exchange = self.pair.exchange(true, &planned.batch)?;
+            self.generator.absorb(&planned, &exchange);
+            stop_at(exchange.difference)?;
+            let compared =
+                (0..exchange.tried).filter(|at| !exchange.slow.contains(at) && !exchange.skipped.contains(at));
+            let cases: Vec<Case> = compared.map(|index| planned.batch.case(&self.pair.signature, index)).collect();
+            self.plant_on(faults, self.chunks(&cases), true, deadline)?;
+            let overhead = cases.len() * 8 + planned.batch.bytes.len() / 16;
+            fuel += alive * (exchange.feedback[ORIGINAL].fuel + overhead as u64);
+        }
+        self.compare(self.chunks(&self.separating), false).map(drop)
+    }
+
+    fn audit(&mut self, fates: Vec<(Fault, Fate)>) -> Result<Audit, Stop> {
+        let samples = self.samples()?;
+        let rough = self.compare_roughly(&samples)?;
+        let sanitized = sanitized::first_fault(&self.pair, &self.built, &samples, &mut self.limitations)?;
+        let lines = self.built.lines(&self.surveys[REBUILD].ways)?;
+        let findings =
+            Findings { function: self.function, notes: &self.pair.notes, surveys: &self.surveys, fates: &fates, lines };
+        self.limitations.extend(findings.limitations(&self.pair.sides[ORIGINAL].constants.linked));
+        Ok(Audit {
+            compared: findings.compared(self.count.compared),
+            nothing_more: findings.nothing_more(&self.built, sanitized)?,
+            exercised: findings.exercised(Ways::of(&self.surveys[ORIGINAL]).missed),
+            noticed: Ok(fates.iter().map(|(fault, fate)| (surveyed::fault(fault), *fate)).collect()),
+            rough,
+            rebuild_coverage: Some(findings.rebuild_coverage()),
+            kept: self.kept(),
+        })
+    }
+
+    fn extent(&mut self) -> Result<Extent> {
+        let Ways { coverage, excused, .. } = Ways::of(&self.surveys[ORIGINAL]);
+        self.limitations.extend(surveyed::limitation(&self.surveys[ORIGINAL]));
+        Ok(Extent { coverage, excused, limitations: std::mem::take(&mut self.limitations) })
+    }
+
+    fn built(&mut self) -> Option<&mut Built> {
+        Some(&mut self.built)
     }
 }

@@ -1,19 +1,17 @@
 //! Makes a counterexample as small as it can while the sides still differ.
 
-use std::time::{Duration, Instant};
-
 use miette::Result;
 
 use super::case::{self, Case, Shape};
-use super::pair::{Difference, Judged, ORIGINAL, Pair, REBUILD, USUAL_MS};
+use super::pair::{Difference, ORIGINAL, Pair, REBUILD, USUAL_MS};
 use super::scalar::Scalar;
 use super::signature::Kind;
 use super::wire::{Batch, Manner, Mode, Status};
-use crate::Session;
+use crate::search::Shrunk;
 
-const ROUNDS: usize = 400;
-const TIME: Duration = Duration::from_secs(3);
 const BATCH_BYTES: usize = 1 << 20;
+const BATCH_CASES: usize = 512;
+const SCRIPT_BATCH_CASES: usize = 16;
 /// Each round holds hundreds of copies of the case.
 const LARGEST_BYTES: usize = 512 << 10;
 
@@ -126,51 +124,48 @@ pub(crate) fn candidates(shape: &Shape, case: &Case) -> Vec<Case> {
     lighter.into_iter().map(|(_, case)| case).collect()
 }
 
-pub(super) fn shrink(session: Session<'_>, pair: &mut Pair, shape: &Shape, found: Difference) -> Result<Difference> {
-    // A rough difference is on the shortest case that shows it, and a shorter one may be too rough for the original.
-    if found.manner != Manner::Usual || case::size(&found.case) > LARGEST_BYTES {
-        return Ok(found);
-    }
-    let mode = Mode::Plain { patience_ms: USUAL_MS };
-    let hang = found.outcomes.iter().any(|outcomes| outcomes.get(0).status() == Status::Hung);
+fn is_hang(found: &Difference) -> bool {
+    found.outcomes.iter().any(|outcomes| outcomes.get(0).status() == Status::Hung)
+}
+
+/// A rough difference is on the shortest case that shows it, and a shorter one may be too rough for the original.
+pub(super) fn can_shrink(found: &Difference) -> bool {
+    found.manner == Manner::Usual && case::size(&found.case) <= LARGEST_BYTES
+}
+
+/// State has many values and few of them matter, so each is first tried at its plainest.
+pub(super) fn plainest(pair: &mut Pair, shape: &Shape, found: &Difference) -> Result<Case> {
     let mut best = found.case.clone();
-    // State has many values and few of them matter, so each is first tried at its plainest.
-    for index in (0..best.len()).filter(|_| shape.signature.rich && !hang) {
+    if !shape.signature.rich || is_hang(found) {
+        return Ok(best);
+    }
+    for index in 0..best.len() {
         let mut plainer = best.clone();
         plainer[index] = case::Value::default();
         shape.settle(&mut plainer);
-        let batch = Batch::of(&pair.signature, [&plainer]);
-        let [ours, theirs] = [pair.sides[ORIGINAL].run(mode, &batch)?, pair.sides[REBUILD].run(mode, &batch)?];
-        if !ours.get(0).agrees(theirs.get(0)) && [&ours, &theirs].iter().all(|it| it.get(0).status() != Status::Hung) {
-            best = plainer;
+        if let Shrunk::To(smaller) = first_to_differ(pair, &[plainer], found)? {
+            best = smaller.case;
         }
     }
-    let started = Instant::now();
-    'rounds: for _ in 0..ROUNDS {
-        (session.progress)("shrinking the counterexample");
-        let all = candidates(shape, &best);
-        let mut rest = &all[..];
-        while !rest.is_empty() && started.elapsed() < TIME {
-            session.check()?;
-            let count = (BATCH_BYTES / (case::size(&best) + 64))
-                .clamp(1, if pair.sides[REBUILD].is_script() { 16 } else { 512 });
-            let batch = Batch::of(&pair.signature, rest.iter().take(count));
-            let [ours, theirs] = [pair.sides[ORIGINAL].run(mode, &batch)?, pair.sides[REBUILD].run(mode, &batch)?];
-            let statuses = |index| [ours.get(index).status(), theirs.get(index).status()];
-            let ran = (0..batch.len()).take_while(|index| !statuses(*index).contains(&Status::Skipped)).count();
-            let differs = |index: &usize| {
-                !ours.get(*index).agrees(theirs.get(*index)) && (hang || !statuses(*index).contains(&Status::Hung))
-            };
-            if let Some(index) = (0..ran).find(differs) {
-                best.clone_from(&rest[index]);
-                continue 'rounds;
-            }
-            rest = &rest[ran.max(1)..];
+    Ok(best)
+}
+
+/// What it gives still has the outcomes of `found`. Only [`Pair::judge`] gives its own.
+pub(super) fn first_to_differ(pair: &mut Pair, cases: &[Case], found: &Difference) -> Result<Shrunk<Difference>> {
+    let mode = Mode::Plain { patience_ms: USUAL_MS };
+    let most = if pair.sides[REBUILD].is_script() { SCRIPT_BATCH_CASES } else { BATCH_CASES };
+    let count = (BATCH_BYTES / (case::size(&found.case) + 64)).clamp(1, most);
+    let batch = Batch::of(&pair.signature, cases.iter().take(count));
+    let ours = pair.sides[ORIGINAL].run(mode, &batch)?;
+    let theirs = pair.sides[REBUILD].run(mode, &batch)?;
+    for (index, case) in cases.iter().enumerate().take(batch.len()) {
+        let statuses = [ours.get(index).status(), theirs.get(index).status()];
+        if statuses.contains(&Status::Skipped) {
+            return Ok(Shrunk::Not(index));
         }
-        break;
+        if !ours.get(index).agrees(theirs.get(index)) && (is_hang(found) || !statuses.contains(&Status::Hung)) {
+            return Ok(Shrunk::To(Difference { case: case.clone(), ..found.clone() }));
+        }
     }
-    if best == found.case {
-        return Ok(found);
-    }
-    Ok(if let Judged::Differs(smaller) = pair.judge(&best)? { smaller } else { found })
+    Ok(Shrunk::Not(batch.len()))
 }

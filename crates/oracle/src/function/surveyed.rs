@@ -1,8 +1,7 @@
 //! What a survey of machine code says to a verdict. Functions and whole programs share it.
 
 use super::imports::is_pure;
-use super::wire::{self, Fault, Standing, Survey};
-use crate::verdict::Fate;
+use super::wire::{Fault, Standing, Survey};
 use crate::{Coverage, Spot, SpotKind};
 
 /// The ways of the original's conditions.
@@ -55,14 +54,6 @@ pub(crate) fn limitation(survey: &Survey) -> Option<String> {
     (!imports.is_empty()).then(|| format!("Coverage and planted faults stop at the original's calls to {imports}."))
 }
 
-/// `None` among the fates is a fault that there was no time for.
-pub(crate) fn faults(faults: &[Fault], fates: &[Option<wire::Fate>]) -> Vec<(Spot, Fate)> {
-    let fate = |fate: &Option<wire::Fate>| match fate {
-        Some(wire::Fate::Caught(_)) => Fate::Caught,
-        Some(wire::Fate::Harmless(_)) => Fate::Harmless,
-        Some(wire::Fate::Unexercised) => Fate::UNEXERCISED,
-        None => Fate::Untried,
-    };
-    let spots = faults.iter().map(|fault| Spot::at(SpotKind::Undecided, fault.address, &fault.text));
-    spots.zip(fates.iter().map(fate)).collect()
+pub(crate) fn fault(fault: &Fault) -> Spot {
+    Spot::at(SpotKind::Undecided, fault.address, &fault.text)
 }

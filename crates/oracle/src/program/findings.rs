@@ -6,7 +6,7 @@ use super::search::{Difference, Run};
 use super::world::DRAWN_UNLIKE;
 use crate::report::abridge;
 use crate::verdict::Answer;
-use crate::{Program, Spot, SpotKind};
+use crate::{Spot, SpotKind};
 
 fn show(case: &Invocation) -> String {
     abridge(&case.write().to_string())
@@ -29,8 +29,7 @@ pub(super) fn unstable_rebuild(run: &Run<'_>) -> Option<Spot> {
     Some(Spot::new(SpotKind::Unstable, format!("the rebuild disagrees with itself on {}", show(case))))
 }
 
-/// `lines` is the command lines as they were typed.
-pub(super) fn unexercised(run: &Run<'_>, program: &Program, lines: &[&str]) -> Vec<Spot> {
+pub(super) fn unexercised(run: &Run<'_>) -> Vec<Spot> {
     let mut spots = Vec::new();
     if let Some((Difference { case, ran: [first, second] }, _)) = &run.unstable {
         let mask = first.suggest_mask(second);
@@ -38,7 +37,7 @@ pub(super) fn unexercised(run: &Run<'_>, program: &Program, lines: &[&str]) -> V
             mask.and_then(|mask| Some(format!("; to ignore that part, add --mask {}", shlex::try_quote(&mask).ok()?)));
         let what = format!(
             "the original disagrees with itself on {}, giving {} and then {}{}",
-            show(case),
+            show(&run.invocation(case)),
             abridge(&first.write().to_string()),
             abridge(&second.write().to_string()),
             offer.unwrap_or_default()
@@ -51,23 +50,22 @@ pub(super) fn unexercised(run: &Run<'_>, program: &Program, lines: &[&str]) -> V
     if let Some(case) = &run.unfinished {
         spots.push(Spot::new(SpotKind::Unfinished, format!("neither side finished {}", show(case))));
     }
-    if run.compared > 0 && !run.endings.contains_key(&Some(0)) {
+    if run.count.compared > 0 && !run.endings.contains_key(&Some(0)) {
         spots.push(Spot::unmeasured("the original exited with status 0 on no case; check the command lines"));
     }
-    spots.extend(run.tallies.iter().zip(lines).filter_map(|(tally, line)| tally.spot(line, program)));
+    spots.extend(run.tallies.iter().zip(&run.typed).filter_map(|(tally, line)| tally.spot(line, run.program)));
     spots
 }
 
-/// `generated` is whether the search made cases of its own.
-pub(super) fn rough(run: &Run<'_>, generated: bool) -> Answer {
-    if generated {
+pub(super) fn rough(run: &Run<'_>) -> Answer {
+    if run.search.generate {
         Answer::Measured(run.long.spots.clone())
     } else {
         Answer::Unclaimed("inputs longer than those that were given".into())
     }
 }
 
-pub(super) fn limitations(run: &Run<'_>, program: &Program) -> Vec<String> {
+pub(super) fn limitations(run: &Run<'_>) -> Vec<String> {
     let ending = |(status, count): (&Option<i32>, &u64)| {
         status.map_or(format!("{count} crashed"), |status| format!("{count} exited with {status}"))
     };
@@ -82,7 +80,7 @@ pub(super) fn limitations(run: &Run<'_>, program: &Program) -> Vec<String> {
     if let beyond @ 1.. = run.long.beyond_the_original {
         limitations.push(format!("Outside this verdict: {beyond} long inputs on which the original crashed or hung."));
     }
-    for mask in &program.masks {
+    for mask in &run.program.masks {
         limitations.push(format!("Outside this verdict: {}, which is masked.", masks::describe(mask)));
     }
     limitations

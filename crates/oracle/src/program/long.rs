@@ -1,11 +1,10 @@
 //! A few inputs that are far longer than the search makes, for fixed buffers and narrow counters.
 
-use miette::Result;
-
 use super::invocation::{End, Invocation};
-use super::search::{Difference, Filled, Run};
-use super::template::{self, Template};
+use super::search::{Filled, Run, Stop};
+use super::template;
 use crate::function::case::repeat_to;
+use crate::search::stop_at;
 use crate::{Spot, SpotKind};
 
 /// Past a buffer of 1 MiB, and no multiple of a page.
@@ -46,24 +45,19 @@ impl Run<'_> {
         cases
     }
 
-    /// They come after the search and are not counted among its cases. `lines` is as for [`Self::search`].
-    pub(super) fn compare_long(&mut self, lines: usize) -> Result<Option<Difference>> {
-        (self.session.progress)("trying long inputs");
-        for line in 0..lines.min(MOST_COMMAND_LINES) {
+    /// They come after the search and are not counted among its cases.
+    pub(super) fn compare_long(&mut self) -> Result<(), Stop> {
+        for line in 0..self.lines().min(MOST_COMMAND_LINES) {
             for invocation in self.long_inputs(line) {
                 self.session.check()?;
-                if let found @ Some(_) = self.compare_one_long(invocation)? {
-                    return Ok(found);
-                }
+                self.compare_one_long(&invocation)?;
             }
         }
-        Ok(None)
+        Ok(())
     }
 
-    fn compare_one_long(&mut self, invocation: Invocation) -> Result<Option<Difference>> {
-        let (template, case) = Template::around(&invocation);
-        let filled = Filled { template: self.templates.len(), case, world: invocation.world };
-        self.templates.push(template);
+    fn compare_one_long(&mut self, invocation: &Invocation) -> Result<(), Stop> {
+        let filled = Filled::around(invocation, &mut self.templates);
         let invocation = self.invocation(&filled);
         let answers = self.pair.both(&[(invocation.clone(), false)], PATIENCE_MS)?.remove(0);
         let [ours, theirs] = answers.each_ref().map(|answer| &answer.ran);
@@ -74,7 +68,7 @@ impl Run<'_> {
             let what = "the rebuild did not finish a long input that the original did";
             self.long.spots = vec![Spot::new(SpotKind::Unfinished, what)];
         } else if ours != theirs {
-            return self.judge(invocation, answers)?.map(|found| self.shrink(&filled, found)).transpose();
+            stop_at(self.judge(&filled, answers)?)?;
         } else {
             self.long.compared += 1;
             if self.pair.is_measured() {
@@ -82,6 +76,6 @@ impl Run<'_> {
                 self.learn(&filled, traced);
             }
         }
-        Ok(None)
+        Ok(())
     }
 }

@@ -3,7 +3,8 @@
 use super::tracing::REMEDY;
 use super::wire::{FILE_SHIFT, Measure, Reached};
 use crate::function::surveyed::{self, Ways};
-use crate::function::wire::{self, Standing};
+use crate::function::wire::Standing;
+use crate::search::Extent;
 use crate::verdict::Fate;
 use crate::{Coverage, Original, Spot, SpotKind};
 
@@ -20,17 +21,13 @@ pub(crate) struct Measured<'a> {
 }
 
 impl Measured<'_> {
-    pub(crate) fn coverage(&self) -> Coverage {
-        let Coverage { taken, total } = Ways::of(&self.ours.survey).coverage;
-        Coverage { taken, total: total + self.ours.unreached * 2 }
-    }
-
-    pub(crate) fn excused(&self) -> Vec<Spot> {
-        let mut spots = Ways::of(&self.ours.survey).excused;
+    pub(crate) fn extent(&self, limitations: Vec<String>) -> Extent {
+        let Ways { mut coverage, mut excused, .. } = Ways::of(&self.ours.survey);
+        coverage.total += self.ours.unreached * 2;
         for &address in &self.ours.start_up {
-            spots.push(Spot::at(SpotKind::StartUp, address, "a condition of the toolchain's start-up code"));
+            excused.push(Spot::at(SpotKind::StartUp, address, "a condition of the toolchain's start-up code"));
         }
-        self.placed(spots)
+        Extent { coverage, excused: self.placed(excused), limitations }
     }
 
     /// What the original does that was not followed.
@@ -89,7 +86,8 @@ impl Measured<'_> {
         Some(Coverage { taken, total: taken + count(Standing::Missed) + theirs.unreached * 2 })
     }
 
-    pub(crate) fn noticed(&self, fates: &[Option<wire::Fate>]) -> Result<Vec<(Spot, Fate)>, String> {
+    /// Each fate comes with its fault's index in the survey.
+    pub(crate) fn noticed(&self, fates: &[(usize, Fate)]) -> Result<Vec<(Spot, Fate)>, String> {
         match self.measures[0] {
             Measure::NotNative => {
                 Err("the original is not a native program, so it has no coverage and no planted faults".into())
@@ -98,8 +96,8 @@ impl Measured<'_> {
                 "ptrace does not work in the sandbox ({why}), so there is no coverage and no planted fault"
             )),
             Measure::Traced => {
-                let (spots, fates): (_, Vec<_>) = surveyed::faults(&self.ours.survey.faults, fates).into_iter().unzip();
-                Ok(self.placed(spots).into_iter().zip(fates).collect())
+                let spots = fates.iter().map(|(which, _)| surveyed::fault(&self.ours.survey.faults[*which])).collect();
+                Ok(self.placed(spots).into_iter().zip(fates.iter().map(|(_, fate)| *fate)).collect())
             }
         }
     }

@@ -38,32 +38,22 @@ pub(crate) mod tracing;
 pub(crate) mod wire;
 pub(crate) mod world;
 
-use std::time::{Duration, Instant};
-
 use miette::{Result, miette};
 use sandbox::Sandbox;
 use serde_json::Value as Json;
 
 use self::invocation::Invocation;
 use self::masks::Masks;
-use self::measured::Measured;
 use self::pair::Pair;
-use self::samples::Samples;
-use self::search::{Difference, Filled, Run};
+use self::search::{Filled, Run};
 use self::side::{PATIENT_MS, Side};
 use self::template::Template;
-use self::wire::{Measure, Start};
+use self::wire::Start;
 use crate::cases::Given;
-use crate::function::values::Values;
 use crate::rebuild::Built;
-use crate::verdict::{Answer, Audit, Found, Record};
-use crate::{Budget, Counterexample, Original, Program, Rebuild, Search, Session};
-
-/// Planting gets half as long again as the search did, and at least this.
-const LEAST_PLANTING_TIME: Duration = Duration::from_secs(15);
-/// With a count, no more faults than cases are tried, so that a replay does not depend on the machine's speed.
-const LONGEST_REPLAY_PLANTING: Duration = Duration::from_secs(180);
-const KEPT_TEXT: usize = 16 << 10;
+use crate::search::Known;
+use crate::verdict::Record;
+use crate::{Original, Program, Rebuild, Search, Session};
 
 /// The original's sandbox, with its libraries, and how to start it there.
 pub(crate) fn set_up_original(
@@ -155,114 +145,14 @@ pub(crate) fn verify(
     rebuild: &Rebuild,
     search: &Search,
 ) -> Result<Record> {
-    let (reader, given) = (reader(program)?, read_cases(&search.cases)?);
-    let no_arguments = (program.args.is_empty() && (given.is_empty() || !program.samples.is_empty())).then_some("");
-    let typed: Vec<&str> = program.args.iter().map(String::as_str).chain(no_arguments).collect();
+    let reader = reader(program)?;
+    let mut typed: Vec<&str> = program.args.iter().map(String::as_str).collect();
+    if typed.is_empty() && (search.cases.is_empty() || !program.samples.is_empty()) {
+        typed.push("");
+    }
     let mut templates = typed.iter().map(|line| Template::parse(line, &program.samples)).collect::<Result<Vec<_>>>()?;
-    // With no command line, the search varies the inputs of the given cases.
-    let lines = if templates.is_empty() { given.len() } else { templates.len() };
-    let mut fill = |case: &Invocation| -> Filled {
-        let (template, filling) = Template::around(case);
-        templates.push(template);
-        Filled { template: templates.len() - 1, case: filling, world: case.world }
-    };
-    let given: Vec<_> = given.iter().map(&mut fill).collect();
-    let remembered: Vec<_> =
-        search.remembered.iter().filter_map(|json| Invocation::read(json).ok()).map(|case| fill(&case)).collect();
-    let (sides, mut built) = start_both(session, original, rebuild, program)?;
-    let mut run = Run {
-        session,
-        pair: Pair::new(sides, reader.as_ref(), program.loose_rejects),
-        samples: Samples::new(&program.samples),
-        tallies: vec![Default::default(); typed.len()],
-        templates,
-        values: Values::new(search.seed),
-        worlds: fastrand::Rng::with_seed(search.seed).fork(),
-        ticks: false,
-        started: Instant::now(),
-        tried: 0,
-        compared: 0,
-        corpus: Vec::new(),
-        witnesses: Default::default(),
-        endings: Default::default(),
-        unfinished: None,
-        unstable: None,
-        rebuild_unstable: None,
-        drawn_unlike: 0,
-        long: Default::default(),
-    };
-    let mut from_given = 0;
-    let mut explore = || -> Result<Option<Difference>> {
-        for (cases, counted) in
-            remembered.chunks(16).map(|cases| (cases, false)).chain(given.chunks(16).map(|cases| (cases, true)))
-        {
-            if let found @ Some(_) = run.compare(cases, counted, true)? {
-                return Ok(found);
-            }
-        }
-        if let found @ Some(_) = run.compare_samples()? {
-            return Ok(found);
-        }
-        from_given = run.corpus.len();
-        if !search.generate {
-            return Ok(None);
-        }
-        match run.search(search.budget, lines)? {
-            None => run.compare_long(lines),
-            found => Ok(found),
-        }
-    };
-    let found = explore();
-    built.refuse_if_original_was_touched()?;
-
-    let found = found?;
-    let ours = run.pair.sides[0].survey()?;
-    let fates = match search.budget {
-        _ if found.is_some() => Vec::new(),
-        Budget::Time(time) => run.plant(&ours, usize::MAX, (time / 2).max(LEAST_PLANTING_TIME))?,
-        Budget::Count(count) => run.plant(&ours, count as usize, LONGEST_REPLAY_PLANTING)?,
-    };
-    let is_traced = found.is_none() && run.pair.sides[1].measure == Measure::Traced;
-    let theirs = is_traced.then(|| run.pair.sides[1].survey()).transpose()?;
-    let measures = run.pair.sides.each_ref().map(|side| &side.measure);
-    let measured = Measured { ours: &ours, theirs: theirs.as_ref(), measures, libraries: &program.libraries };
-    let mut limitations = built.limitations();
-    let found = match found {
-        Some(Difference { case, ran: [original, rebuild] }) => {
-            let counterexample = Counterexample {
-                input: case.write(),
-                when: None,
-                original: original.write(),
-                rebuild: rebuild.write(),
-            };
-            Found::Difference { counterexample: counterexample.into(), picture: None }
-        }
-        None => {
-            limitations.extend(measured.limitations());
-            limitations.extend(findings::limitations(&run, program));
-            let unstable = findings::unstable_rebuild(&run).into_iter().collect();
-            let kept = run.corpus[from_given..].iter().map(|(case, _)| run.invocation(case).write());
-            Found::NoDifference(Box::new(Audit {
-                compared: Answer::Measured([findings::uncompared(&run), measured.uncompared()].concat()),
-                nothing_more: Answer::Measured([unstable, measured.shared_libraries(), built.within_reach()].concat()),
-                exercised: Answer::Measured(
-                    [findings::unexercised(&run, program, &typed), measured.unexercised()].concat(),
-                ),
-                noticed: measured.noticed(&fates),
-                rough: findings::rough(&run, search.generate),
-                rebuild_coverage: measured.rebuild_coverage(),
-                kept: kept.filter(|json| json.to_string().len() <= KEPT_TEXT).collect(),
-            }))
-        }
-    };
-    Ok(Record {
-        cases: run.compared,
-        count: run.tried,
-        started: run.started,
-        coverage: measured.coverage(),
-        excused: measured.excused(),
-        imports: built.imports().to_vec(),
-        limitations,
-        found,
-    })
+    let known = Known::read(search, |json| Ok(Some(Filled::around(&Invocation::read(json)?, &mut templates))))?;
+    let (sides, built) = start_both(session, original, rebuild, program)?;
+    let pair = Pair::new(sides, reader.as_ref(), program.loose_rejects);
+    crate::search::run(session, search, known, Run::new(session, search, program, typed, templates, pair, built))
 }

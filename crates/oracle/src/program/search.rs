@@ -1,36 +1,39 @@
-//! The search for a difference between two programs, and the trial of its cases against planted faults.
+//! Two whole programs, as the search sees them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use miette::Result;
 
+use super::findings;
 use super::invocation::{End, Invocation, Ran};
 use super::long::Long;
+use super::measured::Measured;
 use super::pair::Pair;
 use super::samples::{self, Samples};
 use super::side::{PATIENT_MS, USUAL_MS};
-use super::tally::Tally;
+use super::tally::{Tally, hash};
 use super::template::Template;
-use super::wire::{Answer, Event, Reached};
-use super::world::World;
+use super::wire::{Answer, Event, Measure, Reached};
+use super::world::{CLOCK_TICK, World};
 use crate::function::case::{self, Case};
 use crate::function::shrink::candidates;
 use crate::function::values::Values;
-use crate::function::wire::{Constants, Fate};
-use crate::{Budget, Session};
+use crate::function::wire::Constants;
+use crate::rebuild::Built;
+use crate::search::{Count, Extent, Planting, REPLAY_PLANTING_TIME, Shrunk, Sides, stop_at};
+use crate::verdict::{self, Audit, Fate, Found};
+use crate::{Budget, Counterexample, Program, Search, Session};
 
 const BATCH: usize = 12;
 /// Tracing costs several runs, so after the first cases only one in this many is traced.
 const TRACE_ONE_IN: u64 = 8;
 const TRACED_AT_FIRST: u64 = 24;
-/// Longer than a tick of the clocks that programs print.
-const CLOCK_TICK: Duration = Duration::from_millis(1100);
 const MOST_UNSTABLE: u32 = 8;
-const SHRINK_RUNS: usize = 3000;
 /// The candidates for a larger case would not fit in memory.
 const SHRINK_BYTES: usize = 1 << 20;
-const SHRINK_TIME: Duration = Duration::from_secs(10);
+/// Planting gets half as long again as the search did, and at least this.
+const LEAST_PLANTING_TIME: Duration = Duration::from_secs(15);
 /// A fault is tried on the cases that showed something at its condition, and then on this many others.
 const OTHER_CASES: usize = 6;
 const FAULT_MS: u64 = 200;
@@ -46,14 +49,31 @@ pub(super) struct Filled {
     pub world: World,
 }
 
+impl Filled {
+    /// With a new template, whose holes are the case's inputs.
+    pub(super) fn around(invocation: &Invocation, templates: &mut Vec<Template>) -> Self {
+        let (template, case) = Template::around(invocation);
+        templates.push(template);
+        Self { template: templates.len() - 1, case, world: invocation.world }
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Difference {
-    pub case: Invocation,
+    pub case: Filled,
     pub ran: [Ran; 2],
 }
 
+pub(super) type Stop = crate::search::Stop<Difference>;
+
 pub(super) struct Run<'a> {
     pub session: Session<'a>,
+    pub search: &'a Search,
+    pub program: &'a Program,
+    /// The user's command lines. They gave the first of the templates.
+    pub typed: Vec<&'a str>,
     pub pair: Pair,
+    built: Built,
     pub samples: Samples<'a>,
     /// For each of the templates that the user's command lines gave.
     pub tallies: Vec<Tally>,
@@ -63,11 +83,13 @@ pub(super) struct Run<'a> {
     pub worlds: fastrand::Rng,
     /// Whether every case's clock runs, because a side waited in vain for one that stood still.
     pub ticks: bool,
-    pub started: Instant,
-    pub tried: u64,
-    pub compared: u64,
+    pub count: Count,
     /// Cases that were the first to do something, each with what the original made of it.
     pub corpus: Vec<(Filled, Ran)>,
+    /// How many of those were given, or are samples.
+    from_given: usize,
+    /// Those that still give their result. Only they can catch a fault.
+    stable: BTreeSet<usize>,
     /// Which case of the corpus first showed each event in the original.
     pub witnesses: BTreeMap<(u64, Event), usize>,
     /// How many cases ended in each way.
@@ -79,9 +101,65 @@ pub(super) struct Run<'a> {
     /// The cases on which the sides differed because they draw random bytes in different ways.
     pub drawn_unlike: u32,
     pub long: Long,
+    /// The hashes of the runs that shrinking has tried in vain.
+    in_vain: HashSet<u64>,
+    /// What each side had reached at the end.
+    ours: Reached,
+    theirs: Option<Reached>,
+    limitations: Vec<String>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        session: Session<'a>,
+        search: &'a Search,
+        program: &'a Program,
+        typed: Vec<&'a str>,
+        templates: Vec<Template>,
+        pair: Pair,
+        built: Built,
+    ) -> Self {
+        Self {
+            session,
+            search,
+            program,
+            tallies: vec![Tally::default(); typed.len()],
+            typed,
+            pair,
+            built,
+            samples: Samples::new(&program.samples),
+            templates,
+            values: Values::new(search.seed),
+            worlds: fastrand::Rng::with_seed(search.seed).fork(),
+            ticks: false,
+            count: Count::default(),
+            corpus: Vec::new(),
+            from_given: 0,
+            stable: BTreeSet::new(),
+            witnesses: BTreeMap::new(),
+            endings: BTreeMap::new(),
+            unfinished: None,
+            unstable: None,
+            rebuild_unstable: None,
+            drawn_unlike: 0,
+            long: Long::default(),
+            in_vain: HashSet::new(),
+            ours: Reached::default(),
+            theirs: None,
+            limitations: Vec::new(),
+        }
+    }
+
+    /// How many of the templates the search fills. With no command line, it varies the inputs of the given cases.
+    pub(super) fn lines(&self) -> usize {
+        if self.typed.is_empty() { self.search.cases.len() } else { self.typed.len() }
+    }
+
+    fn measured(&self) -> Measured<'_> {
+        let measures = self.pair.sides.each_ref().map(|side| &side.measure);
+        Measured { ours: &self.ours, theirs: self.theirs.as_ref(), measures, libraries: &self.program.libraries }
+    }
+
     pub(super) fn invocation(&self, filled: &Filled) -> Invocation {
         let world = World { ticks: filled.world.ticks || self.ticks, ..filled.world };
         Invocation { world, ..self.templates[filled.template].fill(&filled.case) }
@@ -97,12 +175,12 @@ impl Run<'_> {
     }
 
     /// Compares some cases. Unless `counted`, they leave no other mark on the run.
-    pub(super) fn compare(&mut self, cases: &[Filled], counted: bool, trace_all: bool) -> Result<Option<Difference>> {
+    fn compare(&mut self, cases: &[Filled], counted: bool, trace_all: bool) -> Result<(), Stop> {
         self.session.check()?;
         let trace =
             |index: u64| counted && (trace_all || index < TRACED_AT_FIRST || index.is_multiple_of(TRACE_ONE_IN));
         let batch: Vec<_> =
-            cases.iter().zip(self.tried..).map(|(case, index)| (self.invocation(case), trace(index))).collect();
+            cases.iter().zip(self.count.tried..).map(|(case, index)| (self.invocation(case), trace(index))).collect();
         let answers = self.pair.both(&batch, USUAL_MS)?;
         let waits = |answer: &Answer| answer.ran.end == End::Hung && answer.drawn.clock_readings > 1;
         if !self.ticks && answers.iter().flatten().any(waits) {
@@ -110,20 +188,20 @@ impl Run<'_> {
             return self.compare(cases, counted, trace_all);
         }
         for ((case, [ours, theirs]), (invocation, _)) in cases.iter().zip(answers).zip(&batch) {
-            self.tried += u64::from(counted);
+            self.count.tried += u64::from(counted);
             if ours.ran.end == End::Hung && theirs.ran.end == End::Hung {
                 self.unfinished.get_or_insert_with(|| invocation.clone());
                 continue;
             }
             if ours.ran != theirs.ran {
-                let Some(difference) = self.judge(invocation.clone(), [ours, theirs])? else { continue };
-                self.compared += u64::from(counted);
-                return self.shrink(case, difference).map(Some);
+                let Some(difference) = self.judge(case, [ours, theirs])? else { continue };
+                self.count.compared += u64::from(counted);
+                return stop_at(Some(difference));
             }
             if !counted {
                 continue;
             }
-            self.compared += 1;
+            self.count.compared += 1;
             if let Some(tally) = self.tallies.get_mut(case.template) {
                 tally.add(invocation, &ours.ran);
             }
@@ -133,7 +211,7 @@ impl Run<'_> {
                 .or_default() += 1;
             self.learn(case, [ours, theirs]);
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Takes in what tracing showed of a case on which the sides agree.
@@ -147,10 +225,11 @@ impl Run<'_> {
     }
 
     /// Runs both again, and the original once more a little later. Only this can call a difference.
-    pub(super) fn judge(&mut self, case: Invocation, first: [Answer; 2]) -> Result<Option<Difference>> {
-        if self.is_hopeless() {
+    pub(super) fn judge(&mut self, filled: &Filled, first: [Answer; 2]) -> Result<Option<Difference>> {
+        if self.is_settled() {
             return Ok(None);
         }
+        let case = self.invocation(filled);
         let is_drawn_unlike = first[0].drawn.is_unlike(first[1].drawn);
         let first = first.map(|answer| answer.ran);
         let ran = self.once(&case, PATIENT_MS)?;
@@ -162,7 +241,7 @@ impl Run<'_> {
         }
         if let Some(other) = before {
             let [ours, _] = ran;
-            self.unstable.get_or_insert((Difference { case, ran: [ours, other] }, 0)).1 += 1;
+            self.unstable.get_or_insert((Difference { case: filled.clone(), ran: [ours, other] }, 0)).1 += 1;
             return Ok(None);
         }
         if ran[0] == ran[1] && !slow {
@@ -172,7 +251,7 @@ impl Run<'_> {
             self.drawn_unlike += 1;
             return Ok(None);
         }
-        Ok((ran[0] != ran[1]).then_some(Difference { case, ran }))
+        Ok((ran[0] != ran[1]).then(|| Difference { case: filled.clone(), ran }))
     }
 
     /// Whether other random bytes change what the original gave, or make the rebuild give it too.
@@ -189,90 +268,6 @@ impl Run<'_> {
 
     fn once(&mut self, case: &Invocation, patience_ms: u64) -> Result<[Ran; 2]> {
         Ok(self.pair.both(&[(case.clone(), false)], patience_ms)?.remove(0).map(|answer| answer.ran))
-    }
-
-    fn is_hopeless(&self) -> bool {
-        self.unstable.as_ref().map_or(0, |(_, times)| *times) + self.drawn_unlike >= MOST_UNSTABLE
-    }
-
-    /// The difference on another case, if it is of the same kind: output should not shrink into an error that hides it.
-    fn differs_alike(&mut self, case: &Invocation, found: &Difference) -> Result<Option<Difference>> {
-        let ran = self.once(case, USUAL_MS)?;
-        let is_alike = ran[0] != ran[1] && ran.iter().zip(&found.ran).all(|(now, before)| now.end == before.end);
-        Ok(is_alike.then(|| Difference { case: case.clone(), ran }))
-    }
-
-    pub(super) fn shrink(&mut self, filled: &Filled, found: Difference) -> Result<Difference> {
-        if found.ran.iter().any(|ran| ran.end == End::Hung) {
-            return Ok(found);
-        }
-        (self.session.progress)("shrinking the counterexample");
-        let started = Instant::now();
-        let mut filled = filled.clone();
-        let mut tried = Vec::new();
-        let plain = Filled { world: World::default(), ..filled.clone() };
-        let mut smaller = self.differs_alike(&self.invocation(&plain), &found)?;
-        if smaller.is_some() {
-            filled = plain;
-        }
-        'rounds: while case::size(&filled.case) <= SHRINK_BYTES {
-            for case in candidates(&self.templates[filled.template].shape, &filled.case) {
-                self.session.check()?;
-                if tried.len() == SHRINK_RUNS || started.elapsed() > SHRINK_TIME {
-                    break 'rounds;
-                }
-                let candidate = Filled { case, ..filled };
-                let invocation = self.invocation(&candidate);
-                let known = tried.iter().find(|(known, _)| *known == invocation).map(|(_, differs)| *differs);
-                if known.is_none() {
-                    let difference = self.differs_alike(&invocation, &found)?;
-                    tried.push((invocation, difference.is_some()));
-                    smaller = difference.or(smaller);
-                }
-                if known.or(tried.last().map(|(_, differs)| *differs)) == Some(true) {
-                    filled = candidate;
-                    continue 'rounds;
-                }
-            }
-            break;
-        }
-        match smaller {
-            Some(smaller) if self.pair.original(&smaller.case, PATIENT_MS, None)? == smaller.ran[0] => Ok(smaller),
-            _ => Ok(found),
-        }
-    }
-
-    /// Each sample as it is, on each of the user's command lines.
-    pub(super) fn compare_samples(&mut self) -> Result<Option<Difference>> {
-        for (index, sample) in self.samples.files.iter().enumerate() {
-            (self.session.progress)(&format!("sample {} of {}", index + 1, self.samples.files.len()));
-            let cases: Vec<_> = (0..self.tallies.len()).map(|line| self.fresh(line, Some(sample))).collect();
-            if let found @ Some(_) = self.compare(&cases, true, true)? {
-                return Ok(found);
-            }
-        }
-        Ok(None)
-    }
-
-    /// `lines` are the templates that the user's command lines gave.
-    pub(super) fn search(&mut self, budget: Budget, lines: usize) -> Result<Option<Difference>> {
-        while let left @ 1.. = budget.left(self.started, self.tried) {
-            let mut batch: Vec<Filled> = (0..BATCH).map(|_| self.generate(lines)).collect();
-            batch.truncate(left);
-            let difference = self.compare(&batch, true, false)?;
-            if difference.is_some() || self.is_hopeless() {
-                return Ok(difference);
-            }
-            let (seconds, ways) = (
-                self.started.elapsed().as_secs_f64(),
-                self.witnesses.keys().filter(|(_, event)| *event <= Event::Held).count(),
-            );
-            (self.session.progress)(&format!(
-                "{seconds:.1} s: {} cases, {ways} ways taken, no difference",
-                self.compared
-            ));
-        }
-        Ok(None)
     }
 
     /// A sample, or a case that the original accepted and that did something new, with a small change.
@@ -292,10 +287,11 @@ impl Run<'_> {
         self.fresh(line, Some(&sample))
     }
 
-    fn generate(&mut self, lines: usize) -> Filled {
+    fn generate(&mut self) -> Filled {
         if !self.samples.files.is_empty() && !self.values.chance(3) {
             return self.vary_sample();
         }
+        let lines = self.lines();
         let rng = &mut self.values.rng;
         let (choice, line, parent, other) =
             (rng.u32(..16), rng.usize(..lines.max(1)), rng.choice(&self.corpus), rng.choice(&self.corpus));
@@ -317,56 +313,175 @@ impl Run<'_> {
         }
     }
 
-    /// `None` for a fault that there was no time for.
-    pub(super) fn plant(&mut self, reached: &Reached, most: usize, time: Duration) -> Result<Vec<Option<Fate>>> {
-        let (total, mut order) = (reached.survey.faults.len(), Vec::from_iter(0..reached.survey.faults.len()));
-        // If time runs out, those that were tried are a fair sample.
-        self.values.rng.shuffle(&mut order);
-        let mut fates = vec![None; total];
-        // Only a case that still gives its result can catch a fault.
-        let mut stable = BTreeSet::new();
-        for index in 0..self.corpus.len() {
-            let case = self.invocation(&self.corpus[index].0);
-            match self.pair.original(&case, FAULT_MS, None)? {
-                again if again == self.corpus[index].1 => drop(stable.insert(index)),
-                again if again.end == End::Hung => {}
-                again => drop(
-                    self.unstable.get_or_insert((Difference { case, ran: [again, self.corpus[index].1.clone()] }, 1)),
-                ),
+    /// `Untried` if time ran out.
+    fn fate(&mut self, which: usize, deadline: Instant) -> Result<Fate> {
+        let fault = &self.ours.survey.faults[which];
+        let (address, events) = &self.ours.exercised_by[which];
+        let witnesses = |events: &[Event]| -> Vec<usize> {
+            events.iter().filter_map(|event| self.witnesses.get(&(*address, *event)).copied()).collect()
+        };
+        let exercising = witnesses(events);
+        let mut order =
+            [witnesses(events), witnesses(&[Event::Failed, Event::Held, Event::Tied, Event::Hinged])].concat();
+        order.extend((0..OTHER_CASES).filter_map(|_| self.values.rng.choice(0..self.corpus.len())));
+        let mut fate = Fate::UNEXERCISED;
+        let mut done = BTreeSet::new();
+        for index in order.into_iter().filter(|index| self.stable.contains(index) && done.insert(*index)) {
+            if Instant::now() > deadline {
+                return Ok(Fate::Untried);
+            }
+            let (case, clean) = &self.corpus[index];
+            let case = self.invocation(case);
+            if self.pair.original(&case, FAULT_MS * 2, Some((fault, clean)))? != *clean {
+                return Ok(Fate::Caught);
+            }
+            if exercising.contains(&index) {
+                fate = Fate::Harmless;
             }
         }
-        let started = Instant::now();
-        for (number, which) in order.into_iter().take(most).enumerate().take_while(|_| started.elapsed() <= time) {
-            let (fault, (address, events)) = (&reached.survey.faults[which], &reached.exercised_by[which]);
-            self.session.check()?;
-            (self.session.progress)(&format!("planting fault {} of {total}", number + 1));
-            let witnesses = |events: &[Event]| {
-                events.iter().filter_map(|event| self.witnesses.get(&(*address, *event)).copied()).collect::<Vec<_>>()
-            };
-            let (exercising, reaching) =
-                (witnesses(events), witnesses(&[Event::Failed, Event::Held, Event::Tied, Event::Hinged]));
-            let others = Vec::from_iter((0..OTHER_CASES).filter_map(|_| self.values.rng.choice(0..self.corpus.len())));
-            let (mut fate, mut done) = (Fate::Unexercised, BTreeSet::new());
-            for index in exercising
-                .iter()
-                .copied()
-                .chain(reaching)
-                .chain(others)
-                .filter(|index| stable.contains(index) && done.insert(*index))
-            {
-                let (case, clean) = &self.corpus[index];
-                let case = self.invocation(case);
-                if started.elapsed() > time {
-                    break;
-                } else if self.pair.original(&case, FAULT_MS * 2, Some((fault, clean)))? != *clean {
-                    fate = Fate::Caught(Some(index));
-                    break;
-                } else if exercising.contains(&index) {
-                    fate = Fate::Harmless(index);
-                }
-            }
-            fates[which] = (started.elapsed() <= time).then_some(fate);
+        Ok(fate)
+    }
+}
+
+impl Sides for Run<'_> {
+    type Case = Filled;
+    type Difference = Difference;
+    /// An index into the survey's faults.
+    type Fault = usize;
+
+    fn try_remembered(&mut self, cases: &[Filled]) -> Result<(), Stop> {
+        cases.chunks(BATCH).try_for_each(|cases| self.compare(cases, false, true))
+    }
+
+    /// And then each sample as it is, on each of the user's command lines.
+    fn try_given(&mut self, cases: Vec<Filled>) -> Result<(), Stop> {
+        cases.chunks(BATCH).try_for_each(|cases| self.compare(cases, true, true))?;
+        for (index, sample) in self.samples.files.iter().enumerate() {
+            (self.session.progress)(&format!("sample {} of {}", index + 1, self.samples.files.len()));
+            let cases: Vec<_> = (0..self.typed.len()).map(|line| self.fresh(line, Some(sample))).collect();
+            self.compare(&cases, true, true)?;
         }
-        Ok(fates)
+        self.from_given = self.corpus.len();
+        Ok(())
+    }
+
+    fn try_batch(&mut self, most: usize) -> Result<(), Stop> {
+        let mut batch: Vec<Filled> = (0..BATCH).map(|_| self.generate()).collect();
+        batch.truncate(most);
+        self.compare(&batch, true, false)
+    }
+
+    fn is_settled(&self) -> bool {
+        self.unstable.as_ref().map_or(0, |(_, times)| *times) + self.drawn_unlike >= MOST_UNSTABLE
+    }
+
+    fn try_rough(&mut self) -> Result<(), Stop> {
+        self.compare_long()
+    }
+
+    fn count(&self) -> Count {
+        self.count
+    }
+
+    fn ways_taken(&self) -> usize {
+        self.witnesses.keys().filter(|(_, event)| *event <= Event::Held).count()
+    }
+
+    fn simpler(&mut self, Difference { case: filled, ran }: &Difference) -> Result<Vec<Filled>> {
+        let mut simpler = Vec::new();
+        if ran.iter().any(|ran| ran.end == End::Hung) {
+            return Ok(simpler);
+        }
+        if filled.world != World::default() && self.in_vain.is_empty() {
+            simpler.push(Filled { world: World::default(), ..filled.clone() });
+        }
+        if case::size(&filled.case) <= SHRINK_BYTES {
+            let cases = candidates(&self.templates[filled.template].shape, &filled.case);
+            simpler.extend(cases.into_iter().map(|case| Filled { case, ..*filled }));
+        }
+        Ok(simpler)
+    }
+
+    /// Both must end as they did: output should not shrink into an error that hides it.
+    fn try_simpler(&mut self, cases: &[Filled], found: &Difference) -> Result<Shrunk<Difference>> {
+        let invocation = self.invocation(&cases[0]);
+        if self.in_vain.contains(&hash(&invocation)) {
+            return Ok(Shrunk::Not(1));
+        }
+        let is_same_run = invocation == self.invocation(&found.case);
+        let ran = if is_same_run { found.ran.clone() } else { self.once(&invocation, USUAL_MS)? };
+        if ran[0] != ran[1] && ran.iter().zip(&found.ran).all(|(now, before)| now.end == before.end) {
+            return Ok(Shrunk::To(Difference { case: cases[0].clone(), ran }));
+        }
+        self.in_vain.insert(hash(&invocation));
+        Ok(Shrunk::Not(1))
+    }
+
+    fn confirm(&mut self, smallest: Difference) -> Result<Option<Difference>> {
+        let again = self.pair.original(&self.invocation(&smallest.case), PATIENT_MS, None)?;
+        Ok((again == smallest.ran[0]).then_some(smallest))
+    }
+
+    fn counterexample(&mut self, found: Difference) -> Result<Found> {
+        self.ours = self.pair.sides[0].survey()?;
+        let [original, rebuild] = found.ran.map(|ran| ran.write());
+        Ok(Counterexample { input: self.invocation(&found.case).write(), when: None, original, rebuild }.into())
+    }
+
+    /// With a count, no more faults than cases are tried, so that a replay does not depend on the machine's speed.
+    fn planting(&self, budget: Budget) -> Planting {
+        let (time, most) = match budget {
+            Budget::Time(time) => ((time / 2).max(LEAST_PLANTING_TIME), usize::MAX),
+            Budget::Count(count) => (REPLAY_PLANTING_TIME, count as usize),
+        };
+        Planting { time, most, at_once: 1, hunts: false }
+    }
+
+    fn faults(&mut self) -> Result<Vec<usize>, Stop> {
+        self.ours = self.pair.sides[0].survey()?;
+        for (index, (case, clean)) in self.corpus.iter().enumerate() {
+            let again = self.pair.original(&self.invocation(case), FAULT_MS, None)?;
+            if again == *clean {
+                self.stable.insert(index);
+            } else if again.end != End::Hung {
+                self.unstable.get_or_insert((Difference { case: case.clone(), ran: [again, clean.clone()] }, 1));
+            }
+        }
+        Ok((0..self.ours.survey.faults.len()).collect())
+    }
+
+    fn plant(&mut self, faults: &mut [(usize, Fate)], deadline: Instant) -> Result<(), Stop> {
+        for (which, fate) in faults {
+            fate.raise(self.fate(*which, deadline)?);
+        }
+        Ok(())
+    }
+
+    fn audit(&mut self, fates: Vec<(usize, Fate)>) -> Result<Audit, Stop> {
+        if self.pair.sides[1].measure == Measure::Traced {
+            self.theirs = Some(self.pair.sides[1].survey()?);
+        }
+        self.limitations = [self.measured().limitations(), findings::limitations(self)].concat();
+        let measured = self.measured();
+        let unstable = Vec::from_iter(findings::unstable_rebuild(self));
+        Ok(Audit {
+            compared: verdict::Answer::Measured([findings::uncompared(self), measured.uncompared()].concat()),
+            nothing_more: verdict::Answer::Measured(
+                [unstable, measured.shared_libraries(), self.built.within_reach()].concat(),
+            ),
+            exercised: verdict::Answer::Measured([findings::unexercised(self), measured.unexercised()].concat()),
+            noticed: measured.noticed(&fates),
+            rough: findings::rough(self),
+            rebuild_coverage: measured.rebuild_coverage(),
+            kept: self.corpus[self.from_given..].iter().map(|(case, _)| self.invocation(case).write()).collect(),
+        })
+    }
+
+    fn extent(&mut self) -> Result<Extent> {
+        Ok(self.measured().extent(self.limitations.clone()))
+    }
+
+    fn built(&mut self) -> Option<&mut Built> {
+        Some(&mut self.built)
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Tally {
     results: HashMap<u64, usize>,
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub(super) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 

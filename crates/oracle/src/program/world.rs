@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+/// Longer than a tick of the clocks that programs show.
+pub(crate) const CLOCK_TICK: std::time::Duration = std::time::Duration::from_millis(1100);
 const MICROSECONDS: u32 = 1_000_000;
 /// The end of the year 9999.
 const LAST_TIME: u64 = 253_402_300_799;

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use miette::Result;
-
 use super::pattern::SPACES;
-use super::search::{BATCH, Difference, Run};
+use super::run::{BATCH, Run, Stop};
 use super::value::Value;
 
 /// Of a case, the parts that are changed.
@@ -103,22 +101,20 @@ fn within_texts(seeds: &[Value], characters: &[Vec<u16>]) -> Vec<Value> {
 }
 
 impl Run<'_> {
-    fn try_all(&mut self, mut cases: Vec<Value>) -> Result<Option<Difference>> {
+    fn try_all(&mut self, mut cases: Vec<Value>) -> Result<(), Stop> {
         cases.retain(|case| self.signature.holds(case));
         for batch in cases.chunks(BATCH) {
-            if let found @ Some(_) = self.compare(batch, false)? {
-                return Ok(found);
-            }
+            self.compare(batch, false)?;
             // The verdict is weak by now, and each case that does not finish is slow.
             if self.troubles.unfinished.is_some() {
                 break;
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Two classes that differ do so at an end of one of their ranges, or just past it.
-    pub(super) fn try_characters(&mut self, seeds: &[Value]) -> Result<Option<Difference>> {
+    pub(super) fn try_characters(&mut self, seeds: &[Value]) -> Result<(), Stop> {
         let mut codes: BTreeSet<u32> = (0..0x80).chain(LIKE_SPACES).collect();
         codes.extend(SPACES.into_iter().flat_map(|(low, high)| low..=high));
         for (low, high) in self.generator.ranges() {
@@ -131,7 +127,7 @@ impl Run<'_> {
     }
 
     /// Gives each edge as an input, and steers the operand of each rounding and bit operator, on either side, to each.
-    pub(super) fn try_numbers(&mut self, seeds: &[Value]) -> Result<Option<Difference>> {
+    pub(super) fn try_numbers(&mut self, seeds: &[Value]) -> Result<(), Stop> {
         let mut edges = [both_signs(HALVES), width_edges()].concat();
         edges.extend(self.sides[0].noted("number").into_iter().filter_map(|text| text.parse::<f64>().ok()));
         let mut left = WHOLE_NUMBERS;

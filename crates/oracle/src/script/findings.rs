@@ -4,12 +4,11 @@ use miette::Result;
 
 use super::long::Reached;
 use super::original::Map;
-use super::planting::{self, Fault};
-use super::search::Run;
+use super::planting::Fault;
+use super::run::Run;
 use super::side::{Side, TIME_ZONE};
 use super::signature::Signature;
-use super::source::Role;
-use super::survey::{Remark, Survey};
+use super::survey::Remark;
 use super::value::Value;
 use crate::cases::Given;
 use crate::report::abridge;
@@ -25,9 +24,9 @@ fn said(side: &Side<'_>, (place, what): &Remark) -> String {
     format!("{short}{}: {what}", if short.len() < code.len() { "…" } else { "" })
 }
 
-fn in_original(run: &Run<'_>, map: &Map, kind: SpotKind, remark: &Remark) -> Spot {
+fn in_original(run: &Run<'_>, kind: SpotKind, remark: &Remark) -> Spot {
     let side = &run.sides[0];
-    Spot { line: map.line(&side.text, remark.0.0), ..Spot::new(kind, said(side, remark)) }
+    Spot { line: run.map.line(&side.text, remark.0.0), ..Spot::new(kind, said(side, remark)) }
 }
 
 /// A spot for each of the remarks, with the lines of the first few.
@@ -70,12 +69,13 @@ fn made_up(side: &Side<'_>) -> Vec<Spot> {
     notes.into_iter().map(Spot::unmeasured).collect()
 }
 
-pub(super) fn excused(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot> {
-    survey.excused.iter().map(|(kind, remark)| in_original(run, map, *kind, remark)).collect()
+pub(super) fn excused(run: &Run<'_>) -> Vec<Spot> {
+    run.surveyed.excused.iter().map(|(kind, remark)| in_original(run, *kind, remark)).collect()
 }
 
-pub(super) fn uncompared(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot> {
-    let mut spots = made_up(&run.sides[0]);
+pub(super) fn uncompared(run: &Run<'_>) -> Vec<Spot> {
+    let mut spots = Vec::from_iter(run.troubles.untyped.clone());
+    spots.extend(made_up(&run.sides[0]));
     let reordered = "the two give an object's keys in different orders";
     spots.extend(on_case(SpotKind::Unmeasured, &run.troubles.reordered, reordered, ""));
     if let [only] = &run.outcomes[..]
@@ -84,12 +84,12 @@ pub(super) fn uncompared(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot>
         let only = abridge(only);
         spots.push(Spot::unmeasured(format!("the original gave {only} on every case, so what it does may not show")));
     }
-    if !map.lifted.changed_elsewhere.is_empty() {
-        let names = abridge(&map.lifted.changed_elsewhere.join(", "));
+    if !run.map.lifted.changed_elsewhere.is_empty() {
+        let names = abridge(&run.map.lifted.changed_elsewhere.join(", "));
         let what = format!("code that was not lifted changes {names}; only the first value of each was tried");
         spots.push(Spot::unmeasured(what));
     }
-    let reach = &survey.reach;
+    let reach = &run.surveyed.reach;
     let mut remarks: Vec<Remark> =
         reach.unmeasured.iter().map(|(at, what)| (*at, format!("the original {what}"))).collect();
     for (index, place) in &reach.read_params {
@@ -104,7 +104,7 @@ pub(super) fn uncompared(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot>
         let what = "the original changes its `this`, which is not compared; declare it, as in f(this: TYPE)";
         remarks.push((place, what.into()));
     }
-    spots.extend(remarks.iter().map(|remark| in_original(run, map, SpotKind::Unmeasured, remark)));
+    spots.extend(remarks.iter().map(|remark| in_original(run, SpotKind::Unmeasured, remark)));
     spots
 }
 
@@ -122,8 +122,8 @@ pub(super) fn more(run: &Run<'_>) -> Vec<Spot> {
 }
 
 /// Where the inputs were less rough than callers' may be. What the original does not cope with is no blind spot.
-pub(super) fn tame(run: &Run<'_>, limitations: &mut Vec<String>) -> Vec<Spot> {
-    let troubles = &run.troubles;
+pub(super) fn tame(run: &mut Run<'_>) -> Vec<Spot> {
+    let Run { troubles, limitations, .. } = run;
     for (circumstance, count) in &troubles.uncoped {
         let when = circumstance.words();
         limitations
@@ -141,43 +141,30 @@ pub(super) fn tame(run: &Run<'_>, limitations: &mut Vec<String>) -> Vec<Spot> {
     on_case(SpotKind::Unfinished, &troubles.slow, "only the original finished", advice).into_iter().collect()
 }
 
-pub(super) fn unexercised(run: &Run<'_>, map: &Map, survey: &Survey) -> Vec<Spot> {
+pub(super) fn unexercised(run: &Run<'_>) -> Vec<Spot> {
     let troubles = &run.troubles;
     let mut spots = Vec::new();
     let advice = "; a domain can leave such inputs out";
     spots.extend(on_case(SpotKind::Unfinished, &troubles.unfinished, "a side did not finish", advice));
     spots.extend(on_case(SpotKind::Unstable, &troubles.unstable[0], "the original disagrees with itself", ""));
-    if run.returned * 20 < run.compared {
-        let Run { returned, compared, .. } = run;
-        let what = format!("the original threw on nearly every case: it returned from {returned} of {compared}");
+    if run.returned * 20 < run.count.compared {
+        let Run { returned, count, .. } = run;
+        let what =
+            format!("the original threw on nearly every case: it returned from {returned} of {}", count.compared);
         spots.push(Spot::unmeasured(what));
     }
-    spots.extend(survey.missed.iter().map(|remark| in_original(run, map, SpotKind::Condition, remark)));
+    spots.extend(run.surveyed.missed.iter().map(|remark| in_original(run, SpotKind::Condition, remark)));
     spots
 }
 
-pub(super) fn noticed(
-    run: &Run<'_>,
-    map: &Map,
-    survey: &Survey,
-    faults: &[(Fault, planting::Fate)],
-) -> Result<Vec<(Spot, Fate)>, String> {
-    if survey.reach.ran.is_empty() {
+pub(super) fn noticed(run: &Run<'_>, faults: &[(Fault, Fate)]) -> Result<Vec<(Spot, Fate)>, String> {
+    if run.surveyed.reach.ran.is_empty() {
         return Err("none of the original's own code ran, so there is no coverage and no planted fault".into());
     }
     let mut fates = Vec::new();
     for ((mark, _), fate) in faults {
         let mark = &run.sides[0].probed.marks[*mark];
-        let fate = match fate {
-            planting::Fate::Caught => Fate::Caught,
-            planting::Fate::Harmless => Fate::Harmless,
-            planting::Fate::Unexercised if mark.role == Role::Literal => {
-                Fate::Undecided("no result showed this constant")
-            }
-            planting::Fate::Unexercised => Fate::UNEXERCISED,
-            planting::Fate::Untried => Fate::Untried,
-        };
-        fates.push((in_original(run, map, SpotKind::Undecided, &(mark.place, mark.what.clone())), fate));
+        fates.push((in_original(run, SpotKind::Undecided, &(mark.place, mark.what.clone())), *fate));
     }
     for pattern in run.sides[0].noted("pattern") {
         let what = format!("the original puts together {}", abridge(pattern));
@@ -206,13 +193,11 @@ pub(super) fn limitations(map: &Map) -> Vec<String> {
 }
 
 /// A case that was seen or written down, and that the types do not allow, suggests that they are too narrow.
-pub(super) fn passed_over(signature: &Signature, cases: &[&Given], limitations: &mut Vec<String>) -> Option<Spot> {
+/// Such cases are taken out of `outside`.
+pub(super) fn untyped(signature: &Signature, outside: &mut Vec<&Given>) -> Option<Spot> {
     let unbounded = signature.without_domains();
-    let (bounded, untyped): (Vec<&Given>, Vec<_>) =
-        cases.iter().partition(|case| matches!(unbounded.read_case(&case.json), Ok(Some(_))));
-    if !bounded.is_empty() {
-        limitations.push(format!("{} given cases are outside the domain, and were not run.", bounded.len()));
-    }
+    let untyped: Vec<_> =
+        outside.extract_if(.., |case| !matches!(unbounded.read_case(&case.json), Ok(Some(_)))).collect();
     let first = untyped.first()?;
     let shown = abridge(&first.json.to_string());
     let count = untyped.len();

@@ -6,7 +6,7 @@ use miette::Result;
 
 use super::circumstance::Circumstance;
 use super::outcome::{self, Likeness, OVERFLOWED};
-use super::search::{Difference, Run};
+use super::run::{Difference, Run, Stop};
 use super::side::{PATIENT, Side, USUAL};
 use super::solve;
 use super::types::{Names, Range, Type};
@@ -148,6 +148,24 @@ fn lengthened(case: &Value, path: &str, length: usize) -> Value {
     case.with(KEY, Value::Object(vec![(path.into(), Value::Number(length as f64))]))
 }
 
+/// The case at each lesser length, and then a few simpler cases at its own.
+pub(super) fn simpler(case: &Value) -> Vec<Value> {
+    let Some(Value::Object(lengths)) = case.field(KEY) else { return Vec::new() };
+    let mut cases = Vec::new();
+    for (index, (_, length)) in lengths.iter().enumerate() {
+        for shorter in LENGTHS.into_iter().rev().map(|shorter| shorter as f64) {
+            if matches!(length, Value::Number(length) if shorter < *length) {
+                let mut lengths = lengths.clone();
+                lengths[index].1 = Value::Number(shorter);
+                cases.push(case.with(KEY, Value::Object(lengths)));
+            }
+        }
+    }
+    let seeds = solve::simpler(&case.without(KEY));
+    cases.extend(seeds.iter().take(SHRINK_TRIES).map(|seed| seed.with(KEY, Value::Object(lengths.clone()))));
+    cases
+}
+
 impl Run<'_> {
     /// Each side alone and with no probes, which would count a long case as one that does not end.
     fn trial(&mut self, case: &Value, may_overflow: bool) -> Result<Trial> {
@@ -176,32 +194,19 @@ impl Run<'_> {
     }
 
     /// For a long case that was given or remembered.
-    pub(super) fn compare_long(&mut self, case: &Value) -> Result<Option<Difference>> {
+    pub(super) fn compare_long(&mut self, case: &Value) -> Result<(), Stop> {
         match self.trial(case, false)? {
-            Trial::Differs(difference) => return Ok(Some(difference)),
+            Trial::Differs(difference) => return Err(Stop::Differs(difference.into())),
             Trial::TooMuch { .. } => *self.troubles.uncoped.entry(Circumstance::LongInput).or_default() += 1,
             Trial::Agreed => {}
         }
-        Ok(None)
+        Ok(())
     }
 
     /// The length of an overflow stays, since one near the edge of the stack would not show on every replay.
-    fn shrink_long(&mut self, mut best: Difference, path: &str, length: usize) -> Result<Difference> {
-        (self.session.progress)("shrinking the counterexample");
-        let mut simpler = solve::simpler(&best.case.without(KEY));
-        simpler = simpler.iter().map(|case| lengthened(case, path, length)).collect();
-        simpler.retain(|case| self.signature.holds(case));
-        for case in simpler.iter().take(SHRINK_TRIES) {
-            if let Trial::Differs(smaller) = self.trial(case, true)? {
-                best = smaller;
-                break;
-            }
-        }
-        for shorter in LENGTHS.into_iter().filter(|shorter| *shorter < length) {
-            let Trial::Differs(smaller) = self.trial(&lengthened(&best.case, path, shorter), true)? else { break };
-            best = smaller;
-        }
-        Ok(best)
+    pub(super) fn differs_at_length(&mut self, case: &Value) -> Result<Option<Difference>> {
+        let Trial::Differs(found) = self.trial(case, true)? else { return Ok(None) };
+        Ok(Some(found))
     }
 
     /// Each place, with the seeds that have it. Those on which the original returns come first, as they get furthest.
@@ -232,7 +237,7 @@ impl Run<'_> {
         Ok(all)
     }
 
-    fn try_place(&mut self, place: &mut Reached, seed: &Value) -> Result<Option<Difference>> {
+    fn try_place(&mut self, place: &mut Reached, seed: &Value) -> Result<(), Stop> {
         while let Some(length) = place.length {
             let case = lengthened(seed, &place.path, length);
             if !self.signature.holds(&case) {
@@ -241,7 +246,7 @@ impl Run<'_> {
             match self.trial(&case, place.overflowed)? {
                 Trial::Agreed => break,
                 Trial::Differs(found) if self.sides[0].alone(&case, USUAL)? == found.outcomes[0] => {
-                    return self.shrink_long(found, &place.path, length).map(Some);
+                    return Err(Stop::Differs(found.into()));
                 }
                 Trial::Differs(_) => {
                     self.troubles.unstable[0].get_or_insert(case);
@@ -254,10 +259,10 @@ impl Run<'_> {
                 }
             }
         }
-        Ok(None)
+        Ok(())
     }
 
-    pub(super) fn try_long_inputs(&mut self, seeds: &[Value]) -> Result<Option<Difference>> {
+    pub(super) fn try_long_inputs(&mut self, seeds: &[Value]) -> Result<(), Stop> {
         let mut places = self.long_places(seeds)?;
         let passed_over = places.split_off(places.len().min(MOST_PLACES));
         self.troubles.never_long = passed_over.into_iter().map(|place| place.path).collect();
@@ -268,13 +273,11 @@ impl Run<'_> {
                 if self.troubles.slow.is_some() || (round > 0 && tried >= CASES) {
                     break;
                 }
-                if let found @ Some(_) = self.try_place(place, &seed)? {
-                    return Ok(found);
-                }
+                self.try_place(place, &seed)?;
                 tried += 1;
             }
         }
         self.troubles.shortened = places.into_iter().filter(|place| place.was_shortened).collect();
-        Ok(None)
+        Ok(())
     }
 }

@@ -1,24 +1,13 @@
 //! Plants each fault in the original's source, and hunts for a case that shows it.
 
-use std::time::{Duration, Instant};
-
-use miette::Result;
-
-use super::search::{Difference, Run};
+use super::run::{Run, Stop};
 use super::source::Role;
 use super::value::Value;
+use crate::verdict::Fate;
 
 const ROUNDS: usize = 5;
 const ROUND_CASES: usize = 400;
 const FOCUS: usize = 4;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
-    Caught,
-    Harmless,
-    Unexercised,
-    Untried,
-}
 
 /// A mark, and whether it is in code that runs while loading.
 pub(super) type Fault = (usize, bool);
@@ -47,22 +36,23 @@ impl Run<'_> {
     }
 
     /// A case that catches a fault is tried on the rebuild too, whose mistake may be that very one.
-    fn hunt(&mut self, (mark, loaded): Fault, generate: bool) -> Result<Result<Fate, Difference>> {
-        let (mut cases, mut fate) = (self.corpus.clone(), Fate::Unexercised);
+    pub(super) fn fate(&mut self, (mark, loaded): Fault, hunt: bool) -> Result<Fate, Stop> {
+        let mut cases = self.corpus.clone();
         // A limit or a needle is read by every case, and matters to few. It has not acted until a result shows it.
         let own = &self.sides[0].probed.marks[mark];
         let must_show = loaded || (own.role == Role::Literal && !PLAIN.contains(&self.sides[0].quote(own.place)));
-        for round in 0..=if generate { ROUNDS } else { 0 } {
+        let is_literal = own.role == Role::Literal;
+        let mut fate = if is_literal { Fate::Undecided("no result showed this constant") } else { Fate::UNEXERCISED };
+        for round in 0..=if hunt { ROUNDS } else { 0 } {
             self.session.check()?;
-            let Some(planted) = self.sides[0].plant(mark, loaded, &cases)? else { return Ok(Ok(Fate::Caught)) };
+            let Some(planted) = self.sides[0].plant(mark, loaded, &cases)? else { return Ok(Fate::Caught) };
             if let Some(case) = planted.caught.and_then(|index| cases.get(index)) {
                 if round > 0 {
-                    if let Some(difference) = self.compare(std::slice::from_ref(case), false)? {
-                        return Ok(Err(difference));
-                    }
+                    self.compare(std::slice::from_ref(case), false)?;
+                    self.hunted.push(case.clone());
                     self.corpus.push(case.clone());
                 }
-                return Ok(Ok(Fate::Caught));
+                return Ok(Fate::Caught);
             }
             if !planted.acted.is_empty() && !must_show {
                 fate = Fate::Harmless;
@@ -76,37 +66,6 @@ impl Run<'_> {
             let sweeps = round == 0 && must_show && !self.swept.is_empty();
             cases = if sweeps { self.swept.clone() } else { self.pursue(&cases, &planted) };
         }
-        Ok(Ok(fate))
-    }
-
-    pub(super) fn plant(
-        &mut self,
-        faults: &[Fault],
-        generate: bool,
-        time: Duration,
-    ) -> Result<Result<Vec<Fate>, Difference>> {
-        let (started, mut fates) = (Instant::now(), vec![Fate::Untried; faults.len()]);
-        // First every fault on the cases that there are, since hunting is slow.
-        for hunting in [false, true].into_iter().filter(|hunting| generate || !hunting) {
-            for (index, fault) in faults.iter().enumerate() {
-                if fates[index] == Fate::Caught {
-                    continue;
-                }
-                (self.session.progress)(&format!("planting fault {} of {}", index + 1, faults.len()));
-                fates[index] = match (started.elapsed() < time).then(|| self.hunt(*fault, hunting)).transpose()? {
-                    Some(Err(difference)) => return Ok(Err(difference)),
-                    Some(Ok(fate)) => fate,
-                    None => Fate::Untried,
-                };
-            }
-        }
-        // The hunt for one fault may have found the case that an earlier one lacked.
-        for (fate, fault) in fates.iter_mut().zip(faults) {
-            let is_open = generate && *fate == Fate::Unexercised;
-            if is_open && matches!(self.hunt(*fault, false)?, Ok(Fate::Caught)) {
-                *fate = Fate::Caught;
-            }
-        }
-        Ok(Ok(fates))
+        Ok(fate)
     }
 }

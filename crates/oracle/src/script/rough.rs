@@ -4,7 +4,7 @@ use miette::Result;
 
 use super::circumstance::{self, Circumstance};
 use super::outcome;
-use super::search::{Difference, Run};
+use super::run::{Run, Stop};
 use super::side::USUAL;
 use super::signature::BEFORE;
 use super::value::Value;
@@ -80,36 +80,25 @@ impl Run<'_> {
     }
 
     /// What every check tries once its search is over, however short that was.
-    pub(super) fn try_rough_inputs(&mut self) -> Result<Option<Difference>> {
-        (self.session.progress)("trying rough inputs");
+    pub(super) fn try_rough_inputs(&mut self) -> Result<(), Stop> {
         let seeds = self.seeds();
-        let trials = [
-            Self::try_circumstances,
-            Self::try_second_calls,
-            Self::try_numbers,
-            Self::try_characters,
-            Self::try_long_inputs,
-        ];
-        for trial in trials {
-            if let found @ Some(_) = trial(self, &seeds)? {
-                return Ok(found);
-            }
-        }
-        Ok(None)
+        self.try_circumstances(&seeds)?;
+        self.try_second_calls(&seeds)?;
+        self.try_numbers(&seeds)?;
+        self.try_characters(&seeds)?;
+        self.try_long_inputs(&seeds)
     }
 
-    fn try_circumstances(&mut self, seeds: &[Value]) -> Result<Option<Difference>> {
+    fn try_circumstances(&mut self, seeds: &[Value]) -> Result<(), Stop> {
         for seeds in seeds[..seeds.len().min(SEEDS)].chunks(MOST_FAILURES as usize * 2) {
             let cases: Vec<_> = seeds.iter().flat_map(|seed| self.in_circumstances(seed)).collect();
-            if let found @ Some(_) = self.compare(&cases, false)? {
-                return Ok(found);
-            }
+            self.compare(&cases, false)?;
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Calls in a row, which show an object that two results share, and a result that a later call changes.
-    fn try_second_calls(&mut self, seeds: &[Value]) -> Result<Option<Difference>> {
+    fn try_second_calls(&mut self, seeds: &[Value]) -> Result<(), Stop> {
         let seeds = &seeds[..seeds.len().min(SEEDS)];
         let mut cases = Vec::new();
         for (index, seed) in seeds.iter().enumerate() {
