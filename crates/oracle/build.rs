@@ -1,28 +1,32 @@
-//! Derives an oracle's version from its source, so that any change to it makes earlier verdicts stale.
+//! Derives an oracle's versions from its source, so that a change to it makes earlier verdicts stale.
 //! The byte oracle's crate uses this script too.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
-use std::{fs, io};
+mod versions;
 
-fn digest(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
-    if path.is_file() {
-        fs::read(path)?.hash(hasher);
-        return Ok(());
-    }
-    let mut entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    entries.sort();
-    entries.iter().try_for_each(|entry| digest(entry, hasher))
-}
+use std::io;
+use std::path::Path;
+
+use versions::{KINDS, Source};
 
 fn main() -> io::Result<()> {
-    let mut hasher = DefaultHasher::new();
-    // The byte oracle sees an original through `native`, so that is part of it.
-    let reader = (env!("CARGO_PKG_NAME") == "reprove-matching").then_some("../native/src");
-    for folder in ["src"].into_iter().chain(reader) {
-        digest(Path::new(folder), &mut hasher)?;
-        println!("cargo:rerun-if-changed={folder}");
+    let is_by_bytes = env!("CARGO_PKG_NAME") == "reprove-matching";
+    let mut source = Source::default();
+    source.add("", Path::new("src"))?;
+    println!("cargo:rerun-if-changed=src");
+    // The crates through which an oracle sees an original are part of it.
+    let crates: &[&str] = if is_by_bytes { &["native"] } else { &["cdecl", "machine"] };
+    for name in crates {
+        let folder = format!("../{name}/src");
+        if Path::new(&folder).is_dir() {
+            source.add(name, Path::new(&folder))?;
+            println!("cargo:rerun-if-changed={folder}");
+        }
     }
-    println!("cargo:rustc-env=ORACLE_SOURCE={:016x}", hasher.finish());
+    println!("cargo:rustc-env=ORACLE_SOURCE={:016x}", source.whole());
+    if !is_by_bytes {
+        for (kind, folders) in KINDS {
+            println!("cargo:rustc-env=ORACLE_SOURCE_{kind}={:016x}", source.of_kind(folders));
+        }
+    }
     Ok(())
 }

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use miette::IntoDiagnostic;
+use project::{ByteCheck, Check};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tools::{ByteCheck, Check, Context};
+use tools::Context;
 
 use crate::{Earned, Patch};
 

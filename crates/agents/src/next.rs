@@ -4,8 +4,9 @@ use std::path::Path;
 
 use ledger::{Ledger, Verdict};
 use miette::{Result, miette};
+use project::{ByteCheck, FunctionState, Report};
 use serde::{Deserialize, Serialize};
-use tools::{ByteCheck, Context, FunctionState};
+use tools::Context;
 
 use crate::event::Order;
 use crate::patch::Change;
@@ -20,7 +21,7 @@ pub struct Planned {
 
 /// Makes `order` a task for the next `most` functions of its target, in an order in which callees come first.
 pub(crate) fn plan(context: &Context, order: &mut Order, most: usize) -> Result<()> {
-    let overview = tools::overview(context, Some(&order.target_path.to_string_lossy()))?;
+    let overview = project::overview(context, Some(&order.target_path.to_string_lossy()))?;
     let functions: Vec<_> = overview.originals.iter().flat_map(|progress| progress.plan(most)).collect();
     if functions.is_empty() {
         let help = "`reprove status` shows where each stands, and `reprove recheck` runs the stale ones";
@@ -31,7 +32,7 @@ pub(crate) fn plan(context: &Context, order: &mut Order, most: usize) -> Result<
             order.target
         ));
     }
-    let line = |function: &tools::Tracked| {
+    let line = |function: &project::Tracked| {
         let file = function
             .file
             .as_ref()
@@ -68,7 +69,8 @@ impl Order {
 impl Planned {
     pub(crate) fn is_about(&self, earned: &Earned) -> bool {
         let names = [Some(self.name.as_str()), Some(self.address.as_str())];
-        earned.result["address"] == *self.address
+        let address = earned.report().and_then(|report| Some(report.bytes()?.address.to_string()));
+        address.as_ref() == Some(&self.address)
             || names.contains(&earned.function.as_deref())
             || names.contains(&earned.check.function.as_deref())
     }
@@ -91,14 +93,13 @@ pub(crate) fn checks(
             continue;
         };
         let (original, function, rebuild) = (original.clone(), Some(planned.address.clone()), earned.rebuild.clone());
-        let text = if earned.verdict == Verdict::Exact {
-            let given = ledger.evidence(&earned.evidence)?.input;
-            let (symbol, cc) =
-                (earned.result["symbol"].as_str().map(str::to_owned), given["cc"].as_str().map(str::to_owned));
+        let text = if let Some(Report::Bytes(matched)) = earned.report() {
+            let cc = ByteCheck::deserialize(ledger.evidence(&earned.evidence)?.input).unwrap_or_default().cc;
+            let symbol = Some(matched.report.symbol);
             ByteCheck { original: Some(original), function, rebuild: Some(rebuild), symbol, cc, symbols: None }
                 .to_toml()
         } else {
-            tools::Check { original, function, rebuild, ..earned.check.clone() }.to_toml()
+            project::Check { original, function, rebuild, ..earned.check.clone() }.to_toml()
         };
         let name: String =
             planned.name.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();

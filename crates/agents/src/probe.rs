@@ -4,9 +4,10 @@ use std::fmt;
 use std::ops::Range;
 
 use miette::Result;
+use project::{Check, Prepared, with_session};
 use serde_json::Value;
 use target::{Address, Processor};
-use tools::{Check, Context, Prepared, with_session};
+use tools::Context;
 
 /// The errors for a file that is no program or library.
 const NOT_CODE: [&str; 2] = ["unknown_format", "empty_file"];

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ledger::{Verdict, VerdictRecord};
 use miette::Result;
+use project::{Recorded, Report};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tools::Status;
@@ -32,10 +33,17 @@ pub struct Earned {
     pub domains: Vec<String>,
     pub evidence: String,
     /// As the agent gave it, with paths in its workspace.
-    pub check: tools::Check,
+    pub check: project::Check,
     /// The check's own account, with its numbers.
     pub text: String,
-    pub result: Value,
+    /// Its report, as it is stored and shown. [`Earned::report`] reads it.
+    result: Value,
+}
+
+impl Earned {
+    pub fn report(&self) -> Option<Report> {
+        Report::read(&self.result)
+    }
 }
 
 pub struct Reckoning {
@@ -74,12 +82,11 @@ impl Reckoning {
         let barred: Vec<String> = barred.map(|change| change.path).collect();
         unpatched.extend(barred.iter().cloned());
 
-        let records = ledger.task_verdicts(state.id)?;
-        let is_current = |record: &&VerdictRecord| {
-            let same = |(path, hash): (&String, &String)| last.hash(&relative(path)) == Some(hash);
-            !record.rebuild_files.is_empty() && record.rebuild_files.iter().all(same) && !tools::is_outdated(record)
+        let records = Recorded::all(ledger.task_verdicts(state.id)?);
+        let change = |recorded: &Recorded| {
+            recorded.change_in_workspace(|path, sha256| last.hash(&relative(path)) == Some(sha256))
         };
-        let current = standing(records.iter().filter(is_current));
+        let current = standing(records.iter().filter(|recorded| change(recorded).is_none()));
         let mut reckoning = Reckoning {
             status: Status::Done,
             verdicts: Vec::new(),
@@ -89,12 +96,14 @@ impl Reckoning {
         };
 
         let subject = |record: &VerdictRecord| record.function.clone().unwrap_or_else(|| "the whole program".into());
-        let lapsed = records.iter().filter(|old| !current.iter().any(|record| same_subject(record, old)));
+        let lapsed =
+            records.iter().map(|old| &old.record).filter(|old| !current.iter().any(|record| same_subject(record, old)));
         for (name, rebuild) in lapsed.map(|record| (subject(record), &record.rebuild)).collect::<BTreeSet<_>>() {
             // A rebuild that was thrown away takes its verdict with it.
             let is_there = last.0.keys().any(|path| Path::new(path).starts_with(relative(rebuild)));
             if current.is_empty() || is_there {
-                let why = if is_there { "has changed since" } else { "is gone, or is outside /work" };
+                let why =
+                    if is_there { "has changed since, or the oracle has" } else { "is gone, or is outside /work" };
                 reckoning.doubt(format!("the verdict of {name} is stale: {rebuild} {why}"), true);
             }
         }
@@ -181,7 +190,7 @@ impl Reckoning {
             let new: Vec<_> =
                 evidence.limitations.into_iter().filter(|it| !reckoning.limitations.contains(it)).collect();
             reckoning.limitations.extend(new);
-            let check: tools::Check = serde_json::from_value(evidence.input).unwrap_or_default();
+            let check: project::Check = serde_json::from_value(evidence.input).unwrap_or_default();
             reckoning.verdicts.push(Earned {
                 verdict: record.verdict,
                 original: record.original.clone(),
@@ -230,19 +239,19 @@ fn same_subject(one: &VerdictRecord, other: &VerdictRecord) -> bool {
 }
 
 /// The newest verdict of each check, unless an earlier one outlasts it.
-fn standing<'a>(records: impl Iterator<Item = &'a VerdictRecord>) -> Vec<&'a VerdictRecord> {
-    let mut standing: Vec<&VerdictRecord> = Vec::new();
-    for record in records {
-        let same = |old: &&mut &VerdictRecord| {
-            same_subject(old, record) && relative(&old.rebuild) == relative(&record.rebuild)
+fn standing<'a>(history: impl Iterator<Item = &'a Recorded>) -> Vec<&'a VerdictRecord> {
+    let mut standing: Vec<&Recorded> = Vec::new();
+    for new in history {
+        let same = |old: &&mut &Recorded| {
+            same_subject(&old.record, &new.record) && relative(&old.record.rebuild) == relative(&new.record.rebuild)
         };
         match standing.iter_mut().find(same) {
-            Some(old) if old.outlasts(record) => {}
-            Some(old) => *old = record,
-            None => standing.push(record),
+            Some(old) if old.outlasts(new) => {}
+            Some(old) => *old = new,
+            None => standing.push(new),
         }
     }
-    standing
+    standing.into_iter().map(|recorded| &recorded.record).collect()
 }
 
 fn some_of(items: &[impl AsRef<str>]) -> String {

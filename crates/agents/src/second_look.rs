@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use ledger::Verdict;
 use miette::{IntoDiagnostic, Result};
+use project::{Check, Recorded};
 use serde_json::Value;
-use tools::{Check, Context, Files};
+use tools::{Context, Files, Status};
 
 use crate::probe::{self, Callee};
 use crate::reckoning::{Earned, Reckoning};
@@ -24,7 +25,8 @@ pub const CASES: &str = "/cases";
 pub fn retry_known_inputs(seat: &Seat, context: &Context) -> Result<()> {
     let (run, ledger) = (&seat.run, &context.ledger);
     let task = run.state().id;
-    let (history, vectors) = (ledger.task_verdicts(task)?, vectors::checked(run)?);
+    let history = Recorded::all(ledger.task_verdicts(task)?);
+    let vectors = vectors::checked(run)?;
     for earned in
         Reckoning::of(run, &seat.name, None)?.verdicts.iter().filter(|earned| earned.verdict != Verdict::Differs)
     {
@@ -33,10 +35,13 @@ pub fn retry_known_inputs(seat: &Seat, context: &Context) -> Result<()> {
             Check { rebuild, symbol, build, mask, ..check }
         };
         let mut trials = Vec::new();
-        for old in history.iter().filter(|old| old.original == earned.original && old.function == earned.function) {
-            let Some(input) = old.result.pointer("/counterexample/input") else { continue };
+        for Recorded { record: old, report } in &history {
+            let Some(found) = report.counterexample() else { continue };
+            if old.original != earned.original || old.function != earned.function {
+                continue;
+            }
             let then = serde_json::from_value(ledger.evidence(old.evidence.as_str())?.input).into_diagnostic()?;
-            trials.push((on_rebuild(then), vec![input.clone()]));
+            trials.push((on_rebuild(then), vec![found.input.clone()]));
         }
         for group in vectors.chunk_by(|one, next| one.0 == next.0).filter(|it| is_about(context, &it[0].0, earned)) {
             let theirs = Check { function: earned.check.function.clone(), ..group[0].0.check() };
@@ -52,7 +57,7 @@ pub fn retry_known_inputs(seat: &Seat, context: &Context) -> Result<()> {
             let mut context = with_cases(context, &inputs);
             context.task = None;
             // An error means that the other signature does not fit this rebuild at all.
-            if run.catalog.call(&context, "verify", &request).is_ok_and(|answer| answer.json["verdict"] == "differs") {
+            if run.catalog.call(&context, "verify", &request).is_ok_and(|answer| answer.status == Status::Differs) {
                 context.task = Some(task);
                 run.catalog.call(&context, "verify", &request)?;
                 break;

@@ -102,8 +102,8 @@ impl Subject {
             let count = selected.len();
             return Err(miette!(code = "bad_package", "a package takes 1 to {MAX_PACKAGE_FILES} files, not {count}"));
         }
-        let ignored = self.ignored(&selected);
-        selected.retain(|name, path| !ignored.contains(name) && !self.is_withheld(name, path));
+        let unignored = self.unignored();
+        selected.retain(|name, path| !self.is_withheld(name, path, &unignored));
         if selected.is_empty() {
             return Err(miette!(
                 code = "bad_package",
@@ -113,37 +113,34 @@ impl Subject {
         Ok(selected)
     }
 
-    /// Of `files`, the user's own texts that git ignores. A program there is a target's.
-    fn ignored(&self, files: &BTreeMap<String, PathBuf>) -> BTreeSet<String> {
-        let Some(into) = self.into.as_ref().filter(|into| into.starts_with(&self.folder)) else {
-            return BTreeSet::new();
-        };
-        let kept: BTreeSet<PathBuf> =
-            crate::workspace::unignored(into).flatten().map(|entry| entry.into_path()).collect();
-        let mut ignored = BTreeSet::new();
-        for (name, path) in files.iter().filter(|(_, path)| path.starts_with(into) && !kept.contains(*path)) {
-            let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_IMPORTED_FILE_BYTES);
-            if is_small && std::fs::read(path).is_ok_and(|bytes| !bytes.contains(&0)) {
-                ignored.insert(name.clone());
-            }
-        }
-        ignored
+    /// The `--into` folder, if it is the user's work. A target that lies below it is not that.
+    fn users_folder(&self) -> Option<&PathBuf> {
+        self.into.as_ref().filter(|into| into.starts_with(&self.folder))
+    }
+
+    /// The user's files that git does not ignore.
+    fn unignored(&self) -> BTreeSet<PathBuf> {
+        let Some(folder) = self.users_folder() else { return BTreeSet::new() };
+        crate::workspace::unignored(folder).flatten().map(|entry| entry.into_path()).collect()
     }
 
     /// A secret in a target is there to be studied, unless it is a key that reprove knows, or is in the user's folder.
-    fn is_withheld(&self, name: &str, path: &Path) -> bool {
-        let into = self.into.as_ref().filter(|into| path.starts_with(into));
-        if into.is_some() && secrets::is_file_name(name) {
+    /// The user's texts that git ignores are withheld too. A program among those is a target's.
+    fn is_withheld(&self, name: &str, path: &Path, unignored: &BTreeSet<PathBuf>) -> bool {
+        if self.into.as_ref().is_some_and(|into| path.starts_with(into)) && secrets::is_file_name(name) {
             return true;
         }
-        // A target that lies below `--into` is not the user's work for that.
-        let is_users = into.is_some_and(|into| into.starts_with(&self.folder));
+        let is_users = self.users_folder().is_some_and(|folder| path.starts_with(folder));
         let most = if is_users { MAX_IMPORTED_FILE_BYTES } else { SEARCHED_FOR_KEYS_BYTES };
         if !path.metadata().is_ok_and(|file| file.len() <= most) {
             return false;
         }
-        let bytes = std::fs::read(path).unwrap_or_default();
-        if is_users { secrets::in_file(name, &bytes).is_some() } else { settings::holds_key(&bytes) }
+        let Ok(bytes) = std::fs::read(path) else { return false };
+        if !is_users {
+            return settings::holds_key(&bytes);
+        }
+        let is_ignored_text = !unignored.contains(path) && !bytes.contains(&0);
+        is_ignored_text || secrets::in_file(name, &bytes).is_some()
     }
 
     /// Whether the user's choice of target covers `path`. Any other file needs their approval.

@@ -1,10 +1,11 @@
 //! Vectors: inputs with the original's outputs. reprove runs each one again before it believes it.
 
 use miette::{Result, miette};
+use project::Check;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tools::{Check, Context};
+use tools::Context;
 
 use crate::contract::{Checked, Contract, Function, file_among};
 use crate::probe::{self, Callee};

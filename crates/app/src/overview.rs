@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use desk::text::{counted, grouped};
 use maud::{Markup, html};
-use tools::{FunctionState, Overview, Progress, Standing, State, Tally, Tracked};
+use project::{FunctionState, Overview, Progress, Standing, State, Tally, Tracked};
 
 use crate::page::bar;
 use crate::treemap::treemap;

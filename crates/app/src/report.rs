@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use miette::{Result, miette};
+use project::{Progress, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tools::{Audience, Context, Effect, Output, Progress, State, Tool};
+use tools::{Audience, Context, Effect, Output, Tool};
 
 use crate::overview::{SIGNATURE, overview};
 use crate::page::document;
@@ -48,7 +49,7 @@ impl Tool for Report {
                 "report.html exists, and reprove did not write it"
             ));
         }
-        let state = tools::overview(context, None)?;
+        let state = project::overview(context, None)?;
         if state.checks.is_empty() && state.originals.is_empty() {
             let (help, project) =
                 ("set `target` in reprove.toml, or save a check with --save NAME", context.project().display());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use desk::text::grouped;
 use maud::{Markup, html};
-use tools::{FunctionState, Tracked};
+use project::{FunctionState, Tracked};
 
 const WIDTH: f64 = 1120.0;
 const HEIGHT: f64 = 460.0;

@@ -34,14 +34,14 @@ impl Desk {
             targets: targets.into_iter().collect(),
             lines: highlight(&text, language),
             limitations,
-            is_verdict: output["verdict"].is_string(),
+            is_verdict: project::Report::read(&output).is_some(),
             tool,
         })
     }
 
     /// The user may read a clean-room builder's evidence too, which no other agent may.
     pub(crate) fn recorded(&self, id: &str) -> Result<Evidence> {
-        let ledger = self.context().ledger;
+        let ledger = self.context().ledger.clone();
         ledger.evidence(id).or_else(|unknown| {
             let builders =
                 ledger.tasks()?.into_iter().map(|task| ledger.within(Scope::private(&format!("{task}/{BUILDER}"))));

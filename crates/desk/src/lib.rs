@@ -170,7 +170,7 @@ impl Desk {
 
     /// The newest first.
     pub fn tasks(&self) -> Result<Vec<TaskRow>> {
-        let ledger = self.context().ledger;
+        let ledger = self.context().ledger.clone();
         let row = |id: TaskId| {
             let state = State::outline(&ledger, id)?;
             let Outcome { status, target, request, questions, patches, .. } =
@@ -182,8 +182,8 @@ impl Desk {
     }
 
     /// The project's checks, and the state of each function of its originals.
-    pub fn progress(&self) -> Result<tools::Overview> {
-        tools::overview(&self.fresh_context()?, None)
+    pub fn progress(&self) -> Result<project::Overview> {
+        project::overview(&*self.fresh_context()?, None)
     }
 
     /// This project's task of that name, such as `t3`.

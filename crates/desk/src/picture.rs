@@ -1,20 +1,22 @@
 //! A verdict as a picture: its branches on the original's pseudocode, its planted faults, its counterexample.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use ledger::{Verdict, VerdictRecord};
 use miette::{Result, miette};
+use oracle::SpotKind;
+use project::{Present, Recorded, Report};
 use serde_json::Value;
 
 use crate::Desk;
-use crate::browser::{FunctionView, items, text_of};
+use crate::browser::FunctionView;
 use crate::text::{Line, Token, highlight};
 
 /// Besides the function that was checked.
 const MOST_CALLEES: usize = 3;
 /// An instruction that only feeds another has no line of its own, and takes that of the next one this close.
 const NEARBY: u64 = 48;
+const NOT_EARNED: &str = "This record was not earned here, and counts for nothing until its check is run again.";
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +60,7 @@ pub struct Picture {
     /// What was compared with what.
     pub subject: String,
     /// What the verdict means, in a sentence.
-    pub meaning: &'static str,
+    pub meaning: String,
     pub cases: Option<u64>,
     /// Ways of conditions: taken, and in all.
     pub branches: Option<(u64, u64)>,
@@ -74,88 +76,110 @@ pub struct Picture {
 
 impl Desk {
     pub fn picture(&self, evidence: &str) -> Result<Picture> {
-        let (recorded, context) = (self.recorded(evidence)?, self.context());
-        let result = &recorded.output;
-        let verdict: Verdict = serde_json::from_value(result["verdict"].clone())
-            .map_err(|_| miette!(code = "usage", "{evidence} is not a verdict"))?;
-        let is_it = |record: &VerdictRecord| record.evidence.as_str() == evidence;
-        let of_tasks = context.ledger.tasks()?.into_iter().map(|task| context.ledger.task_verdicts(task));
-        let of_task = of_tasks.collect::<Result<Vec<_>>>()?.into_iter().flatten().rfind(is_it);
-        // A task's rebuild is in its workspace, and the task itself says whether it has changed.
-        let is_of_task = of_task.is_some();
-        let earned = of_task.or(context.ledger.verdicts()?.into_iter().rfind(is_it));
-        let (is_earned, record) = (earned.is_some(), earned.unwrap_or_default());
-        let holds_rebuild = |folder: &Path| {
-            let mut files = record.rebuild_files.iter();
-            files.all(|(path, sha256)| context.file_hash(&folder.join(path)).as_ref() == Some(sha256))
+        let seen = self.recorded(evidence)?;
+        let context = self.context();
+        let report =
+            Report::read(&seen.output).ok_or_else(|| miette!(code = "usage", "{evidence} is not a verdict"))?;
+        let (record, meaning) = match self.earned(evidence)? {
+            Some((record, Some(change))) => (record, format!("This verdict is stale: {change}.")),
+            Some((record, None)) => (record, meaning(report.verdict()).into()),
+            None => (VerdictRecord::default(), NOT_EARNED.into()),
         };
-        let is_same = context.file_hash(record.original.as_ref()).is_some_and(|now| now == record.original_sha256);
-        let number = |pointer: &str| result.pointer(pointer).and_then(Value::as_u64);
-        let faults = || {
-            let (caught, harmless, total) =
-                (number("/planted/caught")?, number("/planted/harmless").unwrap_or(0), number("/planted/total")?);
-            (total > 0).then_some((caught, harmless, total.saturating_sub(caught + harmless)))
-        };
-        let counterexample = result.get("counterexample").filter(|found| found.is_object());
         let mut picture = Picture {
-            verdict,
+            verdict: report.verdict(),
             subject: format!(
                 "{} against {}",
-                text_of(&recorded.input["rebuild"]).filter(|_| !is_earned).unwrap_or(record.rebuild.clone()),
-                record.function.clone().or(text_of(&result["original"])).unwrap_or_default()
+                report.rebuild(),
+                record.function.as_deref().unwrap_or(report.original())
             ),
-            meaning: match verdict {
-                _ if !is_earned => {
-                    "This record was not earned here, and counts for nothing until its check is run again."
-                }
-                _ if !is_same => "This verdict is stale: the original has changed or moved since.",
-                _ if !(is_of_task || holds_rebuild(&self.folder) || holds_rebuild(context.project())) => {
-                    "This verdict is stale: the rebuild has changed or moved since."
-                }
-                _ if tools::is_outdated(&record) => "This verdict is stale: another version of the oracle gave it.",
-                Verdict::Verified => {
-                    "No case separates them, and the cases passed their own test. This is evidence, not proof."
-                }
-                Verdict::Exact => "It compiles to the original's bytes, and every reference leads to the same thing.",
-                Verdict::Weak => "No case separates them, but the cases have a blind spot.",
-                Verdict::Unchecked => "Something could not be compared.",
-                Verdict::Differs => "The rebuild is not the same as the original.",
-            },
-            cases: number("/cases"),
-            branches: number("/coverage/taken").zip(number("/coverage/total")).filter(|(_, total)| *total > 0),
-            faults: faults(),
-            counterexample: counterexample.map(|found| Counterexample {
-                input: fields(&found["input"])
-                    .into_iter()
-                    .chain(found["when"].as_str().map(|it| format!("when: {it}")))
-                    .collect(),
-                original: fields(&found["original"]),
-                rebuild: fields(&found["rebuild"]),
-            }),
+            meaning,
+            cases: None,
+            branches: None,
+            faults: faults(&report),
+            counterexample: report.counterexample().map(Counterexample::of),
             functions: Vec::new(),
             spots: Vec::new(),
-            account: highlight(&recorded.text, "text"),
-            limitations: recorded.limitations.clone(),
+            account: highlight(&seen.text, "text"),
+            limitations: seen.limitations,
         };
-        // Pseudocode of a file that has changed since would put the marks on other code.
-        let open = |function: &str| self.pseudocode(&record.original, function).ok().filter(|_| is_same);
-        picture.mark(result, record.function.as_deref().filter(|_| result["coverage"].is_object()), &open);
+        if let Some(checked) = report.behaviour() {
+            let oracle::Coverage { taken, total } = checked.report.coverage;
+            picture.cases = Some(checked.report.cases);
+            picture.branches = (total > 0).then_some((taken as u64, total as u64));
+            // Pseudocode of a file that has changed since would put the marks on other code.
+            let is_same = context.file_hash(record.original.as_ref()).is_some_and(|now| now == record.original_sha256);
+            let open = |function: &str| if is_same { self.pseudocode(&record.original, function).ok() } else { None };
+            picture.mark(&checked.report, record.function.as_deref(), &open);
+        }
         Ok(picture)
+    }
+
+    /// The verdict that was earned here with this evidence, and why it is stale if it is.
+    fn earned(&self, evidence: &str) -> Result<Option<(VerdictRecord, Option<String>)>> {
+        let context = self.context();
+        let folders = [context.project(), &self.folder];
+        let mut present = Present::new(&context, &folders);
+        let find = |records: Vec<VerdictRecord>| {
+            records.into_iter().rfind(|record| record.evidence.as_str() == evidence).and_then(Recorded::read)
+        };
+        for task in context.ledger.tasks()?.into_iter().rev() {
+            if let Some(recorded) = find(context.ledger.task_verdicts(task)?) {
+                let change = present.change_outside_workspace(&recorded);
+                return Ok(Some((recorded.record, change)));
+            }
+        }
+        let Some(recorded) = find(context.ledger.verdicts()?) else { return Ok(None) };
+        let change = present.change(&recorded);
+        Ok(Some((recorded.record, change)))
+    }
+}
+
+fn meaning(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Verified => {
+            "No case separates them, and the cases passed their own test. This is evidence, not proof."
+        }
+        Verdict::Exact => "It compiles to the original's bytes, and every reference leads to the same thing.",
+        Verdict::Weak => "No case separates them, but the cases have a blind spot.",
+        Verdict::Unchecked => "Something could not be compared.",
+        Verdict::Differs => "The rebuild is not the same as the original.",
+    }
+}
+
+fn faults(report: &Report) -> Option<(u64, u64, u64)> {
+    let (caught, harmless, total) = match report {
+        Report::Behaviour(checked) => {
+            let planted = &checked.report.planted;
+            (planted.caught, planted.harmless, planted.total)
+        }
+        Report::Bytes(matched) => (matched.report.planted.caught, 0, matched.report.planted.total),
+    };
+    let survived = total.saturating_sub(caught.saturating_add(harmless));
+    (total > 0).then_some((caught as u64, harmless as u64, survived as u64))
+}
+
+impl Counterexample {
+    fn of(found: &oracle::Counterexample) -> Self {
+        let mut input = fields(&found.input);
+        if let Some(when) = &found.when {
+            input.push(format!("when: {when}"));
+        }
+        Self { input, original: fields(&found.original), rebuild: fields(&found.rebuild) }
     }
 }
 
 impl Picture {
-    fn mark(&mut self, result: &Value, function: Option<&str>, open: &dyn Fn(&str) -> Option<FunctionView>) {
+    fn mark(&mut self, report: &oracle::Report, function: Option<&str>, open: &dyn Fn(&str) -> Option<FunctionView>) {
         let mut views: Vec<FunctionView> = function.and_then(open).into_iter().collect();
         let mut marks: BTreeMap<(usize, usize), Vec<(Mark, String)>> = BTreeMap::new();
-        let blind = items(&result["blind_spots"])
-            .map(|spot| (if spot["kind"] == "undecided" { Mark::Survived } else { Mark::Missed }, spot));
-        let mut all_placed = ["blind_spots", "excused"]
-            .iter()
-            .all(|list| result[format!("{list}_total")] == items(&result[list]).count());
-        for (mark, spot) in blind.chain(items(&result["excused"]).map(|spot| (Mark::Excused, spot))) {
-            let (what, line) = (text_of(&spot["what"]).unwrap_or_default(), text_of(&spot["line"]));
-            let address = spot["address"].as_str().and_then(parse).filter(|_| spot["kind"] != "rebuild_condition");
+        let blind = report.blind_spots.iter();
+        let blind =
+            blind.map(|spot| (if spot.kind == SpotKind::Undecided { Mark::Survived } else { Mark::Missed }, spot));
+        let mut all_placed =
+            report.blind_spots_total == report.blind_spots.len() && report.excused_total == report.excused.len();
+        for (mark, spot) in blind.chain(report.excused.iter().map(|spot| (Mark::Excused, spot))) {
+            let oracle::Spot { kind, what, line, .. } = spot.clone();
+            let address = if kind == SpotKind::RebuildCondition { None } else { spot.address };
             let owner = line
                 .as_ref()
                 .and_then(|line| line.split(':').next())
@@ -167,7 +191,7 @@ impl Picture {
                 Some(place) => marks.entry(place).or_default().push((mark, what)),
                 None => {
                     all_placed &=
-                        ["rebuild_condition", "undecided", "stack_protector"].iter().any(|kind| spot["kind"] == *kind);
+                        matches!(kind, SpotKind::RebuildCondition | SpotKind::Undecided | SpotKind::StackProtector);
                     self.spots.push(Spot { mark, text: line.map_or(what.clone(), |line| format!("{what} ({line})")) });
                 }
             }

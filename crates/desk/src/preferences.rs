@@ -89,7 +89,7 @@ impl Desk {
     }
 
     pub fn settings(&self) -> Vec<Setting> {
-        let settings = self.context().settings;
+        let settings = self.context().settings.clone();
         let in_force = settings.values.flattened();
         let setting = |(name, own): (String, serde_json::Value)| {
             let of_project = in_force.get(&name).filter(|value| **value != own).and_then(text_of);

@@ -10,6 +10,7 @@ use std::time::Duration;
 use agents::{CapFlags, Event, Front, Manner, Question, Request, State};
 use ledger::TaskId;
 use miette::{IntoDiagnostic, Result, miette};
+use serde::Deserialize;
 use tools::{Context, Failure};
 
 use crate::{Desk, locked};
@@ -29,6 +30,12 @@ pub struct NewTask {
 
 /// Each task that this launch has run: `None` while its process lives, then why it failed, if the ledger cannot say.
 pub(crate) type Runners = BTreeMap<TaskId, Option<Result<(), Failure>>>;
+
+/// What a command prints with `--json` when it fails.
+#[derive(Deserialize)]
+struct Failed {
+    error: Failure,
+}
 
 impl Desk {
     pub fn start(&self, NewTask { target, request, into, clean_room }: NewTask) -> Result<TaskId> {
@@ -91,10 +98,11 @@ impl Desk {
             let output =
                 command.args(keeping.arguments()).arg("--json").stdin(Stdio::null()).output().into_diagnostic()?;
             let said: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-            match (said["verdict"].as_str(), said["error"]["message"].as_str()) {
-                (Some(verdict), _) => Ok(format!("checks/{}.toml: {verdict}", keeping.name)),
-                (_, why) => Err(miette!("cannot save {}: {}", keeping.name, why.unwrap_or("its run gave no result"))),
+            if let Some(report) = project::Report::read(&said) {
+                return Ok(format!("checks/{}.toml: {}", keeping.name, report.verdict()));
             }
+            let why = Failed::deserialize(&said).map_or("its run gave no result".into(), |failed| failed.error.message);
+            Err(miette!("cannot save {}: {why}", keeping.name))
         };
         match &self.watch(task)?.checks_to_keep()[..] {
             [] => Err(miette!(code = "usage", help = "apply its patch first", "task {task} has no check to save")),
@@ -123,7 +131,8 @@ impl Desk {
 
     /// Runs the task unless a process does. One that does may be just ending, and so miss what the user has added.
     fn carry_on(&self, task: TaskId) -> Result<()> {
-        let (desk, ledger) = (self.clone(), self.context().ledger);
+        let desk = self.clone();
+        let ledger = self.context().ledger.clone();
         if !self.is_running(&State::outline(&ledger, task)?)? {
             return self.run(task, CapFlags::default());
         }

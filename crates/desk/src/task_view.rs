@@ -127,7 +127,7 @@ impl Desk {
 impl TaskView {
     /// Takes in what has happened since, and returns whether anything has. It is cheap enough for ten times a second.
     pub fn refresh(&mut self) -> Result<bool> {
-        let ledger = self.desk.context().ledger;
+        let ledger = self.desk.context().ledger.clone();
         // Asked first, so that a task never seems to have stopped without its last events.
         let was_running = self.desk.is_running(&self.state)?;
         let new = RefCell::new((false, self.state.queued.clone(), &mut self.entries));

@@ -11,7 +11,8 @@ impl Ledger {
     /// Stores `bytes` and returns their SHA-256.
     pub fn put_blob(&self, bytes: &[u8]) -> Result<String> {
         let hash = sha256(bytes);
-        let (folder, path) = (self.blob_folder(), self.blob_path(&hash));
+        let folder = self.blob_folder();
+        let path = self.blob_path(&hash);
         let write = || -> std::io::Result<()> {
             std::fs::create_dir_all(&folder)?;
             let mut staged = tempfile::NamedTempFile::new_in(&folder)?;

@@ -57,40 +57,8 @@ pub struct VerdictRecord {
     pub domains_from_model: bool,
     /// The gate fills in `evidence` and `result`.
     pub evidence: EvidenceId,
+    /// The report, as the caller got it. `project` reads it.
     pub result: Value,
-}
-
-impl VerdictRecord {
-    /// Whether the byte oracle gave it.
-    pub fn is_by_bytes(&self) -> bool {
-        self.result.get("followed").is_some()
-    }
-
-    /// Whether a check's new `verdict` and `result` say no more than this does. Seeds and times may differ.
-    pub fn is_confirmed_by(&self, verdict: Verdict, result: &Value) -> bool {
-        const TELLING: [&str; 8] = [
-            "fingerprint",
-            "counterexample",
-            "difference",
-            "unsettled",
-            "contradicted",
-            "bindings",
-            "consulted",
-            "premises",
-        ];
-        self.verdict == verdict && TELLING.iter().all(|field| self.result[field] == result[field])
-    }
-
-    /// Whether it stands in spite of a `later` verdict on the same files. A difference in behaviour is a fact about
-    /// them, which no check with fewer cases or a narrower domain undoes. One in bytes may be the compiler's flags',
-    /// and says nothing against the behaviour.
-    pub fn outlasts(&self, later: &VerdictRecord) -> bool {
-        match self.verdict {
-            Verdict::Differs => !self.is_by_bytes(),
-            Verdict::Verified => later.is_by_bytes() && later.verdict != Verdict::Exact,
-            _ => false,
-        }
-    }
 }
 
 impl Ledger {

@@ -74,7 +74,18 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Report {
+    /// Whether two comparisons of one function found the same, and rest on the same names.
+    pub fn finds_the_same(&self, other: &Self) -> bool {
+        self.verdict == other.verdict
+            && self.difference == other.difference
+            && self.unsettled == other.unsettled
+            && self.bindings == other.bindings
+            && self.consulted == other.consulted
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
     /// What the rebuild does, then what the original does.
     pub what: String,
@@ -85,7 +96,7 @@ pub struct Difference {
     pub listing: Vec<Row>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub address: Option<Address>,
     pub original: String,

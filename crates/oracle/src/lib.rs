@@ -26,6 +26,7 @@ mod search;
 mod signals;
 mod spelling;
 mod verdict;
+mod version;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -42,8 +43,9 @@ pub use rebuild::{Files, Rebuild};
 pub use report::{Answered, Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
 pub use scenario::Scenario;
 pub use script::{Script, Signature as ScriptSignature};
+pub use version::current_version;
 
-/// Changes whenever the oracle's source does.
+/// Changes whenever any of the oracle's source does. A verdict has [`Subject::version`], which changes less often.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_SOURCE"));
 
 /// What the oracle needs from its caller.

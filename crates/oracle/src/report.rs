@@ -1,9 +1,11 @@
 //! A verdict with its reasons, as callers get it. [`crate::verdict`] makes it.
+//!
+//! Ledgers hold reports for ever. So a new field needs `#[serde(default)]`, and no field or kind of spot may go.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Verified,
@@ -11,7 +13,7 @@ pub enum Verdict {
     Differs,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Report {
     pub verdict: Verdict,
     /// Cases of the search that were compared.
@@ -26,6 +28,7 @@ pub struct Report {
     pub rebuild_coverage: Option<Coverage>,
     pub planted: Planted,
     /// The five questions behind a verdict that is not `differs`.
+    #[serde(default)]
     pub questions: Vec<Answered>,
     /// Why the verdict is not `verified`.
     pub blind_spots: Vec<Spot>,
@@ -44,16 +47,16 @@ pub struct Report {
     pub picture: Option<Vec<u8>>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Answered {
-    pub question: &'static str,
+    pub question: String,
     pub measured: bool,
     /// Why it was not.
     pub because: Option<String>,
     pub blind_spots: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Counterexample {
     /// In the form of a case.
     pub input: Json,
@@ -77,13 +80,13 @@ impl Counterexample {
 }
 
 /// Ways of conditions: two for each, or one for each target of a jump table. Excused ways are not counted.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Coverage {
     pub taken: usize,
     pub total: usize,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Planted {
     pub caught: usize,
     /// Exercised without effect.
@@ -94,18 +97,18 @@ pub struct Planted {
 }
 
 /// A place, or a circumstance, that a verdict must mention.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Spot {
     pub kind: SpotKind,
     /// In the original.
-    #[serde(serialize_with = "hexadecimal")]
+    #[serde(with = "hexadecimal")]
     pub address: Option<u64>,
     pub what: String,
     /// The line of the original's pseudocode, or of the rebuild's source.
     pub line: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SpotKind {
     /// A way of a condition in the original that no case took.
@@ -127,8 +130,17 @@ pub enum SpotKind {
     StartUp,
 }
 
-fn hexadecimal<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
-    address.map(|address| format!("{address:#x}")).serialize(serializer)
+mod hexadecimal {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    pub fn serialize<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+        address.map(|address| format!("{address:#x}")).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+        let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+        u64::from_str_radix(text.trim_start_matches("0x"), 16).map(Some).map_err(de::Error::custom)
+    }
 }
 
 impl Spot {
@@ -146,6 +158,11 @@ impl Spot {
 }
 
 impl Report {
+    /// Whether two runs of one check found the same. If so, the ledger keeps only the first.
+    pub fn finds_the_same(&self, other: &Self) -> bool {
+        self.verdict == other.verdict && self.counterexample == other.counterexample
+    }
+
     pub fn spots_mut(&mut self) -> impl Iterator<Item = &mut Spot> {
         self.blind_spots.iter_mut().chain(&mut self.excused).chain(&mut self.planted.survivors)
     }

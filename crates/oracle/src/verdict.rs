@@ -151,7 +151,7 @@ impl Audit {
                 }
             };
             report.questions.push(Answered {
-                question,
+                question: question.into(),
                 measured: because.is_none(),
                 because,
                 blind_spots: spots.len(),

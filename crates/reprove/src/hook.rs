@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -64,7 +64,7 @@ fn answer(event: &str) -> Option<Value> {
         std::process::exit(0)
     });
 
-    let ledgers = LazyCell::new(|| ledgers(&settings, &folders[1]).ok());
+    let ledgers = LazyCell::new(|| ledgers(&settings, &folders).ok());
     let facts = Host { settings: &settings, folders: &folders, ledgers: &|| ledgers.as_deref(), input: &input };
     let agent = input.agent_id.as_deref().unwrap_or_default();
     let session = Session { settings: &settings, facts: &facts, id: &input.session_id, agent };
@@ -111,24 +111,29 @@ fn text_of(content: &Value) -> String {
     }
 }
 
-/// The project's records, and those that the command line made in the folder that the shell is in.
-fn ledgers(settings: &Settings, shell_folder: &Path) -> Result<Vec<Ledger>> {
+/// The project's records, and those that the command line made in the folder that the shell is in. Each has its folder.
+fn ledgers(settings: &Settings, [started_in, shell_folder]: &[PathBuf; 2]) -> Result<Vec<(PathBuf, Ledger)>> {
     let own = Ledger::of_project(settings)?;
     let other = Project::find(shell_folder)?;
     let other = own.in_project(&other.folder, other.declared)?;
-    Ok(if other.scope_name() == own.scope_name() { vec![own] } else { vec![other, own] })
+    let mut ledgers = Vec::new();
+    if other.scope_name() != own.scope_name() {
+        ledgers.push((shell_folder.clone(), other));
+    }
+    ledgers.push((started_in.clone(), own));
+    Ok(ledgers)
 }
 
 struct Host<'a> {
     settings: &'a Settings,
     folders: &'a [PathBuf; 2],
     /// Opened when a rule first needs them, which most never do.
-    ledgers: &'a dyn Fn() -> Option<&'a [Ledger]>,
+    ledgers: &'a dyn Fn() -> Option<&'a [(PathBuf, Ledger)]>,
     input: &'a Input,
 }
 
 impl Host<'_> {
-    fn ledgers(&self) -> Result<&[Ledger]> {
+    fn ledgers(&self) -> Result<&[(PathBuf, Ledger)]> {
         (self.ledgers)().ok_or_else(|| miette!("the ledger cannot be opened"))
     }
 }
@@ -143,14 +148,17 @@ impl Facts for Host<'_> {
     }
 
     fn has_evidence(&self, id: &str) -> Result<bool> {
-        self.ledgers()?.iter().try_fold(false, |found, ledger| Ok(found || ledger.find_evidence(id)?.is_some()))
+        self.ledgers()?.iter().try_fold(false, |found, (_, ledger)| Ok(found || ledger.find_evidence(id)?.is_some()))
     }
 
     fn standings(&self) -> Result<Vec<Standing>> {
         let folders = [&self.folders[0], &self.folders[1], &self.settings.project.folder].map(PathBuf::as_path);
-        let each =
-            self.ledgers()?.iter().map(|ledger| tools::standings(ledger, &folders, &self.settings.folders.cache));
-        Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        let mut standings = Vec::new();
+        for (folder, ledger) in self.ledgers()? {
+            let context = project::Context::new(Settings::load(folder)?, folder, ledger.clone())?;
+            standings.extend(project::standings(&context, &folders)?);
+        }
+        Ok(standings)
     }
 
     fn request(&self, hash: &str) -> Option<String> {

@@ -191,26 +191,32 @@ fn arrive(working_folder: &Path) -> Result<Context> {
     Ok(context)
 }
 
-fn mended(context: Context) -> Result<Context> {
+/// As [`arrive`], once any patch that was cut short has been mended.
+fn settle(working_folder: &Path) -> Result<Context> {
+    let context = arrive(working_folder)?;
     patch::mend(&context, true)?;
     Ok(context)
 }
 
+/// For a command that shows its progress, and that Ctrl-C stops.
+fn attended(mut context: Context) -> Result<Context> {
+    context.on_progress = Arc::new(terminal::progress);
+    interrupt::watch(context.cancel.clone())?;
+    Ok(context)
+}
+
 fn terminal_ui(target: Option<String>) -> Result<Reply> {
-    mended(arrive(&working_folder()?)?)?;
+    settle(&working_folder()?)?;
     tui::run(&working_folder()?, target)?;
     Reply::done((), "")
 }
 
 fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
     let working_folder = working_folder()?;
-    let unmended = || -> Result<Context> {
-        let mut context = arrive(&working_folder)?;
-        context.on_progress = Arc::new(terminal::progress);
-        interrupt::watch(context.cancel.clone())?;
-        Ok(context)
+    let context = || {
+        let context = attended(arrive(&working_folder)?)?;
+        patch::mend(&context, true).map(|_| context)
     };
-    let context = || mended(unmended()?);
     if let Some((name, arguments)) = matches.subcommand().filter(|(name, _)| !Own::has_subcommand(name)) {
         if name == "match" && arguments.get_flag("watch") {
             return watch::run(&context()?, catalog, arguments, &working_folder);
@@ -223,11 +229,11 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
             Err(miette!(code = "usage", help = "use `reprove inspect TARGET --json`", "the terminal UI has no JSON"))
         }
         Own::Open { target } => terminal_ui(Some(target)),
-        Own::App(arguments) => mended(arrive(&working_folder)?).and_then(|_| window::run(&working_folder, &arguments)),
+        Own::App(arguments) => settle(&working_folder).and_then(|_| window::run(&working_folder, &arguments)),
         Own::Resume(arguments) => run::resume(&context()?, catalog, arguments),
         Own::Answer(arguments) => tasks::answer(&context()?, arguments),
         Own::Tasks(arguments) => tasks::show(&context()?, arguments),
-        Own::Patch(command) => patch::run(&unmended()?, command),
+        Own::Patch(command) => patch::run(&attended(arrive(&working_folder)?)?, command),
         Own::Evidence(command) => evidence::run(&context()?, command),
         Own::Project(command) => project::run(&context()?, command),
         Own::Prune(arguments) => prune::run(&context()?, arguments),
@@ -248,7 +254,7 @@ fn dispatch(catalog: &Catalog, matches: &ArgMatches) -> Result<Reply> {
             Reply::done(serde_json::json!({"stopped": true}), "")
         }
         Own::Mcp(Roots { root }) => {
-            let context = mended(arrive(&working_folder)?)?;
+            let context = settle(&working_folder)?;
             let client = mcp::Client::new(catalog.clone(), context, &working_folder, &root, &[])?;
             mcp::serve_stdio(Arc::new(client))?;
             Reply::done((), "")

@@ -1,9 +1,8 @@
 //! The gate that every call passes: it runs the tool and records what was seen.
 
-use std::collections::BTreeMap;
-
 use ledger::{Evidence, EvidenceId, VerdictRecord};
-use miette::{IntoDiagnostic, Result};
+use miette::{IntoDiagnostic, Result, miette};
+use project::Report;
 use serde_json::Value;
 
 use crate::{Context, Output, PAGE_BYTES, Status, Tool};
@@ -23,6 +22,11 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// The report of a call that gave a verdict, as the ledger has it: with secrets masked.
+    pub fn report(&self) -> Result<Report> {
+        Report::read(&self.json).ok_or_else(|| miette!(code = "usage", "{} is not a verdict", self.evidence))
+    }
+
     /// The limitations and the evidence id, as lines to show after the text.
     pub fn footer(&self) -> String {
         let limitations: String = self.limitations.iter().map(|line| format!("limitation: {line}\n")).collect();
@@ -54,7 +58,7 @@ pub(crate) fn pass_again<T: Tool>(
     earlier: Option<&VerdictRecord>,
 ) -> Result<Answer> {
     context.cancel.check()?;
-    let context = context.for_one_call();
+    let context = context.seeing(context.for_one_call());
     let mut given = serde_json::to_value(&input).into_diagnostic()?;
     if let Value::Object(fields) = &mut given {
         fields.retain(|_, value| !value.is_null());
@@ -66,24 +70,21 @@ pub(crate) fn pass_again<T: Tool>(
     // A tool that was cancelled may have returned half a result.
     context.cancel.check()?;
 
-    let targets: BTreeMap<_, _> = context
-        .targets_named()
-        .into_iter()
-        .filter_map(|(name, path)| Some((name, context.targets.sha256(&path).ok()?)))
-        .chain(context.apps_opened())
-        .collect();
-    let (verdict, status) = (output.verdict(), output.status());
+    let verdict = output.verdict();
+    let status = output.status();
     let mut record = Evidence {
         tool: T::NAME.to_owned(),
         input: given,
-        targets,
+        targets: context.targets_opened(),
         text: settings::redact(&output.render()).into_owned(),
         limitations: output.limitations(),
         output: output.into_json().into_diagnostic()?,
     };
     settings::redact_json(&mut record.output);
     if let (Some(earlier), Some(verdict)) = (earlier, &verdict)
-        && earlier.is_confirmed_by(verdict.verdict, &record.output)
+        && earlier.verdict == verdict.verdict
+        && let (Some(then), Some(now)) = (Report::read(&earlier.result), Report::read(&record.output))
+        && then.is_confirmed_by(&now)
     {
         let VerdictRecord { evidence, result, .. } = earlier.clone();
         let renewed = VerdictRecord { evidence: evidence.clone(), result, ..verdict.clone() };

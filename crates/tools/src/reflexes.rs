@@ -6,7 +6,7 @@ use miette::{Result, miette};
 use reflex::{Call, Decision, Facts, Hold, Session, Standing};
 use serde_json::Value;
 
-use crate::{Approval, Context, standings};
+use crate::{Approval, Context};
 
 /// The agent that is calling.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Facts for Context {
     }
 
     fn standings(&self) -> Result<Vec<Standing>> {
-        standings(&self.ledger, &[self.project()], &self.settings.folders.cache)
+        project::standings(self, &[self.project()])
     }
 
     fn request(&self, _: &str) -> Option<String> {

@@ -65,23 +65,7 @@ pub enum Effect {
 }
 
 /// Who is offered a tool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Audience {
-    User,
-    /// An outside agent, over MCP.
-    Client,
-    Orchestrator,
-    Specialist,
-    /// The clean room's second agent, which must learn nothing of the original's code.
-    Builder,
-}
-
-impl Audience {
-    /// For tools that look inside a target.
-    pub const ANALYSTS: &[Audience] = &[Audience::User, Audience::Client, Audience::Specialist];
-    /// For tools that check a rebuild.
-    pub const CHECKERS: &[Audience] = &[Audience::User, Audience::Client, Audience::Orchestrator, Audience::Specialist];
-}
+pub type Audience = project::Caller;
 
 /// How a command or a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]

@@ -47,7 +47,7 @@ fn look(mark: Mark) -> (Piece, &'static str, Ink, Ground) {
 pub fn paras(picture: &Picture) -> Vec<Para> {
     let verdict = status(&picture.verdict.to_string()).bold();
     let mut paras =
-        vec![para([verdict, plain(format!("  {}", picture.subject))]), para([faint(picture.meaning)]), blank()];
+        vec![para([verdict, plain(format!("  {}", picture.subject))]), para([faint(&picture.meaning)]), blank()];
     let row = |name: &str, mut pieces: Vec<Piece>, words: String| {
         pieces.push(plain(words));
         para(pieces).marked(faint(name).column(16))

@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use miette::{Result, miette};
+use oracle::{Counterexample, SpotKind};
+use project::{Check, Checked};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tools::{Audience, Catalog, Check, Context, Failure, Files};
+use tools::{Audience, Catalog, Context, Failure, Files};
 
-use super::interface::{Interface, Part};
+use super::interface::Interface;
 use crate::event::Event;
 use crate::halt::Halt;
 use crate::seat::{Seat, agent_tool};
@@ -135,38 +137,37 @@ fn verify(window: &Window, _: &Context, input: VerifyInput) -> Result<String> {
         None => request["args"] = json!([&part.command_lines[..], &input.args].concat()),
     }
     window.through("a verdict", &cases, |context| {
-        Ok(summary(part, &window.seat.run.catalog.call(context, "verify", &request)?.json))
+        let report = window.seat.run.catalog.call(context, "verify", &request)?.report()?;
+        let checked = report.behaviour().ok_or_else(|| miette!("verify gave no verdict on behaviour"))?;
+        Ok(format!("{}: {}, {}", report.verdict(), part.title(), summary(checked)))
     })
 }
 
-fn summary(part: &Part, result: &Value) -> String {
-    let verdict = result["verdict"].as_str().unwrap_or_default();
-    let mut text = format!("{verdict}: {}, after {} cases\n", part.title(), result["cases"]);
-    if let Some(example) = result["counterexample"].as_object() {
-        let field = |name: &str| example.get(name).cloned().unwrap_or_default();
-        return format!(
-            "{text}input:    {}\noriginal: {}\nrebuild:  {}",
-            field("input"),
-            field("original"),
-            field("rebuild")
-        );
+fn summary(Checked { report, .. }: &Checked) -> String {
+    let mut text = format!("after {} cases\n", report.cases);
+    if let Some(Counterexample { input, original, rebuild, .. }) = &report.counterexample {
+        return format!("{text}input:    {input}\noriginal: {original}\nrebuild:  {rebuild}");
     }
-    let (coverage, planted) = (&result["coverage"], &result["planted"]);
+    let oracle::Report { coverage, planted, .. } = report;
     text += &format!(
         "The cases took {} of the {} ways through the original's conditions, ",
-        coverage["taken"], coverage["total"]
+        coverage.taken, coverage.total
     );
-    text += &format!("and caught {} of {} planted faults.\n", planted["caught"], planted["total"]);
+    text += &format!("and caught {} of {} planted faults.\n", planted.caught, planted.total);
     let mut kinds = std::collections::BTreeSet::new();
-    for spot in result["blind_spots"].as_array().into_iter().flatten() {
-        kinds.insert(match spot["kind"].as_str().unwrap_or_default() {
-            "condition" => "some behaviour of the original was never reached; other `inputs` might reach it".to_owned(),
-            "rebuild_condition" => {
-                format!("a condition in your rebuild went only one way: {}", spot["line"].as_str().unwrap_or("?"))
+    for spot in &report.blind_spots {
+        kinds.insert(match spot.kind {
+            SpotKind::Condition => {
+                "some behaviour of the original was never reached; other `inputs` might reach it".to_owned()
             }
-            "undecided" => "a planted fault was never exercised; boundary `inputs` might do it".to_owned(),
-            "unfinished" => "the search did not finish; more `seconds` might help".to_owned(),
-            "domain" => "the domain keeps some behaviour out of reach, which only the user can excuse".to_owned(),
+            SpotKind::RebuildCondition => {
+                format!("a condition in your rebuild went only one way: {}", spot.line.as_deref().unwrap_or("?"))
+            }
+            SpotKind::Undecided => "a planted fault was never exercised; boundary `inputs` might do it".to_owned(),
+            SpotKind::Unfinished => "the search did not finish; more `seconds` might help".to_owned(),
+            SpotKind::Domain => {
+                "the domain keeps some behaviour out of reach, which only the user can excuse".to_owned()
+            }
             _ => "something could not be measured, which you cannot change".to_owned(),
         });
     }

@@ -131,7 +131,8 @@ impl<'a> Visit<'a> for Search {
 }
 
 pub(crate) fn entrance(path: &str, format: Format, bytes: &[u8], function: &crate::Function) -> Result<Entrance> {
-    let (page, allocator) = (host::lossy_text(bytes), Allocator::default());
+    let page = host::lossy_text(bytes);
+    let allocator = Allocator::default();
     let script = Script::of(format, &page);
     let mut search = Search(Span::sized(function.start, function.size), None);
     search.visit_program(&script.parse(&allocator, path)?);

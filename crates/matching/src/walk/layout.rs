@@ -38,7 +38,8 @@ struct Owners {
 impl Walk<'_> {
     /// Whether the `gap` zeros after a datum are more than alignment or the unit's other data would explain.
     pub(super) fn zeros(&self, Job { piece, base, .. }: &Job, gap: u64, is_last: bool) -> Option<Surplus> {
-        let (unit, original) = (self.scene.unit, self.scene.original);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
         let region = original.memory.region(*base)?;
         let section = &unit.sections[piece.section];
         let following = section.pieces.iter().find(|other| other.start >= piece.end);
@@ -87,8 +88,12 @@ impl Walk<'_> {
 
     /// Code may rely on an alignment that none of its instructions shows.
     pub(super) fn check_alignment(&mut self, Job { piece, base, origin, size, .. }: &Job) -> Step {
-        let (unit, original) = (self.scene.unit, self.scene.original);
-        let Some(symbol) = unit.names(piece).next().filter(|_| piece.sized) else { return Ok(()) };
+        let unit = self.scene.unit;
+        let original = self.scene.original;
+        if !piece.sized {
+            return Ok(());
+        }
+        let Some(symbol) = unit.names(piece).next() else { return Ok(()) };
         let (Some(region), Some(theirs)) = (original.memory.region(*base), original.section_alignment(*base)) else {
             return Ok(());
         };

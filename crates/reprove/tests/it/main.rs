@@ -29,3 +29,4 @@ mod verify_rebuilds;
 mod verify_search;
 mod verify_state;
 mod verify_verdicts;
+mod versions;

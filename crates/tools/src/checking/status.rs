@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use miette::Result;
+use project::{FunctionState, LISTED_WHOLE, Overview, Progress, Standing, State, Tracked};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::progress::{self, FunctionState, Overview, Progress, Tracked};
-use super::recheck::LISTED_WHOLE;
-use super::standing::{self, Standing, State};
 use crate::{Audience, Context, Effect, Output, Page, Paging, Tool};
 
 pub struct Status;
@@ -46,7 +44,7 @@ impl Tool for Status {
     const AUDIENCES: &[Audience] = &[Audience::User, Audience::Client];
 
     fn call(&self, context: &Context, input: Input) -> Result<Standings> {
-        let Overview { mut checks, counts, originals } = progress::overview(context, None)?;
+        let Overview { mut checks, counts, originals } = project::overview(context, None)?;
         if input.functions {
             let (functions, page) =
                 input.paging.page(context, originals.iter().flat_map(|it| it.all.clone()).collect())?;
@@ -89,7 +87,7 @@ impl Output for Standings {
                 "functions are tracked only for checks of a native function\n".into()
             }
             Some(functions) if !self.counts.is_empty() => functions.iter().map(row).collect(),
-            None if !self.counts.is_empty() => standing::table(&self.checks, &self.counts),
+            None if !self.counts.is_empty() => project::table(&self.checks, &self.counts),
             _ => "no checks; on the command line, `--save NAME` on `reprove verify` or `reprove match` saves one\n"
                 .into(),
         };

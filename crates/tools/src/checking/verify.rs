@@ -1,61 +1,13 @@
 //! `verify`: runs a check.
 
-use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use ledger::VerdictRecord;
+use miette::Result;
+use project::Checked;
+use project::verify::Input;
 
-use miette::{Result, miette};
-use oracle::cases::Given;
-use oracle::{Budget, Search};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::check::{Check, Prepared, with_session};
-use super::checked::Checked;
-use super::saved::{Saved, Searching};
-use super::saving::{filled, joined_domains};
-use crate::{Audience, Context, Effect, Tool};
-
-const FUNCTION_SECONDS: f64 = 3.0;
-const PROGRAM_SECONDS: f64 = 20.0;
-const MOST_SECONDS: f64 = 86_400.0;
-/// A model's call holds up its task.
-const MOST_SECONDS_FOR_MODELS: f64 = 300.0;
-const MOST_COUNT_FOR_MODELS: u64 = 100_000_000;
+use crate::{Audience, Context, Effect, Output, Tool};
 
 pub struct Verify;
-
-#[derive(Clone, Debug, Default, clap::Args, Deserialize, Serialize, JsonSchema)]
-pub struct Effort {
-    /// How long to search: 3 for a function, 20 for a program, unless given. Building and planting are extra
-    #[arg(long)]
-    pub seconds: Option<f64>,
-    /// With `count`, replays an earlier run
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-    /// Try this many cases, however long it takes
-    #[arg(long, value_name = "N")]
-    pub count: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default, clap::Args, Deserialize, Serialize, JsonSchema)]
-pub struct Input {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub check: Check,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub effort: Effort,
-    /// A file of cases to try first, one on each line: {"n": 2, "in": {"hex": "00ff"}}, or {"args": ["-d"], "stdin": "text"}
-    #[arg(long, value_name = "FILE")]
-    pub cases: Option<String>,
-    /// Try only the given cases, to learn what they miss
-    #[arg(long)]
-    #[serde(default)]
-    pub no_generate: bool,
-    /// Keep the check and its cases in the project, as checks/NAME.toml
-    #[arg(long, value_name = "NAME")]
-    pub save: Option<String>,
-}
 
 impl Tool for Verify {
     type Input = Input;
@@ -68,93 +20,21 @@ impl Tool for Verify {
     const AUDIENCES: &[Audience] = Audience::CHECKERS;
     const USER_ONLY: &[&str] = &["save"];
 
-    fn call(&self, context: &Context, mut input: Input) -> Result<Checked> {
-        let comparison = input.check.comparison();
-        let mut saved = input.save.as_deref().map(|name| Saved::for_saving(context, name, &comparison)).transpose()?;
-        let mut check = input.check.clone();
-        if let Some(saved) = &saved
-            && saved.exists()?
-        {
-            let (kept, searching) = saved.check(context)?;
-            input.effort.seconds = input.effort.seconds.or(searching.seconds);
-            input.check.domain = joined_domains(&input.check.domain, &kept.domain);
-            check = filled(&input.check, &kept)?;
-            check.runtime.diff_image.clone_from(&input.check.runtime.diff_image);
-        }
-        let searching = Searching { seconds: input.effort.seconds, generate: !input.no_generate };
-        let prepared = check.prepare(context)?;
-        let mut cases = saved
-            .as_ref()
-            .map(|saved| saved.cases_and_counterexamples(context, &prepared))
-            .transpose()?
-            .unwrap_or_default();
-        if let Some(file) = &input.cases {
-            if file.trim_start().starts_with(['{', '[']) && context.files.read(file).is_err() {
-                let help = "write the cases to a file, one on each line, and give its path";
-                return Err(miette!(code = "unreadable_file", help = help, "`cases` takes a path, and this is JSON"));
-            }
-            cases.extend(prepared.subject.settle(oracle::cases::parse(file, &context.files.read(file)?)?)?);
-        }
-        if cases.is_empty() && input.no_generate && !check.runtime.brings_cases() {
-            return Err(miette!(
-                code = "usage",
-                help = "give a file of cases, or let them be generated",
-                "there are no cases to try"
-            ));
-        }
-        let mut checked =
-            run(context, &prepared, &cases, &input.effort, searching.generate, context.caller.is_model())?;
-        if let Some(saved) = &mut saved {
-            saved.write(context, &input.check, searching)?;
-            saved.add_cases("given, or found before", cases.iter().map(|case| case.json.clone()))?;
-            saved.add_cases("generated", std::mem::take(&mut checked.report.kept))?;
-            saved.adopt(context, &prepared, &mut checked)?;
-        }
-        Ok(checked)
+    fn call(&self, context: &Context, input: Input) -> Result<Checked> {
+        project::verify::call(context, input)
     }
 }
 
-/// Each part of a check that leaves inputs untried, or output uncompared.
-fn narrowings(check: &Check) -> Vec<String> {
-    let domains = check.domain.iter().map(|domain| format!("the domain {domain}"));
-    let masks = check.mask.iter().map(|mask| format!("the mask {mask}"));
-    domains.chain(masks).chain(check.runtime.loose_rejects.then(|| "loose_rejects".into())).collect()
-}
-
-pub(super) fn run(
-    context: &Context,
-    prepared: &Prepared,
-    cases: &[Given],
-    effort: &Effort,
-    generate: bool,
-    by_model: bool,
-) -> Result<Checked> {
-    let seconds =
-        effort.seconds.unwrap_or(if prepared.check.function.is_some() { FUNCTION_SECONDS } else { PROGRAM_SECONDS });
-    let (most, most_count) = if context.caller.is_model() {
-        (MOST_SECONDS_FOR_MODELS, MOST_COUNT_FOR_MODELS)
-    } else {
-        (MOST_SECONDS, u64::MAX)
-    };
-    if !(seconds > 0.0 && seconds <= most) || effort.count.is_some_and(|count| count > most_count) {
-        let help = format!("give more than 0 and at most {most} seconds");
-        return Err(miette!(code = "usage", help = help, "the search cannot be as long, or as short, as was asked"));
+impl Output for Checked {
+    fn render(&self) -> String {
+        self.to_string()
     }
-    let domains_from_model = by_model && !prepared.check.domain.is_empty();
-    let search = Search {
-        cases: prepared.subject.settle(cases.to_vec())?,
-        // A replay, and an audit of given cases, must not depend on what the ledger holds.
-        remembered: if generate && effort.count.is_none() { prepared.remembered(context)? } else { Vec::new() },
-        generate,
-        // Short enough to type, and exact as a JSON number.
-        seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
-        budget: effort.count.map_or(Budget::Time(Duration::from_secs_f64(seconds)), Budget::Count),
-        unapproved: if by_model { narrowings(&prepared.check) } else { Vec::new() },
-    };
-    let Prepared { original, subject, rebuild, .. } = prepared;
-    let mut report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;
-    prepared.check.runtime.write_image(&mut report);
-    let searching = Searching { seconds: effort.seconds, generate };
-    let fingerprint = prepared.fingerprint(context, cases, searching)?;
-    Ok(Checked::new(context, prepared, report, domains_from_model, fingerprint))
+
+    fn limitations(&self) -> Vec<String> {
+        self.report.limitations.clone()
+    }
+
+    fn verdict(&self) -> Option<VerdictRecord> {
+        Some(self.record())
+    }
 }

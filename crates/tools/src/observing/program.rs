@@ -15,7 +15,7 @@ use super::arguments::Arguments;
 use super::recording::Recording;
 use super::{DevTools, Input, Observation, trace};
 use crate::Context;
-use crate::reading::within;
+use project::within;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(10);
 /// For Node to start listening, and for output to arrive after the exit.

@@ -69,7 +69,7 @@ impl Tool for Extract {
             ));
         }
         let app =
-            context.open_app(&input.target)?.map_or_else(|| context.targets.app(super::within(outer, inner)), Ok)?;
+            context.open_app(&input.target)?.map_or_else(|| context.targets.app(project::within(outer, inner)), Ok)?;
         let mut written = app.extract(&folder, input.sources || holds_sources)?;
         written.skipped.sort_by_key(|(_, reason)| is_link(reason));
         let skipped = written.skipped.iter().map(|(member, why)| Skipped { member: clip(member), reason: clip(why) });

@@ -10,23 +10,18 @@ mod extract;
 mod functions;
 mod import;
 mod inspect;
-mod opening;
 mod read;
 mod search;
 mod strings;
 mod xrefs;
 
-use std::sync::Arc;
-
 use miette::{Result, miette};
 use regex::{Regex, RegexBuilder};
-use target::{Notebook, Target};
 
 use apps::Both;
 pub(crate) use apps::{Room, clip};
-pub(crate) use opening::within;
 
-use crate::{Catalog, Context, some_of};
+use crate::{Catalog, some_of};
 
 pub(crate) fn register(catalog: &mut Catalog) {
     catalog.add(Both(inspect::Inspect));
@@ -41,18 +36,6 @@ pub(crate) fn register(catalog: &mut Catalog) {
     catalog.add(annotate::Annotate);
     catalog.add(Both(diff::Diff));
     catalog.add(extract::Extract);
-}
-
-impl Context {
-    /// The target called `name`, indexed, with the caller's annotations.
-    pub fn open_target(&self, name: &str) -> Result<Arc<Target>> {
-        self.open_path(&self.target(name)?)
-    }
-
-    /// The annotations as the caller sees them.
-    pub fn notebook(&self) -> Notebook {
-        Notebook::new(self.project(), self.ledger.annotations_folder()).drafting_in(self.annotation_drafts.clone())
-    }
 }
 
 /// The test that a `--match` option stands for.

@@ -8,7 +8,7 @@ use crate::agents::scene::wait_until;
 use crate::bench::{Bench, assert_contains};
 
 /// The whole response. `headers` may say `{host}`.
-fn ask(method: &str, address: &str, headers: &str) -> String {
+pub(super) fn ask(method: &str, address: &str, headers: &str) -> String {
     let (host, path) = address.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let (mut stream, mut response) = (TcpStream::connect(host).unwrap(), String::new());
     let headers = headers.replace("{host}", host).replace('\n', "\r\n");

@@ -134,7 +134,7 @@ fn a_weak_verdict_shows_its_missed_branch_on_the_pseudocode_and_in_the_progress(
     for (file, side) in [("fee.c", "rebuild"), ("libfee.so", "original")] {
         bench.shell(&format!("echo >> {file}"));
         tab.go(&app.page(&format!("evidence?id={evidence}")));
-        tab.sees("main", &format!("This verdict is stale: the {side} has changed"));
+        tab.sees("main", &format!("This verdict is stale: the {side} changed"));
     }
     tab.was_clean();
 }

@@ -4,6 +4,7 @@ mod chromium;
 mod door;
 mod exploring;
 mod projects;
+mod staleness;
 mod tasks;
 mod window;
 
@@ -12,19 +13,24 @@ use std::process::Stdio;
 
 use crate::bench::{Bench, Running};
 
-struct App {
+pub struct App {
     _process: Running,
     address: String,
 }
 
 impl App {
-    fn start(bench: &Bench, arguments: &[&str]) -> App {
+    pub fn start(bench: &Bench, arguments: &[&str]) -> App {
         let mut process =
             Running(bench.command(&[&["app"], arguments].concat()).stderr(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.next().unwrap().strip_prefix("the app is at ").unwrap().to_owned();
         std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
         App { _process: process, address }
+    }
+
+    /// The page for a piece of evidence, as the server sends it.
+    pub fn evidence(&self, id: &str) -> String {
+        door::ask("GET", &self.page(&format!("evidence?id={id}")), "Host: {host}")
     }
 
     fn page(&self, name: &str) -> String {

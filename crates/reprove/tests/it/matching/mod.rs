@@ -4,7 +4,7 @@ mod functions;
 mod layout;
 mod progress;
 mod projects;
-mod stale;
+pub mod stale;
 
 use serde_json::Value;
 

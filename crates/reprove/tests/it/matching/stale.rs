@@ -6,7 +6,7 @@ use super::{CC, address, library};
 use crate::bench::{Bench, assert_contains};
 
 /// As an earlier oracle, which passed everything, would have left the ledger.
-pub(super) fn age(bench: &Bench) {
+pub fn age(bench: &Bench) {
     let script = "import sqlite3, sys
 ledger = sqlite3.connect(sys.argv[1] + '/ledger.sqlite')
 ledger.execute(\"UPDATE verdicts SET body = json_set(body, '$.result.fingerprint.oracle', '0.0.1', '$.verdict', 'exact')\")
@@ -16,7 +16,7 @@ ledger.commit()";
 }
 
 /// Why the Stop hook blocks the claim that `f` is exact, in a new conversation; nothing if it does not.
-fn objection(bench: &Bench) -> String {
+pub fn objection(bench: &Bench) -> String {
     let session = bench.shell("cat /proc/sys/kernel/random/uuid").trim().to_owned();
     let send = |event: &str, mut input: Value| {
         (input["session_id"], input["cwd"], input["hook_event_name"]) =

@@ -1,6 +1,7 @@
 //! What has been released stays: the public surface, and whatever users have stored.
 
 mod bundles;
+mod reports;
 mod stored;
 mod surface;
 

@@ -10,7 +10,7 @@ const LOAD: &str = "import os, sqlite3, sys
 text = open('ledger.sql').read().replace('/project', os.path.realpath(sys.argv[1]))
 sqlite3.connect('ledger.sqlite').executescript(text)";
 
-fn restored() -> Bench {
+pub(super) fn restored() -> Bench {
     let bench = Bench::new();
     let (home, work) = (bench.home().display().to_string(), bench.path("").display().to_string());
     bench.write("../load.py", LOAD);

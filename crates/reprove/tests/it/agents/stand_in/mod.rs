@@ -130,7 +130,8 @@ pub fn stand_in(service: Service, script: impl Fn(&Request) -> Say + Send + Sync
     let serving = server.clone();
     std::thread::spawn(move || {
         for connection in listener.incoming().map(Result::unwrap) {
-            let (server, tls) = (serving.clone(), tls.clone());
+            let server = serving.clone();
+            let tls = tls.clone();
             std::thread::spawn(move || server.accept(connection, tls));
         }
     });

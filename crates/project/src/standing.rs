@@ -1,0 +1,281 @@
+//! A project's checks, saved or written as address comments, and where each stands.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use ledger::Verdict;
+use matching::{Binding, Marker};
+use miette::Result;
+use serde::Serialize;
+use target::Address;
+
+use crate::bytes::{ByteCheck, Workshop, Workshops, project_target};
+use crate::fingerprint::{self, Known};
+use crate::listing;
+use crate::saved::{LACKED, Saved};
+use crate::{Context, Recorded, Report};
+
+/// Past this many checks, `recheck` leaves those that pass out of its text, and `status` lists the worst first.
+pub const LISTED_WHOLE: usize = 100;
+const REASON_CHARACTERS: usize = 400;
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Exact,
+    Verified,
+    Stale,
+    Weak,
+    Unchecked,
+    /// The check cannot be read or run.
+    Failed,
+    Differs,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Standing {
+    pub name: String,
+    pub state: State,
+    /// What changed, what went wrong, the difference or the first blind spot.
+    pub reason: Option<String>,
+    /// The verdict last given, current or not.
+    pub last_verdict: Option<Verdict>,
+    pub last_evidence: Option<String>,
+    /// The function or the data that it is about.
+    pub function: Option<String>,
+    #[serde(skip)]
+    pub(crate) about: About,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct About {
+    /// The original's path, and the function's address.
+    pub place: Option<(String, u64)>,
+    pub by_bytes: bool,
+    /// The other functions that its verdict covers.
+    pub matched: Vec<Address>,
+    pub bindings: Vec<Binding>,
+    /// Its verdict was given because of another check's.
+    pub was_contradicted: bool,
+}
+
+/// How a check is run. Each number is a place among the workshops.
+#[derive(Clone)]
+pub(crate) enum Way {
+    Behaviour,
+    Bytes(usize, Box<ByteCheck>),
+    /// With the comment's place in the workshop.
+    Comment(usize, usize),
+}
+
+pub(crate) struct Checks {
+    /// The saved ones by name, then the comments by address.
+    pub names: Vec<String>,
+    pub workshops: Workshops,
+    comments: HashMap<String, Way>,
+    known: Known,
+}
+
+impl Checks {
+    fn saved(names: Vec<String>) -> Self {
+        Self { names, workshops: Workshops::default(), comments: HashMap::new(), known: Known::default() }
+    }
+
+    pub(crate) fn of_project(context: &Context) -> Result<Self> {
+        let mut checks = Self::saved(listing::names(context)?);
+        // A target may be an archive or a folder, or not be at hand, in a project that has no use for bytes.
+        let is_native = project_target(context).is_some_and(|target| context.open_target(&target).is_ok());
+        if is_native || (project_target(context).is_some() && context.settings.project.matching.cc.is_some()) {
+            checks.add_comments(context, &ByteCheck::default())?;
+        }
+        context.cancel.check().map(|()| checks)
+    }
+
+    /// The address comments alone, below the check's `rebuild` if it has one.
+    pub(crate) fn of_tree(context: &Context, check: &ByteCheck) -> Result<Self> {
+        let mut checks = Self::saved(Vec::new());
+        checks.add_comments(context, check).map(|()| checks)
+    }
+
+    fn add_comments(&mut self, context: &Context, check: &ByteCheck) -> Result<()> {
+        let inside = Workshop::inside(context, check.rebuild.as_deref())?;
+        let shop = self.workshops.place(context, check, Some(&inside))?;
+        let comments = &self.workshops.all[shop].comments;
+        let mut order: Vec<usize> = (0..comments.len()).collect();
+        order.retain(|place| matches!(comments[*place].marker, Marker::Function | Marker::Global | Marker::Vtable));
+        order.sort_by_key(|place| comments[*place].address);
+        let mut counts = HashMap::new();
+        for (place, comment) in order.into_iter().map(|place| (place, &comments[place])) {
+            // A linker may have folded several functions into one.
+            let count = *counts.entry(comment.address).and_modify(|count| *count += 1).or_insert(1);
+            let name = format!(
+                "{}:{:#x}{}",
+                comment.module,
+                comment.address,
+                if count > 1 { format!("#{count}") } else { String::new() }
+            );
+            if Path::new(&comment.file).starts_with(&inside) {
+                self.comments.insert(name.clone(), Way::Comment(shop, place));
+                self.names.push(name);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn way(&mut self, context: &Context, name: &str) -> Result<Way> {
+        if let Some(way) = self.comments.get(name) {
+            return Ok(way.clone());
+        }
+        Ok(match ByteCheck::of(context, &Saved::named(context, name))? {
+            Some(check) => Way::Bytes(self.workshops.place(context, &check, None)?, Box::new(check)),
+            None => Way::Behaviour,
+        })
+    }
+
+    /// Where each stands by itself. [`crate::contradiction::contradict`] then holds them to each other.
+    pub(crate) fn standings(&mut self, context: &Context, names: &[String]) -> Result<Vec<Standing>> {
+        let context = &context.steady();
+        let mut standings = Vec::new();
+        for name in names {
+            context.cancel.check()?;
+            let mut standing = Standing::stale(name);
+            let record = context.ledger.latest_verdict(name)?;
+            if let Some(record) = &record {
+                standing.last_verdict = Some(record.verdict);
+                standing.last_evidence = Some(record.evidence.to_string());
+                standing.function.clone_from(&record.function);
+            }
+            let recorded = record.and_then(Recorded::read);
+            match (self.changes(context, &mut standing, recorded.as_ref()), recorded) {
+                (Ok(None), Some(recorded)) => standing.adopt(recorded.record.verdict, recorded.report),
+                (Ok(change), _) => standing.reason = change.or(Some("it has not been run here".into())),
+                (Err(error), _) => (standing.state, standing.reason) = (State::Failed, Some(error.to_string())),
+            }
+            standings.push(standing);
+        }
+        Ok(standings)
+    }
+
+    /// Why a verdict of the check no longer belongs to it, if it does not. Also says what the check is about.
+    pub(crate) fn changes(
+        &mut self,
+        context: &Context,
+        standing: &mut Standing,
+        recorded: Option<&Recorded>,
+    ) -> Result<Option<String>> {
+        let matched = recorded.and_then(|recorded| recorded.report.bytes());
+        let consulted = matched.map_or(&[][..], |matched| &matched.report.consulted);
+        let mut about = |workshop: &Workshop, (function, address): (String, u64)| {
+            standing.about.place = Some((workshop.target.path.display().to_string(), address));
+            (standing.about.by_bytes, standing.function) = (true, Some(function));
+        };
+        let now = match self.way(context, &standing.name.clone())? {
+            Way::Behaviour => return self.behaviour_changes(context, standing, recorded),
+            Way::Bytes(shop, check) => {
+                let workshop = &mut self.workshops.all[shop];
+                about(workshop, workshop.function(&check)?);
+                workshop.check_fingerprint(&check, consulted)?
+            }
+            Way::Comment(shop, place) => {
+                let workshop = &mut self.workshops.all[shop];
+                about(workshop, (workshop.comments[place].name.clone(), workshop.comments[place].address));
+                let Some(recorded) = recorded else { return Ok(None) };
+                match workshop.comment_fingerprint(place, &recorded.record.rebuild, consulted) {
+                    Ok(now) => now,
+                    Err(_) => return Ok(Some("the file that defined it, or its compiler, is gone".into())),
+                }
+            }
+        };
+        Ok(recorded.and_then(|recorded| recorded.change(&now)))
+    }
+
+    fn behaviour_changes(
+        &mut self,
+        context: &Context,
+        standing: &mut Standing,
+        recorded: Option<&Recorded>,
+    ) -> Result<Option<String>> {
+        let saved = Saved::open(context, &standing.name)?;
+        let (check, searching) = saved.check(context)?;
+        let (original, subject) = check.locate(context)?;
+        let mut now = self.known.of_named_rebuild(context, &check)?;
+        if let oracle::Subject::Function(function) = &subject {
+            standing.about.place = Some((original.path.display().to_string(), function.address));
+            standing.function = Some(function.name.clone());
+        }
+        let Some(recorded) = recorded else { return Ok(None) };
+        now.extend(self.known.of_the_rest(context, &check, &original, &subject, searching)?);
+        now.extend([fingerprint::of_cases(&saved.cases)]);
+        let change = recorded.change(&now);
+        let is_untried = |lacked: String| recorded.report.fingerprint().get(LACKED) != Some(&lacked);
+        if change.is_none()
+            && recorded.record.verdict != Verdict::Differs
+            && saved.lacked_digest(check.remembered(context, &original, &subject)?).is_some_and(is_untried)
+        {
+            return Ok(Some("a counterexample was found that its cases lack".into()));
+        }
+        Ok(change)
+    }
+}
+
+impl Standing {
+    /// Before anything is known of it.
+    pub(crate) fn stale(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            state: State::Stale,
+            reason: None,
+            last_verdict: None,
+            last_evidence: None,
+            function: None,
+            about: About::default(),
+        }
+    }
+
+    /// Takes its state from a current verdict.
+    pub(crate) fn adopt(&mut self, verdict: Verdict, report: Report) {
+        self.state = match verdict {
+            Verdict::Exact => State::Exact,
+            Verdict::Verified => State::Verified,
+            Verdict::Weak => State::Weak,
+            Verdict::Unchecked => State::Unchecked,
+            Verdict::Differs => State::Differs,
+        };
+        self.reason = report.reason().map(|reason| reason.chars().take(REASON_CHARACTERS).collect());
+        if let Report::Bytes(matched) = report {
+            self.about.matched = matched.report.matched;
+            self.about.bindings = matched.report.bindings;
+            self.about.was_contradicted = matched.contradicted;
+        }
+    }
+}
+
+pub(crate) fn count(standings: &[Standing]) -> BTreeMap<State, usize> {
+    let mut counts = BTreeMap::new();
+    standings.iter().for_each(|standing| *counts.entry(standing.state).or_default() += 1);
+    counts
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A row for each check, then the counts.
+pub fn table<'a>(standings: impl IntoIterator<Item = &'a Standing>, counts: &BTreeMap<State, usize>) -> String {
+    // An address says little by itself.
+    let label = |standing: &Standing| match standing.function.as_ref().filter(|_| standing.name.contains(':')) {
+        Some(function) => format!("{} {function}", standing.name),
+        None => standing.name.clone(),
+    };
+    let standings: Vec<_> = standings.into_iter().collect();
+    let width = standings.iter().map(|standing| label(standing).chars().count()).max().unwrap_or(0).min(56);
+    let row = |standing: &&Standing| {
+        let reason = standing.reason.as_deref().unwrap_or_default().replace('\n', &format!("\n{:1$}", "", width + 12));
+        format!("{:<9} {:<width$}  {reason}", standing.state, label(standing)).trim_end().to_owned() + "\n"
+    };
+    let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+    format!("{}{}\n", standings.iter().map(row).collect::<String>(), counts.join(", "))
+}
