@@ -7,7 +7,7 @@ use std::{fs, io};
 
 /// Each kind of side, with the folders that are its own. A folder that no kind names counts for all of them.
 pub const KINDS: [(&str, &[&str]); 4] = [
-    ("function", &["function", "harness", "runner", "guest", "placed", "machine", "cdecl"]),
+    ("function", &["function", "harness", "guest", "placed", "machine", "cdecl"]),
     ("program", &["program"]),
     ("scenario", &["scenario"]),
     ("script", &["script"]),

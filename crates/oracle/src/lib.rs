@@ -18,8 +18,6 @@ mod loadable;
 mod program;
 mod rebuild;
 mod report;
-#[cfg(target_os = "linux")]
-mod runner;
 mod scenario;
 mod script;
 mod search;
@@ -95,8 +93,7 @@ pub struct Function {
     /// As in the original's file.
     pub address: u64,
     pub signature: Signature,
-    /// For another platform, state, stubs or a driver.
-    pub harness: Option<Harness>,
+    pub harness: Harness,
 }
 
 /// Which inputs are tried. Cases are JSON, as a case file holds them.
@@ -240,8 +237,6 @@ pub fn executor() -> String {
 #[cfg(target_os = "linux")]
 pub fn worker(args: &[String]) -> std::process::ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
-        Some(("function", [])) => runner::serve(),
-        Some(("sanitized", [runtime])) => sandbox::allow_reserving().and_then(|()| runner::serve_sanitized(runtime)),
         Some(("guest", [])) => guest::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),

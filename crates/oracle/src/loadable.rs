@@ -41,6 +41,8 @@ pub(crate) struct File<'a> {
     pub copied: Vec<Copied>,
     pub exports: BTreeMap<String, u64>,
     pub(crate) names: BTreeMap<u64, String>,
+    /// By an ELF file's unwind tables.
+    pub(crate) functions: Vec<Range<u64>>,
     /// Exports that only the loader can settle.
     pub(crate) chosen: BTreeMap<u64, String>,
     /// Writable memory that holds the loader's tables, and no globals.
@@ -143,10 +145,39 @@ impl<'a> File<'a> {
             let start: u64 = relro.p_vaddr(elf.endian()).into();
             self.relro = start..start.saturating_add(relro.p_memsz(elf.endian()).into());
         }
+        if let Some(index) = header(object::elf::PT_GNU_EH_FRAME) {
+            self.functions = self.unwound(index.p_vaddr(elf.endian()).into()).unwrap_or_default();
+        }
         self.openable = header(object::elf::PT_DYNAMIC).map(|dynamic| {
             let symbols = elf.section_by_name(".dynsym").and_then(|section| section.file_range());
             openable(data, elf.is_64(), dynamic.file_range(elf.endian()), symbols.unwrap_or_default())
         });
+    }
+
+    fn word(&self, address: u64) -> Option<i32> {
+        let segment = self.segments.iter().find(|segment| segment.range.contains(&address))?;
+        let bytes = segment.data.get((address - segment.range.start) as usize..)?;
+        bytes.first_chunk().copied().map(i32::from_le_bytes)
+    }
+
+    /// The functions in the `index` of the unwind tables, if that is encoded as linkers do it.
+    fn unwound(&self, index: u64) -> Option<Vec<Range<u64>>> {
+        const USUAL_ENCODINGS: i32 = 0x3b03_1b01;
+        /// Offsets in the index, and in a function's record.
+        const COUNT: u64 = 8;
+        const ENTRIES: u64 = 12;
+        const SIZE: u64 = 12;
+        if self.word(index)? != USUAL_ENCODINGS {
+            return None;
+        }
+        let pointed_to = |at: u64| Some(index.wrapping_add_signed(self.word(index.wrapping_add(at))?.into()));
+        let function = |entry: u64| {
+            let start = pointed_to(entry)?;
+            let size = self.word(pointed_to(entry + 4)?.wrapping_add(SIZE))?;
+            Some(start..start.wrapping_add_signed(size.into()))
+        };
+        let count = usize::try_from(self.word(index.wrapping_add(COUNT))?).ok()?;
+        (ENTRIES..).step_by(8).take(count).map(function).collect()
     }
 
     fn read_pe<Headers: ImageNtHeaders>(&mut self, pe: &PeFile<'a, Headers>, data: &[u8]) -> object::Result<()> {

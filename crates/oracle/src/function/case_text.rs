@@ -14,7 +14,7 @@ use crate::spelling::suggestion;
 const EXACT: i128 = 1 << 53;
 
 /// In an outcome: what else the call did. It is no name that a parameter can have.
-pub(crate) const REMARKS: &str = "it also";
+const REMARKS: &str = "it also";
 
 /// An object by parameter name, or an array in order. A length may be left out of an object.
 pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
@@ -174,7 +174,7 @@ pub(crate) fn write_scalar(scalar: Scalar, bits: u64) -> Json {
 pub(crate) fn write_outcome(signature: &Signature, case: &Case, outcome: Outcome<'_>) -> Json {
     let param = || match signature.params.get(outcome.value() as usize) {
         _ if signature.rich => String::from_utf8_lossy(outcome.rest()),
-        param => param.map_or("a buffer", |param| &param.name).into(),
+        param => param.map_or("a heap block", |param| &param.name).into(),
     };
     let failure = match outcome.status() {
         Status::Returned if signature.rich => return seen::outcome(outcome.rest()),
@@ -191,7 +191,7 @@ pub(crate) fn write_outcome(signature: &Signature, case: &Case, outcome: Outcome
                 fields.insert(name, write_buffer(param.kind.scalar(), bytes));
             }
             if !rest.is_empty() {
-                fields.insert(REMARKS.into(), String::from_utf8_lossy(rest).trim_end().replace('\n', "; ").into());
+                fields.insert(REMARKS.into(), String::from_utf8_lossy(rest).into());
             }
             return Json::Object(fields);
         }

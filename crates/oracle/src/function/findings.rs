@@ -53,14 +53,10 @@ impl Findings<'_> {
         let advice = "--cross builds the rebuild for the x87 too, and --x87 makes every bit count";
         spots.extend(self.noted(SpotKind::Unmeasured, &notes.rounded, rounded, advice));
 
-        let has_output = signature.result.is_some() || signature.params.iter().any(|param| param.kind.is_writable());
-        let is_driven = harness.as_ref().is_some_and(|harness| harness.driver.is_some());
+        let is_driven = harness.driver.is_some();
         let is_any_caught = self.fates.iter().any(|(_, fate)| *fate == Fate::Caught);
         for (applies, what) in [
-            (
-                !harness.as_ref().map_or(has_output, |harness| harness.compares),
-                "the signature has no result and no writable buffer, so nothing is compared",
-            ),
+            (!harness.compares, "the signature has no result and no writable buffer, so nothing is compared"),
             (
                 notes.wrote_globals,
                 "the original writes global data, which is reset for each case and not compared; declare the global",
@@ -148,15 +144,13 @@ impl Findings<'_> {
                 "The rebuild has {guards} checks that lead only to an abort or a panic; no case set one off."
             ));
         }
-        if let Some(harness) = harness {
-            if let Some(stubs) = stubs(harness, linked) {
-                limitations.push(format!("Calls to {stubs} were compared, and their code was not run."));
-            }
-            if harness.driver.is_some() {
-                limitations.push(format!("Only what the driver uses was compared: {}.", linked.join(", ")));
-            }
-            limitations.extend(harness.limitations.iter().cloned());
+        if let Some(stubs) = stubs(harness, linked) {
+            limitations.push(format!("Calls to {stubs} were compared, and their code was not run."));
         }
+        if harness.driver.is_some() {
+            limitations.push(format!("Only what the driver uses was compared: {}.", linked.join(", ")));
+        }
+        limitations.extend(harness.limitations.iter().cloned());
         if let Some(case) = &self.notes.failed {
             let case = self.show(case);
             limitations.push(format!("Both sides fail on some cases, such as {case}; that counts as agreement."));

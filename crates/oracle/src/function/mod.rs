@@ -39,10 +39,10 @@ use crate::{Function, Original, Rebuild, Search, Session, Signature};
 const REBUILD: &str = "the rebuild";
 
 fn start_original(session: Session<'_>, original: &Original, function: &Function) -> Result<Side> {
-    let entry = Entry::Original { name: function.name.clone(), address: function.address };
+    let entry = Entry::Original { address: function.address };
     let load = Load { signature: function.signature.clone(), file: original.place(), guide: None, entry };
     let sandbox = original.sandbox(session)?;
-    let runner = crate::harness::guest::runner(session, function, None, &sandbox, load)?;
+    let runner = crate::harness::guest::runner(session, &function.harness, function.harness.platform, &sandbox, load)?;
     Side::start("the original", sandbox, runner)
 }
 
@@ -54,7 +54,7 @@ fn start_both(
 ) -> Result<([Side; 2], Built)> {
     let mut ours = start_original(session, original, function)?;
     let mut function = function.clone();
-    function.harness.iter_mut().for_each(|harness| harness.linked.clone_from(&ours.constants.linked));
+    function.harness.linked.clone_from(&ours.constants.linked);
     let (mut built, sandbox) = rebuild.prepare(session, original, &ours.sandbox, Some(&function))?;
     let runner = built.runner(session, &sandbox, &function)?;
     let mut theirs = Side::start(REBUILD, sandbox, runner)

@@ -9,7 +9,7 @@ use sandbox::{Command, frame};
 use super::case::Case;
 use super::case_text;
 use super::pair::{PATIENT_MS, Pair, REBUILD};
-use super::wire::{Batch, Constants, Feedback, Manner, Mode, Outcomes, Request, Status};
+use super::wire::{Batch, Constants, Feedback, Load, Manner, Mode, Outcomes, Request, Status};
 use crate::Spot;
 use crate::harness::guest::Start;
 use crate::harness::platform::Platform;
@@ -28,15 +28,11 @@ pub(super) fn first_fault(
     limitations: &mut Vec<String>,
 ) -> Result<Result<Option<Spot>, String>> {
     let sandbox = &pair.sides[REBUILD].sandbox;
-    let sanitized = match &pair.sides[REBUILD] {
-        side if side.is_script() => Sanitized::Needless,
-        side if side.takes_manners() && side.guest().is_none_or(|start| start.platform == Platform::HOST) => {
-            built.sanitized(sandbox)?
-        }
-        _ => Sanitized::Impossible,
-    };
-    let (load, runtime) = match sanitized {
-        Sanitized::Built { load, runtime } => (*load, runtime),
+    let Some(start) = pair.sides[REBUILD].guest() else { return Ok(Ok(None)) };
+    let is_possible = start.platform == Platform::HOST && start.harness.driver.is_none();
+    let sanitized = if is_possible { built.sanitized(sandbox)? } else { Sanitized::Impossible };
+    let (file, runtime) = match sanitized {
+        Sanitized::Built { file, runtime } => (file, runtime),
         Sanitized::Needless => return Ok(Ok(None)),
         Sanitized::Failed(why) => return Ok(Err(unsanitized(&why))),
         Sanitized::Impossible => {
@@ -48,14 +44,9 @@ pub(super) fn first_fault(
             return Ok(Ok(None));
         }
     };
-    let mut link;
-    if let Some(start) = pair.sides[REBUILD].guest() {
-        link = Link::open(sandbox, &Command::worker("oracle").arg("guest"))?;
-        link.send(DEADLINE, |to| frame::write(to, &Start { load, preload: Some(runtime), ..start.clone() }));
-    } else {
-        link = Link::open(sandbox, &Command::worker("oracle").args(["sanitized", &runtime]))?;
-        link.send(DEADLINE, |to| frame::write(to, &load));
-    }
+    let load = Load { file, ..start.load.clone() };
+    let mut link = Link::open(sandbox, &Command::worker("oracle").arg("guest"))?;
+    link.send(DEADLINE, |to| frame::write(to, &Start { load, preload: Some(runtime), ..start.clone() }));
     match link.receive(DEADLINE, |from| frame::read::<Result<Constants, String>>(from)) {
         Ok(Ok(_)) => {}
         Ok(Err(why)) => return Ok(Err(unsanitized(&why))),

@@ -278,9 +278,7 @@ impl Sides for Run<'_> {
     fn counterexample(&mut self, found: Difference) -> Result<Found> {
         let ours = &mut self.pair.sides[ORIGINAL];
         self.surveys[ORIGINAL] = ours.survey(self.search.trusts_domains())?;
-        if let Some(harness) = &self.function.harness {
-            self.limitations.extend(findings::stubs_in_a_difference(harness, &ours.constants.linked));
-        }
+        self.limitations.extend(findings::stubs_in_a_difference(&self.function.harness, &ours.constants.linked));
         let signature = &self.pair.signature;
         let [original, rebuild] = found.outcomes.map(|it| case_text::write_outcome(signature, &found.case, it.get(0)));
         let input = case_text::write(signature, &found.case);

@@ -7,7 +7,7 @@ use miette::{Report, Result, miette};
 use sandbox::{Command, Exit, Sandbox, frame};
 use serde::de::DeserializeOwned;
 
-use super::wire::{Batch, Constants, Fate, Fault, Feedback, Load, Manner, Mode, Outcomes, Request, Status, Survey};
+use super::wire::{Batch, Constants, Fate, Fault, Feedback, Manner, Mode, Outcomes, Request, Status, Survey};
 use crate::harness::guest::Start;
 use crate::link::{Death, Link};
 
@@ -16,12 +16,13 @@ const DEADLINE: Duration = Duration::from_secs(60);
 /// An interpreter is allowed this many times a native call's patience.
 const SCRIPT_PATIENCE: u64 = 5;
 const SCRIPT_BATCH_MS: u64 = 4000;
+/// Otherwise a runner gives its memory back after each batch, and takes a page fault for each page of the next.
+const KEEP_MEMORY: &str = "glibc.malloc.trim_threshold=4194304:glibc.malloc.mmap_threshold=2097152";
 
 /// How to start a runner.
 pub(crate) enum Runner {
-    Native(Load),
     Guest(Box<Start>),
-    /// It takes batches alone, and answers in JSON where the native one uses postcard.
+    /// It takes batches alone, and answers in JSON where a guest's uses postcard.
     Script(Command),
 }
 
@@ -52,13 +53,8 @@ impl Side {
     pub(crate) fn connect(name: &str, sandbox: &Sandbox, runner: &Runner) -> Result<(Link, Constants)> {
         let mut link;
         let loaded: Result<Result<Constants, String>, Death> = match runner {
-            Runner::Native(load) => {
-                link = Link::open(sandbox, &Command::worker("oracle").arg("function"))?;
-                link.send(DEADLINE, |to| frame::write(to, load));
-                link.receive(DEADLINE, |from| frame::read(from))
-            }
             Runner::Guest(start) => {
-                link = Link::open(sandbox, &Command::worker("oracle").arg("guest"))?;
+                link = Link::open(sandbox, &Command::worker("oracle").arg("guest").env("GLIBC_TUNABLES", KEEP_MEMORY))?;
                 link.send(DEADLINE, |to| frame::write(to, start));
                 link.receive(DEADLINE, |from| frame::read(from))
             }
@@ -95,13 +91,12 @@ impl Side {
 
     pub(crate) fn takes_manners(&self) -> bool {
         match &self.runner {
-            Runner::Native(_) => true,
             Runner::Guest(start) => start.harness.driver.is_none(),
             Runner::Script(_) => false,
         }
     }
 
-    /// How its runner was started, if that has a harness.
+    /// How its runner was started, if that runs machine code.
     pub(crate) fn guest(&self) -> Option<&Start> {
         if let Runner::Guest(start) = &self.runner { Some(start) } else { None }
     }
@@ -152,7 +147,7 @@ impl Side {
             self.send(mode, batch.raw(index));
             match self.read(mode, 1) {
                 Ok((one, more)) => {
-                    outcomes.push(one.get(0).status(), one.get(0).value(), |rest| rest.extend(one.get(0).rest()));
+                    outcomes.append(one);
                     feedback.claims.extend(more.claims.into_iter().map(|(goal, _)| (goal, index)));
                 }
                 Err(died) => death = Some(died),
@@ -165,7 +160,7 @@ impl Side {
                 Some(Exit::Signal(signal)) => (Status::Crashed, signal as u64),
             };
             outcomes.push(status, value, |_| {});
-            (outcomes.len()..batch.len()).for_each(|_| outcomes.push(Status::Skipped, 0, |_| {}));
+            outcomes.skip_to(batch.len());
             self.replace(death)?;
         }
         Ok((outcomes, feedback))

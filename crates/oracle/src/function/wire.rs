@@ -3,7 +3,7 @@
 //! Cases and outcomes travel in batches of plain little-endian bytes, which the Python and
 //! JavaScript runners read too. A case is a flags byte, then for each parameter its 64 bits and,
 //! for a pointer, a 32-bit length and the bytes. An outcome is a 32-bit length, a status byte,
-//! 64 bits, the writable buffers, and any remarks on what else the call did, as lines of text.
+//! 64 bits, the writable buffers, and any remarks on what else the call did, as text.
 
 use serde::{Deserialize, Serialize};
 
@@ -161,9 +161,28 @@ impl Outcomes {
         (starts.len() == count).then_some(Self { bytes, starts })
     }
 
-    pub(crate) fn clear(&mut self) {
-        self.bytes.clear();
-        self.starts.clear();
+    pub(crate) fn append(&mut self, more: Self) {
+        if self.starts.is_empty() {
+            *self = more;
+            return;
+        }
+        self.starts.extend(more.starts.iter().map(|start| start + self.bytes.len()));
+        self.bytes.extend(more.bytes);
+    }
+
+    pub(crate) fn pop(&mut self) {
+        self.bytes.truncate(self.starts.pop().unwrap_or(0));
+    }
+
+    pub(crate) fn ends_hung(&self) -> bool {
+        self.len().checked_sub(1).is_some_and(|last| self.get(last).status() == Status::Hung)
+    }
+
+    /// Makes up `count` outcomes with cases that were not run.
+    pub(crate) fn skip_to(&mut self, count: usize) {
+        while self.len() < count {
+            self.push(Status::Skipped, 0, |_| {});
+        }
     }
 
     /// Adds an outcome, whose last part `rest` appends.
@@ -186,7 +205,7 @@ impl Outcomes {
     }
 }
 
-/// The host's first message to a native runner.
+/// Which code a runner is to load.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Load {
     pub signature: Signature,
@@ -199,7 +218,6 @@ pub(crate) struct Load {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Entry {
     Original {
-        name: String,
         address: u64,
     },
     /// The first of these names that is defined; or, if `guess`, the only exported function.
@@ -209,7 +227,7 @@ pub(crate) enum Entry {
     },
 }
 
-/// The answer to [`Load`]: the strings and numbers that the code holds.
+/// A runner's first message: the strings and numbers that the code holds.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Constants {

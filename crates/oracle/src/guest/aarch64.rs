@@ -1,10 +1,10 @@
 //! AArch64. Only branches, comparisons, loads and immediates are decoded; all else is copied as it is.
 
+use super::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
 use super::image::Image;
 use super::isa::{self, Before, Condition, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant};
 use super::word::{NAMES, Word, off_by_one};
 use crate::function::scalar::Scalar;
-use crate::runner::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
 
 /// The same relations, as x86 encodes them.
 const RELATIONS: [u8; 14] = [4, 5, 3, 2, 8, 9, 0, 1, 7, 6, 13, 12, 15, 14];
@@ -126,9 +126,11 @@ impl Isa for Aarch64 {
             sets_flags: word.sets_flags(),
             result: computed.or(float.map(|_| Operand::register(Source::Vector, word.bits(0, 5) as u8, 8))),
             read,
+            stores: word.load().is_none() && store().is_some(),
             numbers: numbers.into_iter().flatten().filter(|_| changed.is_some()).collect(),
             changed: changed.map(shown),
             refers: refers.map(|at| (at, scalar)),
+            elements: 1,
             step,
             unmeasured,
             // An exclusive load or store, a compare and swap, or arithmetic on memory.
@@ -137,6 +139,7 @@ impl Isa for Aarch64 {
                 || word.is(0x3f20_0c00, 0x3820_0000),
             // `mrs` from `tpidr_el0`.
             uses_thread_local: word.is(0xffff_ffe0, 0xd53b_d040),
+            checks_stack: false,
             rounds_on_x87: false,
         }
     }

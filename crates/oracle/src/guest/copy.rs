@@ -9,7 +9,6 @@ use super::image::{AREA_BYTES, Image};
 use super::isa::{Compared, Instruction, Operand, Source, Step, Variant};
 use super::process::{ALL, READ_WRITE};
 use crate::function::scalar::Scalar;
-use crate::runner::traced::{Site, WayId};
 
 const SITE_BYTES: usize = 40;
 const MAX_SITES: usize = 1 << 20;
@@ -18,6 +17,20 @@ const DETOUR_BYTES: u64 = 4096;
 /// The owner of a site that belongs to no instruction.
 pub(super) const NOBODY: u64 = 0;
 const NONE: Operand = Operand::number(0);
+/// What a comparison of strings logs.
+const WORDS: Scalar = Scalar::Int { bytes: 8, signed: false };
+
+/// A counter: a condition's address, with 1 where it held and 0 where not, or a jump table's target by index.
+pub(super) type WayId = (u64, u32);
+
+/// A place that logs two values.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub address: u64,
+    pub scalar: Scalar,
+    /// The values are ANDed and the result is compared with 0.
+    pub masked: bool,
+}
 
 /// As in `c/probe.c`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,6 +40,8 @@ enum Probe {
     Read,
     Jump,
     Watch,
+    Call,
+    Burn,
 }
 
 pub(super) struct Traced {
@@ -44,7 +59,9 @@ pub(super) struct Traced {
     /// Entries of the guest's table that it has not been given yet.
     unsent: Vec<u8>,
     table: u64,
+    /// The veneers of `rp_probe` and of `abort`.
     veneer: u64,
+    abort: u64,
 }
 
 /// Code on its way to `start`, with the jumps that are still to be aimed: offset, target and whether it is a call.
@@ -67,11 +84,13 @@ impl Traced {
         let table = image.guest.trace(&image.extent, &text, image.area)?;
         image.guest.poke(image.area, READ_WRITE, &[0; 8])?;
         let veneer = image.veneer(image.guest.offers["probe"])?;
+        let abort = image.veneer(image.guest.offers["abort"])?;
         image.text.clone().iter().try_for_each(|range| image.guest.protect(range, READ_WRITE))?;
         let (flow, ways, comparisons, placed, judged, sites) = Default::default();
         // Site 0 watches the instruction of a planted fault.
         let (owners, unsent) = (vec![NOBODY], vec![0; SITE_BYTES]);
-        let mut traced = Self { image, flow, ways, comparisons, owners, placed, judged, sites, unsent, table, veneer };
+        let mut traced =
+            Self { image, flow, ways, comparisons, owners, placed, judged, sites, unsent, table, veneer, abort };
         for (slot, function) in traced.image.entries.clone() {
             let door = traced.enter(function)?;
             traced.image.guest.point(slot, READ_WRITE, door)?;
@@ -203,10 +222,25 @@ impl Traced {
                 self.after(code, &it, watched);
             }
             Step::Branch(_) => {}
-            Step::Jump(target) | Step::Call(target) => self.go(code, *target, matches!(it.step, Step::Call(_))),
+            Step::Jump(target) => {
+                // Other loops burn fuel at their conditions.
+                if self.flow.is_endless(address) {
+                    let site = self.site((address, Probe::Burn, 0), [NONE, NONE], |_| 0);
+                    self.probe(code, site);
+                }
+                self.go(code, *target, false);
+            }
+            Step::Call(target) => {
+                self.announce(code, address);
+                self.go(code, *target, true);
+            }
             Step::Indirect { target, call, .. } => self.follow(code, address, *target, *call, &[]),
             Step::Table { target, targets, .. } => self.follow(code, address, *target, false, targets),
             Step::Return(_) => code.bytes.extend(self.image.read(address, it.length as usize)),
+            // It stands for a whole function, which panics.
+            Step::Stop if self.flow.nodes[&address].import.is_some() => {
+                code.bytes.extend(isa.jump(code.at(), self.abort, false));
+            }
             Step::Stop => code.bytes.extend(isa.trap()),
         }
         // Room for the jump to a fault's detour.
@@ -219,6 +253,16 @@ impl Traced {
             self.go(code, it.next(), false);
         }
         Some(())
+    }
+
+    /// Has a comparison of strings log under its own call, and not under the thunk that all calls share.
+    fn announce(&mut self, code: &mut Code, call: u64) {
+        let import = self.flow.import_behind(&self.flow.nodes[&call]);
+        if import.is_some_and(|name| self.image.guest.offers.contains_key(&format!("logged:{name}"))) {
+            let site =
+                self.logging(call, Probe::Call, Compared { left: NONE, right: NONE, scalar: WORDS, masked: false });
+            self.probe(code, site);
+        }
     }
 
     /// Counts both ways. A branch goes on to its target where the condition held; all else goes on here.
@@ -251,8 +295,7 @@ impl Traced {
         let (isa, cell) = (self.image.isa, self.image.area);
         let right = Operand { base: isa.follow(0, cell, target, call).1, ..Operand::number(targets.len() as u64) };
         // What is called may be a comparison of strings, which logs under this site.
-        let words = Scalar::Int { bytes: 8, signed: false };
-        let site = self.logging(address, Probe::Jump, Compared { left: target, right, scalar: words, masked: false });
+        let site = self.logging(address, Probe::Jump, Compared { left: target, right, scalar: WORDS, masked: false });
         for (way, target) in (0..).zip(targets) {
             self.way(address, way, *target);
         }

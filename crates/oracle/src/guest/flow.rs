@@ -4,8 +4,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::image::Image;
 use super::isa::{Instruction, Step};
-use crate::runner::flow::{MAX_INSTRUCTIONS, never_returns};
 
+const MAX_INSTRUCTIONS: usize = 150_000;
+pub(super) const MAX_TABLE_ENTRIES: u64 = 2048;
+/// Why code is not measured.
+pub(super) const NOT_AN_INSTRUCTION: &str = "the bytes here are not an instruction";
+pub(super) const SYSTEM_CALL: &str = "a system call or transaction, whose effects are not compared";
+pub(super) const OPEN_JUMP: &str = "an indirect jump or call whose targets cannot be listed";
+const NEVER_RETURN: &str = "abort exit _exit _Exit quick_exit __assert_fail __stack_chk_fail __fortify_fail __chk_fail \
+    longjmp siglongjmp __longjmp_chk err errx __cxa_throw __cxa_rethrow _Unwind_Resume ExitProcess _CxxThrowException _assert";
+/// A path with no choice on it is followed this far.
+const PLAIN_INSTRUCTIONS: usize = 48;
+/// A thunk is a jump, and what finds its target.
+const THUNK_INSTRUCTIONS: usize = 5;
 /// Callees deeper than this are found when a case reaches them.
 const MAX_DEPTH: usize = 400;
 
@@ -30,8 +41,17 @@ pub(super) struct Flow {
     found: Vec<u64>,
 }
 
+/// Rust's and C++'s standard libraries fail through these. What lies behind them is not the rebuild's.
+fn is_panic(name: &str) -> bool {
+    let standard = ["4core", "3std", "5alloc", "_ZSt"].iter().any(|part| name.contains(part));
+    standard
+        && ["panic", "_fail", "alloc_error", "handle_error", "capacity_overflow", "__throw_"]
+            .iter()
+            .any(|part| name.contains(part))
+}
+
 fn is_fatal(name: &str) -> bool {
-    never_returns(name) || matches!(name, "ExitProcess" | "_CxxThrowException" | "_assert")
+    NEVER_RETURN.split_whitespace().any(|it| it == name) || is_panic(name)
 }
 
 impl Node {
@@ -120,11 +140,43 @@ impl Flow {
         let node =
             Node { instruction, from, callee, import: import.or(fatal.cloned()), goes_on: goes_on && fatal.is_none() };
         let called = callee.filter(|_| node.is_call());
+        // A compiler ends a function on a call only when it knows that the call does not return.
+        let is_last_call = node.is_call() && image.ends_function(node.instruction.next());
+        let taken = match node.instruction.refers {
+            Some((taken, None)) if image.driven.is_empty() && image.functions.contains_key(&taken) => Some(taken),
+            _ => None,
+        };
         self.nodes.insert(address, node);
         self.found.push(address);
-        if let Some(returns) = called.map(|callee| self.function(image, callee, depth + 1)) {
-            self.nodes.entry(address).and_modify(|node| node.goes_on = returns);
+        let returns = called.is_none_or(|callee| self.function(image, callee, depth + 1));
+        if is_last_call || !returns {
+            self.nodes.entry(address).and_modify(|node| node.goes_on = false);
         }
+        // A function whose address is taken may be called back from outside, though no case had that happen.
+        if let Some(taken) = taken {
+            self.roots.insert(taken);
+            self.function(image, taken, depth + 1);
+        }
+    }
+
+    /// Whether control comes back to `address` with no choice on the way.
+    pub(super) fn is_endless(&self, address: u64) -> bool {
+        let next = |at: &u64| match self.nodes.get(at)?.successors()[..] {
+            [next] => Some(next),
+            _ => None,
+        };
+        std::iter::successors(next(&address), next).take(PLAIN_INSTRUCTIONS).any(|at| at == address)
+    }
+
+    /// The import that a call reaches through a thunk.
+    pub(super) fn import_behind(&self, call: &Node) -> Option<&str> {
+        let mut node = self.nodes.get(&call.callee?)?;
+        for _ in 0..THUNK_INSTRUCTIONS {
+            if node.instruction.step == Step::Next {
+                node = self.nodes.get(&node.instruction.next())?;
+            }
+        }
+        if node.is_call() { None } else { node.import.as_deref() }
     }
 
     /// The bytes that each `ret` of a function takes off the stack.
@@ -150,7 +202,7 @@ impl Flow {
     /// If `start` leads, with no further choice, to something that does not return: its name, which may be empty.
     pub(super) fn fatal_end(&self, start: u64) -> Option<&str> {
         let (mut node, mut doomed) = (self.nodes.get(&start)?, false);
-        for _ in 0..48 {
+        for _ in 0..PLAIN_INSTRUCTIONS {
             doomed |= !node.goes_on || node.instruction.step == Step::Stop;
             let inside = node.callee.filter(|_| !node.goes_on);
             match (inside, &node.successors()[..]) {

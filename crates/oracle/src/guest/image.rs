@@ -5,13 +5,11 @@ use std::io::{self, Error};
 use std::ops::Range;
 
 use super::isa::{self, Isa};
-use super::process::{ALL, Guest, READ, READ_EXECUTE, READ_WRITE};
+use super::process::{ALL, Guest, Opening, READ, READ_EXECUTE, READ_WRITE};
 use crate::function::wire::Entry;
 use crate::harness::Harness;
-use crate::harness::guest::DRIVER;
-use crate::harness::platform::Platform;
+use crate::harness::guest::{DRIVER, Start};
 use crate::loadable::{File, spells};
-use crate::runner::survey::STREAMS;
 use crate::spelling::suggestion;
 
 /// Room near the file, which short branches reach: a page of data, then code.
@@ -19,6 +17,8 @@ pub(super) const AREA_BYTES: u64 = 48 << 20;
 const PAGE: u64 = 4096;
 /// An import that nothing gives points at this many bytes that cannot be touched.
 const LACKING_BYTES: u64 = 1024;
+/// A program's copies of these are no state of its own.
+const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 
 pub(super) struct Image {
     pub guest: Guest,
@@ -29,11 +29,15 @@ pub(super) struct Image {
     pub text: Vec<Range<u64>>,
     pub got: Option<u64>,
     pub names: BTreeMap<u64, String>,
+    /// Where each function ends, by its start, if the file has unwind tables.
+    pub functions: BTreeMap<u64, u64>,
     /// Each import by its slot; and by its address, with each stubbed callee.
     pub slots: BTreeMap<u64, String>,
     pub outside: BTreeMap<u64, String>,
     /// The names whose effects are compared: the stubs and the heap.
     pub compared: BTreeSet<String>,
+    /// The imports that nothing gives.
+    pub lacks: BTreeSet<String>,
     /// The words that hold a function under test, each with that function.
     pub entries: Vec<(u64, u64)>,
     /// What a driver takes from the file; and of that, the functions, by address.
@@ -54,21 +58,17 @@ pub(super) struct Image {
 
 impl Image {
     /// A `traced` image's comparisons of strings are logged.
-    pub(super) fn load(
-        path: &str,
-        platform: Platform,
-        entry: &Entry,
-        harness: &Harness,
-        traced: bool,
-        preload: Option<&str>,
-    ) -> io::Result<Self> {
+    pub(super) fn load(Start { load, platform, harness, preload }: &Start, traced: bool) -> io::Result<Self> {
+        let entry = &load.entry;
+        let path = if traced { load.guide.as_ref().unwrap_or(&load.file) } else { &load.file };
+        let preload = if traced { None } else { preload.as_deref() };
         let data = std::fs::read(sandbox::inside(path))?;
         let file = File::parse(&data).map_err(Error::other)?;
         let driver = harness.driver.as_ref().map(|_| std::fs::read(sandbox::inside(DRIVER))).transpose()?;
         let driver = driver.as_deref().map(File::parse).transpose().map_err(Error::other)?;
         let called: Vec<String> = driver.iter().flat_map(|it| &it.slots).map(|slot| slot.name.clone()).collect();
         let harness = &Harness { stubs: harness.stubbed(&called).cloned().collect(), ..harness.clone() };
-        let (mut guest, original) = (Guest::start(platform, preload)?, matches!(entry, Entry::Original { .. }));
+        let (mut guest, original) = (Guest::start(*platform, preload)?, matches!(entry, Entry::Original { .. }));
         let base = place(&mut guest, &file, path)?;
         let moved = |range: &Range<u64>| range.start.wrapping_add(base)..range.end.wrapping_add(base);
         let extent = moved(&file.extent());
@@ -82,9 +82,11 @@ impl Image {
             text: file.segments.iter().filter(|it| it.executable).map(|it| moved(&it.range)).collect(),
             got: file.got.map(|got| got.wrapping_add(base)),
             names: file.names.iter().map(|(address, name)| (address.wrapping_add(base), name.clone())).collect(),
+            functions: file.functions.iter().map(moved).map(|it| (it.start, it.end)).collect(),
             slots: BTreeMap::new(),
             outside: BTreeMap::new(),
             compared: BTreeSet::new(),
+            lacks: BTreeSet::new(),
             entries: Vec::new(),
             linked: Vec::new(),
             driven: BTreeMap::new(),
@@ -103,7 +105,9 @@ impl Image {
                 image.tables.push(moved(&copied.range));
             }
         }
-        image.bind_imports(&file, harness, traced)?;
+        // The sanitizers watch their own heap better, but freeing a given struct needs the guest's.
+        let keeps_heap = (driver.is_some() && !platform.windows) || (preload.is_some() && !load.signature.rich);
+        image.bind_imports(&file, harness, traced, keeps_heap)?;
         image.bind_callees(&file, harness, original)?;
         image.bind_globals(&file, harness, original)?;
         if let Some(driver) = &driver {
@@ -119,7 +123,10 @@ impl Image {
             let range = moved(&segment.range);
             if segment.writable {
                 image.guest.protect(&range, if segment.executable { ALL } else { READ_WRITE })?;
-                image.guest.keep(&range)?;
+                let start = if image.relro.contains(&range.start) { image.relro.end } else { range.start };
+                if start < range.end {
+                    image.guest.keep(&(start..range.end))?;
+                }
             }
             image.memory.push((range.clone(), segment.writable, image.guest.peek(&range)?));
         }
@@ -141,7 +148,7 @@ impl Image {
 
     fn function(&mut self, file: &File<'_>, entry: &Entry) -> io::Result<u64> {
         let address = match entry {
-            Entry::Original { address, .. } => *address,
+            Entry::Original { address } => *address,
             Entry::Rebuild { names, guess } => {
                 let functions: BTreeMap<_, _> =
                     file.exports.iter().filter(|(_, at)| self.is_code(self.at(**at))).collect();
@@ -162,15 +169,15 @@ impl Image {
             .ok_or_else(|| Error::other(format!("{address:#x} is not in its code")))
     }
 
-    fn bind_imports(&mut self, file: &File<'_>, harness: &Harness, traced: bool) -> io::Result<()> {
+    fn bind_imports(&mut self, file: &File<'_>, harness: &Harness, traced: bool, keeps_heap: bool) -> io::Result<()> {
         let size = (file.slots.len() as u64 + 1) * LACKING_BYTES;
-        let (lacking, windows) = (self.guest.map(0, size, 0)?, self.guest.platform.windows);
+        let lacking = self.guest.map(0, size, 0)?;
         self.guest.watch_for_lacking(lacking, size)?;
         for (index, slot) in (0..).zip(&file.slots) {
             let address = self.at(slot.address);
             let offer = |kind: &str, name: &str| self.guest.offers.get(&format!("{kind}:{name}")).copied();
             let stub = harness.stubs.iter().find(|(name, _)| spells(&slot.name, name));
-            let heap = || offer("heap", &slot.name).filter(|_| windows || harness.driver.is_none());
+            let heap = || if keeps_heap { None } else { offer("heap", &slot.name) };
             let outside = slot.imported || file.is_c_library();
             let stub = self.printer(harness, &slot.name).or(stub.and_then(|(name, _)| offer("stub", name)));
             let compared = stub.or_else(|| heap().filter(|_| outside));
@@ -179,6 +186,7 @@ impl Image {
             let mut bound = compared.or(other.filter(|_| slot.imported));
             if bound.is_none() && slot.imported && !slot.weak && !self.is_given(address, file)? {
                 bound = Some(lacking + index * LACKING_BYTES);
+                self.lacks.insert(slot.name.clone());
             }
             self.compared.extend(compared.map(|_| slot.name.clone()));
             self.slots.extend((slot.imported || compared.is_some()).then(|| (address, slot.name.clone())));
@@ -307,6 +315,10 @@ impl Image {
         self.text.iter().any(|range| range.contains(&address))
     }
 
+    pub(super) fn ends_function(&self, address: u64) -> bool {
+        self.functions.range(..address).next_back().is_some_and(|(_, end)| *end == address)
+    }
+
     fn is_writable(&self, address: u64) -> Option<bool> {
         // In an ELF file whose tables are known, a slot outside them is a variable's first value.
         let trusts_slots = self.guest.platform.windows || self.tables.is_empty() || self.relro.contains(&address);
@@ -360,7 +372,11 @@ fn place(guest: &mut Guest, file: &File<'_>, path: &str) -> io::Result<u64> {
         if !std::fs::exists(&path)? {
             std::fs::write(&path, copy)?;
         }
-        return guest.open(&path, file.is_c_library());
+        if file.slots.iter().any(|slot| slot.imported && slot.name.starts_with("_Zn")) {
+            // Its `delete` must be the guest's, as the file's `new` will be. A file that needs it says so below.
+            let _ = guest.open("libstdc++.so.6", Opening::GuestFirst);
+        }
+        return guest.open(&path, if file.is_c_library() { Opening::Apart } else { Opening::OwnFirst });
     }
     let (extent, word) = (file.extent(), guest.platform.word());
     let base = guest.map(extent.start, extent.end - extent.start, 0)?.wrapping_sub(extent.start);

@@ -112,14 +112,19 @@ pub(super) struct Instruction {
     pub result: Option<Operand>,
     /// What it reads, or where stores are probed writes, unless that is on the stack.
     pub read: Option<Operand>,
+    pub stores: bool,
     /// Its text with another immediate, if it can have one.
     pub changed: Option<String>,
     pub numbers: Vec<u64>,
     /// A fixed address that it names, with the type of what it reads there.
     pub refers: Option<(u64, Option<Scalar>)>,
+    /// How many of that type it reads.
+    pub elements: usize,
     pub unmeasured: Option<&'static str>,
     pub is_atomic: bool,
     pub uses_thread_local: bool,
+    /// Whether it compares the stack protector's value, where the instruction itself shows that.
+    pub checks_stack: bool,
     /// Whether it is arithmetic whose result the x87 keeps wider than its type.
     pub rounds_on_x87: bool,
 }

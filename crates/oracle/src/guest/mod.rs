@@ -1,43 +1,52 @@
-//! The runner for every check that has a [`crate::Harness`]: other platforms, state, stubs and drivers.
+//! The runner of a compiled function, on every platform. It lives in a side's sandbox, and answers the host.
 //!
-//! It runs in a side's sandbox and answers the host as [`crate::runner`] does. The code under test runs in two
-//! guests, small programs in C that are built for its processor: one runs it as it is, and one runs an
-//! instrumented copy. Loading, decoding, instrumenting and planting are all done from here.
+//! The code under test runs in two guests, small programs in C that are built for its processor: one runs it as it is,
+//! and one runs an instrumented copy. Loading, decoding, instrumenting and planting are all done from here.
 
 mod aarch64;
+mod constants;
 mod copy;
 mod flow;
+mod goals;
 mod image;
+mod interval;
 mod isa;
+mod keywords;
+mod openings;
 mod process;
 mod ranges;
+mod state;
 mod survey;
+mod tables;
 mod trial;
 mod wasted;
 mod word;
-mod x86;
+pub(crate) mod x86;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufReader, BufWriter};
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::process::ExitStatus;
+use std::time::Duration;
 
+use nix::sys::personality::{self, Persona};
 use sandbox::frame;
 
 use self::copy::Traced;
+use self::goals::Goals;
 use self::image::Image;
 use self::isa::Step;
+use self::keywords::Keywords;
 use self::process::{Detail, How, Job, Ran, Trace};
-use crate::function::case_text::REMARKS;
-use crate::function::wire::{
-    self, Constants, Entry, Feedback, Goal, Load, Manner, Mode, Outcome, Outcomes, Request, Status,
-};
+use crate::function::wire::{self, Constants, Entry, Feedback, Goal, Manner, Mode, Outcomes, Request, Status};
 use crate::harness::guest::{LACKS, Start};
 use crate::harness::platform::Processor;
-use crate::harness::seen;
-use crate::runner::goals::{self, Goals};
-use crate::runner::remarks;
-use crate::runner::survey::OwnGlobals;
 
+/// Fuel bounds a traced call's own loops. This bounds what it calls outside.
 const TRACED_PATIENCE_MS: u64 = 2000;
+/// After this many calls in one batch have run out of fuel, the rest are not run.
 const HANGS_PER_BATCH: usize = 8;
 /// An emulated processor is about this many times slower.
 const EMULATED: u64 = 4;
@@ -45,8 +54,16 @@ const EMULATED: u64 = 4;
 const DRIVER_FUEL: u64 = 2000;
 /// For a case that is traced only to see what it compares.
 const AMPLE_FUEL: u64 = 1 << 23;
-/// The size of `rp_remarks_t` in `c/guest.h`.
-const REMARKS_BYTES: usize = 16;
+/// A guest whose pipe has closed is waited for this many milliseconds.
+const ENDING_MS: usize = 400;
+
+/// One case of a batch.
+struct Listed {
+    flags: u8,
+    bytes: Range<usize>,
+    /// Of its buffers.
+    size: usize,
+}
 
 struct Runner {
     start: Start,
@@ -56,7 +73,10 @@ struct Runner {
     original: bool,
     fresh_globals: bool,
     notes: u64,
-    own_globals: OwnGlobals,
+    keywords: Keywords,
+    /// The hash of a rebuild's globals after the last traced batch, and how many batches changed it.
+    globals: Option<u64>,
+    global_changes: usize,
     /// For each indirect jump or call, where it went.
     targets: BTreeMap<u64, BTreeSet<u64>>,
     /// For each load or store, a global that it touched and the check does not set.
@@ -66,25 +86,32 @@ struct Runner {
 }
 
 pub(crate) fn serve() -> io::Result<()> {
-    crate::runner::fix_addresses();
-    let (mut input, mut output) = (BufReader::new(io::stdin()), BufWriter::new(io::stdout()));
+    // The guests inherit this, where it is allowed, so that a seed replays a run.
+    let _ = personality::get().and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
+    let mut input = BufReader::with_capacity(process::BUFFER_BYTES, stream(io::stdin())?);
+    let mut output = stream(io::stdout())?;
     let mut runner = match Runner::load(frame::read(&mut input)?) {
         Ok(runner) => runner,
         Err(why) => return frame::write(&mut output, &Err::<Constants, _>(why.to_string())),
     };
-    frame::write(&mut output, &Ok::<_, String>(survey::constants(&runner)))?;
+    frame::write(&mut output, &Ok::<_, String>(constants::constants(&runner)))?;
     let mut batch = Vec::new();
     let mut answer = |runner: &mut Runner, request, input: &mut BufReader<_>| match request {
         Request::Run { mode, manner, fresh_globals } => {
             frame::read_bytes(input, &mut batch)?;
             runner.fresh_globals = fresh_globals;
-            let (outcomes, feedback) = match (manner, mode) {
-                (Manner::Apart, Mode::Plain { patience_ms }) => {
-                    (runner.run_apart(&batch, patience_ms)?, Feedback::default())
+            let (outcomes, feedback) = match (mode, manner) {
+                (Mode::Traced { fuel }, _) => runner.run_traced(&batch, fuel)?,
+                (Mode::Plain { patience_ms }, Manner::Apart) => {
+                    (runner.run_apart(&batch, patience_ms)?, runner.feedback())
                 }
-                _ => runner.run(&batch, mode, manner)?,
+                (Mode::Plain { patience_ms }, _) => (runner.run_plain(&batch, patience_ms, manner)?, runner.feedback()),
             };
-            frame::write_bytes(&mut output, &outcomes.bytes).and_then(|()| frame::write(&mut output, &feedback))
+            // In one piece, since each write wakes the host.
+            let mut frames = Vec::with_capacity(outcomes.bytes.len() + process::BUFFER_BYTES);
+            frame::write_bytes(&mut frames, &outcomes.bytes)?;
+            frame::write(&mut frames, &feedback)?;
+            output.write_all(&frames)
         }
         Request::Survey { trust_domains } => frame::write(&mut output, &survey::survey(runner, trust_domains)),
         Request::Plant { faults, fuel, fresh_globals } => {
@@ -98,41 +125,59 @@ pub(crate) fn serve() -> io::Result<()> {
     while let Ok(request) = frame::read(&mut input) {
         // The host knows what to do when the code under test ends its runner, so this ends as the guest did.
         if let Err(error) = answer(&mut runner, request, &mut input) {
-            let died = !matches!(error.kind(), io::ErrorKind::Other);
-            match died.then(|| runner.plain.guest.ending().or_else(|| runner.traced.image.guest.ending())) {
-                Some(Some(Some(code))) => std::process::exit(code),
-                Some(_) => std::process::abort(),
-                None => return Err(error),
+            if error.kind() == io::ErrorKind::Other {
+                return Err(error);
+            }
+            match runner.ending().and_then(|status| status.code()) {
+                Some(code) => std::process::exit(code),
+                None => std::process::abort(),
             }
         }
     }
     Ok(())
 }
 
+/// Without the standard library's buffering by lines.
+fn stream(standard: impl AsFd) -> io::Result<File> {
+    process::widen(&standard);
+    Ok(standard.as_fd().try_clone_to_owned()?.into())
+}
+
 impl Runner {
     fn load(start: Start) -> io::Result<Self> {
-        let Start { load: Load { file, guide, entry, .. }, platform, harness, preload } = &start;
-        let plain = Image::load(file, *platform, entry, harness, false, preload.as_deref())?;
-        let mut traced =
-            Traced::new(Image::load(guide.as_ref().unwrap_or(file), *platform, entry, harness, true, None)?)?;
-        if let Some(declared) = harness.popped.filter(|_| platform.processor == Processor::X86) {
+        let plain = Image::load(&start, false)?;
+        let traced = Traced::new(Image::load(&start, true)?)?;
+        if let Some(declared) = start.harness.popped
+            && start.platform.processor == Processor::X86
+        {
             check_convention(&traced, declared)?;
         }
-        let original = matches!(entry, Entry::Original { .. });
-        let own_globals = OwnGlobals::new(traced.image.guest.globals_hash()?);
-        let (goals, targets, undeclared, entered) = Default::default();
+        let original = matches!(start.load.entry, Entry::Original { .. });
+        if !original && !start.load.signature.rich {
+            check_imports(&traced)?;
+        }
         Ok(Self {
             start,
             plain,
             traced,
-            goals,
+            goals: Goals::default(),
             original,
             fresh_globals: false,
             notes: 0,
-            own_globals,
-            targets,
-            undeclared,
-            entered,
+            keywords: Keywords::default(),
+            globals: None,
+            global_changes: 0,
+            targets: BTreeMap::new(),
+            undeclared: BTreeMap::new(),
+            entered: BTreeSet::new(),
+        })
+    }
+
+    /// How the guest that stopped answering ended.
+    fn ending(&mut self) -> Option<ExitStatus> {
+        (0..ENDING_MS).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(1));
+            self.plain.guest.ending().or_else(|| self.traced.image.guest.ending())
         })
     }
 
@@ -141,9 +186,8 @@ impl Runner {
     }
 
     fn how(&self, traced: Option<Detail>, patience_ms: u64) -> How {
-        let fresh_globals = self.fresh_globals || self.original || self.is_driven();
         How {
-            fresh_globals,
+            fresh_globals: self.fresh_globals || self.is_driven(),
             traced,
             patience_ms: patience_ms * self.slowness(),
             original: self.original,
@@ -155,17 +199,20 @@ impl Runner {
         if self.start.platform.emulator().is_empty() { 1 } else { EMULATED }
     }
 
-    /// Each case's flags, offset and size.
-    fn cases(&self, batch: &[u8]) -> Vec<(u8, usize, usize)> {
-        let (mut rest, mut arguments, mut cases, mut offset) = (batch, Vec::new(), Vec::new(), 0);
+    fn cases(&self, batch: &[u8]) -> Vec<Listed> {
+        let mut rest = batch;
+        let mut arguments = Vec::new();
+        let mut cases = Vec::new();
+        let mut start = 0;
         while let Some(flags) = wire::take_case(&self.start.load.signature, &mut rest, &mut arguments) {
-            cases.push((flags, offset, arguments.iter().map(|(_, bytes)| bytes.len()).sum()));
-            offset = batch.len() - rest.len();
+            let end = batch.len() - rest.len();
+            cases.push(Listed { flags, bytes: start..end, size: arguments.iter().map(|(_, bytes)| bytes.len()).sum() });
+            start = end;
         }
         cases
     }
 
-    /// Runs some of the jobs, at least one, copying any code that they turn out to reach.
+    /// Runs some of the jobs' cases, at least one, copying any code that they turn out to reach.
     fn run_some(&mut self, jobs: &[Job], how: How) -> io::Result<Ran> {
         loop {
             let image = if how.traced.is_some() { &mut self.traced.image } else { &mut self.plain };
@@ -180,115 +227,139 @@ impl Runner {
             let Some(missed) = ran.missed.filter(|missed| image.is_code(*missed)) else { return Ok(ran) };
             self.traced.add_root(missed)?;
             ran.traces.pop();
+            ran.outcomes.pop();
             if !ran.traces.is_empty() {
                 return Ok(ran);
             }
         }
     }
 
-    /// Adds an outcome, with the guest's remarks put into words.
-    fn record(&self, outcome: Outcome<'_>, into: &mut Outcomes) {
-        let (Status::Returned, Some((shown, remarks))) = (outcome.status(), outcome.rest().split_last_chunk()) else {
-            return into.push(outcome.status(), outcome.value(), |rest| rest.extend(outcome.rest()));
-        };
-        let remarks = in_words(remarks);
-        into.push(Status::Returned, outcome.value(), |rest| {
-            rest.extend(shown);
-            if !self.start.load.signature.rich {
-                rest.extend(remarks.as_bytes());
-            } else if !remarks.is_empty() {
-                seen::add_text(REMARKS, &remarks.trim_end().replace('\n', "; "), rest);
-            }
-        });
-    }
-
     /// The instrumented copy runs these, since it can tell whether two pointers were compared.
     fn run_apart(&mut self, batch: &[u8], patience_ms: u64) -> io::Result<Outcomes> {
         self.traced.image.guest.cases(batch)?;
         let usual = self.how(Some(Detail::Quiet), patience_ms);
+        let cases = self.cases(batch);
         let mut outcomes = Outcomes::default();
-        let mut has_hung = false;
-        for (_, offset, _) in self.cases(batch) {
-            if has_hung {
-                outcomes.push(Status::Skipped, 0, |_| {});
-                continue;
-            }
-            let job = [Job { offset, fuel: AMPLE_FUEL, expected: 0 }];
+        for case in &cases {
+            let job = [Job { cases: case.bytes.clone(), fuel: AMPLE_FUEL, expected: 0 }];
             let mut ran = self.run_some(&job, How { manner: Manner::Apart, ..usual })?;
             if ran.notes & process::COMPARED_TWINS != 0 {
                 ran = self.run_some(&job, usual)?;
             }
-            has_hung = ran.outcomes.get(0).status() == Status::Hung;
-            self.record(ran.outcomes.get(0), &mut outcomes);
+            outcomes.append(ran.outcomes);
+            if outcomes.ends_hung() {
+                break;
+            }
+        }
+        outcomes.skip_to(cases.len());
+        Ok(outcomes)
+    }
+
+    /// Most batches go to the guest and come back whole, and no case of theirs is looked at here.
+    fn run_plain(&mut self, batch: &[u8], patience_ms: u64, manner: Manner) -> io::Result<Outcomes> {
+        if batch.is_empty() {
+            return Ok(Outcomes::default());
+        }
+        self.plain.guest.cases(batch)?;
+        let how = How { manner, ..self.how(None, patience_ms) };
+        let rest = |start: usize| [Job { cases: start..batch.len(), fuel: 0, expected: 0 }];
+        let Ran { mut outcomes, stopped, .. } = self.run_some(&rest(0), how)?;
+        if stopped {
+            let cases = self.cases(batch);
+            while let Some(next) = cases.get(outcomes.len())
+                && !outcomes.ends_hung()
+            {
+                outcomes.append(self.run_some(&rest(next.bytes.start), how)?.outcomes);
+            }
+            outcomes.skip_to(cases.len());
         }
         Ok(outcomes)
     }
 
-    fn run(&mut self, batch: &[u8], mode: Mode, manner: Manner) -> io::Result<(Outcomes, Feedback)> {
-        let (how, fuel, allowed) = match mode {
-            Mode::Plain { patience_ms } => (How { manner, ..self.how(None, patience_ms) }, 0, 1),
-            Mode::Traced { fuel } => (self.how(Some(Detail::NewReads), TRACED_PATIENCE_MS), fuel, HANGS_PER_BATCH),
-        };
-        if how.traced.is_some() { &mut self.traced.image } else { &mut self.plain }.guest.cases(batch)?;
+    fn run_traced(&mut self, batch: &[u8], fuel: u64) -> io::Result<(Outcomes, Feedback)> {
+        self.traced.image.guest.cases(batch)?;
+        let how = self.how(Some(Detail::NewReads), TRACED_PATIENCE_MS);
         let cases = self.cases(batch);
-        let jobs: Vec<Job> = cases.iter().map(|&(_, offset, _)| Job { offset, fuel, expected: 0 }).collect();
-        let (mut outcomes, mut feedback, mut hangs) = (Outcomes::default(), Feedback::default(), 0);
-        while outcomes.len() < jobs.len() && hangs < allowed {
-            let ran = self.run_some(&jobs[outcomes.len()..], how)?;
-            for number in 0..how.traced.map_or(ran.outcomes.len(), |_| ran.traces.len()) {
-                let (index, outcome, trace) = (outcomes.len(), ran.outcomes.get(number), ran.traces.get(number));
-                self.record(outcome, &mut outcomes);
-                feedback.fuel +=
-                    trace.map_or(0, |it| it.fuel + u64::from(self.is_driven()) * DRIVER_FUEL) * self.slowness();
-                if outcome.status() == Status::Hung {
+        let mut outcomes = Outcomes::default();
+        let mut logs = Vec::new();
+        let mut used = 0;
+        let mut hangs = 0;
+        let mut globals = self.globals;
+        while let Some(next) = cases.get(outcomes.len())
+            && hangs < HANGS_PER_BATCH
+        {
+            let ran = self.run_some(&[Job { cases: next.bytes.start..batch.len(), fuel, expected: 0 }], how)?;
+            let first = outcomes.len();
+            outcomes.append(ran.outcomes);
+            globals = Some(ran.globals);
+            for ((index, case), trace) in cases.iter().enumerate().skip(first).zip(&ran.traces) {
+                used += trace.fuel + u64::from(self.is_driven()) * DRIVER_FUEL;
+                if outcomes.get(index).status() == Status::Hung {
                     // With fuel to spare it was stopped by the clock, which is too slow to do twice.
-                    hangs += if trace.is_some_and(|trace| trace.fuel < fuel) { allowed } else { 1 };
-                } else if let Some(trace) = trace {
-                    self.credit(trace, index, 4 + trace.fuel + cases[index].2 as u64 / 4);
-                    if cases[index].0 & wire::LOG != 0 {
-                        feedback.logs.push((index, goals::thinned(&self.traced.comparisons, &trace.comparisons)));
-                    }
+                    hangs += if trace.fuel < fuel { HANGS_PER_BATCH } else { 1 };
+                    continue;
+                }
+                self.credit(trace, index, 4 + trace.fuel + case.size as u64 / 4);
+                if case.flags & wire::LOG != 0 {
+                    logs.push((index, goals::thinned(&self.traced.comparisons, &trace.comparisons)));
                 }
             }
         }
-        (outcomes.len()..jobs.len()).for_each(|_| outcomes.push(Status::Skipped, 0, |_| {}));
-        feedback.claims = std::mem::take(&mut self.goals.claims).into_iter().collect();
-        feedback.wrote_globals = self.original && !self.is_driven() && self.notes & process::WROTE_GLOBALS != 0;
-        if how.traced.is_some() && !how.fresh_globals {
-            self.own_globals.see(self.traced.image.guest.globals_hash()?);
+        outcomes.skip_to(cases.len());
+        if self.globals.is_some() && self.globals != globals {
+            self.global_changes += 1;
         }
-        Ok((outcomes, feedback))
+        self.globals = globals;
+        Ok((outcomes, Feedback { logs, fuel: used * self.slowness(), ..self.feedback() }))
+    }
+
+    fn feedback(&mut self) -> Feedback {
+        Feedback {
+            claims: std::mem::take(&mut self.goals.claims).into_iter().collect(),
+            wrote_globals: self.original && !self.is_driven() && self.notes & process::WROTE_GLOBALS != 0,
+            ..Feedback::default()
+        }
     }
 
     fn credit(&mut self, trace: &Trace, case: usize, cost: u64) {
         let Traced { image, ways, comparisons, owners, flow, .. } = &self.traced;
-        let taken = trace.ways.iter().copied().filter(|(way, times)| *way < ways.len() && *times > 0);
-        self.goals.credit_ways(ways, image.base, trace.last_way, taken, (case, cost));
+        if !trace.ways.is_empty() {
+            let taken = trace.ways.iter().copied().filter(|(way, times)| *way < ways.len() && *times > 0);
+            self.goals.credit_ways(ways, image.base, trace.last_way, taken, (case, cost));
+        }
         self.goals.credit_comparisons(comparisons, image.base, &trace.comparisons, (case, cost));
         for &(site, address) in &trace.reads {
             self.entered.extend((owners.get(site) == Some(&copy::NOBODY)).then_some(address));
             let Some(node) = owners.get(site).and_then(|owner| flow.nodes.get(owner)) else { continue };
             let owner = node.instruction.address;
-            if !self.traced.logs_read(owner, site) {
+            if keywords::is_keyword(address) {
+                if let Some(met) = self.keywords.see(image, owner, address) {
+                    self.goals.claims.insert(Goal::Entry { address: met.wrapping_sub(image.base) }, case);
+                }
+            } else if !self.traced.logs_read(owner, site) {
                 self.targets.entry(owner).or_default().insert(address);
             } else if image.is_constant(address) && node.instruction.step == Step::Next {
                 self.goals.reads.entry(owner).or_default().insert(address);
                 self.goals.claims.insert(Goal::Entry { address: address.wrapping_sub(image.base) }, case);
             } else if image.is_undeclared(address) {
                 self.undeclared.entry(owner).or_insert(address);
+                // A store of what is there already changes nothing here, and does in a program that has run for a while.
+                if node.instruction.stores {
+                    self.notes |= process::WROTE_GLOBALS;
+                }
             }
         }
     }
 }
 
-/// Reads `rp_remarks_t`.
-fn in_words(bytes: &[u8; REMARKS_BYTES]) -> String {
-    let [leaked @ .., e0, e1, e2, e3, copied, _, changed, _] = *bytes;
-    let leaked = u64::from_le_bytes(leaked);
-    let misused = if copied == 0 { 0 } else { remarks::COPIED_ONTO_ITSELF };
-    let mut words = String::from(if changed == 0 { "" } else { remarks::FLOATING_POINT });
-    words += &remarks::errno(i32::from_le_bytes([e0, e1, e2, e3]));
-    words + &remarks::heap(misused, (leaked > 0).then_some(leaked))
+/// With no stubs, a rebuild that can call what nothing gives is simply incomplete.
+fn check_imports(Traced { image, flow, .. }: &Traced) -> io::Result<()> {
+    match flow.nodes.values().filter_map(|node| node.import.as_ref()).find(|name| image.lacks.contains(*name)) {
+        Some(name) if !image.guest.platform.windows => {
+            Err(io::Error::other(format!("it cannot be loaded: undefined symbol: {name}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A 32-bit function that is called by the wrong convention reads the wrong arguments, and its `ret` shows it.

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::os::fd::AsFd;
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+
+use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::function::wire::{Edge, Manner, Outcomes};
 use crate::harness::guest::GUEST;
 use crate::harness::platform::Platform;
-use crate::runner::cache::Logged;
-use crate::runner::{SANITIZER_OPTIONS, SANITIZER_SETTINGS};
 
 pub(super) const READ: u64 = 1;
 pub(super) const READ_WRITE: u64 = 3;
@@ -32,6 +33,13 @@ pub(super) const COMPARED_TWINS: u64 = 512;
 pub(super) const LOGGED: usize = 1 << 13;
 const SCRATCH: &str = "/work/scratch";
 const MAX_ANSWER: u64 = 512 << 20;
+const PIPE_BYTES: i32 = 1 << 19;
+/// Enough for a batch of short cases.
+pub(super) const BUFFER_BYTES: usize = 128 << 10;
+/// The size of `batch` in `c/guest.c`.
+const HEAD_WORDS: u64 = 11;
+/// Leaks are the strict heap's to find.
+const SANITIZER_SETTINGS: &str = "detect_leaks=0:allocator_may_return_null=1:print_legend=0";
 
 #[derive(Clone, Copy)]
 enum Order {
@@ -48,10 +56,16 @@ enum Order {
     Cases,
     Run,
     Extent,
-    Manner,
-    Letters,
     Copy,
-    Hash,
+}
+
+/// Where the system's loader looks first for a file's imports.
+#[derive(Clone, Copy)]
+pub(super) enum Opening {
+    OwnFirst,
+    /// In a namespace of its own.
+    Apart,
+    GuestFirst,
 }
 
 /// How much a traced case logs.
@@ -62,10 +76,9 @@ pub(super) enum Detail {
     AllReads,
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Job {
-    /// Of the case, in the batch.
-    pub offset: usize,
+    /// Their bytes in the batch.
+    pub cases: Range<usize>,
     pub fuel: u64,
     /// The guest stops after an outcome with another hash than this, unless it is 0.
     pub expected: u64,
@@ -78,6 +91,13 @@ pub(super) struct How {
     pub patience_ms: u64,
     pub original: bool,
     pub manner: Manner,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Logged {
+    pub site: u64,
+    pub left: u64,
+    pub right: u64,
 }
 
 pub(super) struct Trace {
@@ -93,12 +113,16 @@ pub(super) struct Trace {
     pub reads: Vec<(usize, u64)>,
 }
 
-/// The jobs up to the first that hung, went astray or was not as expected.
+/// The cases up to the first that hung, went astray or was not as expected.
 pub(super) struct Ran {
     pub outcomes: Outcomes,
     pub traces: Vec<Trace>,
     pub notes: u64,
-    /// Where the last job went, if that code has no copy; and what it touched, if that is an import that nothing gives.
+    /// Whether there may be cases left.
+    pub stopped: bool,
+    /// The hash of the globals, after traced cases of a rebuild that did not get them fresh.
+    pub globals: u64,
+    /// Where the last case went, if that code has no copy; and what it touched, if that is an import that nothing gives.
     pub missed: Option<u64>,
     pub lacked: Option<u64>,
 }
@@ -114,6 +138,11 @@ pub(super) struct Guest {
 
 fn bytes_of(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
     words.into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+/// So that a batch is written at once. A narrow pipe only costs time.
+pub(super) fn widen(pipe: &impl AsFd) {
+    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES));
 }
 
 /// As `rp_manner_t` in `c/guest.h`.
@@ -142,31 +171,22 @@ impl Guest {
         command.env("GLIBC_TUNABLES", "glibc.malloc.perturb=90:glibc.malloc.tcache_count=0");
         if let Some(libraries) = preload {
             sandbox::allow_reserving()?;
-            command.env("LD_PRELOAD", libraries).env(SANITIZER_OPTIONS, SANITIZER_SETTINGS);
+            command.env("LD_PRELOAD", libraries).env("ASAN_OPTIONS", SANITIZER_SETTINGS);
         }
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (to, from) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        for pipe in [std::os::fd::AsFd::as_fd(&to), std::os::fd::AsFd::as_fd(&from)] {
-            let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 19));
-        }
-        let (to, from) = (BufWriter::with_capacity(1 << 16, to), BufReader::with_capacity(1 << 16, from));
+        widen(&to);
+        widen(&from);
+        let (to, from) = (BufWriter::with_capacity(BUFFER_BYTES, to), BufReader::with_capacity(BUFFER_BYTES, from));
         let mut guest = Self { platform, offers: BTreeMap::new(), child, to, from };
         while let (address @ 1.., name) = guest.answer()? {
             guest.offers.insert(name, address);
         }
-        guest.order(Order::Letters, [0; 3], &crate::runner::locale::latin_1_tables())?;
         Ok(guest)
     }
 
-    /// How the guest ended, if it has: its exit code, or `None` for a signal.
-    pub(super) fn ending(&mut self) -> Option<Option<i32>> {
-        let ended = (0..100).find_map(|_| {
-            self.child.try_wait().ok()?.or_else(|| {
-                std::thread::sleep(std::time::Duration::from_millis(2));
-                None
-            })
-        });
-        ended.map(|status| status.code().filter(|code| *code < 128))
+    pub(super) fn ending(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok()?
     }
 
     fn order(&mut self, order: Order, [a, b, c]: [u64; 3], bytes: &[u8]) -> io::Result<()> {
@@ -190,8 +210,8 @@ impl Guest {
     }
 
     /// Gives how far above its own addresses the file was loaded.
-    pub(super) fn open(&mut self, path: &str, apart: bool) -> io::Result<u64> {
-        self.order(Order::Open, [apart.into(), 0, 0], format!("{path}\0").as_bytes())?;
+    pub(super) fn open(&mut self, path: &str, opening: Opening) -> io::Result<u64> {
+        self.order(Order::Open, [opening as u64, 0, 0], format!("{path}\0").as_bytes())?;
         match self.answer().map_err(|_| io::Error::other("it crashed while it was being loaded"))? {
             (base, why) if why.is_empty() => Ok(base),
             (_, why) => {
@@ -235,12 +255,6 @@ impl Guest {
         self.order(Order::Keep, [range.start, range.end - range.start, 0], &[])
     }
 
-    /// Changes whenever a global does.
-    pub(super) fn globals_hash(&mut self) -> io::Result<u64> {
-        self.order(Order::Hash, [0; 3], &[])?;
-        Ok(self.answer()?.0)
-    }
-
     /// Fills `range` from the variable of this name in the guest's own libraries.
     pub(super) fn copy_variable(&mut self, range: &Range<u64>, name: &str) -> io::Result<()> {
         self.order(Order::Copy, [range.start, range.end - range.start, 0], format!("{name}\0").as_bytes())
@@ -270,31 +284,40 @@ impl Guest {
     }
 
     pub(super) fn run(&mut self, jobs: &[Job], how: How) -> io::Result<Ran> {
-        let jobs = bytes_of(jobs.iter().flat_map(|job| [job.offset as u64, job.fuel, job.expected]));
+        let jobs = jobs.iter().flat_map(|job| [job.cases.start as u64, job.cases.end as u64, job.fuel, job.expected]);
+        let message = bytes_of(words_of(how.manner).into_iter().chain(jobs));
         let flags = u64::from(how.fresh_globals) | u64::from(how.traced.is_some()) << 1 | u64::from(how.original) << 2;
-        self.order(Order::Manner, [0; 3], &bytes_of(words_of(how.manner)))?;
-        self.order(Order::Run, [flags, how.traced.unwrap_or(Detail::Quiet) as u64, how.patience_ms], &jobs)?;
-        let head = self.words(6)?;
-        let outcomes = Outcomes::parse(self.bytes(head[4])?, head[0] as usize).filter(|it| it.len() > 0);
-        let (outcomes, words) = (outcomes.ok_or(io::ErrorKind::InvalidData)?, self.words(head[5] / 8)?);
-        let mut rest = &words[..];
-        let traces = (0..outcomes.len()).filter(|_| how.traced.is_some()).map(|_| Trace::take(&mut rest));
-        let traces = traces.collect::<Option<_>>().ok_or(io::ErrorKind::InvalidData)?;
-        let [missed, lacked] = [head[2], head[3]].map(|address| (address != 0).then_some(address));
-        Ok(Ran { outcomes, traces, notes: head[1], missed, lacked })
+        self.order(Order::Run, [flags, how.traced.unwrap_or(Detail::Quiet) as u64, how.patience_ms], &message)?;
+        let [done, notes, missed, lacked, outcome_bytes, trace_bytes, stop, globals, ..] = self.words(HEAD_WORDS)?[..]
+        else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        let outcomes = Outcomes::parse(self.bytes(outcome_bytes)?, done as usize).filter(|it| it.len() > 0);
+        let outcomes = outcomes.ok_or(io::ErrorKind::InvalidData)?;
+        let words = self.bytes(trace_bytes)?;
+        let mut rest = words.as_chunks().0;
+        let mut traces = Vec::with_capacity(if how.traced.is_some() { outcomes.len() } else { 0 });
+        while how.traced.is_some() && traces.len() < outcomes.len() {
+            traces.push(Trace::take(&mut rest).ok_or(io::ErrorKind::InvalidData)?);
+        }
+        let [missed, lacked] = [missed, lacked].map(|address| (address != 0).then_some(address));
+        Ok(Ran { outcomes, traces, notes, stopped: stop != 0, globals, missed, lacked })
     }
 }
 
 impl Trace {
-    fn take(rest: &mut &[u64]) -> Option<Self> {
-        let [fuel, last_way, decisions, watched, outcome, ways, compared, reads] =
-            rest.split_off(..8)?.try_into().ok()?;
+    fn take(rest: &mut &[[u8; 8]]) -> Option<Self> {
+        let word = u64::from_le_bytes;
+        let head: [_; 8] = rest.split_off(..8)?.try_into().ok()?;
+        let [fuel, last_way, decisions, watched, outcome, ways, compared, reads] = head.map(word);
         let mut take = |count: u64, each: usize| rest.split_off(..(count as usize).checked_mul(each)?);
-        let ways = take(ways, 1)?.iter().map(|word| (*word as u32 as usize, (word >> 32) as u32)).collect();
-        let comparisons =
-            take(compared, 3)?.as_chunks().0.iter().map(|&[site, left, right]| Logged { site, left, right });
-        let reads = take(reads, 2)?.as_chunks().0.iter().map(|&[site, address]| (site as usize, address)).collect();
-        Some(Self { fuel, last_way, decisions, watched, outcome, ways, comparisons: comparisons.collect(), reads })
+        let way = |bytes: &[u8; 8]| (word(*bytes) as u32 as usize, (word(*bytes) >> 32) as u32);
+        let logged = |&[site, left, right]: &[_; 3]| Logged { site: word(site), left: word(left), right: word(right) };
+        let read = |&[site, address]: &[_; 2]| (word(site) as usize, word(address));
+        let ways = take(ways, 1)?.iter().map(way).collect();
+        let comparisons = take(compared, 3)?.as_chunks().0.iter().map(logged).collect();
+        let reads = take(reads, 2)?.as_chunks().0.iter().map(read).collect();
+        Some(Self { fuel, last_way, decisions, watched, outcome, ways, comparisons, reads })
     }
 }
 

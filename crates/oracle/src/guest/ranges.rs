@@ -1,4 +1,4 @@
-//! Works out which ways the arguments' ranges leave open, with the x86-64 runner's analysis of each instruction.
+//! Carries the arguments' ranges through the code, by each platform's convention.
 //!
 //! This decides what is excused, so whatever it does not model can be anything. On AArch64 that is all of memory.
 
@@ -7,15 +7,15 @@ use iced_x86::InstructionInfoFactory;
 use super::Runner;
 use super::copy::Traced;
 use super::flow::Node;
+use super::interval::Known;
 use super::isa::{NO_REGISTER, Operand, Step};
+use super::openings::{self, Open, Openings};
+use super::state::{Abi, SYSTEM_V, State};
 use super::word::Word;
 use super::x86::X86;
 use crate::function::signature::Domain;
 use crate::harness::Argument;
 use crate::harness::platform::{Platform, Processor};
-use crate::runner::interval::Known;
-use crate::runner::ranges::{self, Open, Openings};
-use crate::runner::state::{Abi, SYSTEM_V, State};
 
 const I386: Abi = Abi { word: 4, arguments: &[0, 1, 2], saved: &[3, 4, 5, 6, 7] };
 const WIN64: Abi = Abi { word: 8, arguments: &[1, 2, 8, 9], saved: &[3, 4, 5, 6, 7, 12, 13, 14, 15] };
@@ -47,7 +47,7 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
         let param = &mut signature.params[index];
         param.domain.get_or_insert(Domain::Int(0, param.kind.scalar().limits().1));
     }
-    let flat = ranges::arguments(&signature, domains);
+    let flat = openings::arguments(&signature, domains);
     let known = |argument: &Argument| match *argument {
         Argument::Number(param) => flat[param],
         Argument::Pointer { nullable } => (
@@ -97,7 +97,7 @@ fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<O
     let starts =
         flow.roots.iter().map(|root| (*root, if called(root) { start(root) } else { State::unknown(abi) })).collect();
     let x86 = X86::of(image);
-    ranges::settle(&flow.nodes, starts, |node, mut state, open| {
+    openings::settle(&flow.nodes, starts, |node, mut state, open| {
         let (address, mut arrivals) = (node.instruction.address, Vec::new());
         if let Some(condition) = node.instruction.condition {
             let mut judged = state.clone();

@@ -1,55 +1,24 @@
-//! Reports what a side's code holds: its constants, its conditions, the faults worth planting and what was not followed.
+//! Reports what a side's code holds: its conditions, the faults worth planting and what was not followed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::copy::Traced;
-use super::flow::Node;
+use super::flow::{Node, OPEN_JUMP};
 use super::isa::Step;
-use super::x86::X86;
-use super::{Runner, process, ranges, wasted};
-use crate::function::scalar::Scalar;
-use crate::function::wire::{Change, Constants, Fault, Standing, Survey, Way};
+use super::{Runner, process, ranges, tables, wasted};
+use crate::function::wire::{Change, Fault, Standing, Survey, Way};
 use crate::harness::platform::Processor;
-use crate::runner::flow::OPEN_JUMP;
-use crate::runner::ranges::Open;
-use crate::runner::survey::{MAX_ENTRIES, THREAD_LOCAL, divisors, sample, stride, table_texts, text_in, undeclared};
-use crate::runner::tables;
 
+/// Tables that are filled on first use change a rebuild's globals a few times. State changes them all the time.
+const SETTLING_CHANGES: usize = 3;
+const KEEPS_STATE: &str = "the rebuild keeps changing globals of its own and the original has none, so only the original \
+    can be called from two threads";
+const THREAD_LOCAL: &str = "the original uses a thread-local variable, which was neither varied nor compared";
 /// With a driver, what these do is in the scratch folder, where it shows in later calls and in the files left.
 const SCRATCH: &str = "open openat creat close read write pread pwrite readv writev lseek fstat stat lstat fstatat fxstat xstat \
     ftruncate truncate fsync fdatasync msync mmap munmap mremap flock fcntl lockf unlink remove rename mkdir rmdir access \
     mkstemp fopen fdopen fclose fread fseek fseeko ftell ftello fflush feof ferror fileno fgets fgetc getc rewind \
     posix_fallocate sysconf getpagesize tls_get_addr";
-
-pub(super) fn constants(Runner { traced, start, original, .. }: &Runner) -> Constants {
-    let (image, mut ints, mut floats, mut texts) = (&traced.image, BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-    let text_at = |at: u64| text_in(image.read(at, 128)).filter(|text| image.is_constant(at) && text.is_ascii());
-    for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
-        ints.extend(instruction.numbers.iter().flat_map(|number| divisors(*number).into_iter().chain([*number])));
-        match instruction.refers.filter(|(at, _)| image.is_constant(*at)) {
-            Some((at, Some(scalar))) if scalar.is_float() => {
-                floats.extend(image.number(at, scalar.size()).map(|bits| scalar.float(bits).to_bits()));
-            }
-            Some((at, Some(scalar))) => ints.extend(image.number(at, scalar.size())),
-            Some((at, None)) => texts.extend(text_at(at)),
-            None => {}
-        }
-        let named = instruction.refers.map(|(at, _)| at);
-        for start in
-            named.into_iter().chain(named.and_then(|at| image.pointer(at))).chain(instruction.numbers.iter().copied())
-        {
-            texts.extend(table_texts(start, image.guest.platform.word(), |at| text_at(image.pointer(at)?)));
-        }
-    }
-    Constants {
-        texts: texts.into_iter().collect(),
-        ints: ints.into_iter().collect(),
-        floats: floats.into_iter().map(f64::from_bits).collect(),
-        linked: image.linked.clone(),
-        rounds_on_x87: (!original || start.harness.leaves_x87_open)
-            && traced.flow.nodes.values().any(|node| node.instruction.rounds_on_x87),
-    }
-}
 
 fn shown(traced: &Traced, node: &Node) -> String {
     let setter = traced.flow.flag_setter(node.instruction.address);
@@ -71,9 +40,10 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
             _ => (None, format!("the condition was never {}", way == 1)),
         };
         let open = openings.as_ref().map_or(Standing::Missed, |openings| openings.standing((address, way)));
+        let checks_stack = flow.flag_setter(address).is_some_and(|setter| setter.checks_stack);
         let standing = match (open, start.and_then(|start| flow.fatal_end(start))) {
             _ if runner.goals.seen(index) => Standing::Seen,
-            (Standing::Missed, Some("__stack_chk_fail")) => Standing::StackProtector,
+            (Standing::Missed, Some(end)) if end == "__stack_chk_fail" || checks_stack => Standing::StackProtector,
             (Standing::Missed, Some(_)) => Standing::Guard,
             (open, _) => open,
         };
@@ -93,8 +63,9 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
         survey.unmeasured.extend(wasted::result(runner));
         let thread_local = nodes().find(|node| node.instruction.uses_thread_local);
         survey.unmeasured.extend(thread_local.map(|node| (own(node.instruction.address), THREAD_LOCAL.into())));
-    } else if !runner.fresh_globals {
-        survey.notes.extend(runner.own_globals.note());
+        survey.unmeasured.extend(runner.keywords.unmet(&traced.image));
+    } else if !runner.fresh_globals && runner.global_changes > SETTLING_CHANGES {
+        survey.notes.push(KEEPS_STATE.into());
     }
     for node in nodes().filter(|_| runner.original) {
         let (it, excused) = (&node.instruction, half_excused.contains(&node.instruction.address));
@@ -110,16 +81,32 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
         if let Some(changed) = it.changed.as_ref().filter(|_| !excused) {
             add(Change::Immediate, format!("{}, changed to {changed}", it.text));
         }
+        if !excused && let Some(text) = tables::constant_fault(runner, it) {
+            add(Change::Data, text);
+        }
     }
     if runner.original {
-        add_constant_faults(
-            runner,
-            openings.as_ref().map(|openings| &openings.0[2]),
-            &half_excused,
-            &mut survey.faults,
-        );
+        let open = openings.as_ref().map(|openings| &openings.0[2]);
+        tables::add_faults(runner, open, &half_excused, &mut survey.faults);
     }
     survey
+}
+
+/// Why a global is a blind spot. A program may change it, and then a rebuild that took its first value is wrong.
+fn undeclared(global: u64) -> String {
+    format!("the original uses the global at {global:#x}, which is not declared and so was neither varied nor compared")
+}
+
+/// Whether what a jump or a call to `target` does is compared. A driver's own functions are outside the file too.
+fn is_accounted_for(runner: &Runner, target: u64) -> bool {
+    let image = &runner.traced.image;
+    match image.outside.get(&target) {
+        _ if image.is_code(target) => false,
+        _ if runner.is_driven() || image.guest.offers.values().any(|offer| *offer == target) => true,
+        // The original's import is judged by its name. Another case could send the rebuild to another.
+        Some(name) => runner.original || image.compared.contains(name),
+        None => false,
+    }
 }
 
 /// An undeclared global that an instruction names, itself or through a word that holds its address. An import may be
@@ -144,10 +131,11 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
         let mut add = |why: String| survey.unmeasured.push((own(address), why));
         node.instruction.unmeasured.into_iter().for_each(|why| add(why.into()));
         imports.extend(node.import.as_ref().filter(|_| node.goes_on));
-        // One that only ever left the file went to a stub, to the driver or to an import, which is named.
         let targets = runner.targets.get(&address).filter(|_| node.is_open());
         imports.extend(targets.into_iter().flatten().filter_map(|target| image.outside.get(target)));
-        if node.is_open() && targets.is_none_or(|targets| targets.iter().any(|target| image.is_code(*target))) {
+        if node.is_open()
+            && targets.is_none_or(|targets| !targets.iter().all(|target| is_accounted_for(runner, *target)))
+        {
             add(OPEN_JUMP.into());
         }
         if let Some(global) = runner.undeclared.get(&address).copied().or_else(|| undeclared_named(runner, node)) {
@@ -193,53 +181,5 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
         .extend(notes.into_iter().filter(|(note, _)| runner.notes & note != 0).map(|(_, text)| text.to_owned()));
     if runner.is_driven() && runner.notes & process::REPORTED == 0 {
         survey.notes.push("the driver reported nothing and left no file, so nothing is compared".into());
-    }
-}
-
-/// A constant that was read gets its lowest bit changed. A table reaches as far as its index can, where that is known,
-/// and else as far as it was read.
-fn add_constant_faults(runner: &Runner, open: Option<&Open>, half_excused: &BTreeSet<u64>, faults: &mut Vec<Fault>) {
-    let (Traced { image, flow, .. }, mut planted) = (&runner.traced, BTreeSet::new());
-    let jump_tables: Vec<_> = flow
-        .nodes
-        .values()
-        .filter_map(|node| match &node.instruction.step {
-            Step::Table { table, .. } => Some(table),
-            _ => None,
-        })
-        .collect();
-    let all: BTreeSet<u64> = runner.goals.reads.values().flatten().copied().collect();
-    for (load, read) in runner.goals.reads.iter().filter(|(load, _)| !half_excused.contains(load)) {
-        let (it, Some((&first, &last))) = (&flow.nodes[load].instruction, read.first().zip(read.last())) else {
-            continue;
-        };
-        if jump_tables.iter().any(|table| table.contains(&first)) {
-            continue;
-        }
-        let bounds = open
-            .and_then(|open| open.reads.get(load))
-            .filter(|(low, high)| image.is_constant(*low) && image.is_constant(*high));
-        let (first, last, stride) = match (bounds, X86::of(image)) {
-            (Some(&(low, high)), Some(x86)) => {
-                let before = |at: u64| flow.nodes.get(&at)?.from;
-                (low, high, tables::stride(&x86.raw(image, *load), x86.earlier(image, *load, &before)))
-            }
-            _ => (first, last, stride(read)),
-        };
-        let between = (first..=last).step_by(stride as usize).filter(|entry| !all.contains(entry));
-        let unread = if (last - first) / stride > MAX_ENTRIES { Vec::new() } else { between.collect() };
-        for entry in sample(read.iter().copied().collect(), unread).filter(|entry| planted.insert(*entry)) {
-            let address = entry.wrapping_sub(image.base);
-            let value = |scalar: Scalar| scalar.float(image.number(entry, scalar.size()).unwrap_or(0));
-            let what = match it.refers.filter(|(at, _)| *at == entry && first == last) {
-                Some((_, Some(Scalar::F32))) => {
-                    format!("the lowest bit of its constant ({:?})", value(Scalar::F32) as f32)
-                }
-                Some((_, Some(Scalar::F64))) => format!("the lowest bit of its constant ({:?})", value(Scalar::F64)),
-                _ => format!("the constant at {address:#x}"),
-            };
-            let (text, change) = (format!("{}, with {what} changed", it.text), Change::TableEntry { address });
-            faults.push(Fault { address: load.wrapping_sub(image.base), change, text });
-        }
     }
 }

@@ -2,22 +2,27 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::ops::Range;
 
 use super::isa::{Step, Variant};
 use super::process::{Detail, How, Job, LOGGED, READ_WRITE, Trace};
 use super::{Runner, TRACED_PATIENCE_MS};
 use crate::function::wire::{Change, Fate, Fault, Status};
-use crate::runner::faults::faulty_fuel;
 
 /// A driver's cases are slow, so one batch's faults share about this many runs, and each has the least.
 const DRIVER_RUNS: usize = 16_000;
 const LEAST_RUNS: usize = 6;
 const DRIVER_PATIENCE_MS: u64 = 200;
 
+/// The fuel past which a faulty run has hung, given what the clean one used.
+fn faulty_fuel(clean: u64) -> u64 {
+    clean * 32 + 50_000
+}
+
 /// What the original did on one case, with no fault.
 struct Clean {
     index: usize,
-    offset: usize,
+    bytes: Range<usize>,
     trace: Trace,
     ways: BTreeSet<usize>,
     read: BTreeSet<u64>,
@@ -55,7 +60,7 @@ impl Runner {
             false => (usize::MAX, TRACED_PATIENCE_MS),
         };
         let jobs: Vec<Job> =
-            self.cases(batch).into_iter().map(|(_, offset, _)| Job { offset, fuel, expected: 0 }).collect();
+            self.cases(batch).into_iter().map(|case| Job { cases: case.bytes, fuel, expected: 0 }).collect();
         let how = self.how(Some(Detail::Quiet), patience);
         // With less time than a faulty run gets, so that a slow case is not taken for one that a fault hung.
         let first = self.run_all(&jobs, How { patience_ms: how.patience_ms / 4, ..how })?;
@@ -67,7 +72,7 @@ impl Runner {
             };
             let (ways, read) =
                 (trace.ways.iter().map(|(way, _)| *way).collect(), trace.reads.iter().map(|(_, at)| *at).collect());
-            clean.push(Clean { index, offset: jobs[index].offset, trace, ways, read });
+            clean.push(Clean { index, bytes: jobs[index].cases.clone(), trace, ways, read });
         }
         clean.sort_by_key(|case| case.trace.fuel);
 
@@ -101,7 +106,7 @@ impl Runner {
     /// Runs the cases up to the first whose outcome changes.
     fn attempt(&mut self, cases: &[&Clean], how: How) -> io::Result<Vec<Trace>> {
         let job = |case: &&Clean| Job {
-            offset: case.offset,
+            cases: case.bytes.clone(),
             fuel: faulty_fuel(case.trace.fuel),
             expected: case.trace.outcome,
         };
@@ -116,14 +121,17 @@ impl Runner {
 
     pub(super) fn try_fault(&mut self, fault: &Fault, trial: &Trial) -> io::Result<Fate> {
         let at = |address: u64| address.wrapping_add(self.traced.image.base);
-        let (address, entry) = (
-            at(fault.address),
-            if let Change::TableEntry { address } = fault.change { Some(at(address)) } else { None },
-        );
-        let ways = self.ways_to(address, trial);
-        let reaches = |case: &&Clean| match entry {
-            Some(entry) => case.read.contains(&entry) || case.trace.reads.len() == LOGGED,
-            None => ways.as_ref().is_none_or(|ways| !ways.is_disjoint(&case.ways)),
+        let address = at(fault.address);
+        let entry = match (fault.change, self.traced.flow.nodes.get(&address)) {
+            (Change::TableEntry { address }, _) => Some(at(address)),
+            (Change::Data, Some(node)) => node.instruction.refers.map(|(constant, _)| constant),
+            _ => None,
+        };
+        // Any load may read a table's entry. A constant is changed for the sake of one instruction.
+        let ways = if matches!(fault.change, Change::TableEntry { .. }) { None } else { self.ways_to(address, trial) };
+        let reaches = |case: &&Clean| {
+            let reads = entry.is_none_or(|entry| case.read.contains(&entry) || case.trace.reads.len() == LOGGED);
+            reads && ways.as_ref().is_none_or(|ways| !ways.is_disjoint(&case.ways))
         };
         let cases: Vec<&Clean> = trial.clean.iter().filter(reaches).collect();
         let cases: Vec<&Clean> =

@@ -1,4 +1,4 @@
-//! Puts x86 code to [`crate::runner::wasted`], which finds a result or a stub that is declared too narrow.
+//! Puts x86 code to [`liveness`], which finds a result or a stub that is declared too narrow.
 
 use std::collections::BTreeSet;
 
@@ -7,11 +7,11 @@ use iced_x86::Register::{self, R8, R9, RCX, RDI, RDX, RSI, XMM0, XMM1, XMM2, XMM
 use super::flow::Node;
 use super::isa::Step;
 use super::x86::X86;
+use super::x86::liveness::{self, Body, Place, Role};
 use super::{Runner, process};
 use crate::harness::Returns;
 use crate::harness::platform::Processor;
 use crate::harness::stubs::Callee;
-use crate::runner::wasted::{self, Body, Place, Role};
 
 const SYSTEM_V: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 const WIN64: [Register; 4] = [RCX, RDX, R8, R9];
@@ -87,7 +87,7 @@ pub(super) fn result(runner: &Runner) -> Option<(u64, String)> {
     let word = runner.start.platform.word();
     let found = X86::of(image).and_then(|x86| runner.body(&x86, entry).narrow_result(result, word, image.base));
     found.or_else(|| {
-        (runner.notes & process::WIDER != 0).then(|| (entry.wrapping_sub(image.base), wasted::wider(result)))
+        (runner.notes & process::WIDER != 0).then(|| (entry.wrapping_sub(image.base), liveness::wider(result)))
     })
 }
 

@@ -1,18 +1,19 @@
 //! Builds the guest for one side, in a sandbox that holds neither the original nor the rebuild.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use miette::{Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use sandbox::{Command, Sandbox, Spec};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::Session;
 use crate::function::side::Runner;
 use crate::function::wire::Load;
 use crate::harness::Harness;
 use crate::harness::platform::{Platform, Processor};
-use crate::{Function, Session};
 
 /// Where the products are, in the sandbox that runs them.
 pub(crate) const GUEST: &str = "/work/guest/guest";
@@ -23,6 +24,9 @@ pub(crate) const WINDOWS_LAYOUT: &str = "-malign-double -freg-struct-return";
 pub(crate) const LACKS: &str = "reprove lacks: ";
 const MAX_BYTES: usize = 256 << 20;
 const BUILD_TIME: Duration = Duration::from_secs(300);
+
+/// Each with its path.
+type Products = Vec<(&'static str, Vec<u8>)>;
 
 /// The host's first message to the runner.
 #[derive(Clone, Serialize, Deserialize)]
@@ -68,25 +72,29 @@ fn run(sandbox: &Sandbox, script: &str, input: &[u8]) -> Result<Result<Vec<u8>, 
     Ok(if output.success() { Ok(output.stdout) } else { Err(said.join("\n")) })
 }
 
-/// A side's runner, with its guest in place. `platform` is the side's, where that may not be the original's.
+/// A side's runner, with its guest in place.
 pub(crate) fn runner(
     session: Session<'_>,
-    function: &Function,
-    platform: Option<Platform>,
+    harness: &Harness,
+    platform: Platform,
     into: &Sandbox,
     load: Load,
 ) -> Result<Runner> {
-    let Some(harness) = &function.harness else { return Ok(Runner::Native(load)) };
-    let platform = platform.unwrap_or(harness.platform);
-    let is_flat = !function.signature.rich && function.signature.params.len() <= 20;
-    if platform == Platform::HOST && is_flat && harness.source.contains("rp_begin_step(895)") {
-        return Ok(Runner::Native(load));
+    // Both sides are most often for one platform.
+    static LAST: Mutex<Option<(Vec<u8>, Products)>> = Mutex::new(None);
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let Harness { source, driver, header, cross, .. } = harness;
+    let key = postcard::to_stdvec(&(platform, harness.platform, source, driver, header, cross)).into_diagnostic()?;
+    let known = last().take().filter(|(known, _)| *known == key);
+    let products = known.map_or_else(|| build(session, harness, platform), |(_, products)| Ok(products))?;
+    for (path, bytes) in &products {
+        into.put(path, bytes, true)?;
     }
-    install(session, harness, platform, into)?;
+    *last() = Some((key, products));
     Ok(Runner::Guest(Box::new(Start { load, platform, harness: harness.clone(), preload: None })))
 }
 
-fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &Sandbox) -> Result<()> {
+fn build(session: Session<'_>, harness: &Harness, platform: Platform) -> Result<Products> {
     (session.progress)(&format!("building the runner for {platform}"));
     let (sandbox, (compiler, packages)) = (session.sandboxes.open(Spec::default())?, platform.compiler());
     let missing = |why: String| {
@@ -95,7 +103,7 @@ fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &S
     };
     // Windows keeps its stack aligned to four bytes only; and SSE moves a NaN without changing it.
     let x86 = platform.processor == Processor::X86;
-    let mut cc = format!("{compiler} -w -fPIC -fno-strict-aliasing -fno-stack-protector -U_FORTIFY_SOURCE");
+    let mut cc = format!("{compiler} -w -fPIE -fno-strict-aliasing -fno-stack-protector -U_FORTIFY_SOURCE");
     cc += if x86 { " -mincoming-stack-boundary=2 -msse2 -mfpmath=sse" } else { "" };
     cc += if platform.windows { " -DRP_WINDOWS" } else { "" };
     let layout =
@@ -106,7 +114,8 @@ fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &S
     let version =
         run(&sandbox, "sh -e", format!("{unpack}{compiler} --version{emulator}").as_bytes())?.map_err(missing)?;
     let script = format!(
-        "{cc} -O2 -mgeneral-regs-only -c probe.c && {cc} -O1 -r -nostdlib guest.c step.c objects.c heap.c seen.c print.c driver.c provided.c probe.o -o fixed.o"
+        "{cc} -O1 -c guest.c step.c objects.c heap.c & {cc} -O2 -mgeneral-regs-only -c probe.c && \
+         {cc} -O1 -c seen.c print.c driver.c provided.c && wait $! && {cc} -r -nostdlib *.o -o fixed.o"
     );
     let key = hex::encode(&Sha256::digest([unpack.as_bytes(), script.as_bytes(), &version].concat())[..16]);
     let cached = harness.cache.as_ref().map(|folder| folder.join(format!("guest-{key}.o")));
@@ -124,19 +133,20 @@ fn install(session: Session<'_>, harness: &Harness, platform: Platform, into: &S
         let help = "simplify the declarations, and report this";
         miette!(code = "bad_signature", help = help, "the harness for these declarations does not compile:\n{why}")
     })?;
-    into.put(GUEST, &sandbox.get("guest", MAX_BYTES)?, true)?;
-    let Some(driver) = &harness.driver else { return Ok(()) };
+    let guest = (GUEST, sandbox.get("guest", MAX_BYTES)?);
+    let Some(driver) = &harness.driver else { return Ok(vec![guest]) };
     for file in harness.header.iter().chain([driver]) {
         sandbox.put(&format!("given/{}", file.name), &file.bytes, false)?;
     }
     let (flags, name) = (annotations(platform.processor), shlex::try_quote(&driver.name).unwrap_or_default());
-    let compile =
-        format!("cd given && {cc} {layout} {flags} -O1 -fno-builtin -I.. -shared -xc ./{name} -o ../driver.so -lm");
+    let compile = format!(
+        "cd given && {cc} {layout} {flags} -O1 -fPIC -fno-builtin -I.. -shared -xc ./{name} -o ../driver.so -lm"
+    );
     run(&sandbox, &compile, &[])?.map_err(|why| {
         let help = "a driver is one C file; it can include reprove.h, the check's header and the system's headers";
         miette!(code = "does_not_compile", help = help, "the driver {} does not compile:\n{why}", driver.name)
     })?;
-    into.put(DRIVER, &sandbox.get("driver.so", MAX_BYTES)?, true)
+    Ok(vec![guest, (DRIVER, sandbox.get("driver.so", MAX_BYTES)?)])
 }
 
 /// Whole or not at all, since another run may be reading it.

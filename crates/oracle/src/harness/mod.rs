@@ -205,7 +205,7 @@ impl Function {
             let message = format!("{stub} is {name} itself, so with its stub there would be nothing to compare");
             return Err(usage(&message, "leave its prototype out"));
         }
-        Ok(Self { name, address, signature, harness: Some(harness) })
+        Ok(Self { name, address, signature, harness })
     }
 
     /// Whether a signature, its domains and its declarations are well formed, whatever the original is.

@@ -70,15 +70,6 @@ pub(crate) fn outcome(mut tokens: &[u8]) -> Json {
     Json::Object(fields)
 }
 
-/// Adds a field that holds text to an outcome's tokens.
-pub(crate) fn add_text(name: &str, text: &str, tokens: &mut Vec<u8>) {
-    for (tag, text) in [(b'k', name), (b'b', text)] {
-        tokens.push(tag);
-        tokens.extend((text.len() as u32).to_le_bytes());
-        tokens.extend(text.as_bytes());
-    }
-}
-
 pub(crate) fn is_behind(name: &str, pointer: &str) -> bool {
     name.strip_prefix(pointer).is_some_and(|rest| rest.starts_with(['.', '[', '(']))
 }

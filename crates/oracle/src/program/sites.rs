@@ -9,9 +9,9 @@ use object::{Endianness, Object, ObjectSection, ObjectSegment};
 use super::start_up;
 use super::wire::{Event, FILE_SHIFT, Reached};
 use crate::function::wire::{Change, Fault, Standing, Way};
-use crate::runner::conditions;
-use crate::runner::faults::with_other_immediate;
-use crate::runner::operands::is_high_byte;
+use crate::guest::x86::conditions;
+use crate::guest::x86::immediates::with_other_immediate;
+use crate::guest::x86::operands::is_high_byte;
 
 /// Breakpoints in more code than this would cost more than the runs.
 const MAX_TEXT_BYTES: usize = 32 << 20;

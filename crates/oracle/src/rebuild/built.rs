@@ -30,8 +30,6 @@ pub(crate) struct Built {
     screened: Screened,
     watch: Option<Watch>,
     guided: bool,
-    /// How the runner finds its function, once it has one.
-    load: Option<Load>,
     /// What the product is built for.
     platform: Option<Platform>,
     /// Where the product is in the sandbox that runs it.
@@ -42,7 +40,7 @@ pub(crate) struct Built {
 /// The build of a rebuild that has the compiler's sanitizers.
 pub(crate) enum Sanitized {
     Built {
-        load: Box<Load>,
+        file: String,
         runtime: String,
     },
     /// In the compiler's words.
@@ -129,8 +127,7 @@ impl Rebuild {
         let folder = self.place(Path::new(""));
         let command = |script: String| self.build_command(&script);
         let outputs = std::thread::scope(|scope| {
-            let (sandbox, commands) =
-                (&sandbox, self.commands(function.is_some(), function.and_then(|it| it.harness.as_ref())));
+            let (sandbox, commands) = (&sandbox, self.commands(function.is_some(), function.map(|it| &it.harness)));
             let running: Vec<_> = commands
                 .into_iter()
                 .map(command)
@@ -222,7 +219,7 @@ impl Rebuild {
                 .map(str::to_owned)
                 .or_else(shebang)
                 .or_else(emulator),
-            linked: function.and_then(|it| it.harness.as_ref()).map(|it| it.linked.clone()).unwrap_or_default(),
+            linked: function.map(|it| it.harness.linked.clone()).unwrap_or_default(),
             product: product.clone(),
         };
         let mut screened = screen::ask(originals, &question)?.map_err(|reason| refusal(&reason))?;
@@ -241,10 +238,7 @@ impl Rebuild {
         guide.iter().try_for_each(|guide| sandbox.put(&format!("{place}.guide"), guide, true))?;
         let watch = (!screened.hide.is_empty()).then(|| Watch::start(&sandbox, &screened.hide)).transpose()?;
         let (rebuild, original) = (self.clone(), original.name.clone());
-        Ok((
-            Built { rebuild, builder, screened, watch, guided: guide.is_some(), load: None, platform, place, original },
-            sandbox,
-        ))
+        Ok((Built { rebuild, builder, screened, watch, guided: guide.is_some(), platform, place, original }, sandbox))
     }
 }
 
@@ -255,7 +249,7 @@ fn describe(signature: &Signature) -> serde_json::Value {
 }
 
 impl Built {
-    pub(crate) fn runner(&mut self, session: Session<'_>, sandbox: &Sandbox, function: &Function) -> Result<Runner> {
+    pub(crate) fn runner(&self, session: Session<'_>, sandbox: &Sandbox, function: &Function) -> Result<Runner> {
         if function.signature.rich && self.platform.is_none() {
             let help = "write it in C, C++ or Rust; or use only numbers, buffers of sized types and strings";
             return Err(miette!(
@@ -281,9 +275,8 @@ impl Built {
                 let (file, guide) = (self.place.clone(), self.guided.then(|| format!("{}.guide", self.place)));
                 let load =
                     Load { signature: function.signature.clone(), file, guide, entry: Entry::Rebuild { names, guess } };
-                self.load = Some(load.clone());
                 let platform = self.platform.unwrap_or(Platform::HOST);
-                return crate::harness::guest::runner(session, function, Some(platform), sandbox, load);
+                return crate::harness::guest::runner(session, &function.harness, platform, sandbox, load);
             }
         };
         Ok(Runner::Script(command.arg(setup.to_string())))
@@ -358,7 +351,7 @@ impl Built {
         let (Some(language), Some(builder)) = (self.rebuild.language(), &self.builder) else {
             return Ok(Sanitized::Impossible);
         };
-        let (Some(script), Some(load)) = (language.sanitizing(), &self.load) else { return Ok(Sanitized::Needless) };
+        let Some(script) = language.sanitizing() else { return Ok(Sanitized::Needless) };
         builder.run(&self.rebuild.build_command(&script), &[])?;
         let text = |ending: &str| {
             Ok::<_, miette::Report>(host::lossy_text(&builder.get(&format!("{OUT}.{ending}"), MAX_BYTES)?).into_owned())
@@ -368,10 +361,7 @@ impl Built {
         };
         let file = format!("{}.sanitized", self.place);
         sandbox.put(&file, &product, true)?;
-        Ok(Sanitized::Built {
-            load: Box::new(Load { file, ..load.clone() }),
-            runtime: text("runtime")?.trim().replace('\n', ":"),
-        })
+        Ok(Sanitized::Built { file, runtime: text("runtime")?.trim().replace('\n', ":") })
     }
 
     /// `file:line: text`, from a compiler's `path:line` or `path:line:column:`.

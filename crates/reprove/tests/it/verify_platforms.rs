@@ -103,7 +103,7 @@ fn faults_are_planted_in_a_table_of_pointers() {
     let check = Check::of("/usr/lib32/libz.so.1", "zError", "const char *f(int code)");
     check.bench.write("ends.jsonl", "[2]\n[1]\n[-2]\n");
     let result = check.verify(source, &["--cases", "ends.jsonl", "--no-generate"], 3);
-    assert_contains(&result["blind_spots"], "with the constant at");
+    assert_contains(&result["blind_spots"], "with the table entry at");
 }
 
 #[test]

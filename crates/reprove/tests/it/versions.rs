@@ -23,8 +23,8 @@ fn a_kinds_version_has_its_own_folders_those_that_they_use_and_all_that_no_kind_
     let files = [
         ("lib.rs", "script::verify(); function::verify();"),
         ("function/mod.rs", "use formats::javascript::Script;"),
-        ("runner/faults.rs", ""),
-        ("program/mod.rs", "use crate::{Spot, runner::faults};"),
+        ("guest/x86/immediates.rs", ""),
+        ("program/mod.rs", "use crate::{Spot, guest::x86};"),
         ("scenario/mod.rs", "use crate::program as whole;"),
         ("script/runner.js", "// function::verify"),
     ];
@@ -33,7 +33,7 @@ fn a_kinds_version_has_its_own_folders_those_that_they_use_and_all_that_no_kind_
         ("script/runner.js", &["script"]),
         ("scenario/mod.rs", &["scenario"]),
         ("program/mod.rs", &["program", "scenario"]),
-        ("runner/faults.rs", &["function", "program", "scenario"]),
+        ("guest/x86/immediates.rs", &["function", "program", "scenario"]),
         ("function/mod.rs", &["function"]),
         ("placed/mod.rs", &["function"]),
         ("machine/lib.rs", &["function"]),

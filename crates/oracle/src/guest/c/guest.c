@@ -25,11 +25,18 @@
 #define PC(context) (context)->uc_mcontext.pc
 #endif
 
-enum { OPEN = 1, SYMBOL, MAP, POKE, PEEK, PROTECT, KEEP, LACKING, TRACE, COPIES, CASES, RUN, EXTENT, MANNER, LETTERS, COPY, HASH };
+enum { OPEN = 1, SYMBOL, MAP, POKE, PEEK, PROTECT, KEEP, LACKING, TRACE, COPIES, CASES, RUN, EXTENT, COPY };
+/* As Opening in process.rs. */
+enum { OWN_FIRST, APART, GUEST_FIRST };
 /* In the flags of a run, and of a case. */
 enum { FRESH = 1, TRACED = 2, ORIGINAL = 4 };
 enum { JUMBLE = 4 };
-enum { FROM = 200, TO = 201, PAGE = 4096, PARAMS = 1 << 13, ROOM = 256 << 20 };
+enum { FROM = 200, TO = 201, PAGE = 4096, PARAMS = 1 << 13, ROOM = 256 << 20, HEAD = 13, CUSHION = 64 << 10 };
+
+/* The cases from `start` to `end` of the batch, each with this fuel; and the hash that their outcomes should have, or 0. */
+typedef struct {
+    uint64_t start, end, fuel, expected;
+} Job;
 
 uint64_t rp_bits[PARAMS], rp_result, rp_spare;
 const uint8_t *rp_bytes[PARAMS];
@@ -37,11 +44,15 @@ uint32_t rp_length[PARAMS], rp_notes;
 uint8_t *rp_out, *rp_out_limit;
 int rp_is_original;
 
-/* Shared with the child that runs a driver's cases. */
+/* How a run went, as Guest::run reads it. The outcomes follow. It is shared with the child that runs a driver's cases. */
 static struct {
-    uint64_t done, notes, missed, lacked, outcome_bytes, trace_bytes;
-    uint32_t serial, stop;
+    uint64_t done, notes, missed, lacked, outcome_bytes, trace_bytes, stop, globals;
+    /* The cases that were begun, the job in hand, and where its next case starts. */
+    uint64_t serial, job, next;
 } *batch;
+static const Job *jobs;
+static size_t job_count;
+static int flags, detail;
 static uint8_t *outcomes, *traces, *cases, *message;
 static struct {
     uint8_t *start, *copy;
@@ -61,8 +72,8 @@ static const char *volatile ending_name;
 static uint64_t patience_ms;
 
 void *rp_map(size_t size, int shared) {
-    int flags = MAP_ANONYMOUS | MAP_NORESERVE | (shared ? MAP_SHARED : MAP_PRIVATE);
-    void *mapped = mmap(0, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    int kind = MAP_ANONYMOUS | MAP_NORESERVE | (shared ? MAP_SHARED : MAP_PRIVATE);
+    void *mapped = mmap(0, size, PROT_READ | PROT_WRITE, kind, -1, 0);
     if (mapped == MAP_FAILED) _exit(71);
     return mapped;
 }
@@ -98,6 +109,13 @@ void rp_scan_globals(void) {
 
 static void restore_globals(void) {
     for (size_t i = 0; i < kept_count; i++) unchecked_copy(kept[i].start, kept[i].copy, kept[i].size);
+    rp_drop_blocks();
+}
+
+static int globals_changed(void) {
+    for (size_t i = 0; i < kept_count; i++)
+        if (unchecked_compare(kept[i].start, kept[i].copy, kept[i].size)) return 1;
+    return 0;
 }
 
 static uint64_t hash_globals(void) {
@@ -135,7 +153,8 @@ static void interrupt(int number, siginfo_t *about, void *state) {
         if (calling && overdue()) rp_end(RP_HUNG, 0, 0);
         return;
     }
-    if (!calling) _exit(128 + number);
+    /* The guest itself is damaged. */
+    if (!calling) signal(number, SIG_DFL), raise(number);
     if (number == SIGSEGV && address - lacking < lacking_size) batch->lacked = address;
     /* Traced code cannot be executed where it lies, so every way into it ends up here. */
     if (number == SIGSEGV && address == (uintptr_t)PC(context) && rp_trace_is_text(address)) {
@@ -149,7 +168,8 @@ static void tick(long microseconds) {
     setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, 0);
 }
 
-static void write_head(uint8_t *outcome, int status, uint64_t value) {
+static void write_head(int status, uint64_t value) {
+    uint8_t *outcome = outcomes + batch->outcome_bytes;
     uint32_t length = rp_out - outcome - 4;
     memcpy(outcome, &length, 4);
     outcome[4] = status;
@@ -158,7 +178,13 @@ static void write_head(uint8_t *outcome, int status, uint64_t value) {
     batch->done++;
 }
 
-static void take_case(const uint8_t *next) {
+static int has_case(void) {
+    if (batch->next == jobs[batch->job].end && batch->job + 1 < job_count) batch->next = jobs[++batch->job].start;
+    return batch->next < jobs[batch->job].end && !batch->stop;
+}
+
+static void take_case(void) {
+    const uint8_t *next = cases + batch->next;
     rp_spare = *next++ & JUMBLE ? 0x4011223340445567 : 0;
     for (int param = 0; rp_shape[param]; param++) {
         memcpy(&rp_bits[param], next, 8);
@@ -168,81 +194,112 @@ static void take_case(const uint8_t *next) {
         rp_bytes[param] = next + 4;
         next += 4 + rp_length[param];
     }
+    batch->next = next - cases;
+    batch->serial++;
 }
 
-/* A job is a case's offset, its fuel, and the hash of the outcome that it should have, or 0. */
-static int run_case(const uint64_t *job, int flags, int detail) {
-    uint8_t *outcome = outcomes + batch->outcome_bytes;
-    take_case(cases + job[0]);
-    rp_out = outcome + 13, rp_out_limit = rp_out + ROOM / 2;
-    rp_result = rp_notes = 0, rp_remarks = (rp_remarks_t){0};
-    /* A global may hold a block of the last case's heap, whose pages a strict case would unmap. */
-    int is_apart = rp_is_strict() || rp_manner.kind == RP_FIRST_VALUE;
-    if (is_apart) restore_globals();
-    rp_clear();
-    rp_trace_begin(job[1], detail, ++batch->serial);
-    if (!sigsetjmp(escape, 0)) {
+/* A global may hold a block of the usual heap, or of a strict one whose pages are unmapped afterwards. */
+static int is_apart(void) {
+    return rp_is_strict() || rp_manner.kind == RP_FIRST_VALUE;
+}
+
+static void settle_globals(int status) {
+    int is_fresh = flags & FRESH;
+    rp_reset_globals();
+    if (is_fresh && status == RP_RETURNED && globals_changed()) rp_notes |= RP_WROTE_GLOBALS;
+    int is_spoilt = status != RP_RETURNED && (flags & (FRESH | ORIGINAL));
+    if (is_apart() || is_spoilt || (rp_notes & RP_WROTE_GLOBALS)) restore_globals();
+    else if (!is_fresh && rp_has_new_blocks() && globals_changed() && !rp_keep_blocks()) restore_globals();
+}
+
+static void end_case(int status, uint64_t value) {
+    const uint8_t *outcome = outcomes + batch->outcome_bytes;
+    settle_globals(status);
+    if (rp_driven) rp_clear_files();
+    write_head(status, value);
+    batch->notes |= rp_notes;
+    int stop = status == RP_HUNG || batch->missed || batch->lacked;
+    if (flags & TRACED) {
+        uint64_t hash = status == RP_CRASHED || detail == RP_NEW_READS ? 1 : rp_hash(0, outcome, rp_out - outcome) | 2;
+        uint64_t expected = jobs[batch->job].expected;
+        batch->trace_bytes = (uint8_t *)rp_trace_end((uint64_t *)(traces + batch->trace_bytes), hash, stop) - traces;
+        stop |= expected && expected != hash;
+    }
+    batch->stop = stop || batch->outcome_bytes > ROOM / 4 || batch->trace_bytes > ROOM / 4;
+}
+
+/* A case that fails leaves by rp_end. */
+static __attribute__((noinline)) void run_cases(void) {
+    while (has_case()) {
+        take_case();
+        rp_out = outcomes + batch->outcome_bytes + HEAD, rp_out_limit = rp_out + ROOM / 2;
+        rp_result = rp_notes = 0, rp_remarks = (rp_remarks_t){0};
+        rp_clear();
+        if (flags & TRACED) rp_trace_begin(jobs[batch->job].fuel, detail, batch->serial);
         calling = 1;
         if (rp_manner.kind == RP_FIRST_VALUE) rp_see_first_value(rp_manner.first);
         else rp_case();
         rp_check_heap();
-        rp_put(&rp_remarks, sizeof rp_remarks);
-        rp_reset_globals();
-        calling = 0, ending = RP_RETURNED, ending_value = rp_result;
-        for (size_t i = 0; i < kept_count && (flags & FRESH); i++)
-            if (unchecked_compare(kept[i].start, kept[i].copy, kept[i].size)) rp_notes |= RP_WROTE_GLOBALS;
-    } else {
-        rp_reset_globals();
-        rp_out = outcome + 13;
-        if (ending_name && !rp_plain) rp_put(ending_name, strlen(ending_name));
+        rp_see_remarks();
+        calling = 0;
+        end_case(RP_RETURNED, rp_result);
     }
-    rp_tidy();
-    if (is_apart || ((flags & FRESH) && (ending != RP_RETURNED || (rp_notes & RP_WROTE_GLOBALS)))) restore_globals();
-    if (rp_driven) rp_clear_files();
-    write_head(outcome, ending, ending_value);
-    batch->notes |= rp_notes;
-    int stop = ending == RP_HUNG || batch->missed || batch->lacked;
-    if (flags & TRACED) {
-        uint64_t hash = ending == RP_CRASHED ? 1 : rp_hash(0, outcome, rp_out - outcome) | 2;
-        batch->trace_bytes = (uint8_t *)rp_trace_end((uint64_t *)(traces + batch->trace_bytes), hash, stop) - traces;
-        stop |= job[2] && job[2] != hash;
-    }
-    batch->stop = stop || batch->outcome_bytes > ROOM / 4 || batch->trace_bytes > ROOM / 4;
-    return ending;
 }
 
-static void run_some(const uint64_t *jobs, size_t count, int flags, int detail) {
+/* Code that overruns its frame spoils the cushion, and not what a failure goes back to. */
+static __attribute__((noinline)) void run_cushioned(void) {
+    char cushion[CUSHION];
+    run_cases();
+    __asm__ volatile("" : : "r"(cushion) : "memory");
+}
+
+static void run_some(void) {
     tick(10000);
-    while (batch->done < count && !batch->stop)
-        if (run_case(jobs + 3 * batch->done, flags, detail) != RP_RETURNED && rp_driven) break;
+    if (sigsetjmp(escape, 0)) {
+        rp_abandon_step();
+        rp_out = outcomes + batch->outcome_bytes + HEAD;
+        if (ending_name && !rp_plain) rp_put(ending_name, strlen(ending_name));
+        end_case(ending, ending_value);
+        if (rp_driven) return tick(0);
+    }
+    run_cushioned();
     tick(0);
 }
 
 /* A driver's cases use the real heap and real files, so they run in a child, which a failure uses up. */
-static void run(const uint64_t *jobs, size_t count, int flags, int detail) {
-    batch->done = batch->notes = batch->missed = batch->lacked = batch->outcome_bytes = batch->trace_bytes = 0;
-    batch->stop = 0, rp_is_original = flags & ORIGINAL;
-    if (!rp_driven) return run_some(jobs, count, flags, detail);
-    while (batch->done < count && !batch->stop) {
-        uint32_t before = batch->serial - batch->done;
+static void run_in_children(void) {
+    while (has_case()) {
+        uint64_t unfinished = batch->serial - batch->done;
         int status, child = fork();
         if (child < 0) _exit(71);
         if (!child) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            run_some(jobs, count, flags, detail);
+            run_some();
             _exit(0);
         }
         while (waitpid(child, &status, 0) < 0) {}
-        if (batch->serial - (uint32_t)batch->done == before) continue;
-        uint8_t *outcome = outcomes + batch->outcome_bytes;
-        rp_out = outcome + 13;
-        if (WIFEXITED(status)) write_head(outcome, RP_EXITED, WEXITSTATUS(status));
-        else write_head(outcome, RP_CRASHED, WTERMSIG(status));
+        if (batch->serial - batch->done == unfinished) continue;
+        rp_out = outcomes + batch->outcome_bytes + HEAD;
+        if (WIFEXITED(status)) write_head(RP_EXITED, WEXITSTATUS(status));
+        else write_head(RP_CRASHED, WTERMSIG(status));
         rp_clear_files();
         rp_trace_begin(0, RP_QUIET, 0);
         if (flags & TRACED) batch->trace_bytes = (uint8_t *)rp_trace_end((uint64_t *)(traces + batch->trace_bytes), 3, 1) - traces;
         batch->stop = 1;
     }
+}
+
+/* Globals that are not fresh for each case are looked at once, since there may be megabytes of them. */
+static void run(void) {
+    uint64_t serial = batch->serial;
+    memset(batch, 0, sizeof *batch);
+    batch->serial = serial, batch->next = jobs->start, rp_is_original = flags & ORIGINAL;
+    if (is_apart() || ((flags & FRESH) && globals_changed())) restore_globals();
+    if (rp_driven) run_in_children();
+    else run_some();
+    if (flags & FRESH) return;
+    if (rp_is_original && globals_changed()) batch->notes |= RP_WROTE_GLOBALS, restore_globals();
+    if (!rp_is_original && (flags & TRACED)) batch->globals = hash_globals();
 }
 
 static void receive(void *into, size_t size) {
@@ -290,7 +347,7 @@ static void make_thread_block(void) {
 #endif
 }
 
-static int is_sanitized(void) {
+int rp_is_sanitized(void) {
     return getenv("ASAN_OPTIONS") != 0;
 }
 
@@ -304,16 +361,17 @@ static void start(void) {
     dup2(0, FROM), dup2(1, TO);
     int null = open("/dev/null", O_RDWR);
     /* The sanitizers report on stderr. */
-    if (!is_sanitized()) dup2(null, 2);
+    if (!rp_is_sanitized()) dup2(null, 2);
     dup2(null, 0), dup2(null, 1), close(null);
     void *c_library = dlopen("libc.so.6", RTLD_NOW);
     unchecked_copy = dlsym(c_library, "memcpy"), unchecked_compare = dlsym(c_library, "memcmp");
+    rp_find_letters(c_library);
     if (rp_driven) {
         int printed = open("printed", O_RDWR | O_CREAT | O_TRUNC, 0600);
         if (dup2(printed, 1) < 0) _exit(71);
         close(printed), unlink("printed");
     }
-    batch = rp_map(PAGE, 1), outcomes = rp_map(ROOM, rp_driven), traces = rp_map(ROOM / 2, rp_driven);
+    batch = rp_map(ROOM, rp_driven), outcomes = (uint8_t *)(batch + 1), traces = rp_map(ROOM / 2, rp_driven);
     cases = rp_map(ROOM, 0), message = rp_map(ROOM / 4, 0);
     sigaltstack(&(stack_t){.ss_sp = rp_map(256 << 10, 0), .ss_size = 256 << 10}, 0);
     struct sigaction action = {.sa_sigaction = interrupt, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER};
@@ -321,6 +379,7 @@ static void start(void) {
     make_thread_block();
     answer((uintptr_t)rp_places, "places");
     answer((uintptr_t)rp_probe, "probe");
+    answer((uintptr_t)abort, "abort");
     offer_all(rp_provided), offer_all(rp_printers), offer_all(rp_stubs);
     answer(0, 0);
 }
@@ -338,8 +397,9 @@ int main(void) {
         switch (head[0]) {
         case OPEN:
             /* A second C library needs a namespace of its own, and the sanitizers' library must come first. */
-            if (a) library = dlmopen(LM_ID_NEWLM, (char *)message, RTLD_NOW);
-            else library = dlopen((char *)message, RTLD_NOW | (is_sanitized() ? 0 : RTLD_DEEPBIND));
+            if (a == APART) library = dlmopen(LM_ID_NEWLM, (char *)message, RTLD_NOW);
+            else library = dlopen((char *)message, RTLD_NOW | (a == OWN_FIRST && !rp_is_sanitized() ? RTLD_DEEPBIND : 0));
+            if (library && a == APART) rp_find_letters(library);
             if (library && !dlinfo(library, RTLD_DI_LINKMAP, &loaded)) answer((uintptr_t)loaded[0], 0);
             else answer(0, dlerror());
             break;
@@ -356,9 +416,6 @@ int main(void) {
             kept[kept_count++].copy = unchecked_copy(rp_map(b, 0), (void *)a, b);
             break;
         case EXTENT: extent = a, extent_size = b; break;
-        case MANNER: memcpy(&rp_manner, message, sizeof rp_manner); break;
-        case LETTERS: memcpy(&rp_latin_1, message, sizeof rp_latin_1); break;
-        case HASH: answer(hash_globals(), 0); break;
         case COPY: {
             void *variable = dlsym(RTLD_DEFAULT, (char *)message);
             if (variable) protect(a, b, PROT_READ | PROT_WRITE), memcpy((void *)a, variable, b);
@@ -370,9 +427,11 @@ int main(void) {
             for (size_t i = 0; i < size / 8; i += 2) rp_trace_copy(words[i], words[i + 1]);
             break;
         case RUN:
-            patience_ms = c;
-            run(words, size / 24, a, b);
-            send(batch, 48), send(outcomes, batch->outcome_bytes), send(traces, batch->trace_bytes);
+            memcpy(&rp_manner, message, sizeof rp_manner);
+            jobs = (const Job *)(message + sizeof rp_manner), job_count = (size - sizeof rp_manner) / sizeof *jobs;
+            flags = a, detail = b, patience_ms = c;
+            run();
+            send(batch, sizeof *batch + batch->outcome_bytes), send(traces, batch->trace_bytes);
             break;
         }
     }

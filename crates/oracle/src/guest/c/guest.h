@@ -58,19 +58,12 @@ typedef struct {
     int64_t kind, first, second, shift;
 } rp_manner_t;
 
-/* What else a call did. It ends the outcome of each case that returned. */
+/* What else a call did. It ends the outcome of a case that returned, where there is any. */
 typedef struct {
     uint64_t leaked;
     uint32_t error;
     uint16_t copied_onto_itself, changed_floating_point;
 } rp_remarks_t;
-
-/* As Tables in locale.rs. */
-enum { RP_ZERO_LETTER = 128, RP_LETTERS = 384 };
-typedef struct {
-    uint16_t classes[RP_LETTERS];
-    int32_t upper[RP_LETTERS], lower[RP_LETTERS];
-} rp_letters_t;
 
 /* A copy that stands in for an object that was to be given twice, with what both held before the call. */
 typedef struct {
@@ -100,6 +93,7 @@ extern uint8_t *rp_out, *rp_out_limit;
 extern int rp_is_original;
 void *rp_map(size_t size, int shared);
 int rp_is_static(const void *pointer);
+int rp_is_sanitized(void);
 _Noreturn void rp_end(int status, uint64_t value, const char *name);
 _Noreturn void rp_miss(uintptr_t target);
 void rp_scan_globals(void);
@@ -109,14 +103,18 @@ uint64_t rp_hash(uint64_t hash, const uint8_t *bytes, size_t size);
 /* step.c */
 extern rp_manner_t rp_manner;
 extern rp_remarks_t rp_remarks;
-extern rp_letters_t rp_latin_1;
-int rp_is_strict(void);
+void rp_find_letters(void *c_library);
+void rp_see_remarks(void);
 void rp_begin_step(unsigned control);
 void rp_end_step(void);
-void rp_tidy(void);
+void rp_abandon_step(void);
 void rp_check_width(intptr_t result);
 int rp_draws(void);
 uint64_t rp_draw(uint64_t turn, uint64_t low, uint64_t high);
+
+static inline int rp_is_strict(void) {
+    return rp_manner.kind == RP_STRICT_START || rp_manner.kind == RP_STRICT_END;
+}
 
 /* objects.c: the memory that a case gives. */
 extern rp_twin rp_twins[];
@@ -151,6 +149,10 @@ void rp_scan_given(void);
 
 /* heap.c */
 void rp_clear_heap(void);
+int rp_has_new_blocks(void);
+int rp_keep_blocks(void);
+void rp_drop_blocks(void);
+int rp_is_block(const void *pointer);
 void *rp_malloc(size_t size), *rp_calloc(size_t count, size_t size), *rp_realloc(void *old, size_t size);
 void rp_free(void *pointer);
 void rp_hand_over(const void *pointer);
@@ -200,4 +202,4 @@ uintptr_t rp_trace_lookup(uintptr_t address);
 int rp_trace_is_text(uintptr_t address);
 void rp_trace_begin(uint64_t fuel, int detail, uint32_t serial);
 uint64_t *rp_trace_end(uint64_t *record, uint64_t outcome, int abandoned);
-void rp_trace_words(uint64_t left, uint64_t right);
+void rp_trace_texts(uint64_t left, uint64_t right, const void *keyword, int is_equal);

@@ -1,11 +1,11 @@
-/* The heap that a case runs with. Each case has an empty one with the same contents, so that a stale read acts the same
- * each time. Blocks lie in the order in which they were made, and no address is used twice. */
+/* The heap that a case runs with. Fresh blocks have the same contents in each case, so that a stale read acts the same
+ * each time. Blocks lie in the order in which they were made, and no address is used twice in a case. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "guest.h"
 
-enum { HEAP = 256 << 20, MARGIN = 16, MOST = 1 << 21, FRESH = 0xa5, NO_PARAM = 0xffff };
+enum { HEAP = 256 << 20, MARGIN = 16, MOST = 1 << 21, FRESH = 0xa5, NO_PARAM = 0xffff, MOST_KEPT = 1 << 16 };
 enum { UNREACHED, HANDED, REACHED, SCANNED };
 
 /* The bytes `before` and `after` it must stay fresh. */
@@ -17,11 +17,28 @@ typedef struct {
 
 static Block *blocks;
 static uint8_t *heap;
-static size_t count, used;
+/* The first `kept` blocks are earlier cases'. */
+static size_t count, used, kept, kept_bytes;
 
 void rp_clear_heap(void) {
     if (!heap) heap = rp_map(HEAP, 0), blocks = rp_map(MOST * sizeof *blocks, 0);
-    count = used = 0;
+    count = kept, used = kept_bytes;
+}
+
+int rp_has_new_blocks(void) {
+    for (size_t i = kept; i < count; i++)
+        if (!blocks[i].freed) return 1;
+    return 0;
+}
+
+/* For as long as globals may lead to them, as they do to a table that is made on first use. Gives whether there is room. */
+int rp_keep_blocks(void) {
+    kept = count, kept_bytes = used;
+    return kept <= MOST_KEPT && kept_bytes <= HEAP / 4;
+}
+
+void rp_drop_blocks(void) {
+    kept = kept_bytes = 0;
 }
 
 /* The block that a pointer points into, or just past. */
@@ -34,6 +51,10 @@ static Block *block_around(const void *pointer) {
     }
     Block *it = blocks + low - 1;
     return low && (size_t)((const uint8_t *)pointer - it->start) <= it->size ? it : 0;
+}
+
+int rp_is_block(const void *pointer) {
+    return block_around(pointer) != 0;
 }
 
 static int holds_only(const uint8_t *bytes, size_t size, uint8_t byte) {
@@ -80,6 +101,7 @@ void *rp_realloc(void *old, size_t size) {
     Block *it = block_around(old);
     size_t had = it ? it->size : 0;
     if (old && !it && !rp_given_size(old, &had)) return realloc(old, size);
+    if (old && !size) return rp_free(old), NULL;
     void *block = rp_malloc(size);
     if (block && old) memcpy(block, old, had < size ? had : size), rp_free(old);
     return block;
@@ -113,17 +135,17 @@ static void spread(void) {
  * be the stub's to keep, so those are counted and compared. What nothing leads to has leaked. */
 void rp_check_heap(void) {
     size_t handed = 0, live = 0;
-    for (Block *it = blocks; it < blocks + count; it++) {
+    for (Block *it = blocks + kept; it < blocks + count; it++) {
         if (!it->freed || !rp_is_strict()) check(it);
         live += !it->freed, handed += !it->freed && it->reach == HANDED;
     }
     if (!handed && !(live && rp_is_strict())) return;
     rp_scan_given(), rp_scan_globals(), spread();
     handed = 0;
-    for (Block *it = blocks; it < blocks + count; it++)
+    for (Block *it = blocks + kept; it < blocks + count; it++)
         if (!it->freed && it->reach == HANDED) handed++, it->reach = REACHED;
     if (handed) rp_key("blocks left with stubs"), rp_see_uint(handed);
     spread();
-    for (Block *it = blocks; it < blocks + count && rp_is_strict(); it++)
+    for (Block *it = blocks + kept; it < blocks + count && rp_is_strict(); it++)
         if (!it->freed && it->reach == UNREACHED) rp_remarks.leaked += it->size;
 }

@@ -8,12 +8,14 @@
 #include "guest.h"
 
 enum { FENCE = 64, ALIGNMENT = 64, ARENA = 512 << 20, MOST = 1 << 15, FOLLOWED = 4096, HANDLE = 256, TWINS = 64 };
-enum { PAGE = 4096, GUARDED = 128 << 20 };
+enum { PAGE = 4096, GUARDED = 128 << 20, ROOMS = 8, ROOM = (32 << 20) + PAGE };
 enum { UNREACHED, REACHED, SHOWN };
 
 typedef struct {
     const char *name;
-    uint8_t *start, *copy;
+    uint8_t *start;
+    /* What a constant one must go on holding. */
+    const uint8_t *copy;
     size_t size, element;
     int param, constant, freed, reach;
     /* The bytes of fence on each side. */
@@ -34,12 +36,12 @@ static uint8_t *arena, *guarded, *handles, *overlapped, fence[FENCE];
 /* Whether a stub is showing its arguments. */
 static int in_call;
 
-static uint8_t *reserve(size_t size) {
-    return mmap(0, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+static uint8_t *reserve(uintptr_t hint, size_t size) {
+    return mmap((void *)hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
 
 void rp_clear(void) {
-    if (!arena) arena = rp_map(ARENA, 0), guarded = reserve(GUARDED), handles = reserve(MOST * HANDLE);
+    if (!arena) arena = rp_map(ARENA, 0), guarded = reserve(0, GUARDED), handles = reserve(0, MOST * HANDLE);
     if (fence[0] != RP_FILL)
         for (int i = 0; i < FENCE; i++) fence[i] = (0x80 | (0x25 + i * 37)) ^ 0xa5 ^ RP_FILL;
     if (guarded_used) mprotect(guarded, guarded_used, PROT_NONE);
@@ -71,28 +73,43 @@ void rp_withdraw(uint8_t *start, size_t size) {
     mprotect(start - offset, offset + size, PROT_NONE);
 }
 
+/* Each of a case's first objects ends just before unmapped memory, so that a read far past it faults. Where addresses
+ * are wide, it is at the same one on both sides. */
+static uint8_t *at_end_of_room(size_t size, size_t offset) {
+    static uint8_t *rooms[ROOMS];
+    if (!rooms[object_count]) {
+        uintptr_t hint = sizeof hint == 8 ? 0x200000000000 + ((uint64_t)object_count << 36) : 0;
+        rooms[object_count] = reserve(hint, ROOM + 2 * PAGE) + PAGE;
+        if (mprotect(rooms[object_count], ROOM, PROT_READ | PROT_WRITE)) _Exit(71);
+    }
+    return rooms[object_count] + (ROOM - FENCE - size - offset) / ALIGNMENT * ALIGNMENT + offset;
+}
+
+/* With its fences, and nothing in it yet. */
 static Region *give(const char *name, int param, size_t count, size_t element, size_t offset, int constant) {
     if (element && count > ARENA / element) rp_end(RP_HUNG, 0, 0);
     Region it = {name, 0, 0, count * element, element, param, constant, .before = FENCE, .after = FENCE};
-    it.start = rp_is_strict() ? rp_guarded(it.size, FENCE) : take(2 * FENCE + offset + it.size) + FENCE + offset;
+    if (rp_is_strict()) it.start = rp_guarded(it.size, FENCE);
+    else if (object_count < ROOMS && it.size <= ROOM - PAGE) it.start = at_end_of_room(it.size, offset);
+    else it.start = take(2 * FENCE + offset + it.size) + FENCE + offset;
     if (rp_manner.kind == RP_STRICT_START) it.before = 0;
     if (rp_manner.kind == RP_STRICT_END) it.after = 0;
     memcpy(it.start - it.before, fence, it.before);
-    memset(it.start, RP_FILL, it.size);
     memcpy(it.start + it.size, fence, it.after);
     objects[object_count] = it;
     return &objects[object_count++];
 }
 
 void *rp_give(const char *name, int param, size_t count, size_t element, size_t offset, int constant) {
-    return give(name, param, count, element, offset, constant)->start;
+    Region *it = give(name, param, count, element, offset, constant);
+    return memset(it->start, RP_FILL, it->size);
 }
 
 /* More nodes for a list, each of which may be freed by itself. */
 void *rp_give_nodes(const char *name, size_t count, size_t element, int constant) {
     Region *it = give(name, 0, count, element, 0, constant);
     it->repeats = 1, it->gone = memset(take(count), 0, count);
-    return it->start;
+    return memset(it->start, RP_FILL, it->size);
 }
 
 /* One of the two buffers that the manner lays over each other. Neither has a fence, and either may change. */
@@ -114,8 +131,9 @@ void *rp_give_bytes(const char *name, int param, size_t element, int text, int c
             return it->start;
     uint8_t *start = overlapping && (param == rp_manner.first || param == rp_manner.second)
         ? give_overlapping(name, param, size + text, element)
-        : rp_give(name, param, size / element + text, element, rp_bits[param], constant);
+        : give(name, param, size / element + text, element, rp_bits[param], constant)->start;
     if (text) start[size] = 0;
+    else objects[object_count - 1].copy = rp_bytes[param];
     return memcpy(start, rp_bytes[param], size);
 }
 
@@ -132,7 +150,7 @@ void *rp_handle(const char *name) {
 
 void rp_seal(void) {
     for (Region *it = objects; it < objects + object_count; it++)
-        if (it->constant) it->copy = memcpy(take(it->size), it->start, it->size);
+        if (it->constant && !it->copy) it->copy = memcpy(take(it->size), it->start, it->size);
 }
 
 void rp_check(void) {

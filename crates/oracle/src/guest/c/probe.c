@@ -1,8 +1,8 @@
 /* What the instrumented copy calls. One entry serves every probe: it saves the registers, and a table that
- * sites.rs fills says what to read from them. This file is built to use no float or vector register. */
+ * copy.rs fills says what to read from them. This file is built to use no float or vector register. */
 #include "guest.h"
 
-enum { WAY, COMPARE, READ, JUMP, WATCH };
+enum { WAY, COMPARE, READ, JUMP, WATCH, CALL, BURN };
 enum { VALUE, MEMORY, VECTOR, X87 };
 enum { WHOLE, UNSIGNED_32, SIGNED_32, HIGH_BYTE, WIDENED_FLOAT };
 enum { NO_REGISTER = 255, TURNS = 32 };
@@ -23,7 +23,8 @@ static struct { uint32_t times, last; } *states;
 static uint32_t touched[RP_SITES], *marks, *copies, touched_count, compared_count, read_count, serial, last_jump;
 static uint64_t compared[RP_LOGGED][3], reads[RP_LOGGED][2], fuel, given_fuel, last_way, decisions, watched;
 static uintptr_t image, image_size, text, text_end, cell;
-static int detail;
+/* `is_announced` is for a jump in a thunk, whose call has put itself in `last_jump`. */
+static int detail, is_announced;
 
 #if defined __x86_64__
 __asm__(".globl rp_probe\nrp_probe: pushfq\n"
@@ -87,11 +88,15 @@ static inline uint32_t touch(uint32_t site) {
     return states[site].times++;
 }
 
+static inline void burn(void) {
+    if (!--fuel) rp_end(RP_HUNG, 0, 0);
+}
+
 static inline void go(uint32_t site) {
     touch(site);
     last_way = sites[site].number;
     decisions = (decisions + site) * 0x9e3779b97f4a7c15 + (decisions >> 32);
-    if (!--fuel) rp_end(RP_HUNG, 0, 0);
+    burn();
 }
 
 /* Keeps a site's first turns, and its last. */
@@ -101,7 +106,7 @@ static void compare(uint32_t site, uint32_t turn, uint32_t number, uint64_t left
     entry[0] = number, entry[1] = left, entry[2] = right;
 }
 
-static void log_read(uint32_t site, uintptr_t address) {
+static void log_read(uint32_t site, uint64_t address) {
     reads[read_count][0] = site, reads[read_count++][1] = address;
 }
 
@@ -121,13 +126,16 @@ static uintptr_t jump(uint32_t index, uintptr_t target) {
     if (way > index) go(way);
     else if (detail && (!touch(index) || states[index].last != (uint32_t)target) && read_count < RP_LOGGED / 2)
         states[index].last = target, log_read(index, target);
-    last_jump = index;
+    if (!is_announced) last_jump = index;
+    is_announced = 0;
     return rp_trace_is_text(target) ? rp_trace_lookup(target) : target;
 }
 
-void rp_trace_words(uint64_t left, uint64_t right) {
-    if (!sites || !detail || !last_jump || compared_count >= RP_LOGGED / 2) return;
-    compare(last_jump, 0, sites[last_jump].number, left, right);
+/* A `keyword` is the file's own text, which was compared with another. Its marks are as in keywords.rs. */
+void rp_trace_texts(uint64_t left, uint64_t right, const void *keyword, int is_equal) {
+    if (!sites || !detail || !last_jump) return;
+    if (compared_count < RP_LOGGED / 2) compare(last_jump, 0, sites[last_jump].number, left, right);
+    if (keyword && read_count < RP_LOGGED / 2) log_read(last_jump, (uintptr_t)keyword | 1ull << 63 | (uint64_t)is_equal << 62);
 }
 
 /* Notes a test of whether two pointers are one object. */
@@ -174,6 +182,8 @@ __attribute__((used, visibility("hidden"))) void rp_probed(uintptr_t *registers)
 #endif
         break;
     case WATCH: watched = watched * 5 + value(&site->a, registers); break;
+    case CALL: last_jump = index, is_announced = 1; break;
+    case BURN: burn(); break;
     }
 }
 
@@ -190,7 +200,7 @@ void rp_trace_copy(uintptr_t address, uintptr_t copy) {
 
 void rp_trace_begin(uint64_t allowed, int wanted, uint32_t number) {
     while (touched_count) states[touched[--touched_count]].times = 0;
-    compared_count = read_count = last_jump = last_way = decisions = watched = 0;
+    compared_count = read_count = last_jump = is_announced = last_way = decisions = watched = 0;
     fuel = given_fuel = allowed, detail = wanted, serial = number;
 }
 

@@ -1,6 +1,8 @@
 /* The imports that the guest provides: a heap for every side, and for Windows code the part of the C library that
  * only computes. Each name starts with its kind, which image.rs reads. */
+#define _GNU_SOURCE
 #include <ctype.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -20,6 +22,16 @@ static API void *heap_calloc(size_t count, size_t size) { return rp_calloc(count
 static API void *heap_realloc(void *old, size_t size) { return rp_realloc(old, size); }
 static API void heap_free(void *block) { rp_free(block); }
 
+static API void *heap_reallocarray(void *old, size_t count, size_t size) {
+    return __builtin_mul_overflow(count, size, &size) ? 0 : rp_realloc(old, size);
+}
+
+/* `delete`, for the C++ library, which frees what a file's inline code has allocated. The sanitizers have their own. */
+void _ZdlPv(void *block) {
+    if (rp_is_block(block) || !rp_is_sanitized()) rp_free(block);
+    else ((void (*)(void *))dlsym(RTLD_NEXT, "_ZdlPv"))(block);
+}
+
 static API void *heap_strndup(const char *text, size_t most) {
     size_t length = strnlen(text, most);
     return memcpy(rp_calloc(length + 1, 1), text, length);
@@ -35,35 +47,44 @@ static API void *heap_memcpy(char *to, const char *from, size_t size) {
     return memmove(to, from, size);
 }
 
+static uint64_t word_at(const char *text, size_t size, size_t at) {
+    uint64_t word = 0;
+    if (at < size) memcpy(&word, text + at, size - at < 8 ? size - at : 8);
+    return word;
+}
+
 /* Logs the first eight-byte word in which the two differ, so that the search can aim at it. */
-static void log_difference(const char *left, size_t left_size, const char *right, size_t right_size) {
+static void log_difference(const char *left, size_t left_size, const char *right, size_t right_size, int folds) {
     uint64_t a = 0, b = 0;
-    for (size_t at = 0; a == b && (at < left_size || at < right_size); at += 8) {
-        a = b = 0;
-        if (at < left_size) memcpy(&a, left + at, left_size - at < 8 ? left_size - at : 8);
-        if (at < right_size) memcpy(&b, right + at, right_size - at < 8 ? right_size - at : 8);
+    int is_equal = 1;
+    for (size_t at = 0; is_equal && (at < left_size || at < right_size); at += 8) {
+        a = word_at(left, left_size, at), b = word_at(right, right_size, at);
+        is_equal = folds ? !strncasecmp((char *)&a, (char *)&b, 8) : a == b;
     }
-    rp_trace_words(a, b);
+    const char *keyword = 0;
+    if (rp_is_static(left) && !rp_is_static(right) && left_size) keyword = left;
+    if (rp_is_static(right) && !rp_is_static(left) && right_size) keyword = right;
+    rp_trace_texts(is_equal ? 0 : a, is_equal ? 0 : b, keyword, is_equal);
 }
 
 static API int logged_memcmp(const char *left, const char *right, size_t size) {
-    return log_difference(left, size, right, size), memcmp(left, right, size);
+    return log_difference(left, size, right, size, 0), memcmp(left, right, size);
 }
 
 static API int logged_strncmp(const char *left, const char *right, size_t most) {
-    return log_difference(left, strnlen(left, most), right, strnlen(right, most)), strncmp(left, right, most);
+    return log_difference(left, strnlen(left, most), right, strnlen(right, most), 0), strncmp(left, right, most);
 }
 
 static API int logged_strcmp(const char *left, const char *right) {
-    return log_difference(left, strlen(left), right, strlen(right)), strcmp(left, right);
+    return log_difference(left, strlen(left), right, strlen(right), 0), strcmp(left, right);
 }
 
 static API int logged_strncasecmp(const char *left, const char *right, size_t most) {
-    return log_difference(left, strnlen(left, most), right, strnlen(right, most)), strncasecmp(left, right, most);
+    return log_difference(left, strnlen(left, most), right, strnlen(right, most), 1), strncasecmp(left, right, most);
 }
 
 static API int logged_strcasecmp(const char *left, const char *right) {
-    return log_difference(left, strlen(left), right, strlen(right)), strcasecmp(left, right);
+    return log_difference(left, strlen(left), right, strlen(right), 1), strcasecmp(left, right);
 }
 
 typedef uintptr_t Word;
@@ -118,14 +139,15 @@ const rp_offer rp_provided[] = {
 #endif
     {"heap:malloc", heap_malloc}, {"heap:calloc", heap_calloc}, {"heap:realloc", heap_realloc},
     {"heap:free", heap_free}, {"heap:strdup", heap_strdup}, {"heap:_strdup", heap_strdup},
-    {"heap:strndup", heap_strndup}, {"heap:memcpy", heap_memcpy},
+    {"heap:strndup", heap_strndup}, {"heap:memcpy", heap_memcpy}, {"heap:__strdup", heap_strdup},
+    {"heap:__strndup", heap_strndup}, {"heap:reallocarray", heap_reallocarray},
     /* C++'s new and delete, as GCC and as Microsoft spell them. */
     {"heap:_Znwm", heap_malloc}, {"heap:_Znam", heap_malloc}, {"heap:_Znwj", heap_malloc}, {"heap:_Znaj", heap_malloc},
     {"heap:_Znwy", heap_malloc}, {"heap:_Znay", heap_malloc}, {"heap:_ZdlPv", heap_free}, {"heap:_ZdaPv", heap_free},
-    {"heap:_ZdlPvm", heap_free}, {"heap:_ZdlPvj", heap_free}, {"heap:_ZdlPvy", heap_free},
+    {"heap:_ZdlPvm", heap_free}, {"heap:_ZdlPvj", heap_free}, {"heap:_ZdlPvy", heap_free}, {"heap:_ZdaPvm", heap_free},
     {"heap:??2@YAPAXI@Z", heap_malloc}, {"heap:??2@YAPEAX_K@Z", heap_malloc},
     {"heap:??3@YAXPAX@Z", heap_free}, {"heap:??3@YAXPEAX@Z", heap_free},
     {"logged:memcmp", logged_memcmp}, {"logged:strcmp", logged_strcmp}, {"logged:strncmp", logged_strncmp},
-    {"logged:strcasecmp", logged_strcasecmp}, {"logged:strncasecmp", logged_strncasecmp},
+    {"logged:strcasecmp", logged_strcasecmp}, {"logged:strncasecmp", logged_strncasecmp}, {"logged:bcmp", logged_memcmp},
     {0, 0},
 };

@@ -2,7 +2,7 @@
 
 /// Ranges are inclusive.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Known {
+pub(super) enum Known {
     Nothing,
     /// The low `bytes` are some number in the range, other than `hole`, modulo their size.
     /// When `bytes` is 4 the upper half is zero, as x86-64 leaves it.
@@ -23,22 +23,22 @@ pub(crate) enum Known {
 }
 
 impl Known {
-    pub(crate) fn between(low: i128, high: i128, bytes: usize) -> Self {
+    pub(super) fn between(low: i128, high: i128, bytes: usize) -> Self {
         let fits = high - low < 1 << (bytes * 8);
         if fits { Self::Int { low, high, bytes, hole: None } } else { Self::any(bytes) }
     }
 
     /// What is known after a write of `bytes` of which nothing is known.
-    pub(crate) fn any(bytes: usize) -> Self {
+    pub(super) fn any(bytes: usize) -> Self {
         if bytes == 4 { Self::Int { low: 0, high: u32::MAX.into(), bytes, hole: None } } else { Self::Nothing }
     }
 
-    pub(crate) fn exactly(value: u64, bytes: usize) -> Self {
+    pub(super) fn exactly(value: u64, bytes: usize) -> Self {
         Self::between(value.into(), value.into(), bytes)
     }
 
     /// The numbers that the low `size` bytes can be, read as signed or not.
-    pub(crate) fn view(self, size: usize, signed: bool) -> (i128, i128) {
+    pub(super) fn view(self, size: usize, signed: bool) -> (i128, i128) {
         let count = 1i128 << (size * 8);
         let least = if signed { -count / 2 } else { 0 };
         match self {
@@ -53,13 +53,13 @@ impl Known {
     }
 
     /// The tighter of the two views, for arithmetic that wraps.
-    pub(crate) fn span(self, size: usize) -> (i128, i128) {
+    pub(super) fn span(self, size: usize) -> (i128, i128) {
         let views = [self.view(size, false), self.view(size, true)];
         views[usize::from(views[1].1 - views[1].0 < views[0].1 - views[0].0)]
     }
 
     /// The low `size` bytes alone.
-    pub(crate) fn cut(self, size: usize) -> Self {
+    pub(super) fn cut(self, size: usize) -> Self {
         match self {
             Self::Int { bytes, .. } | Self::Float { bytes, .. } if bytes == size => self,
             Self::Stack(_) if size == 8 => self,
@@ -71,7 +71,7 @@ impl Known {
     }
 
     /// Whether the low `size` bytes of both can be the same.
-    pub(crate) fn may_equal(self, other: Self, size: usize) -> bool {
+    pub(super) fn may_equal(self, other: Self, size: usize) -> bool {
         let overlap = |signed| {
             let (ours, theirs) = (self.view(size, signed), other.view(size, signed));
             ours.0 <= theirs.1 && theirs.0 <= ours.1
@@ -83,7 +83,7 @@ impl Known {
     }
 
     /// Adds that the low `size` bytes are in a range, where that says something of the whole value.
-    pub(crate) fn narrowed(self, (low, high): (i128, i128), size: usize) -> Self {
+    pub(super) fn narrowed(self, (low, high): (i128, i128), size: usize) -> Self {
         match self {
             Self::Int { bytes, hole, .. } if bytes == size => {
                 let is_hole = |end: i128| i128::from(low < high && hole == Some(end.rem_euclid(1 << (size * 8))));
@@ -103,7 +103,7 @@ impl Known {
     }
 
     /// Adds that the low `size` bytes are not `value`, which is unsigned.
-    pub(crate) fn without(self, value: i128, size: usize) -> Self {
+    pub(super) fn without(self, value: i128, size: usize) -> Self {
         let (low, high) = self.span(size);
         let is = |end: i128| end.rem_euclid(1 << (size * 8)) == value;
         match self.narrowed((low + i128::from(is(low)), high - i128::from(is(high))), size) {
@@ -113,7 +113,7 @@ impl Known {
     }
 
     /// What holds of either. With `widen`, a bound that moves goes all the way, so that loops settle.
-    pub(crate) fn join(self, other: Self, widen: bool) -> Self {
+    pub(super) fn join(self, other: Self, widen: bool) -> Self {
         match (self, other) {
             _ if self == other => self,
             (Self::Int { bytes: ours, .. }, Self::Int { bytes: theirs, .. })

@@ -39,13 +39,12 @@ pub(crate) fn element(instruction: &Instruction) -> Option<Scalar> {
     }
 }
 
-/// The first of two operands that an instruction compares, and their type. A `sub` compares if its flags are `judged`.
-pub(crate) fn compared(instruction: &Instruction, judged: bool) -> Option<(u32, Scalar)> {
+/// The first of two operands that an instruction compares, and their type.
+pub(crate) fn compared(instruction: &Instruction) -> Option<(u32, Scalar)> {
     use Mnemonic::*;
     let int = || Scalar::Int { bytes: operand_size(instruction, 0) as u8, signed: true };
     match instruction.mnemonic() {
         Cmp | Test => Some((0, int())),
-        Sub if judged => Some((0, int())),
         Ucomiss | Comiss | Vucomiss | Vcomiss | Minss | Maxss | Cmpss => Some((0, Scalar::F32)),
         Ucomisd | Comisd | Vucomisd | Vcomisd | Minsd | Maxsd => Some((0, Scalar::F64)),
         Cmpsd if instruction.op_count() == 3 => Some((0, Scalar::F64)),
@@ -53,4 +52,9 @@ pub(crate) fn compared(instruction: &Instruction, judged: bool) -> Option<(u32, 
         Vminsd | Vmaxsd | Vcmpsd => Some((1, Scalar::F64)),
         _ => None,
     }
+}
+
+pub(crate) fn is_atomic(instruction: &Instruction) -> bool {
+    let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    instruction.has_lock_prefix() || (instruction.mnemonic() == Mnemonic::Xchg && has_memory)
 }

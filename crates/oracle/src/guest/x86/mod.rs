@@ -1,20 +1,25 @@
 //! x86, of 32 and 64 bits.
 
+pub(crate) mod conditions;
+pub(crate) mod immediates;
+pub(super) mod liveness;
+pub(crate) mod operands;
+pub(super) mod tables;
+
 use iced_x86::{
     Decoder, DecoderOptions, Encoder, FlowControl, Instruction as Raw, InstructionInfoFactory, Mnemonic, OpAccess,
     OpKind, Register,
 };
 
+use self::immediates::with_other_immediate;
+use self::operands::{fixed_address, is_high_byte, is_write, operand_size};
+use super::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
 use super::image::Image;
 use super::isa::{
     self, Before, Compared, Condition, Extend, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant,
 };
 use crate::function::scalar::Scalar;
 use crate::harness::platform::Processor;
-use crate::runner::faults::with_other_immediate;
-use crate::runner::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
-use crate::runner::operands::{self, fixed_address, is_high_byte, is_write, operand_size};
-use crate::runner::{conditions, survey};
 
 pub(super) struct X86 {
     pub bits: u32,
@@ -57,7 +62,7 @@ fn compared(raw: &Raw) -> Option<Compared> {
             right.extend = if right.size == 4 { Extend::WidenedFloat } else { right.extend };
             return Some(Compared { left: top, right, scalar: Scalar::F64, masked: false });
         }
-        _ => operands::compared(raw, false)?,
+        _ => operands::compared(raw)?,
     };
     let (left, right) = (operand(raw, first)?, operand(raw, first + 1)?);
     Some(Compared { left, right, scalar, masked: raw.mnemonic() == Test })
@@ -107,16 +112,19 @@ impl X86 {
     }
 
     fn uses_thread_local(&self, image: &Image, raw: &Raw) -> bool {
-        /// In a thread's block: on Windows the table of its variables, and on i386 Linux the two words that are none.
+        /// In a thread's block: on Windows the table of its variables, and on Linux the words that are none.
         const TABLE_32: u64 = 0x2c;
         const TABLE_64: u64 = 0x58;
         const SYSTEM_CALL_AND_PROTECTOR: [u64; 2] = [0x10, 0x14];
+        const PROTECTOR_64: u64 = 0x28;
         let offset = raw.memory_displacement64();
         match (image.guest.platform.windows, self.bits) {
             (true, 32) => raw.segment_prefix() == Register::FS && offset == TABLE_32,
             (true, _) => raw.segment_prefix() == Register::GS && offset == TABLE_64,
             (false, 32) => raw.segment_prefix() == Register::GS && !SYSTEM_CALL_AND_PROTECTOR.contains(&offset),
-            (false, _) => survey::uses_thread_local(raw),
+            (false, _) => {
+                raw.segment_prefix() == Register::FS && (raw.memory_base() != Register::None || offset != PROTECTOR_64)
+            }
         }
     }
 
@@ -278,13 +286,16 @@ impl Isa for X86 {
             sets_flags: raw.rflags_modified() & 0x3f != 0,
             result: (raw.op_count() > 0 && is_write(info.op0_access())).then(|| operand(&raw, 0)).flatten(),
             read: read.and_then(|index| operand(&raw, index)),
+            stores: memory.is_some_and(|index| is_write(info.op_access(index))),
             numbers: immediates.chain(displacement).filter(|_| changed.is_some()).collect(),
             changed: changed.map(|changed| conditions::show(&changed, image.base)),
             refers: refers.map(|at| (at, operands::element(&raw).filter(|_| read.is_some()))),
+            elements: raw.memory_size().element_count(),
             step,
             unmeasured,
-            is_atomic: survey::is_atomic(&raw),
+            is_atomic: operands::is_atomic(&raw),
             uses_thread_local: self.uses_thread_local(image, &raw),
+            checks_stack: conditions::checks_stack(&raw),
             rounds_on_x87: rounds_on_x87(&raw),
         }
     }

@@ -1,10 +1,9 @@
-//! Reads what a traced call logged, and keeps the best that any case has done towards each goal.
+//! Keeps the best that any case has done towards each goal.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cache::{LOG_ENTRIES, Logged};
-use super::strings;
-use super::traced::{Site, Traced, WayId};
+use super::copy::{Site, WayId};
+use super::process::Logged;
 use crate::function::wire::{Approach, Comparison, Goal};
 
 const APPROACHES: [Approach; 4] = [Approach::Below, Approach::Above, Approach::Bits, Approach::Equal];
@@ -20,14 +19,12 @@ type Best = (u64, u64);
 const UNREACHED: Best = (u64::MAX, u64::MAX);
 
 #[derive(Default)]
-pub(crate) struct Goals {
+pub(super) struct Goals {
     ways: Vec<[u64; BUCKETS]>,
     routes: Vec<u64>,
     sites: Vec<[Best; 4]>,
     /// For each load, the addresses of the constants that it was the first to read.
     pub reads: BTreeMap<u64, BTreeSet<u64>>,
-    /// For each read-only text that was compared: the call that did it, until some case is equal to it.
-    pub keywords: BTreeMap<u64, Option<u64>>,
     pub claims: BTreeMap<Goal, usize>,
 }
 
@@ -47,34 +44,12 @@ fn operands(site: Site, logged: &Logged) -> (u64, u64) {
 }
 
 impl Goals {
-    pub(crate) fn seen(&self, way: usize) -> bool {
+    pub(super) fn seen(&self, way: usize) -> bool {
         self.ways.get(way).is_some_and(|buckets| buckets.iter().any(|cost| *cost != u64::MAX))
     }
 
-    /// Credits `case`, which cost about `cost` to run, with what it did.
-    pub(super) fn credit(&mut self, traced: &mut Traced, case: usize, cost: u64) {
-        let Traced { cache, ways, sites, loads, module, .. } = traced;
-        let cells = cache.cells();
-        let taken = cells.counters[..ways.len()].iter().copied().enumerate().filter(|(_, times)| *times > 0);
-        self.credit_ways(ways, module.base, cells.last_way, taken, (case, cost));
-        let log = &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)];
-        self.credit_comparisons(sites, module.base, log, (case, cost));
-        for &[load, offset] in &cells.reads[..(cells.first_reads as usize).min(LOG_ENTRIES)] {
-            let address = module.constants.start + u64::from(offset);
-            self.reads.entry(loads[load as usize]).or_default().insert(address);
-            self.claims.insert(Goal::Entry { address: address - module.base }, case);
-        }
-        for keyword in strings::keywords() {
-            let Some(site) = sites.get(keyword.site) else { continue };
-            let unmet = self.keywords.entry(keyword.address).or_insert(Some(site.address));
-            if keyword.was_equal && unmet.take().is_some() {
-                self.claims.insert(Goal::Entry { address: keyword.address - module.base }, case);
-            }
-        }
-    }
-
-    /// `taken` has the index of each way that the case took, and how many times.
-    pub(crate) fn credit_ways(
+    /// `taken` has the index of each way that the case took, and how many times. `cost` is about what it took to run.
+    pub(super) fn credit_ways(
         &mut self,
         ways: &[WayId],
         base: u64,
@@ -103,7 +78,7 @@ impl Goals {
         }
     }
 
-    pub(crate) fn credit_comparisons(&mut self, sites: &[Site], base: u64, log: &[Logged], (case, cost): (usize, u64)) {
+    pub(super) fn credit_comparisons(&mut self, sites: &[Site], base: u64, log: &[Logged], (case, cost): (usize, u64)) {
         self.sites.resize(sites.len(), [UNREACHED; 4]);
         for logged in log {
             let (Some(&site), Some(bests)) =
@@ -131,14 +106,8 @@ impl Goals {
     }
 }
 
-/// The comparisons of the call just made.
-pub(super) fn comparisons(traced: &mut Traced) -> Vec<Comparison> {
-    let cells = traced.cache.cells();
-    thinned(&traced.sites, &cells.comparisons[..(cells.compared as usize).min(LOG_ENTRIES)])
-}
-
 /// In order, thinned to each site's first and last turns.
-pub(crate) fn thinned(sites: &[Site], log: &[Logged]) -> Vec<Comparison> {
+pub(super) fn thinned(sites: &[Site], log: &[Logged]) -> Vec<Comparison> {
     let log = || log.iter().filter_map(|logged| Some((logged, *sites.get(logged.site as usize)?)));
     let mut turns = vec![(0, 0); sites.len()];
     log().for_each(|(logged, _)| turns[logged.site as usize].1 += 1);

@@ -1,15 +1,11 @@
-//! Works out which ways of a function's conditions its arguments' ranges leave open.
+//! Which ways of a function's conditions its arguments' ranges leave open, and what that excuses.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::InstructionInfoFactory;
-
-use super::flow::{Callee, Step};
+use super::copy::WayId;
 use super::goals::Goals;
 use super::interval::Known;
-use super::state::{SYSTEM_V, State};
-use super::traced::{Traced, WayId};
-use super::{Runner, conditions};
+use super::state::State;
 use crate::function::signature::{Domain, Kind, Param, Signature};
 use crate::function::wire::Standing;
 
@@ -20,7 +16,7 @@ const ADDRESSES: (i128, i128) = (4096, 1 << 56);
 
 /// What can happen.
 #[derive(Default)]
-pub(crate) struct Open {
+pub(super) struct Open {
     pub instructions: BTreeSet<u64>,
     pub ways: BTreeSet<WayId>,
     /// Conditions whose two sides can be equal.
@@ -30,7 +26,7 @@ pub(crate) struct Open {
 }
 
 /// What is known of each argument: by its type and whether it is a length, and then by its domain.
-pub(crate) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
+pub(super) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Known)> {
     let argument = |(index, param): (usize, &Param)| {
         let scalar = param.kind.scalar();
         let (low, high) = match (param.kind, param.domain.filter(|_| domains)) {
@@ -49,16 +45,16 @@ pub(crate) fn arguments(signature: &Signature, domains: bool) -> Vec<(bool, Know
 }
 
 /// What is open to any arguments at all, to those of the signature, and to those of the domains.
-pub(crate) struct Openings(pub [Open; 3]);
+pub(super) struct Openings(pub [Open; 3]);
 
 impl Openings {
     /// `None` if a case did what the analysis ruled out: then it does not fit this code, and excuses nothing.
-    pub(crate) fn borne_out(all: [Open; 3], ways: &[WayId], goals: &Goals) -> Option<Self> {
+    pub(super) fn borne_out(all: [Open; 3], ways: &[WayId], goals: &Goals) -> Option<Self> {
         let mut seen = ways.iter().enumerate().filter(|(index, _)| goals.seen(*index));
         seen.all(|(_, way)| all.iter().all(|open| open.ways.contains(way))).then_some(Self(all))
     }
 
-    pub(crate) fn standing(&self, way: WayId) -> Standing {
+    pub(super) fn standing(&self, way: WayId) -> Standing {
         let Self([free, typed, bounded]) = self;
         let rules_out = |open: &Open| {
             let unreached = free.instructions.contains(&way.0) && !open.instructions.contains(&way.0);
@@ -72,14 +68,14 @@ impl Openings {
         }
     }
 
-    pub(crate) fn rules_out(&self, address: u64) -> bool {
+    pub(super) fn rules_out(&self, address: u64) -> bool {
         self.0[0].instructions.contains(&address) && !self.0[2].instructions.contains(&address)
     }
 }
 
 /// Carries states along the code, from `arrivals`, until none changes. `step` is given an instruction and the state
 /// before it, and gives the states that leave it. `None` if the code is too large.
-pub(crate) fn settle<Node>(
+pub(super) fn settle<Node>(
     nodes: &BTreeMap<u64, Node>,
     mut arrivals: Vec<(u64, State)>,
     mut step: impl FnMut(&Node, State, &mut Open) -> Vec<(u64, State)>,
@@ -105,47 +101,4 @@ pub(crate) fn settle<Node>(
         open.instructions.insert(address);
         arrivals = step(&nodes[&address], states[&address].0.clone(), &mut open);
     }
-}
-
-pub(super) fn openings(Runner { traced, goals, arena, .. }: &Runner, trust_domains: bool) -> Option<Openings> {
-    let within = |domains| analyse(traced, &arguments(&arena.signature, domains));
-    Openings::borne_out([analyse(traced, &[])?, within(false)?, within(trust_domains)?], &traced.ways, goals)
-}
-
-/// `arguments` has, for each parameter, whether it is a float and what is known of it.
-fn analyse(Traced { module, flow, .. }: &Traced, arguments: &[(bool, Known)]) -> Option<Open> {
-    let roots = flow.roots.iter().map(|root| (*root, State::unknown(&SYSTEM_V)));
-    let starts = roots.chain([(module.entry, State::with_arguments(arguments))]).collect();
-    let mut factory = InstructionInfoFactory::new();
-    let constants = |at: u64, size: usize| {
-        let bytes = Some(module.read(at, size)).filter(|read| module.constants.contains(&at) && read.len() == size)?;
-        Some(bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
-    };
-    settle(&flow.nodes, starts, |node, mut state, open| {
-        let (instruction, address, mut arrivals) = (&node.instruction, node.instruction.ip(), Vec::new());
-        open.reads.remove(&address);
-        open.reads.extend(state.indexed_read(instruction).map(|read| (address, read)));
-        let mut ways = [Some(state.clone()), Some(state.clone())];
-        if let Some(nibble) = conditions::nibble(instruction) {
-            ways = [state.given(nibble ^ 1), state.given(nibble)];
-            open.ties.extend(state.may_tie().then_some(address));
-        }
-        open.ways.extend((0..).zip(&ways).filter(|(_, state)| state.is_some()).map(|(way, _)| (address, way)));
-        match &node.step {
-            Step::Branch(target) if instruction.is_jcc_short_or_near() => {
-                let both = [instruction.next_ip(), *target].into_iter().zip(ways);
-                return both.filter_map(|(to, state)| Some((to, state?))).collect();
-            }
-            Step::Table(targets) => open.ways.extend((0..targets.len() as u32).map(|way| (address, way))),
-            Step::Leave { to, call: true, .. } => {
-                if let Callee::Local(callee) = to {
-                    arrivals.push((*callee, state.for_callee(State::start(&SYSTEM_V))));
-                }
-                state.after_call();
-            }
-            _ => state.apply(instruction, &constants, &mut factory),
-        }
-        arrivals.extend(node.successors().into_iter().map(|next| (next, state.clone())));
-        arrivals
-    })
 }

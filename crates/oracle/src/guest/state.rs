@@ -6,21 +6,21 @@ use std::collections::BTreeMap;
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use super::conditions;
 use super::interval::Known;
-use super::operands::{fixed_address, is_high_byte, is_write, operand_size};
+use super::x86::conditions;
+use super::x86::operands::{fixed_address, is_high_byte, is_write, operand_size};
 use crate::function::scalar::Scalar;
 
 const RSP: usize = 4;
 const RBP: usize = 5;
 const XMM0: usize = 16;
-pub(crate) const SYSTEM_V: Abi = Abi { word: 8, arguments: &[7, 6, 2, 1, 8, 9], saved: &[3, RSP, RBP, 12, 13, 14, 15] };
+pub(super) const SYSTEM_V: Abi = Abi { word: 8, arguments: &[7, 6, 2, 1, 8, 9], saved: &[3, RSP, RBP, 12, 13, 14, 15] };
 /// A 32-bit callee is given what is known of this many words of the stack.
 const STACKED_ARGUMENTS: i64 = 16;
 
 /// A calling convention, with registers by their numbers.
 #[derive(PartialEq)]
-pub(crate) struct Abi {
+pub(super) struct Abi {
     pub word: usize,
     pub arguments: &'static [usize],
     pub saved: &'static [usize],
@@ -48,7 +48,7 @@ struct Compared {
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct State {
+pub(super) struct State {
     abi: &'static Abi,
     registers: [Known; 32],
     slots: BTreeMap<i64, (usize, Known)>,
@@ -78,17 +78,17 @@ fn number(register: Register) -> Option<usize> {
 }
 
 impl State {
-    pub(crate) fn unknown(abi: &'static Abi) -> Self {
+    pub(super) fn unknown(abi: &'static Abi) -> Self {
         Self { abi, registers: [Known::Nothing; 32], slots: BTreeMap::new(), leaked: true, flags: None }
     }
 
-    pub(crate) fn start(abi: &'static Abi) -> Self {
+    pub(super) fn start(abi: &'static Abi) -> Self {
         let mut state = Self { leaked: false, ..Self::unknown(abi) };
         state.registers[RSP] = Known::Stack(0);
         state
     }
 
-    pub(crate) fn with_arguments(arguments: &[(bool, Known)]) -> Self {
+    pub(super) fn with_arguments(arguments: &[(bool, Known)]) -> Self {
         let mut entry = Self::start(&SYSTEM_V);
         let (mut ints, mut floats, mut stacked) = (SYSTEM_V.arguments.iter().copied(), XMM0..XMM0 + 8, 0);
         for &(float, known) in arguments {
@@ -104,11 +104,11 @@ impl State {
     }
 
     /// Whether the two sides of the last comparison can be equal.
-    pub(crate) fn may_tie(&self) -> bool {
+    pub(super) fn may_tie(&self) -> bool {
         self.flags.is_none_or(Compared::may_tie)
     }
 
-    pub(crate) fn join(&self, other: &Self, widen: bool) -> Self {
+    pub(super) fn join(&self, other: &Self, widen: bool) -> Self {
         let registers = std::array::from_fn(|index| self.registers[index].join(other.registers[index], widen));
         let lost = |state: &Self| {
             (0..16).any(|index| matches!(state.registers[index], Known::Stack(_)) && registers[index] == Known::Nothing)
@@ -128,7 +128,7 @@ impl State {
     }
 
     /// `state` is the callee's, with nothing known yet.
-    pub(crate) fn for_callee(&self, mut state: Self) -> Self {
+    pub(super) fn for_callee(&self, mut state: Self) -> Self {
         let floats = (XMM0..XMM0 + 8).filter(|_| *self.abi == SYSTEM_V);
         let in_frame = |known: Known| matches!(known, Known::Stack(_));
         for index in self.abi.arguments.iter().copied().chain(floats).filter(|it| !in_frame(self.registers[*it])) {
@@ -141,25 +141,25 @@ impl State {
         state
     }
 
-    pub(crate) fn get(&self, register: usize) -> Known {
+    pub(super) fn get(&self, register: usize) -> Known {
         self.registers[register]
     }
 
-    pub(crate) fn set(&mut self, register: usize, known: Known) {
+    pub(super) fn set(&mut self, register: usize, known: Known) {
         self.write(Place::Register(register), self.abi.word, known);
     }
 
-    pub(crate) fn set_slot(&mut self, offset: i64, known: Known) {
+    pub(super) fn set_slot(&mut self, offset: i64, known: Known) {
         self.write(Place::Slot(offset), self.abi.word, known);
     }
 
-    pub(crate) fn forget_slots(&mut self) {
+    pub(super) fn forget_slots(&mut self) {
         self.slots.clear();
         self.flags = None;
     }
 
     /// By an amount that may not be known.
-    pub(crate) fn move_stack(&mut self, by: Option<i64>) {
+    pub(super) fn move_stack(&mut self, by: Option<i64>) {
         self.registers[RSP] = match (self.registers[RSP], by) {
             (Known::Stack(top), Some(by)) => Known::Stack(top + by),
             _ => Known::Nothing,
@@ -168,13 +168,13 @@ impl State {
     }
 
     /// Sets the flags as a comparison of a register does.
-    pub(crate) fn compare(&mut self, register: usize, right: Known, size: usize) {
+    pub(super) fn compare(&mut self, register: usize, right: Known, size: usize) {
         let place = Some(Place::Register(register));
         let left = self.registers.get(register).map(|known| known.cut(size));
         self.flags = left.map(|left| Compared { left, right, size, float: false, place, unequal: false });
     }
 
-    pub(crate) fn without_flags(self) -> Self {
+    pub(super) fn without_flags(self) -> Self {
         Self { flags: None, ..self }
     }
 
@@ -183,7 +183,7 @@ impl State {
         if matches!(known, Known::Stack(_)) && size == self.abi.word { known } else { known.cut(size) }
     }
 
-    pub(crate) fn after_call(&mut self) {
+    pub(super) fn after_call(&mut self) {
         (0..32)
             .filter(|index| !self.abi.saved.contains(index))
             .for_each(|index| self.registers[index] = Known::Nothing);
@@ -193,7 +193,7 @@ impl State {
     }
 
     /// The state in which a condition holds, or `None` if it cannot.
-    pub(crate) fn given(&self, nibble: u8) -> Option<Self> {
+    pub(super) fn given(&self, nibble: u8) -> Option<Self> {
         let mut state = self.clone();
         let Some(flags) = &mut state.flags else { return Some(state) };
         let (left, right, size) = (flags.left, flags.right, flags.size);
@@ -275,7 +275,7 @@ impl State {
         }
     }
 
-    pub(crate) fn indexed_read(&self, instruction: &Instruction) -> Option<(u64, u64)> {
+    pub(super) fn indexed_read(&self, instruction: &Instruction) -> Option<(u64, u64)> {
         instruction.op_kinds().find(|kind| *kind == OpKind::Memory)?;
         let (low, high) = self.address(instruction).view(8, false);
         (low < high && high - low < 1 << 16).then_some((low as u64, high as u64))
@@ -407,7 +407,7 @@ impl State {
         Some(Compared { left: self.read(instruction, 0, size), right, size, float: false, place, unequal: false })
     }
 
-    pub(crate) fn apply(
+    pub(super) fn apply(
         &mut self,
         instruction: &Instruction,
         constants: Constants<'_>,
