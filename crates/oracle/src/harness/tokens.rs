@@ -2,11 +2,20 @@
 //! conditions on what the text itself defines count.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
 const MAX_TOKENS: usize = 1 << 20;
 const MAX_CONDITIONS: usize = 64;
+
+// Compiled once, since `status` reads the signature of every check.
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)/\*.*?\*/|//[^\n]*"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r#"[A-Za-z0-9_]+(?:::[A-Za-z0-9_]+)*|"[^"]*"|\.\.\.|\S"#));
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the patterns here are valid")
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -46,18 +55,16 @@ fn branch(open: &mut Vec<Branch>, directive: &str, held: Option<bool>) {
 }
 
 pub(super) fn split(text: &str, defines: &mut Defines) -> Result<Vec<Token>, (usize, String)> {
-    let regex = |pattern| Regex::new(pattern).expect("the patterns here are valid");
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let blank = |found: &regex::Captures<'_>| " ".to_owned() + &"\n".repeat(found[0].matches('\n').count());
-    let text = regex(r"(?s)/\*.*?\*/|//[^\n]*").replace_all(&text, blank);
-    let word = regex(r#"[A-Za-z0-9_]+(?:::[A-Za-z0-9_]+)*|"[^"]*"|\.\.\.|\S"#);
+    let text = COMMENT.replace_all(&text, blank);
     let (mut tokens, mut packings, mut continued) = (Vec::new(), vec![None], false);
     let mut open: Vec<Branch> = Vec::new();
     for (line, text) in (1..).zip(text.lines()) {
         if std::mem::replace(&mut continued, text.ends_with('\\')) {
             continue;
         }
-        let words: Vec<&str> = word.find_iter(text).map(|found| found.as_str()).collect();
+        let words: Vec<&str> = WORD.find_iter(text).map(|found| found.as_str()).collect();
         let expand = |words: &[&str], defines: &Defines| -> Vec<String> {
             let each = words.iter().flat_map(|word| defines.get(*word).cloned().unwrap_or(vec![(*word).into()]));
             each.take(MAX_TOKENS).collect()
