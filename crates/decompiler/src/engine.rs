@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use crate::{Context, Layout, Output, Program, Request, protocol};
 
 /// Every processor specification by file name. Ghidra reads them only from disk.
-const SPECS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/specs.rs"));
+pub(crate) const SPECS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/specs.rs"));
 
 /// Ghidra shares its translators between engines, so only one may live at a time.
 static TURN: Mutex<()> = Mutex::new(());

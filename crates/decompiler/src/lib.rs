@@ -4,12 +4,14 @@
 //! Ghidra keeps global state and cannot be interrupted, so an [`Engine`] belongs in a worker process with a deadline.
 
 mod engine;
+mod lifter;
 mod protocol;
 mod types;
 
 use std::ops::Range;
 
 pub use engine::Engine;
+pub use lifter::{Lifter, Node, Pcode, Space};
 pub use types::{Definition, Field, Prototype, Type};
 
 /// The target, as the engine sees it. Addresses include [`Layout::bias`].
