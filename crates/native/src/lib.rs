@@ -12,6 +12,7 @@ mod discover;
 mod formats;
 mod image;
 mod index;
+mod link;
 mod memory;
 mod metadata;
 mod processor;
@@ -21,14 +22,16 @@ mod strings;
 pub use address::Address;
 pub use annotations::{Annotations, Load, Note};
 pub use decode::{x86_decoder, x86_formatter};
-pub use decompiler::{Definition, Prototype, Type};
+pub use decompiler::{Definition, Field, Prototype, Type};
 pub use demangle::{demangle, demangle_with_parameters};
+pub use discover::switches::{Switch, switches};
 pub use formats::recognises;
 pub use image::{DebugFile, Format};
 pub use index::{
     Data, DebugTypes, Function, FunctionKind, Helper, Index, Reference, ReferenceKind, Summary, data_containing,
     function_at, function_containing, index,
 };
+pub use link::{Defined, Described, FrameBase, Linked, Local, Placement, Referent, link};
 pub use memory::{Memory, Patch, Region, RegionKind, sign_extend};
 pub use processor::{Machine, Processor};
 pub use pseudocode::{Compilable, Constant, Instruction, Line, Pseudocode, Subject, Workbench};

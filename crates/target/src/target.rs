@@ -230,9 +230,16 @@ impl Target {
 
     /// As [`Self::compilable`], with what may make the C differ from the original.
     pub fn compilable_with_limitations(&self, function: &Function, prototype: Option<&str>) -> Result<Compilable> {
-        match self
-            .ask(&Request::Compilable(self.code_of(function)?, prototype.map(String::from)), COMPILABLE_DEADLINE)?
-        {
+        self.ask_for_c(function, &Request::Compilable(self.code_of(function)?, prototype.map(String::from)))
+    }
+
+    /// C for `function` alone. It names its callees and data, which a check in place finds in the original.
+    pub fn compilable_in_place(&self, function: &Function) -> Result<Compilable> {
+        self.ask_for_c(function, &Request::CompilableInPlace(self.code_of(function)?))
+    }
+
+    fn ask_for_c(&self, function: &Function, request: &Request) -> Result<Compilable> {
+        match self.ask(request, COMPILABLE_DEADLINE)? {
             Some(Reply::Compilable(compilable)) => Ok(compilable),
             Some(other) => Err(unexpected(other)),
             None => Err(miette!(

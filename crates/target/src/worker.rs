@@ -24,6 +24,7 @@ pub(crate) enum Request {
     Decompile(Function),
     Disassemble(Function),
     Compilable(Function, Option<String>),
+    CompilableInPlace(Function),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +92,9 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
             Request::Decompile(function) => Reply::Pseudocode(workbench.decompile(&function)),
             Request::Disassemble(function) => {
                 Reply::Instructions(workbench.disassemble(&function), workbench.constants(&function))
+            }
+            Request::CompilableInPlace(function) => {
+                workbench.compilable_in_place(&function).map_or_else(Reply::from, Reply::Compilable)
             }
             Request::Compilable(function, prototype) => {
                 workbench.compilable(&function, prototype.as_deref()).map_or_else(Reply::from, Reply::Compilable)

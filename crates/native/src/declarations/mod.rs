@@ -60,7 +60,7 @@ impl Declarations {
     }
 
     /// As [`Self::new`], with the prototypes of the C library, and of Win32 on Windows.
-    pub(crate) fn with_libraries(machine: Machine) -> Self {
+    pub fn with_libraries(machine: Machine) -> Self {
         let mut declarations = Self::new(machine);
         declarations.include(include_str!("libc.h"));
         declarations.include(if machine.windows { include_str!("win32.h") } else { include_str!("posix.h") });

@@ -1,5 +1,6 @@
 //! Finds functions: from what the file states, then from calls, jumps and pointers, then in the gaps.
 
+pub(crate) mod switches;
 pub(crate) mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::decode::{Decoder, Flow, Frame, State, Step, Table, Use};
-use crate::{Reference, ReferenceKind};
+use crate::{Reference, ReferenceKind, Switch};
 
 const MAX_CASES: u64 = 4096;
 /// No function is followed further than this.
@@ -57,6 +57,8 @@ pub(crate) struct Body {
     pub fingerprint: u64,
     /// Kept only by [`Tracer::detailed`].
     pub steps: Vec<(u64, Step, Vec<Use>)>,
+    /// Kept only by [`Tracer::detailed`].
+    pub switches: Vec<Switch>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -320,6 +322,8 @@ impl<'a> Tracer<'a> {
         let stride = if table.width == 0 { 4 } else { u64::from(table.width) };
         let bound = state.bound.filter(|bound| *bound < MAX_CASES);
         let mut cases = BTreeSet::new();
+        let mut moved_cases = BTreeSet::new();
+        let mut entries = table.address..table.address;
         for slot in
             (0..bound.map_or(MAX_CASES, |bound| bound + 1)).map(|place| table.address.wrapping_add(place * stride))
         {
@@ -342,13 +346,23 @@ impl<'a> Tracer<'a> {
                 cases.insert(to);
             } else if bound.is_none() || !memory.is_code(to) {
                 break;
+            } else {
+                moved_cases.insert(to);
             }
+            entries.end = slot.wrapping_add(stride);
             if in_code {
                 self.mark_data(slot, stride);
             }
         }
         self.body.references.push(Reference { from, to: table.address, kind: ReferenceKind::Read });
         self.body.tables.push(table.address);
+        if self.keeps_steps && !cases.is_empty() {
+            self.body.switches.push(Switch {
+                site: from,
+                entries,
+                cases: cases.union(&moved_cases).copied().collect(),
+            });
+        }
         self.pending.extend(cases.iter().map(|to| (*to, state.clone())));
         !cases.is_empty()
     }

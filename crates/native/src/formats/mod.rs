@@ -4,7 +4,7 @@ mod elf;
 mod flat;
 mod macho;
 mod pe;
-mod relocatable;
+pub(crate) mod relocatable;
 
 use miette::{Report, Result, miette};
 use object::{Architecture, FileKind, Object, ObjectKind, ObjectSymbol, SymbolKind};

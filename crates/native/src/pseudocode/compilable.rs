@@ -26,6 +26,8 @@ struct Printed {
 
 #[derive(Default)]
 struct Unit {
+    /// Its callees and data are the original's, and count among its imports.
+    is_in_place: bool,
     functions: Vec<Printed>,
     wanted: Vec<u64>,
     seen: BTreeSet<u64>,
@@ -68,10 +70,7 @@ fn cannot(function: &Function, cause: impl std::fmt::Display) -> Report {
 impl Workbench {
     /// C that defines `function` under its own name. `prototype` is its C prototype, where known.
     pub fn compilable(&mut self, function: &Function, prototype: Option<&str>) -> Result<Compilable> {
-        let processor = self.known.subject.memory.processor;
-        if processor.is_big_endian() || processor.word() == 2 {
-            return Err(cannot(function, format!("compilable C is not available for {processor}")));
-        }
+        self.check_processor(function)?;
         let prototype = prototype.map(|text| match self.known.declarations.one(text) {
             Ok((_, Declared::Function(prototype))) => Ok(prototype),
             Ok(_) => Err(miette!(
@@ -102,6 +101,47 @@ impl Workbench {
         self.assemble(unit, prototype.as_ref()).map_err(|cause| cannot(function, cause))
     }
 
+    /// C that defines `function` alone. It names its callees and data, which a check in place finds in the original.
+    pub fn compilable_in_place(&mut self, function: &Function) -> Result<Compilable> {
+        self.check_processor(function)?;
+        let mut unit = Unit { is_in_place: true, ..Unit::default() };
+        self.print(&mut unit, function, None)?;
+        for address in std::mem::take(&mut unit.wanted) {
+            match self.function_for(address) {
+                Some(other) if other.address == function.address => {}
+                Some(other) => _ = unit.imports.entry(other.address).or_default(),
+                None if self.is_data(address) => _ = unit.imports.entry(address).or_default(),
+                None => {}
+            }
+        }
+        self.assemble(unit, None).map_err(|cause| cannot(function, cause))
+    }
+
+    fn check_processor(&self, function: &Function) -> Result<()> {
+        let processor = self.known.subject.memory.processor;
+        if processor.is_big_endian() || processor.word() == 2 {
+            return Err(cannot(function, format!("compilable C is not available for {processor}")));
+        }
+        Ok(())
+    }
+
+    /// Whether `address` is in the target's data, or just past some.
+    fn is_data(&self, address: u64) -> bool {
+        let holds = |address: u64| self.known.subject.memory.region(address).is_some_and(|region| !region.is_code());
+        holds(address) || holds(address.wrapping_sub(1))
+    }
+
+    /// The name by which a check in place finds what is at `address`.
+    fn outside_name(&self, address: u64) -> String {
+        match self.known.function(address) {
+            Some(function) if function.kind == FunctionKind::Import || function.is_exported => {
+                identifier(self.known.symbol_of(function))
+            }
+            Some(_) => format!("sub_{address:x}"),
+            None => format!("data_{address:x}"),
+        }
+    }
+
     /// Refuses at once a function that calls most of a large program.
     fn check_reach(&self, function: &Function) -> Result<()> {
         let (mut pending, mut seen) = (vec![function.clone()], BTreeSet::new());
@@ -126,7 +166,10 @@ impl Workbench {
                 lines[place - 1].push(';');
             }
         }
-        let text = lines.join("\n").replace("while( true )", "while (1)") + "\n";
+        let mut text = lines.join("\n").replace("while( true )", "while (1)") + "\n";
+        if unit.is_in_place {
+            text = text.replace("THREAD_BLOCK", "(uptr)__builtin_thread_pointer()");
+        }
         let mut notes = limitations(&output.warnings, bias);
         notes.extend(output.notes);
         notes.extend(
@@ -138,7 +181,7 @@ impl Workbench {
         notes.extend(
             text.contains("THREAD_BLOCK")
                 .then(|| "It reads thread-local memory, which the C replaces with zeros.".into())
-                .filter(|_| !self.only_checks_stack(function)),
+                .filter(|_| !unit.is_in_place && !self.only_checks_stack(function)),
         );
         for mark in marks(&text) {
             let Some(address) =
@@ -156,6 +199,9 @@ impl Workbench {
                         .is_none()
                         .then(|| format!("The arguments of {} were guessed.", import.name)),
                 );
+            }
+            if mark[0] == "call" && unit.is_in_place && address != function.address {
+                unit.imports.entry(address).or_default().get_or_insert(mark[2].to_owned());
             }
             if mark[0] == "call" && self.known.function(address).is_none() {
                 return Err(cannot(function, format!("it calls {}, where no function was found", Address(address))));
@@ -232,7 +278,7 @@ impl Workbench {
         let mut names = BTreeMap::new();
         let mut declarations = String::new();
         for (address, c_type) in &unit.imports {
-            let name = known.function(*address).map(|import| identifier(known.symbol_of(import))).unwrap_or_default();
+            let name = self.outside_name(*address);
             declarations += &format!(
                 "extern {};\n",
                 c_type.as_ref().map_or(format!("u8 {name}[]"), |c_type| declare(&name, c_type))
@@ -259,6 +305,7 @@ impl Workbench {
                 format!("((uptr){name} + {})", address - import.address)
             }
             Some((_, name)) => format!("(uptr){name}"),
+            None if names.contains_key(&address) => format!("(uptr){}", names[&address].0),
             // An address in code, such as a return address, is only ever a number here.
             None if known.subject.memory.is_code(address) => format!("(uptr){address:#x}"),
             None => unit.blocks.locate(address).unwrap_or(format!("(uptr){address:#x}")),

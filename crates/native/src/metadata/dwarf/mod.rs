@@ -1,5 +1,7 @@
 //! Names, prototypes and types from DWARF.
 
+mod compiled;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -7,6 +9,7 @@ use decompiler::{Definition, Field, Prototype, Type};
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, RunTimeEndian, UnitOffset};
 use object::{Object, ObjectSection};
 
+pub(crate) use self::compiled::read_object;
 use super::Fetch;
 use crate::image::{DebugFile, Image, Rank, Symbol};
 use crate::{DebugTypes, Processor};
@@ -52,34 +55,51 @@ pub(crate) fn read(image: &mut Image, file: &object::File, fetch: Fetch, types: 
     if link.is_some() && shared.is_none() {
         image.limit("The debug file's shared part is missing, and with it some names and types.");
     }
-    let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
     let loaded: Vec<_> = [Some(file), shared.as_ref()]
         .into_iter()
         .flatten()
         .map_while(|file| image.attempt("the DWARF", sections(file)))
         .collect();
-    let mut reader = Reader { parts: Vec::new(), known: HashMap::new(), unfinished: Vec::new(), sizes: HashMap::new() };
-    for (place, part) in loaded.iter().enumerate() {
-        let mut dwarf = part.borrow_with_sup(loaded.get(place + 1), |section| EndianSlice::new(section, endian));
-        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let (mut headers, mut units) = (dwarf.units(), Vec::new());
-        while let Some(Some(header)) = image.attempt("the DWARF", headers.next()) {
-            units.extend(image.attempt("the DWARF", dwarf.unit(header)));
-        }
-        reader.parts.push((dwarf, units));
-    }
-    for unit in 0..reader.parts.first().map_or(0, |(_, units)| units.len()) {
-        let placed = reader.placed_entries(unit);
-        for (place, address) in image.attempt("the DWARF", placed).unwrap_or_default() {
-            reader.add(image, types, place, address);
-        }
-    }
-    while let Some((place, name)) = reader.unfinished.pop() {
-        types.definitions.extend(reader.define(place).map(|definition| (name, definition)));
-    }
+    let mut reader = Reader::new(image, file, &loaded);
+    reader.read_placed(image, types);
+    reader.finish_types(types);
 }
 
 impl<'a> Reader<'a> {
+    fn new(image: &mut Image, file: &object::File, loaded: &'a [gimli::DwarfSections<Cow<'_, [u8]>>]) -> Self {
+        let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+        let mut parts = Vec::new();
+        for (place, part) in loaded.iter().enumerate() {
+            let mut dwarf = part.borrow_with_sup(loaded.get(place + 1), |section| EndianSlice::new(section, endian));
+            dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+            let mut headers = dwarf.units();
+            let mut units = Vec::new();
+            while let Some(Some(header)) = image.attempt("the DWARF", headers.next()) {
+                units.extend(image.attempt("the DWARF", dwarf.unit(header)));
+            }
+            parts.push((dwarf, units));
+        }
+        Self { parts, known: HashMap::new(), unfinished: Vec::new(), sizes: HashMap::new() }
+    }
+
+    /// Adds each function and variable that has an address, and gives them.
+    fn read_placed(&mut self, image: &mut Image, types: &mut DebugTypes) -> Vec<(Place, u64)> {
+        let mut placed = Vec::new();
+        for unit in 0..self.parts.first().map_or(0, |(_, units)| units.len()) {
+            placed.extend(image.attempt("the DWARF", self.placed_entries(unit)).unwrap_or_default());
+        }
+        for (place, address) in &placed {
+            self.add(image, types, *place, *address);
+        }
+        placed
+    }
+
+    fn finish_types(&mut self, types: &mut DebugTypes) {
+        while let Some((place, name)) = self.unfinished.pop() {
+            types.definitions.extend(self.define(place).map(|definition| (name, definition)));
+        }
+    }
+
     fn unit(&self, place: Place) -> Option<(gimli::UnitRef<'_, Slice<'a>>, UnitOffset)> {
         let (dwarf, units) = self.parts.get(usize::from(place.0))?;
         let unit = units[..units.partition_point(|unit| unit.header.offset().0 <= place.1)].last()?;
@@ -199,8 +219,9 @@ impl<'a> Reader<'a> {
                 .map(|(_, kind)| kind)
                 .chain([&prototype.result])
                 .any(|kind| matches!(kind, Type::Named(_)));
-        let is_private =
-            self.attribute(place, gimli::DW_AT_external).is_none() && image.machine.processor == Processor::X86;
+        let is_private = self.attribute(place, gimli::DW_AT_external).is_none()
+            && image.machine.processor == Processor::X86
+            && image.kind != "object";
         let is_changed = self.attribute(place, gimli::DW_AT_calling_convention).is_some();
         let is_assembly = self.attribute(place, gimli::DW_AT_decl_line).is_none() && prototype.parameters.is_empty();
         if !(passes_class || is_private || is_changed || is_assembly || image.machine.go) {
