@@ -1,0 +1,259 @@
+//! Which registers and stack slots are a function's arguments and results, from its machine code and that of its callees.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::convention::{Convention, Passed};
+use super::op::{Op, Slot};
+use super::outline::{Byte, Site};
+use crate::world::World;
+
+/// Arguments are followed into callees this many calls deep.
+const DEPTH: u32 = 5;
+
+#[derive(Debug, Default)]
+pub struct Interface {
+    /// What it is known to read.
+    pub reads: Vec<Passed>,
+    /// It may read more, so each call's own code has to say what it passes.
+    pub is_open: bool,
+}
+
+/// What the original's code shows of its result.
+pub struct Results {
+    /// Work that nothing else reads.
+    pub certain: Vec<Slot>,
+    /// Registers that have a value whenever it returns.
+    pub defined: Vec<Slot>,
+    /// The one of those that its own code fills, though also for other reasons.
+    pub possible: Option<Slot>,
+}
+
+impl World {
+    pub fn interface(&self, address: u64) -> Rc<Interface> {
+        self.interface_within(address, DEPTH)
+    }
+
+    fn interface_within(&self, address: u64, depth: u32) -> Rc<Interface> {
+        if let Some(known) = self.known.interfaces.borrow().get(&address) {
+            return known.clone();
+        }
+        if let Some(import) = self.import(address) {
+            return Rc::new(Interface { reads: import.parameters.concat(), is_open: import.is_open });
+        }
+        if depth == 0 || !self.is_function(address) {
+            return Rc::new(Interface { reads: Vec::new(), is_open: true });
+        }
+        let convention = &self.instructions.convention;
+        let body = self.body(address);
+        let outline = self.outline(address);
+        let mut used = outline.used.clone();
+        let mut is_open = outline.spills;
+        // What a function that calls itself finds, while this is worked out.
+        let so_far = Interface { reads: gather(convention, &used), is_open: false };
+        self.known.interfaces.borrow_mut().insert(address, Rc::new(so_far));
+        for (index, site) in &outline.sites {
+            let (to, is_tail) = match body.ops[*index] {
+                Op::Call { to } => (to, false),
+                Op::Leave { to } => (to, true),
+                // Where a register holds both, an argument may be handed back as the result.
+                _ => {
+                    let is_result = |place: &Byte| is_part_of(*place, Passed::Register(convention.results[0]));
+                    let is_moved = |(place, argument): &&(Byte, Byte)| is_result(place) && place != argument;
+                    used.extend(site.carried.iter().filter(is_moved).map(|(_, argument)| *argument));
+                    continue;
+                }
+            };
+            let passes_on_stack = is_tail && convention.integers.is_empty();
+            if !passes_on_stack && site.carried.iter().all(|(_, argument)| used.contains(argument)) {
+                continue;
+            }
+            let callee = self.interface_within(to.number().map_or(0, |to| self.resolve(to)), depth - 1);
+            let mut reads = callee.reads.clone();
+            if callee.is_open {
+                reads.extend(offered(convention, [site, site]));
+                is_open = true;
+            }
+            for (place, argument) in &site.carried {
+                if reads.iter().any(|passed| is_part_of(*place, *passed)) {
+                    used.insert(*argument);
+                }
+            }
+            for passed in reads.iter().filter(|_| is_tail) {
+                if let Passed::Stack { offset, size } = *passed {
+                    used.extend((offset..offset + u64::from(size)).map(|offset| Byte::Stack(offset as i64)));
+                }
+            }
+        }
+        let interface = Rc::new(Interface { reads: gather(convention, &used), is_open });
+        self.known.interfaces.borrow_mut().insert(address, interface.clone());
+        interface
+    }
+
+    /// The direct callees of a function. `None` stands for any call through a pointer.
+    pub fn callees(&self, address: u64) -> Vec<Option<u64>> {
+        let body = self.body(address);
+        let mut callees = Vec::new();
+        for index in (0..body.ops.len()).filter(|index| body.is_reached(*index)) {
+            if let Op::Call { to } | Op::Leave { to } = body.ops[index] {
+                callees.push(to.number().map(|to| self.resolve(to)));
+            }
+        }
+        callees
+    }
+
+    /// Whether a function changes nothing but its result.
+    pub fn is_pure(&self, address: u64) -> bool {
+        if let Some(import) = self.import(address) {
+            return import.meaning.is_pure();
+        }
+        if let Some(known) = self.known.pure.borrow().get(&address) {
+            return *known;
+        }
+        self.known.pure.borrow_mut().insert(address, false);
+        let is_harmless = |callee: Option<u64>| callee.is_some_and(|it| self.is_pure(it) || self.is_stack_check(it));
+        let is_pure = self.is_function(address)
+            && !self.never_returns(address)
+            && !self.outline(address).has_effects
+            && self.callees(address).into_iter().all(is_harmless);
+        self.known.pure.borrow_mut().insert(address, is_pure);
+        is_pure
+    }
+
+    /// The result registers that a call may change.
+    pub fn results_written(&self, address: u64) -> Vec<Slot> {
+        const MOST_FUNCTIONS: usize = 24;
+        let all = &self.instructions.convention.results;
+        let mut written = BTreeSet::new();
+        let mut seen = BTreeSet::from([Some(address)]);
+        let mut pending = vec![Some(address)];
+        while let Some(next) = pending.pop() {
+            let Some(next) = next.filter(|next| self.is_function(*next) && seen.len() < MOST_FUNCTIONS) else {
+                return all.clone();
+            };
+            written.extend(&self.outline(next).results_written);
+            let callees = self.callees(next);
+            if callees.iter().any(|callee| callee.is_none_or(|callee| !self.is_function(callee))) {
+                return all.clone();
+            }
+            pending.extend(callees.into_iter().filter(|callee| seen.insert(*callee)));
+        }
+        written.into_iter().collect()
+    }
+
+    pub fn results(&self, address: u64) -> Results {
+        let convention = &self.instructions.convention;
+        let body = self.body(address);
+        let outline = self.outline(address);
+        let is_return = |index: &usize| matches!(body.ops[*index], Op::Return { .. });
+        let returns: Vec<_> =
+            outline.sites.iter().filter(|(index, _)| is_return(index)).map(|(_, site)| site).collect();
+        let mut results = Results { certain: Vec::new(), defined: Vec::new(), possible: None };
+        for register in &convention.results {
+            let marks = || returns.iter().map(|site| site.marks[register]);
+            if !marks().all(|mark| mark.is_defined) {
+                continue;
+            }
+            results.defined.push(*register);
+            let narrowest = marks().map(|mark| mark.written).min().unwrap_or(0);
+            let widest = marks().map(|mark| mark.idle).max().unwrap_or(0);
+            if register.size == 10 {
+                results.certain.extend(returns.iter().any(|site| site.leaves_x87).then_some(register));
+            } else if widest > 0 {
+                results.certain.push(register.low(if narrowest < 4 { narrowest } else { widest }));
+            } else if *register == convention.results[0] && !returns.is_empty() {
+                results.possible = Some(*register);
+            }
+        }
+        results
+    }
+
+    /// How many bytes of the first result register some caller of the function reads.
+    pub fn result_read_by_callers(&self, address: u64) -> u8 {
+        const MOST_CALLERS: usize = 4;
+        let register = self.instructions.convention.results[0];
+        let mut size = 0;
+        for caller in self.callers(address).into_iter().take(MOST_CALLERS) {
+            let body = self.body(caller);
+            for (index, op) in body.ops.iter().enumerate() {
+                if !matches!(op, Op::Call { to } if to.number().is_some_and(|to| self.resolve(to) == address)) {
+                    continue;
+                }
+                for later in body.ops[index + 1..]
+                    .iter()
+                    .take_while(|op| op.output().is_some() || matches!(op, Op::Store { .. }))
+                {
+                    size =
+                        later.inputs().filter(|input| input.at == register.at).fold(size, |size, it| size.max(it.size));
+                    if later.output().is_some_and(|out| out.overlaps(register)) {
+                        break;
+                    }
+                }
+            }
+        }
+        // A caller may copy more than it means.
+        size.min(4)
+    }
+}
+
+fn is_part_of(byte: Byte, passed: Passed) -> bool {
+    match (byte, passed) {
+        (Byte::Register(byte), Passed::Register(slot)) => slot.bytes().contains(&byte),
+        (Byte::Stack(at), Passed::Stack { offset, size }) => {
+            (offset as i64..offset as i64 + i64::from(size)).contains(&at)
+        }
+        _ => false,
+    }
+}
+
+/// Each register and stack word with a byte in `used`, as far as its last such byte.
+fn gather(convention: &Convention, used: &BTreeSet<Byte>) -> Vec<Passed> {
+    let mut reads = Vec::new();
+    for register in &convention.arguments {
+        if let Some(last) = register.bytes().rposition(|byte| used.contains(&Byte::Register(byte))) {
+            let is_float = convention.floats.contains(register);
+            let size = (last as u8 + 1).next_power_of_two();
+            reads.push(Passed::Register(register.low(if is_float { size.min(8) } else { size })));
+        }
+    }
+    let word = u64::from(convention.word);
+    let mut words: BTreeMap<u64, (u64, u64)> = BTreeMap::new();
+    for byte in used {
+        if let Byte::Stack(offset) = *byte {
+            let offset = offset as u64;
+            words.entry(offset / word).and_modify(|(_, last)| *last = offset).or_insert((offset, offset));
+        }
+    }
+    reads.extend(words.into_values().map(|(offset, last)| Passed::Stack { offset, size: (last - offset + 1) as u8 }));
+    reads
+}
+
+/// What two calls that should be alike pass to a callee of which nothing is known. The first is the original's.
+///
+/// A register that either sets for no other reason is an argument, and so is each one before it.
+pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
+    let is_offered = |register: &Slot| sites.iter().any(|site| site.marks[register].offered > 0);
+    let pushed = sites[0].pushed.min(sites[1].pushed);
+    let mut passed = Vec::new();
+    for registers in [&convention.integers, &convention.floats] {
+        let count = registers.iter().rposition(is_offered).map_or(0, |last| last + 1);
+        for (place, register) in registers[..count].iter().enumerate() {
+            // On 64-bit Windows an argument has either kind of register, by its position.
+            let is_float = registers == &convention.floats;
+            let other = if is_float { convention.integers.get(place) } else { convention.floats.get(place) };
+            if convention.machine.windows && !is_offered(register) && (is_float || other.is_some_and(is_offered)) {
+                continue;
+            }
+            let size = sites[0].marks[register].written;
+            passed.push(Passed::Register(register.low(if is_float { size.min(8) } else { size })));
+        }
+    }
+    let fills_registers = convention.integers.iter().all(|register| sites[0].marks[register].is_defined);
+    if convention.integers.last().is_none_or(is_offered) && fills_registers {
+        // Of a 64-bit word, only the low half need have been written.
+        for offset in (0..pushed).step_by(convention.word.into()) {
+            passed.push(Passed::Stack { offset: convention.first_stack_argument + offset, size: 4 });
+        }
+    }
+    passed
+}

@@ -1,0 +1,12 @@
+//! Machine code as ops, and what can be read off it without running it.
+
+pub mod body;
+pub mod convention;
+pub mod float;
+pub mod interface;
+mod intrinsics;
+pub mod lift;
+mod live;
+pub mod op;
+pub mod outline;
+pub mod registers;

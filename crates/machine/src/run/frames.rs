@@ -1,0 +1,122 @@
+//! Locals. The two frames differ, so a local whose address a callee gets is known by its content.
+
+use std::ops::Range;
+
+use native::{FrameBase, Local, Type};
+
+use super::side::{Halt, Side};
+use crate::world::{CANARY, World};
+
+/// A local of the original's may be followed by this much padding.
+pub const PADDING: u64 = 31;
+
+/// A local that a callee, or memory, has the address of.
+#[derive(Clone, Debug)]
+pub struct Lent {
+    pub own: Range<u64>,
+    /// Where it starts in the original's frame.
+    pub original: u64,
+    /// The last call that may have changed it, or zero.
+    pub call: u32,
+    /// Its address is in memory, so every call can reach it.
+    pub is_kept: bool,
+}
+
+impl Lent {
+    pub fn size(&self) -> u64 {
+        self.own.end - self.own.start
+    }
+}
+
+/// A function under way: its address, its first stack pointer, and its stack and frame pointers now.
+pub type Frame = (u64, u64, [u64; 2]);
+
+/// The rebuild's locals in these frames, by its debug information.
+pub fn locals(world: &World, frames: impl Iterator<Item = Frame>) -> Vec<(&Local, Range<u64>)> {
+    let convention = &world.instructions.convention;
+    let mut found = Vec::new();
+    for (function, stack, pointers) in frames {
+        for local in world.rebuilt.linked.described.locals.iter().filter(|local| local.function == function) {
+            let base = match local.base {
+                FrameBase::Caller => stack + convention.pushed(),
+                FrameBase::Register(number) => {
+                    let Some(which) = convention.numbered.iter().position(|(known, _)| *known == number) else {
+                        continue;
+                    };
+                    pointers[which]
+                }
+            };
+            let start = base.wrapping_add_signed(local.offset);
+            found.push((local, start..start.wrapping_add(world.size_of(&local.kind))));
+        }
+    }
+    found
+}
+
+impl Side<'_> {
+    fn frames(&self) -> impl Iterator<Item = Frame> {
+        self.calls.iter().map(|call| (call.body.address, call.stack, call.pointers))
+    }
+
+    /// The rebuild's local at `address`: its name, and where it ends.
+    pub fn local_at(&self, address: u64) -> Option<(String, u64)> {
+        let locals = locals(self.world, self.frames());
+        let (local, range) = locals.iter().find(|(_, range)| range.contains(&address))?;
+        Some((crate::world::names::offset_from(&local.name, address - range.start), range.end))
+    }
+
+    /// An instruction that indexes one local must stay in it.
+    pub fn stay_in_local(&mut self, address: u64, size: u64, indexer: u64) -> Result<(), Halt> {
+        if !self.world.is_rebuilds(indexer) {
+            return Ok(());
+        }
+        let numbered = &self.world.instructions.convention.numbered;
+        let pointers = [0, 1].map(|which| self.get(numbered[which].1) as u64);
+        let mut frames: Vec<_> = self.frames().collect();
+        if self.here().is_some_and(|(call, _)| call.body.addresses[call.index] != indexer) {
+            frames.last_mut().into_iter().for_each(|frame| frame.2 = pointers);
+        }
+        let locals = locals(self.world, frames.into_iter());
+        let before = self.indexed.iter().find(|(known, _)| *known == indexer).map(|(_, start)| *start);
+        let holder = locals.iter().find(|(_, range)| range.contains(&address));
+        let arrays = locals.iter().filter(|(local, _)| matches!(local.kind, Type::Array(..)));
+        let nearest = arrays.min_by_key(|(_, range)| address.abs_diff(range.end).min(address.abs_diff(range.start)));
+        let earlier = locals.iter().find(|(_, range)| Some(range.start) == before && address == range.end);
+        let (local, range) = match (earlier, holder, nearest) {
+            (Some(overrun), ..) => overrun,
+            (_, Some((_, range)), _) if address + size <= range.end => {
+                self.indexed.retain(|(known, _)| *known != indexer);
+                self.indexed.push((indexer, range.start));
+                return Ok(());
+            }
+            (_, Some(overrun), _) | (_, _, Some(overrun)) => overrun,
+            (_, None, None) => return Ok(()),
+        };
+        let distance = (address + size).saturating_sub(range.end).max(range.start.saturating_sub(address));
+        Err(Halt::Stray(format!("`{}`, which has {} bytes", local.name, range.end - range.start), distance))
+    }
+
+    /// Where the locals above `address` end: at a saved register, the stack protector's secret, or the frame's top.
+    pub fn end_of_locals(&self, address: u64) -> u64 {
+        let convention = &self.world.instructions.convention;
+        let holder = self.calls.iter().rev().find(|call| call.stack > address);
+        let top = holder.map_or(self.world.layout.stack(), |call| call.stack);
+        let saved: Vec<_> = convention.kept.iter().map(|register| self.junk_of(*register)).collect();
+        let ends = |place: &u64| {
+            let (bytes, _) = self.frame.read(*place, convention.word);
+            let value = if convention.is_big_endian() { (bytes as u32).swap_bytes().into() } else { bytes };
+            saved.contains(&value)
+                || value == (CANARY & self.world.layout.top).into()
+                || value == self.world.layout.caller().into()
+        };
+        let words = self.frame.places().flat_map(|place| (place..place + 8).step_by(convention.word.into()));
+        words.filter(|place| *place > address && *place < top).filter(ends).min().unwrap_or(top).max(address)
+    }
+
+    /// As [`crate::code::outline::Outline::room_at`].
+    pub fn room_at(&self, address: u64) -> Option<u64> {
+        let holder = self.calls.iter().rev().find(|call| call.stack > address)?;
+        let room = holder.outline.room_at(address.wrapping_sub(holder.stack).cast_signed())?;
+        Some(room.min(self.end_of_locals(address) - address))
+    }
+}

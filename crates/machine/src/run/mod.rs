@@ -1,0 +1,13 @@
+//! Runs both sides from one made-up state, call by call, and compares what they do.
+
+mod bytes;
+mod compare;
+pub mod frames;
+mod memory;
+mod models;
+pub mod pair;
+pub mod plan;
+pub mod side;
+pub mod state;
+mod strings;
+pub mod watcher;

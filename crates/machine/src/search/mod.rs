@@ -1,0 +1,19 @@
+//! Looks for a state that separates two functions, and measures what the states that it tried have exercised.
+
+pub mod check;
+mod closing;
+mod follow;
+mod goals;
+mod judge;
+mod make;
+mod mutate;
+mod naming;
+mod report;
+mod rough;
+mod shrink;
+mod solve;
+mod text;
+
+pub use self::naming::Domain;
+pub use self::report::{Counterexample, Doubt, Fault, Findings, Question, Spot};
+pub use self::text::CaseText;

@@ -1,0 +1,420 @@
+//! What a check found, in words: its counterexample, or its faults, blind spots and assumptions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use native::Type;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::check::{Check, fuel_for};
+use super::goals::{Aim, Goal};
+use super::judge::Found;
+use super::naming::Naming;
+use super::solve::fails_stack_check;
+use super::text::{self, CaseText};
+use crate::code::body::Body;
+use crate::code::op::{Kind, Op};
+use crate::proof::Gap;
+use crate::run::pair::{Difference, End, Manner, Observed};
+use crate::run::side::{Halt, ORIGINAL, REBUILD};
+use crate::run::state::{Case, Place};
+use crate::world::names::OtherFirstValue;
+
+/// No more faults than this are planted where none need be. They are spread evenly.
+const MOST_OPTIONAL_FAULTS: usize = 600;
+const MOST_KEPT: usize = 200;
+
+/// What the runs showed besides goals.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// Names of the rebuild's, each with the address of the original's that it likely means.
+    pub unsettled: BTreeMap<String, u64>,
+    pub first_value: Option<OtherFirstValue>,
+    pub unknown: BTreeSet<u64>,
+    pub invalid: Option<Halt>,
+    /// The first state in which the rebuild left a local. It is no fault of the rebuild's if the original goes wild too.
+    pub stray: Option<Found>,
+    pub goes_wild: bool,
+    pub doubtful: Option<Box<Difference>>,
+    pub overread: Option<String>,
+    pub guesses: BTreeMap<u64, usize>,
+    pub domains_met: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spot {
+    /// In the original's file.
+    pub address: Option<u64>,
+    /// `file:line` in the rebuild.
+    pub line: Option<String>,
+    pub what: String,
+}
+
+/// Which of the verdict's questions a blind spot bears on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    Compared,
+    NothingMore,
+    Exercised,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Doubt {
+    pub question: Question,
+    /// For a way that no state took, whether it is the rebuild's.
+    pub way_of: Option<bool>,
+    pub spot: Spot,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub number: usize,
+    pub spot: Spot,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Counterexample {
+    pub state: CaseText,
+    pub when: String,
+    pub what: String,
+    /// What the original has there, and the rebuild.
+    pub values: [String; 2],
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Findings {
+    /// For each side, the ways that were taken, and all that are not excused.
+    pub ways: [(usize, usize); 2],
+    pub doubts: Vec<Doubt>,
+    /// Each with whether it is the stack protector's.
+    pub excused: Vec<(Spot, bool)>,
+    /// Why there is no proof, if one was tried.
+    pub gap: Option<Gap>,
+    pub is_proved: bool,
+    pub assumptions: Vec<String>,
+    pub kept: Vec<CaseText>,
+}
+
+impl Check {
+    fn spot(&self, address: u64, what: String) -> Spot {
+        if self.world.is_rebuilds(address) {
+            return Spot { address: None, line: self.world.rebuilt.line(address), what };
+        }
+        Spot { address: Some(self.world.original.shown(address)), line: None, what }
+    }
+
+    fn describe(&self, goal: &Goal) -> Spot {
+        let instruction = self.world.text(goal.address());
+        let what = match (goal.aim, goal.body.ops[goal.index]) {
+            (Aim::Way(way), Op::Switch { table, .. }) => {
+                format!(
+                    "`{instruction}` never went to {:#x}",
+                    self.world.original.shown(goal.body.tables[table].cases[way].0)
+                )
+            }
+            (Aim::Way(way), Op::Branch { when, to, .. }) => {
+                // SLEIGH jumps past the work of an instruction whose condition fails.
+                let skips =
+                    to == goal.body.instruction(goal.index).end && !matches!(goal.body.ops[goal.index + 1..to], []);
+                format!(
+                    "the condition of `{instruction}` never {}",
+                    if ((way == 1) == when) != skips { "held" } else { "failed" }
+                )
+            }
+            (Aim::Acts(Op::Nothing), _) => format!("`{instruction}` never ran"),
+            _ => format!("`{instruction}` never met the edge of its comparison"),
+        };
+        self.spot(goal.address(), what)
+    }
+
+    /// The faults that can be planted in the original. With a proof, only those that some state makes act.
+    pub fn faults(&self) -> Vec<Fault> {
+        let is_planted = |goal: &Goal| {
+            goal.side == ORIGINAL && goal.fault().is_some() && self.plan.bodies[ORIGINAL].contains(&goal.body.address)
+        };
+        let numbers = || (0..self.goals.all.len()).filter(|number| is_planted(&self.goals.all[*number]));
+        let is_due = |goal: &Goal| {
+            goal.met_by.is_some() || goal.is_open() && !self.is_settled() && matches!(goal.aim, Aim::Acts(_))
+        };
+        let required =
+            numbers().filter(|number| self.goals.all[*number].is_required && is_due(&self.goals.all[*number]));
+        let optional: Vec<_> =
+            numbers().filter(|it| !self.goals.all[*it].is_required && self.goals.all[*it].met_by.is_some()).collect();
+        let step = optional.len().div_ceil(MOST_OPTIONAL_FAULTS).max(1);
+        required.chain(optional.into_iter().step_by(step)).map(|number| self.fault(number)).collect()
+    }
+
+    fn fault(&self, number: usize) -> Fault {
+        let goal = &self.goals.all[number];
+        let change = match (goal.fault(), goal.body.ops[goal.index]) {
+            (Some(Op::Nothing), _) => "its store dropped",
+            (Some(Op::Compute { kind, .. }), Op::Compute { kind: real, .. }) if kind == real => "a constant off by one",
+            (Some(Op::Compute { .. }), _) if goal.is_required => "its comparison's edge moved",
+            (Some(Op::Compute { kind: Kind::Add | Kind::Subtract | Kind::And | Kind::Or, .. }), _) => {
+                "another operator"
+            }
+            (Some(Op::Compute { .. }), _) => "another signedness",
+            _ => "its condition turned round",
+        };
+        Fault {
+            number,
+            spot: self.spot(goal.address(), format!("`{}` with {change}", self.world.text(goal.address()))),
+        }
+    }
+
+    fn planted(&self, number: usize) -> Option<Rc<Body>> {
+        let goal = self.goals.all.get(number).filter(|goal| goal.side == ORIGINAL)?;
+        let mut body = Body::clone(&goal.body);
+        body.ops[goal.index] = goal.fault()?;
+        Some(Rc::new(body))
+    }
+
+    /// The ends of a fault's runs: on the state that made it act, and on a few later ones.
+    fn ends(&self, number: usize, body: &Rc<Body>) -> impl Iterator<Item = End> {
+        const STATES: usize = 4;
+        let first = self.goals.all[number].met_by.unwrap_or(usize::MAX);
+        self.corpus.iter().skip(first).filter(|entry| entry.spent < 200_000).take(STATES).map(|entry| {
+            let manner = Manner {
+                planted: Some(body.clone()),
+                ignored: entry.ignored.clone(),
+                ..self.manner(fuel_for(entry.spent))
+            };
+            self.replay(&entry.case, manner).0
+        })
+    }
+
+    /// Whether a fault is caught. `None` if no state makes it act.
+    pub fn plant(&self, number: usize) -> Option<bool> {
+        self.goals.all.get(number)?.met_by?;
+        Some(self.ends(number, &self.planted(number)?).any(|end| !matches!(end, End::Same)))
+    }
+
+    /// The original with a fault planted, if both sides then finish some state and differ in a value.
+    pub(super) fn caught_fault(&self, number: usize) -> Option<Rc<Body>> {
+        let goal = &self.goals.all[number];
+        if goal.met_by.is_none() || !self.plan.bodies[ORIGINAL].contains(&goal.body.address) {
+            return None;
+        }
+        let body = self.planted(number)?;
+        let is_caught = self.ends(number, &body).any(|end| matches!(end, End::Differs(_)));
+        is_caught.then_some(body)
+    }
+
+    /// Tries to prove the rebuild equal to the original with each of up to `most` faults that a state shows.
+    /// Gives how many there were, and those that were proved, which must be none.
+    pub fn prove_faults(&mut self, most: usize) -> (usize, Vec<Fault>) {
+        let mut numbers: Vec<_> = (0..self.goals.all.len()).collect();
+        self.values.rng.shuffle(&mut numbers);
+        let caught: Vec<_> =
+            numbers.into_iter().filter_map(|number| Some((number, self.caught_fault(number)?))).take(most).collect();
+        let mut proved = Vec::new();
+        for (number, body) in &caught {
+            if self.prove_with(Some(body.clone())).is_ok() {
+                proved.push(self.fault(*number));
+            }
+        }
+        (caught.len(), proved)
+    }
+
+    /// Notes if the rebuild reads just past all that the original reads of an object, and past what it declares there.
+    pub(super) fn look_for_overread(&mut self, case: &Case, reach: &[FxHashMap<u64, (u64, u64)>; 2]) {
+        const NEAR: u64 = 16;
+        for (object, (lowest, highest)) in &reach[REBUILD] {
+            let Some((start, end)) = reach[ORIGINAL].get(object).filter(|_| self.notes.overread.is_none()) else {
+                continue;
+            };
+            let is_past = highest > end && highest - end <= NEAR;
+            let naming = Naming { world: &self.world, cells: &case.cells };
+            let Some(pointer) = naming.pointer_to(*object) else { continue };
+            let is_before = lowest < start && *lowest < pointer.value as u64 && start - lowest <= NEAR;
+            if !is_past && !is_before || self.has_forbidden_overlap(case) {
+                continue;
+            }
+            let named = naming.name(pointer.place, pointer.call);
+            let stride = match &named.kind {
+                Some(Type::Pointer(kind)) => self.world.size_of(kind).max(1),
+                _ => self.world.instructions.convention.word.into(),
+            };
+            // The original may read only the part of an element that it needs.
+            let whole = (pointer.value as u64)
+                .wrapping_add(end.wrapping_sub(pointer.value as u64).wrapping_add(stride - 1) / stride * stride);
+            if is_before || *highest > whole && *end > pointer.value as u64 {
+                let [lowest, highest, start, end] =
+                    [lowest, highest, start, end].map(|at| at.wrapping_sub(pointer.value as u64).cast_signed());
+                let name = named.name;
+                self.notes.overread = Some(format!(
+                    "through {name} the rebuild reads bytes {lowest} to {}, where the original reads {start} to {}; they may not be there",
+                    highest - 1,
+                    end - 1
+                ));
+            }
+        }
+    }
+
+    pub fn counterexample(&self) -> Option<Counterexample> {
+        if let Some(OtherFirstValue { name, original, rebuild }) = &self.notes.first_value {
+            let values = [original.clone(), rebuild.clone()];
+            return Some(Counterexample {
+                state: Vec::new(),
+                when: "the program starts".into(),
+                what: name.clone(),
+                values,
+            });
+        }
+        let Found { case, difference, .. } = self.found.as_ref()?;
+        let local = difference.local.as_deref().unwrap_or("a local");
+        let what = match difference.what {
+            Observed::Action => "next".into(),
+            Observed::Argument(position) => format!("argument {}", position + 1),
+            Observed::Result(register) => format!("result in {}", self.world.instructions.registers.name(register)),
+            Observed::Popped => "bytes taken off the stack".into(),
+            Observed::Memory { address, size } => {
+                Naming { world: &self.world, cells: &case.cells }.name(Place::Memory { address, size }, 0).name
+            }
+            Observed::Local(_) => local.into(),
+            Observed::LocalSize => format!("size of {local}"),
+        };
+        let moment = match (difference.what, difference.calls) {
+            (Observed::Action, 0) => String::new(),
+            (Observed::Action, calls) => format!(", after call {calls}"),
+            (_, 0) => format!(", as the original {}", difference.moment),
+            (_, calls) => format!(", after call {calls}, as the original {}", difference.moment),
+        };
+        let line = self
+            .world
+            .rebuilt
+            .line(difference.addresses[REBUILD])
+            .filter(|_| self.world.is_rebuilds(difference.addresses[REBUILD]));
+        let place = line.map(|line| format!(" (near {line})")).unwrap_or_default();
+        let when = format!(
+            "in this made-up state{moment}{place}. What is not shown is 0; if no caller can bring it about, rule it out with a domain"
+        );
+        Some(Counterexample { state: text::write(&self.world, case), when, what, values: difference.texts.clone() })
+    }
+
+    pub fn ways_taken(&self) -> usize {
+        self.ways(ORIGINAL).0
+    }
+
+    fn ways(&self, side: usize) -> (usize, usize) {
+        let is_way =
+            |goal: &&Goal| goal.side == side && goal.is_required && !goal.is_excused && matches!(goal.aim, Aim::Way(_));
+        let ways = || self.goals.all.iter().filter(is_way);
+        (ways().filter(|goal| goal.met_by.is_some()).count(), ways().count())
+    }
+
+    fn doubts(&self) -> Vec<Doubt> {
+        let notes = &self.notes;
+        let mut doubts = Vec::new();
+        let mut doubt = |question, spot| doubts.push(Doubt { question, way_of: None, spot });
+        let plain = |what: String| Spot { address: None, line: None, what };
+        for (name, address) in &notes.unsettled {
+            let what = format!(
+                "nothing says what {name} is in the original; if it is the one at {address:#x}, add this line to symbols.txt: {name} = {address:#x}"
+            );
+            doubt(Question::Compared, plain(what));
+        }
+        for address in &notes.unknown {
+            doubt(
+                Question::Compared,
+                self.spot(
+                    *address,
+                    format!("`{}` cannot be run, or where it goes cannot be followed", self.world.text(*address)),
+                ),
+            );
+        }
+        if let Some(difference) = &notes.doubtful {
+            let what = format!(
+                "the sides differed after a callee got part of the rebuild's frame that is no named local: {} and {}",
+                difference.texts[0], difference.texts[1]
+            );
+            doubt(Question::Compared, self.spot(difference.addresses[ORIGINAL], what));
+        }
+        if let Some(halt) = notes.invalid.as_ref().filter(|_| self.corpus.is_empty()) {
+            let what = if let Halt::Crash(what) = halt { what } else { "does not finish" };
+            doubt(Question::Exercised, plain(format!("the original came through no state; in the last it {what}")));
+        }
+        notes.overread.iter().for_each(|what| doubt(Question::NothingMore, plain(what.clone())));
+        for goal in self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open() && !self.is_settled()) {
+            // The original's other goals are planted faults, and are reported as those.
+            let is_way = matches!(goal.aim, Aim::Way(_));
+            if is_way || goal.side == REBUILD && goal.aim != Aim::Acts(Op::Nothing) {
+                doubts.push(Doubt {
+                    question: Question::Exercised,
+                    way_of: Some(goal.side == REBUILD),
+                    spot: self.describe(goal),
+                });
+            }
+        }
+        doubts
+    }
+
+    fn assumptions(&self) -> Vec<String> {
+        let world = &self.world;
+        let proof = self.proof.as_ref().and_then(|proof| proof.as_ref().ok());
+        let mut said = Vec::new();
+        if self.plan.calls[ORIGINAL].keys().any(|callee| !self.plan.entered.contains(callee)) {
+            said.push("Each callee is the original's. It gets its own check.".to_owned());
+        }
+        let guesses = proof.map_or(&self.notes.guesses, |proof| &proof.guesses);
+        let guesses: Vec<_> = guesses
+            .iter()
+            .map(|(address, count)| format!("{count} at {:#x}", world.original.shown(*address)))
+            .collect();
+        if !guesses.is_empty() {
+            said.push(format!(
+                "Where a callee's code does not show how many arguments it takes, the call's own code decided: {}.",
+                guesses.join(", ")
+            ));
+        }
+        if let Some(register) = self.plan.doubtful_result {
+            let name = world.instructions.registers.name(register);
+            said.push(format!("No caller reads {name} afterwards. If one does, declare a result in the rebuild."));
+        }
+        if self.plan.has_private_heap {
+            said.push("Only one side allocates, and frees it all again. That allocation does not fail.".into());
+        }
+        if self.notes.goes_wild {
+            said.push("No index leaves a local array. In some states the original's own does.".into());
+        }
+        let is_float = |op: &Op| matches!(op, Op::Compute { kind: Kind::Float(_), .. });
+        if self.plan.bodies[ORIGINAL].iter().any(|address| world.body(*address).ops.iter().any(is_float)) {
+            said.push("Floating point rounds to nearest, and no caller tells one NaN from another.".into());
+        }
+        if let Some(proof) = proof {
+            said.push("No pointer that it is given or reads leads into its own stack frame.".into());
+            said.extend(
+                proof.reads_constants.then(|| "An index into a constant table stays among the constants.".into()),
+            );
+            said.extend(
+                proof.lends_locals.then(|| "A callee that gets a local's address keeps within that local.".into()),
+            );
+            said.extend(self.domains.iter().map(|it| format!("{} is from {} to {}.", it.name, it.least, it.greatest)));
+        }
+        said
+    }
+
+    pub fn findings(&self) -> Findings {
+        let is_excused_way = |goal: &&Goal| {
+            goal.is_required && goal.is_excused && goal.side == ORIGINAL && matches!(goal.aim, Aim::Way(_))
+        };
+        let excuse = |goal: &Goal| {
+            let is_protector = fails_stack_check(&self.world, goal);
+            let mut spot = self.describe(goal);
+            spot.what +=
+                if is_protector { ": it is the stack protector's" } else { ", and the solver shows that it cannot" };
+            (spot, is_protector)
+        };
+        let kept = self.corpus.iter().filter(|entry| !entry.is_given && entry.case.cells.len() <= 200).take(MOST_KEPT);
+        Findings {
+            ways: [ORIGINAL, REBUILD].map(|side| self.ways(side)),
+            doubts: self.doubts(),
+            excused: self.goals.all.iter().filter(is_excused_way).map(excuse).collect(),
+            gap: self.proof.as_ref().and_then(|proof| proof.as_ref().err().copied()),
+            is_proved: self.is_proved(),
+            assumptions: self.assumptions(),
+            kept: kept.map(|entry| text::write(&self.world, &entry.case)).collect(),
+        }
+    }
+}
