@@ -15,6 +15,7 @@ mod guest;
 mod harness;
 mod link;
 mod loadable;
+mod placed;
 mod program;
 mod rebuild;
 mod report;
@@ -36,6 +37,8 @@ use serde_json::Value as Json;
 
 pub use function::signature::Signature;
 pub use harness::{Harness, Setup, Text};
+pub use machine::{Domain, Index, Name};
+pub use placed::{Compiler, Indexed, Placed};
 pub use program::tracing::check_tracing;
 pub use rebuild::{Files, Rebuild};
 pub use report::{Answered, Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
@@ -66,6 +69,8 @@ pub struct Original {
 #[derive(Clone, Debug)]
 pub enum Subject {
     Function(Function),
+    /// A function with no signature.
+    Placed(Placed),
     Program(Program),
     Scenario(Scenario),
     Script(Script),
@@ -132,6 +137,7 @@ pub fn verify(
 ) -> Result<Report> {
     let record = match subject {
         Subject::Function(function) => function::verify(session, original, function, rebuild, search),
+        Subject::Placed(placed) => placed::verify(session, original, placed, rebuild, search),
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
         Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),
         Subject::Script(script) => script::verify(session, original, script, rebuild, search),
@@ -152,6 +158,7 @@ pub fn observe_original(
         Subject::Program(program) => program::observe(session, original, program, None, cases),
         Subject::Script(script) => script::observe(session, original, script, None, cases),
         Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
+        Subject::Placed(placed) => Err(placed.has_no_vectors()),
     }
 }
 
@@ -168,6 +175,7 @@ pub fn observe_rebuild(
         Subject::Program(program) => program::observe(session, original, program, Some(rebuild), cases),
         Subject::Script(script) => script::observe(session, original, script, Some(rebuild), cases),
         Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
+        Subject::Placed(placed) => Err(placed.has_no_vectors()),
     }
 }
 
@@ -176,7 +184,17 @@ impl Subject {
     pub fn function(&self) -> Option<&String> {
         match self {
             Self::Function(function) => Some(&function.name),
+            Self::Placed(placed) => Some(&placed.name),
             Self::Script(script) => Some(&script.function),
+            _ => None,
+        }
+    }
+
+    /// The address of the function, if it is native code.
+    pub fn address(&self) -> Option<u64> {
+        match self {
+            Self::Function(function) => Some(function.address),
+            Self::Placed(placed) => Some(placed.address),
             _ => None,
         }
     }
@@ -185,6 +203,7 @@ impl Subject {
     pub fn accepts(&self, case: &Json) -> bool {
         match self {
             Self::Function(function) => function::case_text::read(&function.signature, case).is_ok(),
+            Self::Placed(_) => placed::state(case).is_ok(),
             Self::Program(_) => program::invocation::Invocation::read(case).is_ok(),
             Self::Scenario(scenario) => scenario.accepts(case),
             Self::Script(script) => script.accepts(case),
@@ -197,6 +216,7 @@ impl Subject {
         let claimed = match self {
             Self::Function(function) => function::case_text::respell_outcome(&function.signature, claimed),
             Self::Program(_) | Self::Scenario(_) => program::invocation::respell_outcome(claimed),
+            Self::Placed(placed) => return Err(placed.has_no_vectors()),
             Self::Script(_) => Ok(script::respell_outcome(claimed)),
         };
         let claimed = claimed.map_err(|why| miette!(code = "bad_case", "the expected output is malformed: {why}"))?;
@@ -238,6 +258,7 @@ pub fn executor() -> String {
 pub fn worker(args: &[String]) -> std::process::ExitCode {
     sandbox::exit_code(match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         Some(("guest", [])) => guest::serve(),
+        Some(("placed", [])) => placed::worker::serve(),
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),
         Some(("javascript", [])) => script::source::serve(),

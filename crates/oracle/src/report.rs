@@ -27,6 +27,14 @@ pub struct Report {
     pub coverage: Coverage,
     pub rebuild_coverage: Option<Coverage>,
     pub planted: Planted,
+    /// The two sides are equal in every state that the assumptions allow.
+    #[serde(default)]
+    pub proved: bool,
+    /// Why a proof that was tried failed.
+    #[serde(default)]
+    pub not_proved: Option<String>,
+    #[serde(default)]
+    pub assumptions: Vec<String>,
     /// The five questions behind a verdict that is not `differs`.
     #[serde(default)]
     pub questions: Vec<Answered>,
@@ -128,6 +136,8 @@ pub enum SpotKind {
     StackProtector,
     /// Code that the toolchain links into every program.
     StartUp,
+    /// A way that the solver shows no state to take.
+    Dead,
 }
 
 mod hexadecimal {
@@ -160,7 +170,10 @@ impl Spot {
 impl Report {
     /// Whether two runs of one check found the same. If so, the ledger keeps only the first.
     pub fn finds_the_same(&self, other: &Self) -> bool {
-        self.verdict == other.verdict && self.counterexample == other.counterexample
+        self.verdict == other.verdict
+            && self.counterexample == other.counterexample
+            && self.proved == other.proved
+            && self.assumptions == other.assumptions
     }
 
     pub fn spots_mut(&mut self) -> impl Iterator<Item = &mut Spot> {

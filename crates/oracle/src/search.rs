@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use crate::cases::Given;
 use crate::rebuild::Built;
-use crate::verdict::{Audit, Fate, Found, Record};
+use crate::verdict::{Audit, Fate, Found, Proof, Record};
 use crate::{Budget, Coverage, Search, Session, Spot};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -81,6 +81,11 @@ pub(crate) trait Sides {
 
     /// Answers the verdict's questions. Measuring may run more cases, and so find a difference after all.
     fn audit(&mut self, faults: Vec<(Self::Fault, Fate)>) -> Step<Self, Audit>;
+
+    /// Asked after the audit.
+    fn proof(&self) -> Proof {
+        Proof::default()
+    }
 
     /// Asked last, whatever was found.
     fn extent(&mut self) -> Result<Extent>;
@@ -198,7 +203,18 @@ pub(crate) fn run<S: Sides>(
     if outside > 0 {
         limitations.push(format!("{outside} of the given cases are outside the domain, and were not tried."));
     }
-    Ok(Record { cases: compared, count: tried, started: run.started, coverage, excused, imports, limitations, found })
+    let proof = run.sides.proof();
+    Ok(Record {
+        cases: compared,
+        count: tried,
+        started: run.started,
+        coverage,
+        excused,
+        imports,
+        limitations,
+        proof,
+        found,
+    })
 }
 
 struct Loop<'a, S> {

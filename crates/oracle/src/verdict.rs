@@ -22,7 +22,18 @@ pub(crate) struct Record {
     pub excused: Vec<Spot>,
     pub imports: Vec<String>,
     pub limitations: Vec<String>,
+    pub proof: Proof,
     pub found: Found,
+}
+
+/// What a solver made of the two sides. Unlike a question, it may be left out: that proves nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Proof {
+    pub holds: bool,
+    /// Why it does not, if it was tried.
+    pub gap: Option<String>,
+    /// What the verdict takes for granted, proved or not.
+    pub assumptions: Vec<String>,
 }
 
 pub(crate) enum Found {
@@ -97,6 +108,9 @@ impl Record {
             coverage: self.coverage,
             rebuild_coverage: None,
             planted: Planted::default(),
+            proved: false,
+            not_proved: None,
+            assumptions: Vec::new(),
             questions: Vec::new(),
             blind_spots: Vec::new(),
             blind_spots_total: 0,
@@ -116,6 +130,9 @@ impl Record {
             Found::NoDifference(audit) => {
                 audit.add_to(&mut report, unapproved);
                 report.verdict = if report.blind_spots.is_empty() { Verdict::Verified } else { Verdict::Weak };
+                report.proved = self.proof.holds && report.verdict == Verdict::Verified;
+                report.not_proved = self.proof.gap;
+                report.assumptions = self.proof.assumptions;
             }
         }
         // The lists are cut short, so what speaks of the whole run goes before what speaks of one place.
@@ -225,6 +242,7 @@ mod tests {
             excused: Vec::new(),
             imports: Vec::new(),
             limitations: Vec::new(),
+            proof: Proof { holds: true, ..Proof::default() },
             found: Found::NoDifference(Box::new(audit)),
         };
         record.conclude(1, unapproved)
@@ -248,7 +266,7 @@ mod tests {
         }
         for audit in audits {
             let report = report(1, audit, &[]);
-            assert_eq!((report.verdict, report.blind_spots_total), (Verdict::Weak, 1));
+            assert_eq!((report.verdict, report.blind_spots_total, report.proved), (Verdict::Weak, 1, false));
         }
     }
 

@@ -17,7 +17,7 @@ impl Subject {
     /// Changes whenever the source that judges this kind of subject does.
     pub fn version(&self) -> &'static str {
         match self {
-            Self::Function(_) => FUNCTION,
+            Self::Function(_) | Self::Placed(_) => FUNCTION,
             Self::Program(_) => PROGRAM,
             Self::Scenario(_) => SCENARIO,
             Self::Script(_) => SCRIPT,

@@ -18,7 +18,7 @@ pub struct Check {
     /// The function in it, by name or address. Without one, whole programs are compared
     #[arg(long)]
     pub function: Option<String>,
-    /// Its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'. For JavaScript, a TypeScript signature
+    /// Leave it out to check C in the original's place. For another language or data layout, its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'. For JavaScript, a TypeScript signature
     #[arg(long, value_name = "PROTOTYPE")]
     pub signature: Option<String>,
     /// The inclusive range of an argument, such as n=0..4096
@@ -101,9 +101,9 @@ impl Check {
             (Some(_), _) | (_, Some(_)) if state.driver.is_some() => {
                 return Err(usage("a driver makes its own calls", "leave out the function and the signature"));
             }
-            (Some(function), None) => {
-                let help = "give its C prototype, such as --signature 'uint32_t f(const uint8_t buf[len], size_t len)'";
-                return Err(usage(&format!("{function} cannot be called without a signature"), help));
+            (Some(_), None) => {
+                let placed = crate::placed::locate(context, self)?;
+                return Ok((original(context, &self.original)?, Subject::Placed(placed)));
             }
             _ if !calls
                 && (self.signature.is_some()
@@ -147,7 +147,8 @@ impl Check {
         for Recorded { report, .. } in Recorded::all(records) {
             let Some(checked) = report.behaviour() else { continue };
             let Some(Counterexample { input, .. }) = &checked.report.counterexample else { continue };
-            if checked.args == self.args && subject.accepts(input) && !inputs.contains(input) {
+            let is_alike = checked.args == self.args && checked.signature.is_some() == self.signature.is_some();
+            if is_alike && subject.accepts(input) && !inputs.contains(input) {
                 inputs.push(input.clone());
             }
         }

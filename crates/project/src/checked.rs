@@ -154,6 +154,12 @@ impl fmt::Display for Checked {
             None => self.original.clone(),
         };
         match report.verdict {
+            Verdict::Verified if report.proved => {
+                writeln!(
+                    text,
+                    "verified and proved: {rebuild} does what {original} does, in every state that the assumptions allow"
+                )
+            }
             Verdict::Verified => writeln!(
                 text,
                 "verified: {rebuild} showed no difference from {original}, and the cases passed their own test"
@@ -208,10 +214,15 @@ impl fmt::Display for Checked {
                 "planted",
                 format!("{total} faults: {caught} caught, {harmless} exercised without effect, {undecided} undecided"),
             )?;
+            row("not proved", report.not_proved.clone().unwrap_or_default())?;
             row("imports", if self.function.is_some() { report.imports.join(", ") } else { String::new() })?;
         }
         row("saved", self.check.as_ref().map(|name| format!("checks/{name}.toml")).unwrap_or_default())?;
         list(text, "Blind spots", &report.blind_spots, report.blind_spots_total)?;
-        list(text, "Excused", &report.excused, report.excused_total)
+        list(text, "Excused", &report.excused, report.excused_total)?;
+        if !report.assumptions.is_empty() {
+            writeln!(text, "\nAssumptions")?;
+        }
+        report.assumptions.iter().try_for_each(|assumption| writeln!(text, "  {assumption}"))
     }
 }

@@ -110,6 +110,13 @@ impl Known {
                     self.version(harness.executor_script(), || with_session(context, |it| harness.executor(it)))?;
                 parts.push(("executor", format!("{own}; {processor}")));
             }
+        } else if let Subject::Placed(oracle::Placed { names, compiler, .. }) = subject {
+            parts.push(("symbols", digest(json!(names))));
+            if context.asks_compilers {
+                let own =
+                    self.version(compiler.identity_script(), || with_session(context, |it| compiler.identity(it)))?;
+                parts.push(("executor", own));
+            }
         } else {
             parts.push(("executor", processor));
         }

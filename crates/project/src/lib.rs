@@ -15,6 +15,7 @@ mod junit;
 mod layout;
 mod listing;
 mod paths;
+mod placed;
 mod progress;
 pub mod rebuild;
 pub mod recheck;

@@ -41,6 +41,8 @@ pub struct Tracked {
     /// The check that gives it its state, and why.
     pub check: Option<String>,
     pub reason: Option<String>,
+    pub proved: bool,
+    pub assumptions: Vec<String>,
     /// The file that holds its address comment.
     pub file: Option<String>,
     pub callers: usize,
@@ -203,6 +205,8 @@ impl Progress {
                 state: check.map_or(FunctionState::Untouched, |check| check.state.into()),
                 check: check.map(|check| check.name.clone()),
                 reason: check.and_then(|check| check.reason.clone()),
+                proved: check.is_some_and(|check| check.proved),
+                assumptions: check.map(|check| check.assumptions.clone()).unwrap_or_default(),
                 file: comment.map(|comment| comment.file.clone()),
                 callers: 0,
                 callees: Vec::new(),

@@ -22,7 +22,7 @@ pub struct Input {
     target: String,
     /// A name or an address
     function: String,
-    /// Its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'
+    /// Leave it out for C that names the original's callees and data. For self-contained C, its prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'
     #[arg(long, value_name = "PROTOTYPE")]
     signature: Option<String>,
     /// The inclusive range of an argument, such as n=0..4096
@@ -44,7 +44,7 @@ pub struct Input {
     #[arg(long, value_name = "NAME", requires = "out", conflicts_with = "no_verify")]
     #[serde(skip_serializing_if = "Option::is_none")]
     save: Option<String>,
-    /// Only make the C, which needs no signature
+    /// Only make the C, self-contained
     #[arg(long)]
     #[serde(default)]
     no_verify: bool,
@@ -86,8 +86,10 @@ pub fn call(context: &Context, input: Input) -> Result<Rebuilt> {
     let target = context.open_target(&check.original)?;
     let function = target.function(&input.function)?;
     context.progress(&format!("decompiling {}", function.name));
-    let target::Compilable { source, mut limitations } =
-        target.compilable_with_limitations(&function, prototype.as_deref())?;
+    let target::Compilable { source, mut limitations } = match located {
+        Some((_, Subject::Placed(_))) => target.compilable_in_place(&function)?,
+        _ => target.compilable_with_limitations(&function, prototype.as_deref())?,
+    };
     if let Some(out) = &input.out {
         let unwritable = |why: String| {
             miette!(code = "unwritable_file", help = "choose another path", "cannot write {}: {why}", out.display())

@@ -44,6 +44,9 @@ pub struct Standing {
     pub last_evidence: Option<String>,
     /// The function or the data that it is about.
     pub function: Option<String>,
+    /// Its current verdict is proved, with these assumptions.
+    pub proved: bool,
+    pub assumptions: Vec<String>,
     #[serde(skip)]
     pub(crate) about: About,
 }
@@ -200,9 +203,9 @@ impl Checks {
         let (check, searching) = saved.check(context)?;
         let (original, subject) = check.locate(context)?;
         let mut now = self.known.of_named_rebuild(context, &check)?;
-        if let oracle::Subject::Function(function) = &subject {
-            standing.about.place = Some((original.path.display().to_string(), function.address));
-            standing.function = Some(function.name.clone());
+        if let Some(address) = subject.address() {
+            standing.about.place = Some((original.path.display().to_string(), address));
+            standing.function = subject.function().cloned();
         }
         let Some(recorded) = recorded else { return Ok(None) };
         now.extend(self.known.of_the_rest(context, &check, &original, &subject, searching)?);
@@ -229,6 +232,8 @@ impl Standing {
             last_verdict: None,
             last_evidence: None,
             function: None,
+            proved: false,
+            assumptions: Vec::new(),
             about: About::default(),
         }
     }
@@ -243,6 +248,13 @@ impl Standing {
             Verdict::Differs => State::Differs,
         };
         self.reason = report.reason().map(|reason| reason.chars().take(REASON_CHARACTERS).collect());
+        if let Some(checked) = report.behaviour() {
+            self.proved = checked.report.proved;
+            self.assumptions.clone_from(&checked.report.assumptions);
+        }
+        if self.proved {
+            self.reason = Some("proved".into());
+        }
         if let Report::Bytes(matched) = report {
             self.about.matched = matched.report.matched;
             self.about.bindings = matched.report.bindings;

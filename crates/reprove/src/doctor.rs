@@ -11,7 +11,8 @@ use crate::reply::Reply;
 use crate::setup::{self, Action};
 
 /// Each program that only some work needs, the work, and the Debian package.
-const OPTIONAL: [(&str, &str, &str); 5] = [
+const OPTIONAL: [(&str, &str, &str); 6] = [
+    ("z3", "proofs, and the solver in a search", "z3"),
     ("c++", "rebuilds in C++", "g++"),
     ("rustc", "rebuilds in Rust", "rustc"),
     ("python3", "rebuilds in Python", "python3"),

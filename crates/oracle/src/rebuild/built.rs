@@ -108,7 +108,13 @@ impl Rebuild {
             .timeout(BUILD_TIME)
     }
 
-    fn build(&self, session: Session<'_>, original: &Original, function: Option<&Function>) -> Result<Sandbox> {
+    fn build(
+        &self,
+        session: Session<'_>,
+        original: &Original,
+        function: Option<&Function>,
+        commands: Vec<String>,
+    ) -> Result<Sandbox> {
         (session.progress)(&format!("building {}", self.name));
         // The compilers need some libraries themselves, so those stay. Their static twins need not.
         let hidden = self.barred.iter().chain([original]).filter_map(super::barred::static_twin).collect();
@@ -127,7 +133,7 @@ impl Rebuild {
         let folder = self.place(Path::new(""));
         let command = |script: String| self.build_command(&script);
         let outputs = std::thread::scope(|scope| {
-            let (sandbox, commands) = (&sandbox, self.commands(function.is_some(), function.map(|it| &it.harness)));
+            let sandbox = &sandbox;
             let running: Vec<_> = commands
                 .into_iter()
                 .map(command)
@@ -174,6 +180,34 @@ impl Rebuild {
         if assembly { Err(refusal("holds assembly")) } else { Ok(()) }
     }
 
+    /// The object that `compiler` makes of it, for a check in place.
+    pub(crate) fn object(
+        &self,
+        session: Session<'_>,
+        original: &Original,
+        compiler: &crate::Compiler,
+    ) -> Result<Vec<u8>> {
+        let Some(language @ (Language::C | Language::Cpp)) = self.language() else {
+            let help = "give its C prototype with --signature; that works for any language, and for a built library";
+            return Err(miette!(
+                code = "usage",
+                help = help,
+                "without a signature the rebuild must be a C or C++ file, which {} is not",
+                self.name
+            ));
+        };
+        let is_cpp = language == Language::Cpp;
+        let builder = self.build(session, original, None, vec![compiler.command(is_cpp)]).map_err(|error| {
+            if error.code().is_none_or(|code| code.to_string() != "missing_program") {
+                return error;
+            }
+            let help = format!("install it for the whole system: apt install {}", compiler.packages);
+            miette!(code = "missing_program", help = help, "{} needs {}", self.name, compiler.program(is_cpp))
+        })?;
+        self.refuse_assembly(&builder)?;
+        builder.get(OUT, MAX_BYTES)
+    }
+
     /// Gives the sandbox to run it in. `originals` is the original's, where the screening is done.
     pub(crate) fn prepare(
         &self,
@@ -183,7 +217,9 @@ impl Rebuild {
         function: Option<&Function>,
     ) -> Result<(Built, Sandbox)> {
         self.refuse_copy_of(original)?;
-        let builder = (self.kind != Kind::Ready).then(|| self.build(session, original, function)).transpose()?;
+        let commands = self.commands(function.is_some(), function.map(|it| &it.harness));
+        let builder =
+            (self.kind != Kind::Ready).then(|| self.build(session, original, function, commands)).transpose()?;
         let product = match &builder {
             Some(builder) if self.language() != Some(Language::Python) => {
                 self.refuse_assembly(builder)?;

@@ -144,6 +144,21 @@ impl Rebuild {
         host::slashed(tidy(&root.join(file)))
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn symbol(&self) -> Option<&str> {
+        self.symbol.as_deref()
+    }
+
+    /// As [`Self::quote`], where `place` gives only the last part of the path.
+    pub(crate) fn quote_by_name(&self, place: &str) -> Option<String> {
+        let (name, line) = place.rsplit_once(':')?;
+        let file = self.files.keys().find(|file| file.file_name() == Path::new(name).file_name())?;
+        self.quote(&format!("{}:{line}", self.place(file)))
+    }
+
     /// `file:line: text`, from `path:line` in a sandbox. `None` if the file is not the rebuild's own.
     pub(crate) fn quote(&self, place: &str) -> Option<String> {
         let (path, line) = place.split(" (").next()?.rsplit_once(':')?;

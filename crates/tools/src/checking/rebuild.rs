@@ -13,8 +13,8 @@ impl Tool for Rebuild {
     type Input = Input;
     type Output = Rebuilt;
     const NAME: &str = "rebuild";
-    const DESCRIPTION: &str = "Turn a function into self-contained C, with no model, and verify that C against the original.\n\
-        The C holds the callees and constant tables that the function needs, and defines it under the original's name.";
+    const DESCRIPTION: &str = "Turn a function into C, with no model, and verify that C against the original.\n\
+        With a signature the C also holds the callees and constant tables that it needs. Without one it only names them.";
     const EFFECT: Effect = Effect::Execute;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
     const USER_ONLY: &[&str] = &["out", "save"];

@@ -14,6 +14,7 @@ impl Tool for Verify {
     type Output = Checked;
     const NAME: &str = "verify";
     const DESCRIPTION: &str = "Run a rebuild against the original and search for an input that separates them.\n\
+        For native code in C, give no signature: it is checked in the original's place from made-up states, and `proved` if it can be.\n\
         The verdict is `differs`, with a shrunk counterexample; `verified`, when there is no difference, every condition \
         went both ways and planted faults were noticed; or `weak`, when there is no difference but a named blind spot.";
     const EFFECT: Effect = Effect::Execute;

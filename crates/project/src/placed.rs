@@ -1,0 +1,86 @@
+//! A check of a function with no signature: which function it is, and what the rebuild's names mean.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use matching::Marker;
+use miette::Result;
+use oracle::{Compiler, Domain, Index, Indexed, Name, Placed};
+use target::Target;
+
+use crate::Context;
+use crate::bytes::{ByteCheck, Workshop};
+use crate::check::{Check, usage};
+use crate::state::State;
+
+struct Opened(Arc<Target>);
+
+impl std::fmt::Debug for Opened {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0.name)
+    }
+}
+
+impl Indexed for Opened {
+    fn index(&self) -> Result<Index<'_>> {
+        let target = &self.0;
+        Ok(Index {
+            summary: Cow::Borrowed(&target.summary),
+            functions: target.records()?.into(),
+            data: target.data()?.into(),
+            patches: target.patches()?.into(),
+            references: target.references()?.into(),
+        })
+    }
+}
+
+/// Names are found as `match` finds them: in the file's symbols, annotations, the symbol map and address comments.
+pub(crate) fn locate(context: &Context, check: &Check) -> Result<Placed> {
+    if check.state != State::default() || check.build.is_some() {
+        let help =
+            "add --signature, or leave them out: a check in place makes up every global and every callee's answer";
+        return Err(usage("a header, declarations, stubs and a build command are for a check with a signature", help));
+    }
+    let asked =
+        ByteCheck { original: Some(check.original.clone()), function: check.function.clone(), ..ByteCheck::default() };
+    let workshop = Workshop::open(context, &asked, None)?;
+    let (name, address) = workshop.function(&asked)?;
+    let target = workshop.target.clone();
+
+    let mut names = Vec::new();
+    for (address, note) in &target.annotations.at {
+        names.extend(note.name.iter().filter(|name| !name.is_empty()).map(|name| Name {
+            name: name.clone(),
+            address: address.0,
+            size: None,
+        }));
+    }
+    names.extend(workshop.map.pins.iter().map(|pin| Name {
+        name: pin.name.clone(),
+        address: pin.address,
+        size: pin.size,
+    }));
+    // A static's name means something only in its own file.
+    let own =
+        context.files.read(&check.rebuild).map(|bytes| matching::comments(&check.rebuild, &bytes)).unwrap_or_default();
+    for comment in workshop.comments.iter().filter(|comment| !comment.is_static).chain(&own) {
+        if comment.marker != Marker::Vtable && !comment.name.is_empty() {
+            names.push(Name { name: comment.name.clone(), address: comment.address, size: None });
+        }
+    }
+
+    let mut aliases: Vec<_> = names.iter().filter(|it| it.address == address).map(|it| it.name.clone()).collect();
+    let records = target.records()?;
+    if let Ok(place) = records.binary_search_by_key(&address, |record| record.address) {
+        aliases.extend(records[place].aliases.iter().chain([&records[place].name]).cloned());
+    }
+    Ok(Placed {
+        name,
+        address,
+        aliases,
+        names,
+        domains: check.domain.iter().map(|domain| Domain::read(domain)).collect::<Result<_>>()?,
+        compiler: Compiler::new(target.summary.machine)?,
+        indexed: Arc::new(Opened(target)),
+    })
+}
