@@ -44,7 +44,7 @@ impl Pair {
         Ok(true)
     }
 
-    /// A difference that has nothing to do with a case's extreme floats shows without them too.
+    /// A difference that has nothing to do with a case's extreme numbers shows without them too.
     pub(super) fn judge_tamed(&mut self, case: &Case) -> Result<Judged> {
         let mut tamed = self.tamed(case);
         Shape::new(&self.signature).settle(&mut tamed);
@@ -58,11 +58,13 @@ impl Pair {
     }
 
     fn tamed(&self, case: &Case) -> Case {
+        let widens_integers = self.sides[ORIGINAL].constants.widens_integers;
+        let may_be_wild = |scalar: Scalar| scalar.is_float() || widens_integers;
         let mut case = case.clone();
         for (param, value) in self.signature.params.iter().zip(&mut case) {
             match param.kind {
-                Kind::Value(scalar) if scalar.is_float() => value.bits = tame(scalar, value.bits),
-                Kind::Buffer { element, .. } if element.is_float() => {
+                Kind::Value(scalar) if may_be_wild(scalar) => value.bits = tame(scalar, value.bits),
+                Kind::Buffer { element, .. } if may_be_wild(element) => {
                     for bytes in value.bytes.chunks_exact_mut(element.size()) {
                         element.store(tame(element, element.load(bytes)), bytes);
                     }
@@ -74,7 +76,13 @@ impl Pair {
     }
 }
 
+/// An integer keeps only the leading bits that a float can hold.
 fn tame(scalar: Scalar, bits: u64) -> u64 {
+    if !scalar.is_float() {
+        let value = scalar.int(bits);
+        let unit = 1 << (value.unsigned_abs() >> f32::MANTISSA_DIGITS).checked_ilog2().map_or(0, |log| log + 1);
+        return (value - value % unit) as u64;
+    }
     let value = scalar.float(bits);
     if value == 0.0 || !value.is_finite() || TAME.contains(&value.abs()) {
         bits

@@ -239,6 +239,8 @@ pub(crate) struct Constants {
     /// Whether its results depend on where its compiler left a value in the x87. False for an original whose
     /// rounding the check asks for, bit for bit.
     pub rounds_on_x87: bool,
+    /// Whether it gives the x87 integers, which then keep more bits than a float has.
+    pub widens_integers: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -54,6 +54,8 @@ fn table_texts(start: u64, word: usize, pointed_to: impl Fn(u64) -> Option<Vec<u
 pub(super) fn constants(Runner { traced, start, original, .. }: &Runner) -> Constants {
     let (image, mut ints, mut floats, mut texts) = (&traced.image, BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     let text_at = |at: u64| if image.is_constant(at) { text_in(image.read(at, LONGEST_TEXT)) } else { None };
+    // On 32 bits, any offset from a register is taken for one from the offset table, and may lead to any bytes.
+    let is_sure = start.platform.word() == 8;
     for instruction in traced.flow.nodes.values().map(|node| &node.instruction) {
         ints.extend(instruction.numbers.iter().copied().flat_map(with_divisors));
         match instruction.refers.filter(|(at, _)| image.is_constant(*at)) {
@@ -66,7 +68,7 @@ pub(super) fn constants(Runner { traced, start, original, .. }: &Runner) -> Cons
                     ints.extend(numbers.flat_map(with_divisors));
                 }
             }
-            Some((at, None)) => texts.extend(text_at(at)),
+            Some((at, None)) => texts.extend(text_at(at).filter(|text| is_sure || text.is_ascii())),
             None => {}
         }
         let named = instruction.refers.map(|(at, _)| at);
@@ -83,5 +85,6 @@ pub(super) fn constants(Runner { traced, start, original, .. }: &Runner) -> Cons
         linked: image.linked.clone(),
         rounds_on_x87: (!original || start.harness.leaves_x87_open)
             && traced.flow.nodes.values().any(|node| node.instruction.rounds_on_x87),
+        widens_integers: traced.flow.nodes.values().any(|node| node.instruction.widens_integer),
     }
 }

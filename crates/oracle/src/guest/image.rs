@@ -17,6 +17,8 @@ pub(super) const AREA_BYTES: u64 = 48 << 20;
 const PAGE: u64 = 4096;
 /// An import that nothing gives points at this many bytes that cannot be touched.
 const LACKING_BYTES: u64 = 1024;
+/// A function takes up its arguments within about this many bytes.
+const PROLOGUE_BYTES: u64 = 256;
 /// A program's copies of these are no state of its own.
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 
@@ -36,6 +38,8 @@ pub(super) struct Image {
     pub outside: BTreeMap<u64, String>,
     /// The names whose effects are compared: the stubs and the heap.
     pub compared: BTreeSet<String>,
+    /// Each of the file's own functions that is stubbed, by name: its address, and the code that it began with.
+    pub stubbed: BTreeMap<String, (u64, Vec<u8>)>,
     /// The imports that nothing gives.
     pub lacks: BTreeSet<String>,
     /// The words that hold a function under test, each with that function.
@@ -86,6 +90,7 @@ impl Image {
             slots: BTreeMap::new(),
             outside: BTreeMap::new(),
             compared: BTreeSet::new(),
+            stubbed: BTreeMap::new(),
             lacks: BTreeSet::new(),
             entries: Vec::new(),
             linked: Vec::new(),
@@ -216,6 +221,12 @@ impl Image {
             match callee.filter(|callee| !imported && self.is_code(*callee)) {
                 Some(callee) => {
                     let veneer = self.veneer(printer.unwrap_or(self.guest.offers[&format!("stub:{name}")]))?;
+                    let end = self
+                        .text
+                        .iter()
+                        .filter(|it| it.contains(&callee))
+                        .fold(callee + PROLOGUE_BYTES, |end, it| end.min(it.end));
+                    self.stubbed.insert(name.clone(), (callee, self.guest.peek(&(callee..end))?));
                     self.guest.poke(callee, ALL, &self.isa.jump(callee, veneer, false))?;
                     self.outside.insert(veneer, name.clone());
                     self.compared.insert(name.clone());

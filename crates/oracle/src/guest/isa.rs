@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::image::Image;
+use super::liveness::Effect;
 use super::{aarch64, x86};
 use crate::function::scalar::Scalar;
 use crate::harness::platform::Processor;
@@ -127,6 +128,8 @@ pub(super) struct Instruction {
     pub checks_stack: bool,
     /// Whether it is arithmetic whose result the x87 keeps wider than its type.
     pub rounds_on_x87: bool,
+    /// Whether it gives the x87 an integer, which stays exact though a float could not hold it.
+    pub widens_integer: bool,
 }
 
 impl Instruction {
@@ -149,6 +152,8 @@ pub(super) type Before<'a> = &'a dyn Fn(u64) -> Option<u64>;
 /// Each piece of code is made to lie `at` some address, and leaves the registers, flags and stack as they were.
 pub(super) trait Isa {
     fn decode(&self, image: &Image, address: u64, before: Before<'_>) -> Instruction;
+    /// Of the instruction with which the bytes begin.
+    fn effect(&self, bytes: &[u8]) -> Effect;
     /// An instruction that does not branch, as it must be in its new place.
     fn moved(&self, image: &Image, address: u64, variant: Variant, at: u64) -> Option<Vec<u8>>;
     /// Skips `distance` bytes when the instruction's condition holds.

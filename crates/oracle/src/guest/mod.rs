@@ -12,6 +12,7 @@ mod image;
 mod interval;
 mod isa;
 mod keywords;
+mod liveness;
 mod openings;
 mod process;
 mod ranges;
@@ -20,7 +21,6 @@ mod survey;
 mod tables;
 mod trial;
 mod wasted;
-mod word;
 pub(crate) mod x86;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -5,13 +5,13 @@
 use iced_x86::InstructionInfoFactory;
 
 use super::Runner;
+use super::aarch64::word::Word;
 use super::copy::Traced;
 use super::flow::Node;
 use super::interval::Known;
 use super::isa::{NO_REGISTER, Operand, Step};
 use super::openings::{self, Open, Openings};
 use super::state::{Abi, SYSTEM_V, State};
-use super::word::Word;
 use super::x86::X86;
 use crate::function::signature::Domain;
 use crate::harness::Argument;
@@ -22,15 +22,19 @@ const WIN64: Abi = Abi { word: 8, arguments: &[1, 2, 8, 9], saved: &[3, 4, 5, 6,
 const AARCH64: Abi =
     Abi { word: 8, arguments: &[0, 1, 2, 3, 4, 5, 6, 7], saved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28] };
 
-/// `None` if the code is too large, or if a case did what the analysis ruled out.
-pub(super) fn openings(runner: &Runner, trust_domains: bool) -> Option<Openings> {
-    let (traced, Platform { processor, windows }) = (&runner.traced, runner.start.platform);
-    let abi = match (processor, windows) {
+pub(super) fn abi(Platform { processor, windows }: Platform) -> &'static Abi {
+    match (processor, windows) {
         (Processor::X86, _) => &I386,
         (Processor::X86_64, true) => &WIN64,
         (Processor::X86_64, false) => &SYSTEM_V,
         (Processor::Aarch64, _) => &AARCH64,
-    };
+    }
+}
+
+/// `None` if the code is too large, or if a case did what the analysis ruled out.
+pub(super) fn openings(runner: &Runner, trust_domains: bool) -> Option<Openings> {
+    let traced = &runner.traced;
+    let abi = abi(runner.start.platform);
     let analyse = |domains: Option<bool>| analyse(traced, abi, domains.map(|domains| entry(runner, abi, domains)));
     let all = [analyse(None)?, analyse(Some(false))?, analyse(Some(trust_domains))?];
     Openings::borne_out(all, &traced.ways, &runner.goals)

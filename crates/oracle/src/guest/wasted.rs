@@ -1,33 +1,44 @@
-//! Puts x86 code to [`liveness`], which finds a result or a stub that is declared too narrow.
+//! Finds work that reaches nothing but a result, or an argument of a stub, that the declarations leave out.
+//!
+//! Compilers emit no dead work. So an instruction that is dead under the declared result, and live if every result
+//! register counts, shows that the result is declared too narrow.
 
 use std::collections::BTreeSet;
 
-use iced_x86::Register::{self, R8, R9, RCX, RDI, RDX, RSI, XMM0, XMM1, XMM2, XMM3, XMM4, XMM5, XMM6, XMM7};
-
 use super::flow::Node;
 use super::isa::Step;
+use super::liveness::{Body, Effect, Live, Place, Role};
 use super::x86::X86;
-use super::x86::liveness::{self, Body, Place, Role};
-use super::{Runner, process};
+use super::{Runner, process, ranges};
+use crate::function::scalar::Scalar;
 use crate::harness::Returns;
 use crate::harness::platform::Processor;
 use crate::harness::stubs::Callee;
 
-const SYSTEM_V: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
-const WIN64: [Register; 4] = [RCX, RDX, R8, R9];
-const FLOATS: [Register; 8] = [XMM0, XMM1, XMM2, XMM3, XMM4, XMM5, XMM6, XMM7];
-/// A thunk is a jump, which a marker may precede.
-const THUNK_INSTRUCTIONS: usize = 2;
+const LONGEST_INSTRUCTION: usize = 15;
+/// A thunk is a jump, which a marker and the finding of its target may precede.
+const THUNK_INSTRUCTIONS: usize = 5;
+/// On AArch64, a thunk does that in these registers.
+const THUNKS_OWN: [usize; 2] = [16, 17];
+const FLOAT_ARGUMENTS: usize = 8;
+/// The second register of a wide result on x86. The first is 0 everywhere.
+const RDX: usize = 2;
 
 impl Runner {
+    fn is_aarch64(&self) -> bool {
+        self.start.platform.processor == Processor::Aarch64
+    }
+
     /// The stub that a call or a jump goes to, straight or by a thunk.
     fn stub_behind(&self, node: &Node) -> Option<&Callee> {
         let image = &self.traced.image;
         let nodes = &self.traced.flow.nodes;
         let first = node.callee.and_then(|callee| nodes.get(&callee));
         let thunk = std::iter::successors(first, |it| {
-            let is_marker = it.instruction.step == Step::Next && it.instruction.result.is_none();
-            if is_marker { nodes.get(&it.instruction.next()) } else { None }
+            let Effect { read, written, .. } =
+                image.isa.effect(image.read(it.instruction.address, LONGEST_INSTRUCTION));
+            let is_idle = read.or(written) == Live::default() || written.meets(Live::of(&THUNKS_OWN, 0..0));
+            if it.instruction.step == Step::Next && is_idle { nodes.get(&it.instruction.next()) } else { None }
         });
         let last = thunk.take(THUNK_INSTRUCTIONS).last().unwrap_or(node);
         if last.is_call() && last.instruction.address != node.instruction.address {
@@ -43,39 +54,73 @@ impl Runner {
         found.map(|(_, callee)| callee)
     }
 
-    /// The registers for arguments that a stub leaves unread, where they are known.
-    fn spare_registers(&self, callee: &Callee) -> Option<Vec<Register>> {
-        let floats = callee.floats.as_ref()?;
-        let platform = self.start.platform;
-        if platform.processor != Processor::X86_64 || (callee.formats && self.notes & process::FORMATTED != 0) {
-            return None;
-        }
-        let float_count = floats.iter().filter(|is_float| **is_float).count();
-        let spare = if platform.windows {
-            WIN64.iter().skip(floats.len()).chain(FLOATS[..WIN64.len()].iter().skip(floats.len()))
-        } else {
-            SYSTEM_V.iter().skip(floats.len() - float_count).chain(FLOATS.iter().skip(float_count))
-        };
-        Some(spare.copied().collect())
+    fn is_formatted(&self, callee: &Callee) -> bool {
+        callee.formats && self.notes & process::FORMATTED != 0
     }
 
-    fn body(&self, x86: &X86, entry: u64) -> Body {
+    /// The general and the vector registers for arguments that a stub leaves unread, where they are known.
+    fn spare_registers(&self, callee: &Callee) -> Option<(&'static [usize], std::ops::Range<usize>)> {
+        let floats = callee.floats.as_ref()?;
+        let platform = self.start.platform;
+        if platform.processor == Processor::X86 || self.is_formatted(callee) {
+            return None;
+        }
+        let generals = ranges::abi(platform).arguments;
+        let after = |used: usize| generals.get(used..).unwrap_or_default();
+        if platform.windows {
+            return Some((after(floats.len()), floats.len()..generals.len()));
+        }
+        let float_count = floats.iter().filter(|is_float| **is_float).count();
+        Some((after(floats.len() - float_count), float_count..FLOAT_ARGUMENTS))
+    }
+
+    fn body(&self, entry: u64) -> Body {
+        let image = &self.traced.image;
+        // A compiler may find the offset table and then not need it.
+        let finds_got = |address: u64| {
+            X86::of(image).is_some_and(|x86| {
+                let raw = x86.raw(image, address);
+                raw.is_call_near() || x86.leads_to_got(image, &raw)
+            })
+        };
         Body::of(entry, |address| {
             let node = self.traced.flow.nodes.get(&address)?;
-            let instruction = x86.raw(&self.traced.image, address);
             let stub = self.stub_behind(node).and_then(|callee| Some((callee, self.spare_registers(callee)?)));
             let role = match (&node.instruction.step, stub) {
-                (_, Some((callee, spare))) => Role::Calls { stub: callee.path.clone(), spare },
+                (_, Some((callee, (generals, vectors)))) => {
+                    Role::Calls { stub: callee.path.clone(), spare: Live::of(generals, vectors).into() }
+                }
                 (Step::Return(_), _) => Role::Returns,
                 (Step::Jump(_), _) if node.callee.is_some() => Role::Jumps,
-                (Step::Next, _) if node.instruction.unmeasured.is_some() || instruction.is_call_near() => Role::Unknown,
-                // A compiler may find the offset table and then not need it.
-                (Step::Next, _) if x86.leads_to_got(&self.traced.image, &instruction) => Role::Unknown,
+                (Step::Next, _) if node.instruction.unmeasured.is_some() || finds_got(address) => Role::Unknown,
                 (Step::Next | Step::Branch(_) | Step::Table { .. }, _) => Role::Computes,
                 _ => Role::Unknown,
             };
-            Some(Place { instruction, successors: node.successors(), role })
+            let effect = image.isa.effect(image.read(address, LONGEST_INSTRUCTION));
+            Some(Place { effect, successors: node.successors(), role })
         })
+    }
+
+    /// What a caller reads: the registers that are kept for it, and a `result`.
+    fn at_return(&self, result: Live) -> Live {
+        Live::of(ranges::abi(self.start.platform).saved, 0..0).or(result)
+    }
+
+    /// The same, for a result of any type.
+    fn at_any_return(&self) -> Live {
+        self.at_return(if self.is_aarch64() { Live::of(&[0, 1], 0..4) } else { Live::of(&[0, RDX], 0..2) })
+    }
+
+    /// Compilers clear a register after it held the stack protector's value.
+    fn is_protected(&self, body: &Body) -> bool {
+        let flow = &self.traced.flow;
+        let mut nodes = body.0.keys().map(|address| &flow.nodes[address]);
+        nodes.any(|node| node.instruction.checks_stack || flow.import_behind(node) == Some("__stack_chk_fail"))
+    }
+
+    fn spot(&self, address: u64, why: &str) -> (u64, String) {
+        let text = &self.traced.flow.nodes[&address].instruction.text;
+        (address.wrapping_sub(self.traced.image.base), format!("{text}: {why}"))
     }
 }
 
@@ -84,11 +129,65 @@ pub(super) fn result(runner: &Runner) -> Option<(u64, String)> {
     let image = &runner.traced.image;
     let Returns::Scalar(result) = runner.start.harness.returns else { return None };
     let &(_, entry) = image.entries.first()?;
-    let word = runner.start.platform.word();
-    let found = X86::of(image).and_then(|x86| runner.body(&x86, entry).narrow_result(result, word, image.base));
-    found.or_else(|| {
-        (runner.notes & process::WIDER != 0).then(|| (entry.wrapping_sub(image.base), liveness::wider(result)))
-    })
+    let declared = match result {
+        None => Live::default(),
+        Some(scalar) if scalar.is_float() => Live::vector(0),
+        Some(scalar) if scalar.size() > runner.start.platform.word() => Live::of(&[0, RDX], 0..0),
+        Some(scalar) => Live::general(0, u64::MAX >> (64 - 8 * scalar.size())),
+    };
+    let name = result.map_or("void".into(), Scalar::c_name);
+    let body = runner.body(entry);
+    let dead_anyway = body.dead(runner.at_any_return(), None);
+    // Compilers also clear a register before they set its low byte.
+    let clears_idly = result.is_some() || runner.is_protected(&body);
+    let wasted = body.dead(runner.at_return(declared), None);
+    if let Some(first) = wasted.difference(&dead_anyway).find(|at| !(clears_idly && body.0[at].effect.clears)) {
+        return Some(
+            runner.spot(*first, &format!("this is work for a result that {name} leaves out; declare the real result")),
+        );
+    }
+    let wider = format!("the original returns more than the 32 bits of {name}; declare a result of 64");
+    (runner.notes & process::WIDER != 0).then(|| (entry.wrapping_sub(image.base), wider))
+}
+
+/// For each stub that a function calls, the first instruction whose work only an argument that the stub lacks would show.
+fn set_up(runner: &Runner, entry: u64) -> Vec<(u64, String)> {
+    let body = runner.body(entry);
+    let mut stubs = BTreeSet::new();
+    for place in body.0.values() {
+        if let Role::Calls { stub, .. } = &place.role {
+            stubs.insert(stub.as_str());
+        }
+    }
+    if stubs.is_empty() {
+        return Vec::new();
+    }
+    let dead_anyway = body.dead(runner.at_any_return(), None);
+    let clears_idly = runner.is_aarch64() && runner.is_protected(&body);
+    let first = |stub: &str| {
+        let wasted = body.dead(runner.at_any_return(), Some(stub));
+        let first = wasted.difference(&dead_anyway).find(|at| !(clears_idly && body.0[at].effect.clears))?;
+        Some(runner.spot(
+            *first,
+            &format!("this is an argument that {stub} does not declare, and is not compared; declare it"),
+        ))
+    };
+    stubs.into_iter().filter_map(first).collect()
+}
+
+/// An argument that a caller passes on untouched shows only in the callee, whose `code` reads it before setting it.
+fn reads_spare(runner: &Runner, mut code: &[u8], spare: &[usize]) -> bool {
+    let mut unset: Vec<Live> = spare.iter().map(|number| Live::general(*number, u64::MAX)).collect();
+    loop {
+        let effect = runner.traced.image.isa.effect(code);
+        if effect.is_last || code.split_off(..effect.length).is_none() {
+            return false;
+        }
+        if !effect.reads_idly && unset.iter().any(|register| register.meets(effect.read)) {
+            return true;
+        }
+        unset.retain(|register| !register.meets(effect.written));
+    }
 }
 
 /// What shows that a stub is given more arguments than it declares.
@@ -96,25 +195,33 @@ pub(super) fn arguments(runner: &Runner) -> Vec<(u64, String)> {
     let image = &runner.traced.image;
     let flow = &runner.traced.flow;
     let callees = &runner.start.harness.callees;
-    match X86::of(image) {
-        _ if callees.is_empty() => Vec::new(),
-        Some(x86) if x86.bits == 64 => {
-            let called = flow.nodes.values().filter(|node| node.is_call()).filter_map(|node| node.callee);
-            let entries: BTreeSet<u64> = called.chain(flow.roots.iter().copied()).collect();
-            entries.into_iter().flat_map(|entry| runner.body(&x86, entry).spare_arguments(image.base)).collect()
-        }
-        _ => {
-            let unread =
-                |callee: &Callee| callee.variadic && !(callee.formats && runner.notes & process::FORMATTED != 0);
-            let calls = flow.nodes.values().filter_map(|node| Some((node, runner.stub_behind(node)?)));
-            let why = |path| {
-                format!("{path} takes '...' with no format, so what follows is not compared; declare the arguments")
-            };
-            let calls = calls.filter(|(_, callee)| unread(callee));
-            calls
-                .map(|(node, callee)| (node.instruction.address.wrapping_sub(image.base), why(&callee.path)))
-                .take(1)
-                .collect()
+    if callees.is_empty() {
+        return Vec::new();
+    }
+    if runner.start.platform.processor == Processor::X86 {
+        let mut calls = flow.nodes.values().filter_map(|node| Some((node, runner.stub_behind(node)?)));
+        let unread = calls.find(|(_, callee)| callee.variadic && !runner.is_formatted(callee));
+        let spot = |(node, Callee { path, .. }): (&Node, &Callee)| {
+            let why =
+                format!("{path} takes '...' with no format, so what follows is not compared; declare the arguments");
+            (node.instruction.address.wrapping_sub(image.base), why)
+        };
+        return unread.map(spot).into_iter().collect();
+    }
+    let called = flow.nodes.values().filter(|node| node.is_call()).filter_map(|node| node.callee);
+    let entries: BTreeSet<u64> = called.chain(flow.roots.iter().copied()).collect();
+    let mut found: Vec<_> = entries.into_iter().flat_map(|entry| set_up(runner, entry)).collect();
+    for callee in callees {
+        if runner.original
+            && let Some((address, code)) = image.stubbed.get(&callee.path)
+            && flow.nodes.values().any(|node| node.import.as_ref() == Some(&callee.path))
+            && let Some((spare, _)) = runner.spare_registers(callee)
+            && !callee.variadic
+            && reads_spare(runner, code, spare)
+        {
+            let why = format!("the real {} reads an argument that its stub does not declare; declare it", callee.path);
+            found.push((address.wrapping_sub(image.base), why));
         }
     }
+    found
 }

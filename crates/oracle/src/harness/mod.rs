@@ -341,12 +341,7 @@ fn harness(
         limitations
             .push("Outside this verdict: one object behind two pointers, unless one of them is an argument.".into());
     }
-    if platform.processor == Processor::Aarch64 && !driven {
-        limitations.push(
-            "Outside this verdict: a result that is declared void, or narrower than 32 bits, and is more.".into(),
-        );
-    }
-    if platform.processor != Processor::X86_64 && !callees.is_empty() && !driven {
+    if platform.processor == Processor::X86 && !callees.is_empty() && !driven {
         limitations.push("Outside this verdict: arguments that a stub is given beyond those that it declares.".into());
     }
     if !callees.is_empty() && !driven {

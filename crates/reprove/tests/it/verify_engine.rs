@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::bench::assert_contains;
 use crate::checking::Subject;
+use crate::verify_platforms::Check;
 
 const FEW: [&str; 4] = ["--seed", "1", "--count", "3000"];
 const SPARE: &str = "int spare;\n";
@@ -94,4 +95,51 @@ fn a_panic_in_rust_agrees_with_an_abort() {
     subject.bench.set("PATH", &format!("{}/bin:{}", toolchain.trim(), std::env::var("PATH").unwrap()));
     subject.bench.write("mine.rs", "#[no_mangle]\npub extern \"C\" fn f(x: i32) -> i32 { assert!(x != 77); x ^ 6 }");
     subject.run("mine.rs", &FEW).exits(0);
+}
+
+const AARCH64: &str = "clang --target=aarch64-linux-gnu -fuse-ld=lld";
+
+/// Builds `source` with `cc`, and verifies `rebuild` against it.
+#[track_caller]
+fn built_by(cc: &str, signature: &str, source: &str, rebuild: &str, more: &[&str], code: i32) -> Value {
+    let check = Check::of("original.so", "f", signature);
+    check.bench.write("original.c", source);
+    check.bench.shell(&format!("{cc} -O2 -shared -fPIC -s original.c -o original.so"));
+    check.verify(rebuild, &[&["--count", "500"], more].concat(), code)
+}
+
+#[test]
+fn a_result_that_is_declared_too_narrow_is_a_blind_spot_on_aarch64() {
+    for (narrow, right, source) in [
+        ("void f(int o[1], int x)", "int f(int o[1], int x)", "int f(int *o, int x) { *o = x ^ 5; return x >> 3; }"),
+        (
+            "void f(int o[1], int x)",
+            "double f(int o[1], int x)",
+            "double f(int *o, int x) { *o = x; return x * 0.25; }",
+        ),
+        ("uint8_t f(unsigned x)", "unsigned f(unsigned x)", "unsigned f(unsigned x) { return (x % 7) << 12; }"),
+    ] {
+        assert_contains(&built_by(AARCH64, narrow, source, source, &[], 3)["blind_spots"], "declare the real result");
+        built_by(AARCH64, right, source, source, &[], 0);
+    }
+    let stores = "void f(unsigned *o, float *g) { o[1] = o[0] / 10; g[1] = g[0] * 3; }";
+    built_by(AARCH64, "void f(unsigned o[restrict 2], float g[restrict 2])", stores, stores, &[], 0);
+}
+
+#[test]
+fn an_argument_that_a_stub_lacks_is_a_blind_spot_whether_it_is_set_up_or_passed_on() {
+    let sets_up = "void note(int, int);\nint f(int a, int b) { note(a, b ^ 9); return 1; }";
+    let passes_on = "int sum; void note(int a, int b) { sum = a ^ b; }\nint f(int a, int b) { note(a, b); return 1; }";
+    let forgets = "void note(int);\nint f(int a, int b) { note(a); return 1; }";
+    for (cc, source, said) in [
+        (AARCH64, sets_up, "an argument that note does not declare"),
+        (&format!("{AARCH64} -fsemantic-interposition"), passes_on, "the real note reads an argument"),
+        ("cc", passes_on, "the real note reads an argument"),
+        ("cc -Wl,-Bsymbolic", passes_on, "the real note reads an argument"),
+    ] {
+        let with =
+            |rebuild, stub, code| built_by(cc, "int f(int a, int b)", source, rebuild, &["--declare", stub], code);
+        assert_contains(&with(forgets, "void note(int a)", 3)["blind_spots"], said);
+        with(source, "void note(int a, int b)", 0);
+    }
 }

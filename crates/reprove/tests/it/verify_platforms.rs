@@ -217,6 +217,15 @@ fn x87_code_does_not_differ_from_its_own_source() {
     check.verify(source, &["--count", "1000", "--cross"], 0);
     check.wrong(source, "+ a", "+ b", &few);
     check.wrong(source, "/ 3", "/ 3.001f", &few);
+
+    // The x87 compares the whole integer, and SSE the float nearest to it.
+    let source = "int f(int a, float b) { return a > b; }";
+    let check = Check::of("original.so", "f", "int f(int a, float b)");
+    check.bench.write("original.c", source);
+    check.bench.write("wide.jsonl", "[16777217, 16777216]\n");
+    check.bench.shell("cc -m32 -O2 -shared -fPIC -s original.c -o original.so");
+    assert_contains(&check.verify(source, &["--count", "1000", "--cases", "wide.jsonl"], 3)["blind_spots"], "--cross");
+    check.wrong(source, "a > b", "a >= b", &few);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! x86, of 32 and 64 bits.
 
 pub(crate) mod conditions;
+mod effect;
 pub(crate) mod immediates;
-pub(super) mod liveness;
 pub(crate) mod operands;
 pub(super) mod tables;
 
@@ -18,6 +18,7 @@ use super::image::Image;
 use super::isa::{
     self, Before, Compared, Condition, Extend, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant,
 };
+use super::liveness::Effect;
 use crate::function::scalar::Scalar;
 use crate::harness::platform::Processor;
 
@@ -68,29 +69,15 @@ fn compared(raw: &Raw) -> Option<Compared> {
     Some(Compared { left, right, scalar, masked: raw.mnemonic() == Test })
 }
 
+fn widens_integer(raw: &Raw) -> bool {
+    use Mnemonic::*;
+    matches!(raw.mnemonic(), Fild | Fiadd | Fisub | Fisubr | Fimul | Fidiv | Fidivr | Ficom | Ficomp)
+}
+
 fn rounds_on_x87(raw: &Raw) -> bool {
     use Mnemonic::*;
-    matches!(
-        raw.mnemonic(),
-        Fadd | Faddp
-            | Fiadd
-            | Fsub
-            | Fsubp
-            | Fsubr
-            | Fsubrp
-            | Fisub
-            | Fisubr
-            | Fmul
-            | Fmulp
-            | Fimul
-            | Fdiv
-            | Fdivp
-            | Fdivr
-            | Fdivrp
-            | Fidiv
-            | Fidivr
-            | Fsqrt
-    )
+    let adds = matches!(raw.mnemonic(), Fadd | Faddp | Fsub | Fsubp | Fsubr | Fsubrp);
+    adds || matches!(raw.mnemonic(), Fmul | Fmulp | Fdiv | Fdivp | Fdivr | Fdivrp | Fsqrt) || widens_integer(raw)
 }
 
 fn varied(nibble: u8, variant: Variant) -> u8 {
@@ -297,7 +284,12 @@ impl Isa for X86 {
             uses_thread_local: self.uses_thread_local(image, &raw),
             checks_stack: conditions::checks_stack(&raw),
             rounds_on_x87: rounds_on_x87(&raw),
+            widens_integer: widens_integer(&raw),
         }
+    }
+
+    fn effect(&self, bytes: &[u8]) -> Effect {
+        effect::of(&Decoder::new(self.bits, bytes, DecoderOptions::NONE).decode())
     }
 
     fn moved(&self, image: &Image, address: u64, variant: Variant, at: u64) -> Option<Vec<u8>> {

@@ -1,9 +1,13 @@
 //! AArch64. Only branches, comparisons, loads and immediates are decoded; all else is copied as it is.
 
+mod effect;
+pub(super) mod word;
+
+use self::word::{NAMES, Word, off_by_one};
 use super::flow::{MAX_TABLE_ENTRIES, NOT_AN_INSTRUCTION, SYSTEM_CALL};
 use super::image::Image;
 use super::isa::{self, Before, Condition, Instruction, Isa, NO_REGISTER, Operand, Source, Step, Variant};
-use super::word::{NAMES, Word, off_by_one};
+use super::liveness::Effect;
 use crate::function::scalar::Scalar;
 
 /// The same relations, as x86 encodes them.
@@ -141,7 +145,12 @@ impl Isa for Aarch64 {
             uses_thread_local: word.is(0xffff_ffe0, 0xd53b_d040),
             checks_stack: false,
             rounds_on_x87: false,
+            widens_integer: false,
         }
+    }
+
+    fn effect(&self, bytes: &[u8]) -> Effect {
+        effect::of(Word(bytes.first_chunk().copied().map_or(0, u32::from_le_bytes)))
     }
 
     fn moved(&self, image: &Image, address: u64, variant: Variant, at: u64) -> Option<Vec<u8>> {

@@ -1,43 +1,43 @@
 //! The fields of an AArch64 instruction.
 
-use super::image::Image;
-use super::isa::{Compared, Extend, NO_REGISTER, Operand, Source, Variant};
 use crate::function::scalar::Scalar;
+use crate::guest::image::Image;
+use crate::guest::isa::{Compared, Extend, NO_REGISTER, Operand, Source, Variant};
 
 pub(super) const NAMES: [&str; 14] =
     ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
 
 #[derive(Clone, Copy)]
-pub(super) struct Word(pub u32);
+pub(crate) struct Word(pub u32);
 
 impl Word {
-    pub(super) fn at(image: &Image, address: u64) -> Self {
+    pub(in crate::guest) fn at(image: &Image, address: u64) -> Self {
         Self(image.number(address, 4).unwrap_or(0) as u32)
     }
 
-    pub(super) fn is(self, mask: u32, pattern: u32) -> bool {
+    pub(crate) fn is(self, mask: u32, pattern: u32) -> bool {
         self.0 & mask == pattern
     }
 
-    pub(super) fn bits(self, low: u32, count: u32) -> u32 {
+    pub(crate) fn bits(self, low: u32, count: u32) -> u32 {
         self.0 >> low & ((1 << count) - 1)
     }
 
-    pub(super) fn signed(self, low: u32, count: u32) -> i64 {
+    pub(crate) fn signed(self, low: u32, count: u32) -> i64 {
         i64::from(self.bits(low, count)) << (64 - count) >> (64 - count)
     }
 
-    pub(super) fn with(self, low: u32, count: u32, value: u32) -> Self {
+    pub(crate) fn with(self, low: u32, count: u32, value: u32) -> Self {
         let mask = ((1 << count) - 1) << low;
         Self(self.0 & !mask | value << low & mask)
     }
 
-    pub(super) fn size(self) -> u8 {
+    pub(crate) fn size(self) -> u8 {
         4 << self.bits(31, 1)
     }
 
     /// The register in a field, where 31 is zero.
-    pub(super) fn register(self, low: u32) -> Operand {
+    pub(in crate::guest) fn register(self, low: u32) -> Operand {
         let number = self.bits(low, 5) as u8;
         Operand::register(Source::Value, if number == 31 { NO_REGISTER } else { number }, self.size())
     }
@@ -48,14 +48,14 @@ impl Word {
     }
 
     /// Where the condition of a branch, a selection or a conditional comparison is.
-    pub(super) fn condition_field(self) -> Option<u32> {
+    pub(crate) fn condition_field(self) -> Option<u32> {
         let selects =
             self.is(0x1fe0_0800, 0x1a80_0000) || self.is(0x3fe0_0410, 0x3a40_0000) || self.is(0xff20_0400, 0x1e20_0400);
         let field = if self.is(0xff00_0010, 0x5400_0000) { Some(0) } else { selects.then_some(12) };
         field.filter(|field| self.bits(*field, 4) < 14)
     }
 
-    pub(super) fn varied(self, variant: Variant) -> Self {
+    pub(in crate::guest) fn varied(self, variant: Variant) -> Self {
         match (variant, self.condition_field()) {
             (Variant::Swapped, None) => Self(self.0 ^ 1 << 24),
             (Variant::Swapped, Some(field)) => Self(self.0 ^ 1 << field),
@@ -66,13 +66,13 @@ impl Word {
     }
 
     /// The address that `adr` or `adrp` gives.
-    pub(super) fn address(self, at: u64) -> Option<u64> {
+    pub(crate) fn address(self, at: u64) -> Option<u64> {
         let offset = self.signed(5, 19) << 2 | i64::from(self.bits(29, 2));
         let (from, offset) = if self.bits(31, 1) == 1 { (at & !0xfff, offset << 12) } else { (at, offset) };
         self.is(0x1f00_0000, 0x1000_0000).then(|| from.wrapping_add_signed(offset))
     }
 
-    pub(super) fn mask(self) -> Option<u64> {
+    pub(crate) fn mask(self) -> Option<u64> {
         let length = (self.bits(22, 1) << 6 | !self.bits(10, 6) & 0x3f).checked_ilog2().filter(|length| *length > 0)?;
         let (width, levels) = (1u32 << length, (1u32 << length) - 1);
         let (ones, turn) =
@@ -82,17 +82,17 @@ impl Word {
         Some((0..u32::from(self.size()) * 8).step_by(width as usize).fold(0, |mask, shift| mask | element << shift))
     }
 
-    pub(super) fn arithmetic_immediate(self) -> Option<u64> {
+    pub(crate) fn arithmetic_immediate(self) -> Option<u64> {
         self.is(0x1f80_0000, 0x1100_0000).then(|| u64::from(self.bits(10, 12)) << (12 * self.bits(22, 1)))
     }
 
-    pub(super) fn float_immediate(self) -> Option<f64> {
+    pub(crate) fn float_immediate(self) -> Option<f64> {
         let value = f64::from(16 + self.bits(13, 4)) / 16.0 * 2f64.powi((self.bits(17, 3) ^ 4) as i32 - 3);
         self.is(0xffa0_1fe0, 0x1e20_1000).then(|| if self.bits(20, 1) == 1 { -value } else { value })
     }
 
     /// With its constant changed by the least amount. Stack frames are left alone.
-    pub(super) fn changed(self) -> Option<Self> {
+    pub(crate) fn changed(self) -> Option<Self> {
         let framed = [31, 29].contains(&self.bits(5, 5)) || self.bits(0, 5) == 31 && self.bits(29, 1) == 0;
         let bumped = |low, count| {
             let value = self.bits(low, count);
@@ -126,7 +126,7 @@ impl Word {
     }
 
     /// The address of a load.
-    pub(super) fn load(self) -> Option<Operand> {
+    pub(in crate::guest) fn load(self) -> Option<Operand> {
         let vector = self.bits(26, 1);
         let scale = self.bits(30, 2) + 4 * (vector & self.bits(23, 1));
         let base = Operand::register(Source::Memory, self.bits(5, 5) as u8, 1 << scale.min(3));
@@ -153,7 +153,7 @@ impl Word {
         Some(Operand { offset: offset as u64, ..base })
     }
 
-    pub(super) fn compared(self) -> Option<Compared> {
+    pub(in crate::guest) fn compared(self) -> Option<Compared> {
         let (left, int) = (self.register(5), Scalar::Int { bytes: self.size(), signed: true });
         let with = |right, masked| Some(Compared { left, right, scalar: int, masked });
         let second = |shift: u32, extend| Operand {
@@ -198,7 +198,7 @@ impl Word {
         self.bits(31, 1) << 5 | self.bits(19, 5)
     }
 
-    pub(super) fn sets_flags(self) -> bool {
+    pub(crate) fn sets_flags(self) -> bool {
         let arithmetic =
             self.is(0x3f80_0000, 0x3100_0000) || self.is(0x3f00_0000, 0x2b00_0000) || self.is(0x3f00_0000, 0x3a00_0000);
         let float = self.is(0xff20_fc07, 0x1e20_2000) || self.is(0xff20_0c00, 0x1e20_0400);
@@ -206,11 +206,11 @@ impl Word {
     }
 
     /// Whether it computes into the general register in its lowest field.
-    pub(super) fn computes(self) -> bool {
+    pub(crate) fn computes(self) -> bool {
         (self.is(0x1c00_0000, 0x1000_0000) || self.is(0x0e00_0000, 0x0a00_0000)) && !self.is(0x3fe0_0000, 0x3a40_0000)
     }
 
-    pub(super) fn text(self, target: u64) -> String {
+    pub(crate) fn text(self, target: u64) -> String {
         let (to, from, second) = (self.name(0), self.name(5), self.name(16));
         let condition = self.condition_field().map_or("", |field| NAMES[self.bits(field, 4) as usize]);
         let pick = |names: &[&'static str], low, count| names[self.bits(low, count) as usize];
