@@ -36,7 +36,7 @@ use sandbox::{Sandbox, Sandboxes, Spec};
 use serde_json::Value as Json;
 
 pub use function::signature::Signature;
-pub use harness::{Harness, Setup, Text};
+pub use harness::{Harness, Reach, Setup, Surroundings, Text};
 pub use machine::{Domain, Index, Name};
 pub use placed::{Compiler, Indexed, Placed};
 pub use program::tracing::check_tracing;
@@ -67,6 +67,7 @@ pub struct Original {
 
 /// What is compared.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a check has one")]
 pub enum Subject {
     Function(Function),
     /// A function with no signature.

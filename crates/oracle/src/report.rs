@@ -3,7 +3,10 @@
 //! Ledgers hold reports for ever. So a new field needs `#[serde(default)]`, and no field or kind of spot may go.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
+
+/// Results that are no longer than this as text are compared by eye.
+const SHORT_RESULT: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,7 +78,43 @@ pub struct Counterexample {
     pub rebuild: Json,
 }
 
+/// Adds to each side's map the values at and below `path` that the other side does not have too.
+fn add_differing(path: &str, values: [Option<&Json>; 2], sides: &mut [Map<String, Json>; 2]) {
+    match values {
+        [ours, theirs] if ours == theirs => {}
+        [Some(bytes @ Json::Object(ours)), Some(Json::Object(theirs))] if !crate::bytes_text::is_spelling(bytes) => {
+            let dot = if path.is_empty() { "" } else { "." };
+            for name in ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name))) {
+                add_differing(&format!("{path}{dot}{name}"), [ours.get(name), theirs.get(name)], sides);
+            }
+        }
+        [Some(Json::Array(ours)), Some(Json::Array(theirs))] => {
+            for index in 0..ours.len().max(theirs.len()) {
+                add_differing(&format!("{path}[{index}]"), [ours.get(index), theirs.get(index)], sides);
+            }
+        }
+        _ => {
+            for (side, value) in sides.iter_mut().zip(values) {
+                side.insert(path.into(), value.cloned().unwrap_or("(none)".into()));
+            }
+        }
+    }
+}
+
 impl Counterexample {
+    /// The original's result and the rebuild's. Of long ones, only the paths that differ.
+    pub fn differing(&self) -> [Json; 2] {
+        let whole = [&self.original, &self.rebuild];
+        let is_short = whole.iter().all(|result| result.to_string().len() <= SHORT_RESULT);
+        let has_paths = whole.iter().all(|result| result.is_object() && result.get("failure").is_none());
+        if is_short || !has_paths {
+            return whole.map(Json::clone);
+        }
+        let mut sides = [Map::new(), Map::new()];
+        add_differing("", whole.map(Some), &mut sides);
+        sides.map(Json::Object)
+    }
+
     /// Where the results first part, if that is inside bytes too long to compare by eye.
     pub fn first_difference(&self) -> Option<String> {
         let (name, ours) = self.original.as_object()?.iter().find(|(name, ours)| self.rebuild[name] != **ours)?;

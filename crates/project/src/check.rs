@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::paths::file_name;
-use crate::state::State;
+use crate::state::{State, Surroundings};
 use crate::{Context, Files, Recorded};
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize, Serialize, JsonSchema)]
@@ -126,8 +126,8 @@ impl Check {
         let target = context.open_target(&self.original)?;
         let function = self.function.as_ref().map(|function| target.function(function)).transpose()?;
         let named = function.zip(self.signature.as_deref()).map(|(it, signature)| (it.name, it.address.0, signature));
-        let find = |name: &str| target.address(name).ok().map(|address| address.0);
-        let function = Function::declare(&original, named, &self.domain, &state.setup(context)?, &find)?;
+        let surroundings = Surroundings { context, target: &target, header: state.header.as_deref() };
+        let function = Function::declare(&original, named, &self.domain, &state.setup(context)?, &surroundings)?;
         Ok((original, Subject::Function(function)))
     }
 

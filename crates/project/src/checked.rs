@@ -176,10 +176,11 @@ impl fmt::Display for Checked {
             if content.is_empty() { Ok(()) } else { writeln!(text, "  {label:<10} {content}") }
         };
         if let Some(found) = &report.counterexample {
+            let [ours, theirs] = found.differing();
             row("input", value(&found.input))?;
             row("when", found.when.clone().unwrap_or_default())?;
-            row("original", value(&found.original))?;
-            row("rebuild", value(&found.rebuild))?;
+            row("original", value(&ours))?;
+            row("rebuild", value(&theirs))?;
             row("first at", found.first_difference().unwrap_or_default())?;
         }
         row("signature", self.signature.clone().unwrap_or_default())?;

@@ -104,7 +104,7 @@ impl Known {
         let processor = self.executor.get_or_insert_with(oracle::executor).clone();
         // A harness has files, and an emulator and a compiler of its own.
         if let Subject::Function(oracle::Function { harness, .. }) = subject {
-            parts.extend(harness.files().map(|(part, bytes)| (part, short_hash(bytes))));
+            parts.extend(harness.files().map(|(part, bytes)| (part, short_hash(&bytes))));
             if context.asks_compilers {
                 let own =
                     self.version(harness.executor_script(), || with_session(context, |it| harness.executor(it)))?;

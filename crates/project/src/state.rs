@@ -1,9 +1,12 @@
 //! The part of a check that declares state, stubs or a driver.
 
+use std::path::Path;
+
 use miette::Result;
-use oracle::{Setup, Text};
+use oracle::{Reach, Setup, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use target::{FunctionKind, Target};
 
 use crate::Context;
 use crate::paths::file_name;
@@ -34,6 +37,32 @@ pub struct State {
     #[arg(long)]
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cross: bool,
+}
+
+/// An original, and the caller's files beside the header.
+pub(crate) struct Surroundings<'a> {
+    pub context: &'a Context,
+    pub target: &'a Target,
+    pub header: Option<&'a str>,
+}
+
+impl oracle::Surroundings for Surroundings<'_> {
+    fn address(&self, name: &str) -> Option<u64> {
+        self.target.address(name).ok().map(|address| address.0)
+    }
+
+    fn reach(&self, start: u64, stubs: &[u64]) -> Option<Reach> {
+        let addresses = self.target.reached_from(start, stubs).ok()?;
+        let records = self.target.records().ok()?.iter();
+        let imports =
+            records.filter(|record| record.kind == FunctionKind::Import && addresses.contains(&record.address));
+        Some(Reach { imports: imports.map(|import| import.name.clone()).collect(), addresses })
+    }
+
+    fn include(&self, path: &str) -> Option<Vec<u8>> {
+        let folder = Path::new(self.header.unwrap_or_default()).parent().unwrap_or(Path::new(""));
+        self.context.files.read(&folder.join(path).to_string_lossy()).ok()
+    }
 }
 
 impl State {

@@ -1,6 +1,7 @@
 //! Questions about references: who uses what, and how one function leads to another.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use miette::Result;
@@ -10,6 +11,13 @@ use crate::{Address, Function, Target};
 
 /// For each function, by its place in the index, its neighbours in order of first mention.
 type Edges = HashMap<usize, Vec<usize>>;
+
+/// A table with no pointer this near its start is taken to have none.
+const ENTRY_BYTES: u64 = 256;
+
+fn is_pointer(reference: &Reference) -> bool {
+    reference.kind == ReferenceKind::Pointer
+}
 
 fn is_call(reference: &Reference) -> bool {
     matches!(reference.kind, ReferenceKind::Call | ReferenceKind::Jump)
@@ -99,6 +107,39 @@ impl Target {
         let mut callers: Vec<_> = calls.filter_map(|call| function_containing(records, call.from)).collect();
         callers.dedup_by_key(|caller| caller.address);
         Ok(callers.into_iter().map(|caller| self.present(caller)).collect())
+    }
+
+    /// The addresses that the function at `start` leads to: by its code, its callees', and the pointers in the data
+    /// that they name. The functions at `avoided` are not entered.
+    pub fn reached_from(&self, start: u64, avoided: &[u64]) -> Result<BTreeSet<u64>> {
+        let records = self.records()?;
+        let patches = self.patches()?;
+        let all = self.references()?;
+        let named = LazyCell::new(|| all.iter().map(|reference| reference.to).collect::<BTreeSet<u64>>());
+        let mut reached = BTreeSet::new();
+        let mut entered: HashSet<u64> = avoided.iter().copied().collect();
+        let mut pending = vec![start];
+        while let Some(address) = pending.pop() {
+            if !reached.insert(address) {
+                continue;
+            }
+            if let Some(function) = function_containing(records, address) {
+                if entered.insert(function.address) {
+                    pending.extend(function.leads_to);
+                    pending.extend(self.references_from(function.address..function.end())?.iter().map(|it| it.to));
+                }
+                continue;
+            }
+            if self.references_from(address..address.saturating_add(ENTRY_BYTES))?.iter().any(is_pointer) {
+                // A table is taken to run on to the next address that anything names.
+                let end = named.range(address.saturating_add(1)..).next().map_or(u64::MAX, |next| *next);
+                pending.extend(self.references_from(address..end)?.iter().filter(|it| is_pointer(it)).map(|it| it.to));
+            }
+            if let Ok(slot) = patches.binary_search_by_key(&address, |patch| patch.address) {
+                pending.push(patches[slot].value);
+            }
+        }
+        Ok(reached)
     }
 
     /// Each function's callees, by their places in the index.

@@ -178,9 +178,7 @@ impl Knowledge {
             let own = self.data(start).filter(|data| data.address == start).map(|data| data.name.as_str());
             self.annotations.name(start).or(own).map(String::from)
         };
-        let covers = |start: &u64, kind: &Type| {
-            address - start < self.declarations.layout(kind).map_or(0, |(size, _)| size.into())
-        };
+        let covers = |start: &u64, kind: &Type| address - start < self.declarations.size(kind).map_or(0, u64::from);
         let annotated = self.typed.range(..=address).next_back().and_then(|(start, declared)| match declared {
             Declared::Variable(kind) if covers(start, kind) => Some((*start, kind.clone())),
             _ => None,

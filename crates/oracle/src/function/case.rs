@@ -104,6 +104,13 @@ impl Shape {
                 }),
             }
         }
+        for &index in &self.signature.strings {
+            let bytes = &mut case[index].bytes;
+            if !bytes.contains(&0) {
+                bytes.pop();
+                bytes.push(0);
+            }
+        }
     }
 
     /// After a buffer was made longer or shorter, makes its length argument follow.

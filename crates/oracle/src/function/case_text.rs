@@ -22,10 +22,14 @@ pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
     let flat = json.as_object().filter(|_| signature.rich).map(|fields| Json::Object(seen::flatten(signature, fields)));
     let given: Vec<Option<&Json>> = match flat.as_ref().unwrap_or(json) {
         Json::Array(items) if items.len() == params.len() => items.iter().map(Some).collect(),
-        Json::Array(items) if signature.rich && items.len() < params.len() => {
+        Json::Array(items)
+            if items.len() < params.len() && (signature.rich || items.len() == signature.arguments().len()) =>
+        {
             (0..params.len()).map(|index| items.get(index)).collect()
         }
-        Json::Array(items) => return Err(format!("it has {} values for {} parameters", items.len(), params.len())),
+        Json::Array(items) => {
+            return Err(format!("it has {} values for {} parameters", items.len(), signature.arguments().len()));
+        }
         Json::Object(fields) => {
             let names: Vec<_> = params.iter().map(|param| &param.name).collect();
             if let Some(odd) = fields.keys().find(|key| !names.contains(key)) {
@@ -55,6 +59,9 @@ pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
         if needed > MAX_BUFFER_BYTES as u128 || (!null && bytes as u128 != needed) {
             return Err(format!("{} has {bytes} bytes, but its length calls for {needed}", param.name));
         }
+    }
+    if let Some(failing) = signature.failing {
+        values[failing].get_or_insert_default();
     }
     if signature.rich {
         seen::complete(signature, &mut values);

@@ -49,6 +49,9 @@ impl Findings<'_> {
         let advice =
             "declare the pointer `restrict` if no caller does that, or else read and write in the original's order";
         spots.extend(self.noted(SpotKind::Unmeasured, &notes.shared, shared, advice));
+        let starved = "the two differ when an allocation fails, which may not be the same one on both sides,";
+        let advice = "allocate as the original does, or give the domain '(malloc fails)=0..0'";
+        spots.extend(self.noted(SpotKind::Unmeasured, &notes.starved, starved, advice));
         let rounded = "the two differ by what the original's wider x87 registers may explain,";
         let advice = "--cross builds the rebuild for the x87 too, and --x87 makes every bit count";
         spots.extend(self.noted(SpotKind::Unmeasured, &notes.rounded, rounded, advice));
@@ -169,7 +172,12 @@ impl Findings<'_> {
 }
 
 fn stubs(harness: &Harness, linked: &[String]) -> Option<String> {
-    let stubs: Vec<&str> = harness.stubbed(linked).map(|(name, _)| name.as_str()).collect();
+    let stubs: Vec<&str> = harness
+        .stubbed(linked)
+        .map(|(name, _)| name)
+        .filter(|name| !harness.unreached.contains(name))
+        .map(String::as_str)
+        .collect();
     (!stubs.is_empty()).then(|| stubs.join(", "))
 }
 

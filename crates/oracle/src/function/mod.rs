@@ -18,6 +18,7 @@ pub(crate) mod shrink;
 pub(crate) mod side;
 pub(crate) mod signature;
 mod solve;
+mod starving;
 pub(crate) mod surveyed;
 pub(crate) mod values;
 pub(crate) mod wire;

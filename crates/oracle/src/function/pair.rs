@@ -52,6 +52,8 @@ pub(super) struct Notes {
     pub compared_errno: bool,
     /// A case on which the two differ while it gives one object for two pointers, which the original does not allow for.
     pub shared: Option<Case>,
+    /// A case on which the two differ once an allocation fails, which need not be the same one on both sides.
+    pub starved: Option<Case>,
     /// Each choice of shared objects that the original does not allow for.
     pub unfit_sharing: BTreeSet<Vec<Option<String>>>,
     /// A case on which the two differ by no more than the x87's rounding may explain.
@@ -147,13 +149,15 @@ impl Pair {
                 exchange.compared += 1;
                 continue;
             }
-            let (statuses, case) = ([ours.status(), theirs.status()], || batch.case(&self.signature, index));
+            let statuses = [ours.status(), theirs.status()];
             if statuses.contains(&Status::Skipped) && !statuses.contains(&Status::Hung) {
                 exchange.skipped.insert(index);
                 continue;
             }
-            if ours.status() != Status::Returned && self.signature.shares_objects(&case()) {
-                // No caller gives one object twice to a function that then fails.
+            let case = batch.case(&self.signature, index);
+            // No caller gives one object twice to a function that then fails.
+            let is_unfit = ours.status() != Status::Returned && self.signature.shares_objects(&case);
+            if is_unfit || self.starves_unfitly(&case, ours, theirs) {
                 if ours.status() == Status::Hung {
                     exchange.slow.insert(index);
                 }
@@ -163,7 +167,7 @@ impl Pair {
                 exchange.slow.insert(index);
                 let none_finished = statuses.iter().all(|status| matches!(status, Status::Hung | Status::Skipped));
                 if none_finished && self.hangs_confirmed >= HANGS_CONFIRMED {
-                    self.notes.unfinished.get_or_insert_with(case);
+                    self.notes.unfinished.get_or_insert(case);
                     continue;
                 }
             } else if ours.agrees(theirs) {
@@ -171,7 +175,6 @@ impl Pair {
                     || (ours.status() == Status::Crashed
                         && matches!(ours.value() as i32, crate::signals::SEGV | crate::signals::BUS));
                 if memory {
-                    let case = case();
                     if self
                         .notes
                         .trespassed
@@ -183,12 +186,12 @@ impl Pair {
                         self.notes.trespassed = Some(case);
                     }
                 } else {
-                    self.notes.failed.get_or_insert_with(case);
+                    self.notes.failed.get_or_insert(case);
                 }
                 exchange.compared += 1;
                 continue;
             }
-            match self.judge(&case())? {
+            match self.judge(&case)? {
                 Judged::Differs(difference) => {
                     exchange.compared += 1;
                     exchange.difference = Some(difference);
@@ -205,10 +208,10 @@ impl Pair {
                 }
                 // The traced build of a rebuild keeps other values in the x87 than the one that counts.
                 Judged::Same if self.sides[REBUILD].constants.rounds_on_x87 => exchange.compared += 1,
-                Judged::Same => self.blame(batch.case(&self.signature, index), ours)?,
+                Judged::Same => self.blame(case, ours)?,
                 Judged::Unfinished => {
                     self.hangs_confirmed += 1;
-                    self.notes.unfinished.get_or_insert_with(|| batch.case(&self.signature, index));
+                    self.notes.unfinished.get_or_insert(case);
                 }
                 Judged::Unstable | Judged::Unsettled => {}
             }
@@ -271,6 +274,9 @@ impl Pair {
         }
         if outcomes[ORIGINAL].get(0).agrees(outcomes[REBUILD].get(0)) {
             return Ok(Judged::Same);
+        }
+        if self.starves_unfitly(case, outcomes[ORIGINAL].get(0), outcomes[REBUILD].get(0)) {
+            return Ok(Judged::Unsettled);
         }
         if !hung(&outcomes[ORIGINAL])
             && !self.run_one(ORIGINAL, case, PATIENT_MS)?.get(0).agrees(outcomes[ORIGINAL].get(0))

@@ -14,30 +14,6 @@ pub(crate) enum Scalar {
 impl Scalar {
     pub(crate) const BYTE: Self = Self::Int { bytes: 1, signed: false };
 
-    /// From the words of a C type, without qualifiers.
-    pub(crate) fn named(words: &[&str]) -> Option<Self> {
-        let int = |bytes, signed| Some(Self::Int { bytes, signed });
-        let signed = !words.contains(&"unsigned");
-        let rest: Vec<_> = words.iter().copied().filter(|word| !matches!(*word, "signed" | "unsigned")).collect();
-        match (&rest[..], rest.len() == words.len()) {
-            (["char"], _) => int(1, signed),
-            (["short"] | ["short", "int"], _) => int(2, signed),
-            (["int"], _) | ([], false) => int(4, signed),
-            (["long"] | ["long", "int"] | ["long", "long"] | ["long", "long", "int"], _) => int(8, signed),
-            (["size_t" | "uintptr_t"], true) => int(8, false),
-            (["ssize_t" | "ptrdiff_t" | "intptr_t" | "off_t"], true) => int(8, true),
-            (["bool" | "_Bool"], true) => Some(Self::Bool),
-            (["float"], true) => Some(Self::F32),
-            (["double"], true) => Some(Self::F64),
-            ([name], true) => {
-                let bits = name.strip_prefix('u').unwrap_or(name).strip_prefix("int")?.strip_suffix("_t")?;
-                let bytes = [1, 2, 4, 8].into_iter().find(|bytes| (bytes * 8u8).to_string() == bits)?;
-                int(bytes, !name.starts_with('u'))
-            }
-            _ => None,
-        }
-    }
-
     pub(crate) fn c_name(self) -> String {
         match self {
             Self::Int { bytes, signed } => format!("{}int{}_t", if signed { "" } else { "u" }, bytes * 8),

@@ -122,8 +122,8 @@ impl<'a> Run<'a> {
         Ok(compared)
     }
 
-    /// A few cases on which both sides return alike, the shortest first.
-    fn samples(&mut self) -> Result<Vec<Case>, Stop> {
+    /// A few cases on which both sides return alike, the shortest first. Only in `starved` ones may an allocation fail.
+    fn samples(&mut self, starved: bool) -> Result<Vec<Case>, Stop> {
         // Code with no condition and no constant leaves no case in the corpus.
         let spare = if self.search.generate { self.generator.plan(false).batch } else { Batch::default() };
         let spare = (0..spare.len()).rev().take(SPARE_CASES).map(|index| spare.case(&self.pair.signature, index));
@@ -133,7 +133,10 @@ impl<'a> Run<'a> {
         let least = self.generator.corpus.cases().first().map_or(0, |case| case::size(case));
         let generated = generated.filter(|case| case::size(case) <= least + ROUGH_BYTES);
         let mut samples = BTreeSet::new();
-        for case in self.given.iter().take(ROUGH_CASES).cloned().chain(generated) {
+        for mut case in self.given.iter().take(ROUGH_CASES).cloned().chain(generated) {
+            if !starved && let Some(failing) = self.pair.signature.failing {
+                case[failing].bits = 0;
+            }
             if samples.len() < ROUGH_CASES + self.given.len().min(ROUGH_CASES) {
                 samples.insert((case::size(&case), case));
             }
@@ -184,6 +187,10 @@ impl<'a> Run<'a> {
         self.pair.compare_first_values(&self.generator.shape)?;
         if self.pair.takes_manners() {
             self.pair.compare_strictly(samples, uses_errno(&self.surveys[ORIGINAL].imports))?;
+            if self.pair.signature.failing.is_some() {
+                let starved = self.samples(true)?;
+                self.pair.compare_strictly(&starved, false)?;
+            }
             self.pair.compare_overlapping(&self.generator.shape, samples)?;
         }
         if self.search.generate && !self.pair.is_hopeless() {
@@ -330,7 +337,7 @@ impl Sides for Run<'_> {
     }
 
     fn audit(&mut self, fates: Vec<(Fault, Fate)>) -> Result<Audit, Stop> {
-        let samples = self.samples()?;
+        let samples = self.samples(false)?;
         let rough = self.compare_roughly(&samples)?;
         let sanitized = sanitized::first_fault(&self.pair, &self.built, &samples, &mut self.limitations)?;
         let lines = self.built.lines(&self.surveys[REBUILD].ways)?;

@@ -163,6 +163,9 @@ pub(super) fn first_to_differ(pair: &mut Pair, cases: &[Case], found: &Differenc
         if statuses.contains(&Status::Skipped) {
             return Ok(Shrunk::Not(index));
         }
+        if pair.starves_unfitly(case, ours.get(index), theirs.get(index)) {
+            continue;
+        }
         if !ours.get(index).agrees(theirs.get(index)) && (is_hang(found) || !statuses.contains(&Status::Hung)) {
             return Ok(Shrunk::To(Difference { case: case.clone(), ..found.clone() }));
         }

@@ -1,4 +1,6 @@
-//! A function's signature: a C prototype in which buffers carry their lengths, and its domains.
+//! What the search varies: a function's arguments and state, as a flat list of numbers and buffers with domains.
+
+use std::ops::Range;
 
 use miette::{Report, Result, miette};
 use serde::{Deserialize, Serialize};
@@ -30,6 +32,20 @@ pub struct Signature {
     /// The lengths of lists and arrays of structs, each with how far the search takes it.
     pub(crate) repeats: Vec<(usize, i128)>,
     pub(crate) shares: Vec<Share>,
+    pub(crate) unions: Vec<Union>,
+    /// The arrays of `char`, which always hold a NUL when they are generated.
+    pub(crate) strings: Vec<usize>,
+    /// The globals and stubs that the function does not reach, which have no parameters.
+    pub(crate) unreached: Vec<String>,
+    /// The parameter that says which allocation fails. It is the last.
+    pub(crate) failing: Option<usize>,
+}
+
+/// A parameter that says which member a union holds, and each member's own parameters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Union {
+    pub param: usize,
+    pub members: Vec<Range<usize>>,
 }
 
 /// A parameter that gives an argument one of the state's other `objects` in place of its own, counting from 1.
@@ -96,14 +112,6 @@ impl Kind {
     }
 }
 
-fn malformed(why: String) -> Report {
-    miette!(
-        code = "bad_signature",
-        help = "write a C prototype such as 'uint32_t f(const uint8_t buf[len], size_t len, uint8_t out[16], const char *name)'",
-        "the signature is malformed: {why}"
-    )
-}
-
 /// Whether `pattern` is `name`, with `[*]` standing for any index.
 fn is_named(name: &str, pattern: &str) -> bool {
     let Some((head, tail)) = pattern.split_once("[*]") else { return name == pattern };
@@ -111,128 +119,7 @@ fn is_named(name: &str, pattern: &str) -> bool {
     indexed.is_some_and(|(_, rest)| is_named(rest, tail))
 }
 
-/// One declaration, split into its parts.
-struct Declaration<'a> {
-    words: Vec<&'a str>,
-    bound: Option<String>,
-    stars: usize,
-    constant: bool,
-    nullable: bool,
-    restricted: bool,
-}
-
-impl<'a> Declaration<'a> {
-    fn split(text: &'a str) -> Result<Self> {
-        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        if let Some(odd) = text.chars().find(|c| !is_word(*c) && !c.is_whitespace() && !"*[]".contains(*c)) {
-            return Err(malformed(format!("{odd:?} cannot stand in {:?}", text.trim())));
-        }
-        let (head, bound) = match text.split_once('[') {
-            None => (text, None),
-            Some((head, rest)) => {
-                let unclosed = || malformed(format!("{:?} does not end with one ']'", text.trim()));
-                (head, Some(rest.trim_end().strip_suffix(']').filter(|rest| !rest.contains('[')).ok_or_else(unclosed)?))
-            }
-        };
-        let qualifier = |word: &str| {
-            matches!(word, "" | "const" | "volatile" | "restrict" | "static" | "extern" | "_Nullable" | "_Nonnull")
-        };
-        let words = |text: &'a str| text.split(|c: char| c == '*' || c.is_whitespace());
-        Ok(Self {
-            words: words(head).filter(|word| !qualifier(word)).collect(),
-            bound: bound
-                .map(|bound| bound.split_whitespace().filter(|word| !qualifier(word)).collect::<Vec<_>>().join(" ")),
-            stars: head.matches('*').count(),
-            constant: head.split('*').next().is_some_and(|pointee| words(pointee).any(|word| word == "const")),
-            nullable: text.contains("_Nullable"),
-            restricted: text.split(|c: char| !is_word(c)).any(|word| word == "restrict"),
-        })
-    }
-
-    /// Takes the name off the end, unless the last word belongs to the type.
-    fn take_name(&mut self) -> Option<String> {
-        let last = *self.words.last()?;
-        (self.words.len() > 1 && last != "void" && Scalar::named(&[last]).is_none()).then(|| {
-            self.words.pop();
-            last.to_owned()
-        })
-    }
-
-    fn scalar(&self) -> Result<Scalar> {
-        Scalar::named(&self.words).ok_or_else(|| {
-            let name = self.words.join(" ");
-            malformed(format!("{name:?} is not a known type; use the stdint types, bool, float or double, or define it with --declare or --header"))
-        })
-    }
-
-    fn kind(&self, name: &str, names: &[String]) -> Result<Kind> {
-        let nullable = self.nullable;
-        match (&self.bound, self.stars) {
-            (None, 0) => Ok(Kind::Value(self.scalar()?)),
-            (None, 1) if self.constant && self.words == ["char"] => Ok(Kind::Text { nullable }),
-            (Some(bound), 0) if !bound.is_empty() => {
-                let element = if self.words == ["void"] { Scalar::BYTE } else { self.scalar()? };
-                let length = match (parse_int(bound), names.iter().position(|name| name == bound)) {
-                    (Some(count), _) if count * element.size() as i128 <= MAX_BUFFER_BYTES as i128 => {
-                        Length::Fixed(count as usize)
-                    }
-                    (Some(_), _) => return Err(malformed(format!("{name} is over the limit of 32 MiB"))),
-                    (None, Some(index)) => Length::Argument(index),
-                    (None, None) => {
-                        let why =
-                            format!("the length of {name} is {bound:?}, which is neither a number nor a parameter");
-                        return Err(malformed(why + &suggestion(bound, names)));
-                    }
-                };
-                Ok(Kind::Buffer { element, length, writable: !self.constant, nullable })
-            }
-            _ => Err(malformed(format!("{name} is a pointer with no length; write it as {name}[len] or {name}[1]"))),
-        }
-    }
-}
-
 impl Signature {
-    /// Reads a prototype and its domains, each `name=lo..hi`.
-    pub fn parse(prototype: &str, domains: &[String]) -> Result<Self> {
-        let text = prototype.trim().trim_end_matches(';').trim_end();
-        let (head, list) = text
-            .strip_suffix(')')
-            .and_then(|text| text.split_once('('))
-            .ok_or_else(|| malformed("it has no parameter list in parentheses".into()))?;
-        let mut head = Declaration::split(head)?;
-        let name = head.take_name().unwrap_or_else(|| "f".into());
-        if head.stars > 0 || head.bound.is_some() {
-            return Err(malformed("a returned pointer cannot be compared; declare the result void".into()));
-        }
-        let result = if head.words == ["void"] { None } else { Some(head.scalar()?) };
-
-        let list = if matches!(list.trim(), "" | "void") { Vec::new() } else { list.split(',').collect() };
-        if list.len() > MAX_PARAMS {
-            return Err(malformed(format!("it has more than {MAX_PARAMS} parameters")));
-        }
-        let mut declarations = list.into_iter().map(Declaration::split).collect::<Result<Vec<_>>>()?;
-        let names: Vec<String> = (1..)
-            .zip(&mut declarations)
-            .map(|(number, declaration)| declaration.take_name().unwrap_or_else(|| format!("arg{number}")))
-            .collect();
-        let mut params = Vec::new();
-        for (index, (name, declaration)) in names.iter().zip(&declarations).enumerate() {
-            if names[..index].contains(name) {
-                return Err(malformed(format!("two parameters are named {name}")));
-            }
-            params.push(Param { name: name.clone(), kind: declaration.kind(name, &names)?, domain: None });
-        }
-        let restricted = (0..params.len()).filter(|index| declarations[*index].restricted).collect();
-        let mut signature = Self { name, result, params, restricted, ..Self::default() };
-        for (index, param) in signature.params.iter().enumerate() {
-            if signature.measures(index).is_some() && !matches!(param.kind, Kind::Value(Scalar::Int { .. })) {
-                return Err(malformed(format!("{} is a length, so it must be an integer", param.name)));
-            }
-        }
-        domains.iter().try_for_each(|domain| signature.restrict(domain))?;
-        Ok(signature)
-    }
-
     pub(crate) fn restrict(&mut self, text: &str) -> Result<()> {
         let bad = |why: String| {
             let help = "write NAME=LOW..HIGH, both ends included, such as len=0..4096";
@@ -277,6 +164,11 @@ impl Signature {
             Some(_) => Err(bad(format!("{name} has a domain already"))),
             None => Ok(()),
         }
+    }
+
+    /// The parameters that the function is given, if they are not state.
+    pub(crate) fn arguments(&self) -> &[Param] {
+        &self.params[..self.failing.unwrap_or(self.params.len())]
     }
 
     /// The same, with no domains.
@@ -328,57 +220,8 @@ impl Signature {
                 format!("{}{} *{}", if writable { "" } else { "const " }, element.c_name(), param.name)
             }
         };
-        let params: Vec<_> = self.params.iter().map(declare).collect();
+        let params: Vec<_> = self.arguments().iter().map(declare).collect();
         let params = if params.is_empty() { "void".into() } else { params.join(", ") };
         format!("{} {}({params})", self.result.map_or("void".into(), Scalar::c_name), self.name)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn c_spellings_of_one_signature_read_the_same() {
-        let plain = Signature::parse("uint64_t f(const uint8_t b[n], int32_t n, const char *s)", &[]).unwrap();
-        let typed = " unsigned long long int f ( unsigned char const b [ static n ],\r\n\tint n , char const*s ) ; ";
-        assert_eq!(Signature::parse(typed, &[]).unwrap(), plain);
-        assert_eq!(plain.c_prototype(), "uint64_t f(const uint8_t *b, int32_t n, const char *s)");
-    }
-
-    #[test]
-    fn each_mistake_is_named() {
-        for (prototype, domain, named) in [
-            ("int f", None, "no parameter list"),
-            ("int f(uLong a)", None, "\"uLong\" is not a known type"),
-            ("int f(char *p)", None, "p is a pointer with no length"),
-            ("int f(char p[lem], int len)", None, "did you mean len?"),
-            ("int f(char p[n], float n)", None, "n is a length"),
-            ("int f(int a, int a)", None, "two parameters are named a"),
-            ("char *f(int a)", None, "returned pointer"),
-            ("int f(uint8_t a)", Some("a=0..256"), "a can only be 0..255"),
-            ("int f(int a)", Some("a=5..1"), "the lower first"),
-            ("int f(int count)", Some("cuont=0..1"), "did you mean count?"),
-        ] {
-            let domains: Vec<String> = domain.into_iter().map(Into::into).collect();
-            let message = Signature::parse(prototype, &domains).unwrap_err().to_string();
-            assert!(message.contains(named), "{prototype}: {message}");
-        }
-    }
-
-    #[test]
-    fn jumbled_prototypes_are_read_or_refused_and_what_is_read_prints_as_c() {
-        let pieces =
-            ["int", "const", "char", "*", "[", "]", "(", ")", ",", "n", "void", "9", " ", "é", "0xffffffffffff"];
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut read = 0;
-        for _ in 0..20_000 {
-            let list: Vec<_> = (0..rng.usize(..7)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-            if let Ok(signature) = Signature::parse(&format!("int f({})", list.join(" ")), &[]) {
-                assert!(signature.c_prototype().starts_with("int32_t f("));
-                read += 1;
-            }
-        }
-        assert!(read > 100);
     }
 }

@@ -256,6 +256,11 @@ impl Values {
             _ => (self.length(range) as usize, None),
         };
         self.fill(kind.scalar(), range, count * kind.scalar().size(), &mut case[index].bytes);
+        if shape.signature.strings.contains(&index) {
+            let end = self.rng.usize(..count);
+            let zeros = if self.chance(4) { end..end + 1 } else { end..count };
+            case[index].bytes[zeros].fill(0);
+        }
         case[index].bits = match self.rng.u32(..16) {
             0 if kind.is_nullable() => NULL,
             0..=3 => self.rng.u64(..ALIGNMENT),

@@ -18,6 +18,8 @@ pub(crate) const LOG: u8 = 1;
 pub(crate) const SKIP: u8 = 2;
 /// In a case's flags: fill the registers and the stack that the signature leaves unused, which are otherwise zero.
 pub(crate) const JUMBLE: u8 = 4;
+/// In an outcome's status: an allocation failed.
+const STARVED: u8 = 0x80;
 
 #[derive(Clone, Default)]
 pub(crate) struct Batch {
@@ -116,7 +118,12 @@ impl<'a> Outcome<'a> {
 
     pub(crate) fn status(self) -> Status {
         use Status::*;
-        [Returned, Crashed, Hung, Overran, WroteInput, Exited, Threw, Skipped][usize::from(self.0[0])]
+        [Returned, Crashed, Hung, Overran, WroteInput, Exited, Threw, Skipped][usize::from(self.0[0] & !STARVED)]
+    }
+
+    /// Whether the case made one of its allocations fail.
+    pub(crate) fn is_starved(self) -> bool {
+        self.0[0] & STARVED != 0
     }
 
     pub(crate) fn value(self) -> u64 {
@@ -154,7 +161,7 @@ impl Outcomes {
             let length = u32::from_le_bytes(bytes.get(at..at + 4)?.try_into().ok()?) as usize;
             bytes
                 .get(at + 4..at + 4 + length)
-                .filter(|it| length >= Outcome::HEAD && it[0] <= Status::Skipped as u8)?;
+                .filter(|it| length >= Outcome::HEAD && it[0] & !STARVED <= Status::Skipped as u8)?;
             starts.push(at);
             at += 4 + length;
         }

@@ -231,7 +231,7 @@ impl Image {
                     self.outside.insert(veneer, name.clone());
                     self.compared.insert(name.clone());
                 }
-                None if original && !imported && printer.is_none() => {
+                None if original && !imported && printer.is_none() && !harness.unreached.contains(name) => {
                     let imports: Vec<_> = file.slots.iter().map(|slot| &slot.name).collect();
                     let how = format!("{}; give a nameless one's address with __at(0x…)", suggestion(name, &imports));
                     return Err(Error::other(format!("it has no import or function {name} to stub{how}")));
@@ -262,6 +262,9 @@ impl Image {
                 segments.any(|it| size <= it.range.end - start)
             };
             let Some(start) = address.filter(|_| original).or(file.export(name)).filter(writable) else {
+                if harness.unreached.contains(name) {
+                    continue;
+                }
                 let how = if original {
                     "give a nameless one's address with __at(0x…)"
                 } else {

@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use crate::Session;
 use crate::function::side::Runner;
 use crate::function::wire::Load;
-use crate::harness::Harness;
 use crate::harness::platform::{Platform, Processor};
+use crate::harness::{Harness, Text};
 
 /// Where the products are, in the sandbox that runs them.
 pub(crate) const GUEST: &str = "/work/guest/guest";
@@ -83,8 +83,9 @@ pub(crate) fn runner(
     // Both sides are most often for one platform.
     static LAST: Mutex<Option<(Vec<u8>, Products)>> = Mutex::new(None);
     let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    let Harness { source, driver, header, cross, .. } = harness;
-    let key = postcard::to_stdvec(&(platform, harness.platform, source, driver, header, cross)).into_diagnostic()?;
+    let Harness { source, driver, header, included, cross, .. } = harness;
+    let key = postcard::to_stdvec(&(platform, harness.platform, source, driver, header, included, cross))
+        .into_diagnostic()?;
     let known = last().take().filter(|(known, _)| *known == key);
     let products = known.map_or_else(|| build(session, harness, platform), |(_, products)| Ok(products))?;
     for (path, bytes) in &products {
@@ -135,7 +136,8 @@ fn build(session: Session<'_>, harness: &Harness, platform: Platform) -> Result<
     })?;
     let guest = (GUEST, sandbox.get("guest", MAX_BYTES)?);
     let Some(driver) = &harness.driver else { return Ok(vec![guest]) };
-    for file in harness.header.iter().chain([driver]) {
+    let is_below = |file: &&Text| !file.name.starts_with('/') && !file.name.starts_with("..");
+    for file in harness.header.iter().chain(harness.included.iter().filter(is_below)).chain([driver]) {
         sandbox.put(&format!("given/{}", file.name), &file.bytes, false)?;
     }
     let (flags, name) = (annotations(platform.processor), shlex::try_quote(&driver.name).unwrap_or_default());

@@ -1,13 +1,17 @@
 //! Flattens nested state into the numbers and buffers that the search varies, and writes the C that builds the
 //! state from them. A parameter is named by its path, such as `self.next.hp`.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::outputs::{Counts, see_object};
+use cdecl::{Count, Field, Number, Pointer, Struct, Type};
+
+use super::c_types::{HarnessNumber, HarnessType};
+use super::outputs::{Counts, is_string, see_object};
+use super::structs::fields;
 use super::stubs::Callee;
-use super::types::{Count, Number, Pointer, Struct, Type};
 use crate::function::scalar::Scalar;
-use crate::function::signature::{Kind, Length, MAX_BUFFER_BYTES, Param};
+use crate::function::signature::{Kind, Length, MAX_BUFFER_BYTES, Param, Signature, Union};
 
 /// Both are within the room that the guest has.
 const MAX_PARAMS: usize = 8000;
@@ -33,9 +37,13 @@ pub(super) struct Inputs<'a> {
     pub structs: &'a [Struct],
     /// How many of one struct a chain of pointers may pass.
     pub depth: usize,
-    pub params: Vec<Param>,
-    /// The parameters that say whether a pointer is not null.
-    pub guards: Vec<usize>,
+    pub signature: Signature,
+    /// Each parameter's place in it, by name.
+    pub places: HashMap<String, usize>,
+    /// How many of the parameters are the state's own values.
+    pub values: usize,
+    /// The parameters that cannot have every value of their type, with the least and the most that they can.
+    pub limits: Vec<(usize, i128, i128)>,
     /// Lengths by name: the buffer that each measures, or none for an array of structs.
     pub lengths: Vec<(Option<usize>, String)>,
     /// Statics and stubs; the code that shows the objects; and the same, for those that a stub's arguments reach.
@@ -54,8 +62,6 @@ pub(super) struct Inputs<'a> {
     pub recursed: bool,
     /// Whether anything is shown at all.
     pub compares: bool,
-    /// Whether the outcome needs more than a result and flat buffers.
-    pub rich: bool,
     /// The structs being built, each with its object.
     ancestors: Vec<(usize, String)>,
 }
@@ -66,14 +72,15 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn add(&mut self, name: &str, kind: Kind) -> Written<usize> {
-        if self.params.iter().any(|param| param.name == name) {
+        let place = self.signature.params.len();
+        if self.places.insert(name.into(), place).is_some() {
             return Err(format!("two inputs are named {name}"));
         }
-        if self.params.len() == MAX_PARAMS {
+        if place == MAX_PARAMS {
             return Err(format!("the state has more than {MAX_PARAMS} values; declare what is unused as bytes"));
         }
-        self.params.push(Param { name: name.into(), kind, domain: None });
-        Ok(self.params.len() - 1)
+        self.signature.params.push(Param { name: name.into(), kind, domain: None });
+        Ok(place)
     }
 
     pub(super) fn object(&mut self) -> Written<String> {
@@ -98,17 +105,18 @@ impl<'a> Inputs<'a> {
         writable: bool,
         nullable: bool,
     ) -> Written<usize> {
+        require_generable(number, path)?;
         let length = match count {
-            Count::Fixed(count) if count * number.scalar.size() > MAX_BUFFER_BYTES => {
+            Count::Fixed(count) if count * number.scalar().size() > MAX_BUFFER_BYTES => {
                 return Err(format!("{path} is over the limit of 32 MiB"));
             }
             Count::Fixed(count) => *count,
             Count::Named(name) => {
-                self.lengths.push((Some(self.params.len()), sibling(path, name)));
+                self.lengths.push((Some(self.signature.params.len()), sibling(path, name)));
                 0
             }
         };
-        self.add(path, Kind::Buffer { element: number.scalar, length: Length::Fixed(length), writable, nullable })
+        self.add(path, Kind::Buffer { element: number.scalar(), length: Length::Fixed(length), writable, nullable })
     }
 
     /// C that sets `place` to generated values.
@@ -118,10 +126,12 @@ impl<'a> Inputs<'a> {
         }
         Ok(match kind {
             Type::Number(number) => {
-                self.rich |= number.is_wide_float();
-                let param = self.add(path, Kind::Value(number.scalar))?;
-                format!("{place} = {};\n", read(number.scalar, &format!("&rp_bits[{param}]"), "0"))
+                require_generable(number, path)?;
+                self.signature.rich |= number.is_wide();
+                let param = self.add(path, Kind::Value(number.scalar()))?;
+                format!("{place} = {};\n", read(number.scalar(), &format!("&rp_bits[{param}]"), "0"))
             }
+            Type::Array(_, 0) => return Err(format!("{path} needs a fixed length; a pointer takes __counted_by(n)")),
             Type::Array(of, count) => match &**of {
                 Type::Number(number) => {
                     let param = self.buffer(path, number, &Count::Fixed(*count), false, false)?;
@@ -132,16 +142,53 @@ impl<'a> Inputs<'a> {
                     .collect::<Written<_>>()?,
             },
             Type::Struct(index) => {
-                self.rich = true;
-                let fields = self.structs[*index].fields.iter().flatten().enumerate();
-                let each = fields.map(|(at, field)| {
-                    self.member(&field.kind, &format!("{place}.f{at}"), &format!("{path}.{}", field.name))
-                });
-                each.collect::<Written<_>>()?
+                self.signature.rich = true;
+                let record = &self.structs[*index];
+                if record.fields.is_none() {
+                    return Err(format!("{path} is a {} {}, which is not defined", record.keyword(), record.name));
+                } else if record.is_union {
+                    return self.union(record, place, path);
+                }
+                fields(record)
+                    .map(|(at, field)| self.field(field, &format!("{place}.f{at}"), path))
+                    .collect::<Written<_>>()?
             }
             Type::Pointer(pointer) => self.pointer(pointer, place, path)?,
             Type::Void | Type::Function(_) => return Err(format!("{path} has no size")),
         })
+    }
+
+    /// `outer` is the path of the struct that it is in.
+    fn field(&mut self, field: &Field, place: &str, outer: &str) -> Written<String> {
+        if field.name.is_empty() {
+            self.object()?;
+            return self.build(&field.kind, place, outer);
+        }
+        let path = format!("{outer}.{}", field.name);
+        let (Some(bits), Type::Number(number)) = (field.bits, &field.kind) else {
+            return self.member(&field.kind, place, &path);
+        };
+        let count = 1_i128 << bits.width.min(64);
+        let least = if number.signed { -count / 2 } else { 0 };
+        self.limits.push((self.signature.params.len(), least, least + count - 1));
+        self.build(&field.kind, place, &path)
+    }
+
+    /// A case gives one member, and the rest of the union is zero.
+    fn union(&mut self, record: &Struct, place: &str, path: &str) -> Written<String> {
+        let name = format!("{path} (union {})", self.signature.params.len());
+        let param = self.add(&name, Kind::Value(Scalar::Int { bytes: 2, signed: false }))?;
+        let mut built = format!("__builtin_memset(&{place}, 0, sizeof {place});\n");
+        let mut members = Vec::new();
+        for (at, field) in fields(record) {
+            let first = self.signature.params.len();
+            let member = self.field(field, &format!("{place}.f{at}"), path)?;
+            let _ = write!(built, "if (rp_bits[{param}] == {}) {{\n{member}}}\n", members.len());
+            members.push(first..self.signature.params.len());
+        }
+        self.limits.push((param, 0, members.len().saturating_sub(1) as i128));
+        self.signature.unions.push(Union { param, members });
+        Ok(built)
     }
 
     /// As [`Self::build`], for something that a pointer may come to point at.
@@ -158,6 +205,9 @@ impl<'a> Inputs<'a> {
             Type::Array(..) => format!("{place}[0]"),
             _ => place.into(),
         };
+        if is_string(kind) {
+            self.signature.strings.push(self.signature.params.len());
+        }
         let built = self.build(kind, place, path)?;
         Ok(format!("{built}rp_mark(\"{path}\", &{place}, sizeof {place}, sizeof {element});\n"))
     }
@@ -167,7 +217,7 @@ impl<'a> Inputs<'a> {
         if let Type::Number(number) = &element {
             return self.flat(pointer, number, place, path);
         }
-        self.rich = true;
+        self.signature.rich = true;
         if let Type::Struct(index) = element {
             let same: Vec<_> = self.ancestors.iter().filter(|(it, _)| *it == index).collect();
             // A cycle that cannot be null leads back to where it came from, as an owner pointer does.
@@ -185,10 +235,10 @@ impl<'a> Inputs<'a> {
             }
         }
         let guard = pointer.nullable.then(|| self.add(path, Kind::Value(Scalar::Bool))).transpose()?;
-        self.guards.extend(guard);
+        self.signature.guards.extend(guard);
         let built = match &element {
             Type::Function(prototype) => {
-                let (stub, setup) = self.stub(prototype, path)?;
+                let (stub, setup) = self.stub(prototype, path, true)?;
                 format!("{setup}{place} = {stub}; rp_mark(\"{path}\", {stub}, 1, 1);\n")
             }
             Type::Struct(index) if self.structs[*index].fields.is_none() => {
@@ -202,7 +252,9 @@ impl<'a> Inputs<'a> {
 
     /// A string, or a buffer of numbers.
     fn flat(&mut self, pointer: &Pointer, number: &Number, place: &str, path: &str) -> Written<String> {
-        let (text, nullable, object) = (pointer.is_text(), pointer.nullable, self.object()?);
+        let text = pointer.is_text();
+        let nullable = pointer.nullable;
+        let object = self.object()?;
         let param = match &pointer.count {
             Some(count) => self.buffer(path, number, count, !pointer.constant, nullable)?,
             None if text => self.add(path, Kind::Text { nullable })?,
@@ -211,10 +263,12 @@ impl<'a> Inputs<'a> {
                 return Err(format!("{path} is a pointer with no length; {how}"));
             }
         };
-        let (size, constant) = (number.scalar.size(), u8::from(pointer.constant));
-        let (count, array) = (format!("rp_length[{param}] / {size}"), format!("(({} *){object})", number.c_name()));
-        let given = if number.adapts.is_some() {
-            self.rich = true;
+        let size = number.scalar().size();
+        let constant = u8::from(pointer.constant);
+        let count = format!("rp_length[{param}] / {size}");
+        let array = format!("(({} *){object})", number.c_name());
+        let given = if number.adapts().is_some() {
+            self.signature.rich = true;
             let given = format!("rp_give(\"{path}\", {param}, {count}, sizeof *{array}, 0, {constant})");
             format!("{place} = {object} = {given};\n{}", copy(number, &array, param))
         } else {
@@ -224,7 +278,7 @@ impl<'a> Inputs<'a> {
             )
         };
         if !pointer.constant {
-            let shown = see_object(&Type::Number(number.clone()), &object, Some(&count), &Counts::default())?;
+            let shown = see_object(&Type::Number(*number), &object, Some(&count), &Counts::default())?;
             self.compare(&object, path, &shown, "");
         }
         Ok(format!("{place} = 0;\nif (rp_bits[{param}] != RP_NULL) {{\n{given}}}\n"))
@@ -232,7 +286,8 @@ impl<'a> Inputs<'a> {
 
     /// A struct, a pointer, or an array of them.
     fn compound(&mut self, pointer: &Pointer, element: &Type, place: &str, path: &str) -> Written<String> {
-        let (object, size) = (self.object()?, format!("sizeof({})", element.declare("")));
+        let object = self.object()?;
+        let size = format!("sizeof({})", element.declare(""));
         let (count, most) = match &pointer.count {
             None => ("1".to_owned(), 1),
             Some(Count::Fixed(count)) => (count.to_string(), *count),
@@ -281,9 +336,8 @@ impl<'a> Inputs<'a> {
             Type::Pointer(it) => it.nullable && it.count.is_none() && matches!(it.to, Type::Struct(to) if to == kind),
             _ => false,
         };
-        let structs = self.structs;
-        let links: Vec<_> =
-            structs[kind].fields.iter().flatten().enumerate().filter(|(_, it)| is_link(&it.kind)).collect();
+        let record = &self.structs[kind];
+        let links: Vec<_> = fields(record).filter(|(_, it)| is_link(&it.kind) && !record.is_union).collect();
         let unlinked: String = links.iter().map(|(link, _)| format!("nodes[i].f{link} = 0; ")).collect();
         let mut built = String::new();
         for (link, field) in links {
@@ -292,13 +346,13 @@ impl<'a> Inputs<'a> {
             let nodes = self.object()?;
             let _ = writeln!(
                 built,
-                "if ({count}) {{\nstruct s{kind} *first = {first}, *nodes = {nodes} = rp_give_nodes(\"{name}\", {count}, sizeof *first, {});\n\
+                "if ({count}) {{\ns{kind} *first = {first}, *nodes = {nodes} = rp_give_nodes(\"{name}\", {count}, sizeof *first, {});\n\
                  for (size_t i = 0; i < {count}; i++) {{\n__builtin_memcpy(nodes + i, first, sizeof *first); {unlinked}\n\
                  nodes[i].f{link} = i + 1 < {count} ? nodes + i + 1 : first->f{link};\n}}\nfirst->f{link} = nodes;\n}}",
                 u8::from(constant)
             );
             if !constant {
-                let node = format!("(struct s{kind} *){nodes} + i");
+                let node = format!("(s{kind} *){nodes} + i");
                 let each = format!("if (rp_is_live({node})) see{kind}({node}); else rp_see_null();");
                 let all = format!("rp_open('['); for (size_t i = 0; i < {count}; i++) {each} rp_close();");
                 let _ = writeln!(self.show, "if ({nodes}) {{ rp_key(\"{name}\"); {all} }}");
@@ -307,6 +361,10 @@ impl<'a> Inputs<'a> {
         }
         Ok(built)
     }
+}
+
+fn require_generable(number: &Number, path: &str) -> Written<()> {
+    if number.size == 16 { Err(format!("{path} has 128 bits, which cannot be generated")) } else { Ok(()) }
 }
 
 /// The path of another field of the same struct, or of another parameter.
@@ -320,6 +378,7 @@ pub(super) fn read(scalar: Scalar, bytes: &str, index: &str) -> String {
 }
 
 fn copy(number: &Number, array: &str, param: usize) -> String {
-    let (size, element) = (number.scalar.size(), read(number.scalar, &format!("rp_bytes[{param}]"), "i"));
+    let size = number.scalar().size();
+    let element = read(number.scalar(), &format!("rp_bytes[{param}]"), "i");
     format!("for (size_t i = 0; i < rp_length[{param}] / {size}; i++) {array}[i] = {element};\n")
 }

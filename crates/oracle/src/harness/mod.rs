@@ -3,43 +3,70 @@
 //! Each becomes a flat [`Signature`], which the search varies like any other, and a harness in C, which
 //! [`crate::guest`] builds for each side's own platform. So the compiler settles layouts and conventions.
 
+mod c_types;
+mod declared;
 pub(crate) mod guest;
 mod inputs;
 mod outputs;
-mod parser;
 pub(crate) mod platform;
 pub(crate) mod seen;
 mod source;
+mod structs;
 pub(crate) mod stubs;
-mod tokens;
-mod types;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::PathBuf;
 
+use cdecl::Type;
 use miette::{Report, Result, miette};
 use sandbox::{Command, Spec};
 use serde::{Deserialize, Serialize};
 
+use self::c_types::HarnessNumber;
+use self::declared::{Declared, Placed};
 use self::guest::{WINDOWS_LAYOUT, annotations};
-use self::parser::Parser;
+use self::inputs::Inputs;
 use self::platform::{Platform, Processor};
-use self::source::{Plan, Source};
+use self::source::Plan;
 use self::stubs::Callee;
-use self::types::{Declared, Type};
 use crate::function::scalar::Scalar;
 use crate::function::signature::{Domain, MAX_REPEATS};
 use crate::{Function, Original, Session, Signature};
 
 const DRIVER_SIGNATURE: &str = "void drive(const uint8_t data[size], uint32_t size)";
 const DRIVER_BYTES: i128 = 256;
-/// A list has this many nodes at most, or fewer where its struct is large or branches.
-const DEPTH: usize = 4;
-const ROOMY_PARAMS: usize = 160;
-/// With more values than this, a struct's pointers to its own kind are null.
-const CROWDED_PARAMS: usize = 600;
 const MAX_STEPS: u32 = 1_000_000;
-const MAX_SOURCE_BYTES: usize = 4 << 20;
+/// A state of no more values than this is varied whole, whatever the function reaches.
+const FEW_VALUES: usize = 24;
+/// The imports that `guest/c/provided.c` can make fail.
+const ALLOCATORS: [&str; 7] = ["malloc", "calloc", "realloc", "reallocarray", "strdup", "strndup", "_strdup"];
+
+/// What a function leads to.
+pub struct Reach {
+    pub addresses: BTreeSet<u64>,
+    pub imports: Vec<String>,
+}
+
+/// What a check may ask about its original and its header. With `()`, nothing is known.
+pub trait Surroundings {
+    /// Of a name in the original.
+    fn address(&self, _name: &str) -> Option<u64> {
+        None
+    }
+
+    /// Of the function at `start`, if it does not enter those at `stubs`.
+    fn reach(&self, _start: u64, _stubs: &[u64]) -> Option<Reach> {
+        None
+    }
+
+    /// The file at a path that is absolute, or starts in the header's folder.
+    fn include(&self, _path: &str) -> Option<Vec<u8>> {
+        None
+    }
+}
+
+impl Surroundings for () {}
 
 /// A file that a check names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,8 +100,11 @@ pub struct Harness {
     /// Each with its address in the original, where that is known.
     pub(crate) globals: Vec<(String, Option<u64>)>,
     pub(crate) stubs: Vec<(String, Option<u64>)>,
+    /// Those of them that the original does not reach, which either side may lack.
+    pub(crate) unreached: Vec<String>,
     pub(crate) driver: Option<Text>,
     pub(crate) header: Option<Text>,
+    pub(crate) included: Vec<Text>,
     /// The functions that the driver takes from the original, once that is known.
     pub(crate) linked: Vec<String>,
     /// What a 32-bit x86 function must take off the stack.
@@ -115,8 +145,8 @@ pub(crate) enum Returns {
 pub type Named<'a> = (String, u64, &'a str);
 
 fn malformed(what: &str, why: &str) -> Report {
-    let help =
-        "write C declarations; docs/oracles-native.md has the annotations, such as _Nullable and __counted_by(n)";
+    let help = "write C, such as 'uint32_t f(const uint8_t buf[len], size_t len)', and declare types with --header or \
+        --declare; see docs/declarations.md";
     miette!(code = "bad_signature", help = help, "{what} is malformed: {why}")
 }
 
@@ -142,37 +172,16 @@ impl Setup {
             },
         }
     }
-
-    /// The variables and the functions.
-    fn declared(&self, parser: &mut Parser) -> Result<(Vec<Declared>, Vec<Declared>)> {
-        let mut all = Vec::new();
-        if let Some(Text { name, bytes }) = &self.header {
-            if bytes.len() > MAX_SOURCE_BYTES || bytes.contains(&0) {
-                return Err(malformed(name, "it is not UTF-8 text of at most 4 MiB"));
-            }
-            let read = parser.read(&host::lossy_text(bytes));
-            all = read.map_err(|(line, why)| malformed(&format!("{name}, line {line},"), &why))?;
-        }
-        for text in &self.declarations {
-            all.extend(parser.read(text).map_err(|(_, why)| malformed(&format!("the declaration {text:?}"), &why))?);
-        }
-        for declared in all.iter().filter(|it| it.name.is_empty() || !matches!(it.kind, Type::Function(_))) {
-            let sized = if declared.name.is_empty() { Err("it has no name".into()) } else { Ok(()) };
-            let sized = sized.and_then(|()| parser.require_size(&declared.kind, &declared.name));
-            sized.map_err(|why| malformed("a declaration", &why))?;
-        }
-        Ok(all.into_iter().partition(|it| !matches!(it.kind, Type::Function(_))))
-    }
 }
 
 impl Function {
-    /// Reads what a check declares. `find` gives the address of a name in the original.
+    /// Reads what a check declares.
     pub fn declare(
         original: &Original,
         named: Option<Named<'_>>,
         domains: &[String],
         setup: &Setup,
-        find: &dyn Fn(&str) -> Option<u64>,
+        surroundings: &dyn Surroundings,
     ) -> Result<Self> {
         let (name, address, text) = match (named, &setup.driver) {
             (Some(named), None) => named,
@@ -200,7 +209,7 @@ impl Function {
                 "{name} is a Go function, which needs Go's own registers and runtime and cannot be called from C"
             ));
         }
-        let (signature, harness) = harness(platform, (&name, text), domains, setup, find)?;
+        let (signature, harness) = harness(platform, &(name.clone(), address, text), domains, setup, surroundings)?;
         if let Some((stub, _)) = harness.stubs.iter().find(|(_, at)| *at == Some(address)) {
             let message = format!("{stub} is {name} itself, so with its stub there would be nothing to compare");
             return Err(usage(&message, "leave its prototype out"));
@@ -211,11 +220,7 @@ impl Function {
     /// Whether a signature, its domains and its declarations are well formed, whatever the original is.
     pub fn check_form(signature: &str, domains: &[String], declarations: &[String]) -> Result<()> {
         let setup = Setup { declarations: declarations.to_vec(), ..Setup::default() };
-        let rich = || harness(Platform::HOST, ("", signature), domains, &setup, &|_| None).map(drop);
-        match Signature::parse(signature, domains) {
-            _ if !declarations.is_empty() || beyond(signature) => rich(),
-            flat => flat.map(drop).or_else(|error| rich().map_err(|_| error)),
-        }
+        harness(Platform::HOST, &(String::new(), 0, signature), domains, &setup, &()).map(drop)
     }
 
     /// The prototype as plain C, if it has only numbers and flat buffers.
@@ -231,174 +236,187 @@ fn is_go(head: &[u8], name: &str) -> bool {
     is_linked_by_go && (name.contains('.') || name.starts_with("sub_"))
 }
 
-/// Whether a prototype has more than a flat [`Signature`] can hold.
-fn beyond(text: &str) -> bool {
-    text.split('(').next().is_some_and(|result| result.contains('*'))
-        || ["struct", "(*", "__", "void *", "void*", "**", "long double"].iter().any(|it| text.contains(it))
-}
-
 fn harness(
     platform: Platform,
-    (name, text): (&str, &str),
+    (function, address, text): &Named<'_>,
     domains: &[String],
     setup: &Setup,
-    find: &dyn Fn(&str) -> Option<u64>,
+    surroundings: &dyn Surroundings,
 ) -> Result<(Signature, Harness)> {
-    let (mut parser, wrong) = (Parser::new(platform), |why: &str| malformed("the signature", why));
-    let (globals, mut stubs) = setup.declared(&mut parser)?;
-    let Some(Declared { name: own, kind: Type::Function(prototype), .. }) =
-        parser.read(text).map_err(|(_, why)| wrong(&why))?.pop()
-    else {
-        return Err(wrong("it has no parameter list in parentheses"));
-    };
-    if prototype.variadic {
-        return Err(wrong("'...' cannot be generated; declare the arguments that are passed"));
+    let wrong = |why: String| malformed("the signature", &why);
+    let mut declared = Declared::read(platform, function, text, setup, surroundings)?;
+    let prototype = declared.prototype.clone();
+    let unbounded = |kind: &Type| matches!(kind, Type::Pointer(it) if it.is_text() && !it.constant);
+    if let Some(cdecl::Declared { name, .. }) = prototype.params.iter().find(|param| unbounded(&param.kind)) {
+        return Err(wrong(format!("{name} is a pointer with no length; write it as {name}[len], or make it const")));
     }
-    let unbounded = |param: &&Declared| matches!(&param.kind, Type::Pointer(it) if it.is_text() && !it.constant);
-    if let Some(Declared { name, .. }) = prototype.params.iter().find(unbounded) {
-        return Err(wrong(&format!("{name} is a pointer with no length; write it as {name}[len], or make it const")));
+    if prototype.result != Type::Void {
+        declared.known.require_layout(&prototype.result, "the result").map_err(wrong)?;
     }
-    if !matches!(prototype.result, Type::Void) {
-        parser.require_size(&prototype.result, "the result").map_err(|why| wrong(&why))?;
-    }
-    // A header that the rebuild includes may declare the function itself.
-    stubs.retain(|stub| stub.name != own && stub.name != name);
     if setup.steps.is_some_and(|steps| !(1..=MAX_STEPS).contains(&steps)) {
         return Err(usage("the function cannot be stepped that often", &format!("give 1 to {MAX_STEPS} steps")));
     }
-    let (stepped, driven, x87) = (setup.steps.is_some(), setup.driver.is_some(), setup.control_word(platform)?);
-    let plan = Plan {
-        structs: &parser.structs,
-        prototype: &prototype,
-        globals: &globals,
-        stubs: &stubs,
-        stepped,
-        driven,
-        x87,
-    };
-    let roomy = |depth| {
-        let room = if depth == 2 { CROWDED_PARAMS } else { ROOMY_PARAMS };
-        Some((depth, plan.write(depth).ok().filter(|source| source.values <= room)?))
-    };
-    let (depth, source) = match (2..=DEPTH).rev().find_map(roomy) {
-        Some(found) => found,
-        None => (1, plan.write(1).map_err(|why| wrong(&why))?),
-    };
-    let Source {
-        text: source,
-        params,
-        guards,
-        repeats,
-        shares,
-        restricted,
-        answers,
-        rich,
-        compares,
-        recursed,
-        callees,
-        ..
-    } = source;
-    let result = match &prototype.result {
-        Type::Number(number) if !rich => Some(number.scalar),
-        _ => None,
-    };
-    let mut signature = Signature {
-        name: if own.is_empty() { "f".into() } else { own },
-        result,
-        params,
-        rich,
-        guards,
-        restricted,
-        repeats,
-        shares,
-    };
-    domains.iter().try_for_each(|domain| signature.restrict(domain))?;
+    let driven = setup.driver.is_some();
+    let x87 = setup.control_word(platform)?;
+    let stubs: Vec<u64> = declared.stubs.iter().filter_map(|stub| stub.address).collect();
+    let mut allocates = false;
+    if !driven && let Some(reach) = surroundings.reach(*address, &stubs) {
+        let is_stubbed = |name: &String| declared.stubs.iter().any(|stub| stub.declared.name == *name);
+        allocates = reach.imports.iter().any(|name| ALLOCATORS.contains(&name.as_str()) && !is_stubbed(name));
+        let has_symbols = !declared.globals.is_empty() || !declared.stubs.is_empty();
+        let is_small = || plan(&declared, platform, setup, x87).write().is_ok_and(|(_, it)| it.values <= FEW_VALUES);
+        if has_symbols && !is_small() {
+            declared.narrow(&reach.addresses, domains);
+        }
+    }
+    let (source, mut inputs) = Plan { allocates, ..plan(&declared, platform, setup, x87) }.write().map_err(wrong)?;
+    inputs.signature.name = if declared.name.is_empty() { "f".into() } else { declared.name.clone() };
+    if let Type::Number(number) = &prototype.result
+        && !inputs.signature.rich
+    {
+        inputs.signature.result = Some(number.scalar());
+    }
+    domains.iter().try_for_each(|domain| inputs.signature.restrict(domain))?;
+    let params = &inputs.signature.params;
+    let draws: String = inputs.answers.iter().map(|index| stubs::define_draw(*index, &params[*index])).collect();
+    inputs.signature.strings.retain(|index| params[*index].domain.is_none());
+    let limitations = limitations(&inputs, platform, driven);
+    limit(&mut inputs, setup)?;
 
-    let mut limitations = Vec::new();
-    let draws: String = answers.iter().map(|index| stubs::define_draw(*index, &signature.params[*index])).collect();
-    let mut bounded: Vec<usize> = signature.repeats.iter().map(|(index, _)| *index).collect();
-    bounded.retain(|index| signature.params[*index].domain.is_some());
-    if driven && signature.params[1].domain.is_none() {
-        limitations.push(format!("A case was up to {DRIVER_BYTES} bytes; a domain for size can raise that."));
-    }
-    let mut bound = |index: usize, least: i128, most: i128, strict: bool| {
-        let param = &mut signature.params[index];
-        match *param.domain.get_or_insert(Domain::Int(least, most)) {
-            Domain::Int(low, high) if strict && (low < least || high > most) => {
-                Err(miette!(code = "bad_domain", help = "narrow it", "{} can only be {least}..{most}", param.name))
-            }
-            _ => Ok(()),
-        }
-    };
-    setup.steps.map(|steps| bound(0, 1, steps.into(), true)).transpose()?;
-    driven.then(|| bound(1, 0, DRIVER_BYTES, false)).transpose()?;
-    for index in bounded {
-        bound(index, 0, MAX_REPEATS, true)?;
-    }
-    limitations
-        .extend(recursed.then(|| format!("A struct that points to its own kind had values of its own {depth} deep.")));
-    if rich && !driven {
-        limitations
-            .push("Outside this verdict: one object behind two pointers, unless one of them is an argument.".into());
-    }
-    if platform.processor == Processor::X86 && !callees.is_empty() && !driven {
-        limitations.push("Outside this verdict: arguments that a stub is given beyond those that it declares.".into());
-    }
-    if !callees.is_empty() && !driven {
-        limitations.push("A stub changes only its _Out_ parameters, and sees only what its arguments lead to.".into());
-    }
-    if platform.windows {
-        limitations.push("The file was mapped by hand: its entry point and constructors were not run.".into());
-    }
-    if driven {
-        limitations.push(
-            "The heap, and files that the driver removed, count only by what it reported. Stderr and file modes do not."
-                .into(),
-        );
-    }
-    let place = |it: &Declared| (it.name.clone(), it.address.or_else(|| find(&it.name)));
-    let argument = |param: &Declared| match &param.kind {
-        Type::Number(number) if !number.is_wide_float() => {
-            signature.params.iter().position(|flat| flat.name == param.name).map(Argument::Number)
-        }
+    let place = |it: &Placed| (it.declared.name.clone(), it.address);
+    let argument = |param: &cdecl::Declared| match &param.kind {
+        Type::Number(number) if !number.is_wide() => inputs.places.get(&param.name).copied().map(Argument::Number),
         Type::Pointer(pointer) => Some(Argument::Pointer { nullable: pointer.nullable }),
         _ => None,
     };
-    // A struct is returned through an argument of its own.
-    let known = prototype.params.iter().filter(|_| !matches!(prototype.result, Type::Struct(_)));
+    let arguments = match prototype.result {
+        // A struct is returned through an argument of its own.
+        Type::Struct(_) => Vec::new(),
+        _ => prototype.params.iter().map_while(argument).collect(),
+    };
     let returns = match &prototype.result {
         Type::Void => Returns::Scalar(None),
-        Type::Number(number) if !number.is_wide_float() => Returns::Scalar(Some(number.scalar)),
+        Type::Number(number) if !number.is_wide() => Returns::Scalar(Some(number.scalar())),
         Type::Pointer(_) => Returns::Scalar(Some(Scalar::Int { bytes: platform.word() as u8, signed: false })),
         _ => Returns::More,
     };
     let harness = Harness {
-        arguments: known.map_while(argument).collect(),
+        arguments,
         returns,
-        callees,
-        leaves_x87_open: platform.processor == Processor::X86 && setup.x87.is_none() && !stepped && !driven,
-        in_registers: prototype.convention.registers(),
+        callees: inputs.callees,
+        leaves_x87_open: platform.processor == Processor::X86
+            && setup.x87.is_none()
+            && setup.steps.is_none()
+            && !driven,
+        in_registers: c_types::registers(&prototype),
         platform,
         source: draws + &source,
-        globals: globals.iter().map(place).collect(),
-        stubs: stubs.iter().map(place).collect(),
+        globals: declared.globals.iter().map(place).collect(),
+        stubs: declared.stubs.iter().map(place).collect(),
+        unreached: inputs.signature.unreached.clone(),
         driver: setup.driver.clone(),
         header: setup.header.clone(),
+        included: declared.included.clone(),
         linked: Vec::new(),
-        popped: source::popped(&prototype).filter(|_| !driven),
+        popped: if driven { None } else { source::popped(&prototype) },
         cross: setup.cross,
         cache: setup.cache.clone(),
-        compares,
+        compares: inputs.compares,
         limitations,
     };
-    Ok((signature, harness))
+    Ok((inputs.signature, harness))
+}
+
+fn plan<'a>(declared: &'a Declared, platform: Platform, setup: &Setup, x87: u16) -> Plan<'a> {
+    Plan {
+        structs: &declared.known.structs,
+        prototype: &declared.prototype,
+        globals: &declared.globals,
+        stubs: &declared.stubs,
+        stepped: setup.steps.is_some(),
+        driven: setup.driver.is_some(),
+        allocates: false,
+        x87,
+        word: platform.word(),
+    }
+}
+
+/// Gives a domain to each parameter that needs one, and refuses the user's where it is wider.
+fn limit(inputs: &mut Inputs<'_>, setup: &Setup) -> Result<()> {
+    let Signature { params, repeats, unions, .. } = &mut inputs.signature;
+    // A union whose member has a domain holds that member, or the others would take it out of the domain.
+    for union in unions {
+        let has_domain = |member: &std::ops::Range<usize>| params[member.clone()].iter().any(|it| it.domain.is_some());
+        if let Some(held) = union.members.iter().position(has_domain) {
+            params[union.param].domain = Some(Domain::Int(held as i128, held as i128));
+        }
+    }
+    let bounded = repeats.iter().filter(|(index, _)| params[*index].domain.is_some());
+    inputs.limits.extend(bounded.map(|(index, _)| (*index, 0, MAX_REPEATS)));
+    inputs.limits.extend(setup.steps.map(|steps| (0, 1, steps.into())));
+    if setup.driver.is_some() {
+        params[1].domain.get_or_insert(Domain::Int(0, DRIVER_BYTES));
+    }
+    for &(index, least, most) in &inputs.limits {
+        let param = &mut params[index];
+        if let Domain::Int(low, high) = *param.domain.get_or_insert(Domain::Int(least, most))
+            && (low < least || high > most)
+        {
+            return Err(miette!(code = "bad_domain", help = "narrow it", "{} can only be {least}..{most}", param.name));
+        }
+    }
+    Ok(())
+}
+
+fn limitations(inputs: &Inputs<'_>, platform: Platform, driven: bool) -> Vec<String> {
+    let Signature { params, rich, strings, unreached, .. } = &inputs.signature;
+    let mut all = Vec::new();
+    let mut say = |text: &str| all.push(text.to_owned());
+    if inputs.recursed {
+        say(&format!("A struct that points to its own kind had values of its own {} deep.", inputs.depth));
+    }
+    if let Some(first) = strings.first() {
+        say(&format!(
+            "Arrays of char, such as {}, always held a NUL; declare one as int8_t if it need not.",
+            params[*first].name
+        ));
+    }
+    if !unreached.is_empty() {
+        say(&format!(
+            "The original does not reach {} of the globals and stubs, so they held noise and were not searched.",
+            unreached.len()
+        ));
+    }
+    if platform.windows {
+        say("The file was mapped by hand: its entry point and constructors were not run.");
+    }
+    if driven {
+        if params[1].domain.is_none() {
+            say(&format!("A case was up to {DRIVER_BYTES} bytes; a domain for size can raise that."));
+        }
+        say(
+            "The heap, and files that the driver removed, count only by what it reported. Stderr and file modes do not.",
+        );
+        return all;
+    }
+    if *rich {
+        say("Outside this verdict: one object behind two pointers, unless one of them is an argument.");
+    }
+    if !inputs.callees.is_empty() {
+        if platform.processor == Processor::X86 {
+            say("Outside this verdict: arguments that a stub is given beyond those that it declares.");
+        }
+        say("A stub changes only its _Out_ parameters, and sees only what its arguments lead to.");
+    }
+    all
 }
 
 impl Harness {
     /// What compiles a rebuild in C or C++, which may include the check's header.
     pub(crate) fn rebuild_compiler(&self, cpp: bool) -> String {
         let platform = if self.cross { self.platform } else { Platform::HOST };
-        let (cc, windows) = (platform.compiler().0, platform.windows && platform.processor == Processor::X86);
+        let cc = platform.compiler().0;
+        let windows = platform.windows && platform.processor == Processor::X86;
         let cc = if cpp { cc.replacen("clang", "clang++", 1).replacen("cc", "c++", 1) } else { cc.into() };
         format!("{cc} {} {}", if windows { WINDOWS_LAYOUT } else { "" }, annotations(platform.processor))
     }
@@ -414,9 +432,10 @@ impl Harness {
     }
 
     /// The contents of the files that the check names, each by what it is.
-    pub fn files(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
-        let files = [("header", &self.header), ("driver", &self.driver)].into_iter();
-        files.filter_map(|(part, file)| Some((part, &file.as_ref()?.bytes[..])))
+    pub fn files(&self) -> impl Iterator<Item = (&'static str, Vec<u8>)> {
+        let header = self.header.iter().chain(&self.included).flat_map(|file| file.bytes.clone()).collect();
+        let driver = self.driver.iter().flat_map(|file| file.bytes.clone()).collect();
+        [("header", header), ("driver", driver)].into_iter().filter(|(_, bytes): &(_, Vec<u8>)| !bytes.is_empty())
     }
 
     /// Prints the versions of what builds and runs the original's side.

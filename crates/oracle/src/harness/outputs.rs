@@ -1,9 +1,9 @@
 //! Writes the C that shows a value to the comparison.
 
-use std::fmt::Write;
+use cdecl::{Count, Declared, Number, Pointer, Type};
 
+use super::c_types::{HarnessNumber, HarnessType};
 use super::inputs::Written;
-use super::types::{Count, Declared, Number, Pointer, Struct, Type};
 use crate::function::scalar::Scalar;
 use crate::spelling::suggestion;
 
@@ -13,16 +13,19 @@ pub(super) struct Counts(Vec<(String, String)>);
 
 impl Counts {
     /// A pointer to an integer counts by what it points to, as an output length does.
-    fn among(all: &[Declared], place: impl Fn(usize) -> String) -> Self {
-        let count = |(index, it): (usize, &Declared)| match &it.kind {
-            Type::Pointer(pointer) if pointer.to.is_integer() => Some((it.name.clone(), pointer.to.at(&place(index)))),
-            kind => kind.is_integer().then(|| (it.name.clone(), place(index))),
+    pub(super) fn among<'a>(all: impl Iterator<Item = (&'a String, &'a Type)>, prefix: &str) -> Self {
+        let count = |(index, (name, kind)): (usize, (&String, &Type))| {
+            let place = format!("{prefix}{index}");
+            match kind {
+                Type::Pointer(pointer) if pointer.to.is_integer() => Some((name.clone(), pointer.to.at(&place))),
+                kind => kind.is_integer().then(|| (name.clone(), place)),
+            }
         };
-        Self(all.iter().enumerate().filter_map(count).collect())
+        Self(all.enumerate().filter_map(count).collect())
     }
 
     pub(super) fn of_arguments(params: &[Declared]) -> Self {
-        Self::among(params, |index| format!("a{index}"))
+        Self::among(params.iter().map(|param| (&param.name, &param.kind)), "a")
     }
 
     pub(super) fn of(&self, pointer: &Pointer) -> Written<Option<String>> {
@@ -39,7 +42,7 @@ impl Counts {
 
 /// A number as wide as the original has it.
 pub(super) fn bits(number: &Number, value: &str) -> String {
-    match number.scalar {
+    match number.scalar() {
         Scalar::F32 => format!("rp_f32_bits({value})"),
         Scalar::F64 => format!("rp_f64_bits({value})"),
         Scalar::Bool => format!("(uint8_t){value}"),
@@ -47,16 +50,24 @@ pub(super) fn bits(number: &Number, value: &str) -> String {
     }
 }
 
+/// Whether it is an array of `char` with room for a letter and a NUL.
+pub(super) fn is_string(kind: &Type) -> bool {
+    matches!(kind, Type::Array(of, 2..) if matches!(**of, Type::Number(number) if number.is_char()))
+}
+
 pub(super) fn see(kind: &Type, value: &str, counts: &Counts) -> Written<String> {
     Ok(match kind {
-        Type::Number(number) => match number.scalar {
-            _ if number.is_wide_float() => format!("rp_see_f80({value});"),
+        Type::Number(number) => match number.scalar() {
+            _ if number.size == 16 => "rp_see_untyped();".into(),
+            _ if number.is_wide() => format!("rp_see_f80({value});"),
             Scalar::F32 => format!("rp_see_f32({value});"),
             Scalar::F64 => format!("rp_see_f64({value});"),
             Scalar::Int { signed: true, .. } => format!("rp_see_int({});", bits(number, value)),
             _ => format!("rp_see_uint({});", bits(number, value)),
         },
         Type::Struct(index) => format!("see{index}(&{value});"),
+        Type::Array(_, 0) => "rp_see_untyped();".into(),
+        Type::Array(_, count) if is_string(kind) => format!("see_chars({value}, {count});"),
         Type::Array(of, count) => see_object(of, value, Some(&count.to_string()), counts)?,
         Type::Pointer(pointer) => format!("if (!rp_see_place({value})) {{ {} }}", contents(pointer, value, counts)?),
         Type::Void | Type::Function(_) => "rp_see_untyped();".into(),
@@ -67,7 +78,7 @@ pub(super) fn see(kind: &Type, value: &str, counts: &Counts) -> Written<String> 
 pub(super) fn see_object(kind: &Type, pointer: &str, count: Option<&str>, counts: &Counts) -> Written<String> {
     match (kind, count) {
         (_, None) => see(kind, &kind.at(pointer), counts),
-        (Type::Number(number), Some(count)) if number.scalar.size() == 1 => {
+        (Type::Number(number), Some(count)) if number.scalar().size() == 1 => {
             Ok(format!("rp_see_bytes({pointer}, {count});"))
         }
         (_, Some(count)) => {
@@ -109,56 +120,4 @@ pub(super) fn see_argument(param: &Declared, value: &str, counts: &Counts) -> Wr
         kind => see(kind, value, counts)?,
     };
     Ok(format!("rp_key(\"{}\"); {shown}\n", param.name))
-}
-
-/// Defines each struct, with `seeN` to show it and `padN` to notice a write between its fields.
-pub(super) fn define(structs: &[Struct]) -> Written<String> {
-    let (mut types, mut functions, mut defined) = (String::new(), String::new(), vec![false; structs.len()]);
-    for index in 0..structs.len() {
-        define_type(structs, index, &mut defined, &mut types);
-        let fields = structs[index].fields.as_deref();
-        let (counts, complete) =
-            (Counts::among(fields.unwrap_or_default(), |at| format!("s->f{at}")), fields.is_some());
-        let _ = writeln!(
-            types,
-            "enum {{ DEFINED{index} = {} }};\nstatic inline void see{index}(const struct s{index} *);",
-            u8::from(complete)
-        );
-        let (mut shown, mut blanked) = (String::new(), String::new());
-        for (at, field) in fields.into_iter().flatten().enumerate() {
-            let place = format!("s->f{at}");
-            let value =
-                see(&field.kind, &place, &counts).map_err(|why| format!("in struct {}, {why}", structs[index].name))?;
-            let _ = writeln!(shown, "rp_key(\"{}\"); {value}", field.name);
-            let _ = writeln!(blanked, "__builtin_memset(&s.f{at}, RP_FILL, sizeof s.f{at});");
-        }
-        let shown = if complete { format!("rp_open('{{');\n{shown}rp_close();") } else { "rp_see_untyped();".into() };
-        let _ = writeln!(functions, "static inline void see{index}(const struct s{index} *s) {{\n{shown}\n}}");
-        let check = "rp_check_padding(&s, sizeof s);";
-        let _ = writeln!(
-            functions,
-            "static inline void pad{index}(const void *p) {{\nstruct s{index} s;\n__builtin_memcpy(&s, p, sizeof s);\n{blanked}{check}\n}}"
-        );
-    }
-    Ok(types + &functions)
-}
-
-/// After the structs that it holds.
-fn define_type(structs: &[Struct], index: usize, defined: &mut [bool], text: &mut String) {
-    if std::mem::replace(&mut defined[index], true) {
-        return;
-    }
-    let mut fields = String::new();
-    for (at, field) in structs[index].fields.iter().flatten().enumerate() {
-        let mut kind = &field.kind;
-        while let Type::Array(of, _) = kind {
-            kind = of;
-        }
-        if let Type::Struct(inner) = kind {
-            define_type(structs, *inner, defined, text);
-        }
-        let _ = write!(fields, "{}; ", field.kind.declare(&format!("f{at}")));
-    }
-    let packing = structs[index].packing.map(|bytes| bytes.to_string()).unwrap_or_default();
-    let _ = writeln!(text, "#pragma pack({packing})\nstruct s{index} {{ {fields}}};\n#pragma pack()");
 }

@@ -1,12 +1,14 @@
 //! The JSON of a harness's cases and outcomes. `guest/c/seen.c` writes the tokens that an outcome is made of.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value as Json, json};
 
 use crate::bytes_text;
 use crate::function::case::{Case, Shape, Value};
 use crate::function::case_text::write_scalar;
 use crate::function::scalar::Scalar;
-use crate::function::signature::{Domain, MAX_REPEATS, Signature};
+use crate::function::signature::{Domain, Kind, Length, MAX_REPEATS, Signature};
 
 /// Deeper than this, as a long list of nodes is, the rest is shown as it lies.
 const MAX_DEPTH: usize = 48;
@@ -74,8 +76,24 @@ pub(crate) fn is_behind(name: &str, pointer: &str) -> bool {
     name.strip_prefix(pointer).is_some_and(|rest| rest.starts_with(['.', '[', '(']))
 }
 
-/// Leaves out of a written case what lies behind its null pointers, and the lengthening and sharing that it does not do.
+/// Leaves out of a written case what lies behind its null pointers, the members that its unions do not hold, the zeros
+/// after its strings, and the lengthening, sharing and failing that it does not do.
 pub(crate) fn hide_absent(signature: &Signature, case: &Case, fields: &mut Map<String, Json>) {
+    for &index in &signature.strings {
+        let bytes = &case[index].bytes;
+        let length = bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        fields[&signature.params[index].name] = bytes_text::write(&bytes[..length]);
+    }
+    if let Some(failing) = signature.failing.filter(|failing| case[*failing].bits == 0) {
+        fields.shift_remove(&signature.params[failing].name);
+    }
+    for union in &signature.unions {
+        let held = case[union.param].bits as usize;
+        let others = union.members.iter().enumerate().filter(|(member, _)| *member != held);
+        for index in others.flat_map(|(_, params)| params.clone()).chain([union.param]) {
+            fields.shift_remove(&signature.params[index].name);
+        }
+    }
     for &(index, usual) in &signature.repeats {
         if usual == 0 && case[index].bits == 0 {
             fields.retain(|name, _| *name != signature.params[index].name);
@@ -97,7 +115,8 @@ pub(crate) fn hide_absent(signature: &Signature, case: &Case, fields: &mut Map<S
     }
 }
 
-/// A case with one key for each path, from one that may nest. Naming a field makes the pointers to it not null.
+/// A case with one key for each path, from one that may nest. Naming a field makes the pointers to it not null,
+/// and the unions around it hold it.
 pub(crate) fn flatten(signature: &Signature, given: &Map<String, Json>) -> Map<String, Json> {
     fn add(signature: &Signature, path: String, json: &Json, flat: &mut Map<String, Json>) {
         let has_parts = signature.params.iter().any(|param| is_behind(&param.name, &path));
@@ -116,6 +135,23 @@ pub(crate) fn flatten(signature: &Signature, given: &Map<String, Json>) -> Map<S
     }
     let mut flat = Map::new();
     given.iter().for_each(|(name, json)| add(signature, name.clone(), json, &mut flat));
+    flat.retain(|name, _| !signature.unreached.iter().any(|it| name == it || is_behind(name, it)));
+    for param in signature.strings.iter().map(|index| &signature.params[*index]) {
+        if let Kind::Buffer { length: Length::Fixed(length), .. } = param.kind
+            && let Some(field) = flat.get_mut(&param.name)
+            && let Ok(mut bytes) = bytes_text::read(field)
+        {
+            bytes.resize(length.max(bytes.len()), 0);
+            *field = bytes_text::write(&bytes);
+        }
+    }
+    for union in &signature.unions {
+        let is_named =
+            |params: &Range<usize>| signature.params[params.clone()].iter().any(|it| flat.contains_key(&it.name));
+        if let Some(held) = union.members.iter().rposition(is_named) {
+            flat.insert(signature.params[union.param].name.clone(), held.into());
+        }
+    }
     for share in &signature.shares {
         if let Some(field) = flat.get_mut(&signature.params[share.param].name)
             && let Some(index) = share.objects.iter().position(|object| field.as_str() == Some(object))

@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
+use cdecl::{Count, Declared, Prototype, Type};
 use serde::{Deserialize, Serialize};
 
+use super::c_types::{self, HarnessNumber, HarnessType};
 use super::inputs::{Inputs, Written, read};
 use super::outputs::Counts;
-use super::types::{Count, Declared, Prototype, Type};
 use crate::function::signature::{Domain, Param};
 
 /// A stub gives this many different answers, in turn.
@@ -43,7 +44,7 @@ pub(crate) struct Callee {
 impl Callee {
     fn new(prototype: &Prototype, path: &str) -> Self {
         let is_float = |kind: &Type| match kind {
-            Type::Number(number) if !number.is_wide_float() => Some(number.scalar.is_float()),
+            Type::Number(number) if !number.is_wide() => Some(number.scalar().is_float()),
             Type::Pointer(_) => Some(false),
             _ => None,
         };
@@ -83,14 +84,15 @@ pub(super) fn define_draw(index: usize, param: &Param) -> String {
 impl Inputs<'_> {
     /// For a stub that prints: C that makes all printing fail in a case whose first answer for it is `EOF`.
     pub(super) fn failure_of_output(&self, stub: &Declared) -> Option<String> {
-        let answers = self.params.iter().position(|param| param.name == format!("{}()", stub.name))?;
-        let first = read(self.params[answers].kind.scalar(), &format!("rp_bytes[{answers}]"), "0");
+        let answers = *self.places.get(&format!("{}()", stub.name))?;
+        let first = read(self.signature.params[answers].kind.scalar(), &format!("rp_bytes[{answers}]"), "0");
         PRINTERS.contains(&stub.name.as_str()).then(|| format!("rp_output_fails = {first} == -1;\n"))
     }
 
     /// Defines a function that records its call and gives generated answers. Gives its name, and C to set it up.
-    pub(super) fn stub(&mut self, prototype: &Prototype, path: &str) -> Written<(String, String)> {
-        self.rich = true;
+    /// One that the original does not reach answers with noise or null, and costs the search nothing.
+    pub(super) fn stub(&mut self, prototype: &Prototype, path: &str, is_reached: bool) -> Written<(String, String)> {
+        self.signature.rich = true;
         self.compares = true;
         let was_answering = std::mem::replace(&mut self.answering, true);
         let name = c_name(self.callees.len());
@@ -98,7 +100,8 @@ impl Inputs<'_> {
         let formats = callee.formats;
         self.callees.push(callee);
         let counts = Counts::of_arguments(&prototype.params);
-        let (mut setup, mut body) = (format!("{name}_calls = 0;\n"), String::new());
+        let mut setup = format!("{name}_calls = 0;\n");
+        let mut body = String::new();
         let mut answers = String::new();
         for (index, param) in prototype.params.iter().enumerate() {
             let argument = format!("a{index}");
@@ -107,18 +110,24 @@ impl Inputs<'_> {
                 let _ = writeln!(body, "rp_list rest; RP_START(rest, {argument}); {shown}");
                 break;
             }
+            if is_reached && matches!(param.kind, Type::Struct(index) if self.structs[index].fields.is_none()) {
+                return Err(format!("{path}.{} is a struct that is not defined", param.name));
+            }
             body += &super::outputs::see_argument(param, &argument, &counts)?;
-            if param.written {
+            if param.written && is_reached {
                 let (built, written) = self.output(param, &argument, &format!("{path}.{}", param.name), &counts)?;
-                (setup, answers) = (setup + &built, answers + &written);
+                setup += &built;
+                answers += &written;
             }
         }
         let result = match &prototype.result {
             Type::Void => String::new(),
+            Type::Number(_) if !is_reached => "*noise(rp_bits[NOISE_SEED], turn) & 1".into(),
+            kind if !is_reached => format!("({}){{0}}", kind.declare("")),
             Type::Number(number) => {
                 let param = self.buffer(&format!("{path}()"), number, &Count::Fixed(ANSWERS), false, false)?;
                 self.answers.push(param);
-                let generated = read(number.scalar, &format!("rp_bytes[{param}]"), &format!("turn % {ANSWERS}"));
+                let generated = read(number.scalar(), &format!("rp_bytes[{param}]"), &format!("turn % {ANSWERS}"));
                 format!("rp_draws() ? DRAW_{param}(turn) : {generated}")
             }
             kind => {
@@ -135,7 +144,7 @@ impl Inputs<'_> {
         };
         let params = prototype.params.iter().enumerate().map(|(index, it)| it.kind.declare(&format!("a{index}")));
         let params = params.collect::<Vec<_>>().join(", ") + if prototype.variadic { ", ..." } else { "" };
-        let convention = prototype.convention.c_name();
+        let convention = c_types::convention(prototype);
         let _ = write!(
             self.top,
             "static size_t {name}_calls;\nstatic {convention} {} {{\nsize_t turn = {name}_calls++;\n\
@@ -161,7 +170,8 @@ impl Inputs<'_> {
         let Type::Pointer(pointer) = &param.kind else {
             return Err(format!("{path} is written, so it must be a pointer"));
         };
-        let (element, count) = (pointer.element(), counts.of(pointer)?.unwrap_or("1".into()));
+        let element = pointer.element();
+        let count = counts.of(pointer)?.unwrap_or("1".into());
         let store = format!("answer{}", self.object()?.replace(['[', ']'], "_"));
         let kinds = match (&element, &pointer.count) {
             (Type::Number(_), None | Some(Count::Fixed(1))) => ANSWERS,
@@ -169,7 +179,7 @@ impl Inputs<'_> {
             _ if self.is_handle(&element) => ANSWERS,
             _ => OBJECT_ANSWERS,
         };
-        let all = Type::Array(Box::new(element.clone()), kinds);
+        let all = Type::Array(element.clone().into(), kinds);
         let _ = writeln!(self.top, "static {};", all.declare(&store));
         let each = format!("(&{})[i] = {store}[(turn * {count} + i) % {kinds}]", element.at(argument));
         Ok((self.build(&all, &store, path)?, format!("for (size_t i = 0; {argument} && i < {count}; i++) {each};\n")))

@@ -281,7 +281,7 @@ impl Rebuild {
 /// A signature as the scripts' runners read it.
 fn describe(signature: &Signature) -> serde_json::Value {
     let param = |param: &signature::Param| json!({ "type": param.kind.scalar().c_name(), "pointer": param.kind.is_pointer(), "writable": param.kind.is_writable() });
-    json!({ "result": signature.result.map(|it| it.c_name()), "params": signature.params.iter().map(param).collect::<Vec<_>>() })
+    json!({ "arguments": signature.arguments().len(), "result": signature.result.map(|it| it.c_name()), "params": signature.params.iter().map(param).collect::<Vec<_>>() })
 }
 
 impl Built {

@@ -64,7 +64,7 @@
   };
 
   const call = (rebuild, values, given) => {
-    const result = rebuild(...values);
+    const result = rebuild(...values.slice(0, setup.signature.arguments));
     const rest = [];
     for (const [index, param] of setup.signature.params.entries()) {
       if (!param.pointer || values[index] === null) continue;

@@ -153,7 +153,7 @@ def pack(kind: str, values: list[Any]) -> bytes:
 
 def call(function: Callable[..., Any], arguments: list[Any], given: list[Any]) -> tuple[int, int, bytes]:
     signature = SETUP["signature"]
-    result, rest = function(*arguments), b""
+    result, rest = function(*arguments[: signature["arguments"]]), b""
     for index, (param, argument, before) in enumerate(zip(signature["params"], arguments, given)):
         if not param["pointer"] or argument is None:
             continue

@@ -22,6 +22,7 @@ mod saved_checks;
 mod serving;
 mod tui;
 mod typed;
+mod verify_declarations;
 mod verify_engine;
 mod verify_platforms;
 mod verify_programs;

@@ -46,6 +46,16 @@ fn the_combining_functions_show_no_difference() {
 }
 
 #[test]
+fn a_function_with_no_name_is_written_as_c_that_compiles() {
+    let bench = Bench::new();
+    let signature = "int f(int a,int b)";
+    bench
+        .run(&["rebuild", "/usr/games/wump", "0x1ec0", "--signature", signature, "--no-verify", "--out", "f.c"])
+        .exits(0);
+    assert_contains(bench.shell("cc -c f.c && nm f.o"), "T sub_1ec0");
+}
+
+#[test]
 fn without_a_signature_only_no_verify_runs() {
     let bench = Bench::new();
     assert_contains(bench.run(&["rebuild", "libz.so.1", "compressBound"]).exits(2).stderr, "--signature");

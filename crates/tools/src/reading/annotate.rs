@@ -112,7 +112,7 @@ impl Tool for Annotate {
         }
         match imported {
             Some((file, text)) if file.to_lowercase().ends_with(".h") => {
-                addition.types.insert(0, import::header(&target, file, &text, &mut limitations)?)
+                addition.types.insert(0, import::header(context, &target, file, &text, &mut limitations)?)
             }
             Some((file, text)) if !file.to_lowercase().ends_with(".toml") => {
                 addition.at.extend(import::symbols(&target, file, &text, &mut limitations)?)

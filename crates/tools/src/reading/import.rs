@@ -16,13 +16,24 @@ pub(super) fn text_of(context: &Context, file: &str) -> Result<String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// The header's text, once it is known to parse. Its prototypes apply to the functions of the same names.
-pub(super) fn header(target: &Target, file: &str, text: &str, limitations: &mut Vec<String>) -> Result<String> {
+/// The header's text, with what it includes, once it is known to parse. Its prototypes apply to the functions of the
+/// same names.
+pub(super) fn header(
+    context: &Context,
+    target: &Target,
+    file: &str,
+    text: &str,
+    limitations: &mut Vec<String>,
+) -> Result<String> {
     let mut declarations = target.declarations()?;
     declarations.symbols.clear();
-    declarations
-        .read(text)
-        .map_err(|error| bad(format!("in {file}, {error}"), "declare it above, or run the header through `cc -E`"))?;
+    let whole = declarations
+        .read_file(file, text, &|path| text_of(context, path).ok())
+        .map_err(|error| bad(format!("in {error}"), "declare it above, or run the header through `cc -E`"))?;
+    let passed_over = declarations.passed_over();
+    if !passed_over.is_empty() {
+        limitations.push(format!("Passed over: {}.", some_of(passed_over.iter().map(String::as_str), 3)));
+    }
     let symbols = target.addresses_by_symbol()?;
     let is_annotated = |name: &str| target.annotations.at.values().any(|note| note.name.as_deref() == Some(name));
     let mut absent: Vec<_> = declarations
@@ -41,7 +52,7 @@ pub(super) fn header(target: &Target, file: &str, text: &str, limitations: &mut 
     // The line markers of `cc -E` hold paths of the machine that ran it.
     let is_marker =
         |line: &str| line.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
-    Ok(text.split_inclusive('\n').filter(|line| !is_marker(line)).collect())
+    Ok(whole.unwrap_or_else(|| text.split_inclusive('\n').filter(|line| !is_marker(line)).collect()))
 }
 
 /// A list with an address and a name on each line, in either order, as `nm`, a linker script or a CSV file has them.

@@ -172,7 +172,7 @@ static void write_head(int status, uint64_t value) {
     uint8_t *outcome = outcomes + batch->outcome_bytes;
     uint32_t length = rp_out - outcome - 4;
     memcpy(outcome, &length, 4);
-    outcome[4] = status;
+    outcome[4] = status | (rp_starved ? RP_STARVED : 0);
     memcpy(outcome + 5, &value, 8);
     batch->outcome_bytes = rp_out - outcomes;
     batch->done++;

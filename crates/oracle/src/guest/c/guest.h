@@ -48,6 +48,7 @@ typedef va_list rp_list;
 
 /* As Status in wire.rs. */
 enum { RP_RETURNED, RP_CRASHED, RP_HUNG, RP_OVERRAN, RP_WROTE_INPUT, RP_EXITED };
+enum { RP_STARVED = 0x80, RP_ALL_FAIL = -1 };
 /* As in process.rs. */
 enum { RP_WROTE_GLOBALS = 1, RP_UNTYPED = 2, RP_PADDING = 4, RP_TOO_DEEP = 8, RP_REPORTED = 16, RP_STRAYED = 32 };
 enum { RP_WIDER = 64, RP_UNFORMATTED = 128, RP_FORMATTED = 256, RP_COMPARED_TWINS = 512 };
@@ -148,6 +149,9 @@ int rp_given_size(const void *pointer, size_t *size);
 void rp_scan_given(void);
 
 /* heap.c */
+/* Which of a case's allocations fails, from 1; or RP_ALL_FAIL. And whether one has. */
+extern int32_t rp_failing, rp_starved;
+int rp_fails(void);
 void rp_clear_heap(void);
 int rp_has_new_blocks(void);
 int rp_keep_blocks(void);

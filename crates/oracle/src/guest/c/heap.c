@@ -1,5 +1,6 @@
 /* The heap that a case runs with. Fresh blocks have the same contents in each case, so that a stale read acts the same
  * each time. Blocks lie in the order in which they were made, and no address is used twice in a case. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +21,17 @@ static uint8_t *heap;
 /* The first `kept` blocks are earlier cases'. */
 static size_t count, used, kept, kept_bytes;
 
+int32_t rp_failing, rp_starved;
+
+/* Counts an allocation that may fail. */
+int rp_fails(void) {
+    if (rp_failing != RP_ALL_FAIL && (rp_failing <= 0 || --rp_failing)) return 0;
+    errno = ENOMEM;
+    return rp_starved = 1;
+}
+
 void rp_clear_heap(void) {
+    rp_failing = rp_starved = 0;
     if (!heap) heap = rp_map(HEAP, 0), blocks = rp_map(MOST * sizeof *blocks, 0);
     count = kept, used = kept_bytes;
 }

@@ -41,7 +41,12 @@ static uint8_t *reserve(uintptr_t hint, size_t size) {
 }
 
 void rp_clear(void) {
-    if (!arena) arena = rp_map(ARENA, 0), guarded = reserve(0, GUARDED), handles = reserve(0, MOST * HANDLE);
+    if (!arena) {
+        /* A union may keep half of a pointer, so wide addresses are the same on both sides. */
+        uintptr_t hint = sizeof hint == 8 ? 0x2f0060000000 : 0;
+        arena = reserve(hint, ARENA + MOST * HANDLE), handles = arena + ARENA, guarded = reserve(0, GUARDED);
+        if (mprotect(arena, ARENA, PROT_READ | PROT_WRITE)) _Exit(71);
+    }
     if (fence[0] != RP_FILL)
         for (int i = 0; i < FENCE; i++) fence[i] = (0x80 | (0x25 + i * 37)) ^ 0xa5 ^ RP_FILL;
     if (guarded_used) mprotect(guarded, guarded_used, PROT_NONE);

@@ -17,13 +17,14 @@
 #define API RP_CDECL
 #endif
 
-static API void *heap_malloc(size_t size) { return rp_malloc(size); }
-static API void *heap_calloc(size_t count, size_t size) { return rp_calloc(count, size); }
-static API void *heap_realloc(void *old, size_t size) { return rp_realloc(old, size); }
+static API void *heap_new(size_t size) { return rp_malloc(size); }
+static API void *heap_malloc(size_t size) { return rp_fails() ? 0 : rp_malloc(size); }
+static API void *heap_calloc(size_t count, size_t size) { return rp_fails() ? 0 : rp_calloc(count, size); }
+static API void *heap_realloc(void *old, size_t size) { return (size || !old) && rp_fails() ? 0 : rp_realloc(old, size); }
 static API void heap_free(void *block) { rp_free(block); }
 
 static API void *heap_reallocarray(void *old, size_t count, size_t size) {
-    return __builtin_mul_overflow(count, size, &size) ? 0 : rp_realloc(old, size);
+    return __builtin_mul_overflow(count, size, &size) ? 0 : heap_realloc(old, size);
 }
 
 /* `delete`, for the C++ library, which frees what a file's inline code has allocated. The sanitizers have their own. */
@@ -34,7 +35,7 @@ void _ZdlPv(void *block) {
 
 static API void *heap_strndup(const char *text, size_t most) {
     size_t length = strnlen(text, most);
-    return memcpy(rp_calloc(length + 1, 1), text, length);
+    return rp_fails() ? 0 : memcpy(rp_calloc(length + 1, 1), text, length);
 }
 
 static API void *heap_strdup(const char *text) { return heap_strndup(text, SIZE_MAX); }
@@ -142,10 +143,10 @@ const rp_offer rp_provided[] = {
     {"heap:strndup", heap_strndup}, {"heap:memcpy", heap_memcpy}, {"heap:__strdup", heap_strdup},
     {"heap:__strndup", heap_strndup}, {"heap:reallocarray", heap_reallocarray},
     /* C++'s new and delete, as GCC and as Microsoft spell them. */
-    {"heap:_Znwm", heap_malloc}, {"heap:_Znam", heap_malloc}, {"heap:_Znwj", heap_malloc}, {"heap:_Znaj", heap_malloc},
-    {"heap:_Znwy", heap_malloc}, {"heap:_Znay", heap_malloc}, {"heap:_ZdlPv", heap_free}, {"heap:_ZdaPv", heap_free},
+    {"heap:_Znwm", heap_new}, {"heap:_Znam", heap_new}, {"heap:_Znwj", heap_new}, {"heap:_Znaj", heap_new},
+    {"heap:_Znwy", heap_new}, {"heap:_Znay", heap_new}, {"heap:_ZdlPv", heap_free}, {"heap:_ZdaPv", heap_free},
     {"heap:_ZdlPvm", heap_free}, {"heap:_ZdlPvj", heap_free}, {"heap:_ZdlPvy", heap_free}, {"heap:_ZdaPvm", heap_free},
-    {"heap:??2@YAPAXI@Z", heap_malloc}, {"heap:??2@YAPEAX_K@Z", heap_malloc},
+    {"heap:??2@YAPAXI@Z", heap_new}, {"heap:??2@YAPEAX_K@Z", heap_new},
     {"heap:??3@YAXPAX@Z", heap_free}, {"heap:??3@YAXPEAX@Z", heap_free},
     {"logged:memcmp", logged_memcmp}, {"logged:strcmp", logged_strcmp}, {"logged:strncmp", logged_strncmp},
     {"logged:strcasecmp", logged_strcasecmp}, {"logged:strncasecmp", logged_strncasecmp}, {"logged:bcmp", logged_memcmp},
