@@ -1,13 +1,13 @@
 //! Comparing JavaScript functions: a module's export, or a function lifted out of a bundle.
 
 mod circumstance;
+mod declared;
 mod edges;
 mod findings;
 mod generate;
 mod long;
 mod original;
 mod outcome;
-mod parser;
 mod pattern;
 mod planting;
 mod rough;

@@ -4,7 +4,7 @@ use miette::{Result, miette};
 use serde_json::{Value as Json, json};
 
 use super::circumstance::Circumstance;
-use super::parser::{self, number_of};
+use super::declared::{self, number_of};
 use super::types::{Field, Names, Type};
 use super::value::Value;
 
@@ -34,7 +34,7 @@ impl Signature {
         if text.len() > LONGEST_TEXT {
             return Err(bad("it is longer than 32 KiB".into()));
         }
-        let declared = parser::parse(text).map_err(bad)?;
+        let declared = declared::read(text).map_err(bad)?;
         let names_of = |fields: &[Field]| fields.iter().map(|field| field.name.clone()).collect::<Vec<_>>();
         let (mut params, globals) = (names_of(&declared.params), names_of(&declared.globals));
         let all = [params.clone(), globals.clone()].concat();
@@ -169,6 +169,20 @@ mod tests {
     }
 
     #[test]
+    fn a_function_needs_no_keyword_and_no_name() {
+        for (text, name, arity) in [
+            ("f()", "f", 0),
+            ("(a: number) => string", "", 1),
+            ("delete(a?: -1, b: 0x10): void;", "delete", 2),
+            ("export default function (this: {}, a: 'é')", "", 1),
+            ("type F =\n (n: number) => void\ninterface O { a: 1; m(): F }\n/* f(x) */ g(o: O)\ntype L = 1", "g", 1),
+        ] {
+            let signature = Signature::parse(text, &[]).unwrap();
+            assert_eq!((signature.name(), signature.arity()), (name, Some(arity)), "{text}");
+        }
+    }
+
+    #[test]
     fn mistakes_are_named_and_no_part_of_a_signature_panics() {
         for (text, said) in [
             ("f(a: strng)", "did you mean string?"),
@@ -176,6 +190,13 @@ mod tests {
             ("f(a)", "expected \":\""),
             ("type A = A | 1; f(a: A)", "union of itself"),
             ("f(a: 1, a: 2)", "twice"),
+            ("f(a: number b: string)", "at \"b: string)\""),
+            ("f(a: 1); f(a: 2)", "join overloads"),
+            ("f({ a }: { a: 1 })", "expected a name"),
+            ("f(a: keyof Date)", "keyof Date is not a type that cases can be made for"),
+            ("interface A extends Date {} f(a: A)", "plain interface"),
+            (&format!("f(a: {}1)", "()=>".repeat(8000)), "nested"),
+            (&format!("f(a = {}1)", "!".repeat(32000)), "expected \":\""),
             (&format!("f(a: {}1)", "[".repeat(9000)), "nested"),
         ] {
             let error = Signature::parse(text, &[]).unwrap_err().to_string();
