@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::generate::{INHERITED, ODD_NUMBERS, is_letter};
 use super::pattern::SPACES;
 use super::run::{BATCH, Run, Stop};
 use super::value::Value;
@@ -14,6 +15,9 @@ const CONTEXTS_PER_TEXT: usize = 3;
 /// How many texts are replaced whole, and how many numbers.
 const WHOLE_TEXTS: usize = 2;
 const WHOLE_NUMBERS: usize = 6;
+/// How many texts have their words replaced, and how many words of each.
+const WORDY_TEXTS: usize = 8;
+const WORDS_PER_TEXT: usize = 8;
 const MOST_CHARACTERS: usize = 300;
 const BLOCK: usize = 512;
 /// Past the first 65,536 code points, one in so many is tried.
@@ -100,6 +104,35 @@ fn within_texts(seeds: &[Value], characters: &[Vec<u16>]) -> Vec<Value> {
     seeds.iter().flat_map(|seed| seed.variants(PARTS, &mut others)).collect()
 }
 
+/// Each name on a prototype as a text's first word, and as the word after each separator: its own, and the sources'.
+fn as_words(seeds: &[Value], known: &[u16]) -> Vec<Value> {
+    let mut left = WORDY_TEXTS;
+    let mut others = |part: &Value| {
+        let mut texts = Vec::new();
+        let Value::Text(text) = part else { return texts };
+        if left == 0 {
+            return texts;
+        }
+        left -= 1;
+        let appended =
+            known.iter().take(WORDS_PER_TEXT).map(|separator| ([&text[..], &[*separator]].concat(), &[][..]));
+        let mut around: Vec<(Vec<u16>, &[u16])> = appended.collect();
+        let mut separators = BTreeSet::new();
+        let starts =
+            (0..=text.len()).filter(|at| *at == 0 || !is_letter(&text[at - 1]) && separators.insert(text[at - 1]));
+        for start in starts.take(WORDS_PER_TEXT) {
+            let end = start + text[start..].iter().take_while(|unit| is_letter(unit)).count();
+            around.push((text[..start].to_vec(), &text[end..]));
+        }
+        for name in INHERITED {
+            let name: Vec<u16> = name.encode_utf16().collect();
+            texts.extend(around.iter().map(|(before, after)| Value::Text([before, &name[..], after].concat())));
+        }
+        texts
+    };
+    seeds.iter().flat_map(|seed| seed.variants(PARTS, &mut others)).collect()
+}
+
 impl Run<'_> {
     fn try_all(&mut self, mut cases: Vec<Value>) -> Result<(), Stop> {
         cases.retain(|case| self.signature.holds(case));
@@ -122,13 +155,14 @@ impl Run<'_> {
                 codes.extend([low.saturating_sub(1), low, high, high + 1]);
             }
         }
+        let words = as_words(seeds, &self.generator.separators());
         let characters: Vec<_> = codes.into_iter().map(units).collect();
-        self.try_all([as_whole_texts(seeds, &characters), within_texts(seeds, &characters)].concat())
+        self.try_all([as_whole_texts(seeds, &characters), within_texts(seeds, &characters), words].concat())
     }
 
     /// Gives each edge as an input, and steers the operand of each rounding and bit operator, on either side, to each.
     pub(super) fn try_numbers(&mut self, seeds: &[Value]) -> Result<(), Stop> {
-        let mut edges = [both_signs(HALVES), width_edges()].concat();
+        let mut edges = [both_signs(HALVES), width_edges(), ODD_NUMBERS.into()].concat();
         edges.extend(self.sides[0].noted("number").into_iter().filter_map(|text| text.parse::<f64>().ok()));
         let mut left = WHOLE_NUMBERS;
         let mut as_inputs = |part: &Value| match part {

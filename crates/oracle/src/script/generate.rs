@@ -1,5 +1,7 @@
 //! Draws and varies values of a type, leaning towards its edges and towards what both sources hold.
 
+use std::mem::discriminant;
+
 use fastrand::Rng;
 
 use super::pattern::Pattern;
@@ -33,6 +35,8 @@ const EDGES: [f64; 16] = [
     f64::INFINITY,
     f64::NAN,
 ];
+/// Code that takes a number often has a branch for one of these.
+pub(super) const ODD_NUMBERS: [f64; 6] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, f64::MAX, SAFE + 1.0];
 const ASCII: &[u8] = b"  \t\n\r\0.,-_/\\:;=&?#%+*'\"<>()[]{}|$@`~^!\x7f0019azAZ";
 const UNUSUAL: [&str; 18] = [
     "é",
@@ -60,7 +64,7 @@ const NUMERALS: &str = "0 -0 -0.0 +1 1. .5 -.5 01 08 1e3 1E-2 0x1f 0b1 1_0 1,5 N
 const TWINS: [(u8, u16); 3] = [(b's', 0x17f), (b'k', 0x212a), (b'i', 0x131)];
 const KEYS: [&str; 12] = ["a", "b", "a", "b", "c", "0", "1", "", "length", "constructor", "__proto__", "toString"];
 /// Names that a lookup finds on a prototype: that of every object, and then those of arrays, functions and maps.
-const INHERITED: [&str; 11] = [
+pub(super) const INHERITED: [&str; 11] = [
     "constructor",
     "__proto__",
     "toString",
@@ -87,6 +91,10 @@ pub(super) struct Generator<'a> {
     /// What this case already holds: functions often care whether two of their inputs are equal.
     recent: Vec<Value>,
     any: Vec<Type>,
+}
+
+pub(super) fn is_letter(unit: &u16) -> bool {
+    u8::try_from(*unit).is_ok_and(|byte| byte.is_ascii_alphanumeric())
 }
 
 fn lengths(range: Range) -> (usize, usize) {
@@ -125,17 +133,20 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// A case for each text that has been learnt since the last time, and a text just longer than each large number.
-    /// Chance would take long to try every key of a table, or to pass a limit.
+    /// A case for each text that has been learnt since the last time, for a text just longer than each large number,
+    /// and for each odd number. Chance would take long to try every key of a table, or to pass a limit.
     pub(super) fn sweep(&mut self, of: &Type) -> Vec<Value> {
         let [texts, numbers] = std::mem::replace(&mut self.swept, [self.texts.len(), self.numbers.len()]);
         let limits = self.numbers[numbers..].iter().filter(|number| LIMITS.contains(*number));
         let long = limits.map(|limit| (u16::from(b'a')..=u16::from(b'z')).cycle().take(*limit as usize + 2).collect());
-        let all: Vec<Vec<u16>> = self.texts[texts..].iter().cloned().chain(long).collect();
-        let holding = |text: Vec<u16>| {
-            let text = Value::Text(text);
+        let mut all: Vec<Value> = self.texts[texts..].iter().cloned().chain(long).map(Value::Text).collect();
+        if texts == 0 {
+            all.splice(..0, ODD_NUMBERS.map(Value::Number));
+        }
+        let holding = |value: Value| {
             (0..8).find_map(|_| {
-                let others = |part: &Value| Vec::from_iter(matches!(part, Value::Text(_)).then(|| text.clone()));
+                let others =
+                    |part: &Value| Vec::from_iter((discriminant(part) == discriminant(&value)).then(|| value.clone()));
                 let cases = self.fresh(of, 0).variants(12, others);
                 self.rng.choice(cases)
             })
@@ -146,6 +157,12 @@ impl<'a> Generator<'a> {
     /// The ranges of characters in the regular expressions of both sources.
     pub(super) fn ranges(&self) -> Vec<(u32, u32)> {
         self.patterns.iter().flat_map(Pattern::ranges).collect()
+    }
+
+    /// The texts of both sources that are one character, and no letter or digit.
+    pub(super) fn separators(&self) -> Vec<u16> {
+        let single = self.texts.iter().filter(|text| text.len() == 1).map(|text| text[0]);
+        single.filter(|unit| !is_letter(unit)).collect()
     }
 
     /// More often one of the first, which every object has.
@@ -289,9 +306,8 @@ impl<'a> Generator<'a> {
         match self.rng.u32(..16) {
             // A word of a text is often looked up, as in a template or a query.
             15 => {
-                let is_letter = |unit: &&u16| u8::try_from(**unit).is_ok_and(|it| it.is_ascii_alphanumeric());
-                let start = at - text[..at].iter().rev().take_while(is_letter).count();
-                let end = at + text[at..].iter().take_while(is_letter).count();
+                let start = at - text[..at].iter().rev().take_while(|unit| is_letter(unit)).count();
+                let end = at + text[at..].iter().take_while(|unit| is_letter(unit)).count();
                 text.splice(start..end, self.inherited());
             }
             0..=2 => drop(text.splice(at..at, piece)),

@@ -101,6 +101,8 @@
       const result = receiver[name](...given);
       return (typeof receiver !== 'string' || result !== receiver) && acts(probe) && typeof receiver === 'string' ? receiver : result;
     },
+    drops: acts,
+    done() {},
     /** @type {(probe: number, value?: unknown) => unknown} */
     reached: (probe, value) => (spend(), trace.hit(probe), value),
     /** @type {(at: number, value: unknown) => unknown} */

@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use oxc::ast::AstKind;
 use oxc::ast::ast::{
     Argument, ArrowFunctionBody, BinaryExpression, BinaryOperator, CallExpression, CatchClause,
-    ComputedMemberExpression, DoWhileStatement, Expression, ForInStatement, ForOfStatement, ForStatement, FunctionBody,
-    IfStatement, LogicalOperator, PropertyKey, Statement, StaticMemberExpression, SwitchStatement, UnaryOperator,
-    WhileStatement,
+    ComputedMemberExpression, DoWhileStatement, Expression, ExpressionStatement, ForInStatement, ForOfStatement,
+    ForStatement, FunctionBody, IfStatement, LogicalOperator, PropertyKey, Statement, StaticMemberExpression,
+    SwitchStatement, UnaryOperator, WhileStatement,
 };
 use oxc::ast_visit::{Visit, walk};
 use oxc::span::{GetSpan, Span};
@@ -160,6 +160,35 @@ impl<'a> Prober<'_, 'a> {
         let signpost = self.signpost(body.span());
         self.insert(body.span().start, &format!(" if({signpost});else "));
         self.visit_statement(body);
+    }
+
+    /// An expression whose value is not used. Each store and call in it can be dropped.
+    fn effect(&mut self, effect: &Expression<'a>) {
+        let dropped = match effect.without_parentheses() {
+            Expression::SequenceExpression(all) => return all.expressions.iter().for_each(|it| self.effect(it)),
+            Expression::LogicalExpression(both) if both.operator != LogicalOperator::Coalesce => {
+                self.test(&both.left);
+                return self.effect(&both.right);
+            }
+            Expression::ConditionalExpression(choice) => {
+                self.test(&choice.test);
+                self.effect(&choice.consequent);
+                return self.effect(&choice.alternate);
+            }
+            Expression::AssignmentExpression(_) | Expression::UpdateExpression(_) => "without this store",
+            Expression::UnaryExpression(unary) if unary.operator == UnaryOperator::Delete => "without this store",
+            Expression::CallExpression(_) => "without this call",
+            _ => return self.visit_expression(effect),
+        };
+        // What runs only while loading has no such faults.
+        if self.owners.is_empty() {
+            return self.visit_expression(effect);
+        }
+        let probe = self.marks(effect.span(), [(Role::Fault, dropped.into())]);
+        // Inside a call, since a statement must not begin with a bracket and an operand must stay one.
+        self.open(effect.span().start, &format!("done({}.drops({probe})||(", self.probed.hook));
+        self.visit_expression(effect);
+        self.insert(effect.span().end, "))");
     }
 
     fn nullable(&mut self, value: &Expression<'a>) {
@@ -406,6 +435,10 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
         self.visit_for_statement_left(&statement.left);
         self.visit_expression(&statement.right);
         self.loop_body(&statement.body);
+    }
+
+    fn visit_expression_statement(&mut self, statement: &ExpressionStatement<'a>) {
+        self.effect(&statement.expression);
     }
 
     fn visit_if_statement(&mut self, statement: &IfStatement<'a>) {

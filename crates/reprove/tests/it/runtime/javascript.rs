@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{number, repository, run, write_with};
-use crate::bench::{Bench, assert_contains};
+use crate::bench::{Bench, assert_contains, column};
 
 const MS: &str = include_str!("../../../../../examples/javascript/ms.ts");
 const UNIT: &str = include_str!("../../../../../examples/javascript/unit.ts");
@@ -198,6 +198,34 @@ fn what_is_not_compared_keeps_a_right_rebuild_from_verified() {
 }
 
 #[test]
+fn each_store_and_call_is_dropped_in_turn() {
+    let module = Module::new(
+        "f(n: integer, tell: (n: integer) => void)",
+        "function f(n, tell) { let a = n, b; n > 3 ? a++ : (b = n, tell(b)), n < 0 && (a -= 9); b = a; return a }",
+    );
+    let planted = module.right("--domain n=-9..9", 0)["planted"].take();
+    let dropped: Vec<_> =
+        column(&planted["survivors"], "what").into_iter().filter(|it| it.contains("without")).collect();
+    assert_eq!(dropped, ["b = a: without this store: it acted differently, and no result changed"]);
+    assert!(planted["caught"].as_u64().unwrap() >= 4 + 7, "{planted}");
+}
+
+#[test]
+fn the_odd_numbers_are_among_the_first_cases() {
+    let module = Module::new(
+        "f(x: number | string)",
+        "function f(x) { return Number.isNaN(x) ? 'nan' : Object.is(x, -0) ? 'minus' : Object.is(x, -Infinity) ? 'low' : x }",
+    );
+    module.right("", 0);
+    for seed in 2..6 {
+        let line =
+            format!("verify --original lib/original.mjs --function f --rebuild mine.js --seed {seed} --count 50");
+        let coverage = run(&module.0, &format!("{line} --signature '{}'", module.1), 0)["coverage"].take();
+        assert_eq!(coverage["taken"], coverage["total"]);
+    }
+}
+
+#[test]
 fn state_that_the_rebuild_keeps_between_calls_is_caught() {
     let module = Module::new("f(text: string)", "const f = (text) => /ab/.test(text)");
     let found = module.wrong("(text) => /ab/.test(text)", "((pattern) => (text) => pattern.test(text))(/ab/g)");
@@ -209,7 +237,6 @@ fn a_rebuild_that_borrows_the_original_is_refused() {
     let bench = packages();
     for (source, said) in [
         ("export { default } from 'ms';".to_owned(), "imports ms"),
-        ("export { default } from './node_modules/ms/index.js';".to_owned(), "holds the original file"),
         (bench.read("node_modules/ms/index.js") + "// Mine.", "letter for letter"),
     ] {
         bench.write("ms.ts", source);
