@@ -54,10 +54,14 @@ pub(crate) trait Sides {
     fn ways_taken(&self) -> usize;
 
     /// Cases simpler than that of `found`, the most promising first.
-    fn simpler(&mut self, found: &Self::Difference) -> Result<Vec<Self::Case>>;
+    fn simpler(&mut self, _found: &Self::Difference) -> Result<Vec<Self::Case>> {
+        Ok(Vec::new())
+    }
 
     /// Looks at one or more cases from the start of `cases` for a difference of the same kind as `found`.
-    fn try_simpler(&mut self, cases: &[Self::Case], found: &Self::Difference) -> Result<Shrunk<Self::Difference>>;
+    fn try_simpler(&mut self, cases: &[Self::Case], _found: &Self::Difference) -> Result<Shrunk<Self::Difference>> {
+        Ok(Shrunk::Not(cases.len()))
+    }
 
     /// Judges what shrinking came to, as strictly as a difference is judged in the search.
     fn confirm(&mut self, smallest: Self::Difference) -> Result<Option<Self::Difference>> {

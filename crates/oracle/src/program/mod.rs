@@ -39,63 +39,24 @@ pub(crate) mod wire;
 pub(crate) mod world;
 
 use miette::{Result, miette};
-use sandbox::Sandbox;
 use serde_json::Value as Json;
 
 use self::invocation::Invocation;
 use self::masks::Masks;
 use self::pair::Pair;
 use self::search::{Filled, Run};
-use self::side::{PATIENT_MS, Side};
+use self::side::{PATIENT_MS, Setting};
 use self::template::Template;
-use self::wire::Start;
 use crate::cases::Given;
 use crate::rebuild::Built;
 use crate::search::Known;
 use crate::verdict::Record;
 use crate::{Original, Program, Rebuild, Search, Session};
 
-/// The original's sandbox, with its libraries, and how to start it there.
-pub(crate) fn set_up_original(
-    session: Session<'_>,
-    original: &Original,
-    libraries: &[Original],
-) -> Result<(Sandbox, Start)> {
-    let (sandbox, mut paths) = (original.sandbox(session)?, Vec::new());
-    for library in libraries {
-        let place = format!("{}/{}", wire::LIBRARIES, library.name);
-        sandbox.put_copy(&place, &library.path)?;
-        paths.push([place, library.path.to_string_lossy().into_owned()]);
-    }
-    Ok((sandbox, Start { file: original.place(), words: vec![original.name.clone()], own: true, libraries: paths }))
-}
-
-/// The same for the rebuild, which may use neither the original nor its libraries.
-pub(crate) fn set_up_rebuild(
-    session: Session<'_>,
-    (original, originals): (&Original, &Sandbox),
-    libraries: &[Original],
-    rebuild: &Rebuild,
-) -> Result<(Sandbox, Start, Built)> {
-    let (built, sandbox) = rebuild.barred_from(libraries).prepare(session, original, originals, None)?;
-    let (file, words) = built.program();
-    Ok((sandbox, Start { own: words.len() == 1, file, words, libraries: Vec::new() }, built))
-}
-
-fn start_original(session: Session<'_>, original: &Original, program: &Program) -> Result<Side> {
-    let (sandbox, start) = set_up_original(session, original, &program.libraries)?;
-    Side::start("the original", sandbox, &start, Masks::read(&program.masks)?)
-}
-
-fn start_both(
-    session: Session<'_>,
-    original: &Original,
-    rebuild: &Rebuild,
-    program: &Program,
-) -> Result<([Side; 2], Built)> {
-    let ours = start_original(session, original, program)?;
-    let (sandbox, start, built) = set_up_rebuild(session, (original, &ours.sandbox), &program.libraries, rebuild)?;
-    Ok(([ours, Side::start("the rebuild", sandbox, &start, Masks::read(&program.masks)?)?], built))
+fn setting<'a>(session: Session<'a>, original: &'a Original, program: &'a Program) -> Setting<'a> {
+    let help = "a whole program must be an x86-64 Linux program, a script, a jar or a .NET program; to compare one \
+                function, name it and give its signature";
+    Setting { session, original, libraries: &program.libraries, masks: &program.masks, worker: "program", help }
 }
 
 fn reader(program: &Program) -> Result<Option<Template>> {
@@ -115,10 +76,6 @@ fn reader(program: &Program) -> Result<Option<Template>> {
     Ok(reader)
 }
 
-fn read_cases(given: &[Given]) -> Result<Vec<Invocation>> {
-    given.iter().map(|case| Invocation::read(&case.json).map_err(|why| case.wrong(&why))).collect()
-}
-
 pub(crate) fn observe(
     session: Session<'_>,
     original: &Original,
@@ -126,12 +83,13 @@ pub(crate) fn observe(
     rebuild: Option<&Rebuild>,
     cases: &[Json],
 ) -> Result<Vec<Json>> {
-    let cases = read_cases(&Given::numbered(cases))?;
-    let (mut side, mut built) =
-        match rebuild.map(|rebuild| start_both(session, original, rebuild, program)).transpose()? {
-            Some(([_, side], built)) => (side, Some(built)),
-            None => (start_original(session, original, program)?, None),
-        };
+    let read = |case: &Given| Invocation::read(&case.json).map_err(|why| case.wrong(&why));
+    let cases = Given::numbered(cases).iter().map(read).collect::<Result<Vec<_>>>()?;
+    let setting = setting(session, original, program);
+    let (mut side, mut built) = match rebuild.map(|rebuild| setting.start_both(rebuild)).transpose()? {
+        Some(([_, side], built)) => (side, Some(built)),
+        None => (setting.start_original()?, None),
+    };
     let observed =
         cases.iter().map(|case| session.check().and_then(|()| Ok(side.run(case, PATIENT_MS, None)?.write()))).collect();
     built.as_mut().map(Built::refuse_if_original_was_touched).transpose()?;
@@ -152,7 +110,7 @@ pub(crate) fn verify(
     }
     let mut templates = typed.iter().map(|line| Template::parse(line, &program.samples)).collect::<Result<Vec<_>>>()?;
     let known = Known::read(search, |json| Ok(Some(Filled::around(&Invocation::read(json)?, &mut templates))))?;
-    let (sides, built) = start_both(session, original, rebuild, program)?;
+    let (sides, built) = setting(session, original, program).start_both(rebuild)?;
     let pair = Pair::new(sides, reader.as_ref(), program.loose_rejects);
     crate::search::run(session, search, known, Run::new(session, search, program, typed, templates, pair, built))
 }

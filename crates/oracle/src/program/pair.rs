@@ -7,7 +7,7 @@ use miette::Result;
 use super::invocation::{End, Invocation, Ran, Written};
 use super::side::Side;
 use super::template::Template;
-use super::wire::{Answer, Measure};
+use super::wire::{Answer, Measure, Request};
 use super::world::World;
 use crate::function::wire::Fault;
 
@@ -35,7 +35,10 @@ impl Pair {
     /// Runs each side's own cases, side by side. A case marked `true` is traced too.
     fn each(&mut self, cases: [Vec<(Invocation, bool)>; 2], patience_ms: u64) -> Result<[Vec<Answer>; 2]> {
         let counts = cases.each_ref().map(Vec::len);
-        self.sides.iter_mut().zip(cases).for_each(|(side, cases)| side.send(cases, patience_ms, None));
+        self.sides
+            .iter_mut()
+            .zip(cases)
+            .for_each(|(side, cases)| side.tell(&Request::Run { cases, patience_ms, fault: None }));
         let mut answers = |side: usize| (0..counts[side]).map(|_| self.sides[side].receive()).collect::<Result<_>>();
         Ok([answers(0)?, answers(1)?])
     }

@@ -14,7 +14,7 @@ use super::samples::{self, Samples};
 use super::side::{PATIENT_MS, USUAL_MS};
 use super::tally::{Tally, hash};
 use super::template::Template;
-use super::wire::{Answer, Event, Measure, Reached};
+use super::wire::{Answer, Event, Measure, Reached, Request};
 use super::world::{CLOCK_TICK, World};
 use crate::function::case::{self, Case};
 use crate::function::shrink::candidates;
@@ -423,7 +423,7 @@ impl Sides for Run<'_> {
     }
 
     fn counterexample(&mut self, found: Difference) -> Result<Found> {
-        self.ours = self.pair.sides[0].survey()?;
+        self.ours = self.pair.sides[0].ask(&Request::Survey)?;
         let [original, rebuild] = found.ran.map(|ran| ran.write());
         Ok(Counterexample { input: self.invocation(&found.case).write(), when: None, original, rebuild }.into())
     }
@@ -438,7 +438,7 @@ impl Sides for Run<'_> {
     }
 
     fn faults(&mut self) -> Result<Vec<usize>, Stop> {
-        self.ours = self.pair.sides[0].survey()?;
+        self.ours = self.pair.sides[0].ask(&Request::Survey)?;
         for (index, (case, clean)) in self.corpus.iter().enumerate() {
             let again = self.pair.original(&self.invocation(case), FAULT_MS, None)?;
             if again == *clean {
@@ -459,7 +459,7 @@ impl Sides for Run<'_> {
 
     fn audit(&mut self, fates: Vec<(usize, Fate)>) -> Result<Audit, Stop> {
         if self.pair.sides[1].measure == Measure::Traced {
-            self.theirs = Some(self.pair.sides[1].survey()?);
+            self.theirs = Some(self.pair.sides[1].ask(&Request::Survey)?);
         }
         self.limitations = [self.measured().limitations(), findings::limitations(self)].concat();
         let measured = self.measured();

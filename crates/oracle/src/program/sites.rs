@@ -107,11 +107,12 @@ impl Sites {
             (BTreeMap::new(), Vec::new(), text.clone(), None::<Instruction>);
         let instructions = || Decoder::with_ip(64, &text, start, DecoderOptions::NONE).into_iter();
         let transfers = Vec::from_iter(instructions().filter(|it| it.flow_control() != FlowControl::Next));
-        let excused = start_up::find(&transfers).unwrap_or_default();
+        let entry = instructions().skip_while(|it| it.ip() != elf.entry());
+        let excused = [start_up::clone_tables(&transfers), start_up::csu_init(&transfers, entry)];
         let mut start_up = Vec::new();
         for instruction in instructions() {
             let address = instruction.ip();
-            if excused.contains(&address) {
+            if excused.iter().flatten().any(|code| code.contains(&address)) {
                 start_up.extend(conditions::nibble(&instruction).map(|_| address));
             } else if let Some(nibble) = conditions::nibble(&instruction) {
                 let readable = setter.is_some_and(|setter| {

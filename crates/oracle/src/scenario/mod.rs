@@ -21,9 +21,10 @@ use miette::Result;
 pub use self::file::Scenario;
 use self::search::Run;
 use self::side::Side;
+use crate::program::side::Setting;
 use crate::search::Known;
 use crate::verdict::Record;
-use crate::{Original, Rebuild, Search, Session, program};
+use crate::{Original, Rebuild, Search, Session};
 
 pub(crate) fn verify(
     session: Session<'_>,
@@ -33,12 +34,19 @@ pub(crate) fn verify(
     search: &Search,
 ) -> Result<Record> {
     let mut known = Known::read(search, |json| scenario.read_case(json))?;
-    let (sandbox, start) = program::set_up_original(session, original, &scenario.libraries)?;
-    let ours = Side::start(session, "the original", scenario, sandbox, &start)?;
-    let (sandbox, start, built) =
-        program::set_up_rebuild(session, (original, &ours.sandbox), &scenario.libraries, rebuild)?;
-    let theirs = Side::start(session, "the rebuild", scenario, sandbox, &start)?;
-    let mut run = Run::new(session, scenario, search.seed, [ours, theirs], built);
+    let help = "a scenario needs an x86-64 Linux program or a script, and a sandbox with terminals and local sockets, \
+                which REPROVE_SANDBOX=container lacks";
+    let Scenario { libraries, masks, .. } = scenario;
+    let (runners, built) =
+        Setting { session, original, libraries, masks, worker: "scenario", help }.start_both(rebuild)?;
+    let sides = runners.map(|runner| Side {
+        session,
+        scenario,
+        runner,
+        world: Default::default(),
+        unknown: Default::default(),
+    });
+    let mut run = Run::new(session, scenario, search.seed, sides, built);
     if let stale @ 1.. = std::mem::take(&mut known.outside).len() {
         run.limitations.push(format!("{stale} cases were made with other arguments or files, and were passed over."));
     }

@@ -16,7 +16,7 @@ use crate::program::wire::{Event, Measure, Reached};
 use crate::program::world::{CLOCK_TICK, DRAWN_UNLIKE, World};
 use crate::rebuild::Built;
 use crate::report::abridge;
-use crate::search::{Count, Extent, Planting, Shrunk, Sides};
+use crate::search::{Count, Extent, Planting, Sides};
 use crate::verdict::{Answer, Audit, Fate, Found};
 use crate::{Budget, Counterexample, Session, Spot, SpotKind};
 
@@ -120,7 +120,7 @@ impl<'a> Run<'a> {
         Measured {
             ours: &self.reached,
             theirs: self.reached_by_rebuild.as_ref(),
-            measures: [&self.ours.measure, &self.theirs.measure],
+            measures: [&self.ours.runner.measure, &self.theirs.runner.measure],
             libraries: &self.scenario.libraries,
         }
     }
@@ -303,15 +303,6 @@ impl Sides for Run<'_> {
         self.news.len()
     }
 
-    /// A difference has only the steps that lead to it.
-    fn simpler(&mut self, _: &Difference) -> Result<Vec<Case>> {
-        Ok(Vec::new())
-    }
-
-    fn try_simpler(&mut self, cases: &[Case], _: &Difference) -> Result<Shrunk<Difference>> {
-        Ok(Shrunk::Not(cases.len()))
-    }
-
     fn counterexample(&mut self, Difference { world, steps, frames: [ours, theirs] }: Difference) -> Result<Found> {
         let input = self.scenario.write_case(world, &steps);
         let counterexample =
@@ -342,7 +333,7 @@ impl Sides for Run<'_> {
         }
         self.news = traced.news;
         self.reached = self.ours.survey()?;
-        if self.theirs.measure == Measure::Traced {
+        if self.theirs.runner.measure == Measure::Traced {
             self.theirs.play(steps, WHOLE, Manner { trace: true, ..manner })?;
             self.reached_by_rebuild = Some(self.theirs.survey()?);
         }

@@ -1,10 +1,8 @@
 //! The host's hold on one side's runner.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use miette::{Result, miette};
-use sandbox::{Command, Sandbox, frame};
+use miette::Result;
 use serde::de::DeserializeOwned;
 
 use super::file::{Scenario, Step};
@@ -12,26 +10,19 @@ use super::frame::Frame;
 use super::wire::{IN_VAIN, Left, Pace, Request, Seen};
 use crate::Session;
 use crate::function::wire::Fault;
-use crate::link::Link;
-use crate::program::masks::Masks;
-use crate::program::wire::{Event, Measure, Reached, Start};
+use crate::program::wire::{Event, Reached};
 use crate::program::world::{Drawn, World};
 
-const DEADLINE: Duration = Duration::from_secs(300);
 const USUAL: Pace = Pace { quiet: 30, busy: 2000, patience: 10_000 };
 const CAREFUL: Pace = Pace { quiet: 400, busy: 10_000, patience: 10_000 };
 const HASTY: Pace = Pace { quiet: 15, busy: 500, patience: 100 };
 
 pub(super) struct Side<'a> {
-    session: Session<'a>,
-    name: &'static str,
-    scenario: &'a Scenario,
-    masks: Masks,
+    pub session: Session<'a>,
+    pub scenario: &'a Scenario,
+    pub runner: crate::program::side::Side,
     /// Of the runs to come.
     pub world: World,
-    link: Link,
-    pub measure: Measure,
-    pub sandbox: Sandbox,
     /// What its runs asked of the terminal that the emulator does not do.
     pub unknown: BTreeSet<String>,
 }
@@ -59,47 +50,16 @@ pub(super) struct Manner<'a> {
     pub fault: Option<&'a Fault>,
 }
 
-fn failed(name: &str, why: impl std::fmt::Display) -> miette::Report {
-    let help = "a scenario needs an x86-64 Linux program or a script, and a sandbox with terminals and local sockets, \
-                which REPROVE_SANDBOX=container lacks";
-    miette!(code = "cannot_run", help = help, "{name} cannot be run: {why}")
-}
-
 impl Played {
     pub(super) fn first_unlike(&self, other: &Self) -> Option<usize> {
         self.frames.iter().zip(&other.frames).position(|pair| matches!(pair, (Some(a), Some(b)) if a != b))
     }
 }
 
-impl<'a> Side<'a> {
-    pub(super) fn start(
-        session: Session<'a>,
-        name: &'static str,
-        scenario: &'a Scenario,
-        sandbox: Sandbox,
-        start: &Start,
-    ) -> Result<Self> {
-        let masks = Masks::read(&scenario.masks)?;
-        let mut link = Link::open(&sandbox, &Command::worker("oracle").arg("scenario"))?;
-        link.send(DEADLINE, |to| frame::write(to, start));
-        let measure = link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(name, death))?;
-        Ok(Self {
-            session,
-            name,
-            scenario,
-            masks,
-            world: World::default(),
-            link,
-            measure,
-            sandbox,
-            unknown: BTreeSet::new(),
-        })
-    }
-
+impl Side<'_> {
     fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         self.session.check()?;
-        self.link.send(DEADLINE, |to| frame::write(to, request));
-        self.link.receive(DEADLINE, |from| frame::read(from)).map_err(|death| failed(self.name, death))
+        self.runner.ask(request)
     }
 
     /// Takes the steps as far as frame `last`, or to the end.
@@ -107,8 +67,7 @@ impl<'a> Side<'a> {
         let Manner { like, careful, hasty, trace, fault } = manner;
         let mut setting = self.scenario.setting.clone();
         setting.invocation.world = self.world;
-        let begin = Request::Begin { setting, trace, fault: fault.cloned() };
-        self.link.send(DEADLINE, |to| frame::write(to, &begin));
+        self.runner.tell(&Request::Begin { setting, trace, fault: fault.cloned() });
         let (mut played, mut whole) = (Played::default(), last > steps.len());
         for (index, step) in [None].into_iter().chain(steps.iter().map(Some)).enumerate().take_while(|it| it.0 <= last)
         {
@@ -125,7 +84,7 @@ impl<'a> Side<'a> {
             let look = waits(step) || !waits(steps.get(index));
             let seen: Seen = self.ask(&Request::Act { step: step.cloned(), pace, look })?;
             let in_vain = seen.frame.facts.contains_key(IN_VAIN);
-            let frame = look.then(|| seen.frame.masked(&self.scenario.regions, &self.masks));
+            let frame = look.then(|| seen.frame.masked(&self.scenario.regions, &self.runner.masks));
             let expected = like.and_then(|like| like.frames.get(index)?.as_ref());
             let unlike = expected.is_some_and(|expected| Some(expected) != frame.as_ref());
             played.ended_at = played.ended_at.or(seen.ended.then_some(index));
@@ -139,7 +98,7 @@ impl<'a> Side<'a> {
         let left: Left = self.ask(&Request::Stop { keep: whole })?;
         self.unknown.extend(left.unknown.into_iter().filter(|_| fault.is_none()));
         let left_behind = Frame { left: Some(left.ran), ..Frame::default() };
-        played.frames.extend(whole.then(|| Some(left_behind.masked(&[], &self.masks))));
+        played.frames.extend(whole.then(|| Some(left_behind.masked(&[], &self.runner.masks))));
         Ok(Played { news: left.news, drawn: left.drawn, ..played })
     }
 

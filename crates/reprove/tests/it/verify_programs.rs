@@ -124,6 +124,27 @@ fn start_up_code_is_excused_and_a_destructor_is_not() {
 }
 
 #[test]
+fn the_loop_that_an_older_c_library_runs_constructors_with_is_excused() {
+    let bench = program("int main(void) { return 0; }");
+    bench.write(
+        "start.c",
+        r#"extern void _init(void), (*__init_array_start[])(void), (*__init_array_end[])(void);
+        void init(void) {
+            _init();
+            for (unsigned long at = 0, count = __init_array_end - __init_array_start; at < count; at++) __init_array_start[at]();
+        }
+        __asm__(".text; .globl _start; _start: mov %rdx, %r9; pop %rsi; mov %rsp, %rdx; and $-16, %rsp; push %rax; push %rsp;"
+            "xor %r8d, %r8d; lea init(%rip), %rcx; lea main(%rip), %rdi; call *__libc_start_main@GOTPCREL(%rip); hlt");"#,
+    );
+    bench.shell(
+        "part() { cc -print-file-name=$1.o; }
+         cc -O2 -s -nostartfiles $(part crti) $(part crtbeginS) start.c original.c $(part crtendS) $(part crtn) -o tool",
+    );
+    let result = verify(&bench, "./tool", "original.c", &[], "12", 0);
+    assert_eq!(kinds(&result["excused"]), ["start_up"; 8]);
+}
+
+#[test]
 fn a_function_that_only_a_pointer_leads_to_is_a_blind_spot() {
     let bench = program(
         "int one(void) { return 0; } int two(void) { return 2; } int (*table[])(void) = {two, one};
@@ -197,7 +218,9 @@ int main(void) { IDLE; return 0; }",
         verify(&bench, "./tool", "mine", &["--build", &command], "1", code)
     };
     build("cc", "", 0);
-    for cc in ["cc", "clang"] {
+    bench.write("mine/Makefile", "CC = /usr/bin/gcc\n$(OUT): main.c\n\t$(CC) -I include -DSTEP='\"nop\"' $< -o $@");
+    assert_contains(&verify(&bench, "./tool", "mine", &["--build", "make"], "1", 2)["error"], "holds assembly");
+    for cc in ["cc", "/usr/bin/cc", "$(command -v clang)"] {
         assert_contains(&build(cc, "nop", 2)["error"]["message"], "holds assembly");
     }
     for (file, text) in [("mine/idle.S", "nop"), ("mine/idle.rs", r#"fn idle() { unsafe { std::arch::asm!("nop") } }"#)]
@@ -216,15 +239,11 @@ fn a_program_that_hangs_on_one_side_differs() {
 }
 
 #[test]
-fn a_rebuild_that_is_or_starts_the_original_is_refused() {
+fn a_rebuild_that_starts_the_original_is_refused() {
     let bench = Bench::new();
     bench.write("wraps.sh", "#!/bin/sh\nexec base64 \"$@\"");
     assert_contains(
         &verify(&bench, "base64", "wraps.sh", &[], "5", 2)["error"]["message"],
         "loads or starts the original",
-    );
-    assert_contains(
-        &verify(&bench, "base64", "/usr/bin/base64", &[], "5", 2)["error"]["message"],
-        "is the original file",
     );
 }
