@@ -207,6 +207,27 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// What no check of this kind compares.
+    fn outside(&self) -> String {
+        let mut outside = vec![
+            "floating-point flags",
+            "errno, unless the original names it",
+            "a failing malloc, unless it is a stub",
+            "selections by vector, min and max instructions",
+            "the rebuild's own table entries, and the original's past the last that was read if no bound is seen",
+        ];
+        if self.pair.sides[REBUILD].is_script() {
+            outside.push("what a script prints or writes to files");
+        }
+        if !self.pair.signature.shares.is_empty() {
+            outside.push("cases on which the original fails when given one object twice");
+        }
+        if !self.function.harness.stubs.is_empty() {
+            outside.push("an undeclared argument that is passed on untouched to an import's stub");
+        }
+        format!("Outside this verdict: {}.", outside.join("; "))
+    }
+
     /// The generated cases that take a way, or catch a fault, that the given ones do not.
     fn kept(&self) -> Vec<Json> {
         let ways = self.generator.corpus.ways();
@@ -344,6 +365,7 @@ impl Sides for Run<'_> {
         let findings =
             Findings { function: self.function, notes: &self.pair.notes, surveys: &self.surveys, fates: &fates, lines };
         self.limitations.extend(findings.limitations(&self.pair.sides[ORIGINAL].constants.linked));
+        self.limitations.push(self.outside());
         Ok(Audit {
             compared: findings.compared(self.count.compared),
             nothing_more: findings.nothing_more(&self.built, sanitized)?,

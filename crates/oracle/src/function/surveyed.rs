@@ -42,7 +42,8 @@ pub(crate) fn uncompared(survey: &Survey) -> Vec<Spot> {
     let effects: Vec<&str> = survey.imports.iter().map(String::as_str).filter(|import| !is_pure(import)).collect();
     if !effects.is_empty() {
         spots.push(Spot::unmeasured(format!(
-            "the original calls {}, whose effects are not compared",
+            "the original calls {}, whose effects are not compared; declare each as a stub, and for all that prints, \
+             --declare 'int printf(const char *, ...);'",
             effects.join(", ")
         )));
     }

@@ -28,6 +28,7 @@ mod verify_platforms;
 mod verify_programs;
 mod verify_questions;
 mod verify_rebuilds;
+mod verify_rules;
 mod verify_search;
 mod verify_state;
 mod verify_verdicts;

@@ -140,12 +140,6 @@ fn errno_the_rounding_mode_and_the_locale_are_part_of_what_a_function_does() {
 }
 
 #[test]
-fn two_failures_agree_only_if_they_are_of_one_kind() {
-    let source = "int f(int x) { if (x == 9) abort(); return x ^ 6; }";
-    Subject::new("int f(int x)", source).wrong("abort()", "return *(volatile int *)0", &FEW);
-}
-
-#[test]
 fn what_a_rebuild_does_besides_is_a_blind_spot() {
     let source = "#include <signal.h>\nunsigned f(unsigned x) {
         uint8_t digits[4]; unsigned sum = 0;
@@ -195,4 +189,11 @@ fn a_program_that_uses_stderr_or_starts_another_elsewhere_raises_no_alarm() {
     let subject = Subject::new("int f(int x)", source);
     subject.bench.shell("cc -O2 original.c -o original.so");
     assert_contains(&subject.right(&FEW, 3)["blind_spots"], "the original calls fflush");
+
+    let source = "#include <stdio.h>\nint f(int x) { fputs(\"hi\", stderr); return x + 1u; }";
+    let subject = Subject::new("int f(int x)", source);
+    let advice = "int printf(const char *, ...);";
+    assert_contains(&subject.right(&FEW, 3)["blind_spots"], advice);
+    let result = subject.right(&[&FEW[..], &["--declare", advice]].concat(), 0);
+    assert_contains(&result["limitations"], "Outside this verdict: floating-point flags");
 }
