@@ -55,13 +55,40 @@ impl Instructions {
             next_temporary: self.registers.temporaries.start,
             next_instruction: address + length,
         };
-        let ops = builder.translate(&steps, &lifter.operations).map(|()| builder.ops);
+        let mut ops = builder.translate(&steps, &lifter.operations).map(|()| builder.ops);
+        if matches!(self.convention.machine.processor, Processor::X86 | Processor::X86_64) {
+            ops = ops.and_then(|ops| correct_x86(ops, code, &lifter.text(address, code)));
+        }
         (length, ops.unwrap_or_else(|| vec![Op::Unknown]))
     }
 
     pub fn text(&self, address: u64, code: &[u8], thumb: bool) -> String {
         self.lifter_at(address, thumb).text(address, code)
     }
+}
+
+/// The x86 instructions that SLEIGH only approximates, or has wrong. They cannot be run.
+const INEXACT_X86: &str = "fldenv fldl2e fldl2t fldlg2 fldln2 fldpi fnstenv fstenv fprem fprem1 fxam fyl2x fyl2xp1 \
+    rcl rcr smsw vmulps vpextrb vpextrd";
+
+/// Refuses what is inexact, and adds what matters to a run but would only clutter decompiled code.
+fn correct_x86(mut ops: Vec<Op>, code: &[u8], text: &str) -> Option<Vec<Op>> {
+    const EVEX: u8 = 0x62;
+    const ADDRESS_PREFIXES: [u8; 7] = [0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x67];
+    let mnemonic = text.split([' ', '.']).next()?;
+    let first = *code.iter().find(|byte| !ADDRESS_PREFIXES.contains(byte))?;
+    // AVX-512 has not been compared with a processor.
+    let is_avx512 = first == EVEX || mnemonic.starts_with('k');
+    if is_avx512 || INEXACT_X86.split(' ').any(|inexact| inexact == mnemonic) {
+        return None;
+    }
+    match mnemonic {
+        "lfence" | "mfence" | "sfence" => ops.push(Op::Barrier),
+        // The first branch is taken on a source of zero, which leaves the destination as it was.
+        "bsf" | "bsr" => *ops.iter_mut().find_map(Op::target_mut)? = ops.len(),
+        _ => {}
+    }
+    Some(ops)
 }
 
 /// The runs of bytes that an instruction's temporaries take, each with no place in the file yet.

@@ -9,4 +9,6 @@ pub mod lift;
 mod live;
 pub mod op;
 pub mod outline;
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod processor_tests;
 pub mod registers;
