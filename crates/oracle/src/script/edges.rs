@@ -18,6 +18,8 @@ const WHOLE_NUMBERS: usize = 6;
 /// How many texts have their words replaced, and how many words of each.
 const WORDY_TEXTS: usize = 8;
 const WORDS_PER_TEXT: usize = 8;
+/// What `replace` and `replaceAll` do not take as it stands.
+const REPLACEMENTS: [&str; 2] = ["$$", "$&"];
 const MOST_CHARACTERS: usize = 300;
 const BLOCK: usize = 512;
 /// Past the first 65,536 code points, one in so many is tried.
@@ -124,7 +126,7 @@ fn as_words(seeds: &[Value], known: &[u16]) -> Vec<Value> {
             let end = start + text[start..].iter().take_while(|unit| is_letter(unit)).count();
             around.push((text[..start].to_vec(), &text[end..]));
         }
-        for name in INHERITED {
+        for name in INHERITED.into_iter().chain(REPLACEMENTS) {
             let name: Vec<u16> = name.encode_utf16().collect();
             texts.extend(around.iter().map(|(before, after)| Value::Text([before, &name[..], after].concat())));
         }
