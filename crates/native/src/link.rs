@@ -62,6 +62,8 @@ pub struct Local {
 pub struct Described {
     pub types: DebugTypes,
     pub locals: Vec<Local>,
+    /// Each parameter that is `restrict`: its function, and its name.
+    pub restricted: Vec<(u64, String)>,
     /// Where each line's code starts, with its file and number. Sorted.
     pub lines: Vec<(u64, String, u64)>,
 }

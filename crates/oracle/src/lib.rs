@@ -114,6 +114,8 @@ pub struct Search {
     pub budget: Budget,
     /// Each domain, mask or leniency that a model chose, and not the user. With any, nothing is `verified`.
     pub unapproved: Vec<String>,
+    /// For a function with a signature: the same function as the solver takes it.
+    pub solvable: Option<Placed>,
 }
 
 impl Search {
@@ -137,7 +139,8 @@ pub fn verify(
     search: &Search,
 ) -> Result<Report> {
     let record = match subject {
-        Subject::Function(function) => function::verify(session, original, function, rebuild, search),
+        Subject::Function(function) => function::verify(session, original, function, rebuild, search)
+            .and_then(|record| placed::solving::add_to(record, session, original, function, rebuild, search)),
         Subject::Placed(placed) => placed::verify(session, original, placed, rebuild, search),
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
         Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),

@@ -157,7 +157,7 @@ impl fmt::Display for Checked {
             Verdict::Verified if report.proved => {
                 writeln!(
                     text,
-                    "verified and proved: {rebuild} does what {original} does, in every state that the assumptions allow"
+                    "verified: {rebuild} is proved to do what {original} does, in every state that the assumptions allow"
                 )
             }
             Verdict::Verified => writeln!(

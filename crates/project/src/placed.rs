@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use matching::Marker;
 use miette::Result;
-use oracle::{Compiler, Domain, Index, Indexed, Name, Placed};
+use oracle::{Compiler, Domain, Index, Indexed, Name, Placed, Subject};
 use target::Target;
 
 use crate::Context;
 use crate::bytes::{ByteCheck, Workshop};
-use crate::check::{Check, usage};
+use crate::check::{Check, Prepared, usage};
 use crate::state::State;
 
 struct Opened(Arc<Target>);
@@ -32,6 +32,24 @@ impl Indexed for Opened {
             references: target.references()?.into(),
         })
     }
+}
+
+/// The function of a check with a signature and no state, for the solver.
+pub(crate) fn solvable(context: &Context, prepared: &Prepared) -> Option<Placed> {
+    let Subject::Function(function) = &prepared.subject else { return None };
+    if prepared.check.state != State::default() {
+        return None;
+    }
+    let target = context.open_target(&prepared.check.original).ok()?;
+    Some(Placed {
+        name: function.name.clone(),
+        address: function.address,
+        aliases: Vec::new(),
+        names: Vec::new(),
+        domains: Vec::new(),
+        compiler: Compiler::new(target.summary.machine).ok()?,
+        indexed: Arc::new(Opened(target)),
+    })
 }
 
 /// Names are found as `match` finds them: in the file's symbols, annotations, the symbol map and address comments.

@@ -152,6 +152,7 @@ pub(crate) fn run(
         seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
         budget: effort.count.map_or(Budget::Time(Duration::from_secs_f64(seconds)), Budget::Count),
         unapproved: if by_model { narrowings(&prepared.check) } else { Vec::new() },
+        solvable: crate::placed::solvable(context, prepared),
     };
     let Prepared { original, subject, rebuild, .. } = prepared;
     let mut report = with_session(context, |session| oracle::verify(session, original, subject, rebuild, &search))?;

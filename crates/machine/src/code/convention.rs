@@ -335,7 +335,10 @@ impl Arguments {
             Processor::Mips | Processor::MipsLittle => {
                 // Only while no integer has come before it.
                 let is_leading = !self.is_variable && (self.integers == 0 || self.floats == 1 && self.integers <= 2);
-                let register = convention.floats.get(self.floats).filter(|_| is_leading)?;
+                if !is_leading {
+                    return None;
+                }
+                let register = convention.floats.get(self.floats)?;
                 let words = usize::from(size / 4);
                 self.integers = self.integers.next_multiple_of(words) + words;
                 self.floats += 1;

@@ -50,7 +50,7 @@ impl World {
         let mut used = outline.used.clone();
         let mut is_open = outline.spills;
         // What a function that calls itself finds, while this is worked out.
-        let so_far = Interface { reads: gather(convention, &used), is_open: false };
+        let so_far = Interface { reads: gather(convention, &used), is_open: true };
         self.known.interfaces.borrow_mut().insert(address, Rc::new(so_far));
         for (index, site) in &outline.sites {
             let (to, is_tail) = match body.ops[*index] {
@@ -79,8 +79,8 @@ impl World {
                     used.insert(*argument);
                 }
             }
-            for passed in reads.iter().filter(|_| is_tail) {
-                if let Passed::Stack { offset, size } = *passed {
+            for passed in &reads {
+                if is_tail && let Passed::Stack { offset, size } = *passed {
                     used.extend((offset..offset + u64::from(size)).map(|offset| Byte::Stack(offset as i64)));
                 }
             }

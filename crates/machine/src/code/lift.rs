@@ -67,9 +67,10 @@ impl Instructions {
     }
 }
 
-/// The x86 instructions that SLEIGH only approximates, or has wrong. They cannot be run.
+/// The x86 instructions that SLEIGH only approximates, or has wrong, and those that set the rounding mode, which
+/// arithmetic here does not follow. They cannot be run.
 const INEXACT_X86: &str = "fldenv fldl2e fldl2t fldlg2 fldln2 fldpi fnstenv fstenv fprem fprem1 fxam fyl2x fyl2xp1 \
-    rcl rcr smsw vmulps vpextrb vpextrd";
+    fldcw ldmxcsr vldmxcsr rcl rcr smsw vmulps vpextrb vpextrd";
 
 /// Refuses what is inexact, and adds what matters to a run but would only clutter decompiled code.
 fn correct_x86(mut ops: Vec<Op>, code: &[u8], text: &str) -> Option<Vec<Op>> {

@@ -9,6 +9,7 @@ pub mod lift;
 mod live;
 pub mod op;
 pub mod outline;
-#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+#[cfg(test)]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod processor_tests;
 pub mod registers;

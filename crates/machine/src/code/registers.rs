@@ -63,8 +63,7 @@ impl Registers {
     /// The name of exactly these bytes, or else of the smallest register that holds them, with their place in it.
     pub fn name(&self, slot: Slot) -> String {
         let holds = |(_, other): &&(String, Slot)| other.at <= slot.at && slot.bytes().end <= other.bytes().end;
-        let is_usual = |(name, _): &&(String, Slot)| !name.contains('_');
-        match self.named.iter().filter(holds).filter(is_usual).min_by_key(|(_, other)| other.size) {
+        match self.named.iter().filter(holds).min_by_key(|(name, other)| (name.contains('_'), other.size)) {
             Some((name, other)) if *other == slot => name.clone(),
             Some((name, other)) if other.at == slot.at => format!("{name}:{}", slot.size),
             Some((name, other)) => format!("{name}+{}:{}", slot.at - other.at, slot.size),

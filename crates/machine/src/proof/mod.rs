@@ -9,6 +9,7 @@ mod loops;
 mod path;
 mod pieces;
 mod product;
+mod risks;
 mod walk;
 
 use serde::{Deserialize, Serialize};

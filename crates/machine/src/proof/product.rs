@@ -25,8 +25,6 @@ const MOST_PASSES: usize = 400;
 const MOST_PLACES: usize = 3000;
 /// For one question, roughly in milliseconds.
 const EFFORT: u64 = 400;
-/// What the original reads is taken to be in an object that goes on this far.
-const NEARBY: u128 = 4096;
 
 /// What a proof takes for granted, besides what every proof does.
 #[derive(Default)]
@@ -55,6 +53,8 @@ pub(super) struct Joint {
     waiting: Option<(usize, usize, Exit)>,
     /// The places that every way here has passed.
     through: BTreeSet<u64>,
+    /// How many ways have met in it.
+    merges: u64,
 }
 
 type Exits = Vec<(Exit, Path)>;
@@ -90,7 +90,7 @@ pub struct Prover<'a> {
     left: FxHashMap<u64, (Joint, [Path; 2])>,
     pending: BTreeMap<Place, Joint>,
     /// What the original has done without harm.
-    risks: Vec<Risk>,
+    pub(super) risks: Vec<Risk>,
     pub(super) proof: Proof,
     pub met: Vec<Met>,
 }
@@ -157,7 +157,7 @@ impl<'a> Prover<'a> {
         let mut is_refuted = false;
         for (formula, detail) in [(truth, Detail::Outline), (whole, Detail::Memory)] {
             if !is_refuted && self.solver.spent < self.limit && formula != Terms::TRUE {
-                is_refuted = self.solver.solve(&self.terms, formula, &[], detail, EFFORT) == Answer::Never;
+                is_refuted = self.solver.solve(&mut self.terms, formula, &[], detail, EFFORT) == Answer::Never;
             }
         }
         self.refuted.insert((guard, truth), is_refuted);
@@ -185,7 +185,7 @@ impl<'a> Prover<'a> {
             paths[ORIGINAL].calls[0].body = planted;
         }
         let guard = self.within_domains(&paths[ORIGINAL]);
-        let start = Joint { paths, guard, loans: Vec::new(), waiting: None, through: BTreeSet::new() };
+        let start = Joint { paths, guard, loans: Vec::new(), waiting: None, through: BTreeSet::new(), merges: 0 };
         self.leave(start, 0)?;
         while let Some((place, first)) = self.pending.pop_first() {
             let number = self.numbers[&place];
@@ -231,7 +231,7 @@ impl<'a> Prover<'a> {
             plan: self.plan,
             terms: &mut self.terms,
             code: self.surveyed.unwrap_or(side),
-            planted: self.planted.clone().filter(|_| side == ORIGINAL),
+            planted: if side == ORIGINAL { self.planted.clone() } else { None },
             risks: Vec::new(),
             met: self.surveyed.map(|_| Vec::new()),
             reads_constants: false,
@@ -312,69 +312,6 @@ impl<'a> Prover<'a> {
         }
     }
 
-    /// The rebuild may access only where the original has, and divide only by what the original has divided by.
-    fn weigh(&mut self, risks: &[Risk]) -> Result<(), Gap> {
-        for risk in risks {
-            let (base, offset) = self.terms.split(risk.value);
-            let mut same_base = Terms::FALSE;
-            let mut covered = Terms::FALSE;
-            let mut lowest = i128::MAX;
-            let mut highest = i128::MIN;
-            let mut overlapped = BTreeSet::new();
-            for known in self.risks.iter().filter(|known| (known.size == 0) == (risk.size == 0)) {
-                if risk.size == 0 {
-                    let zero = self.terms.constant(0, self.terms.bits(known.value));
-                    let is_safe = self.terms.differ(known.value, zero);
-                    let fails = self.terms.not(is_safe);
-                    let stops = self.terms.and(known.guard, fails);
-                    covered = self.terms.or(covered, stops);
-                } else if self.terms.split(known.value).0 == base {
-                    let start = self.terms.distance(known.value, risk.value).unwrap_or(0);
-                    lowest = lowest.min(start);
-                    highest = highest.max(start + i128::from(known.size));
-                    overlapped
-                        .extend((start < risk.size.into() && start + i128::from(known.size) > 0).then_some(start));
-                    if start.unsigned_abs() < NEARBY * 16 {
-                        same_base = self.terms.or(same_base, known.guard);
-                    }
-                }
-            }
-            // A compiler may read only the part of a field that it needs.
-            let is_inside = lowest <= 0 && highest >= risk.size.into();
-            let is_field = overlapped.len() == 1 && offset.is_multiple_of(risk.size.into());
-            if risk.size == 0 {
-                let zero = self.terms.constant(0, self.terms.bits(risk.value));
-                let is_safe = self.terms.differ(risk.value, zero);
-                covered = self.terms.or(covered, is_safe);
-            } else if is_inside || is_field {
-                covered = same_base;
-            }
-            let uncovered = self.terms.not(covered);
-            let wrong = self.terms.and(risk.guard, uncovered);
-            if !self.refutes(Terms::TRUE, wrong) {
-                let elsewhere = self.within_another_access(risk);
-                let nowhere = self.terms.not(elsewhere);
-                if risk.size == 0 || !self.refutes(wrong, nowhere) {
-                    return Err(Gap::Risk);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn within_another_access(&mut self, risk: &Risk) -> Term {
-        const MOST: usize = 64;
-        let mut within = Terms::FALSE;
-        for known in self.risks.iter().rev().filter(|known| known.size >= risk.size.max(1)).take(MOST) {
-            let above = self.terms.subtract(risk.value, known.value);
-            let room = self.terms.constant((known.size - risk.size + 1).into(), self.terms.bits(above));
-            let is_inside = self.terms.less(Kind::Less, above, room);
-            let both = self.terms.and(known.guard, is_inside);
-            within = self.terms.or(within, both);
-        }
-        within
-    }
-
     /// Compares what both sides do at their exits, and brings them to the next place.
     fn go_on(&mut self, mut joint: Joint, exits: [Exit; 2], number: u64) -> Result<(), Halt> {
         let waited = joint.waiting.take().map_or(0, |(rounds, ..)| rounds);
@@ -421,6 +358,13 @@ impl<'a> Prover<'a> {
             self.pending.insert(place, joint);
             return Ok(());
         };
+        // Where a guard has been forgotten, two ways here may both seem open. A free choice then parts them.
+        if self.relations.values().any(|relation| relation.forgets_guard) {
+            let choice = self.terms.variable(mix(mix(number, 0xc0), known.merges), 1);
+            known.guard.insert(0, choice);
+            joint.guard.insert(0, self.terms.not(choice));
+        }
+        known.merges += 1;
         let (condition, guard) = merge_guards(&mut self.terms, &known.guard, &joint.guard);
         known.guard = guard;
         known.through.retain(|number| joint.through.contains(number));
@@ -457,12 +401,13 @@ impl<'a> Prover<'a> {
             is_weakened = true;
             let whole = self.terms.and(guard, broken);
             let can_ask = self.surveyed.is_none() && self.solver.spent < self.limit;
-            let parted = match can_ask.then(|| self.solver.solve(&self.terms, whole, &moves, Detail::Memory, EFFORT)) {
-                Some(Answer::When(values)) => {
-                    relation.part(&values.into_iter().map(|it| (it != 0).then_some(it)).collect::<Vec<_>>())
-                }
-                _ => false,
-            };
+            let parted =
+                match can_ask.then(|| self.solver.solve(&mut self.terms, whole, &moves, Detail::Memory, EFFORT)) {
+                    Some(Answer::When(values)) => {
+                        relation.part(&values.into_iter().map(|it| (it != 0).then_some(it)).collect::<Vec<_>>())
+                    }
+                    _ => false,
+                };
             if !parted {
                 relation.part(
                     &moves.iter().map(|it| (self.terms.value(*it) != Some(0)).then_some(*it)).collect::<Vec<_>>(),

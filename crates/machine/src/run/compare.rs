@@ -28,7 +28,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
         let convention = &self.world.instructions.convention;
         for result in &self.plan.results {
             let mut values = [ORIGINAL, REBUILD].map(|side| self.sides[side].get(result.register));
-            if let Some((size, is_signed)) = result.narrow.filter(|_| values[0] != values[1]) {
+            if let Some((size, is_signed)) = result.narrow
+                && values[0] != values[1]
+            {
                 let bits = u32::from(size) * 8;
                 let kind = if is_signed { Kind::SignExtend } else { Kind::Copy };
                 values[1] = kind.apply(values[1] & mask(bits), 0, bits, u32::from(result.register.size) * 8);
@@ -125,7 +127,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
             return Ok(());
         }
         let own = self.world.rebuilt.defined(b as u64 & !u64::from(self.world.is_thumb(b as u64)));
-        if let Some(own) = own.filter(|_| is_word && self.world.original.memory.region(a as u64).is_some())
+        if let Some(own) = own
+            && is_word
+            && self.world.original.memory.region(a as u64).is_some()
             && self.is_unnamed(a as u64, own)
         {
             return Err(End::Unsettled(

@@ -83,21 +83,18 @@ impl Side<'_> {
             },
         };
         let bytes = written | state.read(source.0, source.1, size, reader) & !present;
-        Ok((self.own_view(state.in_order(bytes, size)), Some(source)))
+        Ok((self.own_view(state.in_order(bytes, size))?, Some(source)))
     }
 
-    /// The state knows a local by the original's address for it.
-    fn own_view(&self, value: u128) -> u128 {
-        if self.lent.is_empty() || !self.world.layout.is_frame(value) {
-            return value;
+    /// The state knows a local by the original's address for it. It may hold no other address in the frame.
+    fn own_view(&self, value: u128) -> Result<u128, Halt> {
+        if !self.world.layout.is_frame(value) {
+            return Ok(value);
         }
-        let within =
-            |lent: &&super::frames::Lent| (lent.original..=lent.original + lent.size()).contains(&(value as u64));
-        self.lent
-            .iter()
-            .rev()
-            .find(within)
-            .map_or(value, |lent| (lent.own.start + (value as u64 - lent.original)).into())
+        let address = value as u64;
+        let lent = self.lent.iter().rev().find(|lent| (lent.original..=lent.original + lent.size()).contains(&address));
+        let lent = lent.ok_or_else(|| Halt::Crash("finds an address in its own frame".into()))?;
+        Ok((lent.own.start + (address - lent.original)).into())
     }
 
     #[inline]

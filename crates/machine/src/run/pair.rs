@@ -55,6 +55,8 @@ pub struct Difference {
     pub callees: BTreeSet<u64>,
     /// It lies where the rebuild's debug information does not say that a local is.
     pub is_doubtful: bool,
+    /// The rebuild went outside a local or a constant.
+    pub is_stray: bool,
 }
 
 /// How a run ended.
@@ -72,14 +74,17 @@ pub enum End {
     Unsettled(String, u64),
 }
 
+/// What a rehearsal found, each after the number of calls before it.
+pub type Ignored = BTreeSet<(u32, Observed)>;
+
 /// What sets one run apart, besides its state.
 #[derive(Clone, Default)]
 pub struct Manner {
     pub fuel: u64,
-    /// Runs the original on both sides, with other junk in what nothing has set, and notes each difference.
-    pub is_rehearsal: bool,
-    /// What a rehearsal found, by the number of calls before it.
-    pub ignored: BTreeSet<(u32, Observed)>,
+    /// A rehearsal runs the original on both sides, with other junk in what nothing has set, and notes each difference.
+    /// It ends with the comparison that follows so many calls.
+    pub rehearses_up_to: Option<u32>,
+    pub ignored: Ignored,
     pub planted: Option<Rc<Body>>,
 }
 
@@ -104,7 +109,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     pub fn new(world: &'a World, plan: &'a Plan, state: State<'w>, watcher: &'a mut W, manner: Manner) -> Self {
         let mut ours = Side::new(world, plan, ORIGINAL, ORIGINAL, 1, manner.fuel);
         ours.planted.clone_from(&manner.planted);
-        let (code, junk) = if manner.is_rehearsal { (ORIGINAL, 2) } else { (REBUILD, 1) };
+        let (code, junk) = if manner.rehearses_up_to.is_some() { (ORIGINAL, 2) } else { (REBUILD, 1) };
         let sides = [ours, Side::new(world, plan, REBUILD, code, junk, manner.fuel.saturating_mul(PATIENCE))];
         Self {
             world,
@@ -124,11 +129,15 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
 
     pub fn run(&mut self) -> End {
         self.give(&self.plan.inputs, 0);
+        let is_forged = |register: &Slot| self.world.is_private(self.sides[ORIGINAL].get(*register));
+        if self.world.instructions.convention.integers.iter().any(is_forged) {
+            return End::Invalid(Halt::Crash("is given an address in its own frame".into()));
+        }
         for side in &mut self.sides {
             let address = if side.code == ORIGINAL { self.world.rebuilt.original } else { self.world.rebuilt.entry };
             side.enter(address, &self.state);
         }
-        while self.state.calls < MOST_CALLS {
+        while self.state.calls <= self.manner.rehearses_up_to.unwrap_or(MOST_CALLS) {
             if let Err(end) = self.turn() {
                 return end;
             }
@@ -161,7 +170,8 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
             Halt::Smash => "overwrites its own stack frame".into(),
             Halt::OutOfFuel => "does not finish".into(),
         };
-        let difference = Box::new(self.difference(Observed::Action, [self.action(ORIGINAL), text]));
+        let mut difference = Box::new(self.difference(Observed::Action, [self.action(ORIGINAL), text]));
+        difference.is_stray = matches!(halt, Halt::Stray(..) | Halt::Smash);
         match halt {
             Halt::Stray(_, distance) => End::Strays(difference, distance),
             Halt::Smash => End::Strays(difference, u64::MAX),
@@ -190,13 +200,14 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
             texts,
             addresses: [ORIGINAL, REBUILD].map(|side| self.sides[side].address()),
             callees: self.callees.clone(),
-            is_doubtful: self.has_unknown_local,
+            is_doubtful: self.has_unknown_local && matches!(what, Observed::Local(_)),
+            is_stray: false,
         }
     }
 
     pub(super) fn differ(&mut self, what: Observed, texts: [String; 2]) -> Result<(), End> {
         let key = (self.state.calls, what);
-        if what != Observed::Action && (self.manner.is_rehearsal || self.manner.ignored.contains(&key)) {
+        if what != Observed::Action && (self.manner.rehearses_up_to.is_some() || self.manner.ignored.contains(&key)) {
             self.manner.ignored.insert(key);
             return Ok(());
         }

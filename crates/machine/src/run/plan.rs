@@ -109,7 +109,7 @@ impl Plan {
             return if world.code(callee).is_empty() { Treatment::Event } else { Treatment::Lost };
         }
         if self.entered.contains(&callee) {
-            let own = world.rebuilt.bodies.get(&callee).filter(|_| side == REBUILD);
+            let own = if side == REBUILD { world.rebuilt.bodies.get(&callee) } else { None };
             return Treatment::Enter(own.copied().unwrap_or(callee));
         }
         let is_pure = || runs_pure && callee != world.rebuilt.original && world.is_pure(callee);
@@ -130,6 +130,11 @@ impl Plan {
             })
         };
         let declared = world.rebuilt.linked.described.types.prototypes.get(&world.rebuilt.entry);
+        // On x86-64 a caller says in `al` whether it passes floats among variable arguments.
+        let is_variadic = declared.is_some_and(|prototype| prototype.variadic);
+        if is_variadic && convention.machine.processor == native::Processor::X86_64 {
+            self.inputs.push(convention.results[0].low(1));
+        }
         let declared = declared.map_or(0, |prototype| prototype.parameters.len());
         for register in &convention.arguments {
             let ours = read(world.rebuilt.original, *register);
@@ -198,7 +203,7 @@ impl Plan {
 
 /// Whether the original's compiler changed how a function takes its arguments, as it may when it sees every call.
 fn has_own_convention(world: &World, callee: u64) -> bool {
-    let Some(own) = world.rebuilt.bodies.get(&callee).filter(|_| callee != world.rebuilt.original) else {
+    let Some(own) = world.rebuilt.bodies.get(&callee) else {
         return false;
     };
     let places = |address: u64| {
@@ -209,5 +214,8 @@ fn has_own_convention(world: &World, callee: u64) -> bool {
         world.interface(address).reads.iter().map(place).collect::<Vec<_>>()
     };
     let is_static = world.rebuilt.defined(*own).is_some_and(|defined| !defined.is_global);
-    is_static && !world.original.function(callee).is_some_and(|it| it.is_exported) && places(callee) != places(*own)
+    is_static
+        && callee != world.rebuilt.original
+        && !world.original.function(callee).is_some_and(|it| it.is_exported)
+        && places(callee) != places(*own)
 }

@@ -70,6 +70,19 @@ pub struct State<'a> {
     pub reach: [FxHashMap<u64, (u64, u64)>; 2],
 }
 
+/// Takes a cell's bytes. False if another has one of them.
+fn claims(taken: &mut FxHashMap<(u32, u64), u8>, cell: &Cell) -> bool {
+    let Place::Memory { address, size } = cell.place else { return true };
+    let bytes = ((1_u32 << size) - 1) << (address % 8);
+    let words =
+        || (0..3).map(|word| ((cell.call, address / 8 + word), (bytes >> (word * 8)) as u8)).filter(|(_, it)| *it != 0);
+    if words().any(|(key, wanted)| taken.get(&key).is_some_and(|held| held & wanted != 0)) {
+        return false;
+    }
+    words().for_each(|(key, wanted)| *taken.entry(key).or_default() |= wanted);
+    true
+}
+
 impl<'a> State<'a> {
     pub fn new(world: &'a World, case: &Case, maker: Option<&'a mut dyn Maker>) -> Self {
         let mut state = Self {
@@ -86,8 +99,15 @@ impl<'a> State<'a> {
             renewed: 0,
             reach: Default::default(),
         };
-        for cell in &case.cells {
+        // Of two cells that share a byte only the later counts, or a wide read and a narrow one would disagree.
+        let mut taken = FxHashMap::default();
+        let mut cells: Vec<_> = case.cells.iter().rev().filter(|cell| claims(&mut taken, cell)).collect();
+        cells.reverse();
+        for cell in cells {
             state.add(*cell);
+            if let (0, Place::Memory { address, size }) = (cell.call, cell.place) {
+                state.earlier.write(address, size, state.in_order(cell.value, size));
+            }
         }
         state
     }

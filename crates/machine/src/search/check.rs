@@ -3,23 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use miette::{Result, miette};
-
 use super::closing::Closing;
 use super::goals::{Coverage, Goals};
 use super::judge::{Found, Judgement};
 use super::make::Values;
 use super::mutate::mutate;
-use super::naming::{Domain, Naming};
+use super::naming::Domain;
 use super::report::Notes;
 use super::shrink::Change;
 use super::text::{self, CaseText};
-use crate::code::op::{Slot, mask};
 use crate::proof::{Gap, Proof, Prover};
-use crate::run::pair::{End, Manner, Observed, Pair};
+use crate::run::pair::{End, Ignored, Manner, Pair};
 use crate::run::plan::Plan;
 use crate::run::side::{Halt, ORIGINAL};
-use crate::run::state::{Case, Cell, Maker, Place, State};
+use crate::run::state::{Case, Cell, Maker, State};
 use crate::run::watcher::Nobody;
 use crate::terms::solver::Solver;
 use crate::world::World;
@@ -27,11 +24,14 @@ use crate::world::World;
 /// Ops that the original may take on a new state, and on one state in many.
 const FUEL: u64 = 12_000;
 const MUCH_FUEL: u64 = 1_500_000;
+/// What a run and each of its cells cost besides, in ops.
+const RUN_WORK: u64 = 200;
+const CELL_WORK: u64 = 20;
 const BATCH: usize = 256;
 /// A batch also ends when its runs have taken this many ops.
 const BATCH_FUEL: u64 = 2_000_000;
 // The solver's effort is roughly in milliseconds.
-const PROOF_EFFORT: u64 = 5000;
+const PROOF_EFFORT: u64 = 3000;
 
 /// A state that met a goal first.
 pub struct Entry {
@@ -39,7 +39,7 @@ pub struct Entry {
     pub spent: u64,
     pub comparisons: Vec<(u128, u128, u8)>,
     pub hints: Vec<Vec<Cell>>,
-    pub ignored: BTreeSet<(u32, Observed)>,
+    pub ignored: Ignored,
     pub is_given: bool,
     is_followed: bool,
 }
@@ -142,8 +142,8 @@ impl Check {
                 let tried = self.try_case(&case, fuel, false);
                 self.count(tried.as_ref().ok());
                 self.note(tried.map(drop));
-            } else if let (End::Differs(difference), _) = self.replay(&case, self.manner(fuel))
-                && let Judgement::Differs(found) = self.judge(&case, fuel, difference)
+            } else if let Judgement::Differs(found) = self.judge_case(&case, fuel)
+                && !found.difference.is_stray
             {
                 self.found = Some(found);
             }
@@ -248,8 +248,12 @@ impl Check {
 
     /// Runs one state, and keeps it if it meets a new goal. With `makes`, what it lacks is made up.
     pub(super) fn try_case(&mut self, case: &Case, fuel: u64, makes: bool) -> Result<Tried, Found> {
+        self.try_ignoring(case, fuel, makes, Ignored::new())
+    }
+
+    fn try_ignoring(&mut self, case: &Case, fuel: u64, makes: bool, ignored: Ignored) -> Result<Tried, Found> {
         let world = self.world.clone();
-        let manner = self.manner(fuel);
+        let manner = Manner { ignored: ignored.clone(), ..self.manner(fuel) };
         let mut case = std::borrow::Cow::Borrowed(case);
         if makes && case.cells.iter().any(|cell| world.is_private(cell.value)) {
             case.to_mut().cells.retain(|cell| !world.is_private(cell.value));
@@ -263,13 +267,18 @@ impl Check {
         let case = pair.state.case();
         let reach = std::mem::take(&mut pair.state.reach);
         let Coverage { met, comparisons, hints, .. } = coverage;
-        self.work += spent + 200;
+        self.work += spent + RUN_WORK + CELL_WORK * case.cells.len() as u64;
         self.values.learn(&world, &case, &reach[ORIGINAL]);
         met.iter().for_each(|goal| self.goals.all[*goal].met_by = None);
         if let Some(inside) = self.moved_into_domains(&case) {
             return if makes && inside != case { self.try_case(&inside, fuel, makes) } else { Ok(Tried::Void) };
         }
-        let Some(ignored) = self.weigh(end, &case, fuel)? else { return Ok(Tried::Void) };
+        if !matches!(end, End::Same) {
+            return match self.weigh(end, &case, fuel)? {
+                Some(more) if more.len() > ignored.len() => self.try_ignoring(&case, fuel, makes, more),
+                _ => Ok(Tried::Void),
+            };
+        }
         self.notes.guesses.extend(guesses);
         self.look_for_overread(&case, &reach);
         if !met.is_empty() || self.corpus.is_empty() {
@@ -279,10 +288,10 @@ impl Check {
         Ok(Tried::Compared(spent))
     }
 
-    /// If the sides agreed, gives what had to be ignored.
-    fn weigh(&mut self, end: End, case: &Case, fuel: u64) -> Result<Option<BTreeSet<(u32, Observed)>>, Found> {
+    /// Notes how a run went wrong. Gives what must be ignored, if it is worth running again.
+    fn weigh(&mut self, end: End, case: &Case, fuel: u64) -> Result<Option<Ignored>, Found> {
         match end {
-            End::Same => return Ok(Some(BTreeSet::new())),
+            End::Same => {}
             End::Invalid(halt) => {
                 self.notes.goes_wild |= halt == Halt::Smash;
                 self.notes.invalid = Some(halt);
@@ -290,6 +299,7 @@ impl Check {
             End::Unknown(address) => _ = self.notes.unknown.insert(address),
             End::Unsettled(name, address) => _ = self.notes.unsettled.insert(name, address),
             End::Strays(difference, distance) => {
+                self.notes.has_strayed = true;
                 let frames = self.plan.bodies[ORIGINAL].iter().map(|address| self.world.outline(*address).frame_size);
                 self.notes.goes_wild |= distance > frames.sum::<u64>() + 128 && distance != u64::MAX;
                 if self.notes.stray.is_none()
@@ -300,7 +310,7 @@ impl Check {
                 }
             }
             End::Differs(difference) => match self.judge(case, fuel, difference) {
-                Judgement::Same(ignored) => return Ok(Some(ignored)),
+                Judgement::Ignore(ignored) => return Ok(Some(ignored)),
                 Judgement::Differs(found) if found.difference.is_doubtful => {
                     self.notes.doubtful = Some(found.difference)
                 }
@@ -324,86 +334,6 @@ impl Check {
             self.try_case(&entry.case, fuel_for(entry.spent), true)?;
         }
         Ok(())
-    }
-
-    /// If some cells are outside their domains: the state with those moved inside.
-    fn moved_into_domains(&mut self, case: &Case) -> Option<Case> {
-        let naming = Naming { world: &self.world, cells: &case.cells };
-        let mut inside = None;
-        for (index, cell) in case.cells.iter().enumerate().filter(|_| !self.domains.is_empty()) {
-            let named = naming.name(cell.place, cell.call);
-            let size = naming.size(cell, &named);
-            for domain in self.domains.iter().filter(|domain| domain.name == named.name) {
-                self.notes.domains_met.insert(domain.name.clone());
-                if !domain.holds(cell.value, size) {
-                    let any = self.values.rng.i128(domain.least..=domain.greatest);
-                    let value = [domain.least, domain.greatest, any, any][self.values.rng.usize(..4)].cast_unsigned();
-                    let fitted =
-                        Some(value & mask(u32::from(cell.place.size()) * 8)).filter(|value| domain.holds(*value, size));
-                    inside.get_or_insert_with(|| case.clone()).cells[index].value = fitted.unwrap_or(cell.value);
-                }
-            }
-        }
-        inside
-    }
-
-    /// A cell that is left out is zero, and that may be outside a domain too.
-    pub(super) fn outside_domains(&self, case: &Case, fuel: u64) -> bool {
-        struct Zeros;
-        impl Maker for Zeros {
-            fn make(&mut self, _: &Cell, earlier: Option<u128>, _: &State<'_>) -> u128 {
-                earlier.unwrap_or(0)
-            }
-        }
-        if self.domains.is_empty() {
-            return false;
-        }
-        let (mut zeros, mut nobody) = (Zeros, Nobody);
-        let maker = (case.fill == 0).then_some(&mut zeros as &mut dyn Maker);
-        let mut pair =
-            Pair::new(&self.world, &self.plan, State::new(&self.world, case, maker), &mut nobody, self.manner(fuel));
-        pair.run();
-        let cells = pair.state.case().cells;
-        let naming = Naming { world: &self.world, cells: &cells };
-        cells.iter().any(|cell| {
-            let named = naming.name(cell.place, cell.call);
-            self.domains
-                .iter()
-                .any(|domain| domain.name == named.name && !domain.holds(cell.value, naming.size(cell, &named)))
-        })
-    }
-
-    /// The domains that a proof can use: those of arguments in registers.
-    pub(super) fn register_domains(&self) -> Vec<(Slot, i128, i128)> {
-        let naming = Naming { world: &self.world, cells: &[] };
-        let mut found = Vec::new();
-        for register in &self.plan.inputs {
-            let cell = Cell { call: 0, place: Place::Register(*register), value: 0, reader: 0 };
-            let named = naming.name(cell.place, 0);
-            let size = naming.size(&cell, &named);
-            let fits = |domain: &&Domain| {
-                [domain.least, domain.greatest].iter().all(|end| domain.holds(end.cast_unsigned(), size))
-            };
-            let own = self.domains.iter().filter(|domain| domain.name == named.name).filter(fits);
-            found.extend(own.map(|domain| (register.low(size), domain.least, domain.greatest)));
-        }
-        found
-    }
-
-    /// Refuses a domain whose name no state had.
-    pub fn check_domains(&self) -> Result<()> {
-        let Some(domain) =
-            self.domains.iter().find(|domain| self.compared > 0 && !self.notes.domains_met.contains(&domain.name))
-        else {
-            return Ok(());
-        };
-        let mut names = BTreeSet::new();
-        for entry in &self.corpus {
-            let naming = Naming { world: &self.world, cells: &entry.case.cells };
-            names.extend(entry.case.cells.iter().take(8).map(|cell| naming.name(cell.place, cell.call).name));
-        }
-        let help = format!("it reads: {}", names.into_iter().take(24).collect::<Vec<_>>().join(", "));
-        Err(miette!(code = "bad_domain", help = help, "the function reads nothing that is called {}", domain.name))
     }
 
     /// How many simpler states there are than the one that was found.

@@ -7,7 +7,7 @@ use super::judge::Found;
 
 /// The search goes on for unmet goals until it has spent this much, or half of that with none newly met.
 /// A unit is roughly a millisecond.
-const EFFORT: u64 = 12_000;
+const EFFORT: u64 = 9000;
 const OPS_IN_A_UNIT: u64 = 20_000;
 
 #[derive(Default)]
@@ -58,6 +58,9 @@ impl Check {
         }
         // A rough state may have changed which callees are run.
         self.closing.is_done = self.closing.has_excused || self.is_settled();
-        self.notes.stray.take().filter(|_| !self.notes.goes_wild).map_or(Ok(()), Err)
+        match self.notes.stray.take() {
+            Some(found) if !self.notes.goes_wild => Err(found),
+            _ => Ok(()),
+        }
     }
 }

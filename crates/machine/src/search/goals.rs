@@ -254,7 +254,7 @@ impl Watcher for Coverage<'_> {
     #[inline]
     fn computed(&mut self, at: At<'_>, x: u128, y: u128, value: u128) {
         let Op::Compute { kind, a, b, .. } = at.body.ops[at.index] else { return };
-        if (kind == Kind::Subtract || kind.compares()) && a.size() <= 8 && x != y {
+        if (kind == Kind::Subtract || kind.compares()) && a.size() <= 8 && x != y && !self.goals.at(at).is_empty() {
             self.seen += 1;
             match self.comparisons.len() {
                 ..COMPARISONS => self.comparisons.push((x, y, a.size())),

@@ -1,12 +1,11 @@
 //! Whether a difference in one run is the rebuild's doing. A made-up state may be one that no caller could bring about.
 
-use std::collections::BTreeSet;
-
 use native::Type;
+use rustc_hash::FxHashMap;
 
 use super::check::Check;
 use super::naming::Naming;
-use crate::run::pair::{Difference, End, Manner, Observed, Pair};
+use crate::run::pair::{Difference, End, Ignored, Manner, Observed, Pair};
 use crate::run::side::{ORIGINAL, REBUILD};
 use crate::run::state::{Case, Place, State};
 use crate::run::watcher::Nobody;
@@ -21,8 +20,8 @@ pub struct Found {
 }
 
 pub enum Judgement {
-    /// What differs is only what the original leaves undefined.
-    Same(BTreeSet<(u32, Observed)>),
+    /// What differs is among these, which the original leaves undefined.
+    Ignore(Ignored),
     Differs(Found),
     /// The state does not count.
     Void,
@@ -38,18 +37,28 @@ impl Check {
         (pair.run(), pair.manner)
     }
 
-    pub(super) fn judge(&self, case: &Case, fuel: u64, mut difference: Box<Difference>) -> Judgement {
-        let (rehearsed, manner) = self.replay(case, Manner { is_rehearsal: true, ..self.manner(fuel) });
-        // The original must come through the state by itself, in one way.
-        if !matches!(rehearsed, End::Same) {
-            return Judgement::Void;
-        }
-        if manner.ignored.contains(&(difference.calls, difference.what)) {
-            difference = match self.replay(case, Manner { is_rehearsal: false, ..manner.clone() }).0 {
-                End::Same => return Judgement::Same(manner.ignored),
-                End::Differs(difference) => difference,
-                _ => return Judgement::Void,
+    /// What a case comes to as it is, past what the original leaves undefined.
+    pub(super) fn judge_case(&self, case: &Case, fuel: u64) -> Judgement {
+        let mut ignored = Ignored::new();
+        loop {
+            let (End::Differs(difference) | End::Strays(difference, _)) =
+                self.replay(case, Manner { ignored, ..self.manner(fuel) }).0
+            else {
+                return Judgement::Void;
             };
+            match self.judge(case, fuel, difference) {
+                Judgement::Ignore(more) => ignored = more,
+                judgement => return judgement,
+            }
+        }
+    }
+
+    pub(super) fn judge(&self, case: &Case, fuel: u64, difference: Box<Difference>) -> Judgement {
+        // The original must come as far by itself, in one way. The state holds nothing for what follows.
+        let rehearsal = Manner { rehearses_up_to: Some(difference.calls), ..self.manner(fuel) };
+        let (End::Same, Manner { ignored, .. }) = self.replay(case, rehearsal) else { return Judgement::Void };
+        if ignored.contains(&(difference.calls, difference.what)) {
+            return Judgement::Ignore(ignored);
         }
         if self.has_forbidden_overlap(case) || difference.what == Observed::Action && self.has_wild_pointer(case) {
             return Judgement::Void;
@@ -122,7 +131,14 @@ impl Check {
         case.cells.iter().any(|cell| {
             let first = world.layout.object_of(cell.value).and_then(|object| naming.pointer_to(object));
             let Some(first) = first.filter(|first| first.place != cell.place) else { return false };
-            match [first, cell].map(|cell| naming.name(cell.place, cell.call).kind) {
+            let named = [first, cell].map(|cell| naming.name(cell.place, cell.call));
+            let is_named = |(function, name): &(u64, String)| {
+                *function == world.rebuilt.entry && named.iter().any(|it| it.name == *name)
+            };
+            if world.rebuilt.linked.described.restricted.iter().any(is_named) {
+                return true;
+            }
+            match named.map(|named| named.kind) {
                 [Some(Type::Pointer(a)), Some(Type::Pointer(b))] if world.size_of(&a) > 1 && world.size_of(&b) > 1 => {
                     let is_integer = |kind: &Type| matches!(kind, Type::Signed(_) | Type::Unsigned(_));
                     let is_alike = a == b || is_integer(&a) && is_integer(&b) && world.size_of(&a) == world.size_of(&b);
@@ -131,5 +147,43 @@ impl Check {
                 _ => false,
             }
         })
+    }
+
+    /// Notes if the rebuild reads just past all that the original reads of an object, and past what it declares there.
+    pub(super) fn look_for_overread(&mut self, case: &Case, reach: &[FxHashMap<u64, (u64, u64)>; 2]) {
+        const NEAR: u64 = 16;
+        if self.notes.overread.is_some() {
+            return;
+        }
+        for (object, (lowest, highest)) in &reach[REBUILD] {
+            let Some((start, end)) = reach[ORIGINAL].get(object) else {
+                continue;
+            };
+            let is_past = highest > end && highest - end <= NEAR;
+            let naming = Naming { world: &self.world, cells: &case.cells };
+            let Some(pointer) = naming.pointer_to(*object) else { continue };
+            let is_before = lowest < start && *lowest < pointer.value as u64 && start - lowest <= NEAR;
+            if !is_past && !is_before || self.has_forbidden_overlap(case) {
+                continue;
+            }
+            let named = naming.name(pointer.place, pointer.call);
+            let stride = match &named.kind {
+                Some(Type::Pointer(kind)) => self.world.size_of(kind).max(1),
+                _ => self.world.instructions.convention.word.into(),
+            };
+            // The original may read only the part of an element that it needs.
+            let whole = (pointer.value as u64)
+                .wrapping_add(end.wrapping_sub(pointer.value as u64).wrapping_add(stride - 1) / stride * stride);
+            if is_before || *highest > whole && *end > pointer.value as u64 {
+                let [lowest, highest, start, end] =
+                    [lowest, highest, start, end].map(|at| at.wrapping_sub(pointer.value as u64).cast_signed());
+                let name = named.name;
+                self.notes.overread = Some(format!(
+                    "through {name} the rebuild reads bytes {lowest} to {}, where the original reads {start} to {}; they may not be there",
+                    highest - 1,
+                    end - 1
+                ));
+            }
+        }
     }
 }

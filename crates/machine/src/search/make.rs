@@ -79,6 +79,12 @@ impl Values {
         values
     }
 
+    /// The constants that could be bytes of text, the greatest first.
+    pub fn bytes(&self) -> std::vec::IntoIter<u8> {
+        let bytes = self.numbers.iter().rev().filter_map(|number| u8::try_from(*number).ok());
+        bytes.filter(|byte| (1..0xff).contains(byte)).collect::<Vec<_>>().into_iter()
+    }
+
     pub fn choose_style(&mut self) {
         self.style =
             [Style::Small, Style::Small, Style::Mixed, Style::Mixed, Style::Mixed, Style::Wild][self.rng.usize(..6)];
@@ -144,7 +150,9 @@ impl Values {
 impl Maker for Values {
     fn make(&mut self, cell: &Cell, earlier: Option<u128>, state: &State<'_>) -> u128 {
         let size = cell.place.size();
-        if let Some(earlier) = earlier.filter(|_| self.chance(70)) {
+        if let Some(earlier) = earlier
+            && self.chance(70)
+        {
             return earlier;
         }
         let is_float = match cell.place {

@@ -2,12 +2,14 @@
 
 pub mod check;
 mod closing;
+mod domains;
 mod follow;
 mod goals;
 mod judge;
 mod make;
 mod mutate;
 mod naming;
+mod planting;
 mod report;
 mod rough;
 mod shrink;

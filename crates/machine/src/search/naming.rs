@@ -123,16 +123,16 @@ impl Naming<'_> {
             Area::Frame => plain(format!("local-{:#x}", layout.stack() - address)),
             Area::Thread if address == layout.errno() => plain("errno".into()),
             Area::Thread if address > layout.errno() => plain(format!("library{}", (address - layout.errno()) / 64)),
-            Area::Object(object) => match self.pointer_to(object).filter(|_| depth > 0) {
-                Some(cell) => {
+            Area::Object(object) => match self.pointer_to(object) {
+                Some(cell) if depth > 0 => {
                     let pointer = self.name_within(cell.place, cell.call, depth - 1);
                     self.through(&pointer, address.wrapping_sub(cell.value as u64).cast_signed(), size)
                 }
-                None if object >= OBJECTS => plain(offset_from(
+                _ if object >= OBJECTS => plain(offset_from(
                     &format!("block{}", object - OBJECTS),
                     address.wrapping_sub(layout.object(object)),
                 )),
-                None => plain(format!("{address:#x}")),
+                _ => plain(format!("{address:#x}")),
             },
             _ if self.world.content(address, size).is_none() && layout.area(address) != Area::Thread => {
                 plain(format!("{address:#x}"))

@@ -1,28 +1,22 @@
 //! What a check found, in words: its counterexample, or its faults, blind spots and assumptions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
-use native::Type;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, fuel_for};
+use super::check::Check;
 use super::goals::{Aim, Goal};
 use super::judge::Found;
 use super::naming::Naming;
 use super::solve::fails_stack_check;
 use super::text::{self, CaseText};
-use crate::code::body::Body;
 use crate::code::op::{Kind, Op};
 use crate::proof::Gap;
-use crate::run::pair::{Difference, End, Manner, Observed};
+use crate::run::pair::{Difference, Observed};
 use crate::run::side::{Halt, ORIGINAL, REBUILD};
-use crate::run::state::{Case, Place};
+use crate::run::state::Place;
 use crate::world::names::OtherFirstValue;
 
-/// No more faults than this are planted where none need be. They are spread evenly.
-const MOST_OPTIONAL_FAULTS: usize = 600;
 const MOST_KEPT: usize = 200;
 
 /// What the runs showed besides goals.
@@ -36,6 +30,7 @@ pub(super) struct Notes {
     /// The first state in which the rebuild left a local. It is no fault of the rebuild's if the original goes wild too.
     pub stray: Option<Found>,
     pub goes_wild: bool,
+    pub has_strayed: bool,
     pub doubtful: Option<Box<Difference>>,
     pub overread: Option<String>,
     pub guesses: BTreeMap<u64, usize>,
@@ -76,6 +71,8 @@ pub struct Fault {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Counterexample {
     pub state: CaseText,
+    /// The rebuild's parameters in order, as far as they are numbers. Each is spelled as in JSON.
+    pub arguments: Vec<String>,
     pub when: String,
     pub what: String,
     /// What the original has there, and the rebuild.
@@ -97,7 +94,7 @@ pub struct Findings {
 }
 
 impl Check {
-    fn spot(&self, address: u64, what: String) -> Spot {
+    pub(super) fn spot(&self, address: u64, what: String) -> Spot {
         if self.world.is_rebuilds(address) {
             return Spot { address: None, line: self.world.rebuilt.line(address), what };
         }
@@ -128,135 +125,12 @@ impl Check {
         self.spot(goal.address(), what)
     }
 
-    /// The faults that can be planted in the original. With a proof, only those that some state makes act.
-    pub fn faults(&self) -> Vec<Fault> {
-        let is_planted = |goal: &Goal| {
-            goal.side == ORIGINAL && goal.fault().is_some() && self.plan.bodies[ORIGINAL].contains(&goal.body.address)
-        };
-        let numbers = || (0..self.goals.all.len()).filter(|number| is_planted(&self.goals.all[*number]));
-        let is_due = |goal: &Goal| {
-            goal.met_by.is_some() || goal.is_open() && !self.is_settled() && matches!(goal.aim, Aim::Acts(_))
-        };
-        let required =
-            numbers().filter(|number| self.goals.all[*number].is_required && is_due(&self.goals.all[*number]));
-        let optional: Vec<_> =
-            numbers().filter(|it| !self.goals.all[*it].is_required && self.goals.all[*it].met_by.is_some()).collect();
-        let step = optional.len().div_ceil(MOST_OPTIONAL_FAULTS).max(1);
-        required.chain(optional.into_iter().step_by(step)).map(|number| self.fault(number)).collect()
-    }
-
-    fn fault(&self, number: usize) -> Fault {
-        let goal = &self.goals.all[number];
-        let change = match (goal.fault(), goal.body.ops[goal.index]) {
-            (Some(Op::Nothing), _) => "its store dropped",
-            (Some(Op::Compute { kind, .. }), Op::Compute { kind: real, .. }) if kind == real => "a constant off by one",
-            (Some(Op::Compute { .. }), _) if goal.is_required => "its comparison's edge moved",
-            (Some(Op::Compute { kind: Kind::Add | Kind::Subtract | Kind::And | Kind::Or, .. }), _) => {
-                "another operator"
-            }
-            (Some(Op::Compute { .. }), _) => "another signedness",
-            _ => "its condition turned round",
-        };
-        Fault {
-            number,
-            spot: self.spot(goal.address(), format!("`{}` with {change}", self.world.text(goal.address()))),
-        }
-    }
-
-    fn planted(&self, number: usize) -> Option<Rc<Body>> {
-        let goal = self.goals.all.get(number).filter(|goal| goal.side == ORIGINAL)?;
-        let mut body = Body::clone(&goal.body);
-        body.ops[goal.index] = goal.fault()?;
-        Some(Rc::new(body))
-    }
-
-    /// The ends of a fault's runs: on the state that made it act, and on a few later ones.
-    fn ends(&self, number: usize, body: &Rc<Body>) -> impl Iterator<Item = End> {
-        const STATES: usize = 4;
-        let first = self.goals.all[number].met_by.unwrap_or(usize::MAX);
-        self.corpus.iter().skip(first).filter(|entry| entry.spent < 200_000).take(STATES).map(|entry| {
-            let manner = Manner {
-                planted: Some(body.clone()),
-                ignored: entry.ignored.clone(),
-                ..self.manner(fuel_for(entry.spent))
-            };
-            self.replay(&entry.case, manner).0
-        })
-    }
-
-    /// Whether a fault is caught. `None` if no state makes it act.
-    pub fn plant(&self, number: usize) -> Option<bool> {
-        self.goals.all.get(number)?.met_by?;
-        Some(self.ends(number, &self.planted(number)?).any(|end| !matches!(end, End::Same)))
-    }
-
-    /// The original with a fault planted, if both sides then finish some state and differ in a value.
-    pub(super) fn caught_fault(&self, number: usize) -> Option<Rc<Body>> {
-        let goal = &self.goals.all[number];
-        if goal.met_by.is_none() || !self.plan.bodies[ORIGINAL].contains(&goal.body.address) {
-            return None;
-        }
-        let body = self.planted(number)?;
-        let is_caught = self.ends(number, &body).any(|end| matches!(end, End::Differs(_)));
-        is_caught.then_some(body)
-    }
-
-    /// Tries to prove the rebuild equal to the original with each of up to `most` faults that a state shows.
-    /// Gives how many there were, and those that were proved, which must be none.
-    pub fn prove_faults(&mut self, most: usize) -> (usize, Vec<Fault>) {
-        let mut numbers: Vec<_> = (0..self.goals.all.len()).collect();
-        self.values.rng.shuffle(&mut numbers);
-        let caught: Vec<_> =
-            numbers.into_iter().filter_map(|number| Some((number, self.caught_fault(number)?))).take(most).collect();
-        let mut proved = Vec::new();
-        for (number, body) in &caught {
-            if self.prove_with(Some(body.clone())).is_ok() {
-                proved.push(self.fault(*number));
-            }
-        }
-        (caught.len(), proved)
-    }
-
-    /// Notes if the rebuild reads just past all that the original reads of an object, and past what it declares there.
-    pub(super) fn look_for_overread(&mut self, case: &Case, reach: &[FxHashMap<u64, (u64, u64)>; 2]) {
-        const NEAR: u64 = 16;
-        for (object, (lowest, highest)) in &reach[REBUILD] {
-            let Some((start, end)) = reach[ORIGINAL].get(object).filter(|_| self.notes.overread.is_none()) else {
-                continue;
-            };
-            let is_past = highest > end && highest - end <= NEAR;
-            let naming = Naming { world: &self.world, cells: &case.cells };
-            let Some(pointer) = naming.pointer_to(*object) else { continue };
-            let is_before = lowest < start && *lowest < pointer.value as u64 && start - lowest <= NEAR;
-            if !is_past && !is_before || self.has_forbidden_overlap(case) {
-                continue;
-            }
-            let named = naming.name(pointer.place, pointer.call);
-            let stride = match &named.kind {
-                Some(Type::Pointer(kind)) => self.world.size_of(kind).max(1),
-                _ => self.world.instructions.convention.word.into(),
-            };
-            // The original may read only the part of an element that it needs.
-            let whole = (pointer.value as u64)
-                .wrapping_add(end.wrapping_sub(pointer.value as u64).wrapping_add(stride - 1) / stride * stride);
-            if is_before || *highest > whole && *end > pointer.value as u64 {
-                let [lowest, highest, start, end] =
-                    [lowest, highest, start, end].map(|at| at.wrapping_sub(pointer.value as u64).cast_signed());
-                let name = named.name;
-                self.notes.overread = Some(format!(
-                    "through {name} the rebuild reads bytes {lowest} to {}, where the original reads {start} to {}; they may not be there",
-                    highest - 1,
-                    end - 1
-                ));
-            }
-        }
-    }
-
     pub fn counterexample(&self) -> Option<Counterexample> {
         if let Some(OtherFirstValue { name, original, rebuild }) = &self.notes.first_value {
             let values = [original.clone(), rebuild.clone()];
             return Some(Counterexample {
                 state: Vec::new(),
+                arguments: Vec::new(),
                 when: "the program starts".into(),
                 what: name.clone(),
                 values,
@@ -290,7 +164,14 @@ impl Check {
         let when = format!(
             "in this made-up state{moment}{place}. What is not shown is 0; if no caller can bring it about, rule it out with a domain"
         );
-        Some(Counterexample { state: text::write(&self.world, case), when, what, values: difference.texts.clone() })
+        let arguments = text::arguments(&self.world, case);
+        Some(Counterexample {
+            state: text::write(&self.world, case),
+            arguments,
+            when,
+            what,
+            values: difference.texts.clone(),
+        })
     }
 
     pub fn ways_taken(&self) -> usize {
@@ -331,7 +212,9 @@ impl Check {
             );
             doubt(Question::Compared, self.spot(difference.addresses[ORIGINAL], what));
         }
-        if let Some(halt) = notes.invalid.as_ref().filter(|_| self.corpus.is_empty()) {
+        if let Some(halt) = &notes.invalid
+            && self.corpus.is_empty()
+        {
             let what = if let Halt::Crash(what) = halt { what } else { "does not finish" };
             doubt(Question::Exercised, plain(format!("the original came through no state; in the last it {what}")));
         }
@@ -375,7 +258,7 @@ impl Check {
         if self.plan.has_private_heap {
             said.push("Only one side allocates, and frees it all again. That allocation does not fail.".into());
         }
-        if self.notes.goes_wild {
+        if self.notes.goes_wild && self.notes.has_strayed {
             said.push("No index leaves a local array. In some states the original's own does.".into());
         }
         let is_float = |op: &Op| matches!(op, Op::Compute { kind: Kind::Float(_), .. });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::check::{Check, Tried};
-use super::goals::Aim;
+use super::goals::{Aim, Goal};
 use super::judge::Found;
 use super::make::Style;
 use crate::run::state::{Case, Cell, Place};
@@ -12,17 +12,22 @@ use crate::run::state::{Case, Cell, Place};
 const STATES: usize = 24;
 const MOST_POINTERS: usize = 6;
 const DISTANCES: [i128; 9] = [0, 1, -1, 2, 4, -4, 8, -8, 16];
-/// Past the edges of 8 and 16 bits, and of a 32-bit sum of small products or of bytes.
-const LENGTHS: [u64; 4] = [300, 70_000, 1 << 20, 17 << 20];
+/// At and past the edges of 8 and 16 bits, and of a 32-bit sum of small products or of bytes.
+const LENGTHS: [u64; 6] = [256, 300, 1 << 16, ALWAYS, 1 << 20, 17 << 20];
+/// A longer input is tried only while a sum is rising.
+const ALWAYS: u64 = 70_000;
+const MOST_FILLS: usize = 10;
 /// A round of a loop may take so many ops.
 const ROUND_FUEL: u64 = 64;
+/// Neither kind of rough state is tried further once its runs have taken this many ops.
+const WORK: u64 = 30_000_000;
 const MOST_COUNTS: usize = 3;
 
 impl Check {
-    /// The kept states that do most, and a fair share of the rest.
+    /// A fair share of the kept states, the cheapest first.
     fn sample(&self) -> Vec<(Case, u64)> {
         let mut entries: Vec<_> = self.corpus.iter().filter(|entry| entry.case.cells.len() < 2000).collect();
-        entries.sort_by_key(|entry| std::cmp::Reverse(entry.spent));
+        entries.sort_by_key(|entry| entry.spent);
         entries
             .iter()
             .step_by(entries.len().div_ceil(STATES).max(1))
@@ -31,7 +36,11 @@ impl Check {
     }
 
     pub(super) fn try_overlapping(&mut self) -> Result<(), Found> {
+        let limit = self.work + WORK;
         for (case, spent) in self.sample() {
+            if self.work > limit {
+                break;
+            }
             let is_pointer = |index: &usize| self.world.layout.object_of(case.cells[*index].value).is_some();
             let pointers: Vec<_> = (0..case.cells.len()).filter(is_pointer).take(MOST_POINTERS).collect();
             for (place, first) in pointers.iter().enumerate() {
@@ -61,10 +70,15 @@ impl Check {
         }
         let mut tried = BTreeSet::new();
         let mut grown = 0;
+        let limit = self.work + WORK;
         for (case, spent) in self.sample() {
             for index in 0..case.cells.len().min(32) {
                 let key = (case.cells[index].reader, spent.ilog2());
-                if grown < MOST_COUNTS && tried.insert(key) && self.lengthen(&case, index, spent)? {
+                if grown < MOST_COUNTS
+                    && self.work < limit
+                    && tried.insert(key)
+                    && self.lengthen(&case, index, spent)?
+                {
                     grown += 1;
                 }
             }
@@ -79,38 +93,38 @@ impl Check {
 
     /// Takes one cell for a count, or for a pointer to text, and makes that longer while the run grows with it.
     fn lengthen(&mut self, case: &Case, index: usize, spent: u64) -> Result<bool, Found> {
-        for (step, length) in LENGTHS.into_iter().enumerate() {
-            let is_rising = |goal: &super::goals::Goal| {
-                goal.aim == Aim::Wraps && goal.is_open() && goal.peak >= u128::from(LENGTHS[step - 1]) * 8
-            };
-            if step > 1 && !self.goals.all.iter().any(is_rising) {
-                return Ok(true);
-            }
-            let mut long = Case { fill: 0xff, ..case.clone() };
-            let cell = case.cells[index];
-            match self.world.layout.object_of(cell.value) {
-                Some(object) if length < self.world.layout.object_range(object).end - cell.value as u64 => {
-                    let range = self.world.layout.object_range(object);
-                    long.cells
-                        .retain(|it| !matches!(it.place, Place::Memory { address, .. } if range.contains(&address)));
-                    long.cells.push(Cell {
-                        place: Place::Memory { address: cell.value as u64 + length, size: 1 },
-                        value: 0,
-                        ..cell
-                    });
+        let mut grows = false;
+        // A counter may count only the bytes that the code looks for.
+        for fill in [0xff].into_iter().chain(self.values.bytes().take(MOST_FILLS)) {
+            for (step, length) in LENGTHS.into_iter().enumerate() {
+                let is_rising = |goal: &Goal| {
+                    goal.aim == Aim::Wraps && goal.is_open() && goal.peak >= u128::from(LENGTHS[step - 1]) * 8
+                };
+                if length > ALWAYS && (fill != 0xff || !self.goals.all.iter().any(is_rising)) {
+                    break;
                 }
-                None if length < 1 << (u32::from(cell.place.size().min(7)) * 8) => {
-                    long.cells[index].value = length.into()
+                let Some(long) = self.long(case, index, length, fill) else { break };
+                match self.try_case(&long, 4 * spent + length * ROUND_FUEL, false)? {
+                    Tried::Compared(now) if now >= spent / 2 + length / 8 => grows = true,
+                    _ => break,
                 }
-                _ => return Ok(step > 0),
-            }
-            let Tried::Compared(now) = self.try_case(&long, 4 * spent + length * ROUND_FUEL, false)? else {
-                return Ok(step > 0);
-            };
-            if now < spent / 2 + length / 8 {
-                return Ok(step > 0);
             }
         }
-        Ok(true)
+        Ok(grows)
+    }
+
+    fn long(&self, case: &Case, index: usize, length: u64, fill: u8) -> Option<Case> {
+        let layout = self.world.layout;
+        let cell = case.cells[index];
+        let mut long = Case { fill, ..case.clone() };
+        let Some(object) = layout.object_of(cell.value).map(|object| layout.object_range(object)) else {
+            long.cells[index].value = length.into();
+            long.cells.retain(|it| it.place == cell.place || !matches!(it.place, Place::Memory { size: 1, .. }));
+            return (length < 1 << (u32::from(cell.place.size().min(7)) * 8)).then_some(long);
+        };
+        let end = cell.value as u64 + length;
+        long.cells.retain(|it| !matches!(it.place, Place::Memory { address, .. } if object.contains(&address)));
+        long.cells.push(Cell { place: Place::Memory { address: end, size: 1 }, value: 0, ..cell });
+        object.contains(&end).then_some(long)
     }
 }

@@ -2,7 +2,6 @@
 
 use super::check::Check;
 use super::judge::{Found, Judgement};
-use crate::run::pair::End;
 use crate::run::state::Case;
 
 /// One change to a state.
@@ -52,20 +51,8 @@ impl Check {
             Change::Drop(start, length) => _ = case.cells.drain(start..start + length),
             Change::Set(index, value) => case.cells[index].value = value,
         }
-        let (End::Differs(difference) | End::Strays(difference, _)) = self.replay(&case, self.manner(found.fuel)).0
-        else {
-            return None;
-        };
-        let is_alike = std::mem::discriminant(&difference.what) == std::mem::discriminant(&found.difference.what);
-        if !is_alike
-            || difference.texts[1].starts_with("goes outside") != found.difference.texts[1].starts_with("goes outside")
-            || self.outside_domains(&case, found.fuel)
-        {
-            return None;
-        }
-        match self.judge(&case, found.fuel, difference) {
-            Judgement::Differs(found) => Some(found),
-            _ => None,
-        }
+        let Judgement::Differs(smaller) = self.judge_case(&case, found.fuel) else { return None };
+        let is_alike = |it: &Found| (std::mem::discriminant(&it.difference.what), it.difference.is_stray);
+        (is_alike(&smaller) == is_alike(found) && !self.outside_domains(&case, found.fuel)).then_some(smaller)
     }
 }

@@ -101,7 +101,8 @@ impl Check {
                 if asked.replace(truth) == Some(truth) {
                     break;
                 }
-                let Answer::When(values) = self.solver.solve(&trace.terms, truth, &free, Detail::Arithmetic, effort)
+                let Answer::When(values) =
+                    self.solver.solve(&mut trace.terms, truth, &free, Detail::Arithmetic, effort)
                 else {
                     continue;
                 };

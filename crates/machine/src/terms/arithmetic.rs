@@ -159,6 +159,39 @@ impl Terms {
         }
     }
 
+    /// Apart from NaN, floats are ordered as their magnitudes are, with the sign applied.
+    fn compare_floats(&mut self, test: Float, a: Term, b: Term) -> Term {
+        let bits = self.bits(a);
+        let infinity = self.constant(
+            if bits == 32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits().into() },
+            bits - 1,
+        );
+        let is_nan = |terms: &mut Self, float: Term| {
+            let magnitude = terms.extract(float, 0, bits - 1);
+            terms.less(Kind::Less, infinity, magnitude)
+        };
+        if test == Float::IsNan {
+            return is_nan(self, a);
+        }
+        let [x, y] = [a, b].map(|float| {
+            let magnitude = self.extract(float, 0, bits - 1);
+            let magnitude = self.resize(magnitude, bits);
+            let negated = self.sum(&[(magnitude, u128::MAX)], 0, bits);
+            let is_negative = self.extract(float, bits - 1, 1);
+            self.choose(is_negative, negated, magnitude)
+        });
+        let kind = match test {
+            Float::Equal => Kind::Equal,
+            Float::Less => Kind::SignedLess,
+            _ => Kind::SignedLessOrEqual,
+        };
+        let holds = self.apply(kind, x, y, 1);
+        let [first, second] = [a, b].map(|float| is_nan(self, float));
+        let is_unordered = self.or(first, second);
+        let is_ordered = self.not(is_unordered);
+        self.and(is_ordered, holds)
+    }
+
     /// As [`Kind::apply`].
     pub fn apply(&mut self, kind: Kind, a: Term, b: Term, out_bits: u32) -> Term {
         let bits = self.bits(a);
@@ -208,6 +241,9 @@ impl Terms {
                     let zeros = self.constant((bits - 1 - bit).into(), 8);
                     self.choose(is_set, zeros, lower)
                 })
+            }
+            Kind::Float(test @ (Float::Equal | Float::Less | Float::LessOrEqual | Float::IsNan)) if bits <= 64 => {
+                self.compare_floats(test, a, b)
             }
             Kind::Float(Float::Equal) => self.make(Node::Apply(kind, a.min(b), a.max(b)), 1),
             Kind::Float(Float::Less | Float::LessOrEqual | Float::IsNan) => self.make(Node::Apply(kind, a, b), 1),

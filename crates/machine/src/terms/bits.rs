@@ -182,7 +182,8 @@ impl Terms {
             _ => {}
         }
         if let (Node::Apply(inner, x, y), Some(value)) = (self.node(a).clone(), self.value(b))
-            && let Some(first) = self.value(y).filter(|_| inner == kind)
+            && inner == kind
+            && let Some(first) = self.value(y)
         {
             let both = self.constant(kind.apply(first, value, bits, bits), bits);
             return self.bitwise(kind, x, both);

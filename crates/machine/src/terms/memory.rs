@@ -58,38 +58,71 @@ impl Terms {
             return Self::FALSE;
         }
         let mut known = FxHashMap::default();
-        let [a, b] = [a, b].map(|memory| self.byte_at(memory, address, &mut known));
+        let [a, b] = [a, b].map(|memory| self.spell_out(memory, address, 8, &mut known));
         self.differ(a, b)
     }
 
-    fn byte_at(&mut self, memory: Term, address: Term, known: &mut FxHashMap<Term, Term>) -> Term {
-        if let Some(byte) = known.get(&memory) {
-            return *byte;
+    /// A load as choices among the values that were stored, and a load from what was there before any store.
+    pub(super) fn spell_out(
+        &mut self,
+        memory: Term,
+        address: Term,
+        bits: u32,
+        known: &mut FxHashMap<Term, Term>,
+    ) -> Term {
+        if let Some(value) = known.get(&memory) {
+            return *value;
         }
-        let byte = match *self.node(memory) {
-            Node::Store(older, start, value) => {
-                let size = self.size(value) as u32;
-                let offset = self.subtract(address, start);
-                let near = self.extract(offset, 0, 8);
-                let mut byte = self.extract(value, if self.big_endian { (size - 1) * 8 } else { 0 }, 8);
-                for place in 1..size {
-                    let number = self.constant(place.into(), 8);
-                    let is_it = self.equal(near, number);
-                    let part = self.extract(value, if self.big_endian { size - 1 - place } else { place } * 8, 8);
-                    byte = self.choose(is_it, part, byte);
-                }
-                let size = self.constant(size.into(), self.word_bits);
-                let is_inside = self.less(Kind::Less, offset, size);
-                let before = self.byte_at(older, address, known);
-                self.choose(is_inside, byte, before)
+        let value = match *self.node(memory) {
+            Node::Store(older, start, stored) => {
+                let before = self.spell_out(older, address, bits, known);
+                self.overlay(before, address, start, stored)
             }
             Node::Choose(condition, a, b) => {
-                let [a, b] = [a, b].map(|memory| self.byte_at(memory, address, known));
+                let [a, b] = [a, b].map(|memory| self.spell_out(memory, address, bits, known));
                 self.choose(condition, a, b)
             }
-            _ => self.load(memory, address, 8),
+            _ => self.load(memory, address, bits),
         };
-        known.insert(memory, byte);
-        byte
+        known.insert(memory, value);
+        value
+    }
+
+    /// The byte at `place` of a value in memory.
+    fn byte(&mut self, value: Term, place: u32) -> Term {
+        let skipped = if self.big_endian { self.bits(value) - 8 - place * 8 } else { place * 8 };
+        self.extract(value, skipped, 8)
+    }
+
+    /// What `address` holds after a store at `start`, if it held `before`.
+    fn overlay(&mut self, before: Term, address: Term, start: Term, stored: Term) -> Term {
+        // The fields of two objects all ask whether the objects are near, and then only about a few low bits.
+        const LOW_BITS: u32 = 18;
+        const NEAR: i128 = 1 << (LOW_BITS - 3);
+        let apart = self.subtract(address, start);
+        let (bases_apart, more) = self.split(apart);
+        let shared = if signed(more.into(), self.word_bits).abs() < NEAR { bases_apart } else { apart };
+        let raised = self.offset(shared, 2 * NEAR as u128);
+        let limit = self.constant(4 * NEAR as u128, self.word_bits);
+        let is_near = self.less(Kind::Less, raised, limit);
+        let low = self.extract(apart, 0, LOW_BITS);
+
+        let mut value = None;
+        for place in 0..self.bits(before) / 8 {
+            let mut byte = self.byte(before, place);
+            for source in 0..self.bits(stored) / 8 {
+                let distance = self.constant(u128::from(source).wrapping_sub(place.into()), LOW_BITS);
+                let is_there = self.equal(low, distance);
+                let is_it = self.and(is_near, is_there);
+                let part = self.byte(stored, source);
+                byte = self.choose(is_it, part, byte);
+            }
+            value = Some(match value {
+                Some(earlier) if self.big_endian => self.concat(earlier, byte),
+                Some(earlier) => self.concat(byte, earlier),
+                None => byte,
+            });
+        }
+        value.unwrap_or(before)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::{Node, Term, Terms};
 use crate::code::float::Float;
 use crate::code::op::{Kind, mask};
@@ -19,8 +21,6 @@ pub enum Detail {
 
 pub struct Script {
     pub text: String,
-    /// It has only bits: no memory, floats or unknown functions.
-    pub is_plain: bool,
     pub size: usize,
 }
 
@@ -28,7 +28,8 @@ struct Writer<'a> {
     terms: &'a Terms,
     detail: Detail,
     declarations: BTreeSet<String>,
-    is_plain: bool,
+    /// What each load after a store stands for.
+    spelled: FxHashMap<Term, Term>,
 }
 
 fn literal(value: u128, bits: u32) -> String {
@@ -37,17 +38,34 @@ fn literal(value: u128, bits: u32) -> String {
 
 impl Terms {
     /// Asserts `truth`, and names the value of each of `wanted` `w0`, `w1` and so on.
-    pub(super) fn script(&self, truth: Term, wanted: &[Term], detail: Detail) -> Script {
-        let mut needed = BTreeSet::new();
-        let mut pending = [&[truth], wanted].concat();
-        while let Some(term) = pending.pop() {
-            let is_opaque = detail == Detail::Outline && matches!(self.node(term), Node::Load(..));
-            if needed.insert(term) && !is_opaque {
-                pending.extend(self.node(term).parts());
+    /// `None` if it would have more than `most` terms.
+    pub(super) fn script(&mut self, truth: Term, wanted: &[Term], detail: Detail, most: usize) -> Option<Script> {
+        let mut spelled = FxHashMap::default();
+        let mut seen = FxHashSet::default();
+        let mut needed = Vec::new();
+        let mut pending: Vec<_> = wanted.iter().chain([&truth]).map(|term| (*term, false)).collect();
+        while let Some((term, has_parts)) = pending.pop() {
+            if has_parts {
+                needed.push(term);
+            } else if seen.insert(term) {
+                let parts = match *self.node(term) {
+                    Node::Load(..) if detail == Detail::Outline => Vec::new(),
+                    Node::Load(memory, address) if matches!(self.node(memory), Node::Variable(_)) => vec![address],
+                    Node::Load(memory, address) => {
+                        let value = self.spell_out(memory, address, self.bits(term), &mut FxHashMap::default());
+                        spelled.insert(term, value);
+                        vec![value]
+                    }
+                    ref node => node.parts(),
+                };
+                pending.push((term, true));
+                pending.extend(parts.into_iter().map(|part| (part, false)));
+            }
+            if seen.len() > most {
+                return None;
             }
         }
-        let mut writer = Writer { terms: self, detail, declarations: BTreeSet::new(), is_plain: true };
-        // A term's parts are older than it, so this order defines each before its use.
+        let mut writer = Writer { terms: self, detail, declarations: BTreeSet::new(), spelled };
         let mut body = String::new();
         for term in &needed {
             body += &format!("(let ((t{} {}))\n", term.0, writer.term(*term));
@@ -59,14 +77,13 @@ impl Terms {
         }
         let declarations: String = writer.declarations.into_iter().collect();
         let text = format!("{declarations}(assert {body}){})\n", ")".repeat(needed.len()));
-        Script { text, is_plain: writer.is_plain, size: needed.len() }
+        Some(Script { text, size: needed.len() })
     }
 }
 
 impl Writer<'_> {
     fn sort(&self, bits: u32) -> String {
         match bits {
-            0 => format!("(Array (_ BitVec {}) (_ BitVec 8))", self.terms.word_bits),
             1 => "Bool".into(),
             _ => format!("(_ BitVec {bits})"),
         }
@@ -87,18 +104,7 @@ impl Writer<'_> {
         let name = format!("{}_{}_{}_{bits}", name.replace(['(', ')'], "_"), sizes[0], sizes[1]);
         let [first, second, result] = sizes.map(|bits| self.sort(bits));
         self.declarations.insert(format!("(declare-fun {name} ({first} {second}) {result})\n"));
-        self.is_plain = false;
         format!("({name} t{} t{})", a.0, b.0)
-    }
-
-    /// The address of each byte of a value, the most significant first.
-    fn addresses(&self, start: Term, bits: u32) -> Vec<String> {
-        let address = |offset: u32| format!("(bvadd t{} {})", start.0, literal(offset.into(), self.terms.word_bits));
-        let mut addresses: Vec<_> = (0..bits / 8).map(address).collect();
-        if !self.terms.big_endian {
-            addresses.reverse();
-        }
-        addresses
     }
 
     fn term(&mut self, term: Term) -> String {
@@ -130,24 +136,11 @@ impl Writer<'_> {
             }
             Node::Choose(condition, a, b) => format!("(ite t{} t{} t{})", condition.0, a.0, b.0),
             Node::Load(..) if self.detail == Detail::Outline => self.free(term),
-            Node::Load(memory, start) => {
-                self.is_plain = false;
-                let bytes =
-                    self.addresses(start, bits).into_iter().map(|address| format!("(select t{} {address})", memory.0));
-                bytes.reduce(|high, low| format!("(concat {high} {low})")).unwrap_or_default()
-            }
-            Node::Store(memory, start, value) => {
-                let mut stored = format!("t{}", memory.0);
-                for (place, address) in self.addresses(start, self.terms.bits(value)).into_iter().rev().enumerate() {
-                    stored = format!(
-                        "(store {stored} {address} ((_ extract {} {}) t{}))",
-                        place * 8 + 7,
-                        place * 8,
-                        value.0
-                    );
-                }
-                stored
-            }
+            Node::Load(memory, address) => match self.spelled.get(&term) {
+                Some(value) => format!("t{}", value.0),
+                None => self.unknown(&format!("memory{}", memory.0), address, address, bits),
+            },
+            Node::Store(..) => unreachable!("memory is spelled out before it is written"),
             Node::Unknown(number, a, b) => self.unknown(&format!("f{number}"), a, b, bits),
         }
     }
@@ -178,17 +171,6 @@ impl Writer<'_> {
             Kind::SignedDivide if is_exact => "bvsdiv",
             Kind::Remainder if is_exact => "bvurem",
             Kind::SignedRemainder if is_exact => "bvsrem",
-            Kind::Float(test @ (Float::Equal | Float::Less | Float::LessOrEqual | Float::IsNan)) if size <= 64 => {
-                self.is_plain = false;
-                let float =
-                    |term: Term| format!("((_ to_fp {}) t{})", if size == 32 { "8 24" } else { "11 53" }, term.0);
-                return match test {
-                    Float::IsNan => format!("(fp.isNaN {})", float(a)),
-                    Float::Equal => format!("(fp.eq {} {})", float(a), float(b)),
-                    Float::Less => format!("(fp.lt {} {})", float(a), float(b)),
-                    _ => format!("(fp.leq {} {})", float(a), float(b)),
-                };
-            }
             // The smaller operand goes first, since their order does not matter.
             Kind::Multiply | Kind::Float(Float::Add | Float::Multiply) => {
                 let name = format!("{kind:?}");

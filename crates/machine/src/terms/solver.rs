@@ -9,9 +9,12 @@ use super::{Term, Terms};
 /// Steps that z3 takes in about a millisecond.
 const STEPS: u64 = 3000;
 /// Some of its work is not counted. A question ends after so many times as long as its steps should take.
-const OVERRUN: u64 = 8;
+const OVERRUN: u64 = 4;
 const MOST_MEGABYTES: u32 = 600;
-const MOST_TERMS: usize = 20_000;
+const MOST_TERMS: usize = 12_000;
+/// Every formula here is one of bits, once its unknown functions are taken out.
+const TACTIC: &str =
+    "(then simplify propagate-values solve-eqs ackermannize_bv elim-uncnstr simplify max-bv-sharing bit-blast sat)";
 
 #[derive(Debug, PartialEq)]
 pub enum Answer {
@@ -40,25 +43,29 @@ pub struct Solver {
 
 impl Solver {
     /// Whether `truth` can hold. `effort` is roughly in milliseconds.
-    pub fn solve(&mut self, terms: &Terms, truth: Term, wanted: &[Term], detail: Detail, effort: u64) -> Answer {
+    pub fn solve(&mut self, terms: &mut Terms, truth: Term, wanted: &[Term], detail: Detail, effort: u64) -> Answer {
         if truth == Terms::FALSE {
             return Answer::Never;
         }
-        let script = terms.script(truth, wanted, detail);
-        if self.is_missing || script.size > MOST_TERMS {
+        if self.is_missing {
             return Answer::Unknown;
         }
-        let finish = if script.is_plain { "max-bv-sharing bit-blast sat" } else { "smt" };
-        let tactic = format!("(then simplify propagate-values solve-eqs elim-uncnstr simplify {finish})");
+        let Some(script) = terms.script(truth, wanted, detail, MOST_TERMS) else {
+            return Answer::Unknown;
+        };
         let limits = format!("(set-option :rlimit {})(set-option :timeout {})", effort * STEPS, 200 + effort * OVERRUN);
-        let check = format!("{limits}(check-sat-using {tactic})(set-option :rlimit 0)(get-info :rlimit)");
+        let check = format!("{limits}(check-sat-using {TACTIC})(set-option :rlimit 0)(get-info :rlimit)");
         let question = format!("(pop)(push)\n{}{check}\n", script.text);
         self.spent += 2 + script.size as u64 / 100;
-        self.ask(&question, wanted.len()).unwrap_or_else(|_| {
+        let before = self.spent;
+        let answer = self.ask(&question, wanted.len()).unwrap_or_else(|_| {
             self.process = None;
-            self.spent += effort;
             Answer::Unknown
-        })
+        });
+        if answer == Answer::Unknown {
+            self.spent = before + 2 * effort;
+        }
+        answer
     }
 
     fn ask(&mut self, question: &str, wanted: usize) -> io::Result<Answer> {

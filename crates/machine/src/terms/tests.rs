@@ -2,9 +2,10 @@
 
 use super::solver::{Answer, Detail, Solver};
 use super::{Term, Terms};
+use crate::code::float::Float;
 use crate::code::op::{Kind, mask};
 
-const KINDS: [Kind; 25] = [
+const KINDS: [Kind; 29] = [
     Kind::Copy,
     Kind::SignExtend,
     Kind::Add,
@@ -30,6 +31,10 @@ const KINDS: [Kind; 25] = [
     Kind::LeadingZeros,
     Kind::SignedDivide,
     Kind::Remainder,
+    Kind::Float(Float::Equal),
+    Kind::Float(Float::Less),
+    Kind::Float(Float::LessOrEqual),
+    Kind::Float(Float::IsNan),
 ];
 
 fn number(rng: &mut fastrand::Rng, bits: u32) -> u128 {
@@ -88,7 +93,7 @@ fn program(terms: &mut Terms, rng: &mut fastrand::Rng, big_endian: bool) -> (Ter
             _ => {
                 let kind = KINDS[rng.usize(..KINDS.len())];
                 let out = if matches!(kind, Kind::Copy | Kind::SignExtend) { 8 << rng.u32(..4) } else { bits };
-                if kind.divides() && y == 0 {
+                if kind.divides() && y == 0 || matches!(kind, Kind::Float(_)) && bits < 32 {
                     continue;
                 }
                 (terms.apply(kind, a, b, out), kind.apply(x, y, bits, out))
@@ -107,6 +112,10 @@ fn the_solver_finds_in_each_term_the_value_that_the_ops_compute() {
         let mut terms = Terms::new(0..0, 64, seed % 3 == 0);
         let (fixed, known) = program(&mut terms, &mut fastrand::Rng::with_seed(seed), seed % 3 == 0);
         let (wanted, values): (Vec<_>, Vec<_>) = known.into_iter().unzip();
-        assert_eq!(solver.solve(&terms, fixed, &wanted, Detail::Arithmetic, 5000), Answer::When(values), "seed {seed}");
+        assert_eq!(
+            solver.solve(&mut terms, fixed, &wanted, Detail::Arithmetic, 5000),
+            Answer::When(values),
+            "seed {seed}"
+        );
     }
 }

@@ -117,6 +117,8 @@ impl World {
             }
             RegionKind::Imports => Content::Variable,
             RegionKind::Variable if self.is_rebuilds(address) => Content::Own(stored()),
+            // PowerPC keeps a table of addresses among its variables.
+            RegionKind::Variable if region.name == ".got2" => Content::Constant(stored()),
             RegionKind::Variable if !memory.patch(address).is_some_and(|patch| patch.is_fixed) => Content::Variable,
             _ => Content::Constant(stored()),
         })
@@ -177,6 +179,8 @@ impl World {
     pub fn resolve(&self, pointer: u64) -> u64 {
         let is_arm = matches!(self.original.memory.processor, native::Processor::Arm | native::Processor::Thumb);
         let address = if is_arm && self.memory(pointer).region(pointer).is_some() { pointer & !1 } else { pointer };
+        // A function's call of itself has no relocation, and so still leads to the rebuild's own code.
+        let address = self.rebuilt.meant.get(&address).copied().unwrap_or(address);
         self.original.function(address).and_then(|function| function.leads_to).unwrap_or(address)
     }
 
@@ -266,7 +270,13 @@ impl World {
     /// The instruction at `address`, as assembly.
     pub fn text(&self, address: u64) -> String {
         let text = self.instructions.text(address, self.code(address), self.is_thumb(address));
-        self.without_bias(&text)
+        // An address in the rebuild is one that nobody else has seen.
+        match text.rsplit_once(" 0x").filter(|(_, digits)| {
+            u64::from_str_radix(digits, 16).is_ok_and(|to| self.is_rebuilds(to) && !self.code(to).is_empty())
+        }) {
+            Some((instruction, _)) => instruction.to_owned(),
+            None => self.without_bias(&text),
+        }
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Name {
 }
 
 /// Which function of the rebuild is checked against which of the original.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Subject {
     /// As in the original's file.
     pub address: u64,
@@ -30,6 +30,8 @@ pub struct Subject {
     /// Whether the rebuild's only function will do.
     pub guess: bool,
     pub names: Vec<Name>,
+    /// What the rebuild defines is its own, whatever it is called.
+    pub stands_alone: bool,
 }
 
 pub struct Rebuilt {
@@ -76,13 +78,25 @@ impl Rebuilt {
         let find = |name: &str| names.get(name).copied().or_else(|| by_own_address(original, name));
         let mut meant = BTreeMap::from([(entry, address)]);
         let mut bodies = BTreeMap::from([(address, entry)]);
-        for defined in alone.defined.iter().filter(|defined| defined.address != entry) {
+        for defined in alone.defined.iter().filter(|defined| defined.address != entry && !subject.stands_alone) {
             // A name that the original only imports is a function of the rebuild's own.
             let fits = |at: &u64| defined.is_function == original.function(*at).is_some_and(native::Function::is_own);
             let is_other = |at: &u64| *at != address && !original.memory.is_import(*at);
             if let Some(at) = find(&defined.name).filter(fits).filter(is_other) {
                 meant.insert(defined.address, at);
                 bodies.extend(defined.is_function.then_some((at, defined.address)));
+            }
+        }
+
+        let own_code = holding(&alone.defined, entry).map_or(0..0, |it| it.address..it.address + it.size);
+        for (name, made_up) in alone.undefined.iter().filter(|(name, _)| find(name) == Some(address)) {
+            if alone.uses.iter().any(|(from, to)| own_code.contains(from) && to == made_up) {
+                let help = "a rebuild must do the work itself, in its own source";
+                return Err(miette!(
+                    code = "shortcut",
+                    help = help,
+                    "the rebuild is refused: it imports {name}, which is the function under test"
+                ));
             }
         }
 

@@ -148,6 +148,12 @@ impl Linker<'_> {
                 if symbol.kind() == SymbolKind::Section { self.offset_meant(address, relocation, own) } else { 0 };
             let referent = own.wrapping_add(within);
             self.uses.push((address, referent));
+            // A jump within a function may name its section.
+            let is_own_code =
+                Region::holding(&self.image.regions, address).is_some_and(|it| it.is_code() && it.address == own);
+            if is_own_code && symbol.kind() == SymbolKind::Section {
+                return Some(own);
+            }
             let meant = (self.placement.meant)(Referent::Own(referent));
             return Some(meant.map_or(own, |meant| meant.wrapping_sub(within)));
         }

@@ -40,7 +40,8 @@ impl Pair {
             self.compare_in(manner, &coped.map(|index| cases[index].clone()).collect::<Vec<_>>())?;
         }
         if with_errno {
-            self.compare_in(Manner::Errno, cases)?;
+            self.compare_in(Manner::Errno { is_set: false }, cases)?;
+            self.compare_in(Manner::Errno { is_set: true }, cases)?;
             self.notes.compared_errno = true;
         }
         Ok(())
@@ -334,7 +335,8 @@ fn commonest(value: &case::Value, size: usize) -> Option<&[u8]> {
 pub(super) fn describe(signature: &Signature, manner: Manner) -> Option<String> {
     let name = |index: usize| &signature.params[index].name;
     Some(match manner {
-        Manner::Usual | Manner::Errno | Manner::Apart | Manner::X87 { .. } => return None,
+        Manner::Usual | Manner::Errno { is_set: false } | Manner::Apart | Manner::X87 { .. } => return None,
+        Manner::Errno { is_set: true } => "an earlier call has left errno at ENOTTY".into(),
         Manner::FirstValue { .. } => {
             "the file has just been loaded; give the global the original's first value, or declare it extern".into()
         }

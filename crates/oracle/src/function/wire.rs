@@ -272,8 +272,10 @@ pub(crate) enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Manner {
     Usual,
-    /// `errno` is part of the outcome.
-    Errno,
+    /// `errno` is part of the outcome. An earlier call may have left it set.
+    Errno {
+        is_set: bool,
+    },
     /// Nothing is forgiven. Each buffer and heap block touches unmapped memory at one edge, fresh memory is dirty, a
     /// leak or a misuse of the heap is part of the outcome, and the locale's letters are Latin-1's.
     Strict(Edge),

@@ -149,7 +149,7 @@ pub(super) fn widen(pipe: &impl AsFd) {
 fn words_of(manner: Manner) -> [u64; 4] {
     match manner {
         Manner::Usual => [0; 4],
-        Manner::Errno => [1, 0, 0, 0],
+        Manner::Errno { is_set } => [1, is_set.into(), 0, 0],
         Manner::Strict(Edge::Start) => [2, 0, 0, 0],
         Manner::Strict(Edge::End) => [3, 0, 0, 0],
         Manner::Overlap { written, other, shift } => [4, written as u64, other as u64, shift as u64],

@@ -151,8 +151,14 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
     };
     survey.imports =
         imports.into_iter().filter(|it| !image.compared.contains(*it) && !in_scratch(it)).cloned().collect();
+    let side = if runner.original { "original" } else { "rebuild" };
+    if runner.notes & process::PADDING != 0 {
+        let advice = "declare the field that is there";
+        survey
+            .notes
+            .push(format!("the {side} writes between a struct's declared fields, which is not compared; {advice}"));
+    }
     if runner.notes & process::STRAYED != 0 {
-        let side = if runner.original { "original" } else { "rebuild" };
         survey.notes.push(format!("the {side} uses a path outside the scratch folder, which is not compared"));
     }
     // The rest shows on both sides alike.
@@ -165,10 +171,6 @@ fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, su
         (
             process::UNTYPED,
             "a pointer of no known type or length leads outside the given state, so what it points to is not compared",
-        ),
-        (
-            process::PADDING,
-            "it writes between a struct's declared fields, which is not compared; declare the field that is there",
         ),
         (
             process::UNFORMATTED,

@@ -9,7 +9,7 @@ use cdecl::{Count, Field, Number, Pointer, Struct, Type};
 use super::c_types::{HarnessNumber, HarnessType};
 use super::outputs::{Counts, is_string, see_object};
 use super::structs::fields;
-use super::stubs::Callee;
+use super::stubs::{Called, Callee};
 use crate::function::scalar::Scalar;
 use crate::function::signature::{Kind, Length, MAX_BUFFER_BYTES, Param, Signature, Union};
 
@@ -238,7 +238,7 @@ impl<'a> Inputs<'a> {
         self.signature.guards.extend(guard);
         let built = match &element {
             Type::Function(prototype) => {
-                let (stub, setup) = self.stub(prototype, path, true)?;
+                let (stub, setup) = self.stub(prototype, path, Called::ThroughPointer)?;
                 format!("{setup}{place} = {stub}; rp_mark(\"{path}\", {stub}, 1, 1);\n")
             }
             Type::Struct(index) if self.structs[*index].fields.is_none() => {

@@ -8,7 +8,8 @@ use super::c_types::{self, HarnessNumber, HarnessType};
 use super::declared::Placed;
 use super::inputs::{Inputs, MAX_STRUCTS, Written};
 use super::outputs::{self, Counts};
-use super::{structs, stubs};
+use super::structs;
+use super::stubs::{self, Called};
 use crate::function::scalar::Scalar;
 use crate::function::signature::{Domain, Kind, Length, Param, Share};
 use crate::spelling::suggestion;
@@ -40,12 +41,17 @@ pub(super) struct Plan<'a> {
     pub word: usize,
 }
 
+/// A larger global is compared only at the end, since a function may call back thousands of times.
+const MAX_WATCHED_BYTES: usize = 256;
+
 /// The pieces of C that the globals and stubs add to.
 #[derive(Default)]
 struct Pieces {
     build: String,
     reset: String,
     first_values: String,
+    /// Shows the globals that are compared at each call of a callback.
+    watched: String,
     offers: String,
     places: String,
     unreached: String,
@@ -114,10 +120,11 @@ impl<'a> Plan<'a> {
             (0..inputs.signature.params.len()).filter(|it| is_restricted(&inputs.signature.params[*it])).collect();
         let shape: String =
             inputs.signature.params.iter().map(|param| if param.kind.is_pointer() { 'p' } else { 'v' }).collect();
-        let Pieces { build, reset, first_values, offers, places, .. } = pieces;
+        let Pieces { build, reset, first_values, watched, offers, places, .. } = pieces;
         let _ = write!(
             text,
-            "{}static void *o[{}];\nstatic void show_reached(void);\n{}\
+            "{}static void *o[{}];\nstatic void show_reached(void), show_globals(void);\n{}\
+             static void show_globals(void) {{\n{watched}}}\n\
              static void show_reached(void) {{\nfor (int more = 1; more--;) {{\n{}}}\n}}\n\
              const char rp_shape[] = \"{shape}\";\nconst int rp_plain = {}, rp_driven = {};\n\
              const rp_offer rp_stubs[] = {{{offers}{{0, 0}}}};\nvoid *rp_places[] = {{0{places}}};\n\
@@ -138,7 +145,8 @@ impl<'a> Plan<'a> {
         let mut failure = None;
         for Placed { declared, is_reached, .. } in self.stubs {
             let Type::Function(prototype) = &declared.kind else { continue };
-            let (function, setup) = inputs.stub(prototype, &declared.name, *is_reached)?;
+            let (function, setup) =
+                inputs.stub(prototype, &declared.name, Called::ByName { is_reached: *is_reached })?;
             pieces.build += &setup;
             let _ = write!(pieces.offers, "{{\"stub:{}\", {function}}}, ", declared.name);
             failure = failure.or_else(|| inputs.failure_of_output(declared));
@@ -281,6 +289,7 @@ fn add_global(index: usize, global: &Placed, inputs: &mut Inputs<'_>, pieces: &m
     let _ = writeln!(inputs.top, "static {};", kind.declare(&format!("g{index}")));
     if global.is_reached {
         let _ = writeln!(inputs.show, "{shown}");
+        let _ = writeln!(pieces.watched, "if (sizeof g{index} <= {MAX_WATCHED_BYTES}) {{ {shown} }}");
         pieces.build += &inputs.member(kind, &place, name)?;
     } else {
         let _ = write!(pieces.unreached, "{{\"{name}\", {index}, sizeof g{index}}}, ");

@@ -30,6 +30,14 @@ pub(super) const PRINTERS: [&str; 10] = [
 /// A float is drawn as one of this many steps along its range.
 const FLOAT_STEPS: u32 = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Called {
+    /// A compiler may know what such a callee reads, and move a store to a global past the call.
+    ByName { is_reached: bool },
+    /// The callee may be any code, so it may read every global.
+    ThroughPointer,
+}
+
 /// What a stub takes, for finding a call that gives it more.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Callee {
@@ -91,7 +99,8 @@ impl Inputs<'_> {
 
     /// Defines a function that records its call and gives generated answers. Gives its name, and C to set it up.
     /// One that the original does not reach answers with noise or null, and costs the search nothing.
-    pub(super) fn stub(&mut self, prototype: &Prototype, path: &str, is_reached: bool) -> Written<(String, String)> {
+    pub(super) fn stub(&mut self, prototype: &Prototype, path: &str, called: Called) -> Written<(String, String)> {
+        let is_reached = called != Called::ByName { is_reached: false };
         self.signature.rich = true;
         self.compares = true;
         let was_answering = std::mem::replace(&mut self.answering, true);
@@ -119,6 +128,9 @@ impl Inputs<'_> {
                 setup += &built;
                 answers += &written;
             }
+        }
+        if called == Called::ThroughPointer {
+            body += "show_globals();\n";
         }
         let result = match &prototype.result {
             Type::Void => String::new(),

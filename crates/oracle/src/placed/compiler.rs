@@ -13,9 +13,6 @@ const GCC: &str = "-fno-var-tracking -fno-inline-small-functions -fno-inline-fun
     -fno-ipa-ra -fno-ipa-icf -fno-ipa-vrp -fno-ipa-bit-cp -fno-ipa-pure-const -fno-ipa-modref -fno-ipa-reference \
     -fno-reorder-blocks-and-partition -fstack-reuse=none -fcf-protection=none";
 const CLANG: &str = "-fno-vectorize -fno-slp-vectorize -fno-unroll-loops -ffp-contract=off -Qunused-arguments";
-/// Clang has no flag that keeps a static function, so the source is compiled between these lines.
-const KEEP: [&str; 2] =
-    ["#pragma clang attribute push(__attribute__((used)), apply_to = function)", "#pragma clang attribute pop"];
 
 #[derive(Clone, Debug)]
 pub struct Compiler {
@@ -72,20 +69,20 @@ impl Compiler {
         self.programs[usize::from(is_cpp)]
     }
 
-    /// Turns `$MAIN` into the object `$OUT`, and leaves `$OUT.s` to be screened.
-    pub(crate) fn command(&self, is_cpp: bool) -> String {
+    /// Turns `$MAIN` into the object `$OUT`, and leaves `$OUT.s` to be screened. `symbol` is the function's likely name.
+    pub(crate) fn command(&self, is_cpp: bool, symbol: &str) -> String {
         let program = self.program(is_cpp);
         let cc = format!("{program} {}", self.flags);
         let present = format!("command -v {program} >/dev/null || exit 127");
         if !program.starts_with("clang") {
             return format!(r#"{present}; {cc} -S "$MAIN" -o "$OUT.s" && {cc} -c "$OUT.s" -o "$OUT""#);
         }
-        let [push, pop] = KEEP;
-        let language = if is_cpp { "c++" } else { "c" };
-        let kept = format!(r#"{cc} -include "$OUT.push" -include "$MAIN" -x {language} "$OUT.pop""#);
-        format!(
-            r#"{present}; echo '{push}' >"$OUT.push"; echo '{pop}' >"$OUT.pop"; {kept} -S -o "$OUT.s" && {kept} -c -o "$OUT""#
-        )
+        // Clang has no flag that keeps a static function, so its address is taken, if the source has that name.
+        let is_plain = symbol.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        let keep = format!("void *reprove_kept = (void *){};", if is_plain { symbol } else { "0" });
+        let kept = format!(r#"-include "$MAIN" -x {} "$OUT.keep""#, if is_cpp { "c++" } else { "c" });
+        let both = |source: &str| format!(r#"{{ {cc} {source} -S -o "$OUT.s" && {cc} {source} -c -o "$OUT"; }}"#);
+        format!(r#"{present}; echo '{keep}' >"$OUT.keep"; {} 2>/dev/null || {}"#, both(&kept), both(r#""$MAIN""#))
     }
 
     /// Prints what changes when the compiler or the solver does.

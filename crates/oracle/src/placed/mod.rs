@@ -3,6 +3,7 @@
 
 mod compiler;
 mod sides;
+pub(crate) mod solving;
 pub(crate) mod worker;
 
 use std::sync::Arc;
@@ -70,13 +71,19 @@ fn start(
 ) -> Result<Worker> {
     // It reads the original while the compiler runs.
     let mut worker = Worker::start(session, original, &placed.indexed.index()?)?;
-    let object = rebuild.object(session, original, &placed.compiler)?;
+    let object = rebuild.object(
+        session,
+        original,
+        &placed.compiler,
+        rebuild.symbol().or(placed.aliases.first().map(String::as_str)).unwrap_or(&placed.name),
+    )?;
     let usual = || [&placed.name].into_iter().chain(&placed.aliases).cloned().chain(["rebuild".into()]).collect();
     let subject = machine::Subject {
         address: placed.address,
         symbols: rebuild.symbol().map_or_else(usual, |symbol| vec![symbol.to_owned()]),
         guess: rebuild.symbol().is_none(),
         names: placed.names.clone(),
+        stands_alone: search.solvable.is_some(),
     };
     worker.ask::<()>(&Request::Open {
         name: rebuild.name().to_owned(),

@@ -186,6 +186,7 @@ impl Rebuild {
         session: Session<'_>,
         original: &Original,
         compiler: &crate::Compiler,
+        symbol: &str,
     ) -> Result<Vec<u8>> {
         let Some(language @ (Language::C | Language::Cpp)) = self.language() else {
             let help = "give its C prototype with --signature; that works for any language, and for a built library";
@@ -197,7 +198,7 @@ impl Rebuild {
             ));
         };
         let is_cpp = language == Language::Cpp;
-        let builder = self.build(session, original, None, vec![compiler.command(is_cpp)]).map_err(|error| {
+        let builder = self.build(session, original, None, vec![compiler.command(is_cpp, symbol)]).map_err(|error| {
             if error.code().is_none_or(|code| code.to_string() != "missing_program") {
                 return error;
             }

@@ -144,6 +144,10 @@ impl Rebuild {
         host::slashed(tidy(&root.join(file)))
     }
 
+    pub(crate) fn is_c_or_cpp(&self) -> bool {
+        matches!(self.kind, Kind::Source(Language::C | Language::Cpp))
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

@@ -24,6 +24,7 @@ mod tui;
 mod typed;
 mod verify_declarations;
 mod verify_engine;
+mod verify_in_place;
 mod verify_platforms;
 mod verify_programs;
 mod verify_questions;

@@ -56,9 +56,8 @@ fn a_function_with_no_name_is_written_as_c_that_compiles() {
 }
 
 #[test]
-fn without_a_signature_only_no_verify_runs() {
+fn no_verify_gives_the_source_and_no_verdict() {
     let bench = Bench::new();
-    assert_contains(bench.run(&["rebuild", "libz.so.1", "compressBound"]).exits(2).stderr, "--signature");
     let result = bench.json(&["rebuild", "libz.so.1", "compressBound", "--no-verify"], 0);
     assert!(result.get("verdict").is_none());
     assert_contains(&result["source"], "compressBound(");

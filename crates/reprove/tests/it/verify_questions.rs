@@ -197,3 +197,31 @@ fn a_program_that_uses_stderr_or_starts_another_elsewhere_raises_no_alarm() {
     let result = subject.right(&[&FEW[..], &["--declare", advice]].concat(), 0);
     assert_contains(&result["limitations"], "Outside this verdict: floating-point flags");
 }
+
+#[test]
+fn errno_may_be_set_before_the_call() {
+    let source =
+        "#include <errno.h>\nint f(const char *s) { errno = 0; long v = strtol(s, 0, 10); return errno ? -1 : v > 7; }";
+    let found = Subject::new("int f(const char *s)", source).wrong("errno = 0;", "", &FEW);
+    assert_contains(&found["when"], "left errno");
+}
+
+#[test]
+fn a_callback_sees_the_globals_as_they_are_when_it_is_called() {
+    let source = "int level; void f(int to, void (*tell)(int)) { int old = level; level = to; tell(old); }";
+    let subject = Subject::new("void f(int to, void (*tell)(int old))", source);
+    let options = [&FEW[..], &["--declare", "extern int level;"]].concat();
+    subject.right(&options, 0);
+    assert_contains(subject.wrong("level = to; tell(old);", "tell(old); level = to;", &options), "level");
+}
+
+#[test]
+fn a_rebuild_that_writes_between_the_declared_fields_is_weak() {
+    let declared = "struct unit { int health; short flags; };";
+    let source = format!("{declared} void f(struct unit *it, int flags) {{ it->flags = flags; }}");
+    let subject = Subject::new("void f(struct unit *it, int flags)", &source);
+    let options = [&FEW[..], &["--declare", declared]].concat();
+    subject.right(&options, 0);
+    let wide = source.replace("it->flags = flags", "((int *)it)[1] = flags");
+    assert_contains(&subject.verify(&wide, &options, 3)["blind_spots"], "the rebuild writes between");
+}

@@ -98,6 +98,7 @@ kinds! {
         ..FUNCTION
     },
     function_for_i386: Kind { build: "cc -m32 -O1 -shared -fPIC -s original.c -o original", ..FUNCTION },
+    function_in_place: Kind { check: || json!({"original": "./original", "function": "f"}), ..FUNCTION },
     program: PROGRAM,
     scenario: Kind {
         source: "#include <stdio.h>\n#include <stdlib.h>\n__attribute__((noinline)) int f(int x) { BODY }

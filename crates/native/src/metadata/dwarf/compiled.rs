@@ -22,6 +22,7 @@ pub(crate) fn read_object(image: &mut Image, file: &object::File, shifts: &HashM
     let mut reader = Reader::new(image, file, &loaded);
     for (place, address) in reader.read_placed(image, &mut described.types) {
         reader.add_locals(place, address, &mut described.locals);
+        described.restricted.extend(reader.restricted(place).into_iter().map(|name| (address, name)));
     }
     reader.finish_types(&mut described.types);
     image.attempt("the DWARF", reader.add_lines(&mut described.lines));
@@ -60,6 +61,26 @@ impl<'a> Reader<'a> {
         let mut operations = location.operations(self.unit(place)?.0.encoding());
         let first = operations.next().ok()??;
         operations.next().ok()?.is_none().then_some(first)
+    }
+
+    /// The names of a function's parameters that are `restrict`.
+    fn restricted(&self, function: Place) -> Vec<String> {
+        const QUALIFIERS: usize = 4;
+        let inner = |place: &Place| {
+            self.attribute(*place, gimli::DW_AT_type).and_then(|(holder, value)| self.link(holder, value))
+        };
+        let mut names = Vec::new();
+        for (parameter, _) in
+            self.children(function).into_iter().filter(|(_, tag)| *tag == gimli::DW_TAG_formal_parameter)
+        {
+            let tags = std::iter::successors(inner(&parameter), inner)
+                .take(QUALIFIERS)
+                .filter_map(|it| Some(self.entry(it)?.tag()));
+            if tags.take_while(|tag| *tag != gimli::DW_TAG_pointer_type).any(|tag| tag == gimli::DW_TAG_restrict_type) {
+                names.extend(self.text(parameter, gimli::DW_AT_name));
+            }
+        }
+        names
     }
 
     fn add_locals(&mut self, function: Place, address: u64, locals: &mut Vec<Local>) {

@@ -83,7 +83,8 @@ void rp_begin_step(unsigned control) {
         soil_stack();
     }
     rp_end_print();
-    answers = errno = 0;
+    answers = 0;
+    errno = rp_manner.kind == RP_ERRNO && rp_manner.first ? ENOTTY : 0;
     if (rp_manner.kind == RP_X87) control = rp_manner.first;
     if (control != x87) set_floating_point(control);
 }

@@ -65,6 +65,12 @@ fn names_on_prototypes_are_tried_as_keys_and_as_words() {
 }
 
 #[test]
+fn a_dollar_in_a_replacement_is_tried() {
+    let module = Module::new("f(name: string)", "const f = (name) => 'to @.'.split('@').join(name)");
+    module.wrong(".split('@').join(name)", ".replaceAll('@', name)");
+}
+
+#[test]
 fn callbacks_and_stubs_throw() {
     let callback = Module::new(
         "f(lock: { held: boolean }, work: () => void)",

@@ -62,7 +62,8 @@ fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_sho
     tmux.enter("str");
     let checks = tmux.shows("[ Start ]");
     assert!(checks.contains("✓ ok") && checks.contains("the key lasts until you leave"), "{checks}");
-    assert!(checks.contains("small called a tool") && checks.contains("strong called a tool"), "{checks}");
+    tmux.press(&["Down", "Down", "Down", "Down"]);
+    assert_contains(tmux.shows("strong called a tool"), "small called a tool");
     tmux.press(&["Tab", "Enter"]);
     tmux.shows("New task");
     tmux.write("/target libt");

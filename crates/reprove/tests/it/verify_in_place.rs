@@ -1,0 +1,259 @@
+//! `verify` and `rebuild` with no signature.
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, assert_contains};
+use crate::checking::HEADERS;
+
+/// A stripped library that defines `f`.
+struct Placed {
+    bench: Bench,
+    source: String,
+}
+
+impl Placed {
+    fn new(source: &str) -> Placed {
+        Placed::built("cc -O2", source)
+    }
+
+    fn built(cc: &str, source: &str) -> Placed {
+        let bench = Bench::new();
+        bench.write("original.c", format!("{HEADERS}{source}"));
+        bench.shell(&format!("{cc} -w -shared -fPIC -s original.c -o original.so -lm"));
+        Placed { bench, source: source.into() }
+    }
+
+    #[track_caller]
+    fn verify(&self, source: &str, more: &[&str], code: i32) -> Value {
+        self.bench.write("rebuild.c", format!("{HEADERS}{source}"));
+        let check = ["verify", "--original", "original.so", "--function", "f", "--rebuild", "rebuild.c"];
+        self.bench.json(&[&check[..], &["--seed", "1", "--count", "1500"], more].concat(), code)
+    }
+
+    #[track_caller]
+    fn proved(&self, source: &str) -> Value {
+        let result = self.verify(source, &[], 0);
+        assert_eq!(result["proved"], true, "{}", result["not_proved"]);
+        result
+    }
+
+    /// The counterexample to the original's source with one piece replaced.
+    #[track_caller]
+    fn wrong(&self, piece: &str, with: &str) -> Value {
+        assert_eq!(self.source.matches(piece).count(), 1, "{piece}");
+        self.verify(&self.source.replace(piece, with), &[], 1)["counterexample"].take()
+    }
+}
+
+const STACK: &str = "
+    struct stack { int top, limit; long *items; void (*full)(struct stack *, int); };
+    int grow(struct stack *s, int more);
+    int f(struct stack *s, long item) {
+        if (s->top >= s->limit && grow(s, 16) != 0) { s->full(s, 7); return -1; }
+        s->items[s->top++] = item;
+        return s->top;
+    }";
+
+#[test]
+fn a_function_with_callees_and_a_struct_is_proved_and_its_mistakes_are_shown_by_name() {
+    let placed = Placed::built("clang -O2", STACK);
+    let result = placed.proved(STACK);
+    assert_contains(&result["assumptions"], "Each callee is the original's");
+    assert!(result["planted"]["caught"].as_u64().unwrap() > 5, "{result}");
+
+    let found = placed.wrong("s->top >= s->limit", "s->top > s->limit");
+    assert_contains(&found["when"], "made-up state");
+    assert_eq!(found["original"], json!({"next": "calls grow"}));
+    assert_eq!(placed.wrong("grow(s, 16)", "grow(s, 15)")["rebuild"], json!({"argument 2": "15"}));
+    assert_eq!(placed.wrong("s->full(s, 7)", "s->full(s, 8)")["original"], json!({"argument 2": "7"}));
+    assert_contains(&placed.wrong("= item", "= (int)item")["original"], "s->items[");
+}
+
+#[test]
+fn a_value_that_is_kept_across_a_call_differs() {
+    let source = "extern int count; void tick(void); int f(void) { tick(); return count; }";
+    let found = Placed::new(source).wrong("tick(); return count;", "int old = count; tick(); return old;");
+    assert_contains(&found["input"], "count");
+}
+
+#[test]
+fn a_counterexample_replays_as_a_case_and_a_domain_rules_it_out() {
+    let placed = Placed::new("int f(int n, int k) { return n > 900 ? k : k + n; }");
+    let wrong = "int f(int n, int k) { return k + n; }";
+    let found = placed.verify(wrong, &[], 1);
+    placed.bench.write("cases.jsonl", found["counterexample"]["input"].to_string());
+    let replayed = placed.verify(wrong, &["--cases", "cases.jsonl", "--no-generate"], 1);
+    assert_eq!(replayed["counterexample"], found["counterexample"]);
+    assert_eq!(placed.verify(wrong, &["--domain", "n=-5..900"], 0)["proved"], true);
+    assert_contains(placed.verify(&placed.source, &["--domain", "m=0..9"], 2), "nothing that is called m");
+
+    placed.bench.write("cases.jsonl", r#"{"n": 5, "k": 1}"#);
+    assert_eq!(placed.verify(wrong, &["--cases", "cases.jsonl", "--no-generate"], 3)["proved"], false);
+    placed.bench.write("cases.jsonl", r#"{"z": 5}"#);
+    assert_contains(placed.verify(wrong, &["--cases", "cases.jsonl"], 2), "line 1");
+}
+
+#[test]
+fn loops_are_proved_by_induction_and_a_late_wrap_is_found() {
+    let source = "struct node { struct node *next; }; int f(struct node *p) { int n = 0; for (; p; p = p->next) n++; return n; }";
+    let placed = Placed::new(source);
+    placed.proved(source);
+    assert_eq!(placed.wrong("int n = 0", "uint8_t n = 0")["original"], json!({"result in eax": "256"}));
+
+    let source = "unsigned f(const char *s) { unsigned tabs = 0; for (; *s; s++) if (*s == 9) tabs++; return tabs; }";
+    Placed::new(source).wrong("unsigned tabs", "uint16_t tabs");
+}
+
+#[test]
+fn the_solver_finds_the_one_input_that_no_branch_leads_to() {
+    let placed = Placed::new("uint32_t f(uint32_t x) { return x * 5; }");
+    let found = placed.wrong("x * 5", "x * 5 + (uint32_t)(((uint64_t)((x * 0x9e3779b1u) ^ 0xabcdef1u) - 1) >> 63)");
+    let x = u32::from_str_radix(&found["input"]["x @edi"].as_str().unwrap()[2..], 16).unwrap();
+    assert_eq!(x.wrapping_mul(0x9e37_79b1), 0xabc_def1);
+}
+
+#[test]
+fn arguments_and_results_come_from_the_original() {
+    Placed::new("long f(long x) { return x * 3 + 1; }").verify("int f(int x) { return x * 3u + 1; }", &[], 1);
+    Placed::new("int f(int a, int *o) { *o = a; return a + 9; }").verify("void f(int a, int *o) { *o = a; }", &[], 1);
+    Placed::new("double f(double x, float y) { return x * y; }").wrong("x * y", "(float)x * y");
+}
+
+#[test]
+fn a_local_that_a_callee_gets_compares_by_content_and_size() {
+    let source = "struct pair { long a, b; }; int use(struct pair *, char *);
+        long f(long x) { struct pair p = { x, 4 }; char name[200]; use(&p, name); return p.b + name[0]; }";
+    let placed = Placed::new(source);
+    placed.proved(source);
+    assert_contains(&placed.wrong("{ x, 4 }", "{ x, 5 }")["rebuild"], "p+0x8");
+    placed.wrong("p.b + name", "4 + name");
+    assert_contains(&placed.wrong("name[200]", "name[100]")["rebuild"], "size of name");
+}
+
+#[test]
+fn the_library_compares_by_meaning() {
+    let source = r#"#include <stdio.h>
+        char *f(const char *s, int n) { char *t = malloc(8); if (!t) return 0; memcpy(t, s, 8); printf("%d\n", n); printf("done\n"); return t; }"#;
+    let placed = Placed::built("cc -O2 -D_FORTIFY_SOURCE=2", source);
+    placed.verify(source, &[], 0);
+    placed.wrong("done", "Done");
+    placed.wrong("%d", "%u");
+    assert_contains(&placed.wrong("if (!t) return 0;", "")["input"], "allocation 1 fails");
+}
+
+#[test]
+fn jump_tables_setjmp_atomics_and_thread_locals_are_followed() {
+    let source = "#include <setjmp.h>
+        __thread int last; void work(jmp_buf, int);
+        int f(int op, int *count) {
+            jmp_buf back;
+            if (setjmp(back)) return -9;
+            switch (op) { case 0: work(back, 1); break; case 1: last = 4; break; case 2: return *count;
+                case 3: __atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST); break; case 4: work(back, 77); return 3; case 5: *count = last; }
+            return 0;
+        }";
+    let placed = Placed::new(source);
+    placed.verify(source, &[], 0);
+    placed.wrong("-9", "-8");
+    placed.wrong("77", "78");
+    placed.wrong("last = 4;", "");
+    placed.wrong("__atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST)", "++*count");
+}
+
+#[test]
+fn an_unknown_name_gets_its_line_of_the_symbol_map_and_then_first_values_are_compared() {
+    let source = "static int seed = 12345; int f(void) { return seed = seed * 7u + 1; }";
+    let placed = Placed::new(source);
+    placed.bench.write("reprove.toml", "format = 1\ntarget = \"original.so\"\n");
+    let said = placed.verify(source, &[], 3)["blind_spots"][0]["what"].as_str().unwrap().to_owned();
+    placed.bench.write("symbols.txt", said.split_once("symbols.txt: ").unwrap().1);
+    placed.proved(source);
+    assert_eq!(placed.wrong("12345", "99")["rebuild"], json!({"the first value of seed": "99"}));
+}
+
+#[test]
+fn a_rebuild_cannot_borrow_the_original() {
+    let placed = Placed::new("int f(int x) { return x * 31 + 7; }");
+    let address = placed.bench.shell("nm -D original.so | grep ' f$' | sed 's/^0*//; s/ .*//'");
+    let name = format!("sub_{}", address.trim());
+    let borrowed =
+        format!("int {name}(int); static int g(int x) {{ return {name}(x); }} int f(int x) {{ return g(x); }}");
+    placed.verify(&borrowed, &[], 1);
+    let assembly = r#"int f(int x) { __asm__("imul $31, %0" : "+r"(x)); return x + 7; }"#;
+    assert_contains(placed.verify(assembly, &[], 2), "holds assembly");
+}
+
+#[test]
+fn an_instruction_that_cannot_be_run_makes_it_weak() {
+    let source = "unsigned long f(int x) { return x ? __builtin_ia32_rdtsc() : 0; }";
+    assert_contains(&Placed::new(source).verify(source, &[], 3)["blind_spots"], "`rdtsc` cannot be run");
+}
+
+#[test]
+fn rebuild_proves_a_function_of_a_real_library_and_status_says_so() {
+    let bench = Bench::new();
+    let rebuild = ["rebuild", "libz.so.1", "deflateEnd", "--out", "end.c", "--save", "end"];
+    assert_contains(bench.run(&rebuild).exits(0).stdout, "is proved to do what");
+    let functions = bench.json(&["status", "--functions"], 0)["functions"].take();
+    let row = functions.as_array().unwrap().iter().find(|row| row["name"] == "deflateEnd").unwrap();
+    assert_eq!((&row["state"], &row["proved"]), (&json!("verified"), &json!(true)));
+
+    bench.write("end.c", bench.read("end.c").replacen("0x71", "0x72", 1));
+    assert_eq!(bench.json(&["recheck"], 1)["checks"][0]["proved"], false);
+}
+
+#[test]
+fn restrict_forbids_an_overlap() {
+    let source = "void f(int *restrict o, const int *restrict a) { int x = a[0], y = a[1]; o[0] = y; o[1] = x; }";
+    let in_turn = source.replace("int x = a[0], y = a[1]; o[0] = y; o[1] = x;", "o[0] = a[1]; o[1] = a[0];");
+    let placed = Placed::new(source);
+    placed.verify(&in_turn, &[], 0);
+    placed.verify(&in_turn.replace("restrict", ""), &[], 1);
+}
+
+#[test]
+fn every_processor_and_format_is_checked() {
+    let source = "struct stack { int top, limit; short *items; void (*full)(struct stack *, int); };
+        int total = 3;
+        __attribute__((noinline)) int grow(struct stack *s, int more, int *got) { s->full(s, more); *got = s->limit; return s->top; }
+        int f(struct stack *s, const unsigned char *text, double x) {
+            int got = 1;
+            if (s->top >= s->limit && grow(s, 16, &got) != 0) return -got;
+            for (; *text; text++) got = got * 31 + *text;
+            total += 9;
+            s->items[s->top++] = total;
+            return x > 1.5 ? got : 4;
+        }";
+    let bench = Bench::new();
+    bench.write("right.c", source);
+    bench.write("wrong.c", source.replace("* 31", "* 33"));
+    let clang = |target: &str| format!("clang --target={target} -fuse-ld=lld -nostdlib -fPIC");
+    for cc in [
+        "cc -m32 -fPIC".to_owned(),
+        "x86_64-w64-mingw32-gcc".to_owned(),
+        "i686-w64-mingw32-gcc".to_owned(),
+        clang("aarch64-linux-gnu"),
+        clang("armv7a-linux-gnueabihf"),
+        clang("armv7a-linux-gnueabihf -mthumb"),
+        clang("mips-linux-gnu"),
+        clang("mipsel-linux-gnu"),
+        clang("powerpc-linux-gnu -fvisibility=protected"),
+    ] {
+        println!("{cc}");
+        bench.shell(&format!("{cc} -O2 -shared -s right.c -o original.so"));
+        for (rebuild, code) in [("right.c", 0), ("wrong.c", 1)] {
+            let check = ["verify", "--original", "original.so", "--function", "f", "--rebuild", rebuild];
+            bench.json(&[&check[..], &["--seed", "1", "--count", "600"]].concat(), code);
+        }
+    }
+}
+
+#[test]
+fn the_solver_also_serves_a_check_with_a_signature() {
+    let subject = crate::checking::Subject::new("uint32_t f(uint32_t x)", "uint32_t f(uint32_t x) { return x * 5; }");
+    let few = ["--seed", "1", "--count", "2000"];
+    assert_eq!(subject.right(&few, 0)["proved"], true);
+    let hashed = "uint32_t h = x * 0x9e3779b1u; h ^= h >> 15; h *= 0x2c1b3c6du; return x * 5 + (uint32_t)(((uint64_t)(h ^ 0xabcdef1u) - 1) >> 63)";
+    let found = subject.wrong("return x * 5", hashed, &few);
+    assert_ne!(found["original"], found["rebuild"]);
+}
