@@ -12,12 +12,14 @@ use tools::Context;
 /// The errors for a file that is no program or library.
 const NOT_CODE: [&str; 2] = ["unknown_format", "empty_file"];
 
-/// What a vector runs.
+/// What a vector runs, or a check compares.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Callee {
     pub original: String,
-    /// A name or an address, and a signature. `None` is the whole program.
-    pub function: Option<(String, String)>,
+    /// A name or an address. `None` is the whole program.
+    pub function: Option<String>,
+    /// A function that has none is checked in place, and has no vectors.
+    pub signature: Option<String>,
     /// The structs, globals and stubs that go with the signature.
     pub declare: Vec<String>,
 }
@@ -25,7 +27,7 @@ pub struct Callee {
 impl fmt::Display for Callee {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match &self.function {
-            Some((function, _)) => formatter.pad(function),
+            Some(function) => formatter.pad(function),
             None => write!(formatter, "the whole program {} (those that name no `function`)", self.original),
         }
     }
@@ -78,10 +80,6 @@ pub fn function_address(context: &Context, file: &str, name: &str) -> Result<u64
     Ok(around.map_or_else(|| target.function(name), Ok)?.address.0)
 }
 
-pub fn check_signature(signature: &str, domain: &[String], declare: &[String]) -> Result<()> {
-    oracle::Function::check_form(signature, domain, declare)
-}
-
 /// Whether every field of `claimed` is as `observed` has it, however it spells numbers and bytes.
 pub fn confirms(context: &Context, callee: &Callee, observed: &Value, claimed: &Value) -> Result<bool> {
     callee.check().locate(context)?.1.confirms(observed, claimed)
@@ -98,11 +96,15 @@ pub fn run_rebuild(context: &Context, check: &Check, inputs: &[Value]) -> Result
 }
 
 impl Callee {
+    pub fn program(original: String) -> Self {
+        Self { original, function: None, signature: None, declare: Vec::new() }
+    }
+
     /// A check of this, with no rebuild yet.
     pub fn check(&self) -> Check {
-        let (function, signature) = self.function.clone().unzip();
-        let mut check = Check { original: self.original.clone(), function, signature, ..Check::default() };
-        check.state.declare.clone_from(&self.declare);
+        let Callee { original, function, signature, declare } = self.clone();
+        let mut check = Check { original, function, signature, ..Check::default() };
+        check.state.declare = declare;
         check
     }
 }

@@ -73,7 +73,7 @@ fn is_about(context: &Context, callee: &Callee, earned: &Earned) -> bool {
     let address = |name: &str| probe::function_address(context, &callee.original, name).ok();
     path.is_some_and(|path| path == Path::new(&earned.original))
         && match (&callee.function, &earned.check.function) {
-            (Some((name, _)), Some(own)) => name == own || address(name).is_some_and(|at| address(own) == Some(at)),
+            (Some(name), Some(own)) => name == own || address(name).is_some_and(|at| address(own) == Some(at)),
             (None, None) => earned.check.runtime.scenario.is_none() && earned.check.state.driver.is_none(),
             _ => false,
         }

@@ -31,13 +31,11 @@ impl Function {
         self.name == name || self.source.address.as_ref().is_some_and(|address| *address == name.replace("sub_", "0x"))
     }
 
-    /// How to call it, where the contract gives a signature.
     pub fn callee(&self, files: &[String]) -> Result<Callee> {
-        let signature =
-            self.signature.clone().ok_or_else(|| miette!("the contract gives {} no signature", self.name))?;
         Ok(Callee {
             original: file_among(self.source.file.as_ref(), files)?.to_owned(),
-            function: Some((self.source.address.clone().unwrap_or_else(|| self.name.clone()), signature)),
+            function: Some(self.source.address.clone().unwrap_or_else(|| self.name.clone())),
+            signature: self.signature.clone(),
             declare: self.declare.clone(),
         })
     }
@@ -47,10 +45,13 @@ impl Vector {
     pub fn callee(&self, contract: &Contract, files: &[String]) -> Result<Callee> {
         let Some(name) = &self.function else {
             let original = file_among(self.file.as_ref(), files)?.to_owned();
-            return Ok(Callee { original, function: None, declare: Vec::new() });
+            return Ok(Callee::program(original));
         };
-        let function = contract.functions.iter().find(|function| function.is_called(name));
-        function.ok_or_else(|| miette!("{name} is not among the contract's functions"))?.callee(files)
+        match contract.functions.iter().find(|function| function.is_called(name)) {
+            Some(function) if function.signature.is_some() => function.callee(files),
+            Some(function) => Err(miette!("the contract gives {} no signature", function.name)),
+            None => Err(miette!("{name} is not among the contract's functions")),
+        }
     }
 }
 
@@ -132,14 +133,12 @@ agent_tool!(
 );
 
 fn run_original(_: &Seat, context: &Context, input: RunInput) -> Result<String> {
-    let function = match (input.function, input.signature) {
-        (Some(function), Some(signature)) => Some((function, signature)),
-        (None, None) => None,
-        _ => return Err(miette!(code = "bad_input", "give `function` and `signature` together, or neither")),
-    };
-    let name = function.as_ref().map(|(name, _)| name.clone());
-    let file = name.is_none().then(|| input.original.clone());
-    observe(context, &Callee { original: input.original, function, declare: input.declare }, input.inputs, (name, file))
+    let RunInput { original, function, signature, declare, inputs } = input;
+    if function.is_some() != signature.is_some() {
+        return Err(miette!(code = "bad_input", "give `function` and `signature` together, or neither"));
+    }
+    let label = (function.clone(), function.is_none().then(|| original.clone()));
+    observe(context, &Callee { original, function, signature, declare }, inputs, label)
 }
 
 /// Runs `inputs` on the original, and writes a vector for each, labelled with this function and file.

@@ -8,6 +8,7 @@ use miette::Result;
 use sandbox::{Command, Spec};
 use tools::{Audience, Catalog};
 
+use super::filter::Filter;
 use super::interface::Interface;
 use super::window::{self, Window};
 use super::{BUILDER, SPECIFICATION, folder};
@@ -20,7 +21,7 @@ use crate::run::Run;
 use crate::seat::Seat;
 use crate::{asking, hands, refusal, second_look};
 
-pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Result<String> {
+pub fn build(run: &Arc<Run>, specification: &str, interface: Interface, filter: Filter) -> Result<String> {
     // A system library or program is in every sandbox, unless it is hidden there.
     let hidden: Vec<String> = run.subject.files.values().flat_map(|path| with_archive(path)).collect();
     let trial = run.context.sandboxes.open(Spec { hidden: hidden.clone(), ..Spec::default() });
@@ -30,7 +31,7 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
     let hidden = if has_shell { hidden } else { Vec::new() };
     let seat = Seat::take(run, BUILDER, Audience::Builder, Default::default(), hidden, || folder::furnish(run))?;
 
-    let window = Arc::new(Window::new(seat.clone(), interface));
+    let window = Arc::new(Window::new(seat.clone(), interface, filter));
     let mut catalog = Catalog::default();
     window::add_tools(&mut catalog, &window);
     if has_shell {
@@ -60,9 +61,8 @@ pub fn build(run: &Arc<Run>, specification: &str, interface: Interface) -> Resul
         let reckoning = Reckoning::of(run, BUILDER, Some(&answer))?;
         let mut remaining = Vec::new();
         for part in &window.interface.parts {
-            let signature = part.callee.function.as_ref().map(|(_, signature)| signature);
             let verdicts: Vec<_> =
-                reckoning.verdicts.iter().filter(|earned| earned.signature.as_ref() == signature).collect();
+                reckoning.verdicts.iter().filter(|earned| earned.check.symbol == part.name).collect();
             if verdicts.is_empty() {
                 remaining.push(format!("- {} has no verdict on the files as they are now\n", part.title()));
             } else if verdicts.iter().any(|earned| earned.verdict == Verdict::Differs) {

@@ -22,7 +22,7 @@ const SHORTEST_NAME: usize = 5;
 const LOWEST_ADDRESS: u64 = 0x400;
 const SECTIONS: [&str; 5] = ["behaviou?r", "inputs", "outputs", "edge cases", "unknowns"];
 
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_]+"));
+pub static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_]+"));
 static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x) ^((FUN|DAT|LAB|PTR|sub|loc|off|unk|local|func|fcn)_(0x)?[0-9a-fA-F]{2,} | param_\d+
@@ -159,7 +159,7 @@ impl Filter {
         })
     }
 
-    fn is_address(&self, word: &str) -> bool {
+    pub fn is_address(&self, word: &str) -> bool {
         let word = word.to_ascii_lowercase();
         let padded = word.len() >= 8 && word.starts_with("00");
         let marked = word

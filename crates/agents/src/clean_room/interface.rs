@@ -30,14 +30,19 @@ impl Interface {
             contract.vectors.iter().filter(|vector| vector.function.as_ref() == name).cloned().collect::<Vec<_>>()
         };
         let mut parts = Vec::new();
-        for (number, function) in (1..).zip(contract.functions.iter().filter(|function| function.signature.is_some())) {
+        let wanted = contract.functions.iter().filter(|function| function.rebuild || function.signature.is_some());
+        for (number, function) in (1..).zip(wanted) {
             if !function.declare.is_empty() {
-                return Err(miette!("{} has `declare`, whose names cannot cross into the clean room", function.name));
+                let advice = "leave out its signature, and describe the layout in SPEC.md";
+                return Err(miette!(
+                    "{} has `declare`, whose names cannot cross into the clean room; {advice}",
+                    function.name
+                ));
             }
             let name =
                 if allowed.contains(&function.name) { function.name.clone() } else { format!("function_{number}") };
             let mut callee = function.callee(&files)?;
-            if let Some((_, signature)) = &mut callee.function {
+            if let Some(signature) = &mut callee.signature {
                 *signature = rename(signature, &name);
             }
             let (domain, vectors) = (function.domain.clone(), vectors(Some(&function.name)));
@@ -47,15 +52,13 @@ impl Interface {
             let vectors = vectors(None);
             let original = file_among(vectors.iter().find_map(|vector| vector.file.as_ref()), &files)
                 .map_err(|_| miette!("give a vector for the whole program that names its `file`"))?;
-            let (callee, command_lines) = (
-                Callee { original: original.to_owned(), function: None, declare: Vec::new() },
-                contract.command_lines.clone(),
-            );
+            let callee = Callee::program(original.to_owned());
+            let command_lines = contract.command_lines.clone();
             parts.push(Part { name: None, callee, domain: Vec::new(), command_lines, vectors });
         }
         if parts.is_empty() {
             return Err(miette!(
-                "the contract must say what to rebuild: functions with a `signature`, or `command_lines`"
+                "the contract must say what to rebuild: functions with `rebuild` or a `signature`, or `command_lines`"
             ));
         }
         Ok(Interface { parts })
@@ -72,7 +75,7 @@ impl Interface {
     /// The text in it that room A wrote, for the filter.
     pub fn names(&self) -> String {
         let texts = self.parts.iter().flat_map(|part| {
-            let signature = part.callee.function.iter().map(|(_, signature)| signature.clone());
+            let signature = part.callee.signature.iter().cloned();
             let arguments = part.vectors.iter().map(|vector| vector.input.to_string());
             signature.chain(part.domain.clone()).chain(part.command_lines.clone()).chain(arguments)
         });
@@ -89,15 +92,26 @@ impl Part {
         self.name.as_deref().unwrap_or("the whole program")
     }
 
+    pub fn is_in_place(&self) -> bool {
+        self.name.is_some() && self.callee.signature.is_none()
+    }
+
     fn render(&self) -> String {
-        let mut text = match &self.callee.function {
-            Some((_, signature)) => format!("Signature: {signature}\n"),
+        let mut text = match &self.callee.signature {
+            Some(signature) => format!("Signature: {signature}\n"),
+            None if self.is_in_place() => {
+                "It is checked in the original's place. Write it in C or C++, with the parameters and the data layout \
+                 that the specification gives.\n"
+                    .into()
+            }
             None => {
                 format!("Compared on these command lines, with generated standard input: {:?}\n", self.command_lines)
             }
         };
         text.extend(self.domain.iter().map(|domain| format!("Domain: {domain}\n")));
-        text += &format!("Vectors that the original was seen to give ({} in all):\n", self.vectors.len());
+        if !self.is_in_place() {
+            text += &format!("Vectors that the original was seen to give ({} in all):\n", self.vectors.len());
+        }
         for Vector { input, output, .. } in self.vectors.iter().take(20) {
             text += &format!("- {:.1000}\n", format!("{input} gives {output}"));
         }

@@ -5,6 +5,7 @@ mod builder;
 mod filter;
 mod folder;
 mod interface;
+mod state;
 mod window;
 
 use std::sync::Arc;
@@ -48,7 +49,9 @@ pub fn work(run: &Arc<Run>) -> Result<String> {
     let report = specialist::report(run, &specialist::enlist(run, ANALYST.into(), Some(ANALYST), package)?)?;
     match (&report.specification, report.checked) {
         (Some(specification), Checked::Yes) => {
-            builder::build(run, specification, Interface::of(&report, &allowed(run))?)
+            let allowed = allowed(run);
+            let filter = Filter::new(&run.context, report.files.keys(), &allowed)?;
+            builder::build(run, specification, Interface::of(&report, &allowed)?, filter)
         }
         _ => Ok(format!(
             "Room A produced no specification that may cross, so room B did not start.\n{}",

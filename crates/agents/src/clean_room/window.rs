@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use miette::{Result, miette};
 use oracle::{Counterexample, SpotKind};
-use project::{Check, Checked};
+use project::Check;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tools::{Audience, Catalog, Context, Failure, Files};
 
+use super::filter::Filter;
 use super::interface::Interface;
+use super::state;
 use crate::event::Event;
 use crate::halt::Halt;
 use crate::seat::{Seat, agent_tool};
@@ -28,6 +30,7 @@ const OWN_MISTAKES: [&str; 8] =
 pub struct Window {
     seat: Arc<Seat>,
     pub interface: Interface,
+    filter: Filter,
 }
 
 pub fn add_tools(catalog: &mut Catalog, window: &Arc<Window>) {
@@ -37,8 +40,8 @@ pub fn add_tools(catalog: &mut Catalog, window: &Arc<Window>) {
 }
 
 impl Window {
-    pub fn new(seat: Arc<Seat>, interface: Interface) -> Window {
-        Window { seat, interface }
+    pub fn new(seat: Arc<Seat>, interface: Interface, filter: Filter) -> Window {
+        Window { seat, interface, filter }
     }
 
     /// Records that `text` goes to room B.
@@ -64,10 +67,11 @@ impl Window {
         let Failure { code, message, .. } = Failure::from(&report);
         let message = match code.as_str() {
             "shortcut" => "the rebuild is refused: it must do the work in its own source, with no assembly".into(),
-            "cannot_run" if message.starts_with("the rebuild") => {
+            "cannot_run" | "unknown_symbol" if message.starts_with("the rebuild") => {
                 "the rebuild cannot be loaded: does it define the function under its given name, and all that it calls?"
                     .into()
             }
+            "bad_domain" => "a domain names what your rebuild does not: call its parameters as the domains do".into(),
             code if OWN_MISTAKES.contains(&code) => message,
             _ => return Err(Halt::fatal(report)),
         };
@@ -130,8 +134,8 @@ fn verify(window: &Window, _: &Context, input: VerifyInput) -> Result<String> {
         "cases": (!cases.is_empty()).then_some(CASES),
     });
     match &part.callee.function {
-        Some((function, signature)) => {
-            (request["function"], request["signature"]) = (json!(function), json!(signature));
+        Some(function) => {
+            (request["function"], request["signature"]) = (json!(function), json!(part.callee.signature));
             (request["symbol"], request["domain"]) = (json!(part.name), json!(part.domain));
         }
         None => request["args"] = json!([&part.command_lines[..], &input.args].concat()),
@@ -139,20 +143,28 @@ fn verify(window: &Window, _: &Context, input: VerifyInput) -> Result<String> {
     window.through("a verdict", &cases, |context| {
         let report = window.seat.run.catalog.call(context, "verify", &request)?.report()?;
         let checked = report.behaviour().ok_or_else(|| miette!("verify gave no verdict on behaviour"))?;
-        Ok(format!("{}: {}, {}", report.verdict(), part.title(), summary(checked)))
+        let found = match &checked.report.counterexample {
+            Some(found) if part.is_in_place() => {
+                let source = window.seat.saved_file(&input.rebuild)?;
+                state::describe(found, &String::from_utf8_lossy(&source), &window.filter)
+            }
+            Some(Counterexample { input, original, rebuild, .. }) => {
+                format!("input:    {input}\noriginal: {original}\nrebuild:  {rebuild}")
+            }
+            None => summary(&checked.report),
+        };
+        Ok(format!("{}: {}, after {} cases\n{found}", report.verdict(), part.title(), checked.report.cases))
     })
 }
 
-fn summary(Checked { report, .. }: &Checked) -> String {
-    let mut text = format!("after {} cases\n", report.cases);
-    if let Some(Counterexample { input, original, rebuild, .. }) = &report.counterexample {
-        return format!("{text}input:    {input}\noriginal: {original}\nrebuild:  {rebuild}");
+/// Of a report with no counterexample.
+fn summary(report: &oracle::Report) -> String {
+    if report.proved {
+        return "It is proved equal to the original.\n".into();
     }
     let oracle::Report { coverage, planted, .. } = report;
-    text += &format!(
-        "The cases took {} of the {} ways through the original's conditions, ",
-        coverage.taken, coverage.total
-    );
+    let mut text =
+        format!("The cases took {} of the {} ways through the original's conditions, ", coverage.taken, coverage.total);
     text += &format!("and caught {} of {} planted faults.\n", planted.caught, planted.total);
     let mut kinds = std::collections::BTreeSet::new();
     for spot in &report.blind_spots {
@@ -193,6 +205,9 @@ agent_tool!(
 
 fn run_original(window: &Window, _: &Context, input: RunInput) -> Result<String> {
     let part = window.interface.part(input.function.as_ref())?;
+    if part.is_in_place() {
+        return Err(miette!(code = "bad_input", "{} has no signature, so only `verify` runs it", part.title()));
+    }
     window.through("the original's outputs", &[], |context| {
         vectors::observe(context, &part.callee, input.inputs, (None, None))
     })

@@ -96,8 +96,9 @@ fn check_evidence(context: &Context, ids: &[String], needed: bool) -> Result<()>
 
 fn check_function(context: &Context, files: &[String], function: &Function) -> Result<()> {
     function.source.check(context, files)?;
-    if let Some(signature) = &function.signature {
-        probe::check_signature(signature, &function.domain, &function.declare)?;
+    match &function.signature {
+        Some(signature) => oracle::Function::check_form(signature, &function.domain, &function.declare)?,
+        None => function.domain.iter().try_for_each(|domain| oracle::Domain::read(domain).map(drop))?,
     }
     if function.source.lines.is_some() || Within::of(context, files, &function.source, Some(&function.name))?.is_some()
     {

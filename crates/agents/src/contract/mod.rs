@@ -39,6 +39,9 @@ pub struct Function {
     #[serde(flatten)]
     pub source: Source,
     pub signature: Option<String>,
+    /// In a clean room: it is to be rebuilt, though it has no signature.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rebuild: bool,
     #[serde(default, deserialize_with = "one_or_many")]
     pub domain: Vec<String>,
     /// Structs, globals and stubs, in C.

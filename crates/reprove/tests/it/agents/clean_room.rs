@@ -112,6 +112,30 @@ fn room_b_reaches_a_verdict_and_never_receives_anything_of_the_original() {
 }
 
 #[test]
+fn room_b_rebuilds_a_function_in_its_place_and_sees_only_its_own_names() {
+    const WRONG: &str = "struct pile { int top; }; int function_1(struct pile *pile) { return pile->top; }";
+    let (bench, model) = scene(|request| match (request.role(), request.turn()) {
+        (Role::Specialist, 0) => look(),
+        (Role::Specialist, 1) => write("SPEC.md", SPEC),
+        (Role::Specialist, _) => report(request, json!({"functions": [{"name": "scramble_word", "rebuild": true}]})),
+        (_, 0) => Say::Calls(vec![("run_original", json!({"inputs": [{}]})), source(WRONG), verify()]),
+        (_, 1) => Say::Calls(vec![source(&WRONG.replace("->top", "->top * 40503u + 7")), verify()]),
+        _ => text("Built."),
+    });
+    bench.write("pile.c", "unsigned scramble_word(unsigned *secret) { return *secret * 40503u + 7; }");
+    bench.shell(&format!("cc -O1 -shared -fPIC -s pile.c -o {LIBRARY}; rm pile.c"));
+    assert_eq!(run(&bench, &["--clean-room"], 0)["verdicts"][0]["verdict"], "verified");
+    let requests = model.sent_to(Role::Builder);
+    for seen in ["only `verify` runs it", "differs: function_1", "input:    pile = 0x", "original: result = 7"] {
+        assert_contains(requests[1].news(), seen);
+    }
+    assert_contains(requests[2].news(), "proved");
+    for secret in ["scramble", "rdi", "eax"] {
+        assert!(!requests[1].news().split(|it: char| !it.is_alphanumeric()).any(|word| word == secret), "{secret}");
+    }
+}
+
+#[test]
 fn a_specification_that_keeps_failing_never_crosses() {
     let (bench, model) = scene(|request| match request.turn() {
         0 => look(),
