@@ -18,6 +18,7 @@ use native::declarations::Declarations;
 use self::code::lift::Instructions;
 pub use self::proof::Gap;
 pub use self::search::check::Check;
+pub use self::search::{Argument, Asked, Parameter, RuledOut, Solved, Table};
 pub use self::search::{CaseText, Counterexample, Domain, Doubt, Fault, Findings, Question, Spot};
 pub use self::world::original::Index;
 use self::world::original::Original;

@@ -139,8 +139,7 @@ pub fn verify(
     search: &Search,
 ) -> Result<Report> {
     let record = match subject {
-        Subject::Function(function) => function::verify(session, original, function, rebuild, search)
-            .and_then(|record| placed::solving::add_to(record, session, original, function, rebuild, search)),
+        Subject::Function(function) => placed::solving::verify(session, original, function, rebuild, search),
         Subject::Placed(placed) => placed::verify(session, original, placed, rebuild, search),
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
         Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),

@@ -17,8 +17,20 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const SHRINK_ROUNDS: usize = 1000;
 /// A replay should not depend on the machine's speed, so its planting is given long.
 pub(crate) const REPLAY_PLANTING_TIME: Duration = Duration::from_secs(300);
+/// Each stage that follows the search may take as long as the search, and at least this long.
+const LEAST_OVERTIME: Duration = Duration::from_secs(10);
 /// The longest generated case, as text, that is offered for saving.
 const KEPT_TEXT: usize = 16 << 10;
+
+impl Budget {
+    /// How long a stage that follows the search may take.
+    pub(crate) fn overtime(self) -> Duration {
+        match self {
+            Self::Time(time) => time.max(LEAST_OVERTIME),
+            Self::Count(_) => REPLAY_PLANTING_TIME,
+        }
+    }
+}
 
 /// An original and a rebuild, started and ready for cases.
 ///
@@ -36,6 +48,11 @@ pub(crate) trait Sides {
 
     /// Compares the user's cases. They count, and the search builds on them.
     fn try_given(&mut self, cases: Vec<Self::Case>) -> Step<Self>;
+
+    /// For a kind whose batches, or rough inputs, can take long: all of them must end within this time from now.
+    fn end_within(&mut self, _time: Duration) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes a batch, cuts it to `most` cases, compares them and learns from them.
     fn try_batch(&mut self, most: usize) -> Step<Self>;
@@ -81,6 +98,11 @@ pub(crate) trait Sides {
     /// The same on new cases, aimed at these faults. Only a case that both sides have run may catch one.
     fn hunt(&mut self, _faults: &mut [(Self::Fault, Fate)], _deadline: Instant) -> Step<Self> {
         Ok(())
+    }
+
+    /// Asks a solver for what the hunt has left open. True if that gave new cases, or ruled out some code.
+    fn solve(&mut self, _faults: &[(Self::Fault, Fate)]) -> Step<Self, bool> {
+        Ok(false)
     }
 
     /// Answers the verdict's questions. Measuring may run more cases, and so find a difference after all.
@@ -255,6 +277,8 @@ impl<S: Sides> Loop<'_, S> {
         if !self.search.generate {
             return Ok(());
         }
+        let searching = if let Budget::Time(time) = self.search.budget { time } else { Duration::ZERO };
+        self.sides.end_within(searching + self.search.budget.overtime())?;
         let mut shown = Instant::now();
         while !self.sides.is_settled()
             && let left @ 1.. = self.left()
@@ -322,10 +346,17 @@ impl<S: Sides> Loop<'_, S> {
         let deadline = Instant::now() + planting.time;
         let all: Vec<usize> = (0..faults.len()).collect();
         self.round(Round::KnownCases, &mut faults, all.clone(), &planting, deadline)?;
-        if !planting.hunts || !self.search.generate || faults.iter().all(|(_, fate)| *fate == Fate::Caught) {
+        if !planting.hunts || !self.search.generate {
             return Ok(faults);
         }
+        let has_survivors = faults.iter().any(|(_, fate)| *fate != Fate::Caught);
         self.round(Round::Hunt, &mut faults, all, &planting, deadline)?;
+        let solving = Instant::now();
+        let is_solved = self.sides.solve(&faults)?;
+        if !has_survivors && !is_solved {
+            return Ok(faults);
+        }
+        let deadline = deadline + solving.elapsed();
 
         // The hunt may have reached new code, with faults of its own, or found the case that another fault lacked.
         let hunted = std::mem::take(&mut faults);
@@ -341,8 +372,8 @@ impl<S: Sides> Loop<'_, S> {
             faults.push((fault, fate.unwrap_or(Fate::Untried)));
         }
         open.extend(&late);
-        self.round(Round::KnownCases, &mut faults, open, &planting, deadline)?;
-        self.round(Round::Hunt, &mut faults, late, &planting, deadline)?;
+        self.round(Round::KnownCases, &mut faults, open.clone(), &planting, deadline)?;
+        self.round(Round::Hunt, &mut faults, if is_solved { open } else { late }, &planting, deadline)?;
         Ok(faults)
     }
 

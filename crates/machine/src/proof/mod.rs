@@ -15,7 +15,7 @@ mod walk;
 use serde::{Deserialize, Serialize};
 
 pub use self::product::{Proof, Prover};
-pub use self::walk::leads_to;
+pub use self::walk::{Risk, leads_to};
 
 /// Why there is no proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Takes both sides from one comparison to the next, in an order in which all ways to a place meet before it is left.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -9,7 +10,7 @@ use super::Gap;
 use super::calls::Loan;
 use super::loops::Relation;
 use super::path::{Path, Position, merge_guards};
-use super::walk::{Exit, Met, Risk, Walker};
+use super::walk::{Exit, Met, Risk, Tables, Walker};
 use crate::code::body::Body;
 use crate::code::op::{Kind, Slot};
 use crate::run::plan::Plan;
@@ -93,6 +94,9 @@ pub struct Prover<'a> {
     pub(super) risks: Vec<Risk>,
     pub(super) proof: Proof,
     pub met: Vec<Met>,
+    /// For a survey: the entries that each of these instructions is taken to stay within, and each load that they make.
+    pub tables: Tables,
+    pub table_loads: Vec<(RangeInclusive<u64>, Risk)>,
 }
 
 impl<'a> Prover<'a> {
@@ -117,6 +121,8 @@ impl<'a> Prover<'a> {
             risks: Vec::new(),
             proof: Proof::default(),
             met: Vec::new(),
+            tables: Tables::new(),
+            table_loads: Vec::new(),
         }
     }
 
@@ -127,15 +133,19 @@ impl<'a> Prover<'a> {
                 Err(Halt::Again) => {}
                 Err(Halt::Gap(_)) if self.solver.is_missing && self.surveyed.is_none() => return Err(Gap::NoSolver),
                 Err(Halt::Gap(Gap::Actions | Gap::Arguments | Gap::Memory | Gap::Result | Gap::Risk))
-                    if self.proof.has_loops && self.solver.spent < self.limit =>
+                    if self.proof.has_loops && self.has_effort() =>
                 {
                     return Err(Gap::Loops);
                 }
-                Err(Halt::Gap(_)) if self.solver.spent >= self.limit => return Err(Gap::Effort),
+                Err(Halt::Gap(_)) if !self.has_effort() => return Err(Gap::Effort),
                 Err(Halt::Gap(gap)) => return Err(gap),
             }
         }
         Err(Gap::Loops)
+    }
+
+    fn has_effort(&self) -> bool {
+        self.solver.spent < self.limit && !self.solver.is_late()
     }
 
     /// Fills `met` with every op that one side's code can reach, and a formula for at least each way that leads there.
@@ -156,7 +166,7 @@ impl<'a> Prover<'a> {
         // Most questions need neither the way here nor what memory holds.
         let mut is_refuted = false;
         for (formula, detail) in [(truth, Detail::Outline), (whole, Detail::Memory)] {
-            if !is_refuted && self.solver.spent < self.limit && formula != Terms::TRUE {
+            if !is_refuted && self.has_effort() && formula != Terms::TRUE {
                 is_refuted = self.solver.solve(&mut self.terms, formula, &[], detail, EFFORT) == Answer::Never;
             }
         }
@@ -175,6 +185,7 @@ impl<'a> Prover<'a> {
         self.pending.clear();
         self.risks.clear();
         self.met.clear();
+        self.table_loads.clear();
         self.proof = Proof { has_loops: !self.relations.is_empty(), ..Proof::default() };
         let entries = [self.world.rebuilt.original, self.world.rebuilt.entry];
         let mut paths = [ORIGINAL, REBUILD].map(|side| {
@@ -202,7 +213,7 @@ impl<'a> Prover<'a> {
             }
             joint.through.insert(number);
             self.left.insert(number, (first, joint.paths.clone()));
-            if self.left.len() > MOST_PLACES {
+            if self.left.len() > MOST_PLACES || self.solver.is_late() {
                 return Err(Gap::TooLarge.into());
             }
             self.leave(joint, number)?;
@@ -234,16 +245,19 @@ impl<'a> Prover<'a> {
             planted: if side == ORIGINAL { self.planted.clone() } else { None },
             risks: Vec::new(),
             met: self.surveyed.map(|_| Vec::new()),
+            tables: &self.tables,
+            table_loads: Vec::new(),
             reads_constants: false,
             fresh: mix(number, 0xa0),
         };
         let exits = walker.walk(joint.paths[side].clone())?;
-        let Walker { mut risks, met, reads_constants, .. } = walker;
+        let Walker { mut risks, met, mut table_loads, reads_constants, .. } = walker;
         self.proof.reads_constants |= reads_constants;
         let guard = self.terms.all(&joint.guard);
-        for risk in &mut risks {
+        for risk in risks.iter_mut().chain(table_loads.iter_mut().map(|(_, load)| load)) {
             risk.guard = self.terms.and(guard, risk.guard);
         }
+        self.table_loads.extend(table_loads);
         for mut met in met.into_iter().flatten() {
             met.guard = self.terms.and(guard, met.guard);
             self.met.push(met);
@@ -400,7 +414,7 @@ impl<'a> Prover<'a> {
             }
             is_weakened = true;
             let whole = self.terms.and(guard, broken);
-            let can_ask = self.surveyed.is_none() && self.solver.spent < self.limit;
+            let can_ask = self.surveyed.is_none() && self.has_effort();
             let parted =
                 match can_ask.then(|| self.solver.solve(&mut self.terms, whole, &moves, Detail::Memory, EFFORT)) {
                     Some(Answer::When(values)) => {

@@ -1,6 +1,7 @@
 //! Follows every path of one side at once, up to its next call, its return, or a second round of a loop.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::Gap;
@@ -19,6 +20,11 @@ const MOST_TERMS: usize = 1_500_000;
 const DEEPEST: usize = 12;
 /// A copy of no more bytes than this is spelled out, as compilers do.
 const SHORT_COPY: u128 = 128;
+/// A table of no more bytes than this is spelled out.
+const SHORT_TABLE: u64 = 1024;
+
+/// The entries that a load stays within, by its instruction.
+pub type Tables = BTreeMap<u64, RangeInclusive<u64>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -58,6 +64,8 @@ pub struct Walker<'a> {
     pub risks: Vec<Risk>,
     /// For a survey, which forgets what it cannot follow in a frame, and notes every op.
     pub met: Option<Vec<Met>>,
+    pub tables: &'a Tables,
+    pub table_loads: Vec<(RangeInclusive<u64>, Risk)>,
     pub reads_constants: bool,
     /// Names the variables that this walk makes.
     pub fresh: u64,
@@ -216,7 +224,10 @@ impl Walker<'_> {
             }
             Op::Load { out, address } => {
                 let address = path.get(self.terms, address);
-                let value = self.load(path, address, out.size, body)?;
+                let value = match self.table_entry(path, address, out.size) {
+                    Some(entry) => entry,
+                    None => self.load(path, address, out.size, body)?,
+                };
                 path.set(self.terms, out, value);
             }
             Op::Store { address, value } => {
@@ -263,6 +274,26 @@ impl Walker<'_> {
                 Ok(self.terms.load(path.memory, address, bits))
             }
         }
+    }
+
+    /// What the load at hand gives, if it is known to stay within a short table.
+    fn table_entry(&mut self, path: &Path, address: Term, size: u8) -> Option<Term> {
+        let call = path.calls.last()?;
+        let entries = self.tables.get(&call.body.addresses[call.index])?;
+        let guard = self.terms.all(&path.guard);
+        self.table_loads.push((entries.clone(), Risk { guard, value: address, size }));
+        if entries.end() - entries.start() > SHORT_TABLE {
+            return None;
+        }
+        let mut value = None;
+        for slot in entries.clone() {
+            let Content::Constant(entry) = self.world.content(slot, size)? else { return None };
+            let entry = self.terms.constant(entry, u32::from(size) * 8);
+            let slot = self.terms.constant(slot.into(), self.terms.bits(address));
+            let is_it = self.terms.equal(address, slot);
+            value = Some(value.map_or(entry, |other| self.terms.choose(is_it, entry, other)));
+        }
+        value
     }
 
     /// An entry of a constant table near `start`. The entries of a jump table are spelled out.

@@ -5,6 +5,7 @@ use super::state::State;
 use super::strings::Library;
 use super::watcher::Watcher;
 use crate::code::float::Float;
+use crate::code::lift::number;
 use crate::code::op::{Kind, mask, signed};
 use crate::world::layout::Area;
 use crate::world::library::{Conversion, Import, Meaning, Piece, pieces};
@@ -16,6 +17,8 @@ pub enum Request {
     Free(u64),
     /// With the stream, or `None` for the standard output.
     Print(Option<u64>, Vec<u8>),
+    /// With the type of the number, its base, and the text.
+    Parse(String, u32, Vec<u8>),
 }
 
 impl Side<'_> {
@@ -88,7 +91,8 @@ impl Side<'_> {
                 }
                 text.len() as u128
             }
-            _ if self.plan.has_private_heap && import.meaning != Meaning::Print => {
+            Meaning::Print | Meaning::Parse => return Ok(false),
+            _ if self.plan.has_private_heap => {
                 let block = layout
                     .object(crate::world::layout::OBJECTS + self.blocks.len() as u64 % crate::world::layout::BLOCKS);
                 let Some(request) = self.request(import, state, watcher)? else { return Ok(true) };
@@ -119,6 +123,11 @@ impl Side<'_> {
             (Meaning::AllocateZeroed, _) => return Ok(Some(Request::Allocate(a.saturating_mul(b)))),
             (Meaning::Duplicate, _) => return Ok(Some(Request::Allocate(library.length(a, u64::MAX)? + 1))),
             (Meaning::Free, _) => return Ok((a != 0).then_some(Request::Free(a))),
+            (Meaning::Parse, name) => {
+                let text = library.bytes(a, u64::MAX, Some(0))?;
+                let base = if import.parameters.len() == 3 { c as u32 } else { 10 };
+                return Ok(Some(Request::Parse(self.parsed_type(name, import), base, text)));
+            }
             (_, "puts") => (None, Some([library.bytes(a, u64::MAX, Some(0))?, vec![b'\n']].concat())),
             (_, "putchar") => (None, Some(vec![a as u8])),
             (_, "fputs") => (Some(b), Some(library.bytes(a, u64::MAX, Some(0))?)),
@@ -129,6 +138,34 @@ impl Side<'_> {
             _ => return Ok(None),
         };
         Ok(text.map(|text| Request::Print(stream, text)))
+    }
+
+    /// `atoi` is `strtol` with its result cut short.
+    fn parsed_type(&self, name: &str, import: &Import) -> String {
+        let convention = &self.world.instructions.convention;
+        let long = if convention.machine.windows { 4 } else { convention.word };
+        match import.result {
+            Some((true, _)) => "double".into(),
+            Some((false, size)) if name.starts_with("strtou") => format!("uint{}_t", size * 8),
+            Some((false, size)) => format!("int{}_t", size.max(long) * 8),
+            None => name.into(),
+        }
+    }
+
+    /// Says that the number ends after so many bytes, if the call asks where.
+    pub fn end_number<W: Watcher>(
+        &mut self,
+        import: &Import,
+        length: u64,
+        state: &mut State<'_>,
+        watcher: &mut W,
+    ) -> Result<(), Halt> {
+        let word = self.world.instructions.convention.word;
+        let [text, end, ..] = self.parameters(import, state, watcher)?.map(|value| value as u64);
+        if end == 0 {
+            return Ok(());
+        }
+        self.store(number(end, word), number(text + length, word), Some(self.address()), state, watcher)
     }
 
     /// Finishes a call about the heap. An allocation gets `block`, which is zero if it fails.

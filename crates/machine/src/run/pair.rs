@@ -1,7 +1,9 @@
 //! Runs both sides up to their next call, compares the calls, gives both one made-up answer, and goes on.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::models::Request;
 use super::plan::Plan;
@@ -11,7 +13,7 @@ use super::watcher::Watcher;
 use crate::code::body::Body;
 use crate::code::convention::Passed;
 use crate::code::interface::offered;
-use crate::code::op::{Op, Slot};
+use crate::code::op::{Op, Slot, mask, signed};
 use crate::code::outline::Site;
 use crate::world::World;
 use crate::world::library::{Import, Piece, pieces};
@@ -86,6 +88,8 @@ pub struct Manner {
     pub rehearses_up_to: Option<u32>,
     pub ignored: Ignored,
     pub planted: Option<Rc<Body>>,
+    /// A run that goes on past this does not count.
+    pub deadline: Option<Instant>,
 }
 
 pub struct Pair<'a, 'w, W> {
@@ -110,7 +114,8 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         let mut ours = Side::new(world, plan, ORIGINAL, ORIGINAL, 1, manner.fuel);
         ours.planted.clone_from(&manner.planted);
         let (code, junk) = if manner.rehearses_up_to.is_some() { (ORIGINAL, 2) } else { (REBUILD, 1) };
-        let sides = [ours, Side::new(world, plan, REBUILD, code, junk, manner.fuel.saturating_mul(PATIENCE))];
+        let mut sides = [ours, Side::new(world, plan, REBUILD, code, junk, manner.fuel.saturating_mul(PATIENCE))];
+        sides.iter_mut().for_each(|side| side.deadline = manner.deadline);
         Self {
             world,
             plan,
@@ -165,6 +170,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     fn halted(&mut self, halt: Halt) -> End {
         let text = match &halt {
             Halt::Unknown(address) => return End::Unknown(*address),
+            Halt::Late => return End::Invalid(halt),
             Halt::Crash(what) => what.clone(),
             Halt::Stray(what, _) => format!("goes outside {what}"),
             Halt::Smash => "overwrites its own stack frame".into(),
@@ -295,10 +301,45 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         if self.world.never_returns(callees[0]) || self.is_dead_end() {
             return Err(End::Same);
         }
+        let promised = imports[0].as_ref().map(|import| self.promised(import)).transpose()?.flatten();
         self.state.calls += 1;
         self.renew();
+        if let Some((size, range)) = promised {
+            self.keep_result_within(size, range);
+        }
         self.answer(callees[0]);
         Ok(())
+    }
+
+    /// The size of the result of the call at hand, and the range that the library promises for it.
+    fn promised(&mut self, import: &Import) -> Result<Option<(u8, RangeInclusive<i128>)>, End> {
+        let word = self.world.instructions.convention.word;
+        let (Some(promise), Some((false, size))) = (import.promise, import.result) else { return Ok(None) };
+        let greatest = match (promise.greatest, import.parameters.get(2)) {
+            (Some(greatest), _) => greatest,
+            (None, Some(count)) => {
+                self.sides[ORIGINAL].argument(count, &mut self.state, self.watcher).map_err(End::Invalid)?.cast_signed()
+            }
+            (None, None) => return Ok(None),
+        };
+        let largest = mask(u32::from(size) * 8 - 1).cast_signed();
+        Ok((size <= word).then_some((size, promise.least..=greatest.min(largest))))
+    }
+
+    /// Moves the made-up result of the last call into `range`, which has a number's low `size` bytes.
+    fn keep_result_within(&mut self, size: u8, range: RangeInclusive<i128>) {
+        let register = self.world.instructions.convention.results[0];
+        let cell = self.result_cell(register);
+        let value = signed(self.state.cells[cell].value & mask(u32::from(size) * 8), u32::from(size) * 8);
+        let inside = range.start() + (value - range.start()).rem_euclid(range.end() - range.start() + 1);
+        if inside != value {
+            self.state.cells[cell].value = inside.cast_unsigned() & mask(u32::from(register.size) * 8);
+        }
+    }
+
+    /// The cell of what the last call leaves in a register.
+    fn result_cell(&mut self, register: Slot) -> usize {
+        self.state.cell(Place::Register(register), mix(self.sides[ORIGINAL].address(), register.at.into()))
     }
 
     /// Whether the original's code ends after the call at hand.
@@ -367,6 +408,23 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         Ok(())
     }
 
+    /// The number is made up, and so is where in the text it ends. One that takes none of the text is zero.
+    fn parse(&mut self, imports: [&Import; 2], length: u64) -> Result<(), End> {
+        let convention = &self.world.instructions.convention;
+        let (is_float, size) = imports.iter().filter_map(|import| import.result).max().unwrap_or((false, 4));
+        let registers = convention.result(is_float, size);
+        let unread = self.state.cell(Place::Unread, 0);
+        let taken = length - self.state.cells[unread].value as u64 % (length + 1);
+        for register in &registers {
+            let cell = self.result_cell(*register);
+            self.state.cells[cell].value *= u128::from(taken > 0);
+        }
+        self.both(|side, state, watcher| side.end_number(imports[side.place], taken, state, watcher))?;
+        self.give(&registers, self.sides[ORIGINAL].address());
+        self.sides.iter_mut().for_each(|side| _ = side.resume(0));
+        Ok(())
+    }
+
     /// A call of the library that changes none of the program's memory but `errno`.
     fn serve(&mut self, imports: [&Import; 2], mut requests: [Request; 2]) -> Result<(), End> {
         if let Some(stdout) = self.world.standard_output() {
@@ -387,6 +445,9 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
                     format!("prints \"{}\" to {stream:#x}", text.escape_ascii())
                 }
                 Request::Print(_, text) => format!("prints \"{}\"", text.escape_ascii()),
+                Request::Parse(kind, base, text) => {
+                    format!("reads a number ({kind}, base {base}) from \"{}\"", text.escape_ascii())
+                }
             });
             self.differ(Observed::Action, texts)?;
         }
@@ -403,6 +464,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
                 self.sides.iter_mut().for_each(|side| _ = side.resume(0));
                 return Ok(());
             }
+            Request::Parse(_, _, ref text) => return self.parse(imports, text.len() as u64),
             Request::Allocate(size) => {
                 let fails = self.state.cell(Place::Failure, 0);
                 if size > LARGEST_BLOCK || self.state.cells[fails].value != 0 {

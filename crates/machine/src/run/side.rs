@@ -1,6 +1,7 @@
 //! One side of a run: its registers, its calls under way, and the loop that carries out its ops.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::bytes::Bytes;
 use super::frames::Lent;
@@ -18,6 +19,8 @@ pub const ORIGINAL: usize = 0;
 pub const REBUILD: usize = 1;
 /// Calls are followed no deeper.
 const DEEPEST: usize = 200;
+/// The clock is read once in so many ops.
+const CLOCK_EVERY: u64 = 1 << 20;
 
 /// Why a side cannot go on.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +32,7 @@ pub enum Halt {
     /// It wrote over its return address, or far outside its frame.
     Smash,
     OutOfFuel,
+    Late,
     /// The instruction at this address cannot be run.
     Unknown(u64),
 }
@@ -75,6 +79,7 @@ pub struct Side<'a> {
     /// For each op that indexes a local, where that local starts.
     pub indexed: Vec<(u64, u64)>,
     pub fuel: u64,
+    pub deadline: Option<Instant>,
     /// Decides the values that nothing has set.
     pub junk: u64,
     /// A body with a fault planted in it, which stands in for the real one.
@@ -102,6 +107,7 @@ impl<'a> Side<'a> {
             blocks: Vec::new(),
             indexed: Vec::new(),
             fuel,
+            deadline: None,
             junk,
             planted: None,
         };
@@ -299,6 +305,9 @@ impl<'a> Side<'a> {
     ) -> Result<(), Halt> {
         loop {
             self.fuel = self.fuel.checked_sub(1).ok_or(Halt::OutOfFuel)?;
+            if self.fuel.is_multiple_of(CLOCK_EVERY) && self.deadline.is_some_and(|it| Instant::now() > it) {
+                return Err(Halt::Late);
+            }
             let at = At { side: self.place, body, index: *index };
             match body.ops[*index] {
                 Op::Compute { kind, out, a, b } => {

@@ -16,13 +16,15 @@ pub enum Place {
     },
     /// Not zero if the allocation fails.
     Failure,
+    /// How many bytes of a text follow the number that was read from it.
+    Unread,
 }
 
 impl Place {
     pub fn size(self) -> u8 {
         match self {
             Self::Register(Slot { size, .. }) | Self::Memory { size, .. } => size,
-            Self::Failure => 1,
+            Self::Failure | Self::Unread => 1,
         }
     }
 }

@@ -1,7 +1,8 @@
-//! One check in place. Whoever drives it decides how long it searches; no clock is read here.
+//! One check in place. Whoever drives it decides how long it searches. The clock only ends work, and never chooses it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::closing::Closing;
 use super::goals::{Coverage, Goals};
@@ -23,7 +24,7 @@ use crate::world::World;
 
 /// Ops that the original may take on a new state, and on one state in many.
 const FUEL: u64 = 12_000;
-const MUCH_FUEL: u64 = 1_500_000;
+pub(super) const MUCH_FUEL: u64 = 1_500_000;
 /// What a run and each of its cells cost besides, in ops.
 const RUN_WORK: u64 = 200;
 const CELL_WORK: u64 = 20;
@@ -103,6 +104,15 @@ impl Check {
         }
     }
 
+    /// After this moment no new state is run, and nothing more is proved or excused.
+    pub fn stop_at(&mut self, deadline: Instant) {
+        self.solver.deadline = Some(deadline);
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.solver.is_late()
+    }
+
     pub fn differs(&self) -> bool {
         self.found.is_some() || self.notes.first_value.is_some()
     }
@@ -165,7 +175,7 @@ impl Check {
     pub(super) fn batch(&mut self, most: usize, counts: bool) -> Result<(), Found> {
         let limit = self.work + BATCH_FUEL;
         for _ in 0..most.min(BATCH) {
-            if self.work > limit || self.is_settled() {
+            if self.work > limit || self.is_settled() || self.is_late() {
                 break;
             }
             self.values.choose_style();
@@ -206,7 +216,7 @@ impl Check {
     fn follow_next(&mut self) -> Result<(), Found> {
         const LONGEST: u64 = 40_000;
         const SEPARATING: usize = 12;
-        if self.solver.is_missing {
+        if self.solver.is_missing || self.is_late() {
             return Ok(());
         }
         let seeks_difference = self.batches <= SEPARATING || self.batches.is_multiple_of(16);
@@ -234,7 +244,7 @@ impl Check {
     /// A proof must also fail with a fault planted that some state shows.
     fn prove(&mut self) -> Result<Proof, Gap> {
         let proof = self.prove_with(None)?;
-        let caught = (0..self.goals.all.len()).rev().filter_map(|goal| self.caught_fault(goal)).next();
+        let caught = (0..self.goals.all.len()).rev().find_map(|goal| self.caught_fault(goal));
         if caught.is_some() && self.prove_with(caught).is_ok() { Err(Gap::Blind) } else { Ok(proof) }
     }
 
@@ -253,7 +263,7 @@ impl Check {
 
     fn try_ignoring(&mut self, case: &Case, fuel: u64, makes: bool, ignored: Ignored) -> Result<Tried, Found> {
         let world = self.world.clone();
-        let manner = Manner { ignored: ignored.clone(), ..self.manner(fuel) };
+        let manner = Manner { ignored: ignored.clone(), deadline: self.solver.deadline, ..self.manner(fuel) };
         let mut case = std::borrow::Cow::Borrowed(case);
         if makes && case.cells.iter().any(|cell| world.is_private(cell.value)) {
             case.to_mut().cells.retain(|cell| !world.is_private(cell.value));
@@ -291,7 +301,7 @@ impl Check {
     /// Notes how a run went wrong. Gives what must be ignored, if it is worth running again.
     fn weigh(&mut self, end: End, case: &Case, fuel: u64) -> Result<Option<Ignored>, Found> {
         match end {
-            End::Same => {}
+            End::Same | End::Invalid(Halt::Late) => {}
             End::Invalid(halt) => {
                 self.notes.goes_wild |= halt == Halt::Smash;
                 self.notes.invalid = Some(halt);

@@ -1,6 +1,6 @@
 //! What follows the search, however short it was: the goals that are still unmet, and rough states.
 //!
-//! It is bounded by work and not by time, so that a replay is exact.
+//! It is bounded by work, so that a replay is exact.
 
 use super::check::Check;
 use super::judge::Found;
@@ -13,9 +13,17 @@ const OPS_IN_A_UNIT: u64 = 20_000;
 #[derive(Default)]
 pub(super) struct Closing {
     pub has_excused: bool,
-    /// The effort that had been spent when it began, and when a goal was last met.
-    marks: Option<(u64, u64)>,
+    has_tried_rough: bool,
+    pursuit: Option<Pursuit>,
     is_done: bool,
+}
+
+/// The effort that had been spent when the pursuit of unmet goals began, and when one was last met.
+#[derive(Clone, Copy)]
+struct Pursuit {
+    began: u64,
+    last_met: u64,
+    unmet: usize,
 }
 
 impl Check {
@@ -29,35 +37,47 @@ impl Check {
         self.note(done);
     }
 
-    fn effort(&self) -> u64 {
-        self.solver.spent + self.work / OPS_IN_A_UNIT
-    }
-
-    fn unmet(&self) -> usize {
-        self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open()).count()
+    /// Whether some goal is unmet, and is worth one more batch.
+    pub(super) fn seeks_goals(&mut self) -> bool {
+        let now = self.solver.spent + self.work / OPS_IN_A_UNIT;
+        let unmet = self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open()).count();
+        let pursuit = self.closing.pursuit.get_or_insert(Pursuit { began: now, last_met: now, unmet });
+        if unmet < std::mem::replace(&mut pursuit.unmet, unmet) {
+            pursuit.last_met = now;
+        }
+        unmet > 0 && now - pursuit.began < EFFORT && now - pursuit.last_met < EFFORT / 2 && !self.is_late()
     }
 
     fn close_a_little(&mut self) -> Result<(), Found> {
-        if !self.is_settled() && !std::mem::replace(&mut self.closing.has_excused, true) {
+        if self.is_settled() {
+            return self.finish();
+        }
+        if self.proof.is_none() {
+            return self.batch(usize::MAX, false);
+        }
+        if !std::mem::replace(&mut self.closing.has_excused, true) {
             self.excuse();
-        }
-        let now = self.effort();
-        let (began, last_met) = *self.closing.marks.get_or_insert((now, now));
-        let unmet = self.unmet();
-        let has_effort = now - began < EFFORT && now - last_met < EFFORT / 2;
-        if !self.is_settled() && (self.proof.is_none() || unmet > 0 && has_effort) {
+        } else if self.seeks_goals() {
             self.batch(usize::MAX, false)?;
-            if self.unmet() < unmet {
-                self.closing.marks = Some((began, self.effort()));
-            }
-            return Ok(());
+        } else if !std::mem::replace(&mut self.closing.has_tried_rough, true) {
+            self.try_rough()?;
+        } else {
+            return self.finish();
         }
-        if !self.is_settled() {
-            self.try_overlapping()?;
-            self.try_long()?;
-        }
+        Ok(())
+    }
+
+    fn try_rough(&mut self) -> Result<(), Found> {
+        self.try_overlapping()?;
+        self.try_long()?;
+        self.notes.is_cut_short = self.is_late();
         // A rough state may have changed which callees are run.
-        self.closing.is_done = self.closing.has_excused || self.is_settled();
+        self.closing.has_tried_rough = self.closing.has_excused;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<(), Found> {
+        self.closing.is_done = true;
         match self.notes.stray.take() {
             Some(found) if !self.notes.goes_wild => Err(found),
             _ => Ok(()),

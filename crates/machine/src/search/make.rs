@@ -157,6 +157,7 @@ impl Maker for Values {
         }
         let is_float = match cell.place {
             Place::Failure => return self.chance(15).into(),
+            Place::Unread => return if self.chance(50) { 0 } else { self.rng.u8(..).into() },
             Place::Register(slot) => self.float_registers.contains(&slot.at),
             Place::Memory { .. } => false,
         };

@@ -2,6 +2,7 @@
 
 pub mod check;
 mod closing;
+mod declared;
 mod domains;
 mod follow;
 mod goals;
@@ -16,6 +17,7 @@ mod shrink;
 mod solve;
 mod text;
 
+pub use self::declared::{Argument, Asked, Parameter, RuledOut, Solved, Table};
 pub use self::naming::Domain;
 pub use self::report::{Counterexample, Doubt, Fault, Findings, Question, Spot};
 pub use self::text::CaseText;

@@ -101,6 +101,7 @@ impl Naming<'_> {
         let registers = &self.world.instructions.registers;
         let (address, size) = match place {
             Place::Failure => return plain(format!("allocation {call} fails")),
+            Place::Unread => return plain(format!("bytes that call {call} leaves unread")),
             Place::Register(slot) if call > 0 && slot.at == self.world.instructions.convention.results[0].at => {
                 return plain(format!("result{call}"));
             }

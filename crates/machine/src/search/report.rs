@@ -35,6 +35,8 @@ pub(super) struct Notes {
     pub overread: Option<String>,
     pub guesses: BTreeMap<u64, usize>,
     pub domains_met: BTreeSet<String>,
+    /// Time ran out among the rough states.
+    pub is_cut_short: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,8 +73,6 @@ pub struct Fault {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Counterexample {
     pub state: CaseText,
-    /// The rebuild's parameters in order, as far as they are numbers. Each is spelled as in JSON.
-    pub arguments: Vec<String>,
     pub when: String,
     pub what: String,
     /// What the original has there, and the rebuild.
@@ -130,7 +130,6 @@ impl Check {
             let values = [original.clone(), rebuild.clone()];
             return Some(Counterexample {
                 state: Vec::new(),
-                arguments: Vec::new(),
                 when: "the program starts".into(),
                 what: name.clone(),
                 values,
@@ -164,14 +163,7 @@ impl Check {
         let when = format!(
             "in this made-up state{moment}{place}. What is not shown is 0; if no caller can bring it about, rule it out with a domain"
         );
-        let arguments = text::arguments(&self.world, case);
-        Some(Counterexample {
-            state: text::write(&self.world, case),
-            arguments,
-            when,
-            what,
-            values: difference.texts.clone(),
-        })
+        Some(Counterexample { state: text::write(&self.world, case), when, what, values: difference.texts.clone() })
     }
 
     pub fn ways_taken(&self) -> usize {
@@ -218,6 +210,10 @@ impl Check {
             let what = if let Halt::Crash(what) = halt { what } else { "does not finish" };
             doubt(Question::Exercised, plain(format!("the original came through no state; in the last it {what}")));
         }
+        if notes.is_cut_short {
+            let what = "time ran out before long and overlapping objects were all tried; give it more seconds";
+            doubt(Question::Exercised, plain(what.into()));
+        }
         notes.overread.iter().for_each(|what| doubt(Question::NothingMore, plain(what.clone())));
         for goal in self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open() && !self.is_settled()) {
             // The original's other goals are planted faults, and are reported as those.
@@ -254,6 +250,10 @@ impl Check {
         if let Some(register) = self.plan.doubtful_result {
             let name = world.instructions.registers.name(register);
             said.push(format!("No caller reads {name} afterwards. If one does, declare a result in the rebuild."));
+        }
+        let promises = |callee: &u64| world.import(*callee).is_some_and(|import| import.promise.is_some());
+        if proof.is_none() && self.plan.calls[ORIGINAL].keys().any(promises) {
+            said.push("The C library's results are in the ranges that it promises, such as -1 to 255 for getc.".into());
         }
         if self.plan.has_private_heap {
             said.push("Only one side allocates, and frees it all again. That allocation does not fail.".into());

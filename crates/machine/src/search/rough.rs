@@ -38,7 +38,7 @@ impl Check {
     pub(super) fn try_overlapping(&mut self) -> Result<(), Found> {
         let limit = self.work + WORK;
         for (case, spent) in self.sample() {
-            if self.work > limit {
+            if self.work > limit || self.is_late() {
                 break;
             }
             let is_pointer = |index: &usize| self.world.layout.object_of(case.cells[*index].value).is_some();
@@ -76,6 +76,7 @@ impl Check {
                 let key = (case.cells[index].reader, spent.ilog2());
                 if grown < MOST_COUNTS
                     && self.work < limit
+                    && !self.is_late()
                     && tried.insert(key)
                     && self.lengthen(&case, index, spent)?
                 {

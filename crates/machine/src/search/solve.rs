@@ -17,7 +17,7 @@ use crate::terms::{Node, Term, Terms};
 // Effort is roughly in milliseconds.
 const GOAL_EFFORT: u64 = 60;
 const DIFFERENCE_EFFORT: u64 = 700;
-const SURVEY_EFFORT: u64 = 4000;
+pub(super) const SURVEY_EFFORT: u64 = 4000;
 /// How often the solver is asked for a goal that must be met, and for one that need not be.
 const TRIES: [u32; 2] = [1, 12];
 /// No more of a run's conditions than this are put to the solver: the last ones that bear on the wish.
@@ -91,7 +91,7 @@ impl Check {
                 None if seeks_difference => DIFFERENCE_EFFORT,
                 _ => continue,
             };
-            if self.solver.spent > limit || self.solver.is_missing {
+            if self.solver.spent > limit || self.solver.is_missing || self.is_late() {
                 break;
             }
             let is_required = wish.goal.is_some_and(|goal| self.goals.all[goal].is_required);

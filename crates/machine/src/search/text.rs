@@ -3,12 +3,9 @@
 //! What comes before the `@` is only for the reader. After it is a register, or an address and a size. Before either
 //! may stand the number of the call that leaves it so: `@2/rax`, `@2/0x100800010010:4`, or `@2/fails`.
 
-use native::Type;
-
 use super::naming::Naming;
-use crate::code::convention::{Arguments, Passed};
 use crate::code::op::{Slot, mask, signed};
-use crate::run::state::{Case, Cell, Place, State};
+use crate::run::state::{Case, Cell, Place};
 use crate::world::World;
 
 /// Keys with their values, which are numbers.
@@ -35,6 +32,7 @@ pub fn write(world: &World, case: &Case) -> CaseText {
             Place::Register(slot) => world.instructions.registers.name(slot),
             Place::Memory { address, size } => format!("{address:#x}:{size}"),
             Place::Failure => "fails".into(),
+            Place::Unread => "unread".into(),
         };
         let name = naming.name(cell.place, cell.call).name;
         let key = match (cell.call, cell.place) {
@@ -52,50 +50,6 @@ pub fn write(world: &World, case: &Case) -> CaseText {
     }
     text.extend((case.fill != 0).then(|| (FILL.to_owned(), case.fill.to_string())));
     text
-}
-
-/// The values that a state gives the rebuild's parameters, up to the first that is no number.
-pub fn arguments(world: &World, case: &Case) -> Vec<String> {
-    let convention = &world.instructions.convention;
-    let Some(prototype) = world.rebuilt.linked.described.types.prototypes.get(&world.rebuilt.entry) else {
-        return Vec::new();
-    };
-    let mut state = State::new(world, case, None);
-    let mut places = Arguments::default();
-    let mut texts = Vec::new();
-    for (_, kind) in &prototype.parameters {
-        let Some(size) = convention.scalar_size(kind) else { break };
-        let mut value = 0;
-        for part in places.next(convention, matches!(kind, Type::Float(_)), size).into_iter().rev() {
-            let bytes = match part {
-                Passed::Register(slot) => register_value(case, slot),
-                Passed::Stack { offset, size } => {
-                    let bytes = state.read(0, world.layout.stack() + offset, size, 0);
-                    state.in_order(bytes, size)
-                }
-            };
-            value = value << (u32::from(part.size().min(8)) * 8) | bytes;
-        }
-        texts.push(match kind {
-            Type::Float(4) => format!("{:?}", f64::from(f32::from_bits(value as u32))),
-            Type::Float(_) => format!("{:?}", f64::from_bits(value as u64)),
-            Type::Signed(_) | Type::Char(_) => signed(value, u32::from(size) * 8).to_string(),
-            _ => value.to_string(),
-        });
-    }
-    texts
-}
-
-fn register_value(case: &Case, wanted: Slot) -> u128 {
-    let mut value = 0;
-    for cell in case.cells.iter().filter(|cell| cell.call == 0) {
-        if let Place::Register(slot) = cell.place
-            && wanted.bytes().contains(&(slot.at as usize))
-        {
-            value |= cell.value << ((slot.at - wanted.at) * 8);
-        }
-    }
-    value & mask(u32::from(wanted.size) * 8)
 }
 
 pub fn read(world: &World, inputs: &[Slot], text: &CaseText) -> Result<Case, String> {
@@ -136,6 +90,7 @@ fn place(world: &World, key: &str) -> Option<(u32, Place)> {
     }
     let place = match number(start) {
         _ if start == "fails" => Place::Failure,
+        _ if start == "unread" => Place::Unread,
         Some(address) => {
             Place::Memory { address: u64::try_from(address).ok().filter(|it| *it < u64::MAX - 16)?, size: size? }
         }

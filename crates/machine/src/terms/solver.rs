@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::Instant;
 
 pub use super::smt::Detail;
 use super::{Term, Terms};
@@ -39,15 +40,21 @@ pub struct Solver {
     pub is_missing: bool,
     /// Roughly in milliseconds, though counted in steps.
     pub spent: u64,
+    /// After this it answers nothing.
+    pub deadline: Option<Instant>,
 }
 
 impl Solver {
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
     /// Whether `truth` can hold. `effort` is roughly in milliseconds.
     pub fn solve(&mut self, terms: &mut Terms, truth: Term, wanted: &[Term], detail: Detail, effort: u64) -> Answer {
         if truth == Terms::FALSE {
             return Answer::Never;
         }
-        if self.is_missing {
+        if self.is_missing || self.is_late() {
             return Answer::Unknown;
         }
         let Some(script) = terms.script(truth, wanted, detail, MOST_TERMS) else {

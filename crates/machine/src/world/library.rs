@@ -31,6 +31,8 @@ pub enum Meaning {
     Print,
     /// It writes formatted text to memory.
     Format,
+    /// It reads a number from text, and may say where that ends.
+    Parse,
 }
 
 impl Meaning {
@@ -57,7 +59,30 @@ pub struct Import {
     /// Whether its result is a float, and its size.
     pub result: Option<(bool, u8)>,
     pub pops: u64,
+    pub promise: Option<Promise>,
 }
+
+/// The range that the library promises for a result.
+#[derive(Clone, Copy, Debug)]
+pub struct Promise {
+    pub least: i128,
+    /// `None` for the third argument, which is a count.
+    pub greatest: Option<i128>,
+}
+
+const PROMISES: [(i128, Option<i128>, &str); 6] = [
+    (
+        -1,
+        Some(0),
+        "access chdir chmod chown clock_gettime close closedir fchmod fchown fclose fflush fseek fseeko fstat fsync \
+         ftruncate gettimeofday kill link lstat mkdir munmap pipe remove rename rmdir sigaction stat symlink unlink",
+    ),
+    (-1, Some(i64::MAX as i128), "accept creat dup dup2 fileno fork ftell ftello open openat socket"),
+    (-1, Some(255), "fgetc getchar"),
+    (0, Some(i32::MAX as i128), "getpid isatty lrand48 rand random"),
+    (-1, None, "pread pwrite read readlink recv send write"),
+    (0, None, "fread"),
+];
 
 /// Most checked spellings, `__NAME_chk`, add an argument at the end. These add some at other positions.
 const CHECKED: [(&str, &[usize]); 9] = [
@@ -98,8 +123,11 @@ fn usual_name(symbol: &str) -> &str {
     }
 }
 
+fn is_listed(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|known| known == name)
+}
+
 fn meaning(name: &str) -> Meaning {
-    let is_listed = |list: &str, name: &str| list.split_whitespace().any(|known| known == name);
     match name {
         "memcpy" | "memmove" | "mempcpy" | "memset" | "bzero" | "strcpy" | "stpcpy" | "strncpy" | "strcat" => {
             Meaning::Memory { writes: true }
@@ -113,6 +141,7 @@ fn meaning(name: &str) -> Meaning {
         "free" => Meaning::Free,
         "printf" | "fprintf" | "puts" | "putchar" | "fputs" | "fputc" | "fwrite" => Meaning::Print,
         "sprintf" | "snprintf" => Meaning::Format,
+        "atoi" | "atol" | "atoll" | "atof" | "strtol" | "strtoll" | "strtoul" | "strtoull" | "strtod" => Meaning::Parse,
         "floor" | "floorf" => Meaning::Round(float::DOWN),
         "ceil" | "ceilf" => Meaning::Round(float::UP),
         "trunc" | "truncf" => Meaning::Round(float::TOWARD_ZERO),
@@ -141,6 +170,7 @@ impl Import {
             format: None,
             result: None,
             pops: 0,
+            promise: None,
         };
         if matches!(meaning(name), Meaning::Errno | Meaning::ThreadLocal | Meaning::Variable(_)) {
             import.meaning = meaning(name);
@@ -173,6 +203,8 @@ impl Import {
         import.is_open = prototype.variadic && !symbol.ends_with("_2");
         import.format = prototype.parameters.iter().position(|(name, _)| name == "format" && prototype.variadic);
         import.result = scalar(&prototype.result);
+        let promised = PROMISES.iter().find(|(.., names)| is_listed(names, name));
+        import.promise = promised.map(|&(least, greatest, _)| Promise { least, greatest });
         if convention.word == 4 && prototype.convention.as_deref() == Some("__stdcall") {
             import.pops = 4 * import.parameters.concat().len() as u64;
         }

@@ -40,7 +40,7 @@ impl Findings<'_> {
         let advice = "give each buffer the length that the function needs, or leave such inputs out with a domain";
         spots.extend(self.noted(SpotKind::Unmeasured, &notes.trespassed, &trespass, advice));
         let undeclared = if signature.rich {
-            "the original reads an argument or a field that is not declared"
+            "the original reads an argument, a field, or more of a stub's result than is declared"
         } else {
             "the original reads an argument that the signature lacks"
         };
@@ -110,8 +110,8 @@ impl Findings<'_> {
         Ok(Answer::Measured(spots))
     }
 
-    /// `missed` is the original's ways that no case took.
-    pub(super) fn exercised(&self, missed: Vec<Spot>) -> Answer {
+    /// A proof covers the ways that no case took.
+    pub(super) fn exercised(&self, is_proved: bool) -> Answer {
         let notes = self.notes;
         let mut spots = Vec::new();
         let advice = "it may read the time, random numbers or memory that was never set";
@@ -119,7 +119,10 @@ impl Findings<'_> {
         spots.extend(self.noted(SpotKind::Unstable, unstable, "the original disagrees with itself", advice));
         let advice = "a domain can leave such inputs out";
         spots.extend(self.noted(SpotKind::Unfinished, &notes.unfinished, "a side did not finish", advice));
-        spots.extend(missed);
+        if is_proved {
+            return Answer::Measured(spots);
+        }
+        spots.extend(surveyed::Ways::of(&self.surveys[ORIGINAL]).missed);
         for (way, line) in self.rebuilds_ways(Standing::Missed) {
             let what = format!("in the rebuild, {}: {}", way.condition, way.missed);
             spots.push(Spot { line: line.clone(), ..Spot::new(SpotKind::RebuildCondition, what) });

@@ -18,6 +18,7 @@ pub(crate) mod shrink;
 pub(crate) mod side;
 pub(crate) mod signature;
 mod solve;
+pub(crate) mod solver;
 mod starving;
 pub(crate) mod surveyed;
 pub(crate) mod values;
@@ -29,6 +30,7 @@ use serde_json::Value as Json;
 use self::case::Case;
 use self::search::Run;
 use self::side::Side;
+use self::solver::Solver;
 use self::wire::{Batch, Entry, Load, Mode};
 use crate::cases::Given;
 use crate::rebuild::Built;
@@ -61,7 +63,7 @@ fn start_both(
     let mut theirs = Side::start(REBUILD, sandbox, runner)
         .map_err(|error| built.refuse_if_original_was_touched().err().unwrap_or(error))?;
     if built.imports().iter().any(|import| crate::rebuild::starts_programs(import)) {
-        crate::rebuild::refuse_starting_programs(&ours.survey(false)?.imports, &theirs.survey(false)?.imports)?;
+        crate::rebuild::refuse_starting_programs(&ours.imports()?, &theirs.imports()?)?;
     }
     Ok(([ours, theirs], built))
 }
@@ -100,6 +102,7 @@ pub(crate) fn verify(
     function: &Function,
     rebuild: &Rebuild,
     search: &Search,
+    solver: Option<Solver<'_>>,
 ) -> Result<Record> {
     let unbounded = function.signature.unbounded();
     let known = Known::read(search, |json| {
@@ -107,5 +110,7 @@ pub(crate) fn verify(
         Ok(case_text::outside_domain(&function.signature, &case).is_none().then_some(case))
     })?;
     let (sides, built) = start_both(session, original, function, rebuild)?;
-    crate::search::run(session, search, known, Run::new(session, search, function, sides, built, &rebuild.literals()))
+    let mut run = Run::new(session, search, function, sides, built, &rebuild.literals());
+    run.solver = solver;
+    crate::search::run(session, search, known, run)
 }

@@ -17,6 +17,8 @@ use crate::harness::seen::is_behind;
 
 /// Past a 16-bit count, past a megabyte of stack, and past where a 32-bit sum of bytes wraps.
 const LONG_BYTES: [usize; 3] = [70_001, 1_200_007, 17_000_003];
+/// For a driver, whose bytes choose calls: past an 8-bit count of them, and twice past a 16-bit one.
+const LONG_SERIES: [usize; 3] = [4_099, 70_001, 600_011];
 /// Processor time for a long input. The next length is tried only if the last took less than a tenth of it.
 const LONG_MS: u64 = 1000;
 /// How many of the search's cases are made long, at the first length. Later lengths get fewer.
@@ -115,6 +117,8 @@ impl Pair {
             let lengths = if self.signature.repeats(index).is_some() {
                 cases = self.most_varied(index, &cases)?.into();
                 &LONG_COUNTS[..]
+            } else if self.signature.is_driven {
+                &LONG_SERIES[..]
             } else if self.takes_manners() && self.signature.params.len() <= MAX_PARAMS {
                 &LONG_BYTES[..]
             } else {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use machine::{Asked, RuledOut};
 use miette::Result;
 use serde_json::Value as Json;
 
@@ -12,12 +13,14 @@ use super::generate::{Generator, Planned};
 use super::imports::uses_errno;
 use super::pair::{Difference, Judged, ORIGINAL, Pair, REBUILD};
 use super::side::Side;
+use super::solver::{self, Solution, Solver};
 use super::surveyed::{self, Ways};
-use super::wire::{self, Batch, Constants, Fault, Survey};
+use super::wire::{self, Batch, Constants, Fault, Standing, Survey};
 use super::{case_text, rough, sanitized, shrink};
+use crate::harness::platform::Platform;
 use crate::rebuild::Built;
 use crate::search::{Count, Extent, Planting, Shrunk, Sides, stop_at};
-use crate::verdict::{Answer, Audit, Fate, Found};
+use crate::verdict::{Answer, Audit, Fate, Found, Proof};
 use crate::{Budget, Counterexample, Function, Search, Session};
 
 const CHUNK_CASES: usize = 512;
@@ -25,8 +28,9 @@ const CHUNK_BYTES: usize = 4 << 20;
 /// The hunt for cases that catch the surviving faults: at most this many batches, or this much fuel.
 const HUNT_ROUNDS: usize = 24;
 const HUNT_FUEL: u64 = 12_000_000;
-/// Planting is bounded by work, so that a replay is exact. This is for when that is not enough.
-const PLANTING_TIME: Duration = Duration::from_secs(60);
+/// The solver starts from at most this many of the search's cases, of at most this size.
+const SOLVER_CASES: usize = 128;
+const SOLVER_BYTES: usize = 512;
 /// The cases that are tried again in rough circumstances: at most this many, and generated ones of at most this size.
 const ROUGH_CASES: usize = 256;
 const ROUGH_BYTES: usize = 2048;
@@ -55,6 +59,9 @@ pub(super) struct Run<'a> {
     surveys: [Survey; 2],
     is_shrinking: bool,
     limitations: Vec<String>,
+    pub solver: Option<Solver<'a>>,
+    ruled_out: RuledOut,
+    proof: Proof,
 }
 
 impl<'a> Run<'a> {
@@ -82,6 +89,9 @@ impl<'a> Run<'a> {
             surveys: Default::default(),
             is_shrinking: false,
             limitations: Vec::new(),
+            solver: None,
+            ruled_out: RuledOut::default(),
+            proof: Proof::default(),
         }
     }
 
@@ -200,11 +210,46 @@ impl<'a> Run<'a> {
         let has_pointers = signature.params.iter().any(|it| it.kind.is_pointer()) || !signature.repeats.is_empty();
         Ok(if has_pointers && !self.search.generate {
             Answer::Unclaimed("inputs longer than the given cases".into())
+        } else if signature.is_driven {
+            Answer::Unclaimed("objects that overlap, unless the driver gives them".into())
         } else if has_pointers && !self.pair.takes_manners() {
             Answer::Unclaimed("buffers that overlap, and inputs of megabytes".into())
         } else {
             Answer::Measured(Vec::new())
         })
+    }
+
+    fn survey(&mut self) -> Result<()> {
+        for (side, ruled_out) in [(ORIGINAL, &self.ruled_out), (REBUILD, &RuledOut::default())] {
+            self.surveys[side] = self.pair.sides[side].survey(self.search.trusts_domains(), ruled_out)?;
+        }
+        Ok(())
+    }
+
+    /// What the search has left open, for the solver.
+    fn open(&self, faults: &[(Fault, Fate)]) -> Asked {
+        let signature = &self.pair.signature;
+        let [missed, missed_in_rebuild] = self
+            .surveys
+            .each_ref()
+            .map(|survey| survey.ways.iter().filter(|way| matches!(way.standing, Standing::Missed | Standing::Dead)));
+        let undecided = faults.iter().filter(|(_, fate)| *fate < Fate::Harmless).map(|(fault, _)| fault.address);
+        let ways = self.generator.corpus.ways().into_values();
+        let known: BTreeSet<_> = ways.chain(&self.separating).map(|case| (case::size(case), case)).collect();
+        let known = known.into_iter().take_while(|(size, _)| *size <= SOLVER_BYTES).take(SOLVER_CASES);
+        Asked {
+            parameters: solver::parameters(signature, self.function.harness.platform.word() as u8),
+            known: known.map(|(_, case)| solver::call_of(signature, case)).collect(),
+            seeks_difference: signature.arguments().iter().all(|param| !param.kind.is_pointer()),
+            open: missed.map(|way| way.address).chain(undecided).collect(),
+            is_rebuild_open: missed_in_rebuild.count() > 0,
+            tables: self.surveys[ORIGINAL].tables.clone(),
+        }
+    }
+
+    /// Whether a proof stands in for the cases. It is about the rebuild as built for the original's platform.
+    fn is_proved(&self) -> bool {
+        self.proof.holds && self.function.harness.platform == Platform::HOST
     }
 
     /// What no check of this kind compares.
@@ -223,7 +268,7 @@ impl<'a> Run<'a> {
             outside.push("cases on which the original fails when given one object twice");
         }
         if !self.function.harness.stubs.is_empty() {
-            outside.push("an undeclared argument that is passed on untouched to an import's stub");
+            outside.push("an undeclared argument that is passed on untouched, and that the callee is not seen to read");
         }
         format!("Outside this verdict: {}.", outside.join("; "))
     }
@@ -305,7 +350,7 @@ impl Sides for Run<'_> {
 
     fn counterexample(&mut self, found: Difference) -> Result<Found> {
         let ours = &mut self.pair.sides[ORIGINAL];
-        self.surveys[ORIGINAL] = ours.survey(self.search.trusts_domains())?;
+        self.surveys[ORIGINAL] = ours.survey(self.search.trusts_domains(), &self.ruled_out)?;
         self.limitations.extend(findings::stubs_in_a_difference(&self.function.harness, &ours.constants.linked));
         let signature = &self.pair.signature;
         let [original, rebuild] = found.outcomes.map(|it| case_text::write_outcome(signature, &found.case, it.get(0)));
@@ -313,8 +358,8 @@ impl Sides for Run<'_> {
         Ok(Counterexample { input, when: rough::describe(signature, found.manner), original, rebuild }.into())
     }
 
-    fn planting(&self, _: Budget) -> Planting {
-        Planting { time: PLANTING_TIME, most: usize::MAX, at_once: usize::MAX, hunts: true }
+    fn planting(&self, budget: Budget) -> Planting {
+        Planting { time: budget.overtime() * 3, most: usize::MAX, at_once: usize::MAX, hunts: true }
     }
 
     /// Compares the corpus once more, as built and as traced, and asks each side what it has seen.
@@ -322,9 +367,7 @@ impl Sides for Run<'_> {
         let corpus = self.chunks(self.generator.corpus.cases());
         self.compare(corpus.clone(), false)?;
         self.compare(corpus, true)?;
-        for (survey, side) in self.surveys.iter_mut().zip(&mut self.pair.sides) {
-            *survey = side.survey(self.search.trusts_domains())?;
-        }
+        self.survey()?;
         Ok(self.surveys[ORIGINAL].faults.clone())
     }
 
@@ -357,7 +400,33 @@ impl Sides for Run<'_> {
         self.compare(self.chunks(&self.separating), false).map(drop)
     }
 
-    fn audit(&mut self, fates: Vec<(Fault, Fate)>) -> Result<Audit, Stop> {
+    fn solve(&mut self, faults: &[(Fault, Fate)]) -> Result<bool, Stop> {
+        let Some(solve) = self.solver.filter(|_| !self.pair.is_hopeless()) else { return Ok(false) };
+        (self.session.progress)("asking the solver");
+        self.survey()?;
+        let asked = self.open(faults);
+        let is_open = !asked.open.is_empty() || asked.is_rebuild_open;
+        // The verdict of the search stands without it.
+        let Solution { calls, ruled_out, proof } = solve(asked).unwrap_or_else(|error| {
+            let gap = error.to_string().lines().next().map(String::from);
+            Solution { proof: Proof { gap, ..Proof::default() }, ..Solution::default() }
+        });
+        self.session.check()?;
+        self.ruled_out = ruled_out;
+        self.proof = proof;
+        let cases: Vec<Case> = calls.into_iter().map(|call| solver::case_of(&self.generator.shape, call)).collect();
+        self.compare(self.chunks(&cases), true)?;
+        self.compare(self.chunks(&cases), false)?;
+        Ok(is_open && !self.is_proved())
+    }
+
+    fn proof(&self) -> Proof {
+        self.proof.clone()
+    }
+
+    fn audit(&mut self, mut fates: Vec<(Fault, Fate)>) -> Result<Audit, Stop> {
+        let is_proved = self.is_proved();
+        fates.retain(|(_, fate)| !is_proved || *fate >= Fate::Harmless);
         let samples = self.samples(false)?;
         let rough = self.compare_roughly(&samples)?;
         let sanitized = sanitized::first_fault(&self.pair, &self.built, &samples, &mut self.limitations)?;
@@ -369,7 +438,7 @@ impl Sides for Run<'_> {
         Ok(Audit {
             compared: findings.compared(self.count.compared),
             nothing_more: findings.nothing_more(&self.built, sanitized)?,
-            exercised: findings.exercised(Ways::of(&self.surveys[ORIGINAL]).missed),
+            exercised: findings.exercised(is_proved),
             noticed: Ok(fates.iter().map(|(fault, fate)| (surveyed::fault(fault), *fate)).collect()),
             rough,
             rebuild_coverage: Some(findings.rebuild_coverage()),

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
+use machine::RuledOut;
 use miette::{Report, Result, miette};
 use sandbox::{Command, Exit, Sandbox, frame};
 use serde::de::DeserializeOwned;
@@ -179,12 +180,17 @@ impl Side {
         Ok(self.receive(mode, batch)?.0)
     }
 
-    pub(crate) fn survey(&mut self, trust_domains: bool) -> Result<Survey> {
+    pub(crate) fn imports(&mut self) -> Result<Vec<String>> {
+        Ok(self.survey(false, &RuledOut::default())?.imports)
+    }
+
+    pub(crate) fn survey(&mut self, trust_domains: bool, ruled_out: &RuledOut) -> Result<Survey> {
         let survey = if self.is_script() {
             self.link.send(DEADLINE, |to| frame::write_bytes(to, &[]));
             self.link.receive(DEADLINE, json_frame)
         } else {
-            self.link.send(DEADLINE, |to| frame::write(to, &Request::Survey { trust_domains }));
+            let request = Request::Survey { trust_domains, ruled_out: ruled_out.clone() };
+            self.link.send(DEADLINE, |to| frame::write(to, &request));
             self.link.receive(DEADLINE, |from| frame::read(from))
         };
         survey.map_err(|death| self.lost(&death))

@@ -17,6 +17,7 @@ pub(crate) const MAX_BUFFER_BYTES: usize = 32 << 20;
 /// The longest buffer that is generated when no domain gives its length.
 const USUAL_BUFFER_BYTES: usize = 128 << 10;
 const USUAL_TEXT_BYTES: usize = 8 << 10;
+const USUAL_DRIVER_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
@@ -25,6 +26,8 @@ pub struct Signature {
     pub(crate) params: Vec<Param>,
     /// Whether the parameters are a harness's flattened state, and an outcome is its tokens.
     pub(crate) rich: bool,
+    /// Whether its buffer is a driver's, each byte of which may cost a call.
+    pub(crate) is_driven: bool,
     /// The parameters that say whether a pointer in that state is not null.
     pub(crate) guards: Vec<usize>,
     /// The buffers that are `restrict`, and so overlap no other.
@@ -205,7 +208,8 @@ impl Signature {
             Kind::Text { .. } => Some(Domain::Int(0, USUAL_TEXT_BYTES as i128)),
             _ if let Some(usual) = self.repeats(index) => Some(Domain::Int(0, usual)),
             kind => {
-                let usual = (USUAL_BUFFER_BYTES / self.measures(index)?) as i128;
+                let bytes = if self.is_driven { USUAL_DRIVER_BYTES } else { USUAL_BUFFER_BYTES };
+                let usual = (bytes / self.measures(index)?) as i128;
                 Some(Domain::Int(0, kind.scalar().limits().1.min(usual)))
             }
         })

@@ -25,6 +25,7 @@ impl Ways {
                 Standing::StackProtector => {
                     ways.excused.push(spot(SpotKind::StackProtector, ", which is a stack-protector failure"));
                 }
+                Standing::BySolver => ways.excused.push(spot(SpotKind::Dead, ", which the solver rules out")),
                 Standing::Seen => ways.coverage.taken += 1,
                 Standing::Dead => ways.missed.push(spot(SpotKind::Condition, ", and it looks like dead code")),
                 Standing::Missed | Standing::Guard => ways.missed.push(spot(SpotKind::Condition, "")),

@@ -16,7 +16,8 @@ use crate::signals;
 pub(crate) const LOG: u8 = 1;
 /// In a case's flags: do not run it.
 pub(crate) const SKIP: u8 = 2;
-/// In a case's flags: fill the registers and the stack that the signature leaves unused, which are otherwise zero.
+/// In a case's flags: fill the registers and the stack that the signature leaves unused, which are otherwise zero, and
+/// the bits of each stub's result that it does not declare.
 pub(crate) const JUMBLE: u8 = 4;
 /// In an outcome's status: an allocation failed.
 const STARVED: u8 = 0x80;
@@ -255,7 +256,7 @@ pub(crate) enum Request {
     /// A batch follows. The answer is its outcomes, then [`Feedback`].
     Run { mode: Mode, manner: Manner, fresh_globals: bool },
     /// The answer is a [`Survey`].
-    Survey { trust_domains: bool },
+    Survey { trust_domains: bool, ruled_out: machine::RuledOut },
     /// A batch follows. The answer is one [`Fate`] for each fault.
     Plant { faults: Vec<Fault>, fuel: u64, fresh_globals: bool },
 }
@@ -361,6 +362,7 @@ pub(crate) struct Comparison {
 pub(crate) struct Survey {
     pub ways: Vec<Way>,
     pub faults: Vec<Fault>,
+    pub tables: Vec<machine::Table>,
     pub imports: Vec<String>,
     /// Code that could not be followed.
     pub unmeasured: Vec<(u64, String)>,
@@ -393,6 +395,7 @@ pub(crate) enum Standing {
     Guard,
     BySignature,
     ByDomain,
+    BySolver,
     StackProtector,
 }
 

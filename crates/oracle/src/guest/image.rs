@@ -38,8 +38,8 @@ pub(super) struct Image {
     pub outside: BTreeMap<u64, String>,
     /// The names whose effects are compared: the stubs and the heap.
     pub compared: BTreeSet<String>,
-    /// Each of the file's own functions that is stubbed, by name: its address, and the code that it began with.
-    pub stubbed: BTreeMap<String, (u64, Vec<u8>)>,
+    /// The code that each stubbed function really begins with, by its name. An import's is there if the system has it.
+    pub stubbed: BTreeMap<String, Vec<u8>>,
     /// The imports that nothing gives.
     pub lacks: BTreeSet<String>,
     /// The words that hold a function under test, each with that function.
@@ -180,8 +180,13 @@ impl Image {
         self.guest.watch_for_lacking(lacking, size)?;
         for (index, slot) in (0..).zip(&file.slots) {
             let address = self.at(slot.address);
-            let offer = |kind: &str, name: &str| self.guest.offers.get(&format!("{kind}:{name}")).copied();
             let stub = harness.stubs.iter().find(|(name, _)| spells(&slot.name, name));
+            if let Some((name, _)) = stub.filter(|_| slot.imported)
+                && let Some(real) = self.given(address, file)?
+            {
+                self.stubbed.insert(name.clone(), self.guest.peek(&(real..real + PROLOGUE_BYTES))?);
+            }
+            let offer = |kind: &str, name: &str| self.guest.offers.get(&format!("{kind}:{name}")).copied();
             let heap = || if keeps_heap { None } else { offer("heap", &slot.name) };
             let outside = slot.imported || file.is_c_library();
             let stub = self.printer(harness, &slot.name).or(stub.and_then(|(name, _)| offer("stub", name)));
@@ -189,7 +194,7 @@ impl Image {
             let logged = offer("logged", &slot.name).filter(|_| traced);
             let other = offer("global", &slot.name).or(logged).or(offer("windows", &slot.name));
             let mut bound = compared.or(other.filter(|_| slot.imported));
-            if bound.is_none() && slot.imported && !slot.weak && !self.is_given(address, file)? {
+            if bound.is_none() && slot.imported && !slot.weak && self.given(address, file)?.is_none() {
                 bound = Some(lacking + index * LACKING_BYTES);
                 self.lacks.insert(slot.name.clone());
             }
@@ -206,10 +211,14 @@ impl Image {
         if harness.prints() { self.guest.offers.get(&format!("print:{name}")).copied() } else { None }
     }
 
-    /// Whether the system's loader found something for the slot.
-    fn is_given(&mut self, slot: u64, file: &File<'_>) -> io::Result<bool> {
-        let word = slot..slot + self.guest.platform.word() as u64;
-        Ok(file.openable.is_some() && self.guest.peek(&word)?.iter().any(|byte| *byte != 0))
+    /// What the system's loader found for the slot.
+    fn given(&mut self, slot: u64, file: &File<'_>) -> io::Result<Option<u64>> {
+        if file.openable.is_none() {
+            return Ok(None);
+        }
+        let word = self.guest.peek(&(slot..slot + self.guest.platform.word() as u64))?;
+        let address = word.iter().rev().fold(0, |high, byte| high << 8 | u64::from(*byte));
+        Ok((address != 0).then_some(address))
     }
 
     /// A stubbed function of the file's own jumps to its stub at once.
@@ -226,7 +235,7 @@ impl Image {
                         .iter()
                         .filter(|it| it.contains(&callee))
                         .fold(callee + PROLOGUE_BYTES, |end, it| end.min(it.end));
-                    self.stubbed.insert(name.clone(), (callee, self.guest.peek(&(callee..end))?));
+                    self.stubbed.insert(name.clone(), self.guest.peek(&(callee..end))?);
                     self.guest.poke(callee, ALL, &self.isa.jump(callee, veneer, false))?;
                     self.outside.insert(veneer, name.clone());
                     self.compared.insert(name.clone());
@@ -299,7 +308,7 @@ impl Image {
                     self.driven.insert(to, slot.name.clone());
                 }
                 Some(to) => self.guest.point(address, READ_WRITE, to)?,
-                None if self.is_given(address, driver)? => continue,
+                None if self.given(address, driver)?.is_some() => continue,
                 None => {
                     let (name, known): (_, Vec<_>) = (&slot.name, file.exports.keys().collect());
                     return Err(Error::other(format!(

@@ -113,7 +113,9 @@ pub(crate) fn serve() -> io::Result<()> {
             frame::write(&mut frames, &feedback)?;
             output.write_all(&frames)
         }
-        Request::Survey { trust_domains } => frame::write(&mut output, &survey::survey(runner, trust_domains)),
+        Request::Survey { trust_domains, ruled_out } => {
+            frame::write(&mut output, &survey::survey(runner, trust_domains, ruled_out))
+        }
         Request::Plant { faults, fuel, fresh_globals } => {
             frame::read_bytes(input, &mut batch)?;
             runner.fresh_globals = fresh_globals;

@@ -7,12 +7,11 @@ use super::goals::Goals;
 use super::interval::Known;
 use super::state::State;
 use crate::function::signature::{Domain, Kind, Param, Signature};
+use crate::function::solver::ADDRESSES;
 use crate::function::wire::Standing;
 
 const MAX_INSTRUCTIONS: usize = 30_000;
 const JOINS_BEFORE_WIDENING: u32 = 6;
-/// No object lies in the first page, or is larger than the address space.
-const ADDRESSES: (i128, i128) = (4096, 1 << 56);
 
 /// What can happen.
 #[derive(Default)]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use machine::RuledOut;
+
 use super::copy::Traced;
 use super::flow::{Node, OPEN_JUMP};
 use super::isa::Step;
@@ -25,7 +27,30 @@ fn shown(traced: &Traced, node: &Node) -> String {
     setter.into_iter().chain([&node.instruction]).map(|it| it.text.as_str()).collect::<Vec<_>>().join("; ")
 }
 
-pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
+/// The ways that the solver's findings rule out. `None` if a case did what they rule out: then they do not fit this code.
+fn impossible_ways(runner: &Runner, ruled_out: &RuledOut) -> Option<BTreeSet<usize>> {
+    let mut by_address: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
+    for (index, (address, _)) in runner.traced.ways.iter().enumerate() {
+        by_address.entry(address.wrapping_sub(runner.traced.image.base)).or_default().push(index);
+    }
+    let mut found = BTreeSet::new();
+    for (address, ways) in by_address {
+        // The two may number an instruction's ways differently, so the impossible ones are known only when all others are seen.
+        let impossible = match ruled_out.ways.get(&address) {
+            _ if ruled_out.instructions.contains(&address) => ways.len(),
+            Some((impossible, all)) if *all == ways.len() => *impossible,
+            _ => 0,
+        };
+        let missed: Vec<usize> = ways.into_iter().filter(|way| !runner.goals.seen(*way)).collect();
+        if missed.len().checked_sub(impossible)? == 0 {
+            found.extend(missed);
+        }
+    }
+    Some(found)
+}
+
+pub(super) fn survey(runner: &Runner, trust_domains: bool, ruled_out: RuledOut) -> Survey {
+    let (impossible, ruled_out) = impossible_ways(runner, &ruled_out).map(|ways| (ways, ruled_out)).unwrap_or_default();
     let (traced, mut survey, mut half_excused) = (&runner.traced, Survey::default(), BTreeSet::new());
     let (flow, own) = (&traced.flow, |address: u64| address.wrapping_sub(traced.image.base));
     let openings = ranges::openings(runner, trust_domains);
@@ -44,15 +69,22 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
         let standing = match (open, start.and_then(|start| flow.fatal_end(start))) {
             _ if runner.goals.seen(index) => Standing::Seen,
             (Standing::Missed, Some(end)) if end == "__stack_chk_fail" || checks_stack => Standing::StackProtector,
+            (Standing::Missed | Standing::Dead, _) if impossible.contains(&index) => Standing::BySolver,
             (Standing::Missed, Some(_)) => Standing::Guard,
             (open, _) => open,
         };
-        if matches!(standing, Standing::BySignature | Standing::ByDomain | Standing::StackProtector) {
+        if matches!(
+            standing,
+            Standing::BySignature | Standing::ByDomain | Standing::BySolver | Standing::StackProtector
+        ) {
             half_excused.extend([address].into_iter().chain(flow.flag_setter(address).map(|it| it.address)));
         }
         survey.ways.push(Way { address: own(address), condition: shown(traced, node), missed, standing, place: None });
     }
-    let live = |node: &&Node| openings.as_ref().is_none_or(|openings| !openings.rules_out(node.instruction.address));
+    let live = |node: &&Node| {
+        let address = node.instruction.address;
+        !ruled_out.instructions.contains(&own(address)) && openings.as_ref().is_none_or(|it| !it.rules_out(address))
+    };
     let nodes = || flow.nodes.values().filter(live);
     add_unmeasured(runner, nodes(), &mut survey);
     survey.atomic = nodes().find(|node| node.instruction.is_atomic).map(|node| own(node.instruction.address));
@@ -73,7 +105,8 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
         if let Some(condition) = it.condition {
             add(Change::SwapBranches, format!("{}, with its branches swapped", shown(traced, node)));
             // Where the sides cannot be equal, the other condition is the same program and no fault.
-            let tie = openings.as_ref().is_none_or(|openings| openings.0[2].ties.contains(&it.address));
+            let tie = openings.as_ref().is_none_or(|openings| openings.0[2].ties.contains(&it.address))
+                && flow.flag_setter(it.address).is_none_or(|setter| !ruled_out.ties.contains(&own(setter.address)));
             if let Some(other) = condition.off_by_one.filter(|_| tie && !excused) {
                 add(Change::OffByOne, format!("{}, off by one ({other})", shown(traced, node)));
             }
@@ -87,7 +120,7 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool) -> Survey {
     }
     if runner.original {
         let open = openings.as_ref().map(|openings| &openings.0[2]);
-        tables::add_faults(runner, open, &half_excused, &mut survey.faults);
+        tables::add_to(&mut survey, runner, open, &half_excused, &ruled_out.entries);
     }
     survey
 }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use machine::Table;
+
 use super::Runner;
 use super::copy::Traced;
 use super::isa::{Instruction, NO_REGISTER, Step};
 use super::openings::Open;
 use super::x86::{X86, tables};
 use crate::function::scalar::Scalar;
-use crate::function::wire::{Change, Fault};
+use crate::function::wire::{Change, Fault, Survey};
 
 /// Of each table, faults go into this many entries that were read, and this many that were not.
 const READ_ENTRIES: usize = 16;
@@ -51,7 +53,13 @@ pub(super) fn constant_fault(runner: &Runner, it: &Instruction) -> Option<String
 }
 
 /// A table reaches as far as its index can, where that is known, and else as far as it was read.
-pub(super) fn add_faults(runner: &Runner, open: Option<&Open>, half_excused: &BTreeSet<u64>, faults: &mut Vec<Fault>) {
+pub(super) fn add_to(
+    survey: &mut Survey,
+    runner: &Runner,
+    open: Option<&Open>,
+    half_excused: &BTreeSet<u64>,
+    never_read: &BTreeSet<u64>,
+) {
     let (Traced { image, flow, .. }, mut planted) = (&runner.traced, BTreeSet::new());
     let jump_tables: Vec<_> = flow
         .nodes
@@ -79,13 +87,17 @@ pub(super) fn add_faults(runner: &Runner, open: Option<&Open>, half_excused: &BT
             }
             _ => (first, last, stride(read)),
         };
-        let between = (first..=last).step_by(stride as usize).filter(|entry| !all.contains(entry));
-        let unread = if (last - first) / stride > MAX_ENTRIES { Vec::new() } else { between.collect() };
+        let own = |address: u64| address.wrapping_sub(image.base);
+        let is_unread = |entry: &u64| !all.contains(entry) && !never_read.contains(&own(*entry));
+        let between = (first..=last).step_by(stride as usize).filter(is_unread);
+        let unread: Vec<u64> = if (last - first) / stride > MAX_ENTRIES { Vec::new() } else { between.collect() };
+        let entries = own(first)..=own(last);
+        survey.tables.push(Table { load: own(*load), entries, unread: unread.iter().copied().map(own).collect() });
         for entry in sample(read.iter().copied().collect(), unread).filter(|entry| planted.insert(*entry)) {
-            let address = entry.wrapping_sub(image.base);
+            let address = own(entry);
             let text = format!("{}, with the table entry at {address:#x} changed", it.text);
             let change = Change::TableEntry { address };
-            faults.push(Fault { address: load.wrapping_sub(image.base), change, text });
+            survey.faults.push(Fault { address: own(*load), change, text });
         }
     }
 }

@@ -3,7 +3,12 @@
 //! Compilers emit no dead work. So an instruction that is dead under the declared result, and live if every result
 //! register counts, shows that the result is declared too narrow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use native::Machine;
+use native::declarations::{Declarations, Declared};
 
 use super::flow::Node;
 use super::isa::Step;
@@ -12,7 +17,7 @@ use super::x86::X86;
 use super::{Runner, process, ranges};
 use crate::function::scalar::Scalar;
 use crate::harness::Returns;
-use crate::harness::platform::Processor;
+use crate::harness::platform::{Platform, Processor};
 use crate::harness::stubs::Callee;
 
 const LONGEST_INSTRUCTION: usize = 15;
@@ -59,7 +64,7 @@ impl Runner {
     }
 
     /// The general and the vector registers for arguments that a stub leaves unread, where they are known.
-    fn spare_registers(&self, callee: &Callee) -> Option<(&'static [usize], std::ops::Range<usize>)> {
+    fn spare_registers(&self, callee: &Callee) -> Option<(&'static [usize], Range<usize>)> {
         let floats = callee.floats.as_ref()?;
         let platform = self.start.platform;
         if platform.processor == Processor::X86 || self.is_formatted(callee) {
@@ -175,53 +180,82 @@ fn set_up(runner: &Runner, entry: u64) -> Vec<(u64, String)> {
     stubs.into_iter().filter_map(first).collect()
 }
 
-/// An argument that a caller passes on untouched shows only in the callee, whose `code` reads it before setting it.
-fn reads_spare(runner: &Runner, mut code: &[u8], spare: &[usize]) -> bool {
-    let mut unset: Vec<Live> = spare.iter().map(|number| Live::general(*number, u64::MAX)).collect();
+/// Whether `code` reads one of the `spare` registers before it sets it.
+fn reads_spare(runner: &Runner, mut code: &[u8], (generals, vectors): (&[usize], Range<usize>)) -> bool {
+    let generals = generals.iter().map(|number| Live::general(*number, u64::MAX));
+    // An instruction that sets a vector register's first lane reads the others, so only the first use tells.
+    let mut unset: Vec<Live> = generals.collect();
+    let mut unused: Vec<Live> = vectors.map(Live::vector).collect();
     loop {
         let effect = runner.traced.image.isa.effect(code);
         if effect.is_last || code.split_off(..effect.length).is_none() {
             return false;
         }
-        if !effect.reads_idly && unset.iter().any(|register| register.meets(effect.read)) {
+        unused.retain(|register| !register.meets(effect.written));
+        if !effect.reads_idly && unset.iter().chain(&unused).any(|register| register.meets(effect.read)) {
             return true;
         }
         unset.retain(|register| !register.meets(effect.written));
     }
 }
 
+/// How many parameters the C library, or Windows, gives the function `name`.
+fn usual_parameters(platform: Platform, name: &str) -> Option<usize> {
+    static LIBRARIES: OnceLock<BTreeMap<String, usize>> = OnceLock::new();
+    let read = || {
+        let machine = Machine { processor: native::Processor::X86_64, windows: platform.windows, go: false };
+        let mut counts = BTreeMap::new();
+        for (name, declared) in Declarations::with_libraries(machine).symbols {
+            if let Declared::Function(prototype) = declared {
+                counts.insert(name, prototype.parameters.len());
+            }
+        }
+        counts
+    };
+    LIBRARIES.get_or_init(read).get(name).copied()
+}
+
+/// An argument that a caller passes on untouched shows only in the callee: in its usual prototype, or else in its code.
+fn takes_more(runner: &Runner, callee: &Callee) -> bool {
+    let image = &runner.traced.image;
+    if image.slots.values().any(|import| *import == callee.path)
+        && let Some(usual) = usual_parameters(runner.start.platform, &callee.path)
+    {
+        return usual > callee.parameters;
+    }
+    match (image.stubbed.get(&callee.path), runner.spare_registers(callee)) {
+        (Some(code), Some(spare)) => reads_spare(runner, code, spare),
+        _ => false,
+    }
+}
+
 /// What shows that a stub is given more arguments than it declares.
 pub(super) fn arguments(runner: &Runner) -> Vec<(u64, String)> {
-    let image = &runner.traced.image;
     let flow = &runner.traced.flow;
     let callees = &runner.start.harness.callees;
+    let own = |node: &Node| node.instruction.address.wrapping_sub(runner.traced.image.base);
+    let mut found = Vec::new();
+    for callee in callees.iter().filter(|callee| runner.original && !callee.variadic) {
+        if let Some(call) = flow.nodes.values().find(|node| node.import.as_ref() == Some(&callee.path))
+            && takes_more(runner, callee)
+        {
+            let why = format!("the real {} reads an argument that its stub does not declare; declare it", callee.path);
+            found.push((own(call), why));
+        }
+    }
     if callees.is_empty() {
-        return Vec::new();
+        return found;
     }
     if runner.start.platform.processor == Processor::X86 {
         let mut calls = flow.nodes.values().filter_map(|node| Some((node, runner.stub_behind(node)?)));
-        let unread = calls.find(|(_, callee)| callee.variadic && !runner.is_formatted(callee));
-        let spot = |(node, Callee { path, .. }): (&Node, &Callee)| {
-            let why =
-                format!("{path} takes '...' with no format, so what follows is not compared; declare the arguments");
-            (node.instruction.address.wrapping_sub(image.base), why)
-        };
-        return unread.map(spot).into_iter().collect();
+        if let Some((call, callee)) = calls.find(|(_, callee)| callee.variadic && !runner.is_formatted(callee)) {
+            let why = "takes '...' with no format, so what follows is not compared; declare the arguments";
+            found.push((own(call), format!("{} {why}", callee.path)));
+        }
+        return found;
     }
     let called = flow.nodes.values().filter(|node| node.is_call()).filter_map(|node| node.callee);
     let entries: BTreeSet<u64> = called.chain(flow.roots.iter().copied()).collect();
-    let mut found: Vec<_> = entries.into_iter().flat_map(|entry| set_up(runner, entry)).collect();
-    for callee in callees {
-        if runner.original
-            && let Some((address, code)) = image.stubbed.get(&callee.path)
-            && flow.nodes.values().any(|node| node.import.as_ref() == Some(&callee.path))
-            && let Some((spare, _)) = runner.spare_registers(callee)
-            && !callee.variadic
-            && reads_spare(runner, code, spare)
-        {
-            let why = format!("the real {} reads an argument that its stub does not declare; declare it", callee.path);
-            found.push((address.wrapping_sub(image.base), why));
-        }
-    }
+    found.extend(entries.into_iter().flat_map(|entry| set_up(runner, entry)));
     found
 }

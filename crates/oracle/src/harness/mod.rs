@@ -35,7 +35,6 @@ use crate::function::signature::{Domain, MAX_REPEATS};
 use crate::{Function, Original, Session, Signature};
 
 const DRIVER_SIGNATURE: &str = "void drive(const uint8_t data[size], uint32_t size)";
-const DRIVER_BYTES: i128 = 256;
 const MAX_STEPS: u32 = 1_000_000;
 /// A state of no more values than this is varied whole, whatever the function reaches.
 const FEW_VALUES: usize = 24;
@@ -276,6 +275,7 @@ fn harness(
     {
         inputs.signature.result = Some(number.scalar());
     }
+    inputs.signature.is_driven = driven;
     domains.iter().try_for_each(|domain| inputs.signature.restrict(domain))?;
     let params = &inputs.signature.params;
     let draws: String = inputs.answers.iter().map(|index| stubs::define_draw(*index, &params[*index])).collect();
@@ -354,9 +354,6 @@ fn limit(inputs: &mut Inputs<'_>, setup: &Setup) -> Result<()> {
     let bounded = repeats.iter().filter(|(index, _)| params[*index].domain.is_some());
     inputs.limits.extend(bounded.map(|(index, _)| (*index, 0, MAX_REPEATS)));
     inputs.limits.extend(setup.steps.map(|steps| (0, 1, steps.into())));
-    if setup.driver.is_some() {
-        params[1].domain.get_or_insert(Domain::Int(0, DRIVER_BYTES));
-    }
     for &(index, least, most) in &inputs.limits {
         let param = &mut params[index];
         if let Domain::Int(low, high) = *param.domain.get_or_insert(Domain::Int(least, most))
@@ -391,9 +388,6 @@ fn limitations(inputs: &Inputs<'_>, platform: Platform, driven: bool) -> Vec<Str
         say("The file was mapped by hand: its entry point and constructors were not run.");
     }
     if driven {
-        if params[1].domain.is_none() {
-            say(&format!("A case was up to {DRIVER_BYTES} bytes; a domain for size can raise that."));
-        }
         say(
             "The heap, and files that the driver removed, count only by what it reported. Stderr and file modes do not.",
         );

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use cdecl::{Count, Declared, Prototype, Type};
+use cdecl::{Class, Count, Declared, Number, Prototype, Type};
 use serde::{Deserialize, Serialize};
 
 use super::c_types::{self, HarnessNumber, HarnessType};
@@ -42,6 +42,7 @@ pub(super) enum Called {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Callee {
     pub path: String,
+    pub parameters: usize,
     /// For each parameter, whether it is a float. `None` if a struct makes their registers hard to tell.
     pub floats: Option<Vec<bool>>,
     pub variadic: bool,
@@ -63,12 +64,26 @@ impl Callee {
         let ends_in_text =
             matches!(prototype.params.last(), Some(Declared { kind: Type::Pointer(it), .. }) if it.is_text());
         let formats = prototype.variadic && ends_in_text && !path.contains("scanf");
-        Self { path: path.into(), floats, variadic: prototype.variadic, formats }
+        Self { path: path.into(), parameters: prototype.params.len(), floats, variadic: prototype.variadic, formats }
     }
 }
 
 pub(super) fn c_name(number: usize) -> String {
     format!("stub{number}")
+}
+
+/// What a stub returns in place of `answer`, with its type. An integer, or nothing, fills 64 bits. A jumbled case turns
+/// over those that are not declared, which shows a caller that uses them.
+fn widened(declared: &Type, answer: String) -> (Type, String) {
+    let whole = Type::Number(Number::new(Class::Integer, 8, false));
+    match declared {
+        Type::Void => (whole, "rp_spare".into()),
+        Type::Number(number) if declared.is_integer() && number.size < 8 => {
+            let undeclared = u64::MAX << (8 * number.size);
+            (whole, format!("(uint64_t)({})({answer}) ^ (rp_spare ? {undeclared}ull : 0)", number.c_name()))
+        }
+        _ => (declared.clone(), answer),
+    }
 }
 
 /// Defines `DRAW_index(turn)`, which draws one more answer for the parameter that holds a stub's first few.
@@ -154,6 +169,7 @@ impl Inputs<'_> {
                 format!("{end}{name}_results[turn % {count}]")
             }
         };
+        let (returned, result) = widened(&prototype.result, result);
         let params = prototype.params.iter().enumerate().map(|(index, it)| it.kind.declare(&format!("a{index}")));
         let params = params.collect::<Vec<_>>().join(", ") + if prototype.variadic { ", ..." } else { "" };
         let convention = c_types::convention(prototype);
@@ -163,7 +179,7 @@ impl Inputs<'_> {
              rp_begin_call(); rp_open('{{'); rp_key(\"call\"); rp_see_text(\"{path}\");\n\
              {body}show_reached(); rp_close(); rp_forget();\n\
              {answers}return {result};\n}}\n",
-            prototype.result.declare_argument(&format!("{name}({params})")),
+            returned.declare(&format!("{name}({params})")),
         );
         self.answering = was_answering;
         Ok((name, setup))

@@ -8,11 +8,10 @@ use serde_json::json;
 
 use super::worker::{Request, Standing, Worker};
 use crate::rebuild::Built;
-use crate::search::{Count, Extent, Planting, REPLAY_PLANTING_TIME, Shrunk, Sides, Step, stop_at};
+use crate::search::{Count, Extent, Planting, Shrunk, Sides, Step, stop_at};
 use crate::verdict::{Answer, Audit, Fate, Found, Proof};
 use crate::{Budget, Counterexample, Coverage, Rebuild, Session, Spot, SpotKind};
 
-const PLANTING_TIME: Duration = Duration::from_secs(60);
 const FAULTS_AT_ONCE: usize = 64;
 
 pub(super) enum Case {
@@ -81,6 +80,10 @@ impl Sides for InPlace<'_> {
         self.try_states(&cases, true)
     }
 
+    fn end_within(&mut self, time: Duration) -> Result<()> {
+        self.worker.ask(&Request::Within(time))
+    }
+
     fn try_batch(&mut self, most: usize) -> Step<Self> {
         self.advance(&Request::Batch(most))
     }
@@ -125,9 +128,8 @@ impl Sides for InPlace<'_> {
     }
 
     fn planting(&self, budget: Budget) -> Planting {
-        let time = if matches!(budget, Budget::Count(_)) { REPLAY_PLANTING_TIME } else { PLANTING_TIME };
         // The search itself aims at each fault, so there is nothing left to hunt for.
-        Planting { time, most: usize::MAX, at_once: FAULTS_AT_ONCE, hunts: false }
+        Planting { time: budget.overtime(), most: usize::MAX, at_once: FAULTS_AT_ONCE, hunts: false }
     }
 
     fn faults(&mut self) -> Step<Self, Vec<Fault>> {

@@ -1,7 +1,7 @@
 //! The worker that holds one original and one check, and the host's end of the talk with it.
 
 use std::io::{self, BufWriter, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use machine::{CaseText, Check, Domain, Index, Loaded};
 use miette::{IntoDiagnostic, Result, miette};
@@ -33,6 +33,9 @@ pub(super) enum Request {
     },
     Batch(usize),
     Close,
+    /// What is asked after this ends within so long from now.
+    Within(Duration),
+    Solve(machine::Asked),
     CheckDomains,
     Simpler,
     TrySimpler(usize),
@@ -123,6 +126,11 @@ fn answer(check: &mut Check, request: Request, output: &mut impl Write) -> io::R
         Request::Batch(most) => check.try_batch(most),
         Request::Close => check.close(),
         Request::Open { .. } => return Err(io::Error::other("a check is open already")),
+        Request::Within(time) => {
+            check.stop_at(Instant::now() + time);
+            return reply(output, Ok(()));
+        }
+        Request::Solve(asked) => return reply(output, Ok(check.solve(&asked))),
         Request::Admits(state) => return reply(output, Ok(check.admits(&state))),
         Request::CheckDomains => return reply(output, check.check_domains().as_ref()),
         Request::Simpler => return reply(output, Ok(check.simpler())),

@@ -142,6 +142,28 @@ fn the_library_compares_by_meaning() {
 }
 
 #[test]
+fn a_rebuild_may_rely_on_what_the_library_promises() {
+    let source = "long read(int, void *, size_t); int close(int);
+        long f(int file, char *text) {
+            char *end;
+            long wanted = strtol(text, &end, 10);
+            if (end == text) return 0;
+            if (read(file, text, 9) < 0) return -1;
+            return close(file) ? wanted : rand() % 8 + (int)strtol(text, 0, 10);
+        }";
+    let placed = Placed::new(source);
+    let relying = source
+        .replace("end == text", "!wanted && end <= text")
+        .replace("< 0", "== -1")
+        .replace("close(file)", "close(file) < 0")
+        .replace("rand() % 8 + (int)strtol(text, 0, 10)", "(file = rand() & 7, file + atoi(text))");
+    assert!(placed.verify(&relying, &[], 0)["counterexample"].is_null());
+    assert_contains(placed.wrong("&end, 10", "&end, 0"), "base 0");
+    placed.wrong("end == text", "*end");
+    placed.wrong("< 0", "<= 0");
+}
+
+#[test]
 fn jump_tables_setjmp_atomics_and_thread_locals_are_followed() {
     let source = "#include <setjmp.h>
         __thread int last; void work(jmp_buf, int);
@@ -256,4 +278,29 @@ fn the_solver_also_serves_a_check_with_a_signature() {
     let hashed = "uint32_t h = x * 0x9e3779b1u; h ^= h >> 15; h *= 0x2c1b3c6du; return x * 5 + (uint32_t)(((uint64_t)(h ^ 0xabcdef1u) - 1) >> 63)";
     let found = subject.wrong("return x * 5", hashed, &few);
     assert_ne!(found["original"], found["rebuild"]);
+}
+
+#[test]
+fn with_a_signature_the_solver_gets_behind_a_checksum() {
+    let source = "int f(const uint8_t *in) {
+        uint32_t word, sum; memcpy(&word, in, 4); memcpy(&sum, in + 4, 4);
+        word *= 0x9e3779b1u; word ^= word >> 15; word *= 0x2c1b3c6du;
+        if (word != 0x1badcafe || (sum ^ sum >> 9) * 77 != word) return 0;
+        return in[8] > 99 ? 5 : in[9];
+    }";
+    let few = ["--seed", "1", "--count", "2000"];
+    let subject = crate::checking::Subject::new("int f(const uint8_t in[10])", source);
+    subject.right(&few, 0);
+    subject.wrong("> 99", "> 98", &few);
+}
+
+#[test]
+fn only_the_entries_that_the_solver_shows_unreadable_get_no_fault() {
+    let source = "static const uint8_t t[9] = {5, 9, 2, 7, 1, 8, 3, 6, 4};
+        int f(unsigned a, unsigned b) { a &= 1; b = (b & 1) * 2; return t[a * 3 + b + (a == 0 && b == 2 ? 6 : 0)]; }";
+    let few = ["--seed", "1", "--count", "2000"];
+    let subject = crate::checking::Subject::new("int f(unsigned a, unsigned b)", source);
+    let rebuild = "int f(unsigned a, unsigned b) { return (0x08040705 >> ((a & 1) + (b & 1) * 2) * 8 & 15); }";
+    subject.verify(rebuild, &few, 0);
+    subject.verify(&rebuild.replace("0x0804", "0x0803"), &few, 1);
 }

@@ -39,7 +39,6 @@ fn a_signature_that_hides_part_of_the_original_passes_nothing() {
         ("void f(int o[1], int x)", "double f(int *o, int x) { *o = x ^ 5; return x * 0.25; }", "that void leaves out"),
         ("uint8_t f(unsigned x)", "unsigned f(unsigned x) { return (x % 7) << 12; }", "that uint8_t leaves out"),
         ("uint32_t f(uint64_t x)", "uint64_t f(uint64_t x) { return x * 11; }", "more than the 32 bits"),
-        ("int f(int8_t x)", "int f(int x) { return x < -500 ? 7 : x + 2; }", "cmp"),
         (
             "long f(long a, long b, long c, long d, long e, long g, long h)",
             "long f(long a, long b, long c, long d, long e, long g, long h, long i) { return (a | b | c | d | e | g) ^ h ^ i; }",
@@ -58,6 +57,8 @@ fn a_signature_that_hides_part_of_the_original_passes_nothing() {
     ] {
         assert_contains(&Subject::new(signature, source).right(&FEW, 3)["blind_spots"], said);
     }
+    let subject = Subject::new("int f(int8_t x)", "int f(int x) { return x < -500 ? 7 : x + 2; }");
+    assert_contains(&subject.verify("int f(int x) { return x + 2; }", &FEW, 3)["blind_spots"], "cmp");
 }
 
 #[test]
@@ -196,6 +197,17 @@ fn a_program_that_uses_stderr_or_starts_another_elsewhere_raises_no_alarm() {
     assert_contains(&subject.right(&FEW, 3)["blind_spots"], advice);
     let result = subject.right(&[&FEW[..], &["--declare", advice]].concat(), 0);
     assert_contains(&result["limitations"], "Outside this verdict: floating-point flags");
+}
+
+#[test]
+fn a_comparator_that_the_library_calls_is_searched_within_the_budget() {
+    let source =
+        "static int order(const void *a, const void *b) { return (*(int *)a > *(int *)b) - (*(int *)a < *(int *)b); }
+        void f(int *items, size_t count) { qsort(items, count, sizeof *items, order); }";
+    let subject = Subject::new("void f(int items[count], size_t count)", source);
+    let result = subject.right(&["--seed", "1", "--count", "1500"], 0);
+    assert!(result["seconds"].as_f64().unwrap() < 30.0, "{result}");
+    subject.wrong("(*(int *)a > *(int *)b) - (*(int *)a < *(int *)b)", "*(unsigned *)a - *(unsigned *)b", &FEW);
 }
 
 #[test]

@@ -165,7 +165,7 @@ fn what_the_declarations_leave_out_is_never_verified() {
     );
     // A field past the declared ones, whose sign happens to hide it.
     let spots = weak(head, &format!("{head} {{ return it[((uint8_t *)it)[4] >> 7 ^ 1].a; }}"), &plain);
-    assert_contains(spots, "a field that is not declared");
+    assert_contains(spots, "a field, or more of a stub");
 }
 
 #[test]
@@ -347,6 +347,53 @@ fn all_that_a_stub_is_given_is_compared_or_is_a_blind_spot() {
     check.verify(&source, &with("void note(int a, int b)"), 0);
     let spots = check.verify(&source, &with("void note(int a)"), 3)["blind_spots"].take();
     assert_contains(spots, "an argument that note does not declare");
+}
+
+#[test]
+fn an_argument_that_is_passed_on_untouched_to_an_import_is_a_blind_spot() {
+    let few = |stub| ["--count", "300", "--declare", stub];
+    let (check, source) =
+        library("", "int f(int a, int b)", "int kill(int, int);\nint f(int a, int b) { return ~kill(a, b); }");
+    check.verify(&source, &few("int kill(int a, int b)"), 0);
+    assert_contains(
+        &check.verify(&source, &few("int kill(int a)"), 3)["blind_spots"],
+        "the real kill reads an argument",
+    );
+
+    // No header knows this one, so its code is read.
+    let source = "int gnu_dev_makedev(int, int);\nint f(int a, int b) { return ~gnu_dev_makedev(a, b); }";
+    let (check, source) = library("", "int f(int a, int b)", source);
+    let spots = check.verify(&source, &few("int gnu_dev_makedev(int a)"), 3)["blind_spots"].take();
+    assert_contains(spots, "the real gnu_dev_makedev reads an argument");
+}
+
+#[test]
+fn all_of_a_callbacks_result_counts() {
+    let few = ["--count", "600"];
+    let source = "int f(long (*ask)(int), int x) { return ask(x) > 0; }";
+    let (check, source) = library("", "int f(long (*ask)(int), int x)", source);
+    check.verify(&source, &few, 0);
+    for narrower in ["(int)ask(x)", "(short)ask(x)", "(signed char)ask(x)"] {
+        check.wrong(&source, "ask(x)", narrower, &few);
+    }
+    for (declared, narrower) in [("int", "(int)ask(x)"), ("int8_t", "(int8_t)ask(x)"), ("void", "ask(x)")] {
+        let (check, _) = library("", &format!("int f({declared} (*ask)(int), int x)"), &source);
+        let spots = check.verify(&source.replace("ask(x)", narrower), &few, 3)["blind_spots"].take();
+        assert_contains(spots, "more of a stub's result than is declared");
+    }
+}
+
+#[test]
+fn a_driver_gets_long_series_of_calls() {
+    let source = "static unsigned count;\nvoid add(int x) { count += x > 3; }\nunsigned total(void) { return count; }";
+    let check = Check::new(&["--original", "original.so", "--driver", "driver.c"]);
+    check.bench.write("original.c", source);
+    check.bench.shell("cc -O2 -shared -fPIC -s original.c -o original.so");
+    let driver = "#include <reprove.h>\nvoid add(int); unsigned total(void);
+        void drive(const uint8_t *data, size_t size) { while (reprove_left()) add(reprove_take(8)); reprove_report(\"%u\", total()); }";
+    check.bench.write("driver.c", driver);
+    let found = check.wrong(source, "static unsigned count", "static unsigned short count", &["--count", "200"]);
+    assert_eq!(found["original"]["report"][0], "65536");
 }
 
 #[test]

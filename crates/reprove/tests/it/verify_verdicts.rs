@@ -113,10 +113,16 @@ fn only_the_signature_the_domain_and_the_stack_protector_excuse() {
 }
 
 #[test]
-fn dead_code_is_not_excused() {
-    let subject =
-        Subject::new("int f(int x)", "int f(int x) { volatile int low = x & 3; return low > 9 ? 1 : low * 5; }");
-    let result = subject.verify("int f(int x) { return (x & 3) * 5; }", &["--domain", "x=0..1000"], 3);
+fn code_is_excused_only_if_the_solver_shows_it_dead() {
+    let source = "int f(int x) { volatile int low = x & 3; return low > 9 ? 1 : low * 5; }";
+    let subject = Subject::new("int f(int x)", source);
+    let counting = "int f(int x) { return (int)strlen(\"...............\" + 15 - (x & 3) * 5); }";
+    let result = subject.verify(counting, &["--domain", "x=0..1000"], 0);
+    assert_eq!((kinds(&result["excused"]), &result["proved"]), (vec!["dead"], &json!(false)));
+
+    // The solver does not serve a script.
+    subject.bench.write("rebuild.py", "def f(x): return (x & 3) * 5");
+    let result = subject.run("rebuild.py", &["--count", "500", "--json"]).exits(3).json();
     assert_eq!(result["excused"], json!([]));
     assert_contains(&result["blind_spots"][0]["what"], "dead code");
 }

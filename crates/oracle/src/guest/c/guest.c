@@ -158,7 +158,7 @@ static void interrupt(int number, siginfo_t *about, void *state) {
     if (number == SIGSEGV && address - lacking < lacking_size) batch->lacked = address;
     /* Traced code cannot be executed where it lies, so every way into it ends up here. */
     if (number == SIGSEGV && address == (uintptr_t)PC(context) && rp_trace_is_text(address)) {
-        PC(context) = rp_trace_lookup(address);
+        PC(context) = rp_trace_enter(address);
         return;
     }
     rp_end(RP_CRASHED, number, 0);

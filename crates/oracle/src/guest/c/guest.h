@@ -203,6 +203,7 @@ void rp_probe(void);
 void *rp_trace_setup(uintptr_t image, size_t size, uintptr_t text, uintptr_t text_end, uintptr_t cell);
 void rp_trace_copy(uintptr_t address, uintptr_t copy);
 uintptr_t rp_trace_lookup(uintptr_t address);
+uintptr_t rp_trace_enter(uintptr_t address);
 int rp_trace_is_text(uintptr_t address);
 void rp_trace_begin(uint64_t fuel, int detail, uint32_t serial);
 uint64_t *rp_trace_end(uint64_t *record, uint64_t outcome, int abandoned);

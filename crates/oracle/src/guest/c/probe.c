@@ -115,6 +115,13 @@ uintptr_t rp_trace_lookup(uintptr_t address) {
     return cell + copies[address - text];
 }
 
+/* For a way in that took a signal, which costs as much time as this many conditions. */
+uintptr_t rp_trace_enter(uintptr_t address) {
+    enum { SIGNAL_FUEL = 64 };
+    for (int i = 0; i < SIGNAL_FUEL; i++) burn();
+    return rp_trace_lookup(address);
+}
+
 int rp_trace_is_text(uintptr_t address) {
     return address - text < text_end - text;
 }

@@ -106,6 +106,17 @@ static void watch(Word word) {
     static Word watched_##name(Word a, Word b, Word c, Word d) { return watch(path), watch(other), real_##name(a, b, c, d); }
 PATHS(WATCH)
 
+typedef int (*Order)(const void *, const void *);
+
+/* The library would take a signal for each call of traced code, so it is given the copy. */
+static Order copy_of(Order order) {
+    return rp_trace_is_text((uintptr_t)order) ? (Order)rp_trace_lookup((uintptr_t)order) : order;
+}
+
+static void logged_qsort(void *items, size_t count, size_t size, Order order) {
+    if (count > 1) qsort(items, count, size, copy_of(order));
+}
+
 #define OFFER(name, path, other) {"logged:" #name, watched_##name},
 #else
 #define WORDS(X) X(memmove) X(memset) X(memcmp) X(memchr) X(strlen) X(strnlen) X(strcmp) X(strncmp) \
@@ -136,7 +147,7 @@ const rp_offer rp_provided[] = {
 #ifdef RP_WINDOWS
     WORDS(OFFER) UNARY(OFFER_BOTH) BINARY(OFFER_BOTH) OFFER(_errno)
 #else
-    PATHS(OFFER)
+    PATHS(OFFER) {"logged:qsort", logged_qsort},
 #endif
     {"heap:malloc", heap_malloc}, {"heap:calloc", heap_calloc}, {"heap:realloc", heap_realloc},
     {"heap:free", heap_free}, {"heap:strdup", heap_strdup}, {"heap:_strdup", heap_strdup},
