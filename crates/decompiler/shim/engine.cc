@@ -194,7 +194,14 @@ void decompile(Engine &engine, Words &words, ostream &out) {
     } else if (word == "truncates") engine.job.truncations.insert(words.number());
     else if (word == "method") engine.job.methodCalls.insert(words.number());
     else if (word == "context") setContext(engine, words);
-    else if (word == "register") {
+    else if (word == "shape") applyShape(engine, function->getFuncProto(), words);
+    else if (word == "call") {
+      Address site = engine.at(words.number());
+      auto *proto = new FuncProto();
+      proto->setInternal(engine.defaultfp, engine.types->getTypeVoid());
+      function->getOverride().insertProtoOverride(site, proto);
+      applyShape(engine, *proto, words);
+    } else if (word == "register") {
       VarnodeData location = engine.translate->getRegister(words.word());
       tracked.push_back({location, words.number()});
       engine.context->createSet(entry, entry + 1) = tracked;

@@ -112,6 +112,7 @@ void writeStorage(ostream &, const Address &);
 // signature.cc
 void declare(Engine &, FuncProto &, Words &);
 void applyInferred(Engine &, FuncProto &, Words &, bool open);
+void applyShape(Engine &, FuncProto &, Words &);
 void applyWrites(Engine &, FuncProto &, const set<pair<uintb, int4>> &writes);
 void writeInferred(Engine &, ostream &);
 bool applyFormats(Engine &);

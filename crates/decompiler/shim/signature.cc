@@ -188,6 +188,42 @@ void applyInferred(Engine &engine, FuncProto &proto, Words &words, bool open) {
   proto.setModelLock(true);
 }
 
+void applyShape(Engine &engine, FuncProto &proto, Words &words) {
+  auto readPlaces = [&] {
+    vector<Slot> places;
+    for (uintb count = words.number(); count > 0; --count) {
+      AddrSpace *space = words.number() ? engine.getStackSpace() : engine.getSpaceByName("register");
+      Address address(space, words.number());
+      int4 size = words.number();
+      places.push_back({address, engine.types->getBase(size, words.number() ? TYPE_FLOAT : TYPE_UNKNOWN)});
+    }
+    return places;
+  };
+  proto.setModel(engine.defaultfp);
+  int4 index = 0;
+  for (const Slot &parameter : readPlaces()) {
+    proto.setParam(index, "param_" + std::to_string(index + 1), locked(parameter.address, parameter.type));
+    ++index;
+  }
+  vector<Slot> parts = readPlaces();
+  Slot result = parts.empty() ? Slot{Address(), engine.types->getTypeVoid()} : parts[0];
+  if (parts.size() == 2) {
+    int4 half = parts[0].type->getSize();
+    result.address = engine.constructJoinAddress(engine.translate, parts[1].address, half, parts[0].address, half);
+    result.type = engine.types->getBase(2 * half, TYPE_UNKNOWN);
+  }
+  proto.setOutput(locked(result.address, result.type));
+  proto.setInputLock(true);
+  proto.setOutputLock(true);
+  proto.setModelLock(true);
+  proto.setNoReturn(words.number());
+  uintb pops = words.number();
+  if (engine.archid.rfind("x86:LE:32", 0) == 0) proto.setExtraPop(4 + pops);
+  set<pair<uintb, int4>> writes;
+  for (const Slot &place : readPlaces()) writes.emplace(place.address.getOffset(), place.type->getSize());
+  if (!writes.empty()) applyWrites(engine, proto, writes);
+}
+
 // Compilers keep values in scratch registers across a call to a function that they know leaves them alone.
 void applyWrites(Engine &engine, FuncProto &proto, const set<pair<uintb, int4>> &writes) {
   AddrSpace *registers = engine.getSpaceByName("register");

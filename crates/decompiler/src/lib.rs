@@ -120,6 +120,33 @@ pub struct Request {
     pub registers: Vec<(&'static str, u64)>,
     /// The key of a [`Variable`], its name, and perhaps its type.
     pub variables: Vec<(String, String, Option<Type>)>,
+    /// What the function takes and gives, where that has been settled for the whole program.
+    pub shape: Option<Shape>,
+    /// The same for each call, by the address of its instruction.
+    pub calls: Vec<(u64, Shape)>,
+}
+
+/// Where an argument or a part of a result is.
+#[derive(Clone, Copy, Debug)]
+pub struct Storage {
+    pub is_stack: bool,
+    /// Among SLEIGH's registers, or from the callee's first stack pointer.
+    pub offset: u64,
+    pub size: u8,
+    pub is_float: bool,
+}
+
+/// A prototype in terms of places, which leaves the engine nothing to guess.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    pub parameters: Vec<Storage>,
+    /// The least significant part first.
+    pub result: Vec<Storage>,
+    pub never_returns: bool,
+    /// Bytes of arguments that the callee takes off the stack.
+    pub pops: u64,
+    /// The only registers that the callee changes, where that is known.
+    pub writes: Option<Vec<Storage>>,
 }
 
 /// A processor mode, such as Thumb, that holds from `start` up to `end`.

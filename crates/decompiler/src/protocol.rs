@@ -1,7 +1,7 @@
 //! The words exchanged with the shim; `shim/engine.cc` has the other end.
 
 use crate::types::{Word, Words};
-use crate::{Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Style, Symbol, Variable};
+use crate::{Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Shape, Storage, Style, Symbol, Variable};
 
 pub(crate) fn start(layout: &Layout) -> String {
     let mut words = vec![format!("start {} {}", layout.bias, u8::from(layout.variadics_on_stack))];
@@ -31,11 +31,25 @@ pub(crate) fn decompile(request: &Request) -> String {
     words.extend(request.method_calls.iter().map(|site| format!("method {site}")));
     words.extend(request.truncations.iter().map(|site| format!("truncates {site}")));
     words.extend(request.registers.iter().map(|(name, value)| format!("register {name} {value}")));
+    words.extend(request.shape.iter().map(|own| format!("shape {}", shape(own))));
+    words.extend(request.calls.iter().map(|(site, called)| format!("call {site} {}", shape(called))));
     words.extend(request.variables.iter().map(|(key, name, kind)| match kind {
         Some(kind) => format!("typed {} {} {}", Word(key), Word(name), Words(kind)),
         None => format!("name {} {}", Word(key), Word(name)),
     }));
     words.join(" ")
+}
+
+fn shape(shape: &Shape) -> String {
+    let list = |places: &[Storage]| {
+        let mut text = places.len().to_string();
+        for Storage { is_stack, offset, size, is_float } in places {
+            text += &format!(" {} {offset} {size} {}", u8::from(*is_stack), u8::from(*is_float));
+        }
+        text
+    };
+    let writes = list(shape.writes.as_deref().unwrap_or_default());
+    format!("{} {} {} {} {writes}", list(&shape.parameters), list(&shape.result), u8::from(shape.never_returns), shape.pops)
 }
 
 pub(crate) fn output(answer: &str) -> Output {

@@ -3,12 +3,12 @@
 //! One meaning of each instruction serves to run both sides from made-up states, to plant faults, and to prove the two
 //! equal. It parses both files and starts `z3`, so it belongs in a sandboxed worker.
 
-mod code;
+pub mod code;
 mod proof;
 mod run;
 mod search;
 mod terms;
-mod world;
+pub mod world;
 
 use std::rc::Rc;
 
@@ -17,6 +17,7 @@ use native::declarations::Declarations;
 
 use self::code::lift::Instructions;
 pub use self::proof::Gap;
+pub use self::run::pair::variable_arguments;
 pub use self::search::check::Check;
 pub use self::search::{Argument, Asked, Parameter, RuledOut, Solved, Table};
 pub use self::search::{CaseText, Counterexample, Domain, Doubt, Fault, Findings, Question, Spot};
@@ -39,6 +40,16 @@ impl Loaded {
         })?;
         let original = Original::load(file, index, instructions.convention.pushed());
         Ok(Self(Rc::new(Program { instructions, original, declarations: Declarations::with_libraries(machine) })))
+    }
+
+    /// The original with no rebuild beside it, for reading its code.
+    pub fn alone(&self) -> World {
+        World::new(self.0.clone(), Rebuilt::none(&self.0.original))
+    }
+
+    /// Changes with anything in `object` that a check of `subject` depends on, and not with its other functions.
+    pub fn digest(&self, name: &str, object: &[u8], subject: &Subject) -> Result<String> {
+        Rebuilt::link(&self.0.original, name, object, subject)?.digest(object)
     }
 
     /// `object` was compiled from the file `name`. With `trusts_domains`, a domain excuses the code that it rules out.

@@ -22,7 +22,7 @@ mod strings;
 pub use address::Address;
 pub use annotations::{Annotations, Load, Note};
 pub use decode::{x86_decoder, x86_formatter};
-pub use decompiler::{Definition, Field, Prototype, Type};
+pub use decompiler::{Definition, Field, Prototype, Shape, Storage, Type};
 pub use demangle::{demangle, demangle_with_parameters};
 pub use discover::switches::{Switch, switches};
 pub use formats::recognises;
@@ -34,5 +34,5 @@ pub use index::{
 pub use link::{Defined, Described, FrameBase, Linked, Local, Placement, Referent, link};
 pub use memory::{Memory, Patch, Region, RegionKind, sign_extend};
 pub use processor::{Machine, Processor};
-pub use pseudocode::{Compilable, Constant, Instruction, Line, Pseudocode, Subject, Workbench};
+pub use pseudocode::{Compilable, Constant, Exact, Instruction, Line, Piece, Pseudocode, Subject, Workbench, support};
 pub use strings::{Encoding, Text};

@@ -158,7 +158,8 @@ impl Memory {
         std::ffi::CStr::from_bytes_until_nul(&bytes[..bytes.len().min(4096)]).ok()?.to_str().ok()
     }
 
-    pub(crate) fn file(&self) -> &[u8] {
+    /// The whole file, with the patches applied.
+    pub fn file(&self) -> &[u8] {
         &self.file
     }
 }

@@ -89,7 +89,7 @@ impl Processor {
     }
 
     /// A code pointer's address, and whether it selects Thumb.
-    pub(crate) fn split(self, pointer: u64) -> (u64, bool) {
+    pub fn split(self, pointer: u64) -> (u64, bool) {
         if self.is_arm() { (pointer & !1, pointer & 1 == 1) } else { (pointer, false) }
     }
 }

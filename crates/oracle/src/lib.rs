@@ -38,13 +38,13 @@ use serde_json::Value as Json;
 pub use function::signature::Signature;
 pub use harness::{Harness, Reach, Setup, Surroundings, Text};
 pub use machine::{Domain, Index, Name};
-pub use placed::{Compiler, Indexed, Placed};
+pub use placed::{Compiled, Compiler, Indexed, Placed, Placer};
 pub use program::tracing::check_tracing;
 pub use rebuild::{Files, Rebuild};
 pub use report::{Answered, Counterexample, Coverage, Planted, Report, Spot, SpotKind, Verdict};
 pub use scenario::Scenario;
 pub use script::{Script, Signature as ScriptSignature};
-pub use version::current_version;
+pub use version::{FUNCTION as FUNCTION_VERSION, current_version};
 
 /// Changes whenever any of the oracle's source does. A verdict has [`Subject::version`], which changes less often.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_SOURCE"));

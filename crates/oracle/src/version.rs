@@ -8,7 +8,7 @@ macro_rules! version_for {
     };
 }
 
-const FUNCTION: &str = version_for!("function");
+pub const FUNCTION: &str = version_for!("function");
 const PROGRAM: &str = version_for!("program");
 const SCENARIO: &str = version_for!("scenario");
 const SCRIPT: &str = version_for!("script");

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use target::Address;
 
-use crate::Context;
 use crate::check::Prepared;
 use crate::fingerprint::Fingerprint;
 use crate::state::State;
+use crate::{Context, Matched};
 
 /// The text shows this many spots of a list, and this much of a value. The JSON has more.
 const SHOWN_SPOTS: usize = 10;
@@ -25,7 +25,7 @@ const DECOMPILE_TIME: Duration = Duration::from_secs(3);
 const NEARBY: u64 = 48;
 
 /// The ledger holds these, so a new field needs `#[serde(default)]`.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Checked {
     #[serde(flatten)]
     pub report: Report,
@@ -84,6 +84,23 @@ impl Checked {
             check: None,
             fingerprint,
             record,
+        }
+    }
+
+    /// The check in place of a function whose bytes were compared first, and differ.
+    pub(crate) fn in_place_of(matched: &Matched, report: Report, fingerprint: Fingerprint) -> Self {
+        Self {
+            record: VerdictRecord { verdict: ledger_verdict(report.verdict), ..matched.record() },
+            report,
+            original: matched.original.clone(),
+            function: Some(matched.function.clone()),
+            signature: None,
+            domain: Vec::new(),
+            state: State::default(),
+            args: Vec::new(),
+            rebuild: matched.rebuild.clone(),
+            check: None,
+            fingerprint,
         }
     }
 

@@ -3,6 +3,7 @@
 //! Nothing here records a verdict. The gate in `tools` does, and [`Report::read`] gives it back with its types.
 
 mod bytes;
+mod cache;
 mod check;
 mod checked;
 mod context;
@@ -14,8 +15,10 @@ mod javascript;
 mod junit;
 mod layout;
 mod listing;
+mod parallel;
 mod paths;
 mod placed;
+mod placing;
 mod progress;
 pub mod rebuild;
 pub mod recheck;
@@ -27,6 +30,8 @@ mod staleness;
 mod standing;
 mod state;
 pub mod verify;
+pub mod whole;
+mod workload;
 
 pub use bytes::{ByteCheck, Matched};
 pub use check::{Check, Prepared, with_session};
@@ -39,3 +44,4 @@ pub use report::{Recorded, Report};
 pub use saving::Comparison;
 pub use staleness::Present;
 pub use standing::{LISTED_WHOLE, Standing, State, table};
+pub use workload::Workload;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use matching::Marker;
+use matching::{Comment, Marker};
 use miette::Result;
 use oracle::{Compiler, Domain, Index, Indexed, Name, Placed, Subject};
 use target::Target;
@@ -13,7 +13,7 @@ use crate::bytes::{ByteCheck, Workshop};
 use crate::check::{Check, Prepared, usage};
 use crate::state::State;
 
-struct Opened(Arc<Target>);
+pub(crate) struct Opened(pub Arc<Target>);
 
 impl std::fmt::Debug for Opened {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -32,6 +32,12 @@ impl Indexed for Opened {
             references: target.references()?.into(),
         })
     }
+}
+
+/// What an address comment says that a name means.
+pub(crate) fn name_in(comment: &Comment) -> Option<Name> {
+    let is_named = comment.marker != Marker::Vtable && !comment.name.is_empty();
+    is_named.then(|| Name { name: comment.name.clone(), address: comment.address, size: None })
 }
 
 /// The function of a check with a signature and no state, for the solver.
@@ -65,27 +71,11 @@ pub(crate) fn locate(context: &Context, check: &Check) -> Result<Placed> {
     let (name, address) = workshop.function(&asked)?;
     let target = workshop.target.clone();
 
-    let mut names = Vec::new();
-    for (address, note) in &target.annotations.at {
-        names.extend(note.name.iter().filter(|name| !name.is_empty()).map(|name| Name {
-            name: name.clone(),
-            address: address.0,
-            size: None,
-        }));
-    }
-    names.extend(workshop.map.pins.iter().map(|pin| Name {
-        name: pin.name.clone(),
-        address: pin.address,
-        size: pin.size,
-    }));
+    let mut names = workshop.names();
     // A static's name means something only in its own file.
     let own =
         context.files.read(&check.rebuild).map(|bytes| matching::comments(&check.rebuild, &bytes)).unwrap_or_default();
-    for comment in workshop.comments.iter().filter(|comment| !comment.is_static).chain(&own) {
-        if comment.marker != Marker::Vtable && !comment.name.is_empty() {
-            names.push(Name { name: comment.name.clone(), address: comment.address, size: None });
-        }
-    }
+    names.extend(own.iter().filter_map(name_in));
 
     let mut aliases: Vec<_> = names.iter().filter(|it| it.address == address).map(|it| it.name.clone()).collect();
     let records = target.records()?;

@@ -8,20 +8,20 @@ use oracle::Subject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Context;
-use crate::check::{Check, Prepared};
+use crate::check::{Check, Prepared, usage};
 use crate::checked::Checked;
 use crate::fingerprint::short_hash;
 use crate::saved::Saved;
 use crate::state::State;
 use crate::verify::{self, Effort};
+use crate::{Context, whole};
 
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
     /// A path, or the name of a program or system library
     target: String,
-    /// A name or an address
-    function: String,
+    /// A name or an address. Without one, the whole file becomes a project in the folder `out`
+    function: Option<String>,
     /// Leave it out for C that names the original's callees and data. For self-contained C, its prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'
     #[arg(long, value_name = "PROTOTYPE")]
     signature: Option<String>,
@@ -38,8 +38,12 @@ pub struct Input {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     declare: Vec<String>,
     /// Write the C to this file, and do not print it. A file that is there is kept beside it as a .bak
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
+    /// For a whole file: a shell command that must do the same with the rebuild in the original's place
+    #[arg(long, value_name = "COMMAND")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workload: Option<String>,
     /// Keep the check and its cases in the project, as checks/NAME.toml
     #[arg(long, value_name = "NAME", requires = "out", conflicts_with = "no_verify")]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,9 +67,27 @@ pub struct Rebuilt {
     pub limitations: Vec<String>,
 }
 
+impl Input {
+    /// What is asked, if it is a whole rebuild.
+    pub fn whole(&self) -> Result<Option<whole::Asked>> {
+        if self.function.is_some() {
+            let misplaced = usage("a workload is for a whole rebuild", "leave it out, or leave out the function");
+            return if self.workload.is_some() { Err(misplaced) } else { Ok(None) };
+        }
+        let Effort { seconds, seed, count } = self.effort;
+        let declares = self.signature.is_some() || self.header.is_some() || !self.domain.is_empty() || !self.declare.is_empty();
+        if declares || self.save.is_some() || self.no_verify || seconds.is_some() || seed.or(count).is_some() {
+            return Err(usage("a whole rebuild takes only --out and --workload", "leave the rest out, or name a function"));
+        }
+        let help = "name a function; or, on the command line, give --out a new folder for the whole file";
+        let out = self.out.clone().ok_or_else(|| usage("no function was given", help))?;
+        Ok(Some(whole::Asked { target: self.target.clone(), out, workload: self.workload.clone() }))
+    }
+}
+
 pub fn call(context: &Context, input: Input) -> Result<Rebuilt> {
     let name = input.out.as_ref().map_or("the decompiled C".into(), |out| out.display().to_string());
-    let (function, signature) = (Some(input.function.clone()), input.signature);
+    let (function, signature) = (input.function.clone(), input.signature);
     let check = Check {
         original: input.target,
         function,
@@ -84,7 +106,7 @@ pub fn call(context: &Context, input: Input) -> Result<Rebuilt> {
         _ => None,
     });
     let target = context.open_target(&check.original)?;
-    let function = target.function(&input.function)?;
+    let function = target.function(&input.function.unwrap_or_default())?;
     context.progress(&format!("decompiling {}", function.name));
     let target::Compilable { source, mut limitations } = match located {
         Some((_, Subject::Placed(_))) => target.compilable_in_place(&function)?,

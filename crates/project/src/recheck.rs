@@ -11,10 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::contradiction::contradict;
+use crate::placing::Depth;
 use crate::standing::{self, Checks, LISTED_WHOLE, Standing, State, Way};
-use crate::{Context, Matched, Report, junit};
+use crate::{Context, Report, Workload, junit};
 
-#[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
+#[derive(Default, clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
     /// Only these checks
     #[serde(default)]
@@ -39,6 +40,8 @@ pub struct Rechecked {
     rerun: Vec<String>,
     /// The names of those that passed before, and do not now.
     reopened: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workload: Option<Workload>,
     #[serde(skip)]
     seconds: BTreeMap<String, f64>,
     #[serde(skip)]
@@ -48,8 +51,8 @@ pub struct Rechecked {
 /// One check that is due.
 pub struct Due {
     pub check: String,
-    /// A check of bytes has been run already, by the workshop that it shares with others.
-    pub found: Option<Matched>,
+    /// A check that shares a workshop with others has been run already. With it comes the original, as it was named.
+    pub found: Option<(Report, String)>,
     pub earlier: Option<VerdictRecord>,
 }
 
@@ -85,7 +88,11 @@ fn select(context: &Context, mut names: Vec<String>, input: &Input) -> Result<Ve
 pub fn call(context: &Context, input: Input, gate: Gate<'_>) -> Result<Rechecked> {
     let mut checks = Checks::of_project(context)?;
     let names = select(context, checks.names.clone(), &input)?;
-    let rechecked = run(context, &mut checks, &names, input.all, gate)?;
+    let mut rechecked = run(context, &mut checks, &names, input.all, gate)?;
+    let is_first_share = input.shard.as_ref().is_none_or(|shard| shard.trim().starts_with("1/"));
+    if input.names.is_empty() && is_first_share {
+        rechecked.workload = Workload::run(context, &rechecked.checks, &rechecked.rerun, input.all)?;
+    }
     if let Some(path) = &input.junit {
         host::write_file(path, junit::render(&rechecked.checks, &rechecked.seconds)).map_err(|error| {
             miette!(
@@ -127,6 +134,7 @@ pub(crate) fn run(
         }
         // Each check that this was for meets the same error again, and reports it.
         workshop.warm(&comments, &saved).ok();
+        workshop.place(&comments, if all { Depth::Thorough } else { Depth::Quick })?;
     }
     let (mut rerun, mut seconds, total) = (Vec::new(), BTreeMap::new(), due.len());
     let passes = [Some(ledger::Verdict::Verified), Some(ledger::Verdict::Exact)];
@@ -140,8 +148,14 @@ pub(crate) fn run(
         let earlier = context.ledger.latest_verdict(&check.name)?;
         let found = match way {
             Way::Behaviour => Ok(None),
-            Way::Bytes(shop, saved) => checks.workshops.all[shop].check(&saved).map(Some),
-            Way::Comment(shop, place) => checks.workshops.all[shop].comment(place).map(Some),
+            Way::Bytes(shop, saved) => {
+                let workshop = &mut checks.workshops.all[shop];
+                workshop.check(&saved).map(|matched| Some((Report::Bytes(matched.into()), workshop.original.clone())))
+            }
+            Way::Comment(shop, place) => {
+                let workshop = &mut checks.workshops.all[shop];
+                workshop.verdict(place).map(|report| Some((report, workshop.original.clone())))
+            }
         };
         let due = found.map(|found| Due { check: check.name.clone(), found, earlier });
         match due.and_then(|due| gate(speaking_for(context, &check.name), due)) {
@@ -176,6 +190,7 @@ pub(crate) fn run(
         checks: standings,
         rerun,
         reopened,
+        workload: None,
         seconds,
         shows_passes: true,
     })
@@ -192,7 +207,11 @@ fn speaking_for(context: &Context, name: &str) -> Context {
 
 impl Rechecked {
     pub fn worst(&self) -> Option<State> {
-        self.counts.keys().max().copied()
+        self.counts.keys().copied().chain(self.workload.as_ref().map(Workload::state)).max()
+    }
+
+    pub(crate) fn standings(&self) -> &[Standing] {
+        &self.checks
     }
 
     /// For a long list, in which only the rest need attention.
@@ -211,6 +230,9 @@ impl fmt::Display for Rechecked {
         writeln!(text, "{}{} rerun", standing::table(shown.iter().copied(), &self.counts), self.rerun.len())?;
         if !self.reopened.is_empty() {
             writeln!(text, "no longer verified: {}", self.reopened.join(", "))?;
+        }
+        if let Some(workload) = &self.workload {
+            writeln!(text, "{workload}")?;
         }
         let is_told =
             |check: &&&Standing| check.about.by_bytes && matches!(check.state, State::Differs | State::Unchecked);

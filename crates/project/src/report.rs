@@ -12,6 +12,7 @@ use crate::{Checked, Matched};
 /// The field that only a report on bytes has. The ledger's pruning goes by it too.
 const ONLY_ON_BYTES: &str = "followed";
 
+#[derive(Clone)]
 pub enum Report {
     Behaviour(Box<Checked>),
     Bytes(Box<Matched>),

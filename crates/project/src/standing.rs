@@ -184,7 +184,7 @@ impl Checks {
                 let workshop = &mut self.workshops.all[shop];
                 about(workshop, (workshop.comments[place].name.clone(), workshop.comments[place].address));
                 let Some(recorded) = recorded else { return Ok(None) };
-                match workshop.comment_fingerprint(place, &recorded.record.rebuild, consulted) {
+                match workshop.fingerprint_for(place, recorded) {
                     Ok(now) => now,
                     Err(_) => return Ok(Some("the file that defined it, or its compiler, is gone".into())),
                 }
@@ -256,6 +256,8 @@ impl Standing {
             self.reason = Some("proved".into());
         }
         if let Report::Bytes(matched) = report {
+            // The same instructions, with every reference followed, need no solver.
+            self.proved = verdict == Verdict::Exact;
             self.about.matched = matched.report.matched;
             self.about.bindings = matched.report.bindings;
             self.about.was_contradicted = matched.contradicted;

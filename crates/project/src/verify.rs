@@ -15,7 +15,7 @@ use crate::checked::Checked;
 use crate::saved::{Saved, Searching};
 use crate::saving::{filled, joined_domains};
 
-const FUNCTION_SECONDS: f64 = 3.0;
+pub(crate) const FUNCTION_SECONDS: f64 = 3.0;
 const PROGRAM_SECONDS: f64 = 20.0;
 const MOST_SECONDS: f64 = 86_400.0;
 /// A model's call holds up its task.
@@ -123,6 +123,11 @@ fn narrowings(check: &Check) -> Vec<String> {
     domains.chain(masks).chain(check.runtime.loose_rejects.then(|| "loose_rejects".into())).collect()
 }
 
+/// Short enough to type, and exact as a JSON number.
+pub(crate) fn fresh_seed() -> u64 {
+    RandomState::new().hash_one(()) % 1_000_000_000_000
+}
+
 pub(crate) fn run(
     context: &Context,
     prepared: &Prepared,
@@ -148,8 +153,7 @@ pub(crate) fn run(
         // A replay, and an audit of given cases, must not depend on what the ledger holds.
         remembered: if generate && effort.count.is_none() { prepared.remembered(context)? } else { Vec::new() },
         generate,
-        // Short enough to type, and exact as a JSON number.
-        seed: effort.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000_000),
+        seed: effort.seed.unwrap_or_else(fresh_seed),
         budget: effort.count.map_or(Budget::Time(Duration::from_secs_f64(seconds)), Budget::Count),
         unapproved: if by_model { narrowings(&prepared.check) } else { Vec::new() },
         solvable: crate::placed::solvable(context, prepared),

@@ -16,6 +16,8 @@ pub const WINE_PREFIX: &str = "wine-prefix";
 pub struct Matching {
     /// The compiler's command. It runs in a sandbox.
     pub cc: Option<String>,
+    /// A function whose bytes differ is checked in its place.
+    pub in_place: bool,
     /// Which address comments count, where the tree has several modules.
     pub module: Option<String>,
     /// The folders that hold address comments; the whole project unless given.

@@ -21,6 +21,10 @@ pub struct Project {
     pub format: Option<u32>,
     /// A file or folder relative to the project, or the name of a program or system library.
     pub target: Option<String>,
+    /// Of the target. With it, another file at that path is refused.
+    pub sha256: Option<String>,
+    /// A shell command that must do the same with the rebuild in the target's place.
+    pub workload: Option<String>,
     pub goal: Option<String>,
     /// Names from the original that a clean-room specification may use.
     pub allow_names: Vec<String>,

@@ -15,6 +15,7 @@ mod search;
 mod session;
 mod symbol_list;
 mod target;
+mod translation;
 mod worker;
 
 use std::path::{Path, PathBuf};
@@ -40,6 +41,7 @@ pub use search::Pattern;
 use session::Analysis;
 pub use symbol_list::parse_symbols;
 pub use target::{DECOMPILE_DEADLINE, Target};
+pub use translate::{Form, Listed, Rest, Written as WrittenFunction};
 pub use worker::worker;
 
 /// How many targets keep their worker and their index in memory. Others reopen from the cache.

@@ -148,7 +148,7 @@ impl Target {
         Ok(bytes)
     }
 
-    fn ask(&self, request: &Request, deadline: Duration) -> Result<Option<Reply>> {
+    pub(crate) fn ask(&self, request: &Request, deadline: Duration) -> Result<Option<Reply>> {
         self.analysis.ask(request, &self.annotations, deadline, &self.progress)
     }
 

@@ -7,6 +7,7 @@ use miette::{Report, miette};
 use native::{Compilable, DebugFile, Function, Instruction, Load, Memory, Pseudocode, Subject, Summary, Workbench};
 use sandbox::frame;
 use serde::{Deserialize, Serialize};
+use translate::{Form, Listed, Rest, Translator, Written};
 
 /// A worker's first message. The target's bytes follow it.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +26,13 @@ pub(crate) enum Request {
     Disassemble(Function),
     Compilable(Function, Option<String>),
     CompilableInPlace(Function),
+    /// Starts on a whole rebuild. Until then the next two are answered with [`Reply::NotStarted`].
+    Translate(Vec<native::Reference>),
+    Write(u64, Form),
+    Rest {
+        module: String,
+        functions: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,6 +49,10 @@ pub(crate) enum Reply {
     Pseudocode(Result<Pseudocode, String>),
     Instructions(Vec<Instruction>, Vec<native::Constant>),
     Compilable(Compilable),
+    NotStarted,
+    Listed(Vec<Listed>),
+    Written(Result<Written, String>),
+    Rest(Rest),
 }
 
 impl From<Report> for Reply {
@@ -81,6 +93,7 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
     // Set up only once there is a request, so that listing functions does not pay for it.
     let mut request = frame::read(input)?;
     let mut workbench = Workbench::new(subject, std::env::current_dir()?);
+    let mut translator: Option<Translator> = None;
     loop {
         let reply = match request {
             Request::Annotate(json) => {
@@ -98,6 +111,16 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
             }
             Request::Compilable(function, prototype) => {
                 workbench.compilable(&function, prototype.as_deref()).map_or_else(Reply::from, Reply::Compilable)
+            }
+            Request::Translate(references) => match Translator::new(workbench.subject(), &references) {
+                Ok(started) => Reply::Listed(translator.insert(started).list()),
+                Err(error) => error.into(),
+            },
+            Request::Write(address, form) => translator
+                .as_ref()
+                .map_or(Reply::NotStarted, |translator| Reply::Written(translator.function(&mut workbench, address, form))),
+            Request::Rest { module, functions } => {
+                translator.as_ref().map_or(Reply::NotStarted, |translator| Reply::Rest(translator.rest(&module, &functions)))
             }
         };
         frame::write(output, &reply)?;

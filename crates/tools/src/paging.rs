@@ -33,6 +33,11 @@ impl Paging {
         self.cut(items, context.caller.is_model() || self.limit.is_none())
     }
 
+    /// As [`Self::page`], but the user gets all the items that no limit leaves out.
+    pub(crate) fn whole_for_user<T: Serialize>(&self, context: &Context, items: Vec<T>) -> Result<(Vec<T>, Page)> {
+        self.cut(items, context.caller.is_model())
+    }
+
     /// Where the page starts in a list of `total` items.
     pub(crate) fn start(&self, total: usize) -> Result<usize> {
         let Some(cursor) = &self.cursor else { return Ok(0) };

@@ -48,7 +48,7 @@ impl World {
         let body = self.body(address);
         let outline = self.outline(address);
         let mut used = outline.used.clone();
-        let mut is_open = outline.spills;
+        let mut is_open = !outline.spilled.is_empty();
         // What a function that calls itself finds, while this is worked out.
         let so_far = Interface { reads: gather(convention, &used), is_open: true };
         self.known.interfaces.borrow_mut().insert(address, Rc::new(so_far));
@@ -120,25 +120,50 @@ impl World {
         is_pure
     }
 
+    /// The registers that a function and its callees write. `None` if they call what cannot be seen.
+    ///
+    /// A compiler may keep values in any other register across a call of it.
+    pub fn written(&self, address: u64) -> Option<Rc<Vec<Slot>>> {
+        if let Some(known) = self.known.written.borrow().get(&address) {
+            return known.clone();
+        }
+        let written = self.find_written(address).map(Rc::new);
+        self.known.written.borrow_mut().insert(address, written.clone());
+        written
+    }
+
+    fn find_written(&self, address: u64) -> Option<Vec<Slot>> {
+        const MOST_FUNCTIONS: usize = 100;
+        let mut functions = vec![address];
+        let mut written = BTreeSet::new();
+        let mut done = 0;
+        while let Some(function) = functions.get(done).copied() {
+            done += 1;
+            for callee in self.is_function(function).then(|| self.callees(function))? {
+                let callee = callee.filter(|callee| self.is_function(*callee) && functions.len() < MOST_FUNCTIONS)?;
+                if !functions.contains(&callee) {
+                    functions.push(callee);
+                }
+            }
+            let body = self.body(function);
+            if body.ops.contains(&Op::Unknown) {
+                return None;
+            }
+            written.extend(body.ops.iter().filter_map(Op::output));
+        }
+        written.retain(|slot| !self.instructions.registers.is_scratch(*slot));
+        Some(written.into_iter().collect())
+    }
+
+    /// Whether a call may change a register that its callee need not keep.
+    pub fn may_change(&self, callee: u64, register: Slot) -> bool {
+        self.written(callee).is_none_or(|written| written.iter().any(|slot| slot.overlaps(register)))
+    }
+
     /// The result registers that a call may change.
     pub fn results_written(&self, address: u64) -> Vec<Slot> {
-        const MOST_FUNCTIONS: usize = 24;
-        let all = &self.instructions.convention.results;
-        let mut written = BTreeSet::new();
-        let mut seen = BTreeSet::from([Some(address)]);
-        let mut pending = vec![Some(address)];
-        while let Some(next) = pending.pop() {
-            let Some(next) = next.filter(|next| self.is_function(*next) && seen.len() < MOST_FUNCTIONS) else {
-                return all.clone();
-            };
-            written.extend(&self.outline(next).results_written);
-            let callees = self.callees(next);
-            if callees.iter().any(|callee| callee.is_none_or(|callee| !self.is_function(callee))) {
-                return all.clone();
-            }
-            pending.extend(callees.into_iter().filter(|callee| seen.insert(*callee)));
-        }
-        written.into_iter().collect()
+        let all = self.instructions.convention.results.iter().copied();
+        all.filter(|register| self.may_change(address, *register)).collect()
     }
 
     pub fn results(&self, address: u64) -> Results {
@@ -230,9 +255,10 @@ fn gather(convention: &Convention, used: &BTreeSet<Byte>) -> Vec<Passed> {
 
 /// What two calls that should be alike pass to a callee of which nothing is known. The first is the original's.
 ///
-/// A register that either sets for no other reason is an argument, and so is each one before it.
+/// A register that either sets for no other reason is an argument, and so is each one before it that has a value.
 pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
     let is_offered = |register: &Slot| sites.iter().any(|site| site.marks[register].offered > 0);
+    let is_offered_by_original = |register: &Slot| sites[0].marks[register].offered > 0;
     let pushed = sites[0].pushed.min(sites[1].pushed);
     let mut passed = Vec::new();
     for registers in [&convention.integers, &convention.floats] {
@@ -244,7 +270,11 @@ pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
             if convention.machine.windows && !is_offered(register) && (is_float || other.is_some_and(is_offered)) {
                 continue;
             }
-            let size = sites[0].marks[register].written;
+            let mark = sites[0].marks[register];
+            if !mark.is_defined || mark.is_leftover && !is_offered_by_original(register) {
+                continue;
+            }
+            let size = mark.written;
             passed.push(Passed::Register(register.low(if is_float { size.min(8) } else { size })));
         }
     }

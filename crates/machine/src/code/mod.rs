@@ -6,7 +6,7 @@ pub mod float;
 pub mod interface;
 mod intrinsics;
 pub mod lift;
-mod live;
+pub mod live;
 pub mod op;
 pub mod outline;
 #[cfg(test)]

@@ -12,6 +12,8 @@ use crate::world::World;
 
 /// A frame that is aligned anew lies at no known distance from the old one, so its offsets are kept this far apart.
 const REALIGNED: i64 = 1 << 28;
+/// No more bytes than this are counted as pushed for one call.
+const MOST_PUSHED: u64 = 512;
 
 /// One byte of a register, or of the stack by its distance from the stack pointer at a function's start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +27,8 @@ pub enum Byte {
 pub struct Mark {
     /// It has a value on every path.
     pub is_defined: bool,
+    /// On some path it has only what a call left in it, and is no call's first result.
+    pub is_leftover: bool,
     /// The narrowest last write on any path.
     pub written: u8,
     /// On some path it was set by an instruction whose work nothing reads, not even a call.
@@ -41,6 +45,8 @@ pub struct Site {
     pub carried: Vec<(Byte, Byte)>,
     /// How many bytes of stack arguments were written for it.
     pub pushed: u64,
+    /// The most bytes that were pushed since the last call, on any path. Some may be padding.
+    pub pushed_at_most: u64,
     /// A number is left on the x87 stack.
     pub leaves_x87: bool,
 }
@@ -49,11 +55,10 @@ pub struct Site {
 pub struct Outline {
     /// The bytes of its arguments that its own ops work on.
     pub used: BTreeSet<Byte>,
-    /// An argument goes into a frame whose address is taken, as variable arguments do.
-    pub spills: bool,
+    /// Its other bytes of arguments that go into a frame whose address is taken, as variable arguments do.
+    pub spilled: BTreeSet<Byte>,
     /// It stores outside its frame, or does what cannot be followed.
     pub has_effects: bool,
-    pub results_written: BTreeSet<Slot>,
     /// By the index of each call, jump out and return.
     pub sites: BTreeMap<usize, Site>,
     /// For each op, whether it works on a known place in the frame, or makes the address of one.
@@ -75,6 +80,7 @@ struct Facts {
     /// The registers that must be kept, and that nothing has written yet.
     untouched: BTreeSet<Slot>,
     x87_depth: i32,
+    pushed: u64,
 }
 
 struct Reader<'a> {
@@ -123,7 +129,9 @@ impl Outline {
         for block in blocks {
             reader.read(block.clone(), before[&block.start].clone());
         }
-        reader.outline.spills = reader.takes_frame_address && !reader.spilled.is_subset(&reader.outline.used);
+        if reader.takes_frame_address {
+            reader.outline.spilled = &reader.spilled - &reader.outline.used;
+        }
         reader.outline
     }
 
@@ -192,9 +200,11 @@ impl Reader<'_> {
         joined.stored.retain(|offset| more.stored.contains(offset));
         joined.untouched.retain(|slot| more.untouched.contains(slot));
         joined.x87_depth = joined.x87_depth.max(more.x87_depth).min(8);
+        joined.pushed = joined.pushed.max(more.pushed);
         for (register, mark) in &mut joined.marks {
             let other = more.marks[register];
             mark.is_defined &= other.is_defined;
+            mark.is_leftover |= other.is_leftover;
             mark.written = mark.written.min(other.written);
             mark.idle = mark.idle.max(other.idle);
             mark.offered = mark.offered.max(other.offered);
@@ -237,6 +247,15 @@ impl Reader<'_> {
             _ => None,
         };
         self.outline.is_framed[index] = offset.is_some();
+        if out == self.convention.stack && facts.pushed > 0 {
+            let lowered = match kind {
+                Kind::Subtract => number(b),
+                Kind::Add => number(b).map(i64::wrapping_neg),
+                _ => None,
+            };
+            let pushed = lowered.map_or(0, |lowered| facts.pushed.saturating_add_signed(lowered));
+            facts.pushed = pushed.min(MOST_PUSHED);
+        }
         if let Some(offset) = offset {
             self.outline.frame_offsets.insert(offset);
             let is_temporary = self.world.instructions.registers.is_scratch(out);
@@ -312,13 +331,18 @@ impl Reader<'_> {
     fn store(&mut self, facts: &mut Facts, index: usize, address: Operand, value: Operand) {
         self.uses(facts, address);
         self.outline.is_framed[index] = facts.offset(address).is_some();
+        let is_saved = value.slot().is_some_and(|from| facts.untouched.contains(&from));
+        let is_at_top = address == self.convention.stack.into();
+        let calls = self.body.ops[self.body.instruction(index)].iter().any(|op| matches!(op, Op::Call { .. }));
+        if is_at_top && !is_saved && !calls && self.follows_lowering(index) {
+            facts.pushed = facts.pushed.max(u64::from(value.size()).next_multiple_of(self.convention.word.into()));
+        }
         let Some(start) = facts.offset(address) else {
             self.outline.has_effects = true;
             return self.uses(facts, value);
         };
         let arguments = facts.carried_by(value);
         self.spilled.extend(arguments.iter().flatten());
-        let is_saved = value.slot().is_some_and(|from| facts.untouched.contains(&from));
         for (place, offset) in self.stack_bytes(start, value.size()).into_iter().enumerate() {
             facts.carry(Byte::Stack(offset), arguments.get(place).copied().flatten());
             if !is_saved {
@@ -327,13 +351,21 @@ impl Reader<'_> {
         }
     }
 
+    /// Whether the store at `index` is a push: it, or one of the few instructions before it, has just made room.
+    fn follows_lowering(&self, index: usize) -> bool {
+        const NEAR: u64 = 16;
+        let start = self.body.addresses.partition_point(|address| address + NEAR < self.body.addresses[index]);
+        self.convention.pushed() > 0
+            && self.body.ops[start..index].iter().any(|op| {
+                matches!(*op, Op::Compute { kind: Kind::Subtract, out, b, .. }
+                    if out == self.convention.stack && b.number().is_some_and(|room| room <= NEAR))
+            })
+    }
+
     fn mark(&mut self, facts: &mut Facts, index: usize, out: Slot) {
         let Some((register, mark)) = facts.marks.iter_mut().find(|(register, _)| register.overlaps(out)) else {
             return;
         };
-        if self.convention.results.contains(register) {
-            self.outline.results_written.insert(*register);
-        }
         let instruction = self.body.instruction(index);
         let is_float = self.convention.floats.contains(register) || self.convention.float_results.contains(register);
         let width = self.width(&self.body.ops[instruction.clone()], *register, is_float);
@@ -348,6 +380,7 @@ impl Reader<'_> {
         let rest = if !is_float && width < 4 && mark.idle.max(mark.offered) > width { *mark } else { Mark::default() };
         *mark = Mark {
             is_defined: true,
+            is_leftover: false,
             written: width.max(rest.written),
             idle: if idle > 0 { idle.max(rest.idle) } else { 0 },
             offered: if offered > 0 { offered.max(rest.offered) } else { 0 },
@@ -397,6 +430,8 @@ impl Reader<'_> {
         let op = self.body.ops[index];
         let stack = facts.frame.get(&convention.stack).copied();
         let mut site = Site { marks: facts.marks.clone(), leaves_x87: facts.x87_depth > 0, ..Site::default() };
+        // The call itself has pushed its return address.
+        site.pushed_at_most = facts.pushed.saturating_sub(convention.pushed());
         for (place, argument) in &facts.carried {
             match (*place, stack) {
                 (Byte::Stack(offset), Some(stack)) => site.carried.push((Byte::Stack(offset - stack), *argument)),
@@ -423,19 +458,22 @@ impl Reader<'_> {
         let callee = to.number().map(|address| self.world.resolve(address));
         let popped = convention.pushed() + callee.map_or(0, |callee| self.world.pops(callee));
         facts.frame.entry(convention.stack).and_modify(|offset| *offset += popped as i64);
+        facts.pushed = 0;
         if callee.is_some_and(|callee| self.world.is_helper(callee)) {
             return;
         }
         facts.stored.clear();
         facts.x87_depth = 0;
-        // A compiler may keep values in any register across a call of a function whose code it has seen.
-        let keeps_registers = callee.is_some_and(|callee| self.world.is_leaf(callee));
-        for register in convention.arguments.iter().chain(&convention.results) {
-            let is_result = convention.results.contains(register);
-            if !keeps_registers || Some(register) == convention.results.first() {
-                facts.write(*register, &[], None);
+        let original = callee.filter(|callee| !self.world.is_rebuilds(*callee));
+        for (register, mark) in facts.marks.clone() {
+            let mut after = Mark { idle: 0, offered: 0, ..mark };
+            if original.is_none_or(|callee| self.world.may_change(callee, register)) {
+                facts.write(register, &[], None);
+                let is_defined = convention.results.contains(&register);
+                let is_first = [&convention.integer_results, &convention.float_results].map(|all| all[0]).contains(&register);
+                after = Mark { is_defined, is_leftover: !is_first, written: register.size, ..Mark::default() };
             }
-            facts.marks.insert(*register, Mark { is_defined: is_result, written: register.size, ..Mark::default() });
+            facts.marks.insert(register, after);
         }
     }
 }

@@ -56,6 +56,12 @@ impl Registers {
         Some(Slot { at: start + within as u32, size: u8::try_from(node.size).ok()? })
     }
 
+    /// Where SLEIGH has these bytes, on a little-endian processor.
+    pub fn offset(&self, slot: Slot) -> u64 {
+        let before = &self.runs[..self.runs.partition_point(|(_, start)| *start <= slot.at)];
+        before.last().map_or(0, |(run, start)| run.start + u64::from(slot.at - start))
+    }
+
     pub fn find(&self, name: &str) -> Option<Slot> {
         self.named.iter().find(|(known, _)| known == name).map(|(_, slot)| *slot)
     }

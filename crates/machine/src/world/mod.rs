@@ -1,5 +1,6 @@
 //! The original and the rebuild in one address space, with what has been worked out about their functions.
 
+mod digest;
 pub mod layout;
 pub mod library;
 pub mod names;
@@ -21,6 +22,7 @@ use self::rebuilt::Rebuilt;
 use crate::code::body::Body;
 use crate::code::interface::Interface;
 use crate::code::lift::Instructions;
+use crate::code::op::Slot;
 use crate::code::outline::Outline;
 
 /// The stack protector's secret, which is the same in every state.
@@ -44,6 +46,7 @@ pub struct Known {
     switches: Cache<Rc<Vec<Switch>>>,
     pub interfaces: Cache<Rc<Interface>>,
     pub pure: Cache<bool>,
+    pub written: Cache<Option<Rc<Vec<Slot>>>>,
 }
 
 pub struct World {
@@ -184,7 +187,7 @@ impl World {
         self.original.function(address).and_then(|function| function.leads_to).unwrap_or(address)
     }
 
-    fn import_name(&self, address: u64) -> Option<&str> {
+    pub fn import_name(&self, address: u64) -> Option<&str> {
         if self.is_rebuilds(address) {
             let undefined = &self.rebuilt.linked.undefined;
             return undefined.iter().find(|(_, at)| *at == address).map(|(name, _)| name.as_str());
@@ -228,12 +231,6 @@ impl World {
         self.original.function(address).is_some_and(|it| it.helper.is_some() || it.kind == FunctionKind::Thunk)
     }
 
-    /// Whether it is one of the original's own functions, and calls none.
-    pub fn is_leaf(&self, address: u64) -> bool {
-        let function = self.original.function(address).filter(|function| function.is_own());
-        function.is_some_and(|it| self.original.references_from(it).iter().all(|it| it.kind > ReferenceKind::Jump))
-    }
-
     /// Bytes of arguments that a callee takes off the stack.
     pub fn pops(&self, address: u64) -> u64 {
         match self.import(address) {
@@ -255,7 +252,12 @@ impl World {
         let Original { summary, memory, functions, landmarks, .. } = &self.original;
         let function = native::function_containing(functions, site)?;
         let read = || Rc::new(native::switches(summary, memory, functions, landmarks, function));
-        cached(&self.known.switches, function.address, read).iter().find(|switch| switch.site == site).cloned()
+        let switches = cached(&self.known.switches, function.address, read);
+        // A function whose labels are in data goes from one to another by `goto *`.
+        let labels = &self.original.labels;
+        let cases: Vec<_> = labels.range(function.address..function.end()).copied().collect();
+        let computed = (!cases.is_empty()).then_some(Switch { site, entries: 0..0, cases });
+        switches.iter().find(|switch| switch.site == site).cloned().or(computed)
     }
 
     pub fn body(&self, address: u64) -> Rc<Body> {

@@ -1,7 +1,7 @@
 //! The original, loaded where no small number can be taken for one of its addresses.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use native::{Data, Function, FunctionKind, Memory, Patch, Processor, Reference, ReferenceKind, Summary};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SectionKind};
@@ -11,6 +11,9 @@ use super::layout::Layout;
 
 /// A thread-local variable has no address, so a name gives its offset from here.
 pub const THREAD_LOCAL: u64 = 1 << 62;
+
+/// The name by which a rebuild means all of the original's thread-local variables, as one.
+pub const THREAD_BLOCK: &str = "thread_locals";
 
 /// What the index of the original holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +37,8 @@ pub struct Original {
     pub references: Vec<Reference>,
     /// The addresses in data that something refers to, sorted.
     pub landmarks: Vec<u64>,
+    /// The places inside functions that data points to.
+    pub labels: BTreeSet<u64>,
     /// Where its thread-local variables start.
     pub thread_block: u64,
     pub thread_names: Vec<(String, u64)>,
@@ -62,6 +67,7 @@ impl Original {
             data: index.data.into_owned(),
             references: index.references.into_owned(),
             landmarks: Vec::new(),
+            labels: BTreeSet::new(),
             thread_block: 0,
             thread_names: Vec::new(),
             thread_slots: BTreeMap::new(),
@@ -84,6 +90,10 @@ impl Original {
         for patch in &mut patches {
             patch.address += bias;
             patch.value = patch.value.wrapping_add(if patch.is_pointer { bias } else { 0 });
+            let holder = native::function_containing(&original.functions, patch.value);
+            if patch.is_pointer && holder.is_some_and(|it| it.is_own() && processor.split(patch.value).0 > it.address) {
+                original.labels.insert(processor.split(patch.value).0);
+            }
         }
         if let Ok(parsed) = object::File::parse(&*file) {
             patches.extend(original.place_thread_locals(&parsed, &file));
@@ -107,6 +117,9 @@ impl Original {
             Processor::X86 | Processor::X86_64 => pointer - (end - start).min(1 << 18).next_multiple_of(align),
             _ => pointer + (2 * u64::from(word)).next_multiple_of(align),
         };
+        if !sections.is_empty() {
+            self.thread_names.push((THREAD_BLOCK.to_owned(), self.thread_block));
+        }
         for symbol in file.dynamic_symbols().chain(file.symbols()) {
             if let (Ok(name), object::SymbolKind::Tls, false) = (symbol.name(), symbol.kind(), symbol.is_undefined()) {
                 self.thread_names.push((name.to_owned(), self.thread_block.wrapping_add(symbol.address())));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use miette::{Result, miette};
-use native::{Defined, Linked, Placement, Referent, RegionKind};
+use native::{Defined, Described, Linked, Memory, Placement, Referent, RegionKind};
 use serde::{Deserialize, Serialize};
 
 use super::original::Original;
@@ -50,6 +50,29 @@ pub struct Rebuilt {
 }
 
 impl Rebuilt {
+    pub fn none(original: &Original) -> Self {
+        let machine = original.summary.machine;
+        let linked = Linked {
+            machine,
+            memory: Memory::new(machine.processor, Vec::new(), Vec::new(), Vec::new()),
+            defined: Vec::new(),
+            undefined: Vec::new(),
+            strings: Vec::new(),
+            uses: Vec::new(),
+            unapplied: Vec::new(),
+            described: Described::default(),
+        };
+        Self {
+            linked,
+            original: 0,
+            entry: 0,
+            meant: BTreeMap::new(),
+            bodies: BTreeMap::new(),
+            names: HashMap::new(),
+            sizes: HashMap::new(),
+        }
+    }
+
     pub fn link(original: &Original, file: &str, object: &[u8], subject: &Subject) -> Result<Self> {
         let end = original.memory.regions.last().map_or(0, |region| region.range().end);
         let placement = Placement {

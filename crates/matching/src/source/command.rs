@@ -55,9 +55,9 @@ impl Recipe {
         [self.values(&["-I", "/I", "-iquote", "-isystem", "-idirafter"]), self.include.clone()].concat()
     }
 
-    /// The headers that the command itself includes.
+    /// The headers that the command itself includes, and the files that it reads options from.
     pub(super) fn forced(&self) -> Vec<String> {
-        self.values(&["-include", "-imacros", "/FI", "-FI"])
+        self.values(&["-include", "-imacros", "/FI", "-FI", "@"])
     }
 
     pub(super) fn assembles(&self) -> bool {

@@ -324,9 +324,13 @@ impl<'a> Tracer<'a> {
         let mut cases = BTreeSet::new();
         let mut moved_cases = BTreeSet::new();
         let mut entries = table.address..table.address;
-        for slot in
-            (0..bound.map_or(MAX_CASES, |bound| bound + 1)).map(|place| table.address.wrapping_add(place * stride))
-        {
+        for place in 0..MAX_CASES {
+            let slot = table.address.wrapping_add(place * stride);
+            // The last comparison may have been of something else, so a table of offsets is read on past it.
+            let is_bounded = bound.is_some_and(|bound| place <= bound);
+            if bound.is_some() && !is_bounded && (table.width < 4 || self.is_inside(slot)) {
+                break;
+            }
             let entry = match table.width {
                 0 => Some(slot),
                 width if table.signed => memory.signed(slot, width).map(i64::cast_unsigned),
@@ -344,7 +348,7 @@ impl<'a> Tracer<'a> {
             }
             if self.is_inside(to) && to > self.extent.start {
                 cases.insert(to);
-            } else if bound.is_none() || !memory.is_code(to) {
+            } else if !is_bounded || !memory.is_code(to) {
                 break;
             } else {
                 moved_cases.insert(to);

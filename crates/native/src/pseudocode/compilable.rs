@@ -6,6 +6,7 @@ use decompiler::{Prototype, Style, Type};
 use miette::{Report, Result, miette};
 
 use super::blocks::Blocks;
+use super::exact::{is_supported, statements, support};
 use super::readable::limitations;
 use super::{Compilable, Depth, Workbench};
 use crate::declarations::{Declared, spell};
@@ -14,8 +15,6 @@ use crate::{Address, Function, FunctionKind, ReferenceKind};
 
 const MAX_FUNCTIONS: usize = 400;
 const MAX_DATA: u64 = 16 << 20;
-/// Definitions that the C may need, separated by empty lines. Each opens with a comment that names it.
-const SUPPORT: &str = include_str!("support.h");
 
 /// A function as printed, with the marks of `shim/compilable.cc` still in it.
 struct Printed {
@@ -159,14 +158,7 @@ impl Workbench {
         let output =
             self.run(function, Style::Compilable, Depth::All, prototype).map_err(|cause| cannot(function, cause))?;
         let bias = self.known.bias;
-        let mut lines: Vec<_> =
-            output.lines.into_iter().map(|(line, _)| line).filter(|line| !line.is_empty()).collect();
-        for place in 1..lines.len() {
-            if lines[place - 1].ends_with(':') && lines[place].trim_start() == "}" {
-                lines[place - 1].push(';');
-            }
-        }
-        let mut text = lines.join("\n").replace("while( true )", "while (1)") + "\n";
+        let mut text = statements(output.lines);
         if unit.is_in_place {
             text = text.replace("THREAD_BLOCK", "(uptr)__builtin_thread_pointer()");
         }
@@ -321,7 +313,7 @@ impl Workbench {
                 bodies += &match words[..] {
                     _ if place % 2 == 0 => piece.to_owned(),
                     ["self"] => own.clone(),
-                    ["operation", name] if SUPPORT.contains(&format!("// {name}\n")) => name.to_owned(),
+                    ["operation", name] if is_supported(name) => name.to_owned(),
                     ["operation", name] => {
                         return Err(format!("the instruction {name} in {} has no C form", function.name));
                     }
@@ -369,21 +361,3 @@ fn wrapper(name: &str, prototype: &Prototype, c_type: &str) -> Option<(String, S
     Some((head, format!("{result}()({});", arguments.join(", "))))
 }
 
-/// The definitions that `code` uses, and those that they use.
-fn support(code: &str) -> String {
-    let words = |text: &str| {
-        text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
-            .map(String::from)
-            .collect::<Vec<_>>()
-    };
-    let mut used: BTreeSet<String> = words(code).into_iter().chain(["always".into()]).collect();
-    let mut kept = Vec::new();
-    for (name, definition) in SUPPORT.rsplit("\n\n").filter_map(|section| section.strip_prefix("// ")?.split_once('\n'))
-    {
-        if used.contains(name) {
-            used.extend(words(definition));
-            kept.push(format!("{}\n", definition.trim_end()));
-        }
-    }
-    kept.into_iter().rev().collect()
-}

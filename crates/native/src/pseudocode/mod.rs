@@ -2,6 +2,7 @@
 
 mod blocks;
 mod compilable;
+mod exact;
 mod listing;
 mod program;
 mod readable;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::decode::{Flow, method_calls, truncating_stores};
 use crate::discover::trace::{Body, Extent, Tracer};
 use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary};
+pub use exact::{Exact, Piece, support};
 use program::{Knowledge, View};
 
 /// The parts of an index that decompiling needs, with the target's memory.
@@ -98,6 +100,10 @@ impl Workbench {
     /// `scratch` is a folder for the engine's own files.
     pub fn new(subject: Subject, scratch: PathBuf) -> Self {
         Self { known: Knowledge::new(subject), scratch, engine: None, inferred: HashMap::new() }
+    }
+
+    pub fn subject(&self) -> &Subject {
+        &self.known.subject
     }
 
     /// Replaces the annotations that later results reflect.
@@ -243,7 +249,7 @@ impl Workbench {
             request.variables = self.known.variables.get(&function.address).cloned().unwrap_or_default();
         }
         let mut view =
-            View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact };
+            View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact, is_solved: false };
         let engine = Self::engine(&mut self.engine, &view, &self.scratch)?;
         let mut output = engine.decompile(&view, &request)?;
         if style == Style::Readable && output.inferred.revised {

@@ -256,6 +256,8 @@ pub(super) struct View<'a> {
     pub interfaces: HashMap<u64, Inferred>,
     /// For compilable C, where data is only bytes at addresses.
     pub exact: bool,
+    /// The request has every prototype, so none that is declared counts.
+    pub is_solved: bool,
 }
 
 impl View<'_> {
@@ -265,7 +267,7 @@ impl View<'_> {
         let function = entry.leads_to.filter(|_| subject.is_none()).and_then(|to| known.function(to)).unwrap_or(entry);
         let given =
             self.subject.filter(|(own, _)| own.address == function.address).and_then(|(_, prototype)| prototype);
-        let declared = given.or_else(|| known.prototype(function));
+        let declared = given.or_else(|| known.prototype(function)).filter(|_| !self.is_solved);
         let style = if function.name.contains("scanf") { FormatStyle::Scan } else { FormatStyle::Print };
         let is_format = |prototype: &&Prototype| {
             prototype.variadic && prototype.parameters.last().is_some_and(|(name, _)| name == "format" || name == "fmt")

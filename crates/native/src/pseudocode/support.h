@@ -39,7 +39,11 @@ typedef uint64_t u64 ANYWHERE;
 typedef int64_t i64 ANYWHERE;
 
 // u128
+#ifdef __SIZEOF_INT128__
 typedef unsigned __int128 u128 ANYWHERE;
+#else
+typedef uint64_t u128 __attribute__((vector_size(16))) ANYWHERE;
+#endif
 
 // i128
 typedef __int128 i128 ANYWHERE;
@@ -84,12 +88,28 @@ typedef long double f128 ANYWHERE;
 // IS_NAN
 #define IS_NAN(value) (__builtin_isnan(value) != 0)
 
+// COUNT_ONES
+#define COUNT_ONES(value) ({ \
+    uint64_t ones = (value); \
+    ones -= ones >> 1 & 0x5555555555555555; \
+    ones = (ones & 0x3333333333333333) + (ones >> 2 & 0x3333333333333333); \
+    ((ones + (ones >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56; })
+
 // LEADING_ZEROS
 #define LEADING_ZEROS(width, value) ((value) ? __builtin_clzll(value) - (64 - width) : width)
 
 // THREAD_BLOCK
 static u8 thread_block[8192];
 #define THREAD_BLOCK ((uptr)thread_block + 4096)
+
+// THREAD_POINTER
+#define THREAD_POINTER ((uptr)__builtin_thread_pointer())
+
+// STACK_ARGUMENTS
+#define STACK_ARGUMENTS ((uptr)__builtin_dwarf_cfa())
+
+// NOT_REBUILT
+#define NOT_REBUILT(cause) __builtin_trap()
 
 // LOCK
 #define LOCK() ((void)0)

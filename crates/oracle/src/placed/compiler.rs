@@ -65,6 +65,20 @@ impl Compiler {
         })
     }
 
+    /// The compiler and the options of a whole rebuild, whose C treats pointers as numbers and all memory alike.
+    pub fn for_project(machine: Machine, is_position_independent: bool) -> Result<(&'static str, Vec<String>)> {
+        const PLAIN: &str = "-std=gnu11 -fwrapv -fno-strict-aliasing -fno-delete-null-pointer-checks -fno-math-errno";
+        let Self { programs: [program, _], flags, .. } = Self::new(machine)?;
+        let mut flags = format!("{flags} {PLAIN}");
+        if is_position_independent {
+            flags = flags.replace("-fno-pic", "-fPIC");
+        }
+        if program == "clang" {
+            flags += " -fuse-ld=lld";
+        }
+        Ok((program, flags.split_whitespace().map(str::to_owned).collect()))
+    }
+
     pub(crate) fn program(&self, is_cpp: bool) -> &'static str {
         self.programs[usize::from(is_cpp)]
     }

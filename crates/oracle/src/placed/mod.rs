@@ -2,6 +2,7 @@
 //! the rebuild is only ever interpreted, so it cannot reach the comparison.
 
 mod compiler;
+mod shared;
 mod sides;
 pub(crate) mod solving;
 pub(crate) mod worker;
@@ -13,6 +14,7 @@ use miette::Result;
 use serde_json::Value as Json;
 
 pub use self::compiler::Compiler;
+pub use self::shared::{Compiled, Placer};
 use self::sides::InPlace;
 use self::worker::{Request, Worker};
 use crate::search::{self, Known};
@@ -110,5 +112,7 @@ pub(crate) fn verify(
             worker.ask::<Result<bool, String>>(&Request::Admits(state.clone())).map_err(|error| error.to_string())?;
         Ok(admitted?.then_some(sides::Case::State(state)))
     })?;
-    search::run(session, search, known, InPlace::new(session, worker, rebuild, search.generate))
+    let mut sides = InPlace::new(session, &mut worker, search.generate);
+    sides.rebuild = Some(rebuild);
+    search::run(session, search, known, sides)
 }

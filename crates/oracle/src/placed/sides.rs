@@ -23,16 +23,20 @@ pub(super) enum Case {
 /// The worker keeps the state that separates the sides, so a difference here says only that there is one.
 pub(super) struct InPlace<'a> {
     session: Session<'a>,
-    worker: Worker,
-    rebuild: &'a Rebuild,
+    worker: &'a mut Worker,
+    /// Its source, to quote lines from.
+    pub rebuild: Option<&'a Rebuild>,
+    /// The search ends within this, whatever its budget allows.
+    pub limit: Duration,
     generates: bool,
     standing: Standing,
     proof: Proof,
 }
 
 impl<'a> InPlace<'a> {
-    pub(super) fn new(session: Session<'a>, worker: Worker, rebuild: &'a Rebuild, generates: bool) -> Self {
-        Self { session, worker, rebuild, generates, standing: Standing::default(), proof: Proof::default() }
+    pub(super) fn new(session: Session<'a>, worker: &'a mut Worker, generates: bool) -> Self {
+        let standing = Standing::default();
+        Self { session, worker, rebuild: None, limit: Duration::MAX, generates, standing, proof: Proof::default() }
     }
 
     fn advance(&mut self, request: &Request) -> Step<Self> {
@@ -46,7 +50,7 @@ impl<'a> InPlace<'a> {
     }
 
     fn spot(&self, kind: SpotKind, spot: machine::Spot) -> Spot {
-        let line = spot.line.map(|line| self.rebuild.quote_by_name(&line).unwrap_or(line));
+        let line = spot.line.map(|line| self.rebuild.and_then(|rebuild| rebuild.quote_by_name(&line)).unwrap_or(line));
         Spot { kind, address: spot.address, what: spot.what, line }
     }
 
@@ -81,7 +85,7 @@ impl Sides for InPlace<'_> {
     }
 
     fn end_within(&mut self, time: Duration) -> Result<()> {
-        self.worker.ask(&Request::Within(time))
+        self.worker.ask(&Request::Within(time.min(self.limit)))
     }
 
     fn try_batch(&mut self, most: usize) -> Step<Self> {

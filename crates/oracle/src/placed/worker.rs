@@ -1,4 +1,4 @@
-//! The worker that holds one original and one check, and the host's end of the talk with it.
+//! The worker that holds one original and one check at a time, and the host's end of the talk with it.
 
 use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
@@ -24,6 +24,11 @@ pub(super) enum Request {
         domains: Vec<Domain>,
         trusts_domains: bool,
         seed: u64,
+    },
+    Digest {
+        name: String,
+        object: Vec<u8>,
+        subject: machine::Subject,
     },
     Admits(CaseText),
     /// These three are answered with a [`Standing`]. Given states count, and remembered ones do not.
@@ -105,17 +110,21 @@ pub(crate) fn serve() -> io::Result<()> {
     let mut file = Vec::new();
     frame::read_bytes(&mut input, &mut file)?;
     let loaded = Loaded::new(file, frame::read(&mut input)?);
-    let Request::Open { name, object, subject, domains, trusts_domains, seed } = frame::read(&mut input)? else {
-        return Err(io::Error::other("no check was opened"));
-    };
-    let mut check =
-        match loaded.and_then(|loaded| loaded.check(&name, &object, &subject, domains, trusts_domains, seed)) {
-            Ok(check) => check,
-            Err(error) => return reply::<()>(output, Err(&error)),
-        };
-    reply(output, Ok(()))?;
+    let mut open = None;
     while let Ok(request) = frame::read(&mut input) {
-        answer(&mut check, request, output)?;
+        match (&loaded, request, &mut open) {
+            (Err(error), ..) => reply::<()>(output, Err(error))?,
+            (Ok(loaded), Request::Open { name, object, subject, domains, trusts_domains, seed }, _) => {
+                let check = loaded.check(&name, &object, &subject, domains, trusts_domains, seed);
+                reply(output, check.as_ref().map(drop))?;
+                open = check.ok();
+            }
+            (Ok(loaded), Request::Digest { name, object, subject }, _) => {
+                reply(output, loaded.digest(&name, &object, &subject).as_ref())?;
+            }
+            (_, request, Some(check)) => answer(check, request, output)?,
+            (_, _, None) => return Err(io::Error::other("no check was opened")),
+        }
     }
     Ok(())
 }
@@ -125,7 +134,7 @@ fn answer(check: &mut Check, request: Request, output: &mut impl Write) -> io::R
         Request::Try { states, counts } => check.try_given(&states, counts),
         Request::Batch(most) => check.try_batch(most),
         Request::Close => check.close(),
-        Request::Open { .. } => return Err(io::Error::other("a check is open already")),
+        Request::Open { .. } | Request::Digest { .. } => return Err(io::Error::other("that is not asked of a check")),
         Request::Within(time) => {
             check.stop_at(Instant::now() + time);
             return reply(output, Ok(()));

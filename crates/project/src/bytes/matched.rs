@@ -33,9 +33,6 @@ pub struct Matched {
     pub(crate) premises: Premises,
     #[serde(skip)]
     record: VerdictRecord,
-    /// The original as the caller named it.
-    #[serde(skip)]
-    pub named: String,
 }
 
 impl Matched {
@@ -61,7 +58,6 @@ impl Matched {
             fingerprint,
             premises: Premises::default(),
             record,
-            named: named.into(),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use matching::{Compiler, Recipe, Sources};
 use miette::{Result, miette};
@@ -10,7 +9,7 @@ use sandbox::{Spec, Toolchain};
 use serde_json::json;
 
 use crate::fingerprint::digest;
-use crate::{Context, Failure};
+use crate::{Context, Failure, cache, parallel};
 
 /// A rebuild's files, and how they are compiled. An object has no recipe.
 #[derive(Clone)]
@@ -116,28 +115,18 @@ impl Builder {
         if waiting.is_empty() {
             return Ok(());
         }
-        let (keeps, threads) =
-            (self.reuses, std::thread::available_parallelism().map_or(1, usize::from).min(waiting.len()));
-        let (compiler, waiting) = (&self.compiler(context)?.0, Mutex::new(waiting.into_iter()));
-        let work = || {
-            let next = || waiting.lock().ok()?.next().filter(|_| !context.cancel.requested());
-            let build = |(unit, recipe, path, stamp): (&Unit, &Recipe, PathBuf, String)| {
-                context.progress(&format!("compiling {}", unit.sources.main));
-                let object = compiler.compile(&unit.sources, recipe);
-                if let (Ok(object), true) = (&object, keeps) {
-                    // Without it, the next run is only slower.
-                    keep(&path, &[stamp.as_bytes(), object].concat()).ok();
-                }
-                (unit.key(), object.map_err(|error| Failure::from(&error)))
-            };
-            std::iter::from_fn(next).map(build).collect::<Vec<_>>()
-        };
-        let built: Vec<_> = std::thread::scope(|scope| {
-            let running: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            running.into_iter().filter_map(|thread| thread.join().ok()).flatten().collect()
-        });
+        let keeps = self.reuses;
+        let compiler = &self.compiler(context)?.0;
+        let built = parallel::map(&context.cancel, &waiting, |(): &mut (), (unit, recipe, path, stamp)| {
+            context.progress(&format!("compiling {}", unit.sources.main));
+            let object = compiler.compile(&unit.sources, recipe);
+            if let (Ok(object), true) = (&object, keeps) {
+                cache::keep(path, &[stamp.as_bytes(), object].concat());
+            }
+            (unit.key(), object.map_err(|error| Failure::from(&error)))
+        })?;
         self.ready.extend(built);
-        context.cancel.check()
+        Ok(())
     }
 
     pub(super) fn object(&mut self, context: &Context, unit: &Unit) -> Result<Vec<u8>> {
@@ -151,11 +140,4 @@ impl Builder {
             .ok_or_else(|| miette!(code = "worker_failed", "{} was not compiled", unit.sources.main))?;
         made.map_err(again)
     }
-}
-
-/// So that no reader sees half of it.
-fn keep(path: &std::path::Path, bytes: &[u8]) -> std::io::Result<()> {
-    let partial = path.with_extension(std::process::id().to_string());
-    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-    std::fs::write(&partial, bytes).and_then(|()| std::fs::rename(&partial, path))
 }

@@ -47,7 +47,12 @@ pub(super) fn gate_of(context: &Context) -> impl Fn(project::Context, Due) -> Re
     move |seen, Due { check, found, earlier }| {
         let context = context.seeing(seen);
         let answer = match found {
-            Some(matched) => gate::pass_again(&Found(matched), &context, Named { check }, earlier.as_ref()),
+            Some((Report::Bytes(matched), original)) => {
+                gate::pass_again(&Found { report: *matched, original }, &context, Named { check }, earlier.as_ref())
+            }
+            Some((Report::Behaviour(checked), original)) => {
+                gate::pass_again(&Found { report: *checked, original }, &context, Named { check }, earlier.as_ref())
+            }
             None => gate::pass_again(&Rerun, &context, Named { check }, earlier.as_ref()),
         }?;
         Ok((answer.evidence.clone(), answer.report()?))
@@ -74,9 +79,13 @@ impl Tool for Rerun {
     }
 }
 
-struct Found(Matched);
+/// A check that has been run already, with its original as that was named.
+struct Found<Report> {
+    report: Report,
+    original: String,
+}
 
-impl Tool for Found {
+impl Tool for Found<Matched> {
     type Input = Named;
     type Output = Matched;
     const NAME: &str = Match::NAME;
@@ -85,9 +94,25 @@ impl Tool for Found {
     const AUDIENCES: &[Audience] = &[];
 
     fn call(&self, context: &Context, Named { check }: Named) -> Result<Matched> {
-        context.target(&self.0.named)?;
-        let mut matched = self.0.clone();
+        context.target(&self.original)?;
+        let mut matched = self.report.clone();
         matched.check = Some(check);
         Ok(matched)
+    }
+}
+
+impl Tool for Found<Checked> {
+    type Input = Named;
+    type Output = Checked;
+    const NAME: &str = Verify::NAME;
+    const DESCRIPTION: &str = Verify::DESCRIPTION;
+    const EFFECT: Effect = Verify::EFFECT;
+    const AUDIENCES: &[Audience] = &[];
+
+    fn call(&self, context: &Context, Named { check }: Named) -> Result<Checked> {
+        context.target(&self.original)?;
+        let mut checked = self.report.clone();
+        checked.check = Some(check);
+        Ok(checked)
     }
 }

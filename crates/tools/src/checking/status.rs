@@ -46,8 +46,8 @@ impl Tool for Status {
     fn call(&self, context: &Context, input: Input) -> Result<Standings> {
         let Overview { mut checks, counts, originals } = project::overview(context, None)?;
         if input.functions {
-            let (functions, page) =
-                input.paging.page(context, originals.iter().flat_map(|it| it.all.clone()).collect())?;
+            let all = originals.iter().flat_map(|it| it.all.clone()).collect();
+            let (functions, page) = input.paging.whole_for_user(context, all)?;
             return Ok(Standings { checks: Vec::new(), functions: Some(functions), counts, originals, page });
         }
         if checks.len() > LISTED_WHOLE {
@@ -68,6 +68,10 @@ fn summary(text: &mut String, progress: &Progress) -> std::fmt::Result {
         let (count, bytes) = tally.shares(total);
         writeln!(text, "  {state:<9} {:>6} {count:>5.1}%  {:>9} bytes {bytes:>5.1}%", tally.count, tally.bytes)?;
     }
+    let proved = progress.all.iter().filter(|function| function.proved && function.state == FunctionState::Verified).count();
+    if proved > 0 {
+        writeln!(text, "  {proved} of the verified are proved")?;
+    }
     if !progress.next.is_empty() {
         writeln!(text, "\nNext, as their callees are done")?;
     }
@@ -81,7 +85,10 @@ fn summary(text: &mut String, progress: &Progress) -> std::fmt::Result {
 
 impl Output for Standings {
     fn render(&self) -> String {
-        let row = |it: &Tracked| format!("{:<9} {}  {:>7}  {}\n", it.state, it.address, it.size, it.name);
+        let row = |it: &Tracked| {
+            let proved = if it.proved && it.state == FunctionState::Verified { "  (proved)" } else { "" };
+            format!("{:<9} {}  {:>7}  {}{proved}\n", it.state, it.address, it.size, it.name)
+        };
         let mut text = match &self.functions {
             Some(_) if self.page.total == 0 && !self.counts.is_empty() => {
                 "functions are tracked only for checks of a native function\n".into()

@@ -78,7 +78,7 @@ impl Workshop {
         }
     }
 
-    pub(crate) fn comment(&mut self, place: usize) -> Result<Matched> {
+    pub(super) fn comment(&mut self, place: usize) -> Result<Matched> {
         self.seek(place)?;
         let comment = self.comments[place].clone();
         let (file, symbol, address) = match self.resolved.get(&place).cloned() {
@@ -99,7 +99,7 @@ impl Workshop {
     }
 
     /// As [`Self::check_fingerprint`]. `file` is the one that defined the comment's symbol last time.
-    pub(crate) fn comment_fingerprint(
+    pub(super) fn comment_fingerprint(
         &mut self,
         place: usize,
         file: &str,

@@ -1,6 +1,7 @@
 //! Everything that the checks of one original share: its worker, its names, and the rebuild's objects.
 
 mod commented;
+mod in_place;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
@@ -47,6 +48,8 @@ pub(crate) struct Workshop {
     resolved: HashMap<usize, Result<(String, String, u64), String>>,
     /// The comments that have been looked for in every file that could define them.
     sought: HashSet<usize>,
+    /// What is needed where functions are checked in place.
+    placed: Option<in_place::Placed>,
 }
 
 /// The workshops of a project's checks, each opened once.
@@ -85,6 +88,15 @@ impl Workshop {
         })?;
         let target = context.open_target(&original)?;
         let (root, is_about) = (project::root(&context.settings.project), project::is_about(context, &target.path));
+        if let Some(wanted) = context.settings.project.sha256.as_ref().filter(|it| is_about && **it != target.sha256) {
+            let help = "put that file back, or point `target` in reprove.toml to a copy of it";
+            return Err(miette!(
+                code = "changed_target",
+                help = help,
+                "{} is not the file that this project rebuilds, whose SHA-256 is {wanted}",
+                target.path.display()
+            ));
+        }
         let base = check.rebuild.as_deref().map_or(root.clone(), |rebuild| project::place(context, rebuild).0);
         let settings = &context.settings.project;
         let is_projects = is_about && settings.declared && (base == root || tree.is_none());
@@ -111,7 +123,7 @@ impl Workshop {
         for (name, address) in pinned.chain(comments.iter().map(|comment| (&comment.name, comment.address))) {
             addresses.entry(name.clone()).or_default().insert(address);
         }
-        Ok(Self {
+        let mut workshop = Self {
             context: context.clone(),
             cc: check
                 .cc
@@ -134,7 +146,12 @@ impl Workshop {
             loaded: HashMap::new(),
             resolved: HashMap::new(),
             sought: HashSet::new(),
-        })
+            placed: None,
+        };
+        if is_projects && settings.matching.in_place {
+            workshop.placed = Some(in_place::Placed::new(workshop.names()));
+        }
+        Ok(workshop)
     }
 
     /// Lets objects from earlier runs stand in for compiling.
@@ -208,6 +225,9 @@ impl Workshop {
         if !self.loaded.contains_key(&unit.key()) {
             let files: Vec<String> = unit.sources.files.keys().cloned().collect();
             let loaded = self.comparer().map(drop).and_then(|()| self.builder.object(&self.context, unit));
+            if let (Some(placed), Ok(object)) = (&mut self.placed, &loaded) {
+                placed.objects.insert(unit.sources.main.clone(), Arc::new(object.clone()));
+            }
             let loaded = loaded.and_then(|object| self.comparer()?.load(&unit.sources.main, files, object));
             self.context.cancel.check()?;
             self.loaded.insert(unit.key(), loaded.map_err(|error| Failure::from(&error)));
@@ -227,6 +247,9 @@ impl Workshop {
             ("symbols", self.said.digest(consulted)),
             ("oracle", matching::VERSION.to_owned()),
         ];
+        if self.placed.is_some() {
+            parts.push(("kind of check", "in place".into()));
+        }
         if self.context.asks_compilers {
             parts.push(("compiler", self.builder.identity(&self.context, unit)?));
         }

@@ -1,0 +1,80 @@
+//! A whole file as a project in C.
+//!
+//! It is drafted in memory, where each function's C is tried before it is chosen. Only then is the folder written.
+
+mod draft;
+mod outcome;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use miette::{Result, miette};
+use settings::{PROJECT_FILE, Project};
+use target::Target;
+
+use self::draft::Draft;
+pub use self::outcome::Whole;
+pub(crate) use self::tree::built_name;
+use self::tree::{MAKEFILE, Tree};
+use crate::Context;
+
+pub struct Asked {
+    pub target: String,
+    pub out: PathBuf,
+    pub workload: Option<String>,
+}
+
+fn unwritable(path: &Path, why: impl std::fmt::Display) -> miette::Report {
+    miette!(code = "unwritable_file", help = "give --out a new or empty folder", "cannot write {}: {why}", path.display())
+}
+
+/// Writes the project, unless an earlier run has. No file that is there is replaced.
+pub fn write(context: &Context, asked: &Asked) -> Result<()> {
+    let target = context.open_target(&asked.target)?;
+    if is_begun(asked, &target)? {
+        asked.workload.iter().try_for_each(|command| set_workload(&asked.out, command))?;
+        // It is written last.
+        if asked.out.join(MAKEFILE).exists() {
+            return Ok(());
+        }
+    }
+    context.progress(&format!("working out the prototypes of {}", target.name));
+    let tree = Tree::new(&asked.target, &target)?;
+    let draft = Draft::settle(context, &target, &tree)?;
+    for (path, text) in tree.files(&target, &draft, asked.workload.as_deref()) {
+        let path = asked.out.join(path);
+        if !path.exists() {
+            let folder = std::fs::create_dir_all(path.parent().unwrap_or(&asked.out));
+            folder.and_then(|()| host::write_file(&path, text)).map_err(|error| unwritable(&path, error))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the folder holds a rebuild of this file. One that holds anything else is refused.
+fn is_begun(asked: &Asked, target: &Target) -> Result<bool> {
+    let mut entries = match std::fs::read_dir(&asked.out) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(false),
+        entries => entries.map_err(|error| unwritable(&asked.out, error))?,
+    };
+    if entries.next().is_none() {
+        return Ok(false);
+    }
+    let file = asked.out.join(PROJECT_FILE);
+    if file.exists() && settings::read_toml::<Project>(&file)?.sha256.as_ref() == Some(&target.sha256) {
+        return Ok(true);
+    }
+    Err(unwritable(&asked.out, format!("it holds files, and no rebuild of {}", target.name)))
+}
+
+fn set_workload(folder: &Path, command: &str) -> Result<()> {
+    let path = folder.join(PROJECT_FILE);
+    let change = || {
+        let file = host::UserFile::lock(&path)?;
+        let bytes = file.read()?.unwrap_or_default();
+        let mut document: toml_edit::DocumentMut = host::text(&bytes)?.parse().map_err(std::io::Error::other)?;
+        document["workload"] = toml_edit::value(command);
+        file.replace(document.to_string().as_bytes())
+    };
+    change().map_err(|error: std::io::Error| unwritable(&path, error))
+}

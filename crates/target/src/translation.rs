@@ -1,0 +1,59 @@
+//! The whole target as C, a function at a time, so that one which stops the decompiler does not cost the rest.
+
+use std::time::Duration;
+
+use miette::{Result, miette};
+use translate::{Form, Listed, Rest, Written};
+
+use crate::session::unexpected;
+use crate::worker::{Reply, Request};
+use crate::{DECOMPILE_DEADLINE, Target};
+
+const WHOLE_DEADLINE: Duration = Duration::from_secs(1800);
+
+impl Target {
+    /// Every function that a whole rebuild has. A kind of file that cannot be rebuilt is refused.
+    pub fn functions_to_rebuild(&self) -> Result<Vec<Listed>> {
+        match self.ask(&Request::Translate(self.references()?.to_vec()), WHOLE_DEADLINE) {
+            Ok(Some(Reply::Listed(listed))) => Ok(listed),
+            Ok(Some(other)) => Err(unexpected(other)),
+            Ok(None) => Err(self.too_slow()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The function's definition in one form, or why it has none in that.
+    pub fn write_function(&self, address: u64, form: Form) -> Result<Result<Written, String>> {
+        match self.ask_translator(&Request::Write(address, form), DECOMPILE_DEADLINE) {
+            Ok(Some(Reply::Written(written))) => Ok(written),
+            Ok(Some(other)) => Err(unexpected(other)),
+            Ok(None) => Ok(Err(format!("it was not translated in {} s", DECOMPILE_DEADLINE.as_secs()))),
+            Err(error) if error.code().is_some_and(|code| code.to_string() == "worker_failed") => {
+                Ok(Err("it crashed the translator".into()))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The header, the data and the linker's files that go with the text of all the functions.
+    pub fn write_rest(&self, module: &str, functions: String) -> Result<Rest> {
+        match self.ask_translator(&Request::Rest { module: module.to_owned(), functions }, WHOLE_DEADLINE)? {
+            Some(Reply::Rest(rest)) => Ok(rest),
+            Some(other) => Err(unexpected(other)),
+            None => Err(self.too_slow()),
+        }
+    }
+
+    fn ask_translator(&self, request: &Request, deadline: Duration) -> Result<Option<Reply>> {
+        match self.ask(request, deadline)? {
+            // The worker is a new one.
+            Some(Reply::NotStarted) => self.functions_to_rebuild().and_then(|_| self.ask(request, deadline)),
+            reply => Ok(reply),
+        }
+    }
+
+    fn too_slow(&self) -> miette::Report {
+        let help = "rebuild its functions one at a time";
+        miette!(code = "timeout", help = help, "{} was not translated in {} s", self.name, WHOLE_DEADLINE.as_secs())
+    }
+}

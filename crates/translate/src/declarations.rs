@@ -1,0 +1,154 @@
+//! The one header: every function, import and address that the C names.
+
+use std::collections::BTreeSet;
+
+use machine::code::convention::Passed;
+use machine::world::original::THREAD_BLOCK;
+use native::Processor;
+
+use crate::Translator;
+use crate::names::{displaced, identifier, quoted};
+use crate::prototypes::result_type;
+
+const RETURNING_TWICE: [&str; 7] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "vfork", "__vfork", "getcontext"];
+
+const HIDDEN: &str = "#define HIDDEN __attribute__((visibility(\"hidden\")))\n";
+
+/// `__asm__("symbol")`, where C has another name for it.
+fn label(name: &str, symbol: &str) -> String {
+    if name == symbol { String::new() } else { format!(" __asm__({})", quoted(symbol.as_bytes())) }
+}
+
+impl Translator {
+    pub(crate) fn returns_twice(&self, callee: u64) -> bool {
+        self.world.import_name(callee).is_some_and(|name| RETURNING_TWICE.contains(&name))
+    }
+
+    /// The attribute for a function that takes arguments in registers on i386.
+    pub(crate) fn convention_of(&self, address: u64) -> String {
+        let parameters = self.prototypes.functions.get(&address).into_iter().flat_map(|shape| &shape.parameters);
+        match parameters.filter(|place| matches!(place, Passed::Register(_))).count() {
+            count @ 1.. if self.processor() == Processor::X86 => format!("__attribute__((regparm({count}))) "),
+            _ => String::new(),
+        }
+    }
+
+    /// The first line of a function's definition.
+    pub(crate) fn head(&self, address: u64) -> String {
+        self.prototype(address, &self.names.functions[&address], true)
+    }
+
+    fn prototype(&self, address: u64, name: &str, has_names: bool) -> String {
+        let convention = &self.world.instructions.convention;
+        let shape = &self.prototypes.functions[&address];
+        let result = result_type(convention, &shape.result);
+        format!("{}{result} {name}({})", self.convention_of(address), shape.list(convention, has_names))
+    }
+
+    /// The other symbols of what is defined as `name`. They must follow its definition.
+    pub(crate) fn aliases(&self, address: u64, name: &str) -> String {
+        let mut text = String::new();
+        let symbol = self.symbol(address, name);
+        for (number, export) in self.dynamic.exports_at(address).iter().enumerate().filter(|(_, it)| it.is_superseded || it.name != symbol) {
+            let alias = format!("{name}_alias_{number}");
+            let (attribute, label) = match &export.version {
+                Some(version) if export.is_superseded => (format!(", symver(\"{}@{version}\")", export.name), String::new()),
+                _ => (if export.is_weak { ", weak" } else { "" }.into(), label(&alias, &export.name)),
+            };
+            text += &format!("extern __typeof__({name}) {alias}{label} __attribute__((alias(\"{symbol}\"){attribute}));\n");
+        }
+        text
+    }
+
+    /// The symbol of what is defined at `address` as `name`.
+    fn symbol<'a>(&'a self, address: u64, name: &'a str) -> &'a str {
+        let export = self.dynamic.exports_at(address).first().filter(|it| !it.is_superseded && identifier(&it.name) == name);
+        export.map_or(name, |export| &export.name)
+    }
+
+    fn visibility(&self, address: u64) -> &'static str {
+        if self.dynamic.exports_at(address).is_empty() && self.startup.main != Some(address) { "HIDDEN " } else { "" }
+    }
+
+    /// `code` is all the C that will include it.
+    pub(crate) fn header(&self, code: &str) -> String {
+        let words: BTreeSet<&str> = code.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').collect();
+        let mut text = format!("{HIDDEN}{}", self.result_structs());
+        text += &format!("\n// From other libraries.\n{}", self.imports(&words));
+        text += "\n// Functions.\n";
+        for (address, name) in &self.names.functions {
+            let ends = if self.world.never_returns(*address) { " __attribute__((noreturn))" } else { "" };
+            let label = label(name, self.symbol(*address, name));
+            text += &format!("{}{}{label}{ends};\n", self.visibility(*address), self.prototype(*address, name, false));
+        }
+        text += &format!("\n// Data, which is in data.c.\n{}", self.variables());
+        text += &format!("\n// Places in it, by their addresses in the original.\n{}", self.addresses(&words));
+        format!("{}\n{text}", native::support(&format!("{text}{code} NOT_REBUILT")))
+    }
+
+    fn result_structs(&self) -> String {
+        let shapes = self.prototypes.functions.values().chain(self.prototypes.calls.values());
+        let types: BTreeSet<_> = shapes.map(|shape| result_type(&self.world.instructions.convention, &shape.result)).collect();
+        let mut text = String::new();
+        for parts in types.iter().filter_map(|kind| kind.strip_prefix("struct ")) {
+            let fields: String = parts.split('_').enumerate().map(|(number, kind)| format!(" {kind} part_{number};")).collect();
+            text += &format!("struct {parts} {{{fields} }};\n");
+        }
+        text
+    }
+
+    fn imports(&self, used: &BTreeSet<&str>) -> String {
+        let mut text = String::new();
+        for (address, name) in self.names.imports.iter().filter(|(_, name)| used.contains(name.as_str())) {
+            let symbol = self.world.import_name(*address).unwrap_or_default();
+            let declared = match self.prototypes.functions.get(address) {
+                Some(_) => self.prototype(*address, name, false),
+                None => format!("extern u8 {name}[]"),
+            };
+            let attributes = [
+                (self.world.never_returns(*address) && !declared.ends_with(']'), " __attribute__((noreturn))"),
+                (self.returns_twice(*address) && !declared.ends_with(']'), " __attribute__((returns_twice))"),
+                (self.dynamic.weak_imports.contains(symbol), " __attribute__((weak))"),
+            ];
+            let attributes: String = attributes.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect();
+            text += &format!("{declared}{}{attributes};\n", label(name, symbol));
+        }
+        for (_, symbol) in &self.dynamic.copies {
+            let name = identifier(symbol);
+            text += &format!("extern u8 {name}[]{};\n", label(&name, symbol));
+        }
+        text
+    }
+
+    fn variables(&self) -> String {
+        let mut text = String::new();
+        for block in &self.data.blocks {
+            let name = &block.name;
+            let qualifier = if block.is_constant() { "const " } else { "" };
+            let label = label(name, self.symbol(block.range.start, name));
+            text += &format!("extern {}{qualifier}struct {name} {name}{label};\n", self.visibility(block.range.start));
+        }
+        if self.dynamic.thread_block.is_some() {
+            text += &format!("extern HIDDEN __thread struct {THREAD_BLOCK} {THREAD_BLOCK};\n");
+        }
+        text
+    }
+
+    fn addresses(&self, used: &BTreeSet<&str>) -> String {
+        let numbers = used.iter().filter_map(|word| u64::from_str_radix(word.strip_prefix("data_")?, 16).ok());
+        let start = if self.world.original.summary.position_independent { self.address(0) } else { "0".into() };
+        let mut text = format!("#define IMAGE {start}\n");
+        for shown in numbers.collect::<BTreeSet<_>>() {
+            text += &format!("#define data_{shown:x} {}\n", self.address(shown));
+        }
+        text
+    }
+
+    fn address(&self, shown: u64) -> String {
+        let address = shown.wrapping_add(self.world.original.bias) & self.world.layout.top;
+        match self.data.base_of(&self.dynamic, address) {
+            Some(block) => displaced(&format!("((uptr)&{})", block.name), address.wrapping_sub(block.range.start).cast_signed()),
+            None => format!("((uptr){shown:#x})"),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! A whole ELF program or library as C that links into a file of the same interface.
+//!
+//! It parses the original and runs the decompiler, so it belongs in a sandboxed worker. It checks nothing: whoever asks
+//! for a function in both [`Form`]s chooses between them.
+
+mod code;
+mod data;
+mod declarations;
+mod dynamic;
+mod fold;
+mod linking;
+mod literal;
+mod names;
+mod prototypes;
+mod startup;
+mod structured;
+
+use std::collections::BTreeMap;
+
+use machine::world::World;
+use machine::{Index, Loaded};
+use miette::{Report, Result, miette};
+use native::{Format, FunctionKind, Processor, Reference, Workbench};
+use serde::{Deserialize, Serialize};
+
+use self::code::Code;
+use self::data::Data;
+use self::dynamic::Dynamic;
+use self::names::Names;
+use self::prototypes::Prototypes;
+use self::startup::Startup;
+
+/// A function of the original's. Addresses are as in its file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub address: u64,
+    pub name: String,
+    /// The toolchain supplies it.
+    pub is_startup: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    /// The decompiler's loops, conditions and variables.
+    Structured,
+    /// A statement for each thing that an instruction does.
+    Literal,
+    /// It only stops the program.
+    Missing,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Written {
+    pub text: String,
+    /// What the text leaves out. The program stops there.
+    pub lacks: Option<String>,
+}
+
+/// Everything but the functions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rest {
+    pub header: String,
+    pub data: String,
+    pub layout: String,
+    pub versions: String,
+    /// One on each line, as a compiler reads them from a file.
+    pub link_flags: String,
+}
+
+pub struct Translator {
+    world: World,
+    dynamic: Dynamic,
+    startup: Startup,
+    /// By the addresses that they were loaded at, as everything inside this crate is.
+    functions: BTreeMap<u64, Code>,
+    prototypes: Prototypes,
+    names: Names,
+    data: Data,
+}
+
+fn refusal(what: &str) -> Report {
+    let help = "x86-64, i386 and AArch64 ELF files written in C can be rebuilt whole; name a function to rebuild that alone";
+    miette!(code = "unsupported_original", help = help, "the file cannot be rebuilt whole: {what}")
+}
+
+fn check_kind(subject: &native::Subject) -> Result<()> {
+    let summary = &subject.summary;
+    let has_section = |name: &str| summary.regions.iter().any(|region| region.name == name);
+    let imports = |start: &str| subject.functions.iter().any(|it| it.kind == FunctionKind::Import && it.name.starts_with(start));
+    if summary.format != Format::Elf || summary.kind == "object" {
+        return Err(refusal(&format!("it is a {} {}", summary.format, summary.kind)));
+    }
+    if !matches!(summary.machine.processor, Processor::X86_64 | Processor::X86 | Processor::Aarch64) {
+        return Err(refusal(&format!("it is for {}", summary.machine.processor)));
+    }
+    if summary.machine.go {
+        return Err(refusal("it is written in Go"));
+    }
+    if !has_section(".text") {
+        return Err(refusal("it has no sections, as a packed file has none"));
+    }
+    if !has_section(".dynamic") || summary.libraries.is_empty() && has_section(".iplt") {
+        return Err(refusal("it is linked statically, so it holds the C library"));
+    }
+    if has_section(".gcc_except_table") && !imports("__gcc_personality") || imports("__cxa_throw") {
+        return Err(refusal("it throws or catches exceptions"));
+    }
+    Ok(())
+}
+
+impl Translator {
+    pub fn new(subject: &native::Subject, references: &[Reference]) -> Result<Self> {
+        check_kind(subject)?;
+        let index = Index {
+            summary: std::borrow::Cow::Borrowed(&subject.summary),
+            functions: subject.functions.as_slice().into(),
+            data: subject.data.as_slice().into(),
+            patches: subject.memory.patches.as_slice().into(),
+            references: references.into(),
+        };
+        let world = Loaded::new(subject.memory.file().to_vec(), index)?.alone();
+        let dynamic = Dynamic::read(subject.memory.file(), world.original.bias)?;
+        let startup = Startup::find(&world, &dynamic)?;
+
+        let mut functions = BTreeMap::new();
+        for function in &world.original.functions {
+            let is_stub = function.kind == FunctionKind::Thunk && !dynamic.exports_at(function.address).is_empty();
+            let is_own = function.kind == FunctionKind::Function || is_stub;
+            if is_own && !startup.functions.contains(&function.address) {
+                functions.insert(function.address, Code::read(&world, function.address));
+            }
+        }
+        let data = Data::divide(&world, &dynamic, &functions);
+        let prototypes = Prototypes::solve(&world, &functions, &data);
+        let names = Names::choose(&world, &dynamic, &startup, &functions);
+        Ok(Self { world, dynamic, startup, functions, prototypes, names, data })
+    }
+
+    /// By address.
+    pub fn list(&self) -> Vec<Listed> {
+        let mut listed = Vec::new();
+        for function in self.world.original.functions.iter().filter(|it| !self.world.original.memory.is_import(it.address)) {
+            let address = self.shown(function.address);
+            if let Some(name) = self.names.functions.get(&function.address) {
+                listed.push(Listed { address, name: name.clone(), is_startup: false });
+            } else if self.startup.functions.contains(&function.address) {
+                listed.push(Listed { address, name: names::identifier(&function.name), is_startup: true });
+            }
+        }
+        listed
+    }
+
+    /// A function's definition, or why it has none in that form.
+    pub fn function(&self, workbench: &mut Workbench, address: u64, form: Form) -> Result<Written, String> {
+        let code = self.functions.get(&self.world.original.loaded(address)).ok_or("no function starts there")?;
+        let mut written = match form {
+            Form::Structured => Written { text: self.structured(workbench, code)?, lacks: None },
+            Form::Literal => self.literal(code),
+            Form::Missing => {
+                let text = format!("{}\n{{\n    NOT_REBUILT(\"the whole function\");\n}}\n", self.head(code.address()));
+                Written { text, lacks: None }
+            }
+        };
+        written.text += &self.aliases(code.address(), &self.names.functions[&code.address()]);
+        Ok(written)
+    }
+
+    /// `functions` is the text of every function, in each form that may be used. `module` goes into address comments.
+    pub fn rest(&self, module: &str, functions: &str) -> Rest {
+        let data = self.definitions(module);
+        Rest {
+            header: self.header(&format!("{functions}{data}")),
+            data,
+            layout: self.layout(),
+            versions: self.versions(),
+            link_flags: self.link_flags(),
+        }
+    }
+
+    fn shown(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.world.original.bias)
+    }
+
+    fn word(&self) -> u8 {
+        self.world.instructions.convention.word
+    }
+
+    fn processor(&self) -> Processor {
+        self.world.instructions.convention.machine.processor
+    }
+}

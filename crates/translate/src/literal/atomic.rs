@@ -1,0 +1,81 @@
+//! Fences and x86's locked instructions, as the compiler's atomic operations.
+//!
+//! The operation is done first, and gives what the memory held. The instruction's own ops then run on a copy of that,
+//! for their registers and flags.
+
+use std::ops::Range;
+
+use machine::code::op::{Kind, Op, Operand};
+
+use super::{Printer, cells};
+
+impl Printer<'_> {
+    pub(super) fn atomic(&mut self, instruction: Range<usize>) {
+        let ops = &self.code.body.ops;
+        let Some(load) = instruction.clone().find(|index| matches!(ops[*index], Op::Load { .. })) else {
+            return self.say("__atomic_thread_fence(__ATOMIC_SEQ_CST);");
+        };
+        let Op::Load { out, address } = ops[load] else { return };
+        for index in instruction.start..load {
+            self.op(index);
+        }
+        let kind = cells::type_for(out.size);
+        let place = format!("({kind} *){}", self.input(load, 0, address));
+        let held = format!("held_{load}");
+        let Some(statement) = self.operation(load..instruction.end, &place, &held) else {
+            return self.give_up(load, "has no C form");
+        };
+        self.say(format!("{kind} {held};"));
+        self.say(statement);
+        for index in load..instruction.end {
+            if index > instruction.start {
+                self.place_label(index);
+            }
+            match ops[index] {
+                Op::Load { out, .. } => self.set(out, &held),
+                Op::Store { value, .. } => {
+                    let value = self.input(index, 1, value);
+                    self.say(format!("{held} = {value};"));
+                }
+                _ => self.op(index),
+            }
+        }
+    }
+
+    /// `steps` start with the load.
+    fn operation(&mut self, steps: Range<usize>, place: &str, held: &str) -> Option<String> {
+        const ORDER: &str = "__ATOMIC_SEQ_CST";
+        let ops = &self.code.body.ops;
+        let size = ops[steps.start].output().filter(|out| out.size <= self.translator.word())?.size;
+        let text = self.translator.world.text(self.code.body.addresses[steps.start]).to_lowercase();
+        let mnemonic = text.split([' ', '.']).next()?;
+        // The other operand is the last word of the instruction.
+        let last = text.rsplit([',', ' ']).next()?;
+        let registers = &self.translator.world.instructions.registers;
+        let other = match (mnemonic, registers.find(last)) {
+            ("inc" | "dec", _) => "1".to_owned(),
+            (_, Some(register)) => self.cells.read(register),
+            ("xchg", None) => self.cells.read(registers.find(text.split([' ', ',']).nth(1)?)?),
+            (_, None) => steps.clone().find_map(|index| match ops[index] {
+                Op::Compute { kind: Kind::Add | Kind::Subtract | Kind::And | Kind::Or | Kind::Xor, b: Operand::Number { value, .. }, .. } => {
+                    Some(cells::number(value, size))
+                }
+                _ => None,
+            })?,
+        };
+        let name = match mnemonic {
+            "cmpxchg" => {
+                let expected = self.cells.read(self.translator.world.instructions.convention.results[0].low(size));
+                return Some(format!("{held} = {expected}; __atomic_compare_exchange_n({place}, &{held}, {other}, 0, {ORDER}, {ORDER});"));
+            }
+            "xchg" => "exchange_n",
+            "xadd" | "add" | "inc" => "fetch_add",
+            "sub" | "dec" => "fetch_sub",
+            "and" => "fetch_and",
+            "or" => "fetch_or",
+            "xor" => "fetch_xor",
+            _ => return None,
+        };
+        Some(format!("{held} = __atomic_{name}({place}, {other}, {ORDER});"))
+    }
+}

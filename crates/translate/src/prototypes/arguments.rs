@@ -1,0 +1,202 @@
+//! What each call passes, and so what each function takes.
+
+use machine::code::convention::Passed;
+use machine::code::op::{Op, Slot};
+use machine::code::outline::Byte;
+use native::Processor;
+
+use super::shape::Takes;
+use super::{Site, Solver};
+use crate::code::Source;
+
+/// An i386 function that ends by a jump through a pointer hands on so many words that it never looked at.
+const WORDS_HANDED_ON: u64 = 8;
+
+fn is_part_of(byte: Byte, place: Passed) -> bool {
+    match (byte, place) {
+        (Byte::Register(byte), Passed::Register(slot)) => slot.bytes().contains(&byte),
+        (Byte::Stack(at), Passed::Stack { offset, size }) => (offset..offset + u64::from(size)).contains(&at.cast_unsigned()),
+        _ => false,
+    }
+}
+
+impl Solver<'_> {
+    /// Starts each function with what its own code reads.
+    pub(super) fn find_reads(&mut self) {
+        let convention = &self.world.instructions.convention;
+        for (address, code) in self.functions {
+            let mut takes = Takes::default();
+            for byte in code.outline.used.union(&code.outline.spilled) {
+                takes.add_byte(convention, *byte);
+            }
+            if convention.integers.is_empty() && self.escaping.contains(address) {
+                takes.integers.clear();
+            }
+            // It saves its registers for `va_arg`, or else has a struct on the stack.
+            if code.points_to_arguments(self.world) {
+                self.open.insert(*address);
+                let saves_all = takes.floats.is_empty() || takes.floats.len() == convention.floats.len();
+                if saves_all && !convention.integers.is_empty() {
+                    takes = Takes { integers: vec![convention.word], ..Takes::default() };
+                }
+                takes.words = takes.words.max(u64::from(takes.integers.is_empty()));
+            }
+            self.takes.insert(*address, takes);
+        }
+    }
+
+    /// With `generously`, a callee of which nothing is known gets each register that may be meant for it.
+    pub(super) fn settle_arguments(&mut self, generously: bool) {
+        let mut is_changed = true;
+        while std::mem::take(&mut is_changed) {
+            for site in self.sites.clone() {
+                let passes = self.passed(site, generously);
+                is_changed |= self.hand_on(site, &passes);
+                is_changed |= generously && self.supply(site);
+                self.passes.insert(site, passes);
+            }
+        }
+    }
+
+    /// What an import takes, if its prototype says all of it.
+    pub(super) fn declared(&self, address: u64) -> Option<Takes> {
+        let import = self.world.import(address)?;
+        let is_checked = self.world.import_name(address)?.ends_with("_chk");
+        let mut takes = Takes::default();
+        for place in import.parameters.concat() {
+            takes.add(&self.world.instructions.convention, place);
+        }
+        (!import.is_open && !is_checked).then_some(takes)
+    }
+
+    /// What a relative of `printf` takes, where its format is a constant.
+    fn formatted(&self, (function, index): Site, callee: u64) -> Option<Takes> {
+        let import = self.world.import(callee)?;
+        let place = *import.parameters.get(import.format?)?.first()?;
+        let format = self.functions[&function].folded.argument(index, place)?;
+        let [more, _] = machine::variable_arguments(self.world, [&import, &import], format)?;
+        let convention = &self.world.instructions.convention;
+        let mut takes = Takes::default();
+        for place in import.parameters.iter().chain(&more).flatten() {
+            takes.add(convention, *place);
+        }
+        // A checked spelling has more parameters among these.
+        for size in takes.integers.iter_mut().filter(|size| **size == 0) {
+            *size = convention.word;
+        }
+        Some(takes)
+    }
+
+    fn passed(&self, site: Site, generously: bool) -> Takes {
+        let callee = self.callee(site);
+        let own = callee.and_then(|callee| self.takes.get(&callee));
+        let closed = own.filter(|_| callee.is_some_and(|callee| !self.open.contains(&callee))).cloned();
+        if let Some(takes) = closed.or_else(|| self.declared(callee?)).or_else(|| self.formatted(site, callee?)) {
+            return takes;
+        }
+        let convention = &self.world.instructions.convention;
+        let mut takes = own.cloned().unwrap_or_default();
+        for place in callee.and_then(|callee| self.world.import(callee)).iter().flat_map(|it| it.parameters.concat()) {
+            takes.add(convention, place);
+        }
+        let announced = self.floats_announced(site);
+        for (registers, announced) in [(&convention.integers, None), (&convention.floats, announced)] {
+            let count = announced.unwrap_or_else(|| self.count(site, registers, generously));
+            for register in registers.iter().take(count) {
+                takes.add(convention, Passed::Register(register.low(8)));
+            }
+        }
+        takes.words = takes.words.max(self.words(site, takes.integers.len() >= convention.integers.len()));
+        takes
+    }
+
+    /// On x86-64 a call with variable arguments says in `al` how many floats it passes.
+    pub(super) fn floats_announced(&self, (function, index): Site) -> Option<usize> {
+        let convention = &self.world.instructions.convention;
+        let code = &self.functions[&function];
+        let register = convention.results[0];
+        let is_set = convention.machine.processor == Processor::X86_64 && code.outline.sites[&index].marks[&register].offered > 0;
+        let count = code.folded.argument(index, Passed::Register(register.low(1)))? as usize;
+        (is_set && count <= convention.floats.len()).then_some(count)
+    }
+
+    /// How many of `registers` a call fills: up to the last that is set for nothing else, and on while they hold values.
+    fn count(&self, site: Site, registers: &[Slot], generously: bool) -> usize {
+        let marks = &self.functions[&site.0].outline.sites[&site.1].marks;
+        let offered = registers.iter().rposition(|register| marks[register].offered > 0).map_or(0, |last| last + 1);
+        offered + registers[offered..].iter().take_while(|register| generously && self.holds_value(site, **register)).count()
+    }
+
+    /// Whether on every path `register` has a value that could be an argument.
+    fn holds_value(&self, (function, index): Site, register: Slot) -> bool {
+        let convention = &self.world.instructions.convention;
+        let code = &self.functions[&function];
+        let is_float = convention.floats.contains(&register);
+        code.sources(self.world, index, register).into_iter().all(|source| match source {
+            Source::Own(writer) => !is_float || self.makes_float(code, writer),
+            Source::Call(call) => self.given((function, call)).contains(&register),
+            Source::Entry if self.takes[&function].holds(convention, register) => true,
+            Source::Entry if self.escaping.contains(&function) => {
+                // Two floats are enough for nearly every function that only hands its arguments on.
+                !is_float || code.exits().eq([index]) && code.calls(self.world) == [index] && convention.floats[..2].contains(&register)
+            }
+            Source::Entry => self.supplied.get(&function).is_some_and(|supplied| supplied.contains(&register)),
+        })
+    }
+
+    /// The words of arguments that a call has on the stack.
+    fn words(&self, (function, index): Site, fills_registers: bool) -> u64 {
+        let convention = &self.world.instructions.convention;
+        let code = &self.functions[&function];
+        let site = &code.outline.sites[&index];
+        let word = u64::from(convention.word);
+        if matches!(code.body.ops[index], Op::Leave { .. }) {
+            let unseen = if convention.integers.is_empty() { WORDS_HANDED_ON } else { 0 };
+            return if fills_registers { (site.pushed / word).max(self.takes[&function].words).max(unseen) } else { 0 };
+        }
+        match site.pushed_at_most / word {
+            words if fills_registers => words.max(site.pushed / word),
+            // What goes on the stack while registers are free is at least two words long.
+            words @ 2.. => words,
+            _ => 0,
+        }
+    }
+
+    /// Makes each of the caller's own arguments that a call passes on a parameter. True if that adds any.
+    fn hand_on(&mut self, (function, index): Site, passes: &Takes) -> bool {
+        let convention = &self.world.instructions.convention;
+        let code = &self.functions[&function];
+        let mut takes = self.takes[&function].clone();
+        let places = passes.held(convention);
+        for (place, argument) in &code.outline.sites[&index].carried {
+            if places.iter().any(|passed| is_part_of(*place, *passed)) {
+                takes.add_byte(convention, *argument);
+            }
+        }
+        if matches!(code.body.ops[index], Op::Leave { .. }) {
+            takes.words = takes.words.max(passes.words);
+        }
+        self.widen(function, takes)
+    }
+
+    /// True if `takes` is more than the function had.
+    pub(super) fn widen(&mut self, function: u64, mut takes: Takes) -> bool {
+        if self.world.instructions.convention.integers.is_empty() && self.escaping.contains(&function) {
+            takes.integers.clear();
+        }
+        !self.open.contains(&function) && self.takes.insert(function, takes.clone()) != Some(takes)
+    }
+
+    /// Notes the registers that a call leaves values in, for a callee that may hand them on unseen.
+    fn supply(&mut self, site: Site) -> bool {
+        let Some(callee) = self.callee(site).filter(|callee| self.functions.contains_key(callee)) else { return false };
+        let convention = &self.world.instructions.convention;
+        let mut is_changed = false;
+        for registers in [&convention.integers, &convention.floats] {
+            for register in &registers[..self.count(site, registers, true)] {
+                is_changed |= self.supplied.entry(callee).or_default().insert(*register);
+            }
+        }
+        is_changed
+    }
+}
