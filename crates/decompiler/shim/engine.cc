@@ -194,6 +194,7 @@ void decompile(Engine &engine, Words &words, ostream &out) {
     } else if (word == "truncates") engine.job.truncations.insert(words.number());
     else if (word == "method") engine.job.methodCalls.insert(words.number());
     else if (word == "context") setContext(engine, words);
+    else if (word == "table") giveTable(engine, words);
     else if (word == "shape") applyShape(engine, function->getFuncProto(), words);
     else if (word == "call") {
       Address site = engine.at(words.number());

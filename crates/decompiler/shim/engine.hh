@@ -119,6 +119,9 @@ bool applyFormats(Engine &);
 bool isFloatRegister(const FuncProto &, const Address &);
 const list<ParamEntry> &entriesOf(const ParamList *);
 
+// tables.cc
+void giveTable(Engine &, Words &);
+
 // corrections.cc
 void installCorrections(Engine &);
 bool findDispatches(Engine &);

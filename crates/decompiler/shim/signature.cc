@@ -195,7 +195,7 @@ void applyShape(Engine &engine, FuncProto &proto, Words &words) {
       AddrSpace *space = words.number() ? engine.getStackSpace() : engine.getSpaceByName("register");
       Address address(space, words.number());
       int4 size = words.number();
-      places.push_back({address, engine.types->getBase(size, words.number() ? TYPE_FLOAT : TYPE_UNKNOWN)});
+      places.push_back({address, engine.types->getBase(size, words.number() ? TYPE_FLOAT : TYPE_UINT)});
     }
     return places;
   };
@@ -210,7 +210,7 @@ void applyShape(Engine &engine, FuncProto &proto, Words &words) {
   if (parts.size() == 2) {
     int4 half = parts[0].type->getSize();
     result.address = engine.constructJoinAddress(engine.translate, parts[1].address, half, parts[0].address, half);
-    result.type = engine.types->getBase(2 * half, TYPE_UNKNOWN);
+    result.type = engine.types->getBase(2 * half, TYPE_UINT);
   }
   proto.setOutput(locked(result.address, result.type));
   proto.setInputLock(true);

@@ -124,6 +124,19 @@ pub struct Request {
     pub shape: Option<Shape>,
     /// The same for each call, by the address of its instruction.
     pub calls: Vec<(u64, Shape)>,
+    /// Jump tables that the engine need not recover.
+    pub tables: Vec<Table>,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    /// The jump.
+    pub site: u64,
+    /// The first entry, and the distance to each next one.
+    pub start: u64,
+    pub stride: u64,
+    /// Where each entry leads.
+    pub targets: Vec<u64>,
 }
 
 /// Where an argument or a part of a result is.

@@ -1,7 +1,7 @@
 //! The words exchanged with the shim; `shim/engine.cc` has the other end.
 
 use crate::types::{Word, Words};
-use crate::{Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Shape, Storage, Style, Symbol, Variable};
+use crate::{Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Shape, Storage, Style, Symbol, Table, Variable};
 
 pub(crate) fn start(layout: &Layout) -> String {
     let mut words = vec![format!("start {} {}", layout.bias, u8::from(layout.variadics_on_stack))];
@@ -33,6 +33,10 @@ pub(crate) fn decompile(request: &Request) -> String {
     words.extend(request.registers.iter().map(|(name, value)| format!("register {name} {value}")));
     words.extend(request.shape.iter().map(|own| format!("shape {}", shape(own))));
     words.extend(request.calls.iter().map(|(site, called)| format!("call {site} {}", shape(called))));
+    for Table { site, start, stride, targets } in &request.tables {
+        words.push(format!("table {site} {start} {stride} {}", targets.len()));
+        words.extend(targets.iter().map(u64::to_string));
+    }
     words.extend(request.variables.iter().map(|(key, name, kind)| match kind {
         Some(kind) => format!("typed {} {} {}", Word(key), Word(name), Words(kind)),
         None => format!("name {} {}", Word(key), Word(name)),

@@ -17,6 +17,8 @@ use crate::names::{identifier, quoted};
 /// The toolchain makes these anew.
 const TOOLCHAINS: [&str; 6] = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors", ".tdata"];
 
+const WIDEST_ALIGNMENT: u64 = 64;
+
 /// One variable in C: a section, or an exported variable and the parts of its section around it.
 pub struct Block {
     pub name: String,
@@ -150,10 +152,11 @@ impl Translator {
         for block in &self.data.blocks {
             let (fields, values) = self.fields(block.range.clone());
             let Block { name, range, .. } = block;
+            let alignment = 1 << (range.start | WIDEST_ALIGNMENT).trailing_zeros();
             let qualifier = if block.is_constant() { "const " } else { "" };
             text += &format!("\nstruct __attribute__((packed)) {name} {{\n{fields}}};\n\n");
             text += &format!("// GLOBAL: {module} {:#x}\n", self.shown(range.start));
-            text += &format!("__attribute__((section(\"{}\"), aligned(1)))\n", block.input_section());
+            text += &format!("__attribute__((section(\"{}\"), aligned({alignment})))\n", block.input_section());
             text += &format!("{qualifier}struct {name} {name} = {{{values}}};\n");
             text += &self.aliases(range.start, name);
         }

@@ -209,8 +209,8 @@ fn decode(world: &World, start: u64) -> (BTreeMap<u64, Instruction>, Vec<Table>)
                 Op::Leave { to: to @ Operand::Slot(_) } => {
                     if let Some(switch) = world.switch(address) {
                         *op = Op::Switch { to, table: tables.len() };
-                        pending.extend(&switch.cases);
-                        let cases = switch.cases.iter().map(|case| (*case, 0)).collect();
+                        pending.extend(switch.cases());
+                        let cases = switch.cases().into_iter().map(|case| (case, 0)).collect();
                         tables.push(Table { entries: switch.entries, cases });
                     }
                 }

@@ -255,8 +255,8 @@ impl World {
         let switches = cached(&self.known.switches, function.address, read);
         // A function whose labels are in data goes from one to another by `goto *`.
         let labels = &self.original.labels;
-        let cases: Vec<_> = labels.range(function.address..function.end()).copied().collect();
-        let computed = (!cases.is_empty()).then_some(Switch { site, entries: 0..0, cases });
+        let targets: Vec<_> = labels.range(function.address..function.end()).copied().collect();
+        let computed = (!targets.is_empty()).then_some(Switch { site, entries: 0..0, targets });
         switches.iter().find(|switch| switch.site == site).cloned().or(computed)
     }
 

@@ -10,7 +10,15 @@ pub struct Switch {
     pub site: u64,
     /// Where the table's entries are.
     pub entries: std::ops::Range<u64>,
-    pub cases: Vec<u64>,
+    /// Where each entry leads.
+    pub targets: Vec<u64>,
+}
+
+impl Switch {
+    /// Each place that it leads to, once.
+    pub fn cases(&self) -> std::collections::BTreeSet<u64> {
+        self.targets.iter().copied().collect()
+    }
 }
 
 struct Around<'a> {

@@ -322,7 +322,7 @@ impl<'a> Tracer<'a> {
         let stride = if table.width == 0 { 4 } else { u64::from(table.width) };
         let bound = state.bound.filter(|bound| *bound < MAX_CASES);
         let mut cases = BTreeSet::new();
-        let mut moved_cases = BTreeSet::new();
+        let mut targets = Vec::new();
         let mut entries = table.address..table.address;
         for place in 0..MAX_CASES {
             let slot = table.address.wrapping_add(place * stride);
@@ -350,9 +350,8 @@ impl<'a> Tracer<'a> {
                 cases.insert(to);
             } else if !is_bounded || !memory.is_code(to) {
                 break;
-            } else {
-                moved_cases.insert(to);
             }
+            targets.push(to);
             entries.end = slot.wrapping_add(stride);
             if in_code {
                 self.mark_data(slot, stride);
@@ -361,11 +360,7 @@ impl<'a> Tracer<'a> {
         self.body.references.push(Reference { from, to: table.address, kind: ReferenceKind::Read });
         self.body.tables.push(table.address);
         if self.keeps_steps && !cases.is_empty() {
-            self.body.switches.push(Switch {
-                site: from,
-                entries,
-                cases: cases.union(&moved_cases).copied().collect(),
-            });
+            self.body.switches.push(Switch { site: from, entries, targets });
         }
         self.pending.extend(cases.iter().map(|to| (*to, state.clone())));
         !cases.is_empty()

@@ -44,9 +44,11 @@ impl Workbench {
             exact: true,
             is_solved: true,
         };
-        let mut output = Self::engine(&mut self.engine, &view, &self.scratch)?.decompile(&view, &request)?;
-        let plain = self.trace(function).likely_tail_calls;
-        output.warnings.retain(|(site, text)| !text.contains("jumptable") || !plain.contains(&site.wrapping_sub(bias)));
+        let body = self.trace(function);
+        let engine = Self::engine(&mut self.engine, &view, &self.scratch)?;
+        let mut output = super::decompile(engine, &view, &mut request, &body)?;
+        // Every conversion is spelled out, so the C is exact whatever types were found.
+        output.warnings.retain(|(_, text)| !text.contains("not settling"));
         let mut doubts = limitations(&output.warnings, bias);
         doubts.extend(output.notes);
 

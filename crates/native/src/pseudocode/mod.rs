@@ -10,13 +10,13 @@ mod readable;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use decompiler::{Engine, Inferred, Output, Prototype, Request, Style};
+use decompiler::{Engine, Inferred, Output, Prototype, Request, Style, Table};
 use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 
 use crate::decode::{Flow, method_calls, truncating_stores};
 use crate::discover::trace::{Body, Extent, Tracer};
-use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary};
+use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary, Switch};
 pub use exact::{Exact, Piece, support};
 use program::{Knowledge, View};
 
@@ -250,17 +250,51 @@ impl Workbench {
         }
         let mut view =
             View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact, is_solved: false };
+        let body = self.trace(function);
         let engine = Self::engine(&mut self.engine, &view, &self.scratch)?;
-        let mut output = engine.decompile(&view, &request)?;
+        let mut output = decompile(engine, &view, &mut request, &body)?;
         if style == Style::Readable && output.inferred.revised {
             output.inferred.open = false;
             view.interfaces.insert(function.address, output.inferred);
-            output = engine.decompile(&view, &request)?;
+            output = decompile(engine, &view, &mut request, &body)?;
         }
-        let plain = self.trace(function).likely_tail_calls;
-        output
-            .warnings
-            .retain(|(site, text)| !text.contains("jumptable") || !plain.contains(&site.wrapping_sub(self.known.bias)));
         Ok(output)
     }
+}
+
+/// Decompiles, and does so again with each jump table that the engine missed and the tracing of `body` found.
+fn decompile(engine: &mut Engine, view: &View, request: &mut Request, body: &Body) -> Result<Output, String> {
+    let bias = view.known.bias;
+    let is_missed = |output: &Output, site: u64| {
+        output.warnings.iter().any(|(at, text)| *at == site + bias && text.contains("jumptable"))
+    };
+    let mut output = engine.decompile(view, request)?;
+    // The cases of one table may hold another.
+    loop {
+        let is_given = |site: u64| request.tables.iter().any(|table| table.site == site + bias);
+        let missed = body.switches.iter().filter(|switch| is_missed(&output, switch.site) && !is_given(switch.site));
+        let tables: Vec<_> = missed
+            .map(|Switch { site, entries, targets }| Table {
+                site: site + bias,
+                start: entries.start + bias,
+                stride: (entries.end - entries.start) / targets.len() as u64,
+                targets: targets.iter().map(|target| target + bias).collect(),
+            })
+            .collect();
+        if tables.is_empty() {
+            break;
+        }
+        let known = request.tables.len();
+        request.tables.extend(tables);
+        match engine.decompile(view, request) {
+            Ok(better) => output = better,
+            Err(_) => {
+                request.tables.truncate(known);
+                break;
+            }
+        }
+    }
+    let is_plain = |site: u64| body.likely_tail_calls.contains(&site.wrapping_sub(bias));
+    output.warnings.retain(|(site, text)| !text.contains("jumptable") || !is_plain(*site));
+    Ok(output)
 }

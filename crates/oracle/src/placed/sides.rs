@@ -28,6 +28,8 @@ pub(super) struct InPlace<'a> {
     pub rebuild: Option<&'a Rebuild>,
     /// The search ends within this, whatever its budget allows.
     pub limit: Duration,
+    /// When the worker stops trying states.
+    deadline: Option<Instant>,
     generates: bool,
     standing: Standing,
     proof: Proof,
@@ -36,7 +38,7 @@ pub(super) struct InPlace<'a> {
 impl<'a> InPlace<'a> {
     pub(super) fn new(session: Session<'a>, worker: &'a mut Worker, generates: bool) -> Self {
         let standing = Standing::default();
-        Self { session, worker, rebuild: None, limit: Duration::MAX, generates, standing, proof: Proof::default() }
+        Self { session, worker, rebuild: None, limit: Duration::MAX, deadline: None, generates, standing, proof: Proof::default() }
     }
 
     fn advance(&mut self, request: &Request) -> Step<Self> {
@@ -85,7 +87,9 @@ impl Sides for InPlace<'_> {
     }
 
     fn end_within(&mut self, time: Duration) -> Result<()> {
-        self.worker.ask(&Request::Within(time.min(self.limit)))
+        let time = time.min(self.limit);
+        self.deadline = Some(Instant::now() + time);
+        self.worker.ask(&Request::Within(time))
     }
 
     fn try_batch(&mut self, most: usize) -> Step<Self> {
@@ -93,7 +97,7 @@ impl Sides for InPlace<'_> {
     }
 
     fn is_settled(&self) -> bool {
-        self.standing.is_settled
+        self.standing.is_settled || self.deadline.is_some_and(|deadline| Instant::now() > deadline)
     }
 
     fn try_rough(&mut self) -> Step<Self> {

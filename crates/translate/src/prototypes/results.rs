@@ -73,8 +73,12 @@ impl Solver<'_> {
 
     /// Whether the instruction at `index` makes one number, and does not just move a block of memory.
     pub(super) fn makes_float(&self, code: &Code, index: usize) -> bool {
-        code.instruction(index).iter().all(|op| !matches!(op, Op::Load { out, .. } if out.size == 16))
-            && code.instruction(index).iter().filter(|op| matches!(op, Op::Compute { kind, .. } if *kind != Kind::Copy)).count() <= 4
+        let ops = code.instruction(index);
+        let moves_block = ops.iter().any(|op| matches!(op, Op::Load { out, .. } if out.size == 16));
+        let computes = ops.iter().any(|op| matches!(op, Op::Compute { kind: Kind::Float(_), .. }));
+        let text = self.world.text(code.body.addresses[index]).to_lowercase();
+        let is_packed = text.starts_with(['p', 'v']) && !text.starts_with("pxor") || text.contains("hps") || text.contains("unpck");
+        computes || !moves_block && !is_packed
     }
 
     /// Each function with each first result register that it leaves a value in, whichever way it returns.
