@@ -1,7 +1,10 @@
 //! The words exchanged with the shim; `shim/engine.cc` has the other end.
 
 use crate::types::{Word, Words};
-use crate::{Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Shape, Storage, Style, Symbol, Table, Variable};
+use crate::{
+    Callee, Context, Definition, FormatStyle, Layout, Output, Program, Request, Shape, Storage, Style, Symbol, Table,
+    Variable,
+};
 
 pub(crate) fn start(layout: &Layout) -> String {
     let mut words = vec![format!("start {} {}", layout.bias, u8::from(layout.variadics_on_stack))];
@@ -53,7 +56,13 @@ fn shape(shape: &Shape) -> String {
         text
     };
     let writes = list(shape.writes.as_deref().unwrap_or_default());
-    format!("{} {} {} {} {writes}", list(&shape.parameters), list(&shape.result), u8::from(shape.never_returns), shape.pops)
+    format!(
+        "{} {} {} {} {writes}",
+        list(&shape.parameters),
+        list(&shape.result),
+        u8::from(shape.never_returns),
+        shape.pops
+    )
 }
 
 pub(crate) fn output(answer: &str) -> Output {

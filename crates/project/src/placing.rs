@@ -77,7 +77,9 @@ impl Placing<'_> {
 
         let (seed, budget, limit) = match self.depth {
             Depth::Quick => (1, Budget::Count(QUICK_CASES), QUICK_LIMIT),
-            Depth::Thorough => (verify::fresh_seed(), Budget::Time(Duration::from_secs_f64(verify::FUNCTION_SECONDS)), Duration::MAX),
+            Depth::Thorough => {
+                (verify::fresh_seed(), Budget::Time(Duration::from_secs_f64(verify::FUNCTION_SECONDS)), Duration::MAX)
+            }
         };
         let search = Search {
             cases: Vec::new(),
@@ -88,7 +90,11 @@ impl Placing<'_> {
             unapproved: Vec::new(),
             solvable: None,
         };
-        let session = oracle::Session { sandboxes: &self.context.sandboxes, progress: &|_| {}, cancel: self.context.cancel.flag() };
+        let session = oracle::Session {
+            sandboxes: &self.context.sandboxes,
+            progress: &|_| {},
+            cancel: self.context.cancel.flag(),
+        };
         let report = placer.verify(session, function, &search, limit)?;
         // Its lines may be others by the time that it is read again.
         let mut kept = report.clone();

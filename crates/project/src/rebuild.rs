@@ -75,9 +75,13 @@ impl Input {
             return if self.workload.is_some() { Err(misplaced) } else { Ok(None) };
         }
         let Effort { seconds, seed, count } = self.effort;
-        let declares = self.signature.is_some() || self.header.is_some() || !self.domain.is_empty() || !self.declare.is_empty();
+        let declares =
+            self.signature.is_some() || self.header.is_some() || !self.domain.is_empty() || !self.declare.is_empty();
         if declares || self.save.is_some() || self.no_verify || seconds.is_some() || seed.or(count).is_some() {
-            return Err(usage("a whole rebuild takes only --out and --workload", "leave the rest out, or name a function"));
+            return Err(usage(
+                "a whole rebuild takes only --out and --workload",
+                "leave the rest out, or name a function",
+            ));
         }
         let help = "name a function; or, on the command line, give --out a new folder for the whole file";
         let out = self.out.clone().ok_or_else(|| usage("no function was given", help))?;

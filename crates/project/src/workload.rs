@@ -98,8 +98,10 @@ fn project_files(context: &Context) -> Result<BTreeMap<String, Vec<u8>>> {
     };
     let mut files = BTreeMap::new();
     for entry in walkdir::WalkDir::new(context.project()).into_iter().filter_entry(is_wanted) {
-        let entry = entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;
-        let Some(path) = entry.path().strip_prefix(context.project()).ok().filter(|_| entry.file_type().is_file()) else {
+        let entry =
+            entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;
+        let Some(path) = entry.path().strip_prefix(context.project()).ok().filter(|_| entry.file_type().is_file())
+        else {
             continue;
         };
         let bytes = context.files.read(&entry.path().to_string_lossy())?;
@@ -134,7 +136,10 @@ impl Runner<'_> {
         let Some(difference) = first_difference(&ours, &self.run(&rebuild, deadline)?.0) else {
             // The same without either shows that the command never used the file.
             let is_unused = first_difference(&ours, &self.run(b"#!/bin/false\n", deadline)?.0).is_none();
-            let reason = format!("it does the same with a broken {0}, so it does not use it; call it as `{0}`, not by a path", self.name);
+            let reason = format!(
+                "it does the same with a broken {0}, so it does not use it; call it as `{0}`, not by a path",
+                self.name
+            );
             return Ok(if is_unused { (Outcome::Failed, Some(reason)) } else { (Outcome::Agrees, None) });
         };
         Ok(match first_difference(&ours, &self.run(original, DEADLINE)?.0) {
@@ -150,7 +155,11 @@ impl Runner<'_> {
         }
         let output = sandbox.run(&Command::shell("make -s -j\"$(nproc)\"").timeout(DEADLINE), &[])?;
         self.context.cancel.check()?;
-        Ok(if output.success() { Ok(sandbox.get(&format!("{WORK}/build/{}", self.name), LARGEST_BUILT)?) } else { Err(output.complaint()) })
+        Ok(if output.success() {
+            Ok(sandbox.get(&format!("{WORK}/build/{}", self.name), LARGEST_BUILT)?)
+        } else {
+            Err(output.complaint())
+        })
     }
 
     fn place(&self, file: &[u8]) -> Result<Sandbox> {
@@ -167,7 +176,9 @@ impl Runner<'_> {
     /// With `file` first on the paths of programs and of libraries.
     fn run(&self, file: &[u8], deadline: Duration) -> Result<(Shown, Output)> {
         let sandbox = self.place(file)?;
-        let script = format!("mkdir -p run && cd run && PATH={WORK}/place:$PATH LD_LIBRARY_PATH={WORK}/place exec /bin/bash -c \"$WORKLOAD\"");
+        let script = format!(
+            "mkdir -p run && cd run && PATH={WORK}/place:$PATH LD_LIBRARY_PATH={WORK}/place exec /bin/bash -c \"$WORKLOAD\""
+        );
         let output = sandbox.run(&Command::shell(script).env("WORKLOAD", self.command).timeout(deadline), &[])?;
         self.context.cancel.check()?;
         let shown = [
@@ -184,10 +195,15 @@ fn first_difference(ours: &Shown, theirs: &Shown) -> Option<String> {
     const SHOWN_BYTES: usize = 120;
     let ((part, a), (_, b)) = ours.iter().zip(theirs).find(|(a, b)| a != b)?;
     let same = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    let start = a[..same].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1).max(same.saturating_sub(SHOWN_BYTES / 2));
+    let start = a[..same]
+        .iter()
+        .rposition(|byte| *byte == b'\n')
+        .map_or(0, |end| end + 1)
+        .max(same.saturating_sub(SHOWN_BYTES / 2));
     let line = 1 + a[..same].iter().filter(|byte| **byte == b'\n').count();
     let [a, b] = [a, b].map(|bytes| {
-        let shown: Vec<u8> = bytes[start..].iter().copied().take_while(|byte| *byte != b'\n').take(SHOWN_BYTES).collect();
+        let shown: Vec<u8> =
+            bytes[start..].iter().copied().take_while(|byte| *byte != b'\n').take(SHOWN_BYTES).collect();
         shown.escape_ascii().to_string()
     });
     Some(format!("line {line} of its {part} is \"{a}\", and then \"{b}\""))
@@ -198,9 +214,15 @@ impl fmt::Display for Workload {
         let reason = self.reason.as_deref().unwrap_or_default();
         match self.outcome {
             Outcome::Agrees => write!(text, "the workload does the same with the rebuild in the original's place"),
-            Outcome::Differs => write!(text, "the workload differs, with the original and then with the rebuild: {reason}"),
+            Outcome::Differs => {
+                write!(text, "the workload differs, with the original and then with the rebuild: {reason}")
+            }
             Outcome::Failed => write!(text, "the workload was not compared: {reason}"),
         }?;
-        if self.suspects.is_empty() { Ok(()) } else { write!(text, "\nlikeliest at fault: {}", self.suspects.join(", ")) }
+        if self.suspects.is_empty() {
+            Ok(())
+        } else {
+            write!(text, "\nlikeliest at fault: {}", self.suspects.join(", "))
+        }
     }
 }

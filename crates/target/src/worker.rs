@@ -116,12 +116,12 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
                 Ok(started) => Reply::Listed(translator.insert(started).list()),
                 Err(error) => error.into(),
             },
-            Request::Write(address, form) => translator
+            Request::Write(address, form) => translator.as_ref().map_or(Reply::NotStarted, |translator| {
+                Reply::Written(translator.function(&mut workbench, address, form))
+            }),
+            Request::Rest { module, functions } => translator
                 .as_ref()
-                .map_or(Reply::NotStarted, |translator| Reply::Written(translator.function(&mut workbench, address, form))),
-            Request::Rest { module, functions } => {
-                translator.as_ref().map_or(Reply::NotStarted, |translator| Reply::Rest(translator.rest(&module, &functions)))
-            }
+                .map_or(Reply::NotStarted, |translator| Reply::Rest(translator.rest(&module, &functions))),
         };
         frame::write(output, &reply)?;
         request = frame::read(input)?;

@@ -84,9 +84,7 @@ impl Code {
     /// Whether it takes the address of an argument on the stack, and so may read any number of them.
     pub fn points_to_arguments(&self, world: &World) -> bool {
         let convention = &world.instructions.convention;
-        let is_argument = |value: Option<Value>| {
-            matches!(value, Some(Value::Frame { offset, is_aligned: false }) if offset >= convention.first_stack_argument.cast_signed())
-        };
+        let is_argument = |value: Option<Value>| matches!(value, Some(Value::Frame { offset, is_aligned: false }) if offset >= convention.first_stack_argument.cast_signed());
         self.body.ops.iter().zip(&self.folded.outputs).any(|(op, value)| {
             let is_held = |out: Slot| out != convention.stack && !world.instructions.registers.is_scratch(out);
             is_argument(*value) && op.output().is_some_and(is_held)
@@ -123,11 +121,17 @@ impl Code {
                 sources.insert(Source::Entry);
             }
             let before = [later.wrapping_sub(1)];
-            let earlier = if self.body.is_target[later] { self.jumps_to.get(&later).map_or(&[][..], Vec::as_slice) } else { &before };
+            let earlier = if self.body.is_target[later] {
+                self.jumps_to.get(&later).map_or(&[][..], Vec::as_slice)
+            } else {
+                &before
+            };
             for index in earlier.iter().copied().filter(|index| seen.insert(*index)) {
                 match self.body.ops[index] {
                     Op::Call { .. } if self.changes(world, index, register) => _ = sources.insert(Source::Call(index)),
-                    op if op.output().is_some_and(|out| out.at == register.at) => _ = sources.insert(Source::Own(index)),
+                    op if op.output().is_some_and(|out| out.at == register.at) => {
+                        _ = sources.insert(Source::Own(index))
+                    }
                     _ => pending.push(index),
                 }
             }

@@ -61,13 +61,15 @@ impl Data {
                     let Some(Value::Address(address)) = value else { continue };
                     data.marks.insert(address);
                     data.escaping.extend((!is_call).then(|| world.resolve(address)));
-                    let is_in_table = world.original.memory.region(address).is_some_and(|it| it.name.starts_with(".got"));
+                    let is_in_table =
+                        world.original.memory.region(address).is_some_and(|it| it.name.starts_with(".got"));
                     needs_table |= is_in_table && output.is_none() && matches!(op, Op::Load { .. });
                 }
             }
         }
         // These reach the table from a register, which may be set where no instruction shows it.
-        needs_table |= world.original.memory.processor != Processor::X86_64 && world.original.summary.position_independent;
+        needs_table |=
+            world.original.memory.processor != Processor::X86_64 && world.original.summary.position_independent;
         for section in world.original.memory.regions.iter().filter(|region| region.is_data()) {
             let is_table = section.name.starts_with(".got");
             if !is_table || needs_table {
@@ -89,8 +91,12 @@ impl Data {
         let mut found: Vec<_> = patches.map(|patch| (patch.address, patch.value)).collect();
         if !original.summary.position_independent {
             let word = u64::from(original.memory.processor.word());
-            for place in (section.address.next_multiple_of(word)..section.address + section.file_size).step_by(word as usize) {
-                let moves = |value: &u64| original.function(*value).is_some() || dynamic.copies.iter().any(|(range, _)| range.contains(value));
+            for place in
+                (section.address.next_multiple_of(word)..section.address + section.file_size).step_by(word as usize)
+            {
+                let moves = |value: &u64| {
+                    original.function(*value).is_some() || dynamic.copies.iter().any(|(range, _)| range.contains(value))
+                };
                 found.extend(original.memory.pointer(place).filter(moves).map(|value| (place, value)));
             }
         }
@@ -113,7 +119,11 @@ impl Data {
                 self.blocks.extend((start < export.address).then(|| unnamed(start..export.address)));
                 start = end.min(export.address.saturating_add(export.size));
                 let block = unnamed(export.address..start);
-                self.blocks.push(if export.is_superseded { block } else { Block { name: identifier(&export.name), ..block } });
+                self.blocks.push(if export.is_superseded {
+                    block
+                } else {
+                    Block { name: identifier(&export.name), ..block }
+                });
             }
         }
         self.blocks.extend((start < end).then(|| unnamed(start..end)));
@@ -164,9 +174,15 @@ impl Translator {
             let (mut fields, values) = self.fields(block.address..block.address + block.stored);
             fields += &format!("    u8 zeros[{}];\n", block.size.saturating_sub(block.stored));
             text += &format!("\nstruct __attribute__((packed)) {THREAD_BLOCK} {{\n{fields}}};\n\n");
-            text += &format!("__thread struct {THREAD_BLOCK} {THREAD_BLOCK} __attribute__((aligned({}))) = {{{values}}};\n", block.align.max(1));
+            text += &format!(
+                "__thread struct {THREAD_BLOCK} {THREAD_BLOCK} __attribute__((aligned({}))) = {{{values}}};\n",
+                block.align.max(1)
+            );
         }
-        for (name, section, functions) in [("constructors", ".init_array", &self.startup.constructors), ("destructors", ".fini_array", &self.startup.destructors)] {
+        for (name, section, functions) in [
+            ("constructors", ".init_array", &self.startup.constructors),
+            ("destructors", ".fini_array", &self.startup.destructors),
+        ] {
             let pointers: Vec<_> = functions.iter().map(|address| self.pointer(*address)).collect();
             if !pointers.is_empty() {
                 let attributes = format!("__attribute__((section(\"{section}\"), used, aligned(sizeof(uptr))))");
@@ -187,7 +203,8 @@ impl Translator {
             let name = format!("at_{:x}", self.shown(start));
             let mark = self.data.marks.range(start + 1..).next().map_or(range.end, |mark| range.end.min(*mark));
             let places = (start..mark).step_by(word as usize).take_while(|place| place + word <= range.end);
-            let pointers: Vec<_> = places.map_while(|place| self.data.pointers.get(&place)).map(|to| self.stored_pointer(*to)).collect();
+            let pointers: Vec<_> =
+                places.map_while(|place| self.data.pointers.get(&place)).map(|to| self.stored_pointer(*to)).collect();
             if !pointers.is_empty() {
                 fields += &format!("    uptr {name}[{}];\n", pointers.len());
                 values += &format!("    .{name} = {},\n", rows(&pointers, 4));

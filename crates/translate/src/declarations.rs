@@ -49,20 +49,26 @@ impl Translator {
     pub(crate) fn aliases(&self, address: u64, name: &str) -> String {
         let mut text = String::new();
         let symbol = self.symbol(address, name);
-        for (number, export) in self.dynamic.exports_at(address).iter().enumerate().filter(|(_, it)| it.is_superseded || it.name != symbol) {
+        for (number, export) in
+            self.dynamic.exports_at(address).iter().enumerate().filter(|(_, it)| it.is_superseded || it.name != symbol)
+        {
             let alias = format!("{name}_alias_{number}");
             let (attribute, label) = match &export.version {
-                Some(version) if export.is_superseded => (format!(", symver(\"{}@{version}\")", export.name), String::new()),
+                Some(version) if export.is_superseded => {
+                    (format!(", symver(\"{}@{version}\")", export.name), String::new())
+                }
                 _ => (if export.is_weak { ", weak" } else { "" }.into(), label(&alias, &export.name)),
             };
-            text += &format!("extern __typeof__({name}) {alias}{label} __attribute__((alias(\"{symbol}\"){attribute}));\n");
+            text +=
+                &format!("extern __typeof__({name}) {alias}{label} __attribute__((alias(\"{symbol}\"){attribute}));\n");
         }
         text
     }
 
     /// The symbol of what is defined at `address` as `name`.
     fn symbol<'a>(&'a self, address: u64, name: &'a str) -> &'a str {
-        let export = self.dynamic.exports_at(address).first().filter(|it| !it.is_superseded && identifier(&it.name) == name);
+        let export =
+            self.dynamic.exports_at(address).first().filter(|it| !it.is_superseded && identifier(&it.name) == name);
         export.map_or(name, |export| &export.name)
     }
 
@@ -72,7 +78,8 @@ impl Translator {
 
     /// `code` is all the C that will include it.
     pub(crate) fn header(&self, code: &str) -> String {
-        let words: BTreeSet<&str> = code.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').collect();
+        let words: BTreeSet<&str> =
+            code.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').collect();
         let mut text = format!("{HIDDEN}{}", self.result_structs());
         text += &format!("\n// From other libraries.\n{}", self.imports(&words));
         text += "\n// Functions.\n";
@@ -88,10 +95,12 @@ impl Translator {
 
     fn result_structs(&self) -> String {
         let shapes = self.prototypes.functions.values().chain(self.prototypes.calls.values());
-        let types: BTreeSet<_> = shapes.map(|shape| result_type(&self.world.instructions.convention, &shape.result)).collect();
+        let types: BTreeSet<_> =
+            shapes.map(|shape| result_type(&self.world.instructions.convention, &shape.result)).collect();
         let mut text = String::new();
         for parts in types.iter().filter_map(|kind| kind.strip_prefix("struct ")) {
-            let fields: String = parts.split('_').enumerate().map(|(number, kind)| format!(" {kind} part_{number};")).collect();
+            let fields: String =
+                parts.split('_').enumerate().map(|(number, kind)| format!(" {kind} part_{number};")).collect();
             text += &format!("struct {parts} {{{fields} }};\n");
         }
         text
@@ -147,7 +156,9 @@ impl Translator {
     fn address(&self, shown: u64) -> String {
         let address = shown.wrapping_add(self.world.original.bias) & self.world.layout.top;
         match self.data.base_of(&self.dynamic, address) {
-            Some(block) => displaced(&format!("((uptr)&{})", block.name), address.wrapping_sub(block.range.start).cast_signed()),
+            Some(block) => {
+                displaced(&format!("((uptr)&{})", block.name), address.wrapping_sub(block.range.start).cast_signed())
+            }
             None => format!("((uptr){shown:#x})"),
         }
     }

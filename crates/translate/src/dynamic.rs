@@ -166,7 +166,8 @@ impl Dynamic {
         }
         self.exports.sort_by_key(|export| (export.address, export.is_superseded, export.is_weak, export.name.clone()));
         let mut names = self.exports.iter().map(|export| &export.name).chain(&self.versions);
-        let odd = names.find(|name| !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.".contains(letter)));
+        let odd =
+            names.find(|name| !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.".contains(letter)));
         Ok(odd.map(|name| format!("C cannot spell its symbol {name:?}")))
     }
 

@@ -14,7 +14,10 @@ pub enum Value {
     /// It moves with the file.
     Address(u64),
     /// So far from the stack pointer at the function's start. Once that was aligned anew, at most so far.
-    Frame { offset: i64, is_aligned: bool },
+    Frame {
+        offset: i64,
+        is_aligned: bool,
+    },
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -44,7 +47,8 @@ impl Folded {
     pub fn of(world: &World, body: &Body) -> Self {
         let stack = world.instructions.convention.stack;
         let count = body.ops.len();
-        let folded = Self { inputs: vec![[None; 2]; count], outputs: vec![None; count], stack: Some(stack), ..Self::default() };
+        let folded =
+            Self { inputs: vec![[None; 2]; count], outputs: vec![None; count], stack: Some(stack), ..Self::default() };
         let mut folder = Folder { world, body, folded };
         let registers = BTreeMap::from([(stack, Value::Frame { offset: 0, is_aligned: false })]);
         let mut before = BTreeMap::from([(body.entry, Known { registers, frame: BTreeMap::new() })]);
@@ -120,7 +124,8 @@ impl Folder<'_> {
         let is_address = if original.summary.position_independent {
             size == 8 && (original.bias.saturating_sub(SLACK)..end + SLACK).contains(&value)
         } else {
-            size >= 4 && original.memory.region(value).is_some_and(|it| it.is_data() || original.function(value).is_some())
+            size >= 4
+                && original.memory.region(value).is_some_and(|it| it.is_data() || original.function(value).is_some())
         };
         if is_address { Value::Address(value) } else { Value::Number(value) }
     }
@@ -135,7 +140,9 @@ impl Folder<'_> {
     fn step(&mut self, known: &mut Known, index: usize) {
         let op = self.body.ops[index];
         let inputs = match op {
-            Op::Compute { a, b, .. } | Op::Store { address: a, value: b } => [self.operand(known, a), self.operand(known, b)],
+            Op::Compute { a, b, .. } | Op::Store { address: a, value: b } => {
+                [self.operand(known, a), self.operand(known, b)]
+            }
             Op::Call { to } | Op::Leave { to } => [to.number().map(Value::Address).or(self.operand(known, to)), None],
             Op::Load { address, .. } => [self.operand(known, address), None],
             _ => [None; 2],
@@ -165,13 +172,18 @@ impl Folder<'_> {
         Some(match (kind, inputs[0]?, inputs[1]?) {
             (Kind::Copy, Value::Number(number), _) => Value::Number(number),
             (Kind::Copy, value, _) if out.size >= a.size() => value,
-            (Kind::Add, Value::Address(address), Value::Number(more)) | (Kind::Add, Value::Number(more), Value::Address(address))
+            (Kind::Add, Value::Address(address), Value::Number(more))
+            | (Kind::Add, Value::Number(more), Value::Address(address))
                 if is_word && self.world.original.summary.position_independent =>
             {
                 Value::Address(address.wrapping_add(more) & top)
             }
-            (Kind::Add, Value::Number(x), Value::Number(y)) if is_word => self.immediate(x.wrapping_add(y) & top, out.size),
-            (Kind::Add, Value::Address(x), Value::Number(y)) if is_word && self.word() == 8 && self.world.instructions.convention.pushed() == 0 => {
+            (Kind::Add, Value::Number(x), Value::Number(y)) if is_word => {
+                self.immediate(x.wrapping_add(y) & top, out.size)
+            }
+            (Kind::Add, Value::Address(x), Value::Number(y))
+                if is_word && self.word() == 8 && self.world.instructions.convention.pushed() == 0 =>
+            {
                 self.immediate(x.wrapping_add(y), out.size)
             }
             (Kind::Add, Value::Frame { offset, is_aligned }, Value::Number(more)) if is_word => {
@@ -183,7 +195,9 @@ impl Folder<'_> {
             (Kind::Subtract, Value::Frame { offset, is_aligned }, Value::Number(less)) if is_word => {
                 Value::Frame { offset: offset.wrapping_sub(signed(less)), is_aligned }
             }
-            (Kind::And, Value::Frame { offset, .. }, Value::Number(kept)) if out == self.world.instructions.convention.stack => {
+            (Kind::And, Value::Frame { offset, .. }, Value::Number(kept))
+                if out == self.world.instructions.convention.stack =>
+            {
                 Value::Frame { offset: offset.wrapping_add(signed(kept)), is_aligned: true }
             }
             _ => return None,
@@ -216,7 +230,8 @@ impl Folder<'_> {
         if ops.iter().any(|op| matches!(op, Op::Call { .. })) {
             value = stored.number().map(Value::Address);
         }
-        let overlapping = offset.saturating_sub(i64::from(self.word()) - 1)..offset.saturating_add(stored.size().into());
+        let overlapping =
+            offset.saturating_sub(i64::from(self.word()) - 1)..offset.saturating_add(stored.size().into());
         known.frame.retain(|other, _| !overlapping.contains(other));
         known.frame.extend(value.filter(|_| stored.size() == self.word()).map(|value| (offset, value)));
     }

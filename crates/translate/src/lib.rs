@@ -79,14 +79,16 @@ pub struct Translator {
 }
 
 fn refusal(what: &str) -> Report {
-    let help = "x86-64, i386 and AArch64 ELF files written in C can be rebuilt whole; name a function to rebuild that alone";
+    let help =
+        "x86-64, i386 and AArch64 ELF files written in C can be rebuilt whole; name a function to rebuild that alone";
     miette!(code = "unsupported_original", help = help, "the file cannot be rebuilt whole: {what}")
 }
 
 fn check_kind(subject: &native::Subject) -> Result<()> {
     let summary = &subject.summary;
     let has_section = |name: &str| summary.regions.iter().any(|region| region.name == name);
-    let imports = |start: &str| subject.functions.iter().any(|it| it.kind == FunctionKind::Import && it.name.starts_with(start));
+    let imports =
+        |start: &str| subject.functions.iter().any(|it| it.kind == FunctionKind::Import && it.name.starts_with(start));
     if summary.format != Format::Elf || summary.kind == "object" {
         return Err(refusal(&format!("it is a {} {}", summary.format, summary.kind)));
     }
@@ -139,7 +141,9 @@ impl Translator {
     /// By address.
     pub fn list(&self) -> Vec<Listed> {
         let mut listed = Vec::new();
-        for function in self.world.original.functions.iter().filter(|it| !self.world.original.memory.is_import(it.address)) {
+        for function in
+            self.world.original.functions.iter().filter(|it| !self.world.original.memory.is_import(it.address))
+        {
             let address = self.shown(function.address);
             if let Some(name) = self.names.functions.get(&function.address) {
                 listed.push(Listed { address, name: name.clone(), is_startup: false });

@@ -22,7 +22,8 @@ fn option(word: &str) -> String {
 impl Translator {
     pub(crate) fn layout(&self) -> String {
         let first = self.data.blocks.first().map_or(0, |block| self.shown(block.range.start));
-        let mut text = String::from("/* Keeps each part of the data at its old distance from the others. */\nSECTIONS\n{\n");
+        let mut text =
+            String::from("/* Keeps each part of the data at its old distance from the others. */\nSECTIONS\n{\n");
         let mut base = String::new();
         if self.world.original.summary.position_independent {
             text += &format!("    HIDDEN(kept_start = ALIGN({PAGE:#x}));\n");
@@ -64,7 +65,8 @@ impl Translator {
             (true, true) => "-pie".to_owned(),
             (true, false) => "-no-pie".to_owned(),
         }];
-        let mut linker = vec!["-T".to_owned(), "layout.ld".into(), "--version-script=versions.map".into(), "-znoexecstack".into()];
+        let mut linker =
+            vec!["-T".to_owned(), "layout.ld".into(), "--version-script=versions.map".into(), "-znoexecstack".into()];
         if !self.world.original.summary.position_independent {
             linker.push(format!("-Ttext-segment={LOWEST:#x}"));
         }
@@ -74,13 +76,22 @@ impl Translator {
         linker.extend(dynamic.soname.iter().map(|name| format!("-soname={name}")));
         linker.extend(dynamic.search_path.iter().map(|path| format!("-rpath={path}")));
         for (flag, address) in [("-init", dynamic.init), ("-fini", dynamic.fini)] {
-            linker.extend(address.and_then(|address| self.names.functions.get(&address)).map(|name| format!("{flag}={name}")));
+            linker.extend(
+                address.and_then(|address| self.names.functions.get(&address)).map(|name| format!("{flag}={name}")),
+            );
         }
         let is_plain = |word: &String| !word.contains(',');
         for word in linker {
             words.extend(if is_plain(&word) { vec![format!("-Wl,{word}")] } else { vec!["-Xlinker".into(), word] });
         }
-        words.extend(dynamic.search_path.iter().flat_map(|path| path.split(':')).filter(|it| it.starts_with('/')).map(|it| format!("-L{it}")));
+        words.extend(
+            dynamic
+                .search_path
+                .iter()
+                .flat_map(|path| path.split(':'))
+                .filter(|it| it.starts_with('/'))
+                .map(|it| format!("-L{it}")),
+        );
         words.push("-Wl,--no-as-needed".into());
         words.extend(dynamic.needed.iter().map(|name| format!("-l:{name}")));
         words.extend(["-Wl,--as-needed".into(), "-lm".into()]);

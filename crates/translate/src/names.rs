@@ -92,7 +92,10 @@ impl Translator {
         let is_import = self.world.original.memory.is_import(address);
         let import = self.names.imports.range(..=address).next_back().filter(|_| is_import);
         let copy = self.dynamic.copies.iter().find(|(range, _)| range.contains(&address));
-        match import.map(|(start, name)| (*start, name.clone())).or(copy.map(|(range, name)| (range.start, identifier(name)))) {
+        match import
+            .map(|(start, name)| (*start, name.clone()))
+            .or(copy.map(|(range, name)| (range.start, identifier(name))))
+        {
             Some((start, name)) => displaced(&format!("(uptr){name}"), (address - start).cast_signed()),
             None => format!("data_{:x}", self.shown(address)),
         }
@@ -103,7 +106,8 @@ impl Translator {
         const LONGEST: usize = 48;
         let memory = &self.world.original.memory;
         let is_constant = memory.region(address).is_some_and(|region| region.kind == RegionKind::Constant);
-        let is_text = |text: &&str| text.len() >= 2 && text.chars().all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace());
+        let is_text =
+            |text: &&str| text.len() >= 2 && text.chars().all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace());
         match memory.text(address).filter(is_text).filter(|_| is_constant && memory.patch(address).is_none()) {
             Some(text) => {
                 let shown = quoted(&text.as_bytes()[..text.len().min(LONGEST)]).replace("*/", "*\\/");

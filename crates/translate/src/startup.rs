@@ -33,7 +33,8 @@ fn pointers(world: &World, section: &str) -> Vec<u64> {
 fn callees(world: &World, address: u64) -> Vec<u64> {
     let original = &world.original;
     let references = original.function(address).into_iter().flat_map(|it| original.references_from(it));
-    let is_own = |to: &u64| original.memory.region(*to).is_some_and(|it| it.kind == RegionKind::Code) && !world.is_helper(*to);
+    let is_own =
+        |to: &u64| original.memory.region(*to).is_some_and(|it| it.kind == RegionKind::Code) && !world.is_helper(*to);
     references.filter(|it| it.kind <= ReferenceKind::Jump).map(|it| it.to).filter(is_own).collect()
 }
 
@@ -79,7 +80,9 @@ impl Startup {
     fn find_main(&mut self, world: &World) -> Option<()> {
         let entry = world.original.loaded(world.original.summary.entry?);
         let code = Code::read(world, entry);
-        let starts = |index: &&usize| code.target(world, **index).and_then(|to| world.import_name(to)) == Some("__libc_start_main");
+        let starts = |index: &&usize| {
+            code.target(world, **index).and_then(|to| world.import_name(to)) == Some("__libc_start_main")
+        };
         let call = *code.outline.sites.keys().find(starts)?;
         let convention = &world.instructions.convention;
         let mut places = Arguments::default();

@@ -48,7 +48,8 @@ impl Translator {
         let own = &self.prototypes.functions[&code.address()];
         let calls = code.calls(&self.world);
         let shapes = || calls.iter().map(|index| &self.prototypes.calls[&(code.address(), *index)]);
-        let is_thread_slot = |value: &Option<Value>| matches!(value, Some(Value::Address(slot)) if self.thread_slot(*slot).is_some());
+        let is_thread_slot =
+            |value: &Option<Value>| matches!(value, Some(Value::Address(slot)) if self.thread_slot(*slot).is_some());
         Some(if own.is_open {
             "it takes a variable number of arguments, or a struct on the stack"
         } else if code.grows_stack(&self.world) {
@@ -75,7 +76,9 @@ impl Translator {
         let storage = |place: Passed| {
             let is_float = type_of(&instructions.convention, place).starts_with('f');
             match place {
-                Passed::Register(slot) => Storage { is_stack: false, offset: instructions.registers.offset(slot), size: slot.size, is_float },
+                Passed::Register(slot) => {
+                    Storage { is_stack: false, offset: instructions.registers.offset(slot), size: slot.size, is_float }
+                }
                 Passed::Stack { offset, size } => Storage { is_stack: true, offset, size, is_float },
             }
         };
@@ -86,13 +89,16 @@ impl Translator {
             result: registers(&shape.result),
             never_returns: callee.is_some_and(|callee| self.world.never_returns(callee)),
             pops: callee.map_or(0, |callee| self.world.pops(callee)),
-            writes: written.map(|written| registers(&written).into_iter().map(|it| Storage { is_float: false, ..it }).collect()),
+            writes: written
+                .map(|written| registers(&written).into_iter().map(|it| Storage { is_float: false, ..it }).collect()),
         }
     }
 
     /// What goes before the arguments of a call of the type `c_type`.
     fn callee(&self, address: u64, c_type: &str) -> Result<String, String> {
-        let name = self.callee_name(address).ok_or_else(|| format!("it calls {:#x}, where no function is", self.shown(address)))?;
+        let name = self
+            .callee_name(address)
+            .ok_or_else(|| format!("it calls {:#x}, where no function is", self.shown(address)))?;
         let convention = &self.world.instructions.convention;
         let fits = self.prototypes.functions.get(&self.world.resolve(address)).is_some_and(|declared| {
             let result = result_type(convention, &declared.result);

@@ -470,7 +470,8 @@ impl Reader<'_> {
             if original.is_none_or(|callee| self.world.may_change(callee, register)) {
                 facts.write(register, &[], None);
                 let is_defined = convention.results.contains(&register);
-                let is_first = [&convention.integer_results, &convention.float_results].map(|all| all[0]).contains(&register);
+                let is_first =
+                    [&convention.integer_results, &convention.float_results].map(|all| all[0]).contains(&register);
                 after = Mark { is_defined, is_leftover: !is_first, written: register.size, ..Mark::default() };
             }
             facts.marks.insert(register, after);

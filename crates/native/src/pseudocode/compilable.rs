@@ -360,4 +360,3 @@ fn wrapper(name: &str, prototype: &Prototype, c_type: &str) -> Option<(String, S
     };
     Some((head, format!("{result}()({});", arguments.join(", "))))
 }
-

@@ -92,7 +92,8 @@ pub fn support(code: &str) -> String {
     }
     let mut used: BTreeSet<&str> = words(code).chain(["always"]).collect();
     let mut kept = Vec::new();
-    for (name, definition) in SUPPORT.rsplit("\n\n").filter_map(|section| section.strip_prefix("// ")?.split_once('\n')) {
+    for (name, definition) in SUPPORT.rsplit("\n\n").filter_map(|section| section.strip_prefix("// ")?.split_once('\n'))
+    {
         if used.contains(name) {
             used.extend(words(definition));
             kept.push(format!("{}\n", definition.trim_end()));

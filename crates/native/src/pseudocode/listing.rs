@@ -50,7 +50,8 @@ impl Workbench {
         if memory.processor.is_x86() {
             return x86_text(memory, address);
         }
-        let view = View { known: &self.known, subject: None, interfaces: Default::default(), exact: true, is_solved: false };
+        let view =
+            View { known: &self.known, subject: None, interfaces: Default::default(), exact: true, is_solved: false };
         let context = self.known.mode(function);
         let (length, text) =
             Self::engine(&mut self.engine, &view, &self.scratch).ok()?.disassemble(&view, address + bias, context)?;

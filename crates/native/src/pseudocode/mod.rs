@@ -248,8 +248,13 @@ impl Workbench {
         if !request.exact {
             request.variables = self.known.variables.get(&function.address).cloned().unwrap_or_default();
         }
-        let mut view =
-            View { known: &self.known, subject: Some((function, prototype)), interfaces, exact: request.exact, is_solved: false };
+        let mut view = View {
+            known: &self.known,
+            subject: Some((function, prototype)),
+            interfaces,
+            exact: request.exact,
+            is_solved: false,
+        };
         let body = self.trace(function);
         let engine = Self::engine(&mut self.engine, &view, &self.scratch)?;
         let mut output = decompile(engine, &view, &mut request, &body)?;

@@ -43,7 +43,13 @@ impl Placer {
     }
 
     /// What is not settled within `limit` is `weak`.
-    pub fn verify(&mut self, session: Session<'_>, compiled: &Compiled, search: &Search, limit: Duration) -> Result<Report> {
+    pub fn verify(
+        &mut self,
+        session: Session<'_>,
+        compiled: &Compiled,
+        search: &Search,
+        limit: Duration,
+    ) -> Result<Report> {
         self.worker.ask::<()>(&Request::Open {
             name: compiled.file.clone(),
             object: compiled.object.to_vec(),

@@ -38,7 +38,16 @@ pub(super) struct InPlace<'a> {
 impl<'a> InPlace<'a> {
     pub(super) fn new(session: Session<'a>, worker: &'a mut Worker, generates: bool) -> Self {
         let standing = Standing::default();
-        Self { session, worker, rebuild: None, limit: Duration::MAX, deadline: None, generates, standing, proof: Proof::default() }
+        Self {
+            session,
+            worker,
+            rebuild: None,
+            limit: Duration::MAX,
+            deadline: None,
+            generates,
+            standing,
+            proof: Proof::default(),
+        }
     }
 
     fn advance(&mut self, request: &Request) -> Step<Self> {

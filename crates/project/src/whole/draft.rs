@@ -43,7 +43,9 @@ impl Chosen {
                     let lacks = if form == Form::Missing { Some(reason.clone()) } else { written.lacks };
                     return Ok(Self { listed, form, text: written.text, reason, lacks, is_checked: false });
                 }
-                Err(why) if form == Form::Missing => return Err(miette!(code = "worker_failed", "{}: {why}", listed.name)),
+                Err(why) if form == Form::Missing => {
+                    return Err(miette!(code = "worker_failed", "{}: {why}", listed.name));
+                }
                 Err(why) => (form, reason) = (plainer(form), why),
             }
         }
@@ -65,14 +67,17 @@ impl Draft {
         let compiler = Compiler::open(&context.sandboxes, sandbox::Spec::default(), None)?;
         loop {
             let is_open = |functions: &Vec<Chosen>| functions.iter().any(|function| !function.is_checked);
-            let open: Vec<String> = draft.files.iter().filter(|(_, it)| is_open(it)).map(|(path, _)| path.clone()).collect();
+            let open: Vec<String> =
+                draft.files.iter().filter(|(_, it)| is_open(it)).map(|(path, _)| path.clone()).collect();
             if open.is_empty() {
                 return Ok(draft);
             }
             let sources = tree.sources(&draft);
             let objects = parallel::map(&context.cancel, &open, |(): &mut (), path| {
                 context.progress(&format!("compiling {path}"));
-                let read = |path: &str| sources.get(path).map(|text| text.clone().into_bytes()).ok_or_else(|| miette!("no {path}"));
+                let read = |path: &str| {
+                    sources.get(path).map(|text| text.clone().into_bytes()).ok_or_else(|| miette!("no {path}"))
+                };
                 let gathered = Folder::new(read, |_| None).gather(path, &tree.recipe)?;
                 compiler.compile(&gathered, &tree.recipe)
             })?;
@@ -135,7 +140,9 @@ impl Draft {
         match report {
             _ if chosen.form != Form::Structured => Ok(()),
             Ok(report) if report.verdict == Verdict::Differs => chosen.give_way(target, "the decompiler's C differs"),
-            Ok(report) if report.cases == 0 && !report.proved => chosen.give_way(target, "no case could try the decompiler's C"),
+            Ok(report) if report.cases == 0 && !report.proved => {
+                chosen.give_way(target, "no case could try the decompiler's C")
+            }
             Ok(_) => Ok(()),
             Err(_) => chosen.give_way(target, "the decompiler's C could not be checked"),
         }
@@ -150,12 +157,14 @@ impl Draft {
         let holders = numbers.filter_map(|line| comments.iter().rfind(|comment| comment.line <= line));
         let blamed: BTreeSet<u64> = holders.map(|comment| comment.address).collect();
         let functions = self.files.get_mut(path).into_iter().flatten();
-        let blamed: Vec<_> = functions.filter(|it| blamed.contains(&it.listed.address) && it.form != Form::Missing).collect();
+        let blamed: Vec<_> =
+            functions.filter(|it| blamed.contains(&it.listed.address) && it.form != Form::Missing).collect();
         if blamed.is_empty() {
             return Err(error);
         }
         for function in blamed {
-            let reason = if function.form == Form::Structured { "the decompiler's C" } else { "its literal translation" };
+            let reason =
+                if function.form == Form::Structured { "the decompiler's C" } else { "its literal translation" };
             function.give_way(target, &format!("{reason} does not compile"))?;
         }
         Ok(())

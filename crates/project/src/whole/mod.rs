@@ -25,7 +25,12 @@ pub struct Asked {
 }
 
 fn unwritable(path: &Path, why: impl std::fmt::Display) -> miette::Report {
-    miette!(code = "unwritable_file", help = "give --out a new or empty folder", "cannot write {}: {why}", path.display())
+    miette!(
+        code = "unwritable_file",
+        help = "give --out a new or empty folder",
+        "cannot write {}: {why}",
+        path.display()
+    )
 }
 
 /// Writes the project, unless an earlier run has. No file that is there is replaced.

@@ -41,8 +41,18 @@ impl Whole {
         let rechecked = recheck::call(context, recheck::Input::default(), gate)?.without_passes();
         let workshop = Workshop::open(context, &ByteCheck::default(), None)?;
         let built = format!("build/{}", built_name(&workshop.original));
-        let mut whole = Self { out, built, functions: 0, passing: 0, proved: 0, literal: Vec::new(), incomplete: Vec::new(), rechecked };
-        let standings: std::collections::HashMap<_, _> = whole.rechecked.standings().iter().map(|it| (&it.name, it)).collect();
+        let mut whole = Self {
+            out,
+            built,
+            functions: 0,
+            passing: 0,
+            proved: 0,
+            literal: Vec::new(),
+            incomplete: Vec::new(),
+            rechecked,
+        };
+        let standings: std::collections::HashMap<_, _> =
+            whole.rechecked.standings().iter().map(|it| (&it.name, it)).collect();
         for comments in workshop.comments.chunk_by(|a, b| a.file == b.file) {
             let bytes = context.files.read(&context.project().join(&comments[0].file).to_string_lossy())?;
             let text = host::lossy_text(&bytes);
@@ -54,7 +64,11 @@ impl Whole {
                 whole.proved += usize::from(standing.is_some_and(|it| it.proved));
                 let above = lines.iter().take(comment.line - 1).rev().take_while(|line| line.starts_with("//"));
                 for (mark, list) in [(LITERAL, &mut whole.literal), (INCOMPLETE, &mut whole.incomplete)] {
-                    let remark = |reason: &str| Remark { function: comment.name.clone(), address: Address(comment.address), reason: reason.into() };
+                    let remark = |reason: &str| Remark {
+                        function: comment.name.clone(),
+                        address: Address(comment.address),
+                        reason: reason.into(),
+                    };
                     list.extend(above.clone().find_map(|line| line.strip_prefix(mark)).map(remark));
                 }
             }
@@ -71,7 +85,10 @@ impl fmt::Display for Whole {
             writeln!(text, "{function} is incomplete, and stops the program there: {reason}")?;
         }
         let literal = self.literal.len();
-        writeln!(text, "{passing} of {functions} functions pass, and {proved} of those are proved. {literal} are literal translations.")?;
+        writeln!(
+            text,
+            "{passing} of {functions} functions pass, and {proved} of those are proved. {literal} are literal translations."
+        )?;
         writeln!(text, "`make -C {0}` gives {0}/{built}", self.out.display())
     }
 }

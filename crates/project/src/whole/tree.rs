@@ -30,7 +30,8 @@ pub(super) struct Tree {
 
 /// What a workload finds the original as, and what `make` calls the rebuild.
 pub(crate) fn built_name(target: &str) -> String {
-    let name = file_name(target).replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._+-".contains(letter), "_");
+    let name =
+        file_name(target).replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._+-".contains(letter), "_");
     if name.ends_with(".o") { name + "_" } else { name }
 }
 
@@ -42,12 +43,18 @@ fn one_line(text: &str) -> String {
 impl Tree {
     /// `typed` is the target as the user named it.
     pub fn new(typed: &str, target: &Target) -> Result<Self> {
-        let (compiler, flags) = oracle::Compiler::for_project(target.summary.machine, target.summary.position_independent)?;
+        let (compiler, flags) =
+            oracle::Compiler::for_project(target.summary.machine, target.summary.position_independent)?;
         let name = built_name(typed);
         // A link's own name is the one that programs ask for, so it is not resolved.
         let path = std::path::absolute(host::typed_path(".".as_ref(), typed)).ok().filter(|path| path.is_file());
         Ok(Self {
-            module: name.split('.').find(|part| !part.is_empty()).unwrap_or("main").replace(['+', '-'], "_").to_uppercase(),
+            module: name
+                .split('.')
+                .find(|part| !part.is_empty())
+                .unwrap_or("main")
+                .replace(['+', '-'], "_")
+                .to_uppercase(),
             name,
             target: path.map_or(typed.to_owned(), |path| path.display().to_string()),
             recipe: Recipe { cc: format!("{compiler} @{FLAGS}"), ..Recipe::default() },
@@ -80,7 +87,8 @@ impl Tree {
             ("src/data.c".to_owned(), format!("{INCLUDE}{}", draft.rest.data)),
         ]);
         for (path, functions) in &draft.files {
-            sources.insert(path.clone(), functions.iter().fold(INCLUDE.to_owned(), |text, it| text + &self.function(it)));
+            sources
+                .insert(path.clone(), functions.iter().fold(INCLUDE.to_owned(), |text, it| text + &self.function(it)));
         }
         sources
     }
@@ -94,7 +102,8 @@ impl Tree {
         if let Some(command) = workload {
             settings["workload"] = toml_edit::value(command);
         }
-        let settings = format!("{settings}\n[match]\ncc = \"{}\"\nsources = [\"src\"]\nin_place = true\n", self.recipe.cc);
+        let settings =
+            format!("{settings}\n[match]\ncc = \"{}\"\nsources = [\"src\"]\nin_place = true\n", self.recipe.cc);
         let filled = |template: &str| template.replace("@NAME@", &self.name).replace("@CC@", self.compiler);
 
         let mut files = vec![(PROJECT_FILE.to_owned(), settings)];

@@ -68,7 +68,8 @@ fn summary(text: &mut String, progress: &Progress) -> std::fmt::Result {
         let (count, bytes) = tally.shares(total);
         writeln!(text, "  {state:<9} {:>6} {count:>5.1}%  {:>9} bytes {bytes:>5.1}%", tally.count, tally.bytes)?;
     }
-    let proved = progress.all.iter().filter(|function| function.proved && function.state == FunctionState::Verified).count();
+    let proved =
+        progress.all.iter().filter(|function| function.proved && function.state == FunctionState::Verified).count();
     if proved > 0 {
         writeln!(text, "  {proved} of the verified are proved")?;
     }

@@ -57,16 +57,20 @@ impl Printer<'_> {
             (_, Some(register)) => self.cells.read(register),
             ("xchg", None) => self.cells.read(registers.find(text.split([' ', ',']).nth(1)?)?),
             (_, None) => steps.clone().find_map(|index| match ops[index] {
-                Op::Compute { kind: Kind::Add | Kind::Subtract | Kind::And | Kind::Or | Kind::Xor, b: Operand::Number { value, .. }, .. } => {
-                    Some(cells::number(value, size))
-                }
+                Op::Compute {
+                    kind: Kind::Add | Kind::Subtract | Kind::And | Kind::Or | Kind::Xor,
+                    b: Operand::Number { value, .. },
+                    ..
+                } => Some(cells::number(value, size)),
                 _ => None,
             })?,
         };
         let name = match mnemonic {
             "cmpxchg" => {
                 let expected = self.cells.read(self.translator.world.instructions.convention.results[0].low(size));
-                return Some(format!("{held} = {expected}; __atomic_compare_exchange_n({place}, &{held}, {other}, 0, {ORDER}, {ORDER});"));
+                return Some(format!(
+                    "{held} = {expected}; __atomic_compare_exchange_n({place}, &{held}, {other}, 0, {ORDER}, {ORDER});"
+                ));
             }
             "xchg" => "exchange_n",
             "xadd" | "add" | "inc" => "fetch_add",

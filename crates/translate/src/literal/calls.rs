@@ -87,14 +87,21 @@ impl<'a> Printer<'a> {
             }
             (_, Some(name)) => format!("{name}({})", arguments.join(", ")),
             (Some(_), None) => return self.give_up(index, "leads to no function"),
-            (None, None) => format!("(({result} (*)({})){})({})", shape.list(convention, false), self.input(index, 0, to), arguments.join(", ")),
+            (None, None) => format!(
+                "(({result} (*)({})){})({})",
+                shape.list(convention, false),
+                self.input(index, 0, to),
+                arguments.join(", ")
+            ),
         };
         if is_last && shape.result == translator.prototypes.functions[&self.code.address()].result {
             return self.say(format!("return {call};"));
         }
         // After a second return, the registers that a callee keeps are as they were at the first.
-        let kept = if callee.is_some_and(|callee| translator.returns_twice(callee)) { &convention.kept[..] } else { &[] };
-        let kept: Vec<_> = kept.iter().chain(kept.first().map(|_| &convention.stack)).map(|slot| self.cells.read(*slot)).collect();
+        let kept =
+            if callee.is_some_and(|callee| translator.returns_twice(callee)) { &convention.kept[..] } else { &[] };
+        let kept: Vec<_> =
+            kept.iter().chain(kept.first().map(|_| &convention.stack)).map(|slot| self.cells.read(*slot)).collect();
         for (number, register) in kept.iter().enumerate() {
             self.say(format!("volatile u64 kept_{index}_{number} = {register};"));
         }
@@ -121,7 +128,10 @@ impl<'a> Printer<'a> {
                 self.say(format!("{{ {kind} result = {call};"));
                 for (number, register) in registers.iter().enumerate() {
                     let shifted = format!("result >> {}", number as u32 * self.convention().bits());
-                    self.put(Passed::Register(*register), &if kind.starts_with('u') { shifted } else { format!("result.part_{number}") });
+                    self.put(
+                        Passed::Register(*register),
+                        &if kind.starts_with('u') { shifted } else { format!("result.part_{number}") },
+                    );
                 }
                 self.say("}");
             }
@@ -135,7 +145,9 @@ impl<'a> Printer<'a> {
         self.say(match &parts[..] {
             [] => "return;".into(),
             [only] => format!("return {only};"),
-            [low, high] if kind.starts_with('u') => format!("return ({kind}){high} << {} | {low};", self.convention().bits()),
+            [low, high] if kind.starts_with('u') => {
+                format!("return ({kind}){high} << {} | {low};", self.convention().bits())
+            }
             _ => format!("return ({kind}){{{}}};", parts.join(", ")),
         });
     }

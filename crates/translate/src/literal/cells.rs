@@ -44,7 +44,11 @@ pub fn load(address: &str, size: u8) -> String {
 
 pub fn store(address: &str, size: u8, value: &str) -> String {
     let kind = type_for(size);
-    if has_type(size) { format!("*({kind} *)({address}) = {value};") } else { format!("STORE({kind}, {size}, {address}, {value});") }
+    if has_type(size) {
+        format!("*({kind} *)({address}) = {value};")
+    } else {
+        format!("STORE({kind}, {size}, {address}, {value});")
+    }
 }
 
 /// The runs of bytes that `slots` cover. Slots that overlap are in one run.
@@ -70,14 +74,20 @@ impl Cells {
         let convention = &instructions.convention;
         let first_temporary = instructions.registers.temporaries.start;
         let mut slots: Vec<_> = slots_of(&code.body.ops).filter(|slot| slot.at < first_temporary).collect();
-        let passed = convention.arguments.iter().chain(&convention.results).chain(&convention.kept).chain(&convention.thread);
+        let passed =
+            convention.arguments.iter().chain(&convention.results).chain(&convention.kept).chain(&convention.thread);
         slots.extend(passed.map(|register| if register.size == 16 { register.low(8) } else { *register }));
         slots.extend(convention.fixed.iter().map(|(register, _)| *register).chain([convention.stack]));
         for place in &translator.prototypes.functions[&code.address()].parameters {
             slots.extend(if let Passed::Register(slot) = place { Some(*slot) } else { None });
         }
         let named = |run: Slot| (run, identifier(&instructions.registers.name(run)).to_uppercase());
-        Self { registers: runs(slots).into_iter().map(named).collect(), temporaries: Vec::new(), first_temporary, used: BTreeMap::new() }
+        Self {
+            registers: runs(slots).into_iter().map(named).collect(),
+            temporaries: Vec::new(),
+            first_temporary,
+            used: BTreeMap::new(),
+        }
     }
 
     /// Starts on an instruction. Its temporaries have nothing to do with those of the last.

@@ -57,7 +57,9 @@ impl Printer<'_> {
             Kind::LessOrEqual => infix("<="),
             Kind::SignedLess => signed_infix("<"),
             Kind::SignedLessOrEqual => signed_infix("<="),
-            Kind::Divide | Kind::Remainder | Kind::SignedDivide | Kind::SignedRemainder => self.divide(kind, &x, &y, size),
+            Kind::Divide | Kind::Remainder | Kind::SignedDivide | Kind::SignedRemainder => {
+                self.divide(kind, &x, &y, size)
+            }
             Kind::ShiftLeft | Kind::ShiftRight | Kind::SignedShiftRight => shift(kind, &x, size, &y, b.number()),
             Kind::Carry => format!("ADD_OVERFLOWS({}, {x}, {y})", type_for(size)),
             Kind::SignedCarry => format!("ADD_OVERFLOWS({}, {x}, {y})", signed_type(size)),

@@ -68,7 +68,8 @@ impl Printer<'_> {
 
     fn give_up(&mut self, index: usize, cause: &str) {
         let address = self.code.body.addresses[index];
-        let cause = format!("`{}` at {:#x} {cause}", self.translator.world.text(address), self.translator.shown(address));
+        let cause =
+            format!("`{}` at {:#x} {cause}", self.translator.world.text(address), self.translator.shown(address));
         self.say(format!("NOT_REBUILT({});", quoted(cause.as_bytes())));
         self.lacks.get_or_insert(cause);
     }
@@ -89,7 +90,11 @@ impl Printer<'_> {
         }
         if self.grows_stack {
             // Each later `alloca` goes on where this one ends.
-            self.say(format!("uptr frame = (uptr)__builtin_alloca_with_align({}, {}), lowest = frame;", below + above, ALIGNMENT * 8));
+            self.say(format!(
+                "uptr frame = (uptr)__builtin_alloca_with_align({}, {}), lowest = frame;",
+                below + above,
+                ALIGNMENT * 8
+            ));
         } else {
             self.say(format!("u8 frame[{}] __attribute__((aligned({ALIGNMENT})));", below + above));
         }
@@ -98,7 +103,12 @@ impl Printer<'_> {
             let stack = self.stack();
             self.say(format!("__builtin_memcpy((void *){stack}, (void *)STACK_ARGUMENTS, {COPIED_ARGUMENTS});"));
         }
-        for (register, value) in convention.fixed.iter().map(|(register, value)| (*register, value.to_string())).chain(convention.thread.map(|register| (register, "THREAD_POINTER".into()))) {
+        for (register, value) in convention
+            .fixed
+            .iter()
+            .map(|(register, value)| (*register, value.to_string()))
+            .chain(convention.thread.map(|register| (register, "THREAD_POINTER".into())))
+        {
             if self.code.body.ops.iter().any(|op| op.inputs().any(|input| input.overlaps(register))) {
                 self.set(register, &value);
             }
@@ -172,7 +182,8 @@ impl Printer<'_> {
         match self.code.folded.outputs[index]? {
             Value::Address(address) => Some(self.address(address)),
             Value::Frame { offset, is_aligned: false } if offset >= first && out != convention.stack => {
-                (self.points_to_arguments && convention.link.is_none()).then(|| displaced("STACK_ARGUMENTS", offset - first))
+                (self.points_to_arguments && convention.link.is_none())
+                    .then(|| displaced("STACK_ARGUMENTS", offset - first))
             }
             _ => None,
         }
@@ -212,7 +223,10 @@ impl Printer<'_> {
         let convention = &self.translator.world.instructions.convention;
         if self.grows_stack && op.output() == Some(convention.stack) && self.code.folded.outputs[index].is_none() {
             let stack = self.stack();
-            self.say(format!("if ({stack} - {RED_ZONE} < lowest) lowest = (uptr)__builtin_alloca(lowest - {stack} + {});", 4 * RED_ZONE));
+            self.say(format!(
+                "if ({stack} - {RED_ZONE} < lowest) lowest = (uptr)__builtin_alloca(lowest - {stack} + {});",
+                4 * RED_ZONE
+            ));
         }
     }
 

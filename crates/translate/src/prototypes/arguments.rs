@@ -15,7 +15,9 @@ const WORDS_HANDED_ON: u64 = 8;
 fn is_part_of(byte: Byte, place: Passed) -> bool {
     match (byte, place) {
         (Byte::Register(byte), Passed::Register(slot)) => slot.bytes().contains(&byte),
-        (Byte::Stack(at), Passed::Stack { offset, size }) => (offset..offset + u64::from(size)).contains(&at.cast_unsigned()),
+        (Byte::Stack(at), Passed::Stack { offset, size }) => {
+            (offset..offset + u64::from(size)).contains(&at.cast_unsigned())
+        }
         _ => false,
     }
 }
@@ -115,7 +117,8 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let code = &self.functions[&function];
         let register = convention.results[0];
-        let is_set = convention.machine.processor == Processor::X86_64 && code.outline.sites[&index].marks[&register].offered > 0;
+        let is_set = convention.machine.processor == Processor::X86_64
+            && code.outline.sites[&index].marks[&register].offered > 0;
         let count = code.folded.argument(index, Passed::Register(register.low(1)))? as usize;
         (is_set && count <= convention.floats.len()).then_some(count)
     }
@@ -124,7 +127,11 @@ impl Solver<'_> {
     fn count(&self, site: Site, registers: &[Slot], generously: bool) -> usize {
         let marks = &self.functions[&site.0].outline.sites[&site.1].marks;
         let offered = registers.iter().rposition(|register| marks[register].offered > 0).map_or(0, |last| last + 1);
-        offered + registers[offered..].iter().take_while(|register| generously && self.holds_value(site, **register)).count()
+        offered
+            + registers[offered..]
+                .iter()
+                .take_while(|register| generously && self.holds_value(site, **register))
+                .count()
     }
 
     /// Whether on every path `register` has a value that could be an argument.
@@ -138,7 +145,10 @@ impl Solver<'_> {
             Source::Entry if self.takes[&function].holds(convention, register) => true,
             Source::Entry if self.escaping.contains(&function) => {
                 // Two floats are enough for nearly every function that only hands its arguments on.
-                !is_float || code.exits().eq([index]) && code.calls(self.world) == [index] && convention.floats[..2].contains(&register)
+                !is_float
+                    || code.exits().eq([index])
+                        && code.calls(self.world) == [index]
+                        && convention.floats[..2].contains(&register)
             }
             Source::Entry => self.supplied.get(&function).is_some_and(|supplied| supplied.contains(&register)),
         })

@@ -49,7 +49,12 @@ impl Solver<'_> {
 
     /// The result registers of a call, as far as they are known.
     pub(super) fn given(&self, site: Site) -> BTreeSet<Slot> {
-        let mut given = self.callee(site).and_then(|callee| self.gives.get(&callee)).or(self.taken.get(&site)).cloned().unwrap_or_default();
+        let mut given = self
+            .callee(site)
+            .and_then(|callee| self.gives.get(&callee))
+            .or(self.taken.get(&site))
+            .cloned()
+            .unwrap_or_default();
         if given.is_empty() && self.is_unknown(site) {
             given.insert(self.world.instructions.convention.results[0]);
         }
@@ -77,7 +82,8 @@ impl Solver<'_> {
         let moves_block = ops.iter().any(|op| matches!(op, Op::Load { out, .. } if out.size == 16));
         let computes = ops.iter().any(|op| matches!(op, Op::Compute { kind: Kind::Float(_), .. }));
         let text = self.world.text(code.body.addresses[index]).to_lowercase();
-        let is_packed = text.starts_with(['p', 'v']) && !text.starts_with("pxor") || text.contains("hps") || text.contains("unpck");
+        let is_packed =
+            text.starts_with(['p', 'v']) && !text.starts_with("pxor") || text.contains("hps") || text.contains("unpck");
         computes || !moves_block && !is_packed
     }
 
@@ -114,10 +120,12 @@ impl Solver<'_> {
             Source::Own(_) if register.size == 10 => false,
             Source::Own(writer) if is_float => self.makes_float(code, writer),
             Source::Own(writer) => !self.checks_stack(code, writer),
-            Source::Call(call) => match code.target(self.world, call).filter(|callee| self.functions.contains_key(callee)) {
-                Some(callee) => callee == code.address() || left.contains(&(callee, register)),
-                None => self.given((code.address(), call)).contains(&register),
-            },
+            Source::Call(call) => {
+                match code.target(self.world, call).filter(|callee| self.functions.contains_key(callee)) {
+                    Some(callee) => callee == code.address() || left.contains(&(callee, register)),
+                    None => self.given((code.address(), call)).contains(&register),
+                }
+            }
         };
         let is_handed_back = !is_float && sources.contains(&Source::Entry);
         sources.iter().all(is_value) && (is_handed_back || sources.iter().any(|source| *source != Source::Entry))
@@ -171,8 +179,10 @@ impl Solver<'_> {
             Sink::Return => is_returned && !is_declared,
             Sink::Call(next) => {
                 let is_passed = self.passes.get(&(function, next)).is_some_and(|it| it.holds(convention, register));
-                let is_argument = integer_registers(convention).contains(&register) || convention.floats.contains(&register);
-                let may_pass = is_argument && self.callee((function, next)).is_none_or(|next| !self.takes.contains_key(&next));
+                let is_argument =
+                    integer_registers(convention).contains(&register) || convention.floats.contains(&register);
+                let may_pass =
+                    is_argument && self.callee((function, next)).is_none_or(|next| !self.takes.contains_key(&next));
                 is_passed && is_first && !is_declared && (is_left || !is_own) || may_pass && is_left
             }
         })
@@ -190,7 +200,9 @@ impl Solver<'_> {
             let mut takes = self.takes[address].clone();
             for exit in code.exits().filter(|exit| matches!(code.body.ops[*exit], Op::Return { .. })) {
                 for (place, argument) in &code.outline.sites[&exit].carried {
-                    let holds = |register: &Slot| register.low(8).bytes().any(|byte| *place == machine::code::outline::Byte::Register(byte));
+                    let holds = |register: &Slot| {
+                        register.low(8).bytes().any(|byte| *place == machine::code::outline::Byte::Register(byte))
+                    };
                     let is_private = convention.integers.is_empty() && place == argument;
                     if self.gives[address].iter().any(holds) && !is_private {
                         takes.add_byte(convention, *argument);
@@ -204,13 +216,17 @@ impl Solver<'_> {
     /// The functions whose integer result has 32 bits.
     pub(super) fn narrow_results(&self) -> BTreeSet<u64> {
         let register = self.world.instructions.convention.results[0];
-        let is_int = |address: &u64| self.world.import(*address).is_some_and(|it| matches!(it.result, Some((false, ..=4))));
-        let mut narrow: BTreeSet<u64> = self.functions.keys().copied().chain(self.callers.keys().copied().filter(is_int)).collect();
+        let is_int =
+            |address: &u64| self.world.import(*address).is_some_and(|it| matches!(it.result, Some((false, ..=4))));
+        let mut narrow: BTreeSet<u64> =
+            self.functions.keys().copied().chain(self.callers.keys().copied().filter(is_int)).collect();
         let mut is_changed = true;
         while std::mem::take(&mut is_changed) {
             for (address, code) in self.functions {
                 let is_narrow = |source: Source| match source {
-                    Source::Entry => !self.takes[address].held(&self.world.instructions.convention).contains(&Passed::Register(register)),
+                    Source::Entry => !self.takes[address]
+                        .held(&self.world.instructions.convention)
+                        .contains(&Passed::Register(register)),
                     Source::Call(call) => code.target(self.world, call).is_some_and(|callee| narrow.contains(&callee)),
                     Source::Own(writer) => is_zero_extension(code.body.ops[writer]),
                 };
@@ -229,11 +245,16 @@ impl Solver<'_> {
         }
         let is_single = match self.world.import(address) {
             Some(import) => import.result == Some((true, 4)),
-            None => self.world.results(address).certain.iter().all(|slot| slot.size == 4) && !self.certain(address).is_empty(),
+            None => {
+                self.world.results(address).certain.iter().all(|slot| slot.size == 4)
+                    && !self.certain(address).is_empty()
+            }
         };
         let is_float = !registers.contains(&self.world.instructions.convention.results[0]);
         match self.sized(&registers)[..] {
-            [only] if only.size <= 8 && (if is_float { is_single } else { narrow.contains(&address) }) => vec![only.low(4)],
+            [only] if only.size <= 8 && (if is_float { is_single } else { narrow.contains(&address) }) => {
+                vec![only.low(4)]
+            }
             ref parts => parts.to_vec(),
         }
     }
@@ -263,7 +284,9 @@ impl Solver<'_> {
 
 fn is_zero_extension(op: Op) -> bool {
     match op {
-        Op::Compute { kind: Kind::Copy, a: Operand::Number { value, .. }, out, .. } => value <= u32::MAX.into() && out.size >= 4,
+        Op::Compute { kind: Kind::Copy, a: Operand::Number { value, .. }, out, .. } => {
+            value <= u32::MAX.into() && out.size >= 4
+        }
         Op::Compute { kind: Kind::Copy, a, out, .. } => a.size() <= 4 && out.size >= 4,
         _ => op.output().is_some_and(|out| out.size == 4),
     }

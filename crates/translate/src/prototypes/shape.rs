@@ -32,14 +32,18 @@ impl Takes {
     pub fn add(&mut self, convention: &Convention, place: Passed) {
         match place {
             Passed::Register(slot) => self.add_byte(convention, Byte::Register(slot.bytes().end - 1)),
-            Passed::Stack { offset, size } => self.add_byte(convention, Byte::Stack((offset + u64::from(size) - 1).cast_signed())),
+            Passed::Stack { offset, size } => {
+                self.add_byte(convention, Byte::Stack((offset + u64::from(size) - 1).cast_signed()))
+            }
         }
     }
 
     pub fn add_byte(&mut self, convention: &Convention, byte: Byte) {
         match byte {
             Byte::Register(byte) => {
-                for (registers, sizes) in [(integer_registers(convention), &mut self.integers), (&convention.floats, &mut self.floats)] {
+                for (registers, sizes) in
+                    [(integer_registers(convention), &mut self.integers), (&convention.floats, &mut self.floats)]
+                {
                     if let Some(place) = registers.iter().position(|register| register.bytes().contains(&byte)) {
                         sizes.resize(sizes.len().max(place + 1), 0);
                         sizes[place] = sizes[place].max(if byte - registers[place].bytes().start < 4 { 4 } else { 8 });
@@ -49,7 +53,8 @@ impl Takes {
             Byte::Stack(offset) => {
                 /// What lies further up is the caller's own, and no argument.
                 const MOST_WORDS: u64 = 256;
-                let within = offset.cast_unsigned().wrapping_sub(convention.first_stack_argument) / u64::from(convention.word);
+                let within =
+                    offset.cast_unsigned().wrapping_sub(convention.first_stack_argument) / u64::from(convention.word);
                 if within < MOST_WORDS {
                     self.words = self.words.max(within + 1);
                 }

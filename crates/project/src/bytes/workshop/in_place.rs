@@ -38,7 +38,11 @@ impl Workshop {
             let name = note.name.iter().filter(|name| !name.is_empty());
             names.extend(name.map(|name| Name { name: name.clone(), address: address.0, size: None }));
         }
-        names.extend(self.map.pins.iter().map(|pin| Name { name: pin.name.clone(), address: pin.address, size: pin.size }));
+        names.extend(self.map.pins.iter().map(|pin| Name {
+            name: pin.name.clone(),
+            address: pin.address,
+            size: pin.size,
+        }));
         names.extend(self.comments.iter().filter(|comment| !comment.is_static).filter_map(name_in));
         names
     }
@@ -51,14 +55,21 @@ impl Workshop {
         for place in comments.iter().copied().filter(|_| self.placed.is_some()).collect::<Vec<_>>() {
             self.context.cancel.check()?;
             let matched = match self.comment(place) {
-                Ok(matched) if self.comments[place].marker == Marker::Function && matched.report.verdict != Verdict::Exact => matched,
+                Ok(matched)
+                    if self.comments[place].marker == Marker::Function && matched.report.verdict != Verdict::Exact =>
+                {
+                    matched
+                }
                 other => {
-                    found.insert(place, other.map(|it| Report::Bytes(it.into())).map_err(|error| Failure::from(&error)));
+                    found
+                        .insert(place, other.map(|it| Report::Bytes(it.into())).map_err(|error| Failure::from(&error)));
                     continue;
                 }
             };
             let object = self.placed.as_ref().and_then(|placed| placed.objects.get(&matched.rebuild));
-            if let (Some(object), Some(Ok((file, symbol, address)))) = (object.cloned(), self.resolved.get(&place).cloned()) {
+            if let (Some(object), Some(Ok((file, symbol, address)))) =
+                (object.cloned(), self.resolved.get(&place).cloned())
+            {
                 compiled.push(Compiled { file, object, symbol, address });
                 unlike.push((place, matched));
             }
@@ -67,7 +78,10 @@ impl Workshop {
         let reports = placing::check_all(&self.context, &self.target, &placed.names, &compiled, depth)?;
         for ((place, matched), report) in unlike.into_iter().zip(reports) {
             let fingerprint = matched.fingerprint.clone().into_iter().chain(placed.parts.clone()).collect();
-            found.insert(place, report.map(|it| Report::Behaviour(Checked::in_place_of(&matched, it, fingerprint).into())));
+            found.insert(
+                place,
+                report.map(|it| Report::Behaviour(Checked::in_place_of(&matched, it, fingerprint).into())),
+            );
         }
         placed.found = found;
         Ok(())
