@@ -230,7 +230,8 @@ impl Target {
 
     /// As [`Self::compilable`], with what may make the C differ from the original.
     pub fn compilable_with_limitations(&self, function: &Function, prototype: Option<&str>) -> Result<Compilable> {
-        self.ask_for_c(function, &Request::Compilable(self.code_of(function)?, prototype.map(String::from)))
+        let references = if translate::takes(&self.summary) { self.references()?.to_vec() } else { Vec::new() };
+        self.ask_for_c(function, &Request::Compilable(self.code_of(function)?, prototype.map(String::from), references))
     }
 
     /// C for `function` alone. It names its callees and data, which a check in place finds in the original.

@@ -24,7 +24,8 @@ pub(crate) enum Request {
     Annotate(String),
     Decompile(Function),
     Disassemble(Function),
-    Compilable(Function, Option<String>),
+    /// With its prototype, if that is given, and the references if the translator takes this kind of file.
+    Compilable(Function, Option<String>, Vec<native::Reference>),
     CompilableInPlace(Function),
     /// Starts on a whole rebuild. Until then the next two are answered with [`Reply::NotStarted`].
     Translate(Vec<native::Reference>),
@@ -109,10 +110,13 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
             Request::CompilableInPlace(function) => {
                 workbench.compilable_in_place(&function).map_or_else(Reply::from, Reply::Compilable)
             }
-            Request::Compilable(function, prototype) => {
-                workbench.compilable(&function, prototype.as_deref()).map_or_else(Reply::from, Reply::Compilable)
+            Request::Compilable(function, prototype, references) => {
+                let prototype = prototype.as_deref();
+                let selected = translate::selection(&mut workbench, &references, &function, prototype);
+                let compilable = selected.unwrap_or_else(|| workbench.compilable(&function, prototype));
+                compilable.map_or_else(Reply::from, Reply::Compilable)
             }
-            Request::Translate(references) => match Translator::new(workbench.subject(), &references) {
+            Request::Translate(references) => match Translator::new(&workbench, &references) {
                 Ok(started) => Reply::Listed(translator.insert(started).list()),
                 Err(error) => error.into(),
             },

@@ -17,7 +17,7 @@ use crate::names::{identifier, quoted};
 /// The toolchain makes these anew.
 const TOOLCHAINS: [&str; 6] = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors", ".tdata"];
 
-const WIDEST_ALIGNMENT: u64 = 64;
+pub const WIDEST_ALIGNMENT: u64 = 64;
 
 /// One variable in C: a section, or an exported variable and the parts of its section around it.
 pub struct Block {
@@ -31,9 +31,9 @@ pub struct Data {
     /// Sorted by address.
     pub blocks: Vec<Block>,
     /// The words that hold addresses.
-    pointers: BTreeMap<u64, u64>,
+    pub pointers: BTreeMap<u64, u64>,
     /// Where something refers to.
-    marks: BTreeSet<u64>,
+    pub marks: BTreeSet<u64>,
     /// The functions whose addresses are exported, stored or computed.
     pub escaping: BTreeSet<u64>,
 }
@@ -83,23 +83,12 @@ impl Data {
         data
     }
 
-    /// A file that is loaded at a fixed address has no relocations, so a word that equals a function's address is taken
-    /// for one. Its data stays where it was, so no other number matters.
+    /// The data of a file that is loaded at a fixed address stays where it was, so only some of its pointers matter.
     fn find_pointers(&mut self, world: &World, dynamic: &Dynamic, section: &Region, is_table: bool) {
-        let original = &world.original;
-        let patches = original.memory.patches_in(section.range()).iter().filter(|patch| patch.is_pointer);
-        let mut found: Vec<_> = patches.map(|patch| (patch.address, patch.value)).collect();
-        if !original.summary.position_independent {
-            let word = u64::from(original.memory.processor.word());
-            for place in
-                (section.address.next_multiple_of(word)..section.address + section.file_size).step_by(word as usize)
-            {
-                let moves = |value: &u64| {
-                    original.function(*value).is_some() || dynamic.copies.iter().any(|(range, _)| range.contains(value))
-                };
-                found.extend(original.memory.pointer(place).filter(moves).map(|value| (place, value)));
-            }
-        }
+        let moves = |value: u64| {
+            world.original.function(value).is_some() || dynamic.copies.iter().any(|(range, _)| range.contains(&value))
+        };
+        let found = pointers_in(world, section.range(), moves);
         if !is_table {
             self.escaping.extend(found.iter().map(|(_, value)| world.resolve(*value)));
         }
@@ -141,6 +130,22 @@ impl Data {
     }
 }
 
+/// The words that hold addresses, with those. A file that is loaded at a fixed address has no relocations, so there
+/// `is_address` decides by the value.
+pub fn pointers_in(world: &World, range: Range<u64>, is_address: impl Fn(u64) -> bool) -> Vec<(u64, u64)> {
+    let memory = &world.original.memory;
+    let patches = memory.patches_in(range.clone()).iter().filter(|patch| patch.is_pointer);
+    let mut found: Vec<_> = patches.map(|patch| (patch.address, patch.value)).collect();
+    if !world.original.summary.position_independent {
+        let word = memory.processor.word();
+        let end = range.end.min(range.start + memory.from(range.start).len() as u64);
+        for place in (range.start.next_multiple_of(word.into())..end).step_by(word.into()) {
+            found.extend(memory.pointer(place).filter(|value| is_address(*value)).map(|value| (place, value)));
+        }
+    }
+    found
+}
+
 /// Whether the bytes are strings, one after another.
 fn is_text(bytes: &[u8]) -> bool {
     let letters = bytes.iter().take_while(|byte| **byte != 0).count();
@@ -162,7 +167,8 @@ impl Translator {
         for block in &self.data.blocks {
             let (fields, values) = self.fields(block.range.clone());
             let Block { name, range, .. } = block;
-            let alignment = 1 << (range.start | WIDEST_ALIGNMENT).trailing_zeros();
+            let of_section = self.dynamic.alignments.get(&block.section.address).copied().unwrap_or(1);
+            let alignment = 1 << (range.start | of_section | WIDEST_ALIGNMENT).trailing_zeros();
             let qualifier = if block.is_constant() { "const " } else { "" };
             text += &format!("\nstruct __attribute__((packed)) {name} {{\n{fields}}};\n\n");
             text += &format!("// GLOBAL: {module} {:#x}\n", self.shown(range.start));
@@ -170,15 +176,7 @@ impl Translator {
             text += &format!("{qualifier}struct {name} {name} = {{{values}}};\n");
             text += &self.aliases(range.start, name);
         }
-        if let Some(block) = &self.dynamic.thread_block {
-            let (mut fields, values) = self.fields(block.address..block.address + block.stored);
-            fields += &format!("    u8 zeros[{}];\n", block.size.saturating_sub(block.stored));
-            text += &format!("\nstruct __attribute__((packed)) {THREAD_BLOCK} {{\n{fields}}};\n\n");
-            text += &format!(
-                "__thread struct {THREAD_BLOCK} {THREAD_BLOCK} __attribute__((aligned({}))) = {{{values}}};\n",
-                block.align.max(1)
-            );
-        }
+        text += &self.thread_locals("", "");
         for (name, section, functions) in [
             ("constructors", ".init_array", &self.startup.constructors),
             ("destructors", ".fini_array", &self.startup.destructors),
@@ -192,8 +190,19 @@ impl Translator {
         text
     }
 
+    /// The definition of all the thread-local variables as one, with `more_fields` after them.
+    pub(crate) fn thread_locals(&self, linkage: &str, more_fields: &str) -> String {
+        let Some(block) = &self.dynamic.thread_block else { return String::new() };
+        let alignment = block.align.max(1);
+        let (mut fields, values) = self.fields(block.address..block.address + block.stored);
+        fields += &format!("    u8 zeros[{}];\n", block.size.next_multiple_of(alignment).saturating_sub(block.stored));
+        let kind = format!("struct __attribute__((packed)) {THREAD_BLOCK} {{\n{fields}{more_fields}}};");
+        let variable = format!("{linkage}__thread struct {THREAD_BLOCK} {THREAD_BLOCK}");
+        format!("\n{kind}\n\n{variable} __attribute__((aligned({alignment}))) = {{{values}}};\n")
+    }
+
     /// A struct's fields, and their first values. A field starts wherever something refers to.
-    fn fields(&self, range: Range<u64>) -> (String, String) {
+    pub(crate) fn fields(&self, range: Range<u64>) -> (String, String) {
         let word = u64::from(self.word());
         let memory = &self.world.original.memory;
         let mut fields = String::new();

@@ -12,7 +12,14 @@ use crate::prototypes::result_type;
 
 const RETURNING_TWICE: [&str; 7] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "vfork", "__vfork", "getcontext"];
 
-const HIDDEN: &str = "#define HIDDEN __attribute__((visibility(\"hidden\")))\n";
+pub fn words(code: &str) -> BTreeSet<&str> {
+    code.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').collect()
+}
+
+/// The addresses of the `data_` names among `words`, as in the original's file.
+pub fn named_addresses(words: &BTreeSet<&str>) -> BTreeSet<u64> {
+    words.iter().filter_map(|word| u64::from_str_radix(word.strip_prefix("data_")?, 16).ok()).collect()
+}
 
 /// `__asm__("symbol")`, where C has another name for it.
 fn label(name: &str, symbol: &str) -> String {
@@ -72,25 +79,37 @@ impl Translator {
         export.map_or(name, |export| &export.name)
     }
 
-    fn visibility(&self, address: u64) -> &'static str {
-        if self.dynamic.exports_at(address).is_empty() && self.startup.main != Some(address) { "HIDDEN " } else { "" }
+    pub(crate) fn visibility(&self, address: u64) -> &'static str {
+        if !self.dynamic.exports_at(address).is_empty() || self.startup.main == Some(address) {
+            return "";
+        }
+        if self.is_whole { "HIDDEN " } else { "static " }
     }
 
-    /// `code` is all the C that will include it.
-    pub(crate) fn header(&self, code: &str) -> String {
-        let words: BTreeSet<&str> =
-            code.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').collect();
-        let mut text = format!("{HIDDEN}{}", self.result_structs());
-        text += &format!("\n// From other libraries.\n{}", self.imports(&words));
-        text += "\n// Functions.\n";
+    /// `code` is all the C that will follow it, and `variables` declares the data.
+    pub(crate) fn header(&self, code: &str, variables: &str) -> String {
+        let words = words(code);
+        let mut text = self.result_structs();
+        let parts = [
+            ("From other libraries.", self.imports(&words)),
+            ("Functions.", self.function_declarations()),
+            ("Data.", variables.to_owned()),
+            ("Places in it, by their addresses in the original.", self.addresses(&words)),
+        ];
+        for (title, part) in parts.iter().filter(|(_, part)| !part.is_empty()) {
+            text += &format!("\n// {title}\n{part}");
+        }
+        format!("{}{text}", native::support(&format!("{text}{code}")))
+    }
+
+    fn function_declarations(&self) -> String {
+        let mut text = String::new();
         for (address, name) in &self.names.functions {
             let ends = if self.world.never_returns(*address) { " __attribute__((noreturn))" } else { "" };
             let label = label(name, self.symbol(*address, name));
             text += &format!("{}{}{label}{ends};\n", self.visibility(*address), self.prototype(*address, name, false));
         }
-        text += &format!("\n// Data, which is in data.c.\n{}", self.variables());
-        text += &format!("\n// Places in it, by their addresses in the original.\n{}", self.addresses(&words));
-        format!("{}\n{text}", native::support(&format!("{text}{code} NOT_REBUILT")))
+        text
     }
 
     fn result_structs(&self) -> String {
@@ -124,12 +143,14 @@ impl Translator {
         }
         for (_, symbol) in &self.dynamic.copies {
             let name = identifier(symbol);
-            text += &format!("extern u8 {name}[]{};\n", label(&name, symbol));
+            if used.contains(name.as_str()) && !self.names.imports.values().any(|import| *import == name) {
+                text += &format!("extern u8 {name}[]{};\n", label(&name, symbol));
+            }
         }
         text
     }
 
-    fn variables(&self) -> String {
+    pub(crate) fn variables(&self) -> String {
         let mut text = String::new();
         for block in &self.data.blocks {
             let name = &block.name;
@@ -144,10 +165,12 @@ impl Translator {
     }
 
     fn addresses(&self, used: &BTreeSet<&str>) -> String {
-        let numbers = used.iter().filter_map(|word| u64::from_str_radix(word.strip_prefix("data_")?, 16).ok());
-        let start = if self.world.original.summary.position_independent { self.address(0) } else { "0".into() };
-        let mut text = format!("#define IMAGE {start}\n");
-        for shown in numbers.collect::<BTreeSet<_>>() {
+        let mut text = String::new();
+        if self.is_whole || used.contains("IMAGE") {
+            let start = if self.world.original.summary.position_independent { self.address(0) } else { "0".into() };
+            text += &format!("#define IMAGE {start}\n");
+        }
+        for shown in named_addresses(used) {
             text += &format!("#define data_{shown:x} {}\n", self.address(shown));
         }
         text

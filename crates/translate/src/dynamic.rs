@@ -1,18 +1,18 @@
 //! What the loader is told: libraries, exports with their versions, copied variables, and thread-local storage.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use miette::Result;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, Sym};
-use object::{Object, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind, SymbolSection, elf};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind, SymbolSection, elf};
 
 use crate::refusal;
 
 /// The linker and the start-up code define these anew.
 const TOOLCHAINS: [&str; 4] = ["_init", "_fini", "_start", "_IO_stdin_used"];
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Export {
     pub name: String,
     pub address: u64,
@@ -48,6 +48,8 @@ pub struct Dynamic {
     pub weak_imports: BTreeSet<String>,
     /// Another library's variables, of which a program holds a copy.
     pub copies: Vec<(Range<u64>, String)>,
+    /// Of each section, by its address.
+    pub alignments: BTreeMap<u64, u64>,
     pub thread_block: Option<ThreadBlock>,
     /// The table slots that `__tls_get_addr` takes the address of.
     pub thread_modules: BTreeSet<u64>,
@@ -99,6 +101,9 @@ impl Dynamic {
                     align: segment.p_align(endian).into(),
                 });
             }
+        }
+        for section in file.sections().filter(|section| section.size() > 0) {
+            self.alignments.insert(section.address().wrapping_add(bias), section.align());
         }
         if let Some(what) = self.read_relocations(file, bias)? {
             return Ok(Some(what));

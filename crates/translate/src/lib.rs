@@ -1,4 +1,4 @@
-//! A whole ELF program or library as C that links into a file of the same interface.
+//! An ELF program or library as C: all of it, which links into a file of the same interface, or a [`selection`].
 //!
 //! It parses the original and runs the decompiler, so it belongs in a sandboxed worker. It checks nothing: whoever asks
 //! for a function in both [`Form`]s chooses between them.
@@ -12,6 +12,7 @@ mod linking;
 mod literal;
 mod names;
 mod prototypes;
+mod selection;
 mod startup;
 mod structured;
 
@@ -20,7 +21,7 @@ use std::collections::BTreeMap;
 use machine::world::World;
 use machine::{Index, Loaded};
 use miette::{Report, Result, miette};
-use native::{Format, FunctionKind, Processor, Reference, Workbench};
+use native::{Format, FunctionKind, Processor, Reference, Summary, Workbench};
 use serde::{Deserialize, Serialize};
 
 use self::code::Code;
@@ -28,6 +29,7 @@ use self::data::Data;
 use self::dynamic::Dynamic;
 use self::names::Names;
 use self::prototypes::Prototypes;
+pub use self::selection::selection;
 use self::startup::Startup;
 
 /// A function of the original's. Addresses are as in its file.
@@ -76,6 +78,8 @@ pub struct Translator {
     prototypes: Prototypes,
     names: Names,
     data: Data,
+    /// Otherwise it is a selection, in one file.
+    is_whole: bool,
 }
 
 fn refusal(what: &str) -> Report {
@@ -84,11 +88,12 @@ fn refusal(what: &str) -> Report {
     miette!(code = "unsupported_original", help = help, "the file cannot be rebuilt whole: {what}")
 }
 
-fn check_kind(subject: &native::Subject) -> Result<()> {
-    let summary = &subject.summary;
-    let has_section = |name: &str| summary.regions.iter().any(|region| region.name == name);
-    let imports =
-        |start: &str| subject.functions.iter().any(|it| it.kind == FunctionKind::Import && it.name.starts_with(start));
+/// Whether the file's header and sections are of a kind that is translated.
+pub fn takes(summary: &Summary) -> bool {
+    check_kind(summary).is_ok()
+}
+
+fn check_kind(summary: &Summary) -> Result<()> {
     if summary.format != Format::Elf || summary.kind == "object" {
         return Err(refusal(&format!("it is a {} {}", summary.format, summary.kind)));
     }
@@ -98,30 +103,42 @@ fn check_kind(subject: &native::Subject) -> Result<()> {
     if summary.machine.go {
         return Err(refusal("it is written in Go"));
     }
-    if !has_section(".text") {
+    if !has_section(summary, ".text") {
         return Err(refusal("it has no sections, as a packed file has none"));
     }
-    if !has_section(".dynamic") || summary.libraries.is_empty() && has_section(".iplt") {
+    if !has_section(summary, ".dynamic") || summary.libraries.is_empty() && has_section(summary, ".iplt") {
         return Err(refusal("it is linked statically, so it holds the C library"));
-    }
-    if has_section(".gcc_except_table") && !imports("__gcc_personality") || imports("__cxa_throw") {
-        return Err(refusal("it throws or catches exceptions"));
     }
     Ok(())
 }
 
+fn has_section(summary: &Summary, name: &str) -> bool {
+    summary.regions.iter().any(|region| region.name == name)
+}
+
+/// A kind of file that cannot be translated is refused.
+fn load(subject: &native::Subject, references: &[Reference]) -> Result<(World, Dynamic)> {
+    check_kind(&subject.summary)?;
+    let imports =
+        |start: &str| subject.functions.iter().any(|it| it.kind == FunctionKind::Import && it.name.starts_with(start));
+    if has_section(&subject.summary, ".gcc_except_table") && !imports("__gcc_personality") || imports("__cxa_throw") {
+        return Err(refusal("it throws or catches exceptions"));
+    }
+    let index = Index {
+        summary: std::borrow::Cow::Borrowed(&subject.summary),
+        functions: subject.functions.as_slice().into(),
+        data: subject.data.as_slice().into(),
+        patches: subject.memory.patches.as_slice().into(),
+        references: references.into(),
+    };
+    let world = Loaded::new(subject.memory.file().to_vec(), index)?.alone();
+    let dynamic = Dynamic::read(subject.memory.file(), world.original.bias)?;
+    Ok((world, dynamic))
+}
+
 impl Translator {
-    pub fn new(subject: &native::Subject, references: &[Reference]) -> Result<Self> {
-        check_kind(subject)?;
-        let index = Index {
-            summary: std::borrow::Cow::Borrowed(&subject.summary),
-            functions: subject.functions.as_slice().into(),
-            data: subject.data.as_slice().into(),
-            patches: subject.memory.patches.as_slice().into(),
-            references: references.into(),
-        };
-        let world = Loaded::new(subject.memory.file().to_vec(), index)?.alone();
-        let dynamic = Dynamic::read(subject.memory.file(), world.original.bias)?;
+    pub fn new(workbench: &Workbench, references: &[Reference]) -> Result<Self> {
+        let (world, dynamic) = load(workbench.subject(), references)?;
         let startup = Startup::find(&world, &dynamic)?;
 
         let mut functions = BTreeMap::new();
@@ -133,9 +150,9 @@ impl Translator {
             }
         }
         let data = Data::divide(&world, &dynamic, &functions);
-        let prototypes = Prototypes::solve(&world, &functions, &data);
-        let names = Names::choose(&world, &dynamic, &startup, &functions);
-        Ok(Self { world, dynamic, startup, functions, prototypes, names, data })
+        let prototypes = Prototypes::solve(&world, &functions, &data.escaping, BTreeMap::new());
+        let names = Names::choose(&world, &dynamic, &startup, &functions, workbench.annotations());
+        Ok(Self { world, dynamic, startup, functions, prototypes, names, data, is_whole: true })
     }
 
     /// By address.
@@ -173,7 +190,7 @@ impl Translator {
     pub fn rest(&self, module: &str, functions: &str) -> Rest {
         let data = self.definitions(module);
         Rest {
-            header: self.header(&format!("{functions}{data}")),
+            header: self.header(&format!("{functions}{data} NOT_REBUILT"), &self.variables()),
             data,
             layout: self.layout(),
             versions: self.versions(),

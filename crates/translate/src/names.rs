@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use machine::world::World;
 use machine::world::original::THREAD_BLOCK;
-use native::{FunctionKind, RegionKind};
+use native::{Annotations, FunctionKind, RegionKind};
 
 use crate::Translator;
 use crate::code::Code;
@@ -53,7 +53,7 @@ pub fn displaced(base: &str, offset: i64) -> String {
 }
 
 impl Names {
-    pub fn choose(world: &World, dynamic: &Dynamic, startup: &Startup, functions: &BTreeMap<u64, Code>) -> Self {
+    pub fn choose(world: &World, dynamic: &Dynamic, startup: &Startup, functions: &BTreeMap<u64, Code>, annotations: &Annotations) -> Self {
         let original = &world.original;
         let mut imports = BTreeMap::new();
         for import in original.functions.iter().filter(|function| function.kind == FunctionKind::Import) {
@@ -64,7 +64,8 @@ impl Names {
         let mut names = BTreeMap::new();
         for address in functions.keys() {
             let numbered = format!("sub_{:x}", original.shown(*address));
-            let own = original.function(*address).filter(|function| function.is_named).map(|it| identifier(&it.name));
+            let own = original.function(*address).filter(|function| function.is_named).map(|it| it.name.as_str());
+            let own = annotations.name(original.shown(*address)).or(own).map(identifier);
             let name = match dynamic.exports_at(*address).first() {
                 _ if startup.main == Some(*address) => "main".into(),
                 Some(export) if !export.is_superseded => identifier(&export.name),

@@ -33,7 +33,7 @@ impl Translator {
                 Piece::Text(text) => text.replace("THREAD_BLOCK", "THREAD_POINTER"),
                 Piece::Own => self.names.functions[&address].clone(),
                 Piece::Address(address) => self.commented_pointer(self.world.original.loaded(address)),
-                Piece::Callee(address, c_type) => self.callee(self.world.original.loaded(address), &c_type)?,
+                Piece::Callee(address, c_type) => self.callee(code, self.world.original.loaded(address), &c_type)?,
             };
         }
         if text.matches("switch (").count() < code.body.tables.len() {
@@ -95,7 +95,7 @@ impl Translator {
     }
 
     /// What goes before the arguments of a call of the type `c_type`.
-    fn callee(&self, address: u64, c_type: &str) -> Result<String, String> {
+    fn callee(&self, code: &Code, address: u64, c_type: &str) -> Result<String, String> {
         let name = self
             .callee_name(address)
             .ok_or_else(|| format!("it calls {:#x}, where no function is", self.shown(address)))?;
@@ -104,6 +104,14 @@ impl Translator {
             let result = result_type(convention, &declared.result);
             declared.c_type(convention) == c_type || declared.is_open && c_type.starts_with(&format!("{result}("))
         });
-        if fits { Ok(name.clone()) } else { Err(format!("the decompiler calls {name} as {c_type}")) }
+        if fits {
+            return Ok(name.clone());
+        }
+        // The decompiler may see where a call through a pointer leads. That call keeps its own type.
+        let mut calls = code.calls(&self.world).into_iter().filter(|index| code.target(&self.world, *index).is_none());
+        if calls.any(|index| self.prototypes.calls[&(code.address(), index)].c_type(convention) == c_type) {
+            return Ok(format!("CALL({}, (uptr){name})", c_type.replacen('(', " (*)(", 1)));
+        }
+        Err(format!("the decompiler calls {name} as {c_type}"))
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::float::Float;
 use super::live::Live;
-use super::op::{Op, Operand};
+use super::op::{Kind, Op, Operand};
 use crate::world::World;
 
 /// A function is followed no further than this many instructions.
@@ -187,17 +188,47 @@ impl Body {
     }
 }
 
+/// The ops of two `fldcw`, by their addresses, if one is at `start` and nothing but a conversion to an integer is rounded
+/// before the next. That is how C truncates an x87 number. Other arithmetic here does not follow the control word.
+fn brief_rounding(world: &World, start: u64) -> Option<[(u64, Vec<Op>); 2]> {
+    const MOST_BETWEEN: usize = 12;
+    let (length, first) = world.instructions.rounding_change(start, world.code(start))?;
+    let mut address = start + length;
+    for _ in 0..MOST_BETWEEN {
+        if let Some((_, second)) = world.instructions.rounding_change(address, world.code(address)) {
+            return Some([(start, first), (address, second)]);
+        }
+        let (length, ops) = world.instructions.lift(address, world.code(address), false);
+        let is_unaffected = |op: &Op| match op {
+            Op::Compute { kind: Kind::Float(operation), .. } => matches!(operation, Float::Round | Float::Truncate),
+            _ => matches!(op, Op::Compute { .. } | Op::Load { .. } | Op::Store { .. } | Op::Nothing),
+        };
+        if !ops.iter().all(is_unaffected) {
+            return None;
+        }
+        address += length;
+    }
+    None
+}
+
 /// Every instruction that control can reach from `start` without leaving the function.
 fn decode(world: &World, start: u64) -> (BTreeMap<u64, Instruction>, Vec<Table>) {
     let thumb = world.is_thumb(start);
     let mut instructions = BTreeMap::new();
     let mut tables = Vec::new();
     let mut pending = vec![start];
+    let mut rounding_changes = BTreeMap::new();
     while let Some(address) = pending.pop() {
         if instructions.contains_key(&address) {
             continue;
         }
         let (length, mut ops) = world.instructions.lift(address, world.code(address), thumb);
+        if ops == [Op::Unknown] {
+            if !rounding_changes.contains_key(&address) {
+                rounding_changes.extend(brief_rounding(world, address).into_iter().flatten());
+            }
+            ops = rounding_changes.get(&address).cloned().unwrap_or(ops);
+        }
         if instructions.len() >= MOST_INSTRUCTIONS || !world.is_whole(address..address + length) {
             ops = vec![Op::Unknown];
         }

@@ -45,8 +45,29 @@ impl Instructions {
 
     /// The length and the ops of the instruction that `code` starts with. One that cannot be run is `Unknown`.
     pub fn lift(&self, address: u64, code: &[u8], thumb: bool) -> (u64, Vec<Op>) {
+        let (length, mut ops) = self.uncorrected(address, code, thumb);
+        if self.is_x86() {
+            ops = ops.and_then(|ops| correct_x86(ops, code, &self.text(address, code, thumb)));
+        }
+        (length, ops.unwrap_or_else(|| vec![Op::Unknown]))
+    }
+
+    /// The length and the ops of an `fldcw`, which `lift` refuses. `None` for any other instruction.
+    pub fn rounding_change(&self, address: u64, code: &[u8]) -> Option<(u64, Vec<Op>)> {
+        if !self.is_x86() || !self.text(address, code, false).starts_with("fldcw") {
+            return None;
+        }
+        let (length, ops) = self.uncorrected(address, code, false);
+        Some((length, ops?))
+    }
+
+    fn is_x86(&self) -> bool {
+        matches!(self.convention.machine.processor, Processor::X86 | Processor::X86_64)
+    }
+
+    fn uncorrected(&self, address: u64, code: &[u8], thumb: bool) -> (u64, Option<Vec<Op>>) {
         let mut lifter = self.lifter_at(address, thumb);
-        let Some((length, steps)) = lifter.lift(address, code) else { return (1, vec![Op::Unknown]) };
+        let Some((length, steps)) = lifter.lift(address, code) else { return (1, None) };
         let mut builder = Builder {
             registers: &self.registers,
             convention: &self.convention,
@@ -55,11 +76,7 @@ impl Instructions {
             next_temporary: self.registers.temporaries.start,
             next_instruction: address + length,
         };
-        let mut ops = builder.translate(&steps, &lifter.operations).map(|()| builder.ops);
-        if matches!(self.convention.machine.processor, Processor::X86 | Processor::X86_64) {
-            ops = ops.and_then(|ops| correct_x86(ops, code, &lifter.text(address, code)));
-        }
-        (length, ops.unwrap_or_else(|| vec![Op::Unknown]))
+        (length, builder.translate(&steps, &lifter.operations).map(|()| builder.ops))
     }
 
     pub fn text(&self, address: u64, code: &[u8], thumb: bool) -> String {

@@ -222,7 +222,7 @@ impl Declarations {
 }
 
 /// `name` declared as `kind`, in the types of `stdint.h`. A pointer to anything but a number points to `void`.
-pub(crate) fn spell(kind: &Type, name: &str) -> Option<String> {
+pub fn spell(kind: &Type, name: &str) -> Option<String> {
     let base = match kind {
         Type::Void => "void".to_owned(),
         Type::Bool => "_Bool".to_owned(),

@@ -15,13 +15,8 @@ const SMALL: u64 = 1024;
 /// Other code may point into the middle of a table, so the next use ends it only beyond this distance.
 const REACH: u64 = 1024;
 
-/// Ranges of the target's data, by start; they neither overlap nor touch within a section.
-#[derive(Default)]
-pub(super) struct Blocks(BTreeMap<u64, u64>);
-
-impl Blocks {
-    /// Takes in the data at `address`, and gives its range. Nothing if that is not data.
-    pub fn add(&mut self, known: &Knowledge, address: u64) -> Option<Range<u64>> {
+/// The data that code may reach from `address`. Nothing if that is not data.
+pub(super) fn extent(known: &Knowledge, address: u64) -> Option<Range<u64>> {
         let (memory, landmarks) = (&known.subject.memory, &known.subject.landmarks);
         let holds = |address: u64| memory.region(address).filter(|region| region.is_data());
         let region = holds(address).or_else(|| holds(address.checked_sub(1)?))?;
@@ -33,7 +28,7 @@ impl Blocks {
         let tight = within(address & !7..next(address).max(text_end).saturating_add(7) & !7);
         let wide = within(if region.size <= SMALL { 0..u64::MAX } else { address & !15..next(address + REACH) });
         let is_string = known.literal(address).is_some_and(|text| text.len() >= 4);
-        let range = match known.data(address).filter(|data| data.size > 0) {
+        Some(match known.data(address).filter(|data| data.size > 0) {
             Some(data) => within(data.address..data.address.saturating_add(data.size)),
             None if is_plain(&wide) && !is_string => wide,
             None if is_string => tight,
@@ -45,7 +40,18 @@ impl Blocks {
                 let end = if names == 0 { 0 } else { patches.get(names).map_or(wide.end, |other| other.address) };
                 tight.start..tight.end.max(end)
             }
-        };
+        })
+}
+
+/// Ranges of the target's data, by start; they neither overlap nor touch within a section.
+#[derive(Default)]
+pub(super) struct Blocks(BTreeMap<u64, u64>);
+
+impl Blocks {
+    /// Takes in the data at `address`, and gives its range. Nothing if that is not data.
+    pub fn add(&mut self, known: &Knowledge, address: u64) -> Option<Range<u64>> {
+        let range = extent(known, address)?;
+        let region = known.subject.memory.region(range.start)?;
         let mut merged = range.clone();
         while let Some((&start, &end)) = self
             .0

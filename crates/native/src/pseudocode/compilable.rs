@@ -1,20 +1,19 @@
-//! Self-contained C for a function: its pseudocode made exact, with its callees, its data and its imports.
+//! Self-contained C for a function, with prototypes as the decompiler infers them.
+//!
+//! It serves the kinds of file that the `translate` crate does not take.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use decompiler::{Prototype, Style, Type};
-use miette::{Report, Result, miette};
+use miette::Result;
 
 use super::blocks::Blocks;
 use super::exact::{is_supported, statements, support};
 use super::readable::limitations;
 use super::{Compilable, Depth, Workbench};
-use crate::declarations::{Declared, spell};
+use crate::declarations::spell;
 use crate::decode::Use;
 use crate::{Address, Function, FunctionKind, ReferenceKind};
-
-const MAX_FUNCTIONS: usize = 400;
-const MAX_DATA: u64 = 16 << 20;
 
 /// A function as printed, with the marks of `shim/compilable.cc` still in it.
 struct Printed {
@@ -61,43 +60,20 @@ fn declare(name: &str, c_type: &str) -> String {
     c_type.replacen('(', &format!(" {name}("), 1)
 }
 
-fn cannot(function: &Function, cause: impl std::fmt::Display) -> Report {
-    let help = "read it with `decompile`, and write the rebuild by hand";
-    miette!(code = "not_compilable", help = help, "cannot turn {} into C: {cause}", function.name)
-}
-
 impl Workbench {
     /// C that defines `function` under its own name. `prototype` is its C prototype, where known.
     pub fn compilable(&mut self, function: &Function, prototype: Option<&str>) -> Result<Compilable> {
         self.check_processor(function)?;
-        let prototype = prototype.map(|text| match self.known.declarations.one(text) {
-            Ok((_, Declared::Function(prototype))) => Ok(prototype),
-            Ok(_) => Err(miette!(
-                code = "bad_signature",
-                help = "write it as in C: int f(int x)",
-                "{text:?} is not a prototype"
-            )),
-            Err(error) => Err(miette!(
-                code = "bad_signature",
-                help = "write it as in C: int f(int x)",
-                "in the prototype, {error}"
-            )),
-        });
-        let prototype = prototype.transpose()?;
+        let prototype = prototype.map(|text| self.read_prototype(text)).transpose()?;
         self.check_reach(function)?;
         let mut unit = Unit::default();
         unit.seen.insert(function.address);
         self.print(&mut unit, function, prototype.as_ref())?;
         while let Some(address) = unit.wanted.pop() {
             self.take_in(&mut unit, address)?;
-            if unit.functions.len() > MAX_FUNCTIONS || unit.blocks.bytes() > MAX_DATA {
-                return Err(cannot(
-                    function,
-                    format!("it needs more than {MAX_FUNCTIONS} functions or 16 MiB of data"),
-                ));
-            }
+            Compilable::check_size(function, unit.functions.len(), unit.blocks.bytes())?;
         }
-        self.assemble(unit, prototype.as_ref()).map_err(|cause| cannot(function, cause))
+        self.assemble(unit, prototype.as_ref()).map_err(|cause| Compilable::refusal(function, cause))
     }
 
     /// C that defines `function` alone. It names its callees and data, which a check in place finds in the original.
@@ -113,13 +89,13 @@ impl Workbench {
                 None => {}
             }
         }
-        self.assemble(unit, None).map_err(|cause| cannot(function, cause))
+        self.assemble(unit, None).map_err(|cause| Compilable::refusal(function, cause))
     }
 
     fn check_processor(&self, function: &Function) -> Result<()> {
         let processor = self.known.subject.memory.processor;
         if processor.is_big_endian() || processor.word() == 2 {
-            return Err(cannot(function, format!("compilable C is not available for {processor}")));
+            return Err(Compilable::refusal(function, format!("compilable C is not available for {processor}")));
         }
         Ok(())
     }
@@ -147,16 +123,14 @@ impl Workbench {
         while let Some(next) = pending.pop() {
             let callees = self.survey(&next).1.into_iter().filter_map(|callee| self.known.function(callee));
             pending.extend(callees.filter(|callee| callee.is_own() && seen.insert(callee.address)).cloned());
-            if seen.len() > MAX_FUNCTIONS {
-                return Err(cannot(function, format!("it leads to more than {MAX_FUNCTIONS} other functions")));
-            }
+            Compilable::check_size(function, seen.len(), 0)?;
         }
         Ok(())
     }
 
     fn print(&mut self, unit: &mut Unit, function: &Function, prototype: Option<&Prototype>) -> Result<()> {
         let output =
-            self.run(function, Style::Compilable, Depth::All, prototype).map_err(|cause| cannot(function, cause))?;
+            self.run(function, Style::Compilable, Depth::All, prototype).map_err(|cause| Compilable::refusal(function, cause))?;
         let bias = self.known.bias;
         let mut text = statements(output.lines);
         if unit.is_in_place {
@@ -196,7 +170,7 @@ impl Workbench {
                 unit.imports.entry(address).or_default().get_or_insert(mark[2].to_owned());
             }
             if mark[0] == "call" && self.known.function(address).is_none() {
-                return Err(cannot(function, format!("it calls {}, where no function was found", Address(address))));
+                return Err(Compilable::refusal(function, format!("it calls {}, where no function was found", Address(address))));
             }
             if mark[0] != "string" || self.known.literal(address).is_none() {
                 unit.wanted.push(address);

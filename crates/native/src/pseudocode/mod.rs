@@ -14,6 +14,7 @@ use decompiler::{Engine, Inferred, Output, Prototype, Request, Style, Table};
 use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 
+use crate::declarations::Declared;
 use crate::decode::{Flow, method_calls, truncating_stores};
 use crate::discover::trace::{Body, Extent, Tracer};
 use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary, Switch};
@@ -79,6 +80,26 @@ pub struct Compilable {
     pub limitations: Vec<String>,
 }
 
+impl Compilable {
+    pub fn refusal(function: &Function, cause: impl std::fmt::Display) -> miette::Report {
+        let help = "read it with `decompile`, and write the rebuild by hand";
+        miette!(code = "not_compilable", help = help, "cannot turn {} into C: {cause}", function.name)
+    }
+
+    /// Refuses a function that needs so many others, or so many bytes of data.
+    pub fn check_size(function: &Function, functions: usize, bytes: u64) -> Result<()> {
+        const MOST_FUNCTIONS: usize = 400;
+        const MOST_MEBIBYTES: u64 = 16;
+        if functions > MOST_FUNCTIONS {
+            return Err(Self::refusal(function, format!("it leads to more than {MOST_FUNCTIONS} other functions")));
+        }
+        if bytes > MOST_MEBIBYTES << 20 {
+            return Err(Self::refusal(function, format!("it needs more than {MOST_MEBIBYTES} MiB of data")));
+        }
+        Ok(())
+    }
+}
+
 /// How far into its callees a function's interface is worked out.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Depth {
@@ -104,6 +125,29 @@ impl Workbench {
 
     pub fn subject(&self) -> &Subject {
         &self.known.subject
+    }
+
+    pub fn annotations(&self) -> &Annotations {
+        &self.known.annotations
+    }
+
+    /// The symbol that a linker knows `function` by.
+    pub fn symbol_of<'a>(&self, function: &'a Function) -> &'a str {
+        self.known.symbol_of(function)
+    }
+
+    /// The data that code may reach from `address`, which is a guess. Nothing if that is not data.
+    pub fn extent(&self, address: u64) -> Option<std::ops::Range<u64>> {
+        blocks::extent(&self.known, address)
+    }
+
+    pub fn read_prototype(&mut self, text: &str) -> Result<Prototype> {
+        let help = "write it as in C: int f(int x)";
+        match self.known.declarations.one(text) {
+            Ok((_, Declared::Function(prototype))) => Ok(prototype),
+            Ok(_) => Err(miette!(code = "bad_signature", help = help, "{text:?} is not a prototype")),
+            Err(error) => Err(miette!(code = "bad_signature", help = help, "in the prototype, {error}")),
+        }
     }
 
     /// Replaces the annotations that later results reflect.

@@ -60,6 +60,9 @@ typedef long double f80 ANYWHERE;
 // f128
 typedef long double f128 ANYWHERE;
 
+// HIDDEN
+#define HIDDEN __attribute__((visibility("hidden")))
+
 // BITCAST
 #define BITCAST(to, from, value) ((union { from in; to out; }){.in = (value)}.out)
 
@@ -84,6 +87,11 @@ typedef long double f128 ANYWHERE;
 
 // SUBTRACT_OVERFLOWS
 #define SUBTRACT_OVERFLOWS(type, a, b) __builtin_sub_overflow((type)(a), (type)(b), &(type){0})
+
+// X87_ROUND
+#define X87_ROUND(value, direction) \
+    (((direction) & 3) == 3 ? __builtin_truncl(value) : ((direction) & 3) == 2 ? __builtin_ceill(value) : \
+     ((direction) & 3) == 1 ? __builtin_floorl(value) : __builtin_rintl(value))
 
 // IS_NAN
 #define IS_NAN(value) (__builtin_isnan(value) != 0)

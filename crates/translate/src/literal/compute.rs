@@ -1,7 +1,7 @@
 //! What each computing op means in C, with no reliance on signed overflow or on shifts past a value's width.
 
 use machine::code::float::{self, Float};
-use machine::code::op::{Kind, Operand, Slot};
+use machine::code::op::{Kind, Op, Operand, Slot};
 
 use super::Printer;
 use super::cells::type_for;
@@ -66,9 +66,17 @@ impl Printer<'_> {
             Kind::SignedBorrow => format!("SUBTRACT_OVERFLOWS({}, {x}, {y})", signed_type(size)),
             Kind::CountOnes => format!("COUNT_ONES({x})"),
             Kind::LeadingZeros => format!("LEADING_ZEROS({}, {x})", a.bits()),
+            // The conversion that follows truncates, so C's usual cast needs no library.
+            Kind::Float(Float::Round) if b.number().is_none() && self.truncates(index) => {
+                format!("({y} & 3) == {} ? {x} : X87_ROUND({x}, {y})", float::TOWARD_ZERO)
+            }
             Kind::Float(operation) => real(operation, [&x, &y], size, out.size, b.number()),
         };
         self.set(out, &value);
+    }
+
+    fn truncates(&self, index: usize) -> bool {
+        self.code.instruction(index).iter().any(|op| matches!(op, Op::Compute { kind: Kind::Float(Float::Truncate), .. }))
     }
 
     /// x86 divides a pair of registers, whose upper half nearly always only extends the lower. C would call a library for it.
@@ -125,8 +133,8 @@ fn real(operation: Float, [a, b]: [&str; 2], size: u8, out: u8, direction: Optio
             Some(float::DOWN) => call("floor"),
             Some(float::UP) => call("ceil"),
             Some(float::TOWARD_ZERO) => call("trunc"),
-            // Code that changes the x87's direction of rounding has no C form.
-            _ => call("rint"),
+            Some(_) => call("rint"),
+            None => format!("X87_ROUND({x}, {b})"),
         },
     };
     as_bits(&number, out)

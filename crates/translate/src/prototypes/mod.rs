@@ -14,7 +14,6 @@ use machine::world::World;
 use self::shape::Takes;
 pub use self::shape::{Shape, result_type, type_of};
 use crate::code::Code;
-use crate::data::Data;
 
 /// A call, by its function's address and the number of its op.
 type Site = (u64, usize);
@@ -39,19 +38,22 @@ struct Solver<'a> {
     passes: BTreeMap<Site, Takes>,
     /// The argument registers that some caller leaves a value in.
     supplied: BTreeMap<u64, BTreeSet<Slot>>,
+    stated: BTreeMap<u64, Vec<Slot>>,
     gives: BTreeMap<u64, BTreeSet<Slot>>,
     /// What is taken from each call through a pointer.
     taken: BTreeMap<Site, BTreeSet<Slot>>,
 }
 
 impl Prototypes {
-    pub fn solve(world: &World, functions: &BTreeMap<u64, Code>, data: &Data) -> Self {
+    /// `stated` has the results that are known beforehand.
+    pub fn solve(world: &World, functions: &BTreeMap<u64, Code>, escaping: &BTreeSet<u64>, stated: BTreeMap<u64, Vec<Slot>>) -> Self {
         let mut solver = Solver {
             world,
             functions,
             sites: Vec::new(),
             callers: BTreeMap::new(),
-            escaping: data.escaping.clone(),
+            escaping: escaping.clone(),
+            stated,
             open: BTreeSet::new(),
             takes: BTreeMap::new(),
             passes: BTreeMap::new(),
@@ -93,7 +95,7 @@ impl Solver<'_> {
             let shape = Shape {
                 is_open: takes.is_none() || self.open.contains(address),
                 parameters: takes.unwrap_or_default().places(convention),
-                result: self.result_of(*address, &narrow),
+                result: self.stated.get(address).cloned().unwrap_or_else(|| self.result_of(*address, &narrow)),
             };
             prototypes.functions.insert(*address, shape);
         }

@@ -71,7 +71,7 @@ impl Solver<'_> {
 
     /// The registers that a function fills for no other reason.
     fn certain(&self, address: u64) -> BTreeSet<Slot> {
-        let certain = self.world.results(address).certain;
+        let certain = self.stated.get(&address).cloned().unwrap_or_else(|| self.world.results(address).certain);
         let all = self.world.instructions.convention.results.iter().copied();
         all.filter(|register| certain.iter().any(|slot| slot.at == register.at)).collect()
     }
