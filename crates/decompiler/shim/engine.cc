@@ -164,9 +164,9 @@ void setContext(Engine &engine, Words &words) {
 void decompile(Engine &engine, Words &words, ostream &out) {
   string style = words.word();
   engine.compilable = words.number();
-  engine.nan_ignore_compare = !engine.compilable;
   engine.alias_block_level = engine.compilable ? 0 : 2;
-  for (const char *rule : {"stringcopy", "stringstore"}) {
+  // The last reads a whole field where the code reads a part of it.
+  for (const char *rule : {"stringcopy", "stringstore", "expandload"}) {
     if (engine.compilable) engine.allacts.getCurrent()->disableRule(rule);
     else engine.allacts.getCurrent()->enableRule(rule);
   }
@@ -264,6 +264,7 @@ void start(Engine &engine, Words &words) {
   engine.max_basetype_size = 16;
   engine.max_jumptable_size = 4096;
   installCorrections(engine);
+  replaceRules(engine);
 }
 }  // namespace
 

@@ -127,6 +127,9 @@ void installCorrections(Engine &);
 bool findDispatches(Engine &);
 bool findLostValues(Engine &);
 
+// rules.cc
+void replaceRules(Engine &);
+
 // readable.cc and compilable.cc
 void printReadable(Engine &, ostream &);
 void printCompilable(Engine &, ostream &);

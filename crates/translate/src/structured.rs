@@ -62,6 +62,8 @@ impl Translator {
             "it calls a function that returns twice"
         } else if code.folded.inputs.iter().flatten().chain(&code.folded.outputs).any(is_thread_slot) {
             "it has thread-local variables"
+        } else if self.word() == 8 && code.body.ops.iter().filter_map(Op::output).any(|out| out.size == 10) {
+            "it computes with long double"
         } else if shapes().any(|shape| shape.is_open) {
             "it passes floats among variable arguments, through a pointer"
         } else if shapes().chain([own]).any(|shape| result_type(convention, &shape.result).starts_with("struct")) {

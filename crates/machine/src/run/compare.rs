@@ -7,11 +7,12 @@ use super::pair::{End, Observed, Pair};
 use super::side::{ORIGINAL, REBUILD};
 use super::watcher::{Held, Watcher};
 use crate::code::convention::Passed;
-use crate::code::op::{Kind, mask};
+use crate::code::op::{Kind, Slot, mask};
 
 impl<W: Watcher> Pair<'_, '_, W> {
     pub(super) fn compare_argument(&mut self, position: usize, parts: &[Passed]) -> Result<(), End> {
         for part in parts {
+            let part = &self.widened(*part);
             let values = self.both(|side, state, watcher| side.argument(&[*part], state, watcher))?;
             let held = [ORIGINAL, REBUILD].map(|side| match *part {
                 Passed::Register(slot) => Held::Register(slot),
@@ -22,6 +23,14 @@ impl<W: Watcher> Pair<'_, '_, W> {
             self.compare(Observed::Argument(position), values, held, false)?;
         }
         Ok(())
+    }
+
+    /// The whole register, if each side has a local's address in it. Half of such an address says nothing.
+    fn widened(&self, part: Passed) -> Passed {
+        let convention = &self.world.instructions.convention;
+        let is_part = |register: &&Slot| matches!(part, Passed::Register(slot) if slot.at == register.at);
+        let holds_locals = |register: &&Slot| self.sides.iter().all(|side| self.world.layout.is_frame(side.get(**register)));
+        convention.integers.iter().find(is_part).filter(holds_locals).map_or(part, |register| Passed::Register(*register))
     }
 
     pub(super) fn compare_results(&mut self) -> Result<(), End> {

@@ -71,6 +71,7 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
         shape = shape.rotate_left(17) ^ if is_address { 0 } else { instruction.memory_displacement64() };
     }
     let table = place.filter(|_| indexed && instruction.memory_index_scale() == size.into() && size >= 4);
+    let table = table.or_else(|| unscaled_table(at, &instruction));
     let table =
         table.map(|address| Table { address, width: size, signed: mnemonic == Mnemonic::Movsxd, ..Table::default() });
 
@@ -222,6 +223,13 @@ fn place_of(at: &Site, instruction: &Instruction) -> (Option<u64>, bool) {
             indexed || base != Register::None,
         ),
     }
+}
+
+/// Unoptimised code scales a switch's index first, and then reads `[index + table]`.
+fn unscaled_table(at: &Site, instruction: &Instruction) -> Option<u64> {
+    let is_plain = instruction.memory_index_scale() == 1 && instruction.memory_displacement64() == 0;
+    let table = at.state.get(number_of(instruction.memory_index())?)?;
+    (is_plain && instruction.memory_size().size() == 4 && at.decoder.memory.constant(table, 4).is_some()).then_some(table)
 }
 
 fn is_padding(instruction: &Instruction) -> bool {
