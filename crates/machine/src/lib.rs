@@ -19,6 +19,7 @@ use self::code::lift::Instructions;
 pub use self::proof::Gap;
 pub use self::run::pair::variable_arguments;
 pub use self::search::check::Check;
+pub use self::search::pace::Pace;
 pub use self::search::{Argument, Asked, Parameter, RuledOut, Solved, Table};
 pub use self::search::{CaseText, Counterexample, Domain, Doubt, Fault, Findings, Question, Spot};
 pub use self::world::original::Index;

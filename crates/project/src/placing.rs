@@ -15,11 +15,10 @@ use crate::{Context, Failure, cache, parallel, verify, with_session};
 
 /// The first states, and then those that the search and the solver aim at what is still unmet.
 const QUICK_CASES: u64 = 256;
-const QUICK_LIMIT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Depth {
-    /// Always the same cases, within a short time. An earlier verdict on the same code will do.
+    /// Always the same cases, with little effort. An earlier verdict on the same code will do.
     Quick,
     /// As `verify` searches, with fresh cases.
     Thorough,
@@ -75,11 +74,9 @@ impl Placing<'_> {
             return Ok(earlier);
         }
 
-        let (seed, budget, limit) = match self.depth {
-            Depth::Quick => (1, Budget::Count(QUICK_CASES), QUICK_LIMIT),
-            Depth::Thorough => {
-                (verify::fresh_seed(), Budget::Time(Duration::from_secs_f64(verify::FUNCTION_SECONDS)), Duration::MAX)
-            }
+        let (seed, budget) = match self.depth {
+            Depth::Quick => (1, Budget::Count(QUICK_CASES)),
+            Depth::Thorough => (verify::fresh_seed(), Budget::Time(Duration::from_secs_f64(verify::FUNCTION_SECONDS))),
         };
         let search = Search {
             cases: Vec::new(),
@@ -95,7 +92,7 @@ impl Placing<'_> {
             progress: &|_| {},
             cancel: self.context.cancel.flag(),
         };
-        let report = placer.verify(session, function, &search, limit)?;
+        let report = placer.verify(session, function, &search, self.depth == Depth::Quick)?;
         // Its lines may be others by the time that it is read again.
         let mut kept = report.clone();
         for spot in kept.spots_mut() {

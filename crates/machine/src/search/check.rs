@@ -10,6 +10,7 @@ use super::judge::{Found, Judgement};
 use super::make::Values;
 use super::mutate::mutate;
 use super::naming::Domain;
+use super::pace::Pace;
 use super::report::Notes;
 use super::shrink::Change;
 use super::text::{self, CaseText};
@@ -31,8 +32,6 @@ const CELL_WORK: u64 = 20;
 const BATCH: usize = 256;
 /// A batch also ends when its runs have taken this many ops.
 const BATCH_FUEL: u64 = 2_000_000;
-// The solver's effort is roughly in milliseconds.
-const PROOF_EFFORT: u64 = 3000;
 
 /// A state that met a goal first.
 pub struct Entry {
@@ -70,6 +69,7 @@ pub struct Check {
     batches: usize,
     /// Ops that runs have taken.
     pub(super) work: u64,
+    pub pace: Pace,
     pub tried: u64,
     pub compared: u64,
 }
@@ -99,6 +99,7 @@ impl Check {
             seed,
             batches: 0,
             work: 0,
+            pace: Pace::THOROUGH,
             tried: 0,
             compared: 0,
         }
@@ -250,7 +251,7 @@ impl Check {
 
     pub(super) fn prove_with(&mut self, planted: Option<Rc<crate::code::body::Body>>) -> Result<Proof, Gap> {
         let domains = self.register_domains();
-        let mut prover = Prover::new(&self.world, &self.plan, &mut self.solver, PROOF_EFFORT);
+        let mut prover = Prover::new(&self.world, &self.plan, &mut self.solver, self.pace.proof);
         prover.domains = domains;
         prover.planted = planted;
         prover.prove()
@@ -338,7 +339,7 @@ impl Check {
         self.goals = Goals::new(&self.world, &self.plan);
         self.values = Values::new(&self.world, &self.plan, self.seed);
         self.proof = None;
-        self.closing.has_excused = false;
+        self.closing.start_again();
         self.notes.guesses.clear();
         for entry in std::mem::take(&mut self.corpus) {
             self.try_case(&entry.case, fuel_for(entry.spent), true)?;

@@ -5,17 +5,23 @@
 use super::check::Check;
 use super::judge::Found;
 
-/// The search goes on for unmet goals until it has spent this much, or half of that with none newly met.
-/// A unit is roughly a millisecond.
-const EFFORT: u64 = 9000;
 const OPS_IN_A_UNIT: u64 = 20_000;
+/// The survey is slow, so it waits until the search has gone this long with no goal newly met.
+const FIRST_PATIENCE: u64 = 150;
 
 #[derive(Default)]
 pub(super) struct Closing {
-    pub has_excused: bool,
+    has_excused: bool,
     has_tried_rough: bool,
     pursuit: Option<Pursuit>,
     is_done: bool,
+}
+
+impl Closing {
+    /// For when there are new goals.
+    pub fn start_again(&mut self) {
+        self.has_excused = false;
+    }
 }
 
 /// The effort that had been spent when the pursuit of unmet goals began, and when one was last met.
@@ -37,15 +43,19 @@ impl Check {
         self.note(done);
     }
 
+    fn unmet(&self) -> usize {
+        self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open()).count()
+    }
+
     /// Whether some goal is unmet, and is worth one more batch.
-    pub(super) fn seeks_goals(&mut self) -> bool {
+    pub(super) fn seeks_goals(&mut self, patience: u64) -> bool {
         let now = self.solver.spent + self.work / OPS_IN_A_UNIT;
-        let unmet = self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open()).count();
+        let unmet = self.unmet();
         let pursuit = self.closing.pursuit.get_or_insert(Pursuit { began: now, last_met: now, unmet });
         if unmet < std::mem::replace(&mut pursuit.unmet, unmet) {
             pursuit.last_met = now;
         }
-        unmet > 0 && now - pursuit.began < EFFORT && now - pursuit.last_met < EFFORT / 2 && !self.is_late()
+        unmet > 0 && now - pursuit.began < self.pace.pursuit && now - pursuit.last_met < patience && !self.is_late()
     }
 
     fn close_a_little(&mut self) -> Result<(), Found> {
@@ -55,9 +65,20 @@ impl Check {
         if self.proof.is_none() {
             return self.batch(usize::MAX, false);
         }
-        if !std::mem::replace(&mut self.closing.has_excused, true) {
+        if !self.closing.has_excused {
+            self.excuse_stack_checks();
+            let patience = if self.unmet() > self.pace.hopeless { self.pace.patience } else { FIRST_PATIENCE };
+            if self.seeks_goals(patience) {
+                return self.batch(usize::MAX, false);
+            }
+            if self.unmet() > self.pace.hopeless {
+                self.notes.is_cut_short = true;
+                return self.finish();
+            }
+            self.closing.has_excused = true;
+            self.closing.pursuit = None;
             self.excuse();
-        } else if self.seeks_goals() {
+        } else if self.seeks_goals(self.pace.patience) {
             self.batch(usize::MAX, false)?;
         } else if !std::mem::replace(&mut self.closing.has_tried_rough, true) {
             self.try_rough()?;

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::check::{Check, MUCH_FUEL};
 use super::goals::Aim;
 use super::naming::{Domain, Naming};
-use super::solve::SURVEY_EFFORT;
 use crate::code::convention::{Arguments, Passed};
 use crate::code::op::{Op, Slot, mask};
 use crate::proof::{Prover, Risk};
@@ -93,7 +92,7 @@ impl Check {
         let given = self.corpus.len();
         let least = if asked.seeks_difference { BATCHES } else { 1 };
         let mut batches = 0;
-        while (batches < least || self.seeks_goals()) && !self.is_proved() && separating.len() < MOST_DIFFERENCES {
+        while (batches < least || self.seeks_goals(self.pace.patience)) && !self.is_proved() && separating.len() < MOST_DIFFERENCES {
             separating.extend(self.batch(usize::MAX, false).err().map(|found| found.case));
             if batches == 0 && !self.is_proved() {
                 self.excuse();
@@ -264,7 +263,7 @@ impl Check {
         let world = self.world.clone();
         let loaded = |address: &u64| world.original.loaded(*address);
         let domains = self.register_domains();
-        let mut prover = Prover::new(&world, &self.plan, &mut self.solver, SURVEY_EFFORT);
+        let mut prover = Prover::new(&world, &self.plan, &mut self.solver, self.pace.survey);
         prover.domains = domains;
         let span = |table: &Table| loaded(table.entries.start())..=loaded(table.entries.end());
         prover.tables = tables.iter().map(|table| (loaded(&table.load), span(table))).collect();

@@ -10,6 +10,7 @@ mod judge;
 mod make;
 mod mutate;
 mod naming;
+pub mod pace;
 mod planting;
 mod report;
 mod rough;

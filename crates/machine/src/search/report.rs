@@ -210,10 +210,6 @@ impl Check {
             let what = if let Halt::Crash(what) = halt { what } else { "does not finish" };
             doubt(Question::Exercised, plain(format!("the original came through no state; in the last it {what}")));
         }
-        if notes.is_cut_short {
-            let what = "time ran out before long and overlapping objects were all tried; give it more seconds";
-            doubt(Question::Exercised, plain(what.into()));
-        }
         notes.overread.iter().for_each(|what| doubt(Question::NothingMore, plain(what.clone())));
         for goal in self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open() && !self.is_settled()) {
             // The original's other goals are planted faults, and are reported as those.
@@ -225,6 +221,10 @@ impl Check {
                     spot: self.describe(goal),
                 });
             }
+        }
+        if notes.is_cut_short {
+            let what = "time ran out before long and overlapping objects were all tried; give it more seconds";
+            doubts.push(Doubt { question: Question::Exercised, way_of: None, spot: plain(what.into()) });
         }
         doubts
     }

@@ -16,8 +16,6 @@ use crate::terms::{Node, Term, Terms};
 
 // Effort is roughly in milliseconds.
 const GOAL_EFFORT: u64 = 60;
-const DIFFERENCE_EFFORT: u64 = 700;
-pub(super) const SURVEY_EFFORT: u64 = 4000;
 /// How often the solver is asked for a goal that must be met, and for one that need not be.
 const TRIES: [u32; 2] = [1, 12];
 /// No more of a run's conditions than this are put to the solver: the last ones that bear on the wish.
@@ -81,14 +79,14 @@ impl Check {
         let Follower { terms, conditions, mut wishes, .. } = follower;
         let mut trace = Trace { terms, conditions, variables: FxHashMap::default(), cells };
         wishes.sort_by_key(|wish| wish.goal.is_some_and(|goal| !self.goals.all[goal].is_required));
-        let limit = self.solver.spent + 2 * DIFFERENCE_EFFORT;
+        let limit = self.solver.spent + 2 * self.pace.difference;
         for wish in wishes {
             let effort = match wish.goal.map(|goal| &mut self.goals.all[goal]) {
                 Some(goal) if goal.is_open() && goal.tries < TRIES[usize::from(goal.is_required)] => {
                     goal.tries += 1;
                     GOAL_EFFORT
                 }
-                None if seeks_difference => DIFFERENCE_EFFORT,
+                None if seeks_difference => self.pace.difference,
                 _ => continue,
             };
             if self.solver.spent > limit || self.solver.is_missing || self.is_late() {
@@ -130,19 +128,23 @@ impl Check {
         Ok(())
     }
 
+    pub(super) fn excuse_stack_checks(&mut self) {
+        for goal in self.goals.all.iter_mut().filter(|goal| goal.is_open()) {
+            goal.is_excused = fails_stack_check(&self.world, goal);
+        }
+    }
+
     /// Excuses each goal that must be met, and that no state can meet.
     pub(super) fn excuse(&mut self) {
         let world = self.world.clone();
-        for goal in self.goals.all.iter_mut().filter(|goal| goal.is_open()) {
-            goal.is_excused = fails_stack_check(&world, goal);
-        }
+        self.excuse_stack_checks();
         for side in [ORIGINAL, REBUILD] {
             let is_wanted = |goal: &super::goals::Goal| goal.side == side && goal.is_required && goal.is_open();
             if !self.goals.all.iter().any(is_wanted) {
                 continue;
             }
             let domains = self.register_domains();
-            let mut prover = Prover::new(&world, &self.plan, &mut self.solver, SURVEY_EFFORT);
+            let mut prover = Prover::new(&world, &self.plan, &mut self.solver, self.pace.survey);
             prover.domains = if self.trusts_domains { domains } else { Vec::new() };
             if prover.survey(side).is_err() {
                 continue;

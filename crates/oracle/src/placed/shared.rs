@@ -1,7 +1,6 @@
 //! Checks in place of many functions whose files are compiled already. They share one worker.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use machine::{Index, Name, Subject};
 use miette::Result;
@@ -42,13 +41,13 @@ impl Placer {
         self.worker.ask(&Request::Digest { name: compiled.file.clone(), object: compiled.object.to_vec(), subject })
     }
 
-    /// What is not settled within `limit` is `weak`.
+    /// With `is_quick` each stage gets little effort. What that does not settle is `weak`.
     pub fn verify(
         &mut self,
         session: Session<'_>,
         compiled: &Compiled,
         search: &Search,
-        limit: Duration,
+        is_quick: bool,
     ) -> Result<Report> {
         self.worker.ask::<()>(&Request::Open {
             name: compiled.file.clone(),
@@ -60,7 +59,9 @@ impl Placer {
         })?;
         let known = Known::read(search, |_| Ok(None))?;
         let mut sides = InPlace::new(session, &mut self.worker, true);
-        sides.limit = limit;
+        if is_quick {
+            sides.hurry()?;
+        }
         Ok(search::run(session, search, known, sides)?.conclude(search.seed, &[]))
     }
 }

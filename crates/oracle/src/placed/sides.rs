@@ -13,6 +13,8 @@ use crate::verdict::{Answer, Audit, Fate, Found, Proof};
 use crate::{Budget, Counterexample, Coverage, Rebuild, Session, Spot, SpotKind};
 
 const FAULTS_AT_ONCE: usize = 64;
+/// Effort ends a quick check, and nearly always well within this.
+const QUICK_LIMIT: Duration = Duration::from_secs(12);
 
 pub(super) enum Case {
     State(CaseText),
@@ -27,7 +29,7 @@ pub(super) struct InPlace<'a> {
     /// Its source, to quote lines from.
     pub rebuild: Option<&'a Rebuild>,
     /// The search ends within this, whatever its budget allows.
-    pub limit: Duration,
+    limit: Duration,
     /// When the worker stops trying states.
     deadline: Option<Instant>,
     generates: bool,
@@ -48,6 +50,11 @@ impl<'a> InPlace<'a> {
             standing,
             proof: Proof::default(),
         }
+    }
+
+    pub(super) fn hurry(&mut self) -> Result<()> {
+        self.limit = QUICK_LIMIT;
+        self.worker.ask(&Request::Hurry)
     }
 
     fn advance(&mut self, request: &Request) -> Step<Self> {

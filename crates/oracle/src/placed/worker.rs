@@ -38,6 +38,8 @@ pub(super) enum Request {
     },
     Batch(usize),
     Close,
+    /// Each stage gets little effort from now on.
+    Hurry,
     /// What is asked after this ends within so long from now.
     Within(Duration),
     Solve(machine::Asked),
@@ -137,6 +139,10 @@ fn answer(check: &mut Check, request: Request, output: &mut impl Write) -> io::R
         Request::Open { .. } | Request::Digest { .. } => return Err(io::Error::other("that is not asked of a check")),
         Request::Within(time) => {
             check.stop_at(Instant::now() + time);
+            return reply(output, Ok(()));
+        }
+        Request::Hurry => {
+            check.pace = machine::Pace::QUICK;
             return reply(output, Ok(()));
         }
         Request::Solve(asked) => return reply(output, Ok(check.solve(&asked))),
