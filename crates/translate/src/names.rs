@@ -53,7 +53,13 @@ pub fn displaced(base: &str, offset: i64) -> String {
 }
 
 impl Names {
-    pub fn choose(world: &World, dynamic: &Dynamic, startup: &Startup, functions: &BTreeMap<u64, Code>, annotations: &Annotations) -> Self {
+    pub fn choose(
+        world: &World,
+        dynamic: &Dynamic,
+        startup: &Startup,
+        functions: &BTreeMap<u64, Code>,
+        annotations: &Annotations,
+    ) -> Self {
         let original = &world.original;
         let mut imports = BTreeMap::new();
         for import in original.functions.iter().filter(|function| function.kind == FunctionKind::Import) {

@@ -29,8 +29,14 @@ impl<W: Watcher> Pair<'_, '_, W> {
     fn widened(&self, part: Passed) -> Passed {
         let convention = &self.world.instructions.convention;
         let is_part = |register: &&Slot| matches!(part, Passed::Register(slot) if slot.at == register.at);
-        let holds_locals = |register: &&Slot| self.sides.iter().all(|side| self.world.layout.is_frame(side.get(**register)));
-        convention.integers.iter().find(is_part).filter(holds_locals).map_or(part, |register| Passed::Register(*register))
+        let holds_locals =
+            |register: &&Slot| self.sides.iter().all(|side| self.world.layout.is_frame(side.get(**register)));
+        convention
+            .integers
+            .iter()
+            .find(is_part)
+            .filter(holds_locals)
+            .map_or(part, |register| Passed::Register(*register))
     }
 
     pub(super) fn compare_results(&mut self) -> Result<(), End> {

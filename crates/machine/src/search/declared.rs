@@ -92,7 +92,10 @@ impl Check {
         let given = self.corpus.len();
         let least = if asked.seeks_difference { BATCHES } else { 1 };
         let mut batches = 0;
-        while (batches < least || self.seeks_goals(self.pace.patience)) && !self.is_proved() && separating.len() < MOST_DIFFERENCES {
+        while (batches < least || self.seeks_goals(self.pace.patience))
+            && !self.is_proved()
+            && separating.len() < MOST_DIFFERENCES
+        {
             separating.extend(self.batch(usize::MAX, false).err().map(|found| found.case));
             if batches == 0 && !self.is_proved() {
                 self.excuse();

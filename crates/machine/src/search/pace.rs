@@ -19,5 +19,6 @@ impl Pace {
     pub const THOROUGH: Self =
         Self { proof: 3000, difference: 700, survey: 4000, pursuit: 9000, patience: 4500, hopeless: usize::MAX };
     /// For each function of a whole program.
-    pub const QUICK: Self = Self { proof: 600, difference: 100, survey: 600, pursuit: 2500, patience: 800, hopeless: 24 };
+    pub const QUICK: Self =
+        Self { proof: 600, difference: 100, survey: 600, pursuit: 2500, patience: 800, hopeless: 24 };
 }

@@ -229,7 +229,8 @@ fn place_of(at: &Site, instruction: &Instruction) -> (Option<u64>, bool) {
 fn unscaled_table(at: &Site, instruction: &Instruction) -> Option<u64> {
     let is_plain = instruction.memory_index_scale() == 1 && instruction.memory_displacement64() == 0;
     let table = at.state.get(number_of(instruction.memory_index())?)?;
-    (is_plain && instruction.memory_size().size() == 4 && at.decoder.memory.constant(table, 4).is_some()).then_some(table)
+    (is_plain && instruction.memory_size().size() == 4 && at.decoder.memory.constant(table, 4).is_some())
+        .then_some(table)
 }
 
 fn is_padding(instruction: &Instruction) -> bool {

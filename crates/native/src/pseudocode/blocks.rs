@@ -17,30 +17,30 @@ const REACH: u64 = 1024;
 
 /// The data that code may reach from `address`. Nothing if that is not data.
 pub(super) fn extent(known: &Knowledge, address: u64) -> Option<Range<u64>> {
-        let (memory, landmarks) = (&known.subject.memory, &known.subject.landmarks);
-        let holds = |address: u64| memory.region(address).filter(|region| region.is_data());
-        let region = holds(address).or_else(|| holds(address.checked_sub(1)?))?;
-        let next =
-            |from: u64| landmarks.get(landmarks.partition_point(|mark| *mark <= from)).map_or(u64::MAX, |mark| *mark);
-        let within = |range: Range<u64>| range.start.max(region.address)..range.end.min(region.range().end);
-        let is_plain = |range: &Range<u64>| memory.patches_in(range.clone()).is_empty();
-        let text_end = address + memory.text(address).map_or(0, |text| text.len() as u64 + 1);
-        let tight = within(address & !7..next(address).max(text_end).saturating_add(7) & !7);
-        let wide = within(if region.size <= SMALL { 0..u64::MAX } else { address & !15..next(address + REACH) });
-        let is_string = known.literal(address).is_some_and(|text| text.len() >= 4);
-        Some(match known.data(address).filter(|data| data.size > 0) {
-            Some(data) => within(data.address..data.address.saturating_add(data.size)),
-            None if is_plain(&wide) && !is_string => wide,
-            None if is_string => tight,
-            None => {
-                // A table of names and values. Its later rows drag in only text.
-                let is_name = |patch: &&Patch| patch.is_pointer && known.literal(patch.value).is_some();
-                let patches = memory.patches_in(tight.start..wide.end);
-                let names = patches.iter().take_while(is_name).count();
-                let end = if names == 0 { 0 } else { patches.get(names).map_or(wide.end, |other| other.address) };
-                tight.start..tight.end.max(end)
-            }
-        })
+    let (memory, landmarks) = (&known.subject.memory, &known.subject.landmarks);
+    let holds = |address: u64| memory.region(address).filter(|region| region.is_data());
+    let region = holds(address).or_else(|| holds(address.checked_sub(1)?))?;
+    let next =
+        |from: u64| landmarks.get(landmarks.partition_point(|mark| *mark <= from)).map_or(u64::MAX, |mark| *mark);
+    let within = |range: Range<u64>| range.start.max(region.address)..range.end.min(region.range().end);
+    let is_plain = |range: &Range<u64>| memory.patches_in(range.clone()).is_empty();
+    let text_end = address + memory.text(address).map_or(0, |text| text.len() as u64 + 1);
+    let tight = within(address & !7..next(address).max(text_end).saturating_add(7) & !7);
+    let wide = within(if region.size <= SMALL { 0..u64::MAX } else { address & !15..next(address + REACH) });
+    let is_string = known.literal(address).is_some_and(|text| text.len() >= 4);
+    Some(match known.data(address).filter(|data| data.size > 0) {
+        Some(data) => within(data.address..data.address.saturating_add(data.size)),
+        None if is_plain(&wide) && !is_string => wide,
+        None if is_string => tight,
+        None => {
+            // A table of names and values. Its later rows drag in only text.
+            let is_name = |patch: &&Patch| patch.is_pointer && known.literal(patch.value).is_some();
+            let patches = memory.patches_in(tight.start..wide.end);
+            let names = patches.iter().take_while(is_name).count();
+            let end = if names == 0 { 0 } else { patches.get(names).map_or(wide.end, |other| other.address) };
+            tight.start..tight.end.max(end)
+        }
+    })
 }
 
 /// Ranges of the target's data, by start; they neither overlap nor touch within a section.

@@ -129,8 +129,9 @@ impl Workbench {
     }
 
     fn print(&mut self, unit: &mut Unit, function: &Function, prototype: Option<&Prototype>) -> Result<()> {
-        let output =
-            self.run(function, Style::Compilable, Depth::All, prototype).map_err(|cause| Compilable::refusal(function, cause))?;
+        let output = self
+            .run(function, Style::Compilable, Depth::All, prototype)
+            .map_err(|cause| Compilable::refusal(function, cause))?;
         let bias = self.known.bias;
         let mut text = statements(output.lines);
         if unit.is_in_place {
@@ -170,7 +171,10 @@ impl Workbench {
                 unit.imports.entry(address).or_default().get_or_insert(mark[2].to_owned());
             }
             if mark[0] == "call" && self.known.function(address).is_none() {
-                return Err(Compilable::refusal(function, format!("it calls {}, where no function was found", Address(address))));
+                return Err(Compilable::refusal(
+                    function,
+                    format!("it calls {}, where no function was found", Address(address)),
+                ));
             }
             if mark[0] != "string" || self.known.literal(address).is_none() {
                 unit.wanted.push(address);

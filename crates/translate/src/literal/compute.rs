@@ -76,7 +76,10 @@ impl Printer<'_> {
     }
 
     fn truncates(&self, index: usize) -> bool {
-        self.code.instruction(index).iter().any(|op| matches!(op, Op::Compute { kind: Kind::Float(Float::Truncate), .. }))
+        self.code
+            .instruction(index)
+            .iter()
+            .any(|op| matches!(op, Op::Compute { kind: Kind::Float(Float::Truncate), .. }))
     }
 
     /// x86 divides a pair of registers, whose upper half nearly always only extends the lower. C would call a library for it.

@@ -46,7 +46,12 @@ struct Solver<'a> {
 
 impl Prototypes {
     /// `stated` has the results that are known beforehand.
-    pub fn solve(world: &World, functions: &BTreeMap<u64, Code>, escaping: &BTreeSet<u64>, stated: BTreeMap<u64, Vec<Slot>>) -> Self {
+    pub fn solve(
+        world: &World,
+        functions: &BTreeMap<u64, Code>,
+        escaping: &BTreeSet<u64>,
+        stated: BTreeMap<u64, Vec<Slot>>,
+    ) -> Self {
         let mut solver = Solver {
             world,
             functions,

@@ -54,7 +54,10 @@ pub fn selection(
     world.original.function(address).filter(|known| known.kind == FunctionKind::Function)?;
     let symbol = workbench.symbol_of(function).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
     let prototype = prototype.map(|text| workbench.read_prototype(text)).transpose();
-    Some(prototype.and_then(|prototype| select(workbench, world, dynamic, &Asked { function, address, symbol, prototype })))
+    Some(
+        prototype
+            .and_then(|prototype| select(workbench, world, dynamic, &Asked { function, address, symbol, prototype })),
+    )
 }
 
 fn select(workbench: &mut Workbench, mut world: World, mut dynamic: Dynamic, asked: &Asked) -> Result<Compilable> {
@@ -125,10 +128,12 @@ impl Translator {
                 printed.limitations.push(format!("The arguments of {name} were guessed."));
             }
         }
-        if let Some(prototype) = asked.prototype.as_ref().filter(|_| self.dynamic.exports_at(asked.address).is_empty()) {
+        if let Some(prototype) = asked.prototype.as_ref().filter(|_| self.dynamic.exports_at(asked.address).is_empty())
+        {
             let callee = &self.names.functions[&asked.address];
             let shape = &self.prototypes.functions[&asked.address];
-            let wrapper = wrapper::wrapper(&self.world.instructions.convention, &asked.symbol, prototype, callee, shape);
+            let wrapper =
+                wrapper::wrapper(&self.world.instructions.convention, &asked.symbol, prototype, callee, shape);
             printed.text += &wrapper.ok_or_else(|| refusal("C cannot spell its prototype".into()))?;
         }
         Ok(printed)
@@ -184,7 +189,8 @@ impl Translator {
     /// variables of whatever the file is linked with.
     fn own_thread(&self, printed: &Printed) -> (&'static str, String) {
         let block = self.dynamic.thread_block.as_ref();
-        let Some(block) = block.filter(|_| printed.text.contains("THREAD_POINTER") || printed.text.contains(THREAD_BLOCK))
+        let Some(block) =
+            block.filter(|_| printed.text.contains("THREAD_POINTER") || printed.text.contains(THREAD_BLOCK))
         else {
             return ("THREAD_BLOCK", String::new());
         };

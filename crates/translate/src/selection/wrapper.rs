@@ -20,7 +20,13 @@ pub fn result_of(convention: &Convention, prototype: &Prototype) -> Option<Vec<S
 }
 
 /// The definition of `name`, which calls `callee`.
-pub fn wrapper(convention: &Convention, name: &str, prototype: &Prototype, callee: &str, shape: &Shape) -> Option<String> {
+pub fn wrapper(
+    convention: &Convention,
+    name: &str,
+    prototype: &Prototype,
+    callee: &str,
+    shape: &Shape,
+) -> Option<String> {
     let mut parameters = Vec::new();
     let mut arguments = vec!["0".to_owned(); shape.parameters.len()];
     let mut places = Arguments::default();
@@ -29,7 +35,8 @@ pub fn wrapper(convention: &Convention, name: &str, prototype: &Prototype, calle
         let given = places.next(convention, matches!(kind, Type::Float(_)), convention.scalar_size(kind)?);
         for (part, given) in given.into_iter().enumerate() {
             if let Some(position) = shape.parameters.iter().position(|taken| starts_alike(*taken, given)) {
-                arguments[position] = argument(&parameter, kind, part, &type_of(convention, shape.parameters[position]));
+                arguments[position] =
+                    argument(&parameter, kind, part, &type_of(convention, shape.parameters[position]));
             }
         }
         parameters.push(spell(kind, &parameter)?);
