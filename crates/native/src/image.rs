@@ -1,6 +1,6 @@
 //! What a file's headers say, in one shape for every format.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -90,6 +90,8 @@ pub(crate) struct Image {
     pub symbols: Vec<Symbol>,
     /// Where functions start, and their sizes where known.
     pub starts: Vec<(u64, u64)>,
+    /// The starts of the functions that name handlers for exceptions.
+    pub handling: HashSet<u64>,
     pub libraries: Vec<String>,
     /// The global offset table, which x86 stubs find in EBX.
     pub got: Option<u64>,
@@ -115,6 +117,7 @@ impl Image {
             patches: Vec::new(),
             symbols: Vec::new(),
             starts: Vec::new(),
+            handling: HashSet::new(),
             libraries: Vec::new(),
             got: None,
             build_id: None,

@@ -12,12 +12,11 @@ use crate::Translator;
 use crate::code::Code;
 use crate::dynamic::Dynamic;
 use crate::fold::Value;
+use crate::linking::PAGE;
 use crate::names::{identifier, quoted};
 
 /// The toolchain makes these anew.
 const TOOLCHAINS: [&str; 6] = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors", ".tdata"];
-
-pub const WIDEST_ALIGNMENT: u64 = 64;
 
 /// One variable in C: a section, or an exported variable and the parts of its section around it.
 pub struct Block {
@@ -103,16 +102,17 @@ impl Data {
             let name = format!("section{}_{:x}", identifier(&section.name), world.original.shown(range.start));
             Block { name, range, section: section.clone() }
         };
-        for export in dynamic.exports.iter().filter(|export| !export.is_function && export.size > 0) {
-            if (start..end).contains(&export.address) {
-                self.blocks.extend((start < export.address).then(|| unnamed(start..export.address)));
-                start = end.min(export.address.saturating_add(export.size));
-                let block = unnamed(export.address..start);
-                self.blocks.push(if export.is_superseded {
-                    block
-                } else {
-                    Block { name: identifier(&export.name), ..block }
-                });
+        let exports = dynamic.exports.iter().filter(|export| !export.is_function && export.size > 0);
+        let exports = exports.map(|it| (it.address, it.size, (!it.is_superseded).then(|| identifier(&it.name))));
+        let copies = dynamic.copies.iter().map(|(range, _)| (range.start, range.end - range.start, None));
+        let mut variables: Vec<_> = exports.chain(copies).collect();
+        variables.sort_by_key(|(address, ..)| *address);
+        for (address, size, name) in variables {
+            if (start..end).contains(&address) {
+                self.blocks.extend((start < address).then(|| unnamed(start..address)));
+                start = end.min(address.saturating_add(size));
+                let block = unnamed(address..start);
+                self.blocks.push(Block { name: name.unwrap_or(block.name), ..block });
             }
         }
         self.blocks.extend((start < end).then(|| unnamed(start..end)));
@@ -168,7 +168,7 @@ impl Translator {
             let (fields, values) = self.fields(block.range.clone());
             let Block { name, range, .. } = block;
             let of_section = self.dynamic.alignments.get(&block.section.address).copied().unwrap_or(1);
-            let alignment = 1 << (range.start | of_section | WIDEST_ALIGNMENT).trailing_zeros();
+            let alignment = 1 << (range.start | of_section | PAGE).trailing_zeros();
             let qualifier = if block.is_constant() { "const " } else { "" };
             text += &format!("\nstruct __attribute__((packed)) {name} {{\n{fields}}};\n\n");
             text += &format!("// GLOBAL: {module} {:#x}\n", self.shown(range.start));

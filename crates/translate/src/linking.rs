@@ -3,7 +3,7 @@
 use crate::Translator;
 use crate::names::identifier;
 
-const PAGE: u64 = 0x1000;
+pub const PAGE: u64 = 0x1000;
 /// The lowest address that Linux maps. The code of a program with data at fixed addresses goes there.
 const LOWEST: u64 = 0x1_0000;
 

@@ -48,6 +48,8 @@ impl Instructions {
         let (length, mut ops) = self.uncorrected(address, code, thumb);
         if self.is_x86() {
             ops = ops.and_then(|ops| correct_x86(ops, code, &self.text(address, code, thumb)));
+        } else if self.convention.machine.processor == Processor::Aarch64 {
+            ops = ops.and_then(|ops| correct_aarch64(ops, &self.text(address, code, thumb)));
         }
         (length, ops.unwrap_or_else(|| vec![Op::Unknown]))
     }
@@ -107,6 +109,17 @@ fn correct_x86(mut ops: Vec<Op>, code: &[u8], text: &str) -> Option<Vec<Op>> {
         _ => {}
     }
     Some(ops)
+}
+
+/// SLEIGH has AArch64's atomic instructions as plain ones. A load or a store gets its order back, and the rest are refused.
+fn correct_aarch64(mut ops: Vec<Op>, text: &str) -> Option<Vec<Op>> {
+    const ORDERED: &str = "ldar ldapr ldapur ldlar stlr stlur stllr";
+    const CHANGING: &str = "cas swp ldx ldax ldadd ldclr ldeor ldset ldsm ldum stadd stclr steor stset stsm stum";
+    let is_among = |stems: &str| stems.split(' ').any(|stem| text.starts_with(stem));
+    if is_among(ORDERED) {
+        ops.insert(0, Op::Barrier);
+    }
+    (!is_among(CHANGING)).then_some(ops)
 }
 
 /// The runs of bytes that an instruction's temporaries take, each with no place in the file yet.

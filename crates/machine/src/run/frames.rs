@@ -5,6 +5,8 @@ use std::ops::Range;
 use native::{FrameBase, Local, Type};
 
 use super::side::{Halt, Side};
+use crate::code::op::mask;
+use crate::world::layout::Area;
 use crate::world::{CANARY, World};
 
 /// A local of the original's may be followed by this much padding.
@@ -96,21 +98,32 @@ impl Side<'_> {
         Err(Halt::Stray(format!("`{}`, which has {} bytes", local.name, range.end - range.start), distance))
     }
 
-    /// Where the locals above `address` end: at a saved register, the stack protector's secret, or the frame's top.
-    pub fn end_of_locals(&self, address: u64) -> u64 {
+    /// Whether the word at `place` is a saved register, the stack protector's secret or the return address.
+    fn is_compilers(&self, place: u64) -> bool {
         let convention = &self.world.instructions.convention;
+        let (bytes, _) = self.frame.read(place, convention.word);
+        let value = if convention.is_big_endian() { (bytes as u32).swap_bytes().into() } else { bytes };
+        convention.kept.iter().any(|register| self.junk_of(*register) == value)
+            || value == (CANARY & self.world.layout.top).into()
+            || value == self.world.layout.caller().into()
+    }
+
+    /// Whether these bytes are in the frame, and some are unset or the compiler's. Another frame has others there.
+    pub fn is_junk(&self, address: u64, size: u8) -> bool {
+        let word = u64::from(self.world.instructions.convention.word);
+        matches!(self.world.layout.area(address), Area::Frame)
+            && (self.frame.read(address, size).1 != mask(u32::from(size) * 8)
+                || [address, address + u64::from(size) - 1].iter().any(|at| self.is_compilers(at - at % word)))
+    }
+
+    /// Where the locals above `address` end: at something of the compiler's, or at the frame's top.
+    pub fn end_of_locals(&self, address: u64) -> u64 {
+        let word = self.world.instructions.convention.word;
         let holder = self.calls.iter().rev().find(|call| call.stack > address);
         let top = holder.map_or(self.world.layout.stack(), |call| call.stack);
-        let saved: Vec<_> = convention.kept.iter().map(|register| self.junk_of(*register)).collect();
-        let ends = |place: &u64| {
-            let (bytes, _) = self.frame.read(*place, convention.word);
-            let value = if convention.is_big_endian() { (bytes as u32).swap_bytes().into() } else { bytes };
-            saved.contains(&value)
-                || value == (CANARY & self.world.layout.top).into()
-                || value == self.world.layout.caller().into()
-        };
-        let words = self.frame.places().flat_map(|place| (place..place + 8).step_by(convention.word.into()));
-        words.filter(|place| *place > address && *place < top).filter(ends).min().unwrap_or(top).max(address)
+        let words = self.frame.places().flat_map(|place| (place..place + 8).step_by(word.into()));
+        let ends = words.filter(|place| *place > address && *place < top && self.is_compilers(*place));
+        ends.min().unwrap_or(top).max(address)
     }
 
     /// As [`crate::code::outline::Outline::room_at`].

@@ -26,6 +26,9 @@ impl Side<'_> {
         let address = self.get(pointer) as u64;
         self.admit(address, out.size.into(), "reads", indexer, state)?;
         let (value, source) = self.read(address, out.size, reader, state)?;
+        if indexer.is_some() && source.is_none() && self.code != REBUILD {
+            self.has_read_junk |= self.is_junk(address, out.size);
+        }
         self.set(out, value);
         watcher.loaded(&Access { side: self.place, pointer, address, size: out.size, value, source }, out, state);
         Ok(())

@@ -55,8 +55,8 @@ pub struct Difference {
     pub addresses: [u64; 2],
     /// The functions that had been called, or were about to be.
     pub callees: BTreeSet<u64>,
-    /// It lies where the rebuild's debug information does not say that a local is.
-    pub is_doubtful: bool,
+    /// What came before it, if that may have caused it in a right rebuild too.
+    pub excuse: Option<&'static str>,
     /// The rebuild went outside a local or a constant.
     pub is_stray: bool,
 }
@@ -198,6 +198,13 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     }
 
     fn difference(&mut self, what: Observed, texts: [String; 2]) -> Difference {
+        let excuse = if self.sides[ORIGINAL].has_read_junk {
+            Some("the original indexed past what it had set in its frame")
+        } else if self.has_unknown_local && matches!(what, Observed::Local(_)) {
+            Some("a callee got part of the rebuild's frame that is no named local")
+        } else {
+            None
+        };
         Difference {
             calls: self.state.calls,
             what,
@@ -206,7 +213,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
             texts,
             addresses: [ORIGINAL, REBUILD].map(|side| self.sides[side].address()),
             callees: self.callees.clone(),
-            is_doubtful: self.has_unknown_local && matches!(what, Observed::Local(_)),
+            excuse,
             is_stray: false,
         }
     }

@@ -82,6 +82,8 @@ pub struct Side<'a> {
     pub deadline: Option<Instant>,
     /// Decides the values that nothing has set.
     pub junk: u64,
+    /// It has indexed into a part of its frame that holds no value of the program's.
+    pub has_read_junk: bool,
     /// A body with a fault planted in it, which stands in for the real one.
     pub planted: Option<Rc<Body>>,
 }
@@ -109,6 +111,7 @@ impl<'a> Side<'a> {
             fuel,
             deadline: None,
             junk,
+            has_read_junk: false,
             planted: None,
         };
         for register in convention.arguments.iter().chain(&convention.results).chain(&convention.kept) {

@@ -322,7 +322,7 @@ impl Check {
             }
             End::Differs(difference) => match self.judge(case, fuel, difference) {
                 Judgement::Ignore(ignored) => return Ok(Some(ignored)),
-                Judgement::Differs(found) if found.difference.is_doubtful => {
+                Judgement::Differs(found) if found.difference.excuse.is_some() => {
                     self.notes.doubtful = Some(found.difference)
                 }
                 Judgement::Differs(found) => return Err(found),

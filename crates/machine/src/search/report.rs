@@ -198,10 +198,9 @@ impl Check {
             );
         }
         if let Some(difference) = &notes.doubtful {
-            let what = format!(
-                "the sides differed after a callee got part of the rebuild's frame that is no named local: {} and {}",
-                difference.texts[0], difference.texts[1]
-            );
+            let [ours, theirs] = &difference.texts;
+            let what =
+                format!("the sides differed after {}: {ours} and {theirs}", difference.excuse.unwrap_or_default());
             doubt(Question::Compared, self.spot(difference.addresses[ORIGINAL], what));
         }
         if let Some(halt) = &notes.invalid

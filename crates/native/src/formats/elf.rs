@@ -8,7 +8,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, Object, ObjectSection, SectionFlags};
 
-use super::{add_symbols, damaged, linked, unsupported};
+use super::{add_symbols, android, damaged, linked, unsupported};
 use crate::image::{Format, Image, MAX_ENTRIES, Rank, Symbol};
 use crate::{Processor, Region, RegionKind};
 
@@ -29,6 +29,10 @@ const PLTREL: u64 = 20;
 const JMPREL: u64 = 23;
 const RELRSZ: u64 = 35;
 const RELR: u64 = 36;
+const ANDROID_REL: u64 = 0x6000_000f;
+const ANDROID_RELA: u64 = 0x6000_0011;
+const ANDROID_RELR: u64 = 0x6fff_e000;
+const ANDROID_RELRSZ: u64 = 0x6fff_e001;
 const GNU_HASH: u64 = 0x6fff_fef5;
 const MIPS_LOCAL_GOTNO: u64 = 0x7000_000a;
 const MIPS_SYMTABNO: u64 = 0x7000_0011;
@@ -185,10 +189,14 @@ impl<'a> Dynamic<'a> {
         self.image.stored(self.file, table.checked_add(offset)?, size)
     }
 
-    fn text(&self, offset: u64) -> Option<&'a str> {
-        let address = self.tag(STRTAB)?.checked_add(offset)?;
+    /// The rest of the file, from what is loaded at `address`.
+    fn from(&self, address: u64) -> Option<&'a [u8]> {
         let region = Region::holding(&self.image.regions, address)?;
-        let bytes = self.file.get(region.file_offset.checked_add(address - region.address)? as usize..)?;
+        self.file.get(region.file_offset.checked_add(address - region.address)? as usize..)
+    }
+
+    fn text(&self, offset: u64) -> Option<&'a str> {
+        let bytes = self.from(self.tag(STRTAB)?.checked_add(offset)?)?;
         std::ffi::CStr::from_bytes_until_nul(&bytes[..bytes.len().min(16_384)]).ok()?.to_str().ok()
     }
 
@@ -241,7 +249,10 @@ impl<'a> Dynamic<'a> {
         self.relocate(RELA, RELASZ, true);
         self.relocate(REL, RELSZ, false);
         self.relocate(JMPREL, PLTRELSZ, self.tag(PLTREL) == Some(RELA));
-        self.relocate_packed();
+        self.relocate_packed(RELR, RELRSZ);
+        self.relocate_packed(ANDROID_RELR, ANDROID_RELRSZ);
+        self.relocate_android(ANDROID_RELA, true);
+        self.relocate_android(ANDROID_REL, false);
         if self.image.machine.processor.is_mips() {
             self.fill_mips_table();
         }
@@ -257,6 +268,35 @@ impl<'a> Dynamic<'a> {
     }
 
     fn relocate(&mut self, table: u64, size: u64, has_addends: bool) -> Option<()> {
+        let (table, word) = (self.tag(table)?, self.image.word());
+        let field = u64::from(word);
+        let stride = field * if has_addends { 3 } else { 2 };
+        for offset in (0..self.tag(size)? / stride).map(|place| place * stride) {
+            let Some((address, info)) = self.number(table, offset, word).zip(self.number(table, offset + field, word))
+            else {
+                self.image.limit("A relocation table runs past the end of its segment.");
+                break;
+            };
+            self.apply(address, info, self.number(table, offset + 2 * field, word).filter(|_| has_addends))?;
+        }
+        Some(())
+    }
+
+    fn relocate_android(&mut self, table: u64, has_addends: bool) -> Option<()> {
+        let table = self.from(self.tag(table)?).unwrap_or_default();
+        let Some(relocations) = android::unpack(table, self.file.len()) else {
+            self.image.limit("The packed relocations are damaged, so pointers and imports are missing.");
+            return None;
+        };
+        let top = u64::MAX >> (64 - 8 * self.image.word());
+        for [address, info, addend] in relocations {
+            self.apply(address & top, info & top, has_addends.then_some(addend & top))?;
+        }
+        Some(())
+    }
+
+    /// One relocation. With no addend of its own, it has the word that is stored at `address`.
+    fn apply(&mut self, address: u64, info: u64, addend: Option<u64>) -> Option<()> {
         // The types: a symbol's address, a table slot, a call slot, an own address, a resolver's answer.
         let [absolute, slot, call, relative, resolved] = match self.image.machine.processor {
             Processor::X86_64 => [1, 6, 7, 8, 37],
@@ -267,44 +307,32 @@ impl<'a> Dynamic<'a> {
             Processor::PowerPc64 | Processor::PowerPc64Little => [38, 20, 21, 22, 248],
             _ => return None,
         };
-        let (table, word) = (self.tag(table)?, self.image.word());
-        let field = u64::from(word);
-        let stride = field * if has_addends { 3 } else { 2 };
-        for offset in (0..self.tag(size)? / stride).map(|place| place * stride) {
-            let Some((address, info)) = self.number(table, offset, word).zip(self.number(table, offset + field, word))
-            else {
-                self.image.limit("A relocation table runs past the end of its segment.");
-                break;
-            };
-            let (symbol, kind) = if word == 8 { (info >> 32, info & 0xffff_ffff) } else { (info >> 8, info & 0xff) };
-            let addend =
-                if has_addends { self.number(table, offset + 2 * field, word) } else { self.number(address, 0, word) };
-            let addend = addend.unwrap_or(0);
-            let value = match kind {
-                _ if kind == relative => Some(addend),
-                _ if kind == absolute => self.address_of(symbol).map(|value| value.wrapping_add(addend)),
-                _ if kind == slot || kind == call => self.address_of(symbol),
-                _ if kind == resolved => {
-                    self.image.starts.push((addend, 0));
-                    let name =
-                        self.resolvers.get(&addend).map_or(format!("chosen_by_{addend:x}"), |name| (*name).into());
-                    Some(self.image.import(&name))
-                }
-                _ => None,
-            };
-            if let Some(value) = value {
-                self.image.point(address, value, kind != relative && kind != absolute);
+        let word = self.image.word();
+        let (symbol, kind) = if word == 8 { (info >> 32, info & 0xffff_ffff) } else { (info >> 8, info & 0xff) };
+        let addend = addend.or_else(|| self.number(address, 0, word)).unwrap_or(0);
+        let value = match kind {
+            _ if kind == relative => Some(addend),
+            _ if kind == absolute => self.address_of(symbol).map(|value| value.wrapping_add(addend)),
+            _ if kind == slot || kind == call => self.address_of(symbol),
+            _ if kind == resolved => {
+                self.image.starts.push((addend, 0));
+                let name = self.resolvers.get(&addend).map_or(format!("chosen_by_{addend:x}"), |name| (*name).into());
+                Some(self.image.import(&name))
             }
+            _ => None,
+        };
+        if let Some(value) = value {
+            self.image.point(address, value, kind != relative && kind != absolute);
         }
         Some(())
     }
 
     /// Packed relative relocations: an address, then bitmaps of the words that follow it.
-    fn relocate_packed(&mut self) -> Option<()> {
-        let (table, word) = (self.tag(RELR)?, self.image.word());
+    fn relocate_packed(&mut self, table: u64, size: u64) -> Option<()> {
+        let (table, word) = (self.tag(table)?, self.image.word());
         let field = u64::from(word);
         let mut next = 0;
-        for place in 0..self.tag(RELRSZ)? / field {
+        for place in 0..self.tag(size)? / field {
             let entry = self.number(table, place * field, word)?;
             let (start, bitmap, span) = if entry & 1 == 0 { (entry, 1, 1) } else { (next, entry >> 1, field * 8 - 1) };
             for bit in (0..span).filter(|bit| bitmap >> bit & 1 == 1) {

@@ -1,5 +1,6 @@
 //! Reads each file format into an [`Image`].
 
+mod android;
 mod elf;
 mod flat;
 mod macho;
@@ -142,16 +143,27 @@ pub(crate) fn linked(symbol: &object::Symbol) -> Option<u64> {
 
 /// Adds what a PE or Mach-O file exports, and the libraries it needs.
 fn add_exports(image: &mut Image, file: &object::File) {
+    let spelled = |name: object::NameOrOrdinal<&[u8]>| match name {
+        object::NameOrOrdinal::Name(name) => String::from_utf8_lossy(name).into_owned(),
+        object::NameOrOrdinal::Ordinal(ordinal) => format!("ordinal_{ordinal}"),
+    };
+    let mut forwarded = Vec::new();
     for export in image.attempt("the exports", file.exports()).into_iter().flatten().take(MAX_ENTRIES) {
         let Some(export) = image.attempt("the exports", export) else { break };
+        let name = spelled(export.name());
+        if let object::ExportTarget::Reexport { library, name: theirs } = export.target() {
+            forwarded.push(format!("{name:.80} is {:.80}.{:.80}", String::from_utf8_lossy(library), spelled(theirs)));
+        }
         let object::ExportTarget::Address { address } = export.target() else { continue };
         let Some(region) = Region::holding(&image.regions, address) else { continue };
-        let name = match export.name() {
-            object::NameOrOrdinal::Name(name) => String::from_utf8_lossy(name).into_owned(),
-            object::NameOrOrdinal::Ordinal(ordinal) => format!("ordinal_{ordinal}"),
-        };
         let name = if image.format == Format::MachO { undecorated(image, &name).to_owned() } else { name };
         image.symbols.push(Symbol { address, size: 0, name, is_function: region.is_code(), rank: Rank::Exported });
+    }
+    if !forwarded.is_empty() {
+        const SHOWN: usize = 20;
+        let count = forwarded.len();
+        let list = forwarded[..count.min(SHOWN)].join(", ") + if count > SHOWN { ", …" } else { "" };
+        image.limit(format!("Exports that are forwarded to other libraries have no code here ({count}): {list}."));
     }
     for library in file.import_libraries().into_iter().flatten().map_while(Result::ok).take(10_000) {
         image.libraries.push(String::from_utf8_lossy(library.name()).into_owned());

@@ -105,6 +105,7 @@ pub(super) fn list(image: &Image, memory: &Memory, discovery: &Discovery, refere
             _ => FunctionKind::Function,
         };
         function.helper = helper(memory, address, &function.name);
+        function.has_handlers = image.handling.contains(&address);
         function.never_returns = discovery.learned.dead_ends.contains(&address);
         (function.pops, function.instructions, function.fingerprint) = (body.pops, body.count, body.fingerprint);
         functions.push(function);

@@ -76,6 +76,8 @@ pub struct Function {
     pub is_named: bool,
     pub is_exported: bool,
     pub never_returns: bool,
+    /// The unwinder may enter it, at code that no instruction leads to.
+    pub has_handlers: bool,
     pub thumb: bool,
     /// Where a thunk leads.
     pub leads_to: Option<u64>,
@@ -99,6 +101,7 @@ impl Function {
             is_named: false,
             is_exported: false,
             never_returns: false,
+            has_handlers: false,
             thumb,
             leads_to: None,
             helper: None,

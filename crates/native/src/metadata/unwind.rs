@@ -65,6 +65,7 @@ fn read_frames(image: &mut Image, memory: &Memory, header: Option<(u64, &[u8])>)
             // A signal handler's return path is described from one byte early, for the unwinder's sake.
             let early = u64::from(frame.is_signal_trampoline() && frame.initial_address() % 16 == 15);
             image.starts.push((frame.initial_address().wrapping_add(early), frame.len().saturating_sub(early)));
+            image.handling.extend(frame.lsda().map(|_| frame.initial_address()));
         }
     }
     Ok(())
@@ -79,7 +80,9 @@ fn read_directory(image: &mut Image, memory: &Memory, bytes: &[u8]) {
     }
     for entry in bytes.chunks_exact(12) {
         let (start, end) = (field(entry, 0), field(entry, 1));
-        let is_chained = memory.number(field(entry, 2), 1).is_some_and(|flags| flags & 0x20 != 0);
+        let flags = memory.number(field(entry, 2), 1).unwrap_or(0);
+        let (has_handler, is_chained) = (flags & 0x18 != 0, flags & 0x20 != 0);
+        image.handling.extend(has_handler.then_some(start));
         match image.starts.last_mut() {
             Some((first, size)) if is_chained && first.wrapping_add(*size) == start => {
                 *size = end.saturating_sub(*first)

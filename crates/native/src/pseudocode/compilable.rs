@@ -9,7 +9,7 @@ use miette::Result;
 
 use super::blocks::Blocks;
 use super::exact::{is_supported, statements, support};
-use super::readable::limitations;
+use super::readable::{HANDLERS, limitations};
 use super::{Compilable, Depth, Workbench};
 use crate::declarations::spell;
 use crate::decode::Use;
@@ -138,6 +138,7 @@ impl Workbench {
             text = text.replace("THREAD_BLOCK", "(uptr)__builtin_thread_pointer()");
         }
         let mut notes = limitations(&output.warnings, bias);
+        notes.extend(function.has_handlers.then(|| HANDLERS.into()));
         notes.extend(output.notes);
         notes.extend(
             output

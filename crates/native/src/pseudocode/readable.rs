@@ -15,6 +15,9 @@ const WARNINGS: &[(&str, &str)] = &[
     ("Read-only address", "The code writes to memory that was taken to be constant"),
 ];
 
+pub(super) const HANDLERS: &str =
+    "It has code that only an exception reaches, such as a catch block or a destructor's call. That is left out.";
+
 /// What Ghidra's warnings mean for the reader.
 pub(super) fn limitations(warnings: &[(u64, String)], bias: u64) -> Vec<String> {
     let explain = |(address, text): &(u64, String)| {
@@ -31,6 +34,7 @@ impl Workbench {
         let bias = self.known.bias;
         let mut limitations = limitations(&output.warnings, bias);
         limitations.extend(output.notes);
+        limitations.extend(function.has_handlers.then(|| HANDLERS.into()));
         let notes = self
             .known
             .annotations

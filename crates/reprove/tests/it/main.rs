@@ -34,3 +34,4 @@ mod verify_search;
 mod verify_state;
 mod verify_verdicts;
 mod versions;
+mod whole;

@@ -1,4 +1,4 @@
-//! Fences and x86's locked instructions, as the compiler's atomic operations.
+//! Fences, ordered loads and stores, and x86's locked instructions, as the compiler's atomic operations.
 //!
 //! The operation is done first, and gives what the memory held. The instruction's own ops then run on a copy of that,
 //! for their registers and flags.
@@ -9,11 +9,16 @@ use machine::code::op::{Kind, Op, Operand};
 
 use super::{Printer, cells};
 
+const ORDER: &str = "__ATOMIC_SEQ_CST";
+
 impl Printer<'_> {
     pub(super) fn atomic(&mut self, instruction: Range<usize>) {
         let ops = &self.code.body.ops;
-        let Some(load) = instruction.clone().find(|index| matches!(ops[*index], Op::Load { .. })) else {
-            return self.say("__atomic_thread_fence(__ATOMIC_SEQ_CST);");
+        let find = |is_it: fn(&Op) -> bool| instruction.clone().find(|index| is_it(&ops[*index]));
+        let load = match (find(|op| matches!(op, Op::Load { .. })), find(|op| matches!(op, Op::Store { .. }))) {
+            (Some(load), Some(_)) => load,
+            (None, None) => return self.say(format!("__atomic_thread_fence({ORDER});")),
+            _ => return instruction.for_each(|index| self.ordered(index)),
         };
         let Op::Load { out, address } = ops[load] else { return };
         for index in instruction.start..load {
@@ -42,9 +47,24 @@ impl Printer<'_> {
         }
     }
 
+    /// An op of an instruction that only loads, or only stores.
+    fn ordered(&mut self, index: usize) {
+        match self.code.body.ops[index] {
+            Op::Load { out, address } => {
+                let place = format!("(uint{}_t *){}", out.size * 8, self.input(index, 0, address));
+                self.set(out, &format!("__atomic_load_n({place}, {ORDER})"));
+            }
+            Op::Store { address, value } => {
+                let place = format!("(uint{}_t *){}", value.size() * 8, self.input(index, 0, address));
+                let value = self.input(index, 1, value);
+                self.say(format!("__atomic_store_n({place}, {value}, {ORDER});"));
+            }
+            _ => self.op(index),
+        }
+    }
+
     /// `steps` start with the load.
     fn operation(&mut self, steps: Range<usize>, place: &str, held: &str) -> Option<String> {
-        const ORDER: &str = "__ATOMIC_SEQ_CST";
         let ops = &self.code.body.ops;
         let size = ops[steps.start].output().filter(|out| out.size <= self.translator.word())?.size;
         let text = self.translator.world.text(self.code.body.addresses[steps.start]).to_lowercase();

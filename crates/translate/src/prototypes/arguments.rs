@@ -177,9 +177,13 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let code = &self.functions[&function];
         let mut takes = self.takes[&function].clone();
-        let places = passes.held(convention);
+        let [held, filled] = [passes.held(convention), passes.places(convention)];
+        let mut registers = convention.integers.clone();
+        registers.retain(|register| takes.holds(convention, *register));
         for (place, argument) in &code.outline.sites[&index].carried {
-            if places.iter().any(|passed| is_part_of(*place, *passed)) {
+            // A parameter that only fills a place is handed on whole all the same.
+            let is_parameter = registers.iter().any(|register| is_part_of(*argument, Passed::Register(*register)));
+            if (if is_parameter { &filled } else { &held }).iter().any(|passed| is_part_of(*place, *passed)) {
                 takes.add_byte(convention, *argument);
             }
         }

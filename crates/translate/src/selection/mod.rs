@@ -13,13 +13,15 @@ use native::{Compilable, Function, FunctionKind, Processor, Prototype, Reference
 
 use self::reach::Reach;
 use crate::code::Code;
-use crate::data::{Block, Data, WIDEST_ALIGNMENT};
+use crate::data::{Block, Data};
 use crate::declarations::{named_addresses, words};
 use crate::dynamic::{Dynamic, Export};
 use crate::names::{Names, identifier};
 use crate::prototypes::Prototypes;
 use crate::startup::Startup;
 use crate::{Translator, load};
+
+const WIDEST_ALIGNMENT: u64 = 64;
 
 /// Data that is no further apart than this stays at its old distance.
 const NEAR: u64 = 1 << 20;

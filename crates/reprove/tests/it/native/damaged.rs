@@ -62,9 +62,10 @@ fn randomly_damaged_files_of_each_format_are_read_in_part_or_refused() {
         files.extend([build(&bench, sample, target), format!("{target}.o")]);
     }
     bench.shell("gcc -g -O2 -w -no-pie -nostdlib -Wl,--unresolved-symbols=ignore-all,-e,receipt,-z,noseparate-code shop.c -o dwarf");
+    bench.shell("ld.lld -shared -s --pack-dyn-relocs=android x86_64-linux-gnu.o -o packed");
     let read = |name: &str| std::fs::read(bench.path(name)).unwrap();
     let mut random = Random(1);
-    for name in files.iter().map(String::as_str).chain(["dwarf"]) {
+    for name in files.iter().map(String::as_str).chain(["dwarf", "packed"]) {
         let whole = read(name);
         let accepted = (0..300).filter(|_| index(random.damage(&whole), Load::default(), None)).count();
         assert!((30..300).contains(&accepted), "{name}: {accepted}");

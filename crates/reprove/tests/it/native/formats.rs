@@ -103,3 +103,54 @@ fn functions_are_found_without_symbols_or_unwind_tables() {
         found.len()
     );
 }
+
+#[test]
+fn packed_relocations_are_read_as_plain_ones_are() {
+    let bench = workshop();
+    bench.write(
+        "packed.c",
+        r#"char *getenv(const char *); extern int outside[];
+        const char *const names[] = {"alpha-name", "beta-name", "c", "d", "e", "f", "g", "h", "i", "j"};
+        void *const mixed[] = {getenv, outside + 1, outside + 5};
+        const char *second(void) { return *(const char *const volatile *)&names[1]; }
+        void *lookup(void) { return getenv; }"#,
+    );
+    for target in ["x86_64-linux-android", "aarch64-linux-android", "armv7a-linux-androideabi"] {
+        let read = |packing: &str| {
+            let cc = format!("clang -O2 -fPIC --target={target} -c packed.c");
+            bench.shell(&format!("{cc}; ld.lld -shared -s -Bsymbolic {packing} packed.o -o packed.so"));
+            let references = bench.json(&["xrefs", "packed.so", "getenv"], 0)["total"].as_u64().unwrap();
+            (source(&bench, "packed.so", &["second", "lookup"]), references)
+        };
+        let plain = read("");
+        assert!(plain.0.contains("beta-name") && plain.0.contains("getenv") && plain.1 > 0, "{plain:?}");
+        assert_eq!(read("--pack-dyn-relocs=android"), plain, "{target}");
+        assert_eq!(read("--pack-dyn-relocs=android+relr --use-android-relr-tags"), plain, "{target}");
+    }
+}
+
+#[test]
+fn a_forwarded_export_is_named() {
+    let bench = workshop();
+    bench.write("own.c", "int own(void) { return 1; }");
+    bench.write("own.def", "EXPORTS\nown\nnap = KERNEL32.Sleep\n");
+    bench.shell("x86_64-w64-mingw32-gcc -shared -s own.c own.def -o own.dll");
+    assert_contains(&bench.json(&["inspect", "own.dll"], 0)["limitations"], "nap is KERNEL32.Sleep");
+}
+
+#[test]
+fn a_catch_block_that_is_left_out_is_noted() {
+    let bench = workshop();
+    bench.write(
+        "catches.cc",
+        r#"extern "C" {
+        int plain(int (*work)()) { return work() + 1; }
+        int careful(int (*work)()) { try { return work() + 1; } catch (int) { return 77; } } }"#,
+    );
+    for compiler in ["g++ -fPIC", "x86_64-w64-mingw32-g++"] {
+        bench.shell(&format!("{compiler} -O2 -shared -s catches.cc -o catches.bin"));
+        let notes = |function| bench.json(&["decompile", "catches.bin", function], 0).to_string();
+        assert_contains(notes("careful"), "catch block");
+        assert!(!notes("plain").contains("catch block"));
+    }
+}
