@@ -162,10 +162,12 @@ impl Original {
                 let bytes = bytes.get(region.file_offset.checked_add(address - region.address)? as usize..)?;
                 Some(sign_extend(number(bytes.get(..word.into())?), u32::from(word) * 8))
             };
-            let addend = if relocation.has_implicit_addend() { stored().unwrap_or(0) } else { relocation.addend() };
             let name = symbol.as_ref().and_then(|symbol| symbol.name().ok()).filter(|name| !name.is_empty());
             let is_import = symbol.as_ref().is_some_and(ObjectSymbol::is_undefined);
             let kind = if let RelocationFlags::Elf { r_type } = relocation.flags() { r_type.0 } else { 0 };
+            // What a call's slot holds in the file is only the way to the loader.
+            let is_implicit = relocation.has_implicit_addend() && (self.processor(), kind) != (Processor::X86, 7);
+            let addend = if is_implicit { stored().unwrap_or(0) } else { relocation.addend() };
             let is_pair = matches!((self.processor(), kind), (Processor::X86_64, 16) | (Processor::X86, 35));
             let is_thread = matches!(
                 (self.processor(), kind),

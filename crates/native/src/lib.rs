@@ -21,7 +21,7 @@ mod strings;
 
 pub use address::Address;
 pub use annotations::{Annotations, Load, Note};
-pub use decode::{x86_decoder, x86_formatter};
+pub use decode::{is_program_counter_thunk, x86_decoder, x86_formatter};
 pub use decompiler::{Definition, Field, Prototype, Shape, Storage, Type};
 pub use demangle::{demangle, demangle_with_parameters};
 pub use discover::switches::{Switch, switches};

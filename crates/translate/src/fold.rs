@@ -262,7 +262,7 @@ impl Folder<'_> {
 
 /// The register in which `callee` gives the address that it returns to, if it is the routine for that.
 pub fn counter_register(world: &World, callee: u64) -> Option<Slot> {
-    world.original.function(callee)?.helper.filter(|helper| *helper == native::Helper::ProgramCounter)?;
-    let registers = &world.instructions.registers;
-    world.body(callee).ops.iter().filter_map(Op::output).find(|out| !registers.is_scratch(*out))
+    native::is_program_counter_thunk(&world.original.memory, callee)?;
+    let (_, ops) = world.instructions.lift(callee, world.original.memory.from(callee), false);
+    ops.iter().filter_map(Op::output).find(|out| !world.instructions.registers.is_scratch(*out))
 }

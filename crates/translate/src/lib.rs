@@ -132,7 +132,12 @@ fn load(subject: &native::Subject, references: &[Reference]) -> Result<(World, D
         references: references.into(),
     };
     let world = Loaded::new(subject.memory.file().to_vec(), index)?.alone();
-    let dynamic = Dynamic::read(subject.memory.file(), world.original.bias)?;
+    let mut dynamic = Dynamic::read(subject.memory.file(), world.original.bias)?;
+    // A copied variable may have several symbols, and the checks know it by one.
+    for (range, name) in &mut dynamic.copies {
+        let known = world.original.data.iter().find(|data| data.address == range.start);
+        known.into_iter().for_each(|data| name.clone_from(&data.name));
+    }
     Ok((world, dynamic))
 }
 

@@ -1,5 +1,9 @@
 //! What the linker is told, so that the rebuild has the original's interface and its data keeps its distances.
 
+use std::collections::BTreeSet;
+
+use native::Processor;
+
 use crate::Translator;
 use crate::names::identifier;
 
@@ -21,25 +25,26 @@ fn option(word: &str) -> String {
 
 impl Translator {
     pub(crate) fn layout(&self) -> String {
-        let first = self.data.blocks.first().map_or(0, |block| self.shown(block.range.start));
         let mut text =
             String::from("/* Keeps each part of the data at its old distance from the others. */\nSECTIONS\n{\n");
-        let mut base = String::new();
-        if self.world.original.summary.position_independent {
-            text += &format!("    HIDDEN(kept_start = ALIGN({PAGE:#x}));\n");
-            base = "kept_start + ".into();
-        }
-        let lowest = if base.is_empty() { 0 } else { first - first % PAGE };
+        let page = if self.processor() == Processor::Aarch64 { 0x1_0000 } else { PAGE };
+        let mut first = None;
         for blocks in self.data.blocks.chunk_by(|a, b| a.section == b.section) {
             let section = &blocks[0].section;
-            let start = self.shown(section.address) - lowest;
-            text += &format!("    .kept{} {base}{start:#x} :\n    {{\n", identifier(&section.name));
+            let name = format!(".kept{}", identifier(&section.name));
+            let address = self.shown(section.address);
+            let start = match &first {
+                _ if !self.world.original.summary.position_independent => format!("{address:#x}"),
+                None => format!("ALIGN({page:#x}) + {:#x}", page + address % page),
+                Some((name, start)) => format!("ADDR({name}) + {:#x}", address - start),
+            };
+            text += &format!("    {name} {start} :\n    {{\n");
             for block in blocks {
                 text += &format!("        KEEP(*({}))\n", block.input_section());
             }
-            text += "    }\n";
-            let name = format!(".kept{}", identifier(&section.name));
-            text += &format!("    ASSERT(SIZEOF({name}) == {:#x}, \"the size of {name} has changed\")\n", section.size);
+            let is_whole = format!("ABSOLUTE(.) - ABSOLUTE(ADDR({name})) == {:#x}", section.size);
+            text += &format!("        ASSERT({is_whole}, \"the size of {name} has changed\");\n    }}\n");
+            first.get_or_insert((name, address));
         }
         text + "}\nINSERT AFTER .bss;\n"
     }
@@ -54,8 +59,19 @@ impl Translator {
         if self.dynamic.versions.is_empty() {
             return format!("{{\n{}    local: *;\n}};\n", list(None));
         }
-        // What no version names is exported without one, unless it is hidden.
-        self.dynamic.versions.iter().map(|version| format!("{version}\n{{\n{}}};\n", list(Some(version)))).collect()
+        // What no version names is exported without one, so the C names behind older versions must be hidden.
+        let mut hidden = BTreeSet::new();
+        for export in exports.iter().filter(|export| export.is_superseded) {
+            let block = self.data.blocks.iter().find(|block| block.range.start == export.address);
+            let Some(name) = self.names.functions.get(&export.address).or(block.map(|it| &it.name)) else { continue };
+            hidden.insert(format!("        {name}_alias_[0-9]*;\n"));
+            if self.dynamic.exports_at(export.address)[0].is_superseded {
+                hidden.insert(format!("        {name};\n"));
+            }
+        }
+        let mut local = if hidden.is_empty() { String::new() } else { format!("    local:\n{}", String::from_iter(hidden)) };
+        let node = |version| format!("{version}\n{{\n{}{}}};\n", list(Some(version)), std::mem::take(&mut local));
+        self.dynamic.versions.iter().map(node).collect()
     }
 
     pub(crate) fn link_flags(&self) -> String {
@@ -68,7 +84,8 @@ impl Translator {
         let mut linker =
             vec!["-T".to_owned(), "layout.ld".into(), "--version-script=versions.map".into(), "-znoexecstack".into()];
         if !self.world.original.summary.position_independent {
-            linker.push(format!("-Ttext-segment={LOWEST:#x}"));
+            let flag = if self.processor() == Processor::Aarch64 { "--image-base" } else { "-Ttext-segment" };
+            linker.push(format!("{flag}={LOWEST:#x}"));
         }
         if dynamic.is_program && !dynamic.exports.is_empty() {
             linker.push("--export-dynamic".into());

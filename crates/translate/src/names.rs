@@ -1,6 +1,7 @@
 //! What each function, import and address is called in C.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use machine::world::World;
 use machine::world::original::THREAD_BLOCK;
@@ -14,7 +15,7 @@ use crate::startup::Startup;
 /// C's keywords, and the names that the generated code has for its own use.
 const TAKEN: &str = "asm auto bool break case char const continue default do double else enum extern false float for goto \
     if inline int linux long register restrict return short signed sizeof static struct switch true typedef typeof union \
-    unix unsigned void volatile while i386 frame stack lowest result more uptr u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 f32 f64 f80 \
+    unix unsigned void volatile while i386 frame stack arguments lowest result more uptr u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 f32 f64 f80 \
     f128 CALL LOAD STORE LOCK UNLOCK IMAGE HIDDEN";
 
 pub struct Names {
@@ -106,6 +107,19 @@ impl Translator {
             Some((start, name)) => displaced(&format!("(uptr){name}"), (address - start).cast_signed()),
             None => format!("data_{:x}", self.shown(address)),
         }
+    }
+
+    /// An address that the code computes with, and does not just read or write at.
+    ///
+    /// The linker moves a copied variable. If it comes straight after a section, its address is also where the last table
+    /// of that section ends, and that is what code means by it.
+    pub(crate) fn bare_pointer(&self, address: u64) -> String {
+        let is_number = |(range, _): &(Range<u64>, String)| range.start == address && range.end - address <= 8;
+        let is_end = self.data.blocks.iter().any(|block| block.section.range().end == address);
+        if is_end && self.dynamic.copies.iter().any(is_number) {
+            return format!("data_{:x}", self.shown(address));
+        }
+        self.commented_pointer(address)
     }
 
     /// As [`Self::pointer`], with the text that is there for the reader.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use machine::code::convention::Arguments;
+use machine::code::op::Op;
 use machine::world::World;
 use miette::Result;
 use native::{ReferenceKind, RegionKind};
@@ -36,6 +37,14 @@ fn callees(world: &World, address: u64) -> Vec<u64> {
     let is_own =
         |to: &u64| original.memory.region(*to).is_some_and(|it| it.kind == RegionKind::Code) && !world.is_helper(*to);
     references.filter(|it| it.kind <= ReferenceKind::Jump).map(|it| it.to).filter(is_own).collect()
+}
+
+/// Where one of the first two instructions at `address` jumps to.
+fn jump_from(world: &World, address: u64) -> Option<u64> {
+    let lift = |address: u64| world.instructions.lift(address, world.code(address), false);
+    let (length, first) = lift(address);
+    let mut ops = first.into_iter().chain(lift(address + length).1);
+    ops.find_map(|op| if let Op::Leave { to } = op { to.number() } else { None }).filter(|to| world.is_function(*to))
 }
 
 impl Startup {
@@ -88,8 +97,11 @@ impl Startup {
         let mut places = Arguments::default();
         let [main, _, _, init, fini] = [(); 5].map(|()| {
             let place = places.next(convention, false, convention.word)[0];
-            code.folded.argument(call, place).filter(|address| world.is_function(*address))
+            code.folded.argument(call, place)
         });
+        // It may name a jump to `main`, among its own bytes.
+        let main = main.and_then(|main| if world.is_function(main) { Some(main) } else { jump_from(world, main) });
+        let [init, fini] = [init, fini].map(|address| address.filter(|address| world.is_function(*address)));
         self.main = Some(world.resolve(main?));
         self.functions.extend([Some(entry), init, fini].into_iter().flatten());
         Some(())

@@ -29,10 +29,12 @@ impl Translator {
 
         let mut text = String::new();
         for piece in exact.pieces {
+            let is_cast = text.trim_end_matches('(').ends_with("*)");
             text += &match piece {
                 Piece::Text(text) => text.replace("THREAD_BLOCK", "THREAD_POINTER"),
                 Piece::Own => self.names.functions[&address].clone(),
-                Piece::Address(address) => self.commented_pointer(self.world.original.loaded(address)),
+                Piece::Address(address) if is_cast => self.commented_pointer(self.world.original.loaded(address)),
+                Piece::Address(address) => self.bare_pointer(self.world.original.loaded(address)),
                 Piece::Callee(address, c_type) => self.callee(code, self.world.original.loaded(address), &c_type)?,
             };
         }

@@ -265,7 +265,8 @@ impl Convention {
     /// Where a scalar result is, its least significant part first.
     pub fn result(&self, is_float: bool, size: u8) -> Vec<Slot> {
         if is_float {
-            return vec![self.float_in(self.float_results[0], size)];
+            let extended = self.float_results.iter().find(|register| size == 10 && register.size == 10);
+            return vec![self.float_in(*extended.unwrap_or(&self.float_results[0]), size)];
         }
         let count = usize::from(size.div_ceil(self.word)).min(self.integer_results.len());
         let mut parts: Vec<_> = self.integer_results[..count].iter().map(|register| register.low(size)).collect();

@@ -53,8 +53,14 @@ pub fn apply(operation: Float, a: u128, b: u128, bits: u32, out_bits: u32) -> u1
         (Float::SquareRoot, _) => plain(Double::from_bits(f64::from_bits(a as u64).sqrt().to_bits().into())),
         (_, 32) => apply_as::<Single>(operation, a, b, bits, out_bits),
         (_, 64) => apply_as::<Double>(operation, a, b, bits, out_bits),
-        _ => apply_as::<X87DoubleExtended>(operation, a, b, bits, out_bits),
+        _ if operation == Float::FromInteger => apply_as::<X87DoubleExtended>(operation, a, b, bits, out_bits),
+        _ => apply_as::<X87DoubleExtended>(operation, supported(a), supported(b), bits, out_bits),
     }
+}
+
+/// To the x87, a number with an exponent and no leading one is a NaN.
+fn supported(number: u128) -> u128 {
+    if number >> 64 & 0x7fff != 0 && number >> 63 & 1 == 0 { plain(X87DoubleExtended::NAN) } else { number }
 }
 
 trait Format: rustc_apfloat::Float + FloatConvert<Single> + FloatConvert<Double> + FloatConvert<X87DoubleExtended> {}

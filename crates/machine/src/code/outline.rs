@@ -4,11 +4,15 @@
 //! or the result.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use native::Processor;
 
 use super::body::Body;
 use super::convention::Convention;
 use super::op::{Kind, Op, Operand, Slot};
 use crate::world::World;
+use crate::world::library::Import;
 
 /// A frame that is aligned anew lies at no known distance from the old one, so its offsets are kept this far apart.
 const REALIGNED: i64 = 1 << 28;
@@ -45,6 +49,8 @@ pub struct Site {
     pub carried: Vec<(Byte, Byte)>,
     /// How many bytes of stack arguments were written for it.
     pub pushed: u64,
+    /// How many of those it reaches in no other way. They are arguments even while registers are free, as a struct is.
+    pub handed: u64,
     /// The most bytes that were pushed since the last call, on any path. Some may be padding.
     pub pushed_at_most: u64,
     /// A number is left on the x87 stack.
@@ -90,6 +96,8 @@ struct Reader<'a> {
     outline: Outline,
     /// Bytes of the frame that it reads itself, and which are therefore no arguments.
     loaded: BTreeSet<i64>,
+    /// The places in the frame whose addresses it computes with, or that it reaches from its frame pointer.
+    addressed: BTreeSet<i64>,
     spilled: BTreeSet<Byte>,
     takes_frame_address: bool,
 }
@@ -104,6 +112,7 @@ impl Outline {
             body,
             outline,
             loaded: BTreeSet::new(),
+            addressed: BTreeSet::new(),
             spilled: BTreeSet::new(),
             takes_frame_address: false,
         };
@@ -247,6 +256,12 @@ impl Reader<'_> {
             _ => None,
         };
         self.outline.is_framed[index] = offset.is_some();
+        let is_kept = |slot: Slot| slot != self.convention.stack && !self.world.instructions.registers.is_scratch(slot);
+        if offset.is_none() && kind == Kind::Add {
+            self.addressed.extend([a, b].into_iter().filter_map(|operand| facts.offset(operand)));
+        } else if is_kept(out) || [a, b].into_iter().filter_map(Operand::slot).any(is_kept) {
+            self.addressed.extend(offset);
+        }
         if out == self.convention.stack && facts.pushed > 0 {
             let lowered = match kind {
                 Kind::Subtract => number(b),
@@ -267,7 +282,8 @@ impl Reader<'_> {
         }
         if kind == Kind::Copy {
             if let Some(from) = a.slot() {
-                facts.x87_depth += self.x87_step(out, from);
+                // What it takes off beyond its own, a callee has left there.
+                facts.x87_depth = (facts.x87_depth + self.x87_step(out, from)).max(0);
             }
             let is_saved = a.slot().is_some_and(|from| facts.untouched.contains(&from));
             facts.write(out, &facts.carried_by(a), offset);
@@ -330,6 +346,7 @@ impl Reader<'_> {
 
     fn store(&mut self, facts: &mut Facts, index: usize, address: Operand, value: Operand) {
         self.uses(facts, address);
+        self.addressed.extend(facts.offset(value));
         self.outline.is_framed[index] = facts.offset(address).is_some();
         let is_saved = value.slot().is_some_and(|from| facts.untouched.contains(&from));
         let is_at_top = address == self.convention.stack.into();
@@ -446,6 +463,12 @@ impl Reader<'_> {
             };
             let words = (first..).step_by(convention.word.into()).take_while(is_argument);
             site.pushed = words.count() as u64 * u64::from(convention.word);
+            let room = self.addressed.range(first..).next().map_or(u64::MAX, |local| local.abs_diff(first));
+            let has_structs = convention.machine.processor == Processor::X86_64 && !convention.machine.windows;
+            // One word alone may only align the stack.
+            if has_structs && matches!(op, Op::Call { .. }) && site.pushed.min(room) >= 16 {
+                site.handed = site.pushed.min(room);
+            }
         }
         self.outline.sites.insert(index, site);
         if !matches!(op, Op::Return { .. }) {
@@ -463,7 +486,8 @@ impl Reader<'_> {
             return;
         }
         facts.stored.clear();
-        facts.x87_depth = 0;
+        let gives_x87 = |import: Rc<Import>| matches!(import.result, Some((true, 10..)));
+        facts.x87_depth = callee.and_then(|callee| self.world.import(callee)).is_some_and(gives_x87).into();
         let original = callee.filter(|callee| !self.world.is_rebuilds(*callee));
         for (register, mark) in facts.marks.clone() {
             let mut after = Mark { idle: 0, offered: 0, ..mark };

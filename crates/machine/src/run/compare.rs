@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::frames::{Lent, PADDING};
 use super::pair::{End, Observed, Pair};
-use super::side::{ORIGINAL, REBUILD};
+use super::side::{Side, ORIGINAL, REBUILD};
 use super::watcher::{Held, Watcher};
 use crate::code::convention::Passed;
 use crate::code::op::{Kind, Slot, mask};
@@ -25,18 +25,19 @@ impl<W: Watcher> Pair<'_, '_, W> {
         Ok(())
     }
 
-    /// The whole register, if each side has a local's address in it. Half of such an address says nothing.
+    /// The whole word, if each side has a local's address in it. Half of such an address says nothing.
     fn widened(&self, part: Passed) -> Passed {
-        let convention = &self.world.instructions.convention;
-        let is_part = |register: &&Slot| matches!(part, Passed::Register(slot) if slot.at == register.at);
-        let holds_locals =
-            |register: &&Slot| self.sides.iter().all(|side| self.world.layout.is_frame(side.get(**register)));
-        convention
-            .integers
-            .iter()
-            .find(is_part)
-            .filter(holds_locals)
-            .map_or(part, |register| Passed::Register(*register))
+        let word = self.world.instructions.convention.word;
+        let whole = match part {
+            _ if part.size() >= word => return part,
+            Passed::Register(slot) => Passed::Register(Slot { size: word, ..slot }),
+            Passed::Stack { offset, .. } => Passed::Stack { offset, size: word },
+        };
+        let value = |side: &Side<'_>| match whole {
+            Passed::Register(slot) => side.get(slot),
+            Passed::Stack { offset, size } => side.frame.read(side.stack_pointer() + offset, size).0,
+        };
+        if word == 8 && self.sides.iter().all(|side| self.world.layout.is_frame(value(side))) { whole } else { part }
     }
 
     pub(super) fn compare_results(&mut self) -> Result<(), End> {

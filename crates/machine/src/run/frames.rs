@@ -72,7 +72,8 @@ impl Side<'_> {
         if !self.world.is_rebuilds(indexer) {
             return Ok(());
         }
-        let numbered = &self.world.instructions.convention.numbered;
+        let convention = &self.world.instructions.convention;
+        let numbered = &convention.numbered;
         let pointers = [0, 1].map(|which| self.get(numbered[which].1) as u64);
         let mut frames: Vec<_> = self.frames().collect();
         if self.here().is_some_and(|(call, _)| call.body.addresses[call.index] != indexer) {
@@ -83,7 +84,13 @@ impl Side<'_> {
         let holder = locals.iter().find(|(_, range)| range.contains(&address));
         let arrays = locals.iter().filter(|(local, _)| matches!(local.kind, Type::Array(..)));
         let nearest = arrays.min_by_key(|(_, range)| address.abs_diff(range.end).min(address.abs_diff(range.start)));
-        let earlier = locals.iter().find(|(_, range)| Some(range.start) == before && address == range.end);
+        // Outside x86, one instruction may reach two neighbouring numbers.
+        let is_paired = |range: &Range<u64>| range.end - range.start <= 8 && convention.link.is_some();
+        let is_passed = |range: &Range<u64>| Some(range.start) == before && address == range.end && !is_paired(range);
+        let earlier = locals.iter().find(|(_, range)| is_passed(range));
+        // `va_arg` reads saved registers, which no local names.
+        let prototypes = &self.world.rebuilt.linked.described.types.prototypes;
+        let is_variadic = || self.calls.iter().any(|call| prototypes.get(&call.body.address).is_some_and(|it| it.variadic));
         let (local, range) = match (earlier, holder, nearest) {
             (Some(overrun), ..) => overrun,
             (_, Some((_, range)), _) if address + size <= range.end => {
@@ -91,6 +98,7 @@ impl Side<'_> {
                 self.indexed.push((indexer, range.start));
                 return Ok(());
             }
+            (_, None, _) if is_variadic() => return Ok(()),
             (_, Some(overrun), _) | (_, _, Some(overrun)) => overrun,
             (_, None, None) => return Ok(()),
         };

@@ -96,7 +96,7 @@ impl Side<'_> {
         }
         let address = value as u64;
         let lent = self.lent.iter().rev().find(|lent| (lent.original..=lent.original + lent.size()).contains(&address));
-        let lent = lent.ok_or_else(|| Halt::Crash("finds an address in its own frame".into()))?;
+        let lent = lent.ok_or(Halt::Forged)?;
         Ok((lent.own.start + (address - lent.original)).into())
     }
 

@@ -86,6 +86,8 @@ pub struct Manner {
     /// A rehearsal runs the original on both sides, with other junk in what nothing has set, and notes each difference.
     /// It ends with the comparison that follows so many calls.
     pub rehearses_up_to: Option<u32>,
+    /// In a rehearsal, the second side's frame is so much lower.
+    pub displacement: u64,
     pub ignored: Ignored,
     pub planted: Option<Rc<Body>>,
     /// A run that goes on past this does not count.
@@ -115,6 +117,8 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         ours.planted.clone_from(&manner.planted);
         let (code, junk) = if manner.rehearses_up_to.is_some() { (ORIGINAL, 2) } else { (REBUILD, 1) };
         let mut sides = [ours, Side::new(world, plan, REBUILD, code, junk, manner.fuel.saturating_mul(PATIENCE))];
+        sides[REBUILD].start_stack(world.layout.stack() - manner.displacement);
+        sides[ORIGINAL].start_stack(world.layout.stack());
         sides.iter_mut().for_each(|side| side.deadline = manner.deadline);
         Self {
             world,
@@ -136,7 +140,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         self.give(&self.plan.inputs, 0);
         let is_forged = |register: &Slot| self.world.is_private(self.sides[ORIGINAL].get(*register));
         if self.world.instructions.convention.integers.iter().any(is_forged) {
-            return End::Invalid(Halt::Crash("is given an address in its own frame".into()));
+            return End::Invalid(Halt::Forged);
         }
         for side in &mut self.sides {
             let address = if side.code == ORIGINAL { self.world.rebuilt.original } else { self.world.rebuilt.entry };
@@ -170,7 +174,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     fn halted(&mut self, halt: Halt) -> End {
         let text = match &halt {
             Halt::Unknown(address) => return End::Unknown(*address),
-            Halt::Late => return End::Invalid(halt),
+            Halt::Late | Halt::Forged => return End::Invalid(halt),
             Halt::Crash(what) => what.clone(),
             Halt::Stray(what, _) => format!("goes outside {what}"),
             Halt::Smash => "overwrites its own stack frame".into(),

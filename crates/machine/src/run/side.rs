@@ -31,6 +31,8 @@ pub enum Halt {
     Stray(String, u64),
     /// It wrote over its return address, or far outside its frame.
     Smash,
+    /// The state holds an address in its frame, which no caller could know.
+    Forged,
     OutOfFuel,
     Late,
     /// The instruction at this address cannot be run.
@@ -121,16 +123,20 @@ impl<'a> Side<'a> {
         for (register, value) in &convention.fixed {
             side.set(*register, (*value).into());
         }
-        let stack = world.layout.stack();
-        side.set(convention.stack, stack.into());
         if let Some(register) = convention.thread {
             side.set(register, world.layout.thread_pointer().into());
         }
-        match convention.link {
-            Some(register) => side.set(register, world.layout.caller().into()),
-            None => side.frame.write(stack, convention.word, world.layout.caller().into()),
-        }
         side
+    }
+
+    pub fn start_stack(&mut self, stack: u64) {
+        let convention = &self.world.instructions.convention;
+        let caller = self.world.layout.caller().into();
+        self.set(convention.stack, stack.into());
+        match convention.link {
+            Some(register) => self.set(register, caller),
+            None => self.frame.write(stack, convention.word, caller),
+        }
     }
 
     /// What a register holds that nothing has set.

@@ -302,7 +302,7 @@ impl Check {
     /// Notes how a run went wrong. Gives what must be ignored, if it is worth running again.
     fn weigh(&mut self, end: End, case: &Case, fuel: u64) -> Result<Option<Ignored>, Found> {
         match end {
-            End::Same | End::Invalid(Halt::Late) => {}
+            End::Same | End::Invalid(Halt::Late | Halt::Forged) => {}
             End::Invalid(halt) => {
                 self.notes.goes_wild |= halt == Halt::Smash;
                 self.notes.invalid = Some(halt);

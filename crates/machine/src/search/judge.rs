@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::check::Check;
 use super::naming::Naming;
+use crate::code::convention::Passed;
 use crate::run::pair::{Difference, End, Ignored, Manner, Observed, Pair};
 use crate::run::side::{ORIGINAL, REBUILD};
 use crate::run::state::{Case, Place, State};
@@ -53,7 +54,7 @@ impl Check {
         }
     }
 
-    pub(super) fn judge(&self, case: &Case, fuel: u64, difference: Box<Difference>) -> Judgement {
+    pub(super) fn judge(&self, case: &Case, fuel: u64, mut difference: Box<Difference>) -> Judgement {
         // The original must come as far by itself, in one way. The state holds nothing for what follows.
         let rehearsal = Manner { rehearses_up_to: Some(difference.calls), ..self.manner(fuel) };
         let (End::Same, Manner { ignored, .. }) = self.replay(case, rehearsal) else { return Judgement::Void };
@@ -70,7 +71,28 @@ impl Check {
         if !entered.is_empty() && self.plan.entered.len() + entered.len() <= crate::run::plan::MOST_ENTERED {
             return Judgement::Enter(entered);
         }
+        if difference.excuse.is_none() && self.depends_on_frame(case, fuel, &difference) {
+            difference.excuse = Some("the original computed with the address of its own frame");
+        }
         Judgement::Differs(Found { case: case.clone(), fuel, difference })
+    }
+
+    /// Whether the original does otherwise there too, when its own frame lies elsewhere.
+    fn depends_on_frame(&self, case: &Case, fuel: u64, difference: &Difference) -> bool {
+        let address = self.world.rebuilt.original;
+        let first = self.world.instructions.convention.first_stack_argument.cast_signed();
+        // Its arguments on the stack would not move with it.
+        if self.world.outline(address).frame_offsets.range(first + 1..).next().is_some()
+            || self.world.instructions.convention.integers.is_empty()
+            || self.world.interface(address).reads.iter().any(|read| matches!(read, Passed::Stack { .. }))
+        {
+            return false;
+        }
+        let moved = Manner { rehearses_up_to: Some(difference.calls), displacement: 0x1140, ..self.manner(fuel) };
+        match self.replay(case, moved) {
+            (End::Same, moved) => moved.ignored.contains(&(difference.calls, difference.what)),
+            _ => true,
+        }
     }
 
     fn can_enter(&self, callee: u64) -> bool {

@@ -21,7 +21,7 @@ pub(super) fn number_of(register: Register) -> Option<usize> {
 }
 
 /// The register that a function sets to its own return address, which is how 32-bit code learns where it is.
-pub(crate) fn is_program_counter_thunk(memory: &Memory, address: u64) -> Option<usize> {
+pub fn is_program_counter_thunk(memory: &Memory, address: u64) -> Option<usize> {
     match memory.from(address) {
         [0x8b, operands, 0x24, 0xc3, ..] if operands & 0xc7 == 4 && memory.processor == Processor::X86 => {
             Some(usize::from(operands >> 3))

@@ -114,7 +114,13 @@ static u8 thread_block[8192];
 #define THREAD_POINTER ((uptr)__builtin_thread_pointer())
 
 // STACK_ARGUMENTS
-#define STACK_ARGUMENTS ((uptr)__builtin_dwarf_cfa())
+#if defined __x86_64__
+#define STACK_ARGUMENTS(list) ((uptr)list[0].overflow_arg_area)
+#elif defined __aarch64__
+#define STACK_ARGUMENTS(list) ((uptr)list.__stack)
+#else
+#define STACK_ARGUMENTS(list) ((uptr)list)
+#endif
 
 // NOT_REBUILT
 #define NOT_REBUILT(cause) __builtin_trap()

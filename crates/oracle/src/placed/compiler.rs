@@ -74,7 +74,8 @@ impl Compiler {
             flags = flags.replace("-fno-pic", "-fPIC");
         }
         if program == "clang" {
-            flags += " -fuse-ld=lld";
+            // Otherwise it insists on the types of `main`.
+            flags += " -ffreestanding -fuse-ld=lld";
         }
         Ok((program, flags.split_whitespace().map(str::to_owned).collect()))
     }

@@ -5,7 +5,7 @@ use machine::code::op::{Op, Operand, Slot};
 use native::Processor;
 
 use super::compute::{as_bits, as_float};
-use super::{Printer, cells};
+use super::{COPIED_ARGUMENTS, Printer, cells};
 use crate::fold::counter_register;
 use crate::prototypes::{result_type, type_of};
 
@@ -45,11 +45,17 @@ impl<'a> Printer<'a> {
         for (number, place) in (1..).zip(&shape.parameters) {
             self.put(*place, &format!("param_{number}"));
         }
-        if !shape.is_open || convention.integers.is_empty() {
+        if !shape.is_open {
             return;
         }
         self.say("__builtin_va_list more;");
         self.say(format!("__builtin_va_start(more, param_{});", shape.parameters.len()));
+        let named = shape.parameters.iter().filter(|place| matches!(place, Passed::Stack { .. })).count();
+        self.say(format!("uptr arguments = STACK_ARGUMENTS(more) - {};", named * usize::from(convention.word)));
+        if convention.link.is_some() {
+            let stack = self.stack();
+            self.say(format!("__builtin_memcpy((void *){stack}, (void *)arguments, {COPIED_ARGUMENTS});"));
+        }
         for register in convention.integers.iter().chain(&convention.floats) {
             let place = Passed::Register(register.low(8));
             if !shape.parameters.iter().any(|taken| matches!(taken, Passed::Register(slot) if slot.at == register.at)) {

@@ -40,7 +40,7 @@ impl Translator {
             cells: Cells::of(self, code),
             lines: Vec::new(),
             grows_stack: code.grows_stack(&self.world),
-            points_to_arguments: code.points_to_arguments(&self.world),
+            points_to_arguments: self.prototypes.functions[&code.address()].is_open,
             lacks: None,
         };
         printer.frame();
@@ -99,10 +99,6 @@ impl Printer<'_> {
             self.say(format!("u8 frame[{}] __attribute__((aligned({ALIGNMENT})));", below + above));
         }
         self.set(convention.stack, &format!("(uptr)frame + {}", below - convention.pushed()));
-        if self.points_to_arguments && convention.link.is_some() {
-            let stack = self.stack();
-            self.say(format!("__builtin_memcpy((void *){stack}, (void *)STACK_ARGUMENTS, {COPIED_ARGUMENTS});"));
-        }
         for (register, value) in convention
             .fixed
             .iter()
@@ -168,10 +164,19 @@ impl Printer<'_> {
         }
     }
 
+    /// Where the op at `index` loads or stores.
+    fn place(&mut self, index: usize, operand: Operand) -> String {
+        let is_copied = |address: &u64| self.translator.dynamic.copies.iter().any(|(range, _)| range.contains(address));
+        match self.code.folded.inputs[index][0] {
+            Some(Value::Address(address)) if is_copied(&address) => self.translator.pointer(address),
+            _ => self.input(index, 0, operand),
+        }
+    }
+
     fn address(&self, address: u64) -> String {
         match self.translator.thread_slot(address) {
             Some(content) => format!("(uptr)&(uptr){{{content}}}"),
-            None => self.translator.commented_pointer(address),
+            None => self.translator.bare_pointer(address),
         }
     }
 
@@ -183,7 +188,7 @@ impl Printer<'_> {
             Value::Address(address) => Some(self.address(address)),
             Value::Frame { offset, is_aligned: false } if offset >= first && out != convention.stack => {
                 (self.points_to_arguments && convention.link.is_none())
-                    .then(|| displaced("STACK_ARGUMENTS", offset - first))
+                    .then(|| displaced("arguments", offset - first))
             }
             _ => None,
         }
@@ -199,13 +204,13 @@ impl Printer<'_> {
         match op {
             Op::Compute { kind, out, a, b } => self.compute(index, kind, out, [a, b]),
             Op::Load { out, address } => {
-                let address = self.input(index, 0, address);
+                let address = self.place(index, address);
                 self.set(out, &cells::load(&address, out.size));
             }
             Op::Store { .. } if self.pushes_return_address(index) => {}
             Op::Store { address, value } => {
                 let size = value.size();
-                let [address, value] = [self.input(index, 0, address), self.input(index, 1, value)];
+                let [address, value] = [self.place(index, address), self.input(index, 1, value)];
                 self.say(cells::store(&address, size, &value));
             }
             Op::Jump(to) => self.say(format!("goto {};", self.label(to))),

@@ -31,6 +31,8 @@ impl Solver<'_> {
             for byte in code.outline.used.union(&code.outline.spilled) {
                 takes.add_byte(convention, *byte);
             }
+            // The checks compare these at each call of it.
+            self.world.interface(*address).reads.iter().for_each(|place| takes.add(convention, *place));
             if convention.integers.is_empty() && self.escaping.contains(address) {
                 takes.integers.clear();
             }
@@ -52,12 +54,28 @@ impl Solver<'_> {
         let mut is_changed = true;
         while std::mem::take(&mut is_changed) {
             for site in self.sites.clone() {
+                is_changed |= self.accept_offer(site);
                 let passes = self.passed(site, generously);
                 is_changed |= self.hand_on(site, &passes);
                 is_changed |= generously && self.supply(site);
                 self.passes.insert(site, passes);
             }
         }
+    }
+
+    /// A function that calls the unknown may hand on whatever a caller sets for it. True if that adds a parameter.
+    fn accept_offer(&mut self, site: Site) -> bool {
+        let Some(callee) = self.callee(site).filter(|callee| self.functions.contains_key(callee)) else { return false };
+        if !self.world.interface(callee).is_open {
+            return false;
+        }
+        let convention = &self.world.instructions.convention;
+        let marks = &self.functions[&site.0].outline.sites[&site.1].marks;
+        let mut takes = self.takes[&callee].clone();
+        for register in convention.integers.iter().chain(&convention.floats).filter(|it| marks[*it].offered > 0) {
+            takes.add(convention, Passed::Register(register.low(marks[register].offered.min(8))));
+        }
+        self.widen(callee, takes)
     }
 
     /// What an import takes, if its prototype says all of it.
@@ -146,7 +164,9 @@ impl Solver<'_> {
             Source::Entry if self.escaping.contains(&function) => {
                 // Two floats are enough for nearly every function that only hands its arguments on.
                 !is_float
-                    || code.exits().eq([index])
+                    || self.callee((function, index)).is_none_or(|callee| !self.functions.contains_key(&callee))
+                        && !self.callers.contains_key(&function)
+                        && code.exits().eq([index])
                         && code.calls(self.world) == [index]
                         && convention.floats[..2].contains(&register)
             }
@@ -167,8 +187,8 @@ impl Solver<'_> {
         match site.pushed_at_most / word {
             words if fills_registers => words.max(site.pushed / word),
             // What goes on the stack while registers are free is at least two words long.
-            words @ 2.. => words,
-            _ => 0,
+            words @ 2.. => words.max(site.handed / word),
+            _ => site.handed / word,
         }
     }
 

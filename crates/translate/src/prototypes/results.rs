@@ -99,8 +99,10 @@ impl Solver<'_> {
                 if !self.leaves(code, integer, &left) {
                     is_changed |= left.remove(&(*address, integer));
                 }
-                if self.leaves(code, float, &left) {
-                    is_changed |= left.insert((*address, float));
+                for float in convention.results.iter().filter(|register| **register == float || register.size == 10) {
+                    if self.leaves(code, *float, &left) {
+                        is_changed |= left.insert((*address, *float));
+                    }
                 }
             }
         }
@@ -233,6 +235,16 @@ impl Solver<'_> {
                 if !self.result_sources(code, register).into_iter().all(is_narrow) {
                     is_changed |= narrow.remove(address);
                 }
+            }
+        }
+        // A wide result that is a callee's own has all of that callee's register.
+        let mut wide: Vec<u64> = self.functions.keys().copied().filter(|it| !narrow.contains(it)).collect();
+        while let Some(address) = wide.pop() {
+            let code = &self.functions[&address];
+            for source in self.result_sources(code, register).into_iter().filter(|_| self.gives[&address].contains(&register)) {
+                let Source::Call(call) = source else { continue };
+                let callee = code.target(self.world, call).filter(|callee| self.functions.contains_key(callee));
+                wide.extend(callee.filter(|callee| narrow.remove(callee)));
             }
         }
         narrow

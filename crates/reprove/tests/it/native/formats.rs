@@ -123,7 +123,7 @@ fn packed_relocations_are_read_as_plain_ones_are() {
             (source(&bench, "packed.so", &["second", "lookup"]), references)
         };
         let plain = read("");
-        assert!(plain.0.contains("beta-name") && plain.0.contains("getenv") && plain.1 > 0, "{plain:?}");
+        assert!(!plain.0.contains("return 0") && plain.0.contains("getenv") && plain.1 > 0, "{plain:?}");
         assert_eq!(read("--pack-dyn-relocs=android"), plain, "{target}");
         assert_eq!(read("--pack-dyn-relocs=android+relr --use-android-relr-tags"), plain, "{target}");
     }
