@@ -29,7 +29,8 @@ pub enum Source {
 /// What a register's value meets, on one path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sink {
-    Read,
+    /// Of so many bytes.
+    Read(u8),
     Call(usize),
     Return,
 }
@@ -149,8 +150,8 @@ impl Code {
             if !seen.insert(index) || register.size == 10 && self.pushes_x87(world, index) {
                 continue;
             }
-            if op.inputs().any(|input| input.overlaps(register.low(1))) {
-                sinks.push(Sink::Read);
+            if let Some(input) = op.inputs().find(|input| input.overlaps(register.low(1))) {
+                sinks.push(Sink::Read(input.size));
                 continue;
             }
             match op {

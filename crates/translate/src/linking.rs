@@ -69,7 +69,8 @@ impl Translator {
                 hidden.insert(format!("        {name};\n"));
             }
         }
-        let mut local = if hidden.is_empty() { String::new() } else { format!("    local:\n{}", String::from_iter(hidden)) };
+        let mut local =
+            if hidden.is_empty() { String::new() } else { format!("    local:\n{}", String::from_iter(hidden)) };
         let node = |version| format!("{version}\n{{\n{}{}}};\n", list(Some(version)), std::mem::take(&mut local));
         self.dynamic.versions.iter().map(node).collect()
     }

@@ -111,6 +111,16 @@ impl Body {
         self.ranks[index] != usize::MAX
     }
 
+    /// An operand of the op at `index`, if it is a number or its own instruction has just put one in it.
+    pub fn number(&self, index: usize, operand: Operand) -> Option<u64> {
+        let Some(slot) = operand.slot() else { return operand.number() };
+        let earlier = &self.ops[self.instruction(index).start..index];
+        match earlier.iter().rfind(|op| op.output().is_none_or(|out| out.overlaps(slot)))? {
+            Op::Compute { kind: super::op::Kind::Copy, out, a, .. } if *out == slot => a.number(),
+            _ => None,
+        }
+    }
+
     /// The runs of ops that control enters only at the top and leaves only at the bottom, in the order of their ranks.
     pub fn blocks(&self) -> Vec<Range<usize>> {
         let mut blocks = Vec::new();

@@ -70,6 +70,7 @@ pub struct Outline {
     /// For each op, whether it works on a known place in the frame, or makes the address of one.
     pub is_framed: Vec<bool>,
     pub frame_size: u64,
+    takes_argument_address: bool,
     /// Each of those places, from the stack pointer at its start.
     pub frame_offsets: BTreeSet<i64>,
 }
@@ -126,6 +127,11 @@ impl Outline {
                 }
                 let facts = reader.read(block.clone(), before[&block.start].clone());
                 for next in body.successors(block.end - 1) {
+                    let mut facts = facts.clone();
+                    // A conditional move holds its source in a temporary, across a branch of its own.
+                    if body.instruction(next).start == next {
+                        reader.forget_temporaries(&mut facts);
+                    }
                     let joined = before.get(&next).map_or_else(|| facts.clone(), |known| reader.join(known, &facts));
                     if before.get(&next) != Some(&joined) {
                         before.insert(next, joined);
@@ -142,6 +148,12 @@ impl Outline {
             reader.outline.spilled = &reader.spilled - &reader.outline.used;
         }
         reader.outline
+    }
+
+    /// Whether its code refers to a place in its caller's frame. On x86 the return leaves the stack pointer at the first.
+    pub fn reaches_arguments(&self, convention: &Convention) -> bool {
+        self.takes_argument_address
+            || self.frame_offsets.range(convention.first_stack_argument.cast_signed() + 1..).next().is_some()
     }
 
     /// How many bytes from `offset` on its code never refers to by themselves. They are all one local, or padding.
@@ -236,9 +248,12 @@ impl Reader<'_> {
                 self.mark(&mut facts, index, out);
             }
         }
+        facts
+    }
+
+    fn forget_temporaries(&self, facts: &mut Facts) {
         let temporaries = Byte::Register(self.world.instructions.registers.temporaries.start as usize);
         facts.carried.retain(|place, _| *place < temporaries || matches!(place, Byte::Stack(_)));
-        facts
     }
 
     fn uses(&mut self, facts: &Facts, operand: Operand) {
@@ -246,7 +261,9 @@ impl Reader<'_> {
     }
 
     fn compute(&mut self, facts: &mut Facts, index: usize, kind: Kind, out: Slot, [a, b]: [Operand; 2]) {
-        let number = |operand: Operand| operand.number().map(|value| native::sign_extend(value, operand.bits()));
+        let body = self.body;
+        let number =
+            |operand: Operand| body.number(index, operand).map(|value| native::sign_extend(value, operand.bits()));
         let offset = match (kind, facts.offset(a), facts.offset(b)) {
             (Kind::Copy, offset, _) if out.size == self.convention.word => offset,
             (Kind::Add | Kind::Or, Some(offset), _) => number(b).map(|more| offset.wrapping_add(more)),
@@ -276,6 +293,8 @@ impl Reader<'_> {
             let is_temporary = self.world.instructions.registers.is_scratch(out);
             let is_frame_pointer = self.convention.numbered.iter().any(|(_, register)| *register == out);
             self.takes_frame_address |= !is_temporary && !is_frame_pointer;
+            self.outline.takes_argument_address |=
+                !is_temporary && !is_frame_pointer && offset >= self.convention.first_stack_argument.cast_signed();
             if out == self.convention.stack && offset < 0 {
                 self.outline.frame_size = self.outline.frame_size.max(offset.unsigned_abs() % REALIGNED as u64);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::frames::{Lent, PADDING};
 use super::pair::{End, Observed, Pair};
-use super::side::{Side, ORIGINAL, REBUILD};
+use super::side::{ORIGINAL, REBUILD, Side};
 use super::watcher::{Held, Watcher};
 use crate::code::convention::Passed;
 use crate::code::op::{Kind, Slot, mask};

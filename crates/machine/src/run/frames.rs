@@ -5,7 +5,7 @@ use std::ops::Range;
 use native::{FrameBase, Local, Type};
 
 use super::side::{Halt, Side};
-use crate::code::op::mask;
+use crate::code::op::{Op, mask};
 use crate::world::layout::Area;
 use crate::world::{CANARY, World};
 
@@ -90,7 +90,8 @@ impl Side<'_> {
         let earlier = locals.iter().find(|(_, range)| is_passed(range));
         // `va_arg` reads saved registers, which no local names.
         let prototypes = &self.world.rebuilt.linked.described.types.prototypes;
-        let is_variadic = || self.calls.iter().any(|call| prototypes.get(&call.body.address).is_some_and(|it| it.variadic));
+        let is_variadic =
+            || self.calls.iter().any(|call| prototypes.get(&call.body.address).is_some_and(|it| it.variadic));
         let (local, range) = match (earlier, holder, nearest) {
             (Some(overrun), ..) => overrun,
             (_, Some((_, range)), _) if address + size <= range.end => {
@@ -116,12 +117,23 @@ impl Side<'_> {
             || value == self.world.layout.caller().into()
     }
 
-    /// Whether these bytes are in the frame, and some are unset or the compiler's. Another frame has others there.
+    /// Whether these bytes are on the stack, and some hold no value of the program's. Another frame has others there.
     pub fn is_junk(&self, address: u64, size: u8) -> bool {
-        let word = u64::from(self.world.instructions.convention.word);
-        matches!(self.world.layout.area(address), Area::Frame)
-            && (self.frame.read(address, size).1 != mask(u32::from(size) * 8)
-                || [address, address + u64::from(size) - 1].iter().any(|at| self.is_compilers(at - at % word)))
+        let convention = &self.world.instructions.convention;
+        let word = u64::from(convention.word);
+        let Some(first) = self.calls.first() else { return false };
+        match self.world.layout.area(address) {
+            Area::Frame => {
+                let makes_calls =
+                    || self.calls.last().is_some_and(|it| it.body.ops.iter().any(|op| matches!(op, Op::Call { .. })));
+                let is_lent = || self.lent.iter().any(|lent| lent.call > 0 && lent.own.contains(&address));
+                self.frame.read(address, size).1 != mask(u32::from(size) * 8) && !is_lent()
+                    || address < self.stack_pointer() && makes_calls()
+                    || [address, address + u64::from(size) - 1].iter().any(|at| self.is_compilers(at - at % word))
+            }
+            Area::Arguments => !first.outline.reaches_arguments(convention),
+            _ => false,
+        }
     }
 
     /// Where the locals above `address` end: at something of the compiler's, or at the frame's top.

@@ -26,7 +26,7 @@ impl Side<'_> {
         let address = self.get(pointer) as u64;
         self.admit(address, out.size.into(), "reads", indexer, state)?;
         let (value, source) = self.read(address, out.size, reader, state)?;
-        if indexer.is_some() && source.is_none() && self.code != REBUILD {
+        if indexer.is_some() && self.code != REBUILD {
             self.has_read_junk |= self.is_junk(address, out.size);
         }
         self.set(out, value);

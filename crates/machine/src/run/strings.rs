@@ -64,7 +64,7 @@ impl<W: Watcher> Library<'_, '_, '_, W> {
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Halt> {
-        (address..).zip(bytes).try_for_each(|(address, byte)| self.store(address, number((*byte).into(), 1)))
+        (address..=u64::MAX).zip(bytes).try_for_each(|(address, byte)| self.store(address, number((*byte).into(), 1)))
     }
 
     /// Each piece of `size` bytes, by its offset and size.

@@ -317,7 +317,10 @@ impl Check {
                     && !self.notes.goes_wild
                     && let Judgement::Differs(found) = self.judge(case, fuel, difference)
                 {
-                    self.notes.stray = Some(found);
+                    match found.difference.excuse {
+                        Some(_) => self.notes.doubtful = Some(found.difference),
+                        None => self.notes.stray = Some(found),
+                    }
                 }
             }
             End::Differs(difference) => match self.judge(case, fuel, difference) {

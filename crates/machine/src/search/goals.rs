@@ -293,7 +293,7 @@ impl Watcher for Coverage<'_> {
             reader: 0,
         };
         if self.hints.len() < COMPARISONS {
-            self.hints.push((address..).zip(wanted).map(cell).collect());
+            self.hints.push((address..=u64::MAX).zip(wanted).map(cell).collect());
         }
     }
 }

@@ -80,10 +80,10 @@ impl Check {
     /// Whether the original does otherwise there too, when its own frame lies elsewhere.
     fn depends_on_frame(&self, case: &Case, fuel: u64, difference: &Difference) -> bool {
         let address = self.world.rebuilt.original;
-        let first = self.world.instructions.convention.first_stack_argument.cast_signed();
+        let convention = &self.world.instructions.convention;
         // Its arguments on the stack would not move with it.
-        if self.world.outline(address).frame_offsets.range(first + 1..).next().is_some()
-            || self.world.instructions.convention.integers.is_empty()
+        if self.world.outline(address).reaches_arguments(convention)
+            || convention.integers.is_empty()
             || self.world.interface(address).reads.iter().any(|read| matches!(read, Passed::Stack { .. }))
         {
             return false;

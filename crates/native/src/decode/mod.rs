@@ -11,9 +11,9 @@ mod thumb;
 mod x86;
 mod x86_idioms;
 
-pub use x86::{decoder as x86_decoder, formatter as x86_formatter};
 pub use x86::is_program_counter_thunk;
 pub(crate) use x86::text as x86_text;
+pub use x86::{decoder as x86_decoder, formatter as x86_formatter};
 pub(crate) use x86_idioms::{addresses_taken, method_calls, truncating_stores};
 
 use crate::{Memory, Processor, ReferenceKind};

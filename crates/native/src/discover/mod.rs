@@ -174,7 +174,11 @@ impl<'a> Discovery<'a> {
             let count = fresh.len();
             for (start, Found { body, .. }) in &self.functions {
                 let ends = |exit: &trace::Exit| {
-                    let holder = self.before(processor.split(exit.to).0).filter(|_| self.memory().is_code(exit.to));
+                    let to = processor.split(exit.to).0;
+                    let holds = |(start, it): &(u64, &Found)| {
+                        to < it.size.map_or(it.body.end, |size| start.saturating_add(size))
+                    };
+                    let holder = self.before(to).filter(holds);
                     self.learned.never_returns(exit.to)
                         || holder.is_some_and(|(holder, _)| self.learned.never_returns(holder))
                 };

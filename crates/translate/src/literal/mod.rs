@@ -20,7 +20,7 @@ use crate::{Translator, Written};
 const RED_ZONE: u64 = 128;
 const ALIGNMENT: u64 = 64;
 /// Where a function's frame must run on into its arguments, so many bytes of them are copied.
-const COPIED_ARGUMENTS: u64 = 512;
+const COPIED_ARGUMENTS: u64 = machine::world::layout::STACK_ARGUMENTS;
 
 struct Printer<'a> {
     translator: &'a Translator,
@@ -187,8 +187,7 @@ impl Printer<'_> {
         match self.code.folded.outputs[index]? {
             Value::Address(address) => Some(self.address(address)),
             Value::Frame { offset, is_aligned: false } if offset >= first && out != convention.stack => {
-                (self.points_to_arguments && convention.link.is_none())
-                    .then(|| displaced("arguments", offset - first))
+                (self.points_to_arguments && convention.link.is_none()).then(|| displaced("arguments", offset - first))
             }
             _ => None,
         }

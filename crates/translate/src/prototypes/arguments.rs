@@ -226,8 +226,10 @@ impl Solver<'_> {
         let Some(callee) = self.callee(site).filter(|callee| self.functions.contains_key(callee)) else { return false };
         let convention = &self.world.instructions.convention;
         let mut is_changed = false;
-        for registers in [&convention.integers, &convention.floats] {
-            for register in &registers[..self.count(site, registers, true)] {
+        // A float that merely survives until a call is seldom meant for it.
+        let is_last = matches!(self.functions[&site.0].body.ops[site.1], Op::Leave { .. });
+        for (registers, generously) in [(&convention.integers, true), (&convention.floats, is_last)] {
+            for register in &registers[..self.count(site, registers, generously)] {
                 is_changed |= self.supplied.entry(callee).or_default().insert(*register);
             }
         }

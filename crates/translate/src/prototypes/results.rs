@@ -177,7 +177,7 @@ impl Solver<'_> {
             return is_returned && !is_declared;
         }
         code.sinks(self.world, index, register).into_iter().any(|sink| match sink {
-            Sink::Read => !is_declared && (is_first || !is_own || self.fills(callee, register)),
+            Sink::Read(_) => !is_declared && (is_first || !is_own || self.fills(callee, register)),
             Sink::Return => is_returned && !is_declared,
             Sink::Call(next) => {
                 let is_passed = self.passes.get(&(function, next)).is_some_and(|it| it.holds(convention, register));
@@ -222,6 +222,12 @@ impl Solver<'_> {
             |address: &u64| self.world.import(*address).is_some_and(|it| matches!(it.result, Some((false, ..=4))));
         let mut narrow: BTreeSet<u64> =
             self.functions.keys().copied().chain(self.callers.keys().copied().filter(is_int)).collect();
+        let is_read_whole = |(function, index): &Site| {
+            let code = &self.functions[function];
+            let is_call = matches!(code.body.ops[*index], Op::Call { .. });
+            is_call && code.sinks(self.world, *index, register).contains(&Sink::Read(8))
+        };
+        narrow.retain(|it| is_int(it) || !self.callers.get(it).is_some_and(|sites| sites.iter().any(is_read_whole)));
         let mut is_changed = true;
         while std::mem::take(&mut is_changed) {
             for (address, code) in self.functions {
@@ -241,7 +247,9 @@ impl Solver<'_> {
         let mut wide: Vec<u64> = self.functions.keys().copied().filter(|it| !narrow.contains(it)).collect();
         while let Some(address) = wide.pop() {
             let code = &self.functions[&address];
-            for source in self.result_sources(code, register).into_iter().filter(|_| self.gives[&address].contains(&register)) {
+            for source in
+                self.result_sources(code, register).into_iter().filter(|_| self.gives[&address].contains(&register))
+            {
                 let Source::Call(call) = source else { continue };
                 let callee = code.target(self.world, call).filter(|callee| self.functions.contains_key(callee));
                 wide.extend(callee.filter(|callee| narrow.remove(callee)));
