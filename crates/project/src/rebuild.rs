@@ -20,7 +20,8 @@ use crate::{Context, whole};
 pub struct Input {
     /// A path, or the name of a program or system library
     target: String,
-    /// A name or an address. Without one, the whole file becomes a project in the folder `out`
+    /// A name or an address. Without one, the whole file becomes a project in the folder --out
+    #[schemars(required, description = "A name or an address")]
     function: Option<String>,
     /// Leave it out for C that names the original's callees and data. For self-contained C, its prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'
     #[arg(long, value_name = "PROTOTYPE")]

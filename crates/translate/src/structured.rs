@@ -17,7 +17,8 @@ impl Translator {
         let address = code.address();
         let mut calls = Vec::new();
         for index in code.calls(&self.world) {
-            let shape = self.for_engine(&self.prototypes.calls[&(address, index)], code.target(&self.world, index));
+            let mut shape = self.for_engine(&self.prototypes.calls[&(address, index)], code.target(&self.world, index));
+            shape.never_returns |= matches!(code.body.ops[index..], [Op::Call { .. }, Op::Trap, ..]);
             calls.push((self.shown(code.body.addresses[index]), shape));
         }
         let own = self.for_engine(&self.prototypes.functions[&address], None);

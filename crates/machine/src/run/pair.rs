@@ -86,8 +86,8 @@ pub struct Manner {
     /// A rehearsal runs the original on both sides, with other junk in what nothing has set, and notes each difference.
     /// It ends with the comparison that follows so many calls.
     pub rehearses_up_to: Option<u32>,
-    /// In a rehearsal, the second side's frame is so much lower.
-    pub displacement: u64,
+    /// In a rehearsal, the second side finds junk in what a call seldom gives, and its frame lies elsewhere if it can.
+    pub is_disturbed: bool,
     pub ignored: Ignored,
     pub planted: Option<Rc<Body>>,
     /// A run that goes on past this does not count.
@@ -117,7 +117,8 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         ours.planted.clone_from(&manner.planted);
         let (code, junk) = if manner.rehearses_up_to.is_some() { (ORIGINAL, 2) } else { (REBUILD, 1) };
         let mut sides = [ours, Side::new(world, plan, REBUILD, code, junk, manner.fuel.saturating_mul(PATIENCE))];
-        sides[REBUILD].start_stack(world.layout.stack() - manner.displacement);
+        let displacement = if manner.is_disturbed && !takes_from_stack(world) { 0x1140 } else { 0 };
+        sides[REBUILD].start_stack(world.layout.stack() - displacement);
         sides[ORIGINAL].start_stack(world.layout.stack());
         sides.iter_mut().for_each(|side| side.deadline = manner.deadline);
         Self {
@@ -309,7 +310,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         }
         self.compare_memory(None)?;
         self.compare_locals()?;
-        if self.world.never_returns(callees[0]) || self.is_dead_end() {
+        if self.world.never_returns(callees[0]) || self.is_dead_end() || self.is_fatal(imports[0].as_deref())? {
             return Err(End::Same);
         }
         let promised = imports[0].as_ref().map(|import| self.promised(import)).transpose()?.flatten();
@@ -353,6 +354,14 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         self.state.cell(Place::Register(register), mix(self.sides[ORIGINAL].address(), register.at.into()))
     }
 
+    /// Whether the call at hand is of glibc's `error`, with a status to exit with.
+    fn is_fatal(&mut self, import: Option<&Import>) -> Result<bool, End> {
+        let Some(status) = import.filter(|it| it.name == "error").and_then(|it| it.parameters.first()) else {
+            return Ok(false);
+        };
+        Ok(self.sides[ORIGINAL].argument(status, &mut self.state, self.watcher).map_err(End::Invalid)? != 0)
+    }
+
     /// Whether the original's code ends after the call at hand.
     fn is_dead_end(&self) -> bool {
         self.sides[ORIGINAL]
@@ -377,6 +386,15 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         }
         let reader = self.sides[ORIGINAL].address();
         self.give(&registers, reader);
+        if self.manner.is_disturbed {
+            let certain = if self.world.is_function(callee) { self.world.results(callee).certain } else { Vec::new() };
+            let second = convention.integer_results[1..].iter().filter(|_| convention.word == 8);
+            for register in second.filter(|it| registers.contains(it) && certain.iter().all(|known| known.at != it.at))
+            {
+                let junk = self.sides[REBUILD].junk_of(*register);
+                self.sides[REBUILD].set(*register, junk);
+            }
+        }
         let popped = self.world.pops(callee);
         self.sides.iter_mut().for_each(|side| _ = side.resume(popped));
     }
@@ -490,6 +508,15 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         self.sides.iter_mut().for_each(|side| _ = side.resume(0));
         Ok(())
     }
+}
+
+/// Whether the original may have arguments on the stack, which would not move with its frame.
+fn takes_from_stack(world: &World) -> bool {
+    let convention = &world.instructions.convention;
+    let address = world.rebuilt.original;
+    convention.integers.is_empty()
+        || world.outline(address).reaches_arguments(convention)
+        || world.interface(address).reads.iter().any(|read| matches!(read, Passed::Stack { .. }))
 }
 
 /// Adds what a call's own code offers to what its callee is known to read.

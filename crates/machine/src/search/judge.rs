@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 
 use super::check::Check;
 use super::naming::Naming;
-use crate::code::convention::Passed;
 use crate::run::pair::{Difference, End, Ignored, Manner, Observed, Pair};
 use crate::run::side::{ORIGINAL, REBUILD};
 use crate::run::state::{Case, Place, State};
@@ -71,24 +70,17 @@ impl Check {
         if !entered.is_empty() && self.plan.entered.len() + entered.len() <= crate::run::plan::MOST_ENTERED {
             return Judgement::Enter(entered);
         }
-        if difference.excuse.is_none() && self.depends_on_frame(case, fuel, &difference) {
-            difference.excuse = Some("the original computed with the address of its own frame");
+        if difference.excuse.is_none() && self.is_unsteady(case, fuel, &difference) {
+            difference.excuse = Some(
+                "the original used the address of its own frame, or a register that a call may only have left behind",
+            );
         }
         Judgement::Differs(Found { case: case.clone(), fuel, difference })
     }
 
-    /// Whether the original does otherwise there too, when its own frame lies elsewhere.
-    fn depends_on_frame(&self, case: &Case, fuel: u64, difference: &Difference) -> bool {
-        let address = self.world.rebuilt.original;
-        let convention = &self.world.instructions.convention;
-        // Its arguments on the stack would not move with it.
-        if self.world.outline(address).reaches_arguments(convention)
-            || convention.integers.is_empty()
-            || self.world.interface(address).reads.iter().any(|read| matches!(read, Passed::Stack { .. }))
-        {
-            return false;
-        }
-        let moved = Manner { rehearses_up_to: Some(difference.calls), displacement: 0x1140, ..self.manner(fuel) };
+    /// Whether the original does otherwise there too, when only what it can hardly rely on is changed.
+    fn is_unsteady(&self, case: &Case, fuel: u64, difference: &Difference) -> bool {
+        let moved = Manner { rehearses_up_to: Some(difference.calls), is_disturbed: true, ..self.manner(fuel) };
         match self.replay(case, moved) {
             (End::Same, moved) => moved.ignored.contains(&(difference.calls, difference.what)),
             _ => true,

@@ -304,3 +304,27 @@ fn only_the_entries_that_the_solver_shows_unreadable_get_no_fault() {
     subject.verify(rebuild, &few, 0);
     subject.verify(&rebuild.replace("0x0804", "0x0803"), &few, 1);
 }
+
+#[test]
+fn an_argument_that_a_callee_reads_only_by_a_conditional_move_is_compared() {
+    let placed = Placed::new(
+        "int kept;
+        __attribute__((noinline)) void pick(int value) { int now = kept & 32; kept = now ? value : now; }
+        int f(int x) { pick(x + 3); return 1; }",
+    );
+    assert_contains(placed.bench.shell("objdump -d original.so"), "cmov");
+    placed.wrong("x + 3", "x + 4");
+}
+
+#[test]
+fn a_struct_that_goes_on_the_stack_to_an_unknown_callee_is_compared() {
+    let placed = Placed::new(
+        "struct totals { long files, folders, bytes; };
+        int f(void (*report)(struct totals), long files, long folders) {
+            report((struct totals){files + 1, folders * 3, files ^ folders});
+            return 1;
+        }",
+    );
+    placed.verify(&placed.source, &[], 0);
+    placed.wrong("folders * 3", "folders * 5");
+}

@@ -23,7 +23,7 @@ impl Tool for Rebuild {
     type Input = Input;
     type Output = Outcome;
     const NAME: &str = "rebuild";
-    const DESCRIPTION: &str = "Turn a function or a whole file into C, with no model, and verify that C against the original.\n\
+    const DESCRIPTION: &str = "Turn a function (on the command line, also a whole file) into C, with no model, and verify that C against the original.\n\
         With a signature the C also holds the callees and constant tables that it needs. Without one it only names them.";
     const EFFECT: Effect = Effect::Execute;
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;

@@ -236,7 +236,10 @@ impl Solver<'_> {
                         .held(&self.world.instructions.convention)
                         .contains(&Passed::Register(register)),
                     Source::Call(call) => code.target(self.world, call).is_some_and(|callee| narrow.contains(&callee)),
-                    Source::Own(writer) => is_zero_extension(code.body.ops[writer]),
+                    Source::Own(writer) => {
+                        let is_truth = self.world.text(code.body.addresses[writer]).starts_with("set");
+                        is_truth || is_zero_extension(code.body.ops[writer])
+                    }
                 };
                 if !self.result_sources(code, register).into_iter().all(is_narrow) {
                     is_changed |= narrow.remove(address);

@@ -53,6 +53,16 @@ KEPT int act(unsigned what, int x) {
     }
 }
 
+KEPT static void show(struct big grid) { printf("%d %d\n", grid.cells[0], grid.cells[8]); }
+static void (*volatile shower)(struct big) = show;
+
+KEPT void say(const char *format, ...) {
+    va_list rest;
+    va_start(rest, format);
+    vprintf(format, rest);
+    va_end(rest);
+}
+
 static int order(const void *a, const void *b) { return strcmp(*(char **)a, *(char **)b); }
 
 int main(int count, char **words) {
@@ -63,7 +73,8 @@ int main(int count, char **words) {
         struct pair pair = both(at, number);
         struct big grid = {{at, [8] = whole & 255}};
         printf("%s %d %d %ld %g %d\n", words[at], is_not_below(number, 1), is_negated_below(whole), pair.count, pair.mean, corner(grid));
-        printf("%d %d\n", act(at - 1, whole & 63), hit(at));
+        say("%d %d %d %d %d %d %d %d %d\n", act(at - 1, whole & 63), hit(at), 3, 4, 5, 6, 7, 8, at);
+        shower(grid);
     }
     fprintf(stdout, "%ld %d\n", total(9, 1, 2, 3, 4, 5, 6, 7, 8, count), started);
     int code = setjmp(escape);
