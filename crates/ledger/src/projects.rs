@@ -68,6 +68,9 @@ pub(crate) struct Known {
     since: i64,
 }
 
+/// A file system's clock may lag by so many milliseconds.
+const TICK: i64 = 20;
+
 /// A folder as it is now.
 struct Place {
     folder: PathBuf,
@@ -135,7 +138,7 @@ impl Known {
         }
         // Only the path is known. Where times of birth can be believed, a younger folder is another one.
         let born = place.folder.metadata().and_then(|folder| folder.created()).map(millis);
-        self.identity.is_none() && (place.identity.is_none() || born.is_ok_and(|born| born <= self.since))
+        self.identity.is_none() && (place.identity.is_none() || born.is_ok_and(|born| born + TICK <= self.since))
     }
 
     fn is_present(&self) -> bool {

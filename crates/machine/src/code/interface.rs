@@ -279,10 +279,12 @@ pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
         }
     }
     let fills_registers = convention.integers.iter().all(|register| sites[0].marks[register].is_defined);
-    let pushed = if convention.integers.last().is_none_or(is_offered) && fills_registers { pushed } else { 0 };
-    // Of a 64-bit word, only the low half need have been written.
-    for offset in (0..pushed.max(sites[0].handed)).step_by(convention.word.into()) {
-        passed.push(Passed::Stack { offset: convention.first_stack_argument + offset, size: 4 });
+    passed.extend(&sites[0].handed);
+    if convention.integers.last().is_none_or(is_offered) && fills_registers {
+        // Of a 64-bit word, only the low half need have been written.
+        for offset in (0..pushed).step_by(convention.word.into()).skip(sites[0].handed.len()) {
+            passed.push(Passed::Stack { offset: convention.first_stack_argument + offset, size: 4 });
+        }
     }
     passed
 }

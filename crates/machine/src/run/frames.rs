@@ -127,9 +127,11 @@ impl Side<'_> {
                 let makes_calls =
                     || self.calls.last().is_some_and(|it| it.body.ops.iter().any(|op| matches!(op, Op::Call { .. })));
                 let is_lent = || self.lent.iter().any(|lent| lent.call > 0 && lent.own.contains(&address));
-                self.frame.read(address, size).1 != mask(u32::from(size) * 8) && !is_lent()
-                    || address < self.stack_pointer() && makes_calls()
-                    || [address, address + u64::from(size) - 1].iter().any(|at| self.is_compilers(at - at % word))
+                let is_unset = self.frame.read(address, size).1 != mask(u32::from(size) * 8) && !is_lent();
+                let is_saved =
+                    || [address, address + u64::from(size) - 1].iter().any(|at| self.is_compilers(at - at % word));
+                // Elsewhere than on x86, registers are restored by loads that look like any others.
+                is_unset || convention.link.is_none() && (is_saved() || address < self.stack_pointer() && makes_calls())
             }
             Area::Arguments => !first.outline.reaches_arguments(convention),
             _ => false,

@@ -38,7 +38,7 @@ fn a_saved_check_is_text_with_relative_paths_and_its_cases_suffice() {
     let expected = "format = 1\noriginal = \"original.so\"\nfunction = \"f\"\nsignature = \"int f(const uint8_t b[n], int n)\"\n\
         rebuild = \"rebuild.c\"\nseconds = 0.3\n";
     assert_eq!(subject.bench.read("checks/first.toml"), expected);
-    assert_eq!(status(&subject), [("verified".into(), json!(null))]);
+    assert_eq!(status(&subject), [("verified".into(), json!("proved"))]);
     subject.verify(SOURCE, &["--cases", "checks/first.cases.jsonl", "--no-generate"], 0);
 }
 
@@ -121,7 +121,7 @@ fn files_as_people_save_them_read_the_same_and_a_misspelt_key_is_named() {
     let resaved = |text: &str| format!("\u{feff}# mine\r\n\r\n{}\r\n", text.replace('\n', "\r\n\r\n"));
     bench.write("checks/first.toml", resaved(&check));
     bench.write("checks/first.cases.jsonl", resaved(&cases));
-    assert_eq!(status(&subject), [("verified".into(), json!(null))]);
+    assert_eq!(status(&subject), [("verified".into(), json!("proved"))]);
 
     subject.verify(SOURCE, &["--seconds", "0.4", "--save", "first"], 0);
     assert_contains(bench.read("checks/first.toml"), "# mine");

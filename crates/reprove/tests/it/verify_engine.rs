@@ -45,7 +45,7 @@ fn a_name_or_a_callback_that_no_case_reached_is_a_blind_spot() {
 
 #[test]
 fn a_read_near_or_far_past_a_declared_buffer_passes_nothing() {
-    for (at, said) in [(9, "not declared"), (3000, "memory that is not theirs")] {
+    for (at, said) in [(9, "than is declared"), (3000, "memory that is not theirs")] {
         let source = format!("int f(const uint8_t *b) {{ return b[0] + b[{at}]; }}");
         let result = both_ways(&subject("int f(const uint8_t b[4])", &source), &source, &[], 3);
         assert_contains(&result["blind_spots"], said);

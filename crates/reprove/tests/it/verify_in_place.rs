@@ -318,13 +318,20 @@ fn an_argument_that_a_callee_reads_only_by_a_conditional_move_is_compared() {
 
 #[test]
 fn a_struct_that_goes_on_the_stack_to_an_unknown_callee_is_compared() {
-    let placed = Placed::new(
-        "struct totals { long files, folders, bytes; };
-        int f(void (*report)(struct totals), long files, long folders) {
-            report((struct totals){files + 1, folders * 3, files ^ folders});
-            return 1;
-        }",
-    );
-    placed.verify(&placed.source, &[], 0);
-    placed.wrong("folders * 3", "folders * 5");
+    for (cc, more) in
+        [("cc -O2", 1), ("cc -O0", 3), ("cc -O2", 40), ("cc -O0", 40), ("clang -O2", 3), ("clang -O2", 40)]
+    {
+        let source = format!(
+            "struct totals {{ long files, folders, more[{more}]; }};
+            int f(void (*report)(struct totals), struct totals *all, long folders) {{
+                struct totals shown = *all;
+                shown.folders = folders * 3;
+                report(shown);
+                return all->files > 0;
+            }}"
+        );
+        let placed = Placed::built(cc, &source);
+        placed.verify(&source, &[], 0);
+        placed.wrong("folders * 3", "folders * 5");
+    }
 }

@@ -86,9 +86,9 @@ fn wrong_rebuilds_of_zlib_for_i386_differ_and_a_rebuild_may_be_a_script() {
 fn zlib_for_32_and_64_bit_windows_differs_only_from_wrong_rebuilds() {
     for processor in ["i686", "x86_64"] {
         let check = wrong_rebuilds_of_adler32_differ(&format!("/usr/{processor}-w64-mingw32/lib/zlib1.dll"));
-        // It is weak because its compiler left a second test of the length, which is dead.
-        let result = check.verify(ADLER, &[], 3);
-        assert_eq!(result["coverage"], json!({"taken": 82, "total": 83}));
+        // Its compiler left a second test of the length, which the solver shows dead.
+        let result = check.verify(ADLER, &[], 0);
+        assert_eq!(result["coverage"], json!({"taken": 82, "total": 82}));
         assert!(result["planted"]["caught"].as_u64().unwrap() > 100);
         assert!(kinds(&result["excused"]).contains(&"signature"), "{result}");
     }

@@ -184,12 +184,13 @@ impl Solver<'_> {
             let unseen = if convention.integers.is_empty() { WORDS_HANDED_ON } else { 0 };
             return if fills_registers { (site.pushed / word).max(self.takes[&function].words).max(unseen) } else { 0 };
         }
-        match site.pushed_at_most / word {
+        let pushed = match site.pushed_at_most / word {
             words if fills_registers => words.max(site.pushed / word),
             // What goes on the stack while registers are free is at least two words long.
-            words @ 2.. => words.max(site.handed / word),
-            _ => site.handed / word,
-        }
+            words @ 2.. => words,
+            _ => 0,
+        };
+        pushed.max(site.handed.len() as u64)
     }
 
     /// Makes each of the caller's own arguments that a call passes on a parameter. True if that adds any.

@@ -118,7 +118,9 @@ fn packed_relocations_are_read_as_plain_ones_are() {
     for target in ["x86_64-linux-android", "aarch64-linux-android", "armv7a-linux-androideabi"] {
         let read = |packing: &str| {
             let cc = format!("clang -O2 -fPIC --target={target} -c packed.c");
-            bench.shell(&format!("{cc}; ld.lld -shared -s -Bsymbolic {packing} packed.o -o packed.so"));
+            bench.shell(&format!(
+                "{cc}; ld.lld -shared -s -Bsymbolic --section-start=.rodata=0x10000 {packing} packed.o -o packed.so"
+            ));
             let references = bench.json(&["xrefs", "packed.so", "getenv"], 0)["total"].as_u64().unwrap();
             (source(&bench, "packed.so", &["second", "lookup"]), references)
         };

@@ -3,13 +3,15 @@
 //! Compilers emit no dead work. So a register that is set and never read is an argument of the call that it reaches,
 //! or the result.
 
+mod structs;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use native::Processor;
 
 use super::body::Body;
-use super::convention::Convention;
+use super::convention::{Convention, Passed};
 use super::op::{Kind, Op, Operand, Slot};
 use crate::world::World;
 use crate::world::library::Import;
@@ -49,8 +51,8 @@ pub struct Site {
     pub carried: Vec<(Byte, Byte)>,
     /// How many bytes of stack arguments were written for it.
     pub pushed: u64,
-    /// How many of those it reaches in no other way. They are arguments even while registers are free, as a struct is.
-    pub handed: u64,
+    /// The words on the stack that are arguments even while registers are free, as those of a struct are.
+    pub handed: Vec<Passed>,
     /// The most bytes that were pushed since the last call, on any path. Some may be padding.
     pub pushed_at_most: u64,
     /// A number is left on the x87 stack.
@@ -97,8 +99,10 @@ struct Reader<'a> {
     outline: Outline,
     /// Bytes of the frame that it reads itself, and which are therefore no arguments.
     loaded: BTreeSet<i64>,
-    /// The places in the frame whose addresses it computes with, or that it reaches from its frame pointer.
+    /// The places in the frame whose addresses it passes, stores or computes with, or that it reaches from its frame pointer.
     addressed: BTreeSet<i64>,
+    /// The place in the frame that each op gives the address of.
+    aimed: BTreeMap<usize, i64>,
     spilled: BTreeSet<Byte>,
     takes_frame_address: bool,
 }
@@ -114,6 +118,7 @@ impl Outline {
             outline,
             loaded: BTreeSet::new(),
             addressed: BTreeSet::new(),
+            aimed: BTreeMap::new(),
             spilled: BTreeSet::new(),
             takes_frame_address: false,
         };
@@ -218,6 +223,9 @@ impl Reader<'_> {
             }
         }
         joined.frame.retain(|slot, offset| more.frame.get(slot) == Some(offset));
+        let lost = known.frame.iter().chain(&more.frame).filter(|(slot, _)| !joined.frame.contains_key(slot));
+        let registers = &self.world.instructions.registers;
+        self.addressed.extend(lost.filter(|(slot, _)| !registers.is_scratch(**slot)).map(|(_, offset)| *offset));
         joined.stored.retain(|offset| more.stored.contains(offset));
         joined.untouched.retain(|slot| more.untouched.contains(slot));
         joined.x87_depth = joined.x87_depth.max(more.x87_depth).min(8);
@@ -273,10 +281,11 @@ impl Reader<'_> {
             _ => None,
         };
         self.outline.is_framed[index] = offset.is_some();
-        let is_kept = |slot: Slot| slot != self.convention.stack && !self.world.instructions.registers.is_scratch(slot);
+        let is_frame_pointer =
+            |operand: Operand| self.convention.numbered[1..].iter().any(|(_, it)| operand == (*it).into());
         if offset.is_none() && kind == Kind::Add {
             self.addressed.extend([a, b].into_iter().filter_map(|operand| facts.offset(operand)));
-        } else if is_kept(out) || [a, b].into_iter().filter_map(Operand::slot).any(is_kept) {
+        } else if out != self.convention.stack && (is_frame_pointer(a) || is_frame_pointer(b)) {
             self.addressed.extend(offset);
         }
         if out == self.convention.stack && facts.pushed > 0 {
@@ -290,6 +299,7 @@ impl Reader<'_> {
         }
         if let Some(offset) = offset {
             self.outline.frame_offsets.insert(offset);
+            self.aimed.insert(index, offset);
             let is_temporary = self.world.instructions.registers.is_scratch(out);
             let is_frame_pointer = self.convention.numbered.iter().any(|(_, register)| *register == out);
             self.takes_frame_address |= !is_temporary && !is_frame_pointer;
@@ -482,12 +492,11 @@ impl Reader<'_> {
             };
             let words = (first..).step_by(convention.word.into()).take_while(is_argument);
             site.pushed = words.count() as u64 * u64::from(convention.word);
-            let room = self.addressed.range(first..).next().map_or(u64::MAX, |local| local.abs_diff(first));
-            let has_structs = convention.machine.processor == Processor::X86_64 && !convention.machine.windows;
-            // One word alone may only align the stack.
-            if has_structs && matches!(op, Op::Call { .. }) && site.pushed.min(room) >= 16 {
-                site.handed = site.pushed.min(room);
-            }
+        }
+        self.addressed.extend(convention.integers.iter().filter_map(|register| facts.frame.get(register)));
+        let has_structs = convention.machine.processor == Processor::X86_64 && !convention.machine.windows;
+        if has_structs && matches!(op, Op::Call { .. }) {
+            site.handed = self.handed(facts, index, &site);
         }
         self.outline.sites.insert(index, site);
         if !matches!(op, Op::Return { .. }) {
