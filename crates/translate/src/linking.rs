@@ -46,6 +46,13 @@ impl Translator {
             text += &format!("        ASSERT({is_whole}, \"the size of {name} has changed\");\n    }}\n");
             first.get_or_insert((name, address));
         }
+        // A program's code reaches these by their distance from their end.
+        let is_fixed = self.dynamic.is_program && self.processor() != Processor::Aarch64;
+        if let Some(block) = self.dynamic.thread_block.as_ref().filter(|_| is_fixed) {
+            let size = block.size.next_multiple_of(block.align.max(1));
+            let message = "the size of the thread-local variables has changed";
+            text += &format!("    ASSERT(SIZEOF(.tdata) + SIZEOF(.tbss) == {size:#x}, \"{message}\")\n");
+        }
         text + "}\nINSERT AFTER .bss;\n"
     }
 

@@ -160,6 +160,13 @@ impl World {
         self.written(callee).is_none_or(|written| written.iter().any(|slot| slot.overlaps(register)))
     }
 
+    /// The argument registers that a call leaves nothing of use in.
+    pub fn spoiled(&self, callee: u64) -> Vec<Slot> {
+        let convention = &self.instructions.convention;
+        let arguments = convention.arguments.iter().filter(|register| !convention.results.contains(register));
+        arguments.filter(|register| self.may_change(callee, **register)).copied().collect()
+    }
+
     /// The result registers that a call may change.
     pub fn results_written(&self, address: u64) -> Vec<Slot> {
         let all = self.instructions.convention.results.iter().copied();

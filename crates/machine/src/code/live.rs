@@ -97,6 +97,10 @@ impl Live {
         if matches!(op, Op::Leave { .. } | Op::Return { .. }) {
             convention.kept.iter().for_each(|slot| bytes.insert(*slot));
         }
+        // What is read of these afterwards is the call's result.
+        if !calls_read && matches!(op, Op::Call { .. }) {
+            [&convention.integer_results, &convention.float_results].iter().for_each(|kind| bytes.remove(kind[0]));
+        }
         if calls_read && matches!(op, Op::Call { .. } | Op::Leave { .. }) {
             convention.arguments.iter().for_each(|slot| bytes.insert(*slot));
         }

@@ -82,7 +82,7 @@ impl Prover<'_> {
                 path.calls.last_mut().into_iter().for_each(|call| call.index += 1);
                 continue;
             }
-            for register in world.results_written(callee.unwrap_or(0)) {
+            for register in [world.results_written(callee.unwrap_or(0)), world.spoiled(callee.unwrap_or(0))].concat() {
                 let answer = self.terms.variable(mix(mix(name, 0), register.at.into()), u32::from(register.size) * 8);
                 path.set(&mut self.terms, register, answer);
             }
@@ -138,6 +138,7 @@ impl Prover<'_> {
             };
             let mut passed = lists[0].concat();
             add_offered(&mut passed, offered(&world.instructions.convention, [a, b]));
+            add_offered(&mut passed, self.plan.handed_on(world, ours.body.address, a, callees[ORIGINAL]));
             self.proof.guesses.insert(ours.body.addresses[ours.index], passed.len());
             lists = [(); 2].map(|()| passed.iter().map(|passed| vec![*passed]).collect());
         }

@@ -204,7 +204,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
 
     fn difference(&mut self, what: Observed, texts: [String; 2]) -> Difference {
         let excuse = if self.sides[ORIGINAL].has_read_junk {
-            Some("the original indexed past what it had set in its frame")
+            Some("the original read its own stack outside its variables")
         } else if self.has_unknown_local && matches!(what, Observed::Local(_)) {
             Some("a callee got part of the rebuild's frame that is no named local")
         } else {
@@ -372,6 +372,9 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     fn answer(&mut self, callee: u64) {
         let convention = &self.world.instructions.convention;
         let mut registers = self.world.results_written(callee);
+        for register in self.world.spoiled(callee).into_iter().chain(registers.iter().copied()) {
+            self.sides.iter_mut().for_each(|side| side.set(register, side.junk_of(register)));
+        }
         let is_read = |register: &Slot, side: &Side<'_>| {
             side.calls.iter().any(|call| {
                 matches!(call.body.ops[call.index], Op::Call { .. }) && call.body.live.holds(call.index + 1, *register)
@@ -407,6 +410,12 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
                 self.sides[side].here().and_then(|(call, _)| call.outline.sites.get(&call.index)).unwrap_or(&none)
             });
             add_offered(&mut passed, offered(&self.world.instructions.convention, sites));
+            let function = self.sides[ORIGINAL].here().map_or(0, |(call, _)| call.body.address);
+            let callee = match self.sides[ORIGINAL].here() {
+                Some((_, Op::Call { to } | Op::Leave { to })) => to.number().map(|to| self.world.resolve(to)),
+                _ => None,
+            };
+            add_offered(&mut passed, self.plan.handed_on(self.world, function, sites[ORIGINAL], callee));
             self.guesses.push((self.sides[ORIGINAL].address(), passed.len()));
         }
         passed.iter().enumerate().try_for_each(|(position, passed)| self.compare_argument(position, &[*passed]))

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use native::{Definition, Type};
 
 use super::side::{ORIGINAL, REBUILD};
-use crate::code::convention::Passed;
+use crate::code::convention::{Arguments, Passed};
 use crate::code::op::Slot;
+use crate::code::outline::{Byte, Site};
 use crate::world::World;
 use crate::world::library::Meaning;
 
@@ -40,6 +41,8 @@ pub struct Plan {
     /// Only one side allocates, so that is its own affair, as long as it frees it all.
     pub has_private_heap: bool,
     pub inputs: Vec<Slot>,
+    /// The parameters that the rebuild declares and the original never reads. It may hand them on as they are.
+    unread: Vec<Slot>,
     pub results: Vec<Returned>,
     /// A result register that is not compared, though the original may mean it.
     pub doubtful_result: Option<Slot>,
@@ -135,12 +138,21 @@ impl Plan {
         if is_variadic && convention.machine.processor == native::Processor::X86_64 {
             self.inputs.push(convention.results[0].low(1));
         }
+        let mut places = Arguments::default();
+        for (_, kind) in declared.iter().flat_map(|prototype| &prototype.parameters) {
+            let Some(size) = convention.scalar_size(kind) else { break };
+            if let [Passed::Register(slot)] = places.next(convention, matches!(kind, Type::Float(_)), size)[..] {
+                self.unread.extend(read(world.rebuilt.original, slot).is_none().then_some(slot));
+            }
+        }
         let declared = declared.map_or(0, |prototype| prototype.parameters.len());
         for register in &convention.arguments {
             let ours = read(world.rebuilt.original, *register);
             let theirs = read(world.rebuilt.entry, *register);
             let is_declared = convention.integers.iter().take(declared).any(|it| it == register);
-            let Some(size) = ours.or(theirs).or(is_declared.then_some(convention.word)) else { continue };
+            let unread = self.unread.iter().find(|it| it.at == register.at).map(|it| it.size);
+            let size = ours.or(theirs).or(is_declared.then_some(convention.word)).or(unread);
+            let Some(size) = size.or(is_variadic.then_some(convention.word)) else { continue };
             if convention.floats.contains(register) {
                 self.inputs.push(register.low(size.max(theirs.unwrap_or(0))));
             } else if size < register.size && register.size == 8 {
@@ -149,6 +161,16 @@ impl Plan {
                 self.inputs.push(*register);
             }
         }
+    }
+
+    /// What a call in the original's `function` may pass to a callee that cannot be seen, without a step to set it.
+    pub fn handed_on(&self, world: &World, function: u64, site: &Site, callee: Option<u64>) -> Vec<Passed> {
+        let is_seen = callee.is_some_and(|callee| world.is_function(callee));
+        let is_intact = |slot: &&Slot| {
+            slot.bytes().all(|byte| site.carried.contains(&(Byte::Register(byte), Byte::Register(byte))))
+        };
+        let intact = self.unread.iter().filter(is_intact).filter(|_| function == world.rebuilt.original && !is_seen);
+        intact.map(|slot| Passed::Register(*slot)).collect()
     }
 
     /// The original's code decides. What the rebuild declares can only add to that.

@@ -45,7 +45,10 @@ pub fn write(context: &Context, asked: &Asked) -> Result<()> {
     }
     context.progress(&format!("working out the prototypes of {}", target.name));
     let tree = Tree::new(&asked.target, &target)?;
-    let draft = Draft::settle(context, &target, &tree)?;
+    let draft = Draft::settle(context, &target, &tree).map_err(|error| match context.cancel.requested() {
+        true => miette!(code = "cancelled", help = "run it again; it keeps the verdicts that it has", "interrupted"),
+        false => error,
+    })?;
     for (path, text) in tree.files(&target, &draft, asked.workload.as_deref()) {
         let path = asked.out.join(path);
         if !path.exists() {

@@ -80,7 +80,7 @@ impl Whole {
 impl fmt::Display for Whole {
     fn fmt(&self, text: &mut fmt::Formatter) -> fmt::Result {
         let Self { functions, passing, proved, built, .. } = self;
-        writeln!(text, "{}", self.rechecked)?;
+        writeln!(text, "Functions and sections of data:\n{}", self.rechecked)?;
         for Remark { function, reason, .. } in &self.incomplete {
             writeln!(text, "{function} is incomplete, and stops the program there: {reason}")?;
         }

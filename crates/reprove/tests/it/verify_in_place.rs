@@ -335,3 +335,31 @@ fn a_struct_that_goes_on_the_stack_to_an_unknown_callee_is_compared() {
         placed.wrong("folders * 3", "folders * 5");
     }
 }
+
+#[test]
+fn what_a_call_through_a_pointer_passes_without_a_step_is_compared() {
+    let placed = Placed::new(
+        "struct object { long (**methods)(); void *self; };
+        long f(struct object *o, long a, long b) { return o->methods[1](o->self, a, b) + 1; }",
+    );
+    placed.proved(&placed.source);
+    placed.wrong("a, b) + 1", "a, 0) + 1");
+    placed.wrong("o->self, a, b)", "o->self, a)");
+
+    let placed = Placed::new("double f(double (*g)(double), double a, double b) { return g(a) * (b - a); }");
+    placed.wrong("g(a)", "g(b)");
+
+    let source = "struct node { struct node *next; };
+        void f(void (*visit)(), void *context, struct node *at) { for (; at; at = at->next) visit(at, context); }";
+    Placed::built("clang -O0", source).wrong("visit(at, context)", "visit(at)");
+}
+
+#[test]
+fn a_local_that_is_too_small_for_its_callee_differs_though_a_field_of_it_is_read() {
+    let placed = Placed::new(
+        "int fill(int, void *);
+        int f(int fd) { int status[36]; return fill(fd, status) ? -1 : status[6]; }",
+    );
+    placed.proved(&placed.source);
+    placed.wrong("status[36]", "status[24]");
+}

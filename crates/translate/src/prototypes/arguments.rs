@@ -157,17 +157,19 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let code = &self.functions[&function];
         let is_float = convention.floats.contains(&register);
+        let is_in_register = |place: &Passed| matches!(place, Passed::Register(slot) if slot.at == register.at);
+        let is_last = || code.exits().eq([index]) && code.calls(self.world) == [index];
+        let gives_float = || self.given((function, index)).contains(&convention.float_results[0]);
         code.sources(self.world, index, register).into_iter().all(|source| match source {
             Source::Own(writer) => !is_float || self.makes_float(code, writer),
             Source::Call(call) => self.given((function, call)).contains(&register),
-            Source::Entry if self.takes[&function].holds(convention, register) => true,
+            Source::Entry if self.takes[&function].places(convention).iter().any(is_in_register) => true,
             Source::Entry if self.escaping.contains(&function) => {
                 // Two floats are enough for nearly every function that only hands its arguments on.
                 !is_float
                     || self.callee((function, index)).is_none_or(|callee| !self.functions.contains_key(&callee))
                         && !self.callers.contains_key(&function)
-                        && code.exits().eq([index])
-                        && code.calls(self.world) == [index]
+                        && (is_last() || gives_float())
                         && convention.floats[..2].contains(&register)
             }
             Source::Entry => self.supplied.get(&function).is_some_and(|supplied| supplied.contains(&register)),

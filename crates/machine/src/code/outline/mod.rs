@@ -75,6 +75,8 @@ pub struct Outline {
     takes_argument_address: bool,
     /// Each of those places, from the stack pointer at its start.
     pub frame_offsets: BTreeSet<i64>,
+    /// Those where a local may start. One that is only read is a field that a callee has filled.
+    local_starts: BTreeSet<i64>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -161,10 +163,10 @@ impl Outline {
             || self.frame_offsets.range(convention.first_stack_argument.cast_signed() + 1..).next().is_some()
     }
 
-    /// How many bytes from `offset` on its code never refers to by themselves. They are all one local, or padding.
+    /// How many bytes from `offset` on its code never writes or takes the address of. They are all one local, or padding.
     pub fn room_at(&self, offset: i64) -> Option<u64> {
         self.frame_offsets.get(&offset)?;
-        Some(self.frame_offsets.range(offset + 1..).next()?.abs_diff(offset))
+        Some(self.local_starts.range(offset + 1..).next()?.abs_diff(offset))
     }
 }
 
@@ -284,7 +286,9 @@ impl Reader<'_> {
         let is_frame_pointer =
             |operand: Operand| self.convention.numbered[1..].iter().any(|(_, it)| operand == (*it).into());
         if offset.is_none() && kind == Kind::Add {
-            self.addressed.extend([a, b].into_iter().filter_map(|operand| facts.offset(operand)));
+            let indexed = facts.offset(a).or(facts.offset(b));
+            self.addressed.extend(indexed);
+            self.outline.local_starts.extend(indexed);
         } else if out != self.convention.stack && (is_frame_pointer(a) || is_frame_pointer(b)) {
             self.addressed.extend(offset);
         }
@@ -302,6 +306,7 @@ impl Reader<'_> {
             self.aimed.insert(index, offset);
             let is_temporary = self.world.instructions.registers.is_scratch(out);
             let is_frame_pointer = self.convention.numbered.iter().any(|(_, register)| *register == out);
+            self.outline.local_starts.extend((!is_temporary).then_some(offset));
             self.takes_frame_address |= !is_temporary && !is_frame_pointer;
             self.outline.takes_argument_address |=
                 !is_temporary && !is_frame_pointer && offset >= self.convention.first_stack_argument.cast_signed();
@@ -387,6 +392,7 @@ impl Reader<'_> {
             self.outline.has_effects = true;
             return self.uses(facts, value);
         };
+        self.outline.local_starts.insert(start);
         let arguments = facts.carried_by(value);
         self.spilled.extend(arguments.iter().flatten());
         for (place, offset) in self.stack_bytes(start, value.size()).into_iter().enumerate() {

@@ -95,6 +95,18 @@ fn a_library_serves_its_client_and_an_edit_is_checked_and_kept() {
 }
 
 #[test]
+fn floats_that_are_lost_from_a_list_of_arguments_differ_and_thread_locals_keep_their_size() {
+    let bench = Bench::new();
+    bench.write("program.c", include_str!("program.c"));
+    bench.shell("cc -O2 -s program.c -o program");
+    rebuild(&bench, "./program", &[]);
+    bench.shell("grep -q 'RAX = 8;' out/src/*.c && sed -i 's/RAX = 8;/RAX = 0;/' out/src/*.c");
+    assert_eq!(inside(&bench, &["recheck"]).0, Some(1));
+    bench.shell("echo '__thread int more;' >> out/src/data.c");
+    assert_contains(bench.shell("! make -s -C out 2>&1"), "thread-local variables has changed");
+}
+
+#[test]
 fn a_wrong_first_value_differs() {
     let bench = library();
     rebuild(&bench, "./libtally.so.1", &[]);
