@@ -17,7 +17,7 @@ use native::declarations::Declarations;
 
 use self::code::lift::Instructions;
 pub use self::proof::Gap;
-pub use self::run::pair::variable_arguments;
+pub use self::run::calls::variable_arguments;
 pub use self::search::check::Check;
 pub use self::search::pace::Pace;
 pub use self::search::{Argument, Asked, Parameter, RuledOut, Solved, Table};

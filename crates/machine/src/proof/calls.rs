@@ -9,11 +9,12 @@ use super::walk::Exit;
 use crate::code::convention::Passed;
 use crate::code::interface::offered;
 use crate::code::op::Op;
+use crate::run::calls::{add_offered, variable_arguments};
 use crate::run::frames::locals;
-use crate::run::pair::{add_offered, variable_arguments};
 use crate::run::side::{ORIGINAL, REBUILD, mix};
 use crate::terms::{Term, Terms};
 use crate::world::CANARY;
+use crate::world::library::Import;
 
 /// A larger local is not followed.
 const LARGEST_LOAN: u64 = 16 << 10;
@@ -115,6 +116,7 @@ impl Prover<'_> {
             [(); 2].map(|()| interface.reads.iter().map(|passed| vec![*passed]).collect());
         let mut is_open = interface.is_open;
         if let [Some(ours), Some(theirs)] = callees.map(|callee| world.import(callee?)) {
+            self.compare_room(joint, &theirs)?;
             lists = [ours.parameters.clone(), theirs.parameters.clone()];
             is_open = ours.is_open && theirs.is_open;
             let format = ours.format.and_then(|position| {
@@ -150,6 +152,22 @@ impl Prover<'_> {
             differs = self.terms.or(differs, this);
         }
         self.rule_out(joint, differs, Gap::Arguments)
+    }
+
+    /// There is no proof if a library function is known to fill more than the rebuild's local holds.
+    fn compare_room(&mut self, joint: &mut Joint, import: &Import) -> Result<(), Gap> {
+        let Some(filled) = import.fills else { return Ok(()) };
+        let path = &mut joint.paths[REBUILD];
+        let mut argument = |position: usize| {
+            let term = path.argument(self.world, &mut self.terms, &import.parameters[position])?;
+            self.terms.value(term).map(|value| value as u64)
+        };
+        let Some(start) = argument(filled.at) else { return Ok(()) };
+        let needed =
+            filled.counts.iter().fold(filled.bytes, |all, count| all.saturating_mul(argument(*count).unwrap_or(0)));
+        let frames = path.calls.iter().map(|call| (call.body.address, call.stack, call.pointers));
+        let is_short = |(_, range): &(_, std::ops::Range<u64>)| range.contains(&start) && range.end - start < needed;
+        if locals(self.world, frames).iter().any(is_short) { Err(Gap::Locals) } else { Ok(()) }
     }
 
     /// Whether two values differ. Two addresses of locals do not, and make a loan.

@@ -8,6 +8,7 @@ use super::side::{ORIGINAL, REBUILD, Side};
 use super::watcher::{Held, Watcher};
 use crate::code::convention::Passed;
 use crate::code::op::{Kind, Slot, mask};
+use crate::world::library::Import;
 
 impl<W: Watcher> Pair<'_, '_, W> {
     pub(super) fn compare_argument(&mut self, position: usize, parts: &[Passed]) -> Result<(), End> {
@@ -38,6 +39,27 @@ impl<W: Watcher> Pair<'_, '_, W> {
             Passed::Stack { offset, size } => side.frame.read(side.stack_pointer() + offset, size).0,
         };
         if word == 8 && self.sides.iter().all(|side| self.world.layout.is_frame(value(side))) { whole } else { part }
+    }
+
+    /// A local that a library function fills must have room for that, if the original's has.
+    pub(super) fn compare_room(&mut self, imports: [&Import; 2]) -> Result<(), End> {
+        let Some(filled) = imports[0].fills.filter(|_| imports[0].name == imports[1].name) else { return Ok(()) };
+        let mut argument = |position: usize| {
+            self.both(|side, state, watcher| side.argument(&imports[side.place].parameters[position], state, watcher))
+        };
+        let [a, b] = argument(filled.at)?.map(|address| address as u64);
+        let mut needed = filled.bytes;
+        for count in filled.counts {
+            needed = needed.saturating_mul(argument(*count)?[ORIGINAL] as u64);
+        }
+        let Some((name, end)) = self.sides[REBUILD].local_at(b).filter(|(_, end)| end - b < needed) else {
+            return Ok(());
+        };
+        if self.sides[ORIGINAL].room_at(a).is_none_or(|room| room < needed) {
+            return Ok(());
+        }
+        self.local = Some(name);
+        self.differ(Observed::LocalSize, [format!("at least {needed} bytes"), format!("{} bytes", end - b)])
     }
 
     pub(super) fn compare_results(&mut self) -> Result<(), End> {

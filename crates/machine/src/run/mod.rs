@@ -1,6 +1,7 @@
 //! Runs both sides from one made-up state, call by call, and compares what they do.
 
 mod bytes;
+pub mod calls;
 mod compare;
 pub mod frames;
 mod memory;

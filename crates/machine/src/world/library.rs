@@ -58,8 +58,40 @@ pub struct Import {
     pub format: Option<usize>,
     /// Whether its result is a float, and its size.
     pub result: Option<(bool, u8)>,
+    pub fills: Option<Filled>,
     pub pops: u64,
     pub promise: Option<Promise>,
+}
+
+/// Memory that a function may fill: `bytes`, times each of the arguments in `counts`, at the argument `at`.
+#[derive(Clone, Copy, Debug)]
+pub struct Filled {
+    pub at: usize,
+    pub bytes: u64,
+    pub counts: &'static [usize],
+}
+
+fn filled(name: &str, convention: &Convention) -> Option<Filled> {
+    let is_glibc_64 = convention.word == 8 && !convention.machine.windows;
+    let status = if convention.machine.processor == native::Processor::X86_64 { 144 } else { 128 };
+    let (at, bytes, counts): (_, _, &[usize]) = match name {
+        "read" | "pread" | "recv" | "readlink" => (1, 1, &[2]),
+        "fgets" | "getcwd" | "strftime" | "snprintf" | "vsnprintf" | "getrandom" => (0, 1, &[1]),
+        "fread" | "fread_unlocked" => (0, 1, &[1, 2]),
+        "pipe" => (0, 8, &[]),
+        _ if !is_glibc_64 => return None,
+        "stat" | "lstat" | "fstat" | "stat64" | "lstat64" | "fstat64" => (1, status, &[]),
+        "fstatat" => (2, status, &[]),
+        "localtime_r" | "gmtime_r" => (1, 56, &[]),
+        "mktime" => (0, 56, &[]),
+        "gettimeofday" => (0, 16, &[]),
+        "clock_gettime" => (1, 16, &[]),
+        "sigemptyset" | "sigfillset" => (0, 128, &[]),
+        "sigaction" => (2, 152, &[]),
+        "tcgetattr" => (1, 60, &[]),
+        _ => return None,
+    };
+    Some(Filled { at, bytes, counts })
 }
 
 /// The range that the library promises for a result.
@@ -85,7 +117,12 @@ const PROMISES: [(i128, Option<i128>, &str); 6] = [
 ];
 
 /// Most checked spellings, `__NAME_chk`, add an argument at the end. These add some at other positions.
-const CHECKED: [(&str, &[usize]); 9] = [
+const CHECKED: [(&str, &[usize]); 14] = [
+    ("asprintf", &[1]),
+    ("dprintf", &[1]),
+    ("fgets", &[1]),
+    ("fread", &[1]),
+    ("fread_unlocked", &[1]),
     ("printf", &[0]),
     ("fprintf", &[1]),
     ("vprintf", &[0]),
@@ -169,6 +206,7 @@ impl Import {
             more: Arguments::default(),
             format: None,
             result: None,
+            fills: None,
             pops: 0,
             promise: None,
         };
@@ -203,6 +241,7 @@ impl Import {
         import.is_open = prototype.variadic && !symbol.ends_with("_2");
         import.format = prototype.parameters.iter().position(|(name, _)| name == "format" && prototype.variadic);
         import.result = scalar(&prototype.result);
+        import.fills = filled(name, convention);
         let promised = PROMISES.iter().find(|(.., names)| is_listed(names, name));
         import.promise = promised.map(|&(least, greatest, _)| Promise { least, greatest });
         if convention.word == 4 && prototype.convention.as_deref() == Some("__stdcall") {

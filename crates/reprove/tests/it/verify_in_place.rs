@@ -362,4 +362,12 @@ fn a_local_that_is_too_small_for_its_callee_differs_though_a_field_of_it_is_read
     );
     placed.proved(&placed.source);
     placed.wrong("status[36]", "status[24]");
+
+    let placed = Placed::new(
+        "int fstat(int, void *); long read(int, void *, size_t);
+        int f(int fd) { int status[36]; char line[80]; return fstat(fd, status) ? read(fd, line, 80) : status[6]; }",
+    );
+    placed.proved(&placed.source);
+    placed.wrong("status[36]", "status[34]");
+    placed.wrong("line[80]", "line[79]");
 }
