@@ -140,12 +140,24 @@ public:
     return 1;
   }
 };
+
+// Ghidra's rule has it that every float equals itself.
+class RuleSameOperands : public RuleTrivialArith {
+public:
+  explicit RuleSameOperands(const string &group) : RuleTrivialArith(group) { name = "sameoperands"; }
+
+  int4 applyOp(PcodeOp *op, Funcdata &function) override {
+    return isComparison(op->code()) && op->code() != CPUI_FLOAT_LESS ? 0 : RuleTrivialArith::applyOp(op, function);
+  }
+};
 }  // namespace
 
 void replaceRules(Engine &engine) {
   Action *all = engine.allacts.getCurrent();
   auto *pool = dynamic_cast<ActionPool *>(all->getSubAction("oppool1"));
-  if (!pool || !all->disableRule("ignorenan") || !all->disableRule("sborrow")) throw LowlevelError("Ghidra's rules have changed");
+  for (const char *rule : {"ignorenan", "sborrow", "trivialarith"})
+    if (!pool || !all->disableRule(rule)) throw LowlevelError("Ghidra's rules have changed");
+  pool->addRule(new RuleSameOperands("correction"));
   pool->addRule(new RuleFloatOrder("correction"));
   pool->addRule(new RuleBorrow("correction"));
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use native::{Defined, Definition, ReferenceKind, RegionKind, Type};
 
 use super::World;
+use super::original::THREAD_BLOCK;
 
 /// A variable whose first value, or size, is not the original's.
 pub struct OtherFirstValue {
@@ -27,7 +28,8 @@ impl World {
         }
         let is_holder =
             |start: u64| address.checked_sub(start).is_some_and(|offset| offset < self.size_at(start).max(1));
-        let named = self.rebuilt.names.iter().filter(|(_, start)| is_holder(**start));
+        // The name for all the thread-local variables says nothing of the first of them.
+        let named = self.rebuilt.names.iter().filter(|(name, start)| is_holder(**start) && *name != THREAD_BLOCK);
         match named.min_by_key(|(name, start)| (address - **start, name.len(), *name)) {
             Some((name, start)) => offset_from(name, address - start),
             None if self.is_function(address) => format!("sub_{:x}", self.original.shown(address)),

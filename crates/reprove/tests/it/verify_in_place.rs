@@ -371,3 +371,14 @@ fn a_local_that_is_too_small_for_its_callee_differs_though_a_field_of_it_is_read
     placed.wrong("status[36]", "status[34]");
     placed.wrong("line[80]", "line[79]");
 }
+
+#[test]
+fn a_thread_local_variable_with_no_name_is_no_difference() {
+    let placed = Placed::new(
+        r#"static __thread int last __attribute__((tls_model("initial-exec")));
+        int get(void) { return last; }
+        int f(int x) { last = x; return x * 3u; }"#,
+    );
+    assert_contains(placed.verify(&placed.source, &[], 3), "symbols.txt");
+    placed.wrong("last = x;", "");
+}

@@ -72,10 +72,19 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let marks = &self.functions[&site.0].outline.sites[&site.1].marks;
         let mut takes = self.takes[&callee].clone();
-        for register in convention.integers.iter().chain(&convention.floats).filter(|it| marks[*it].offered > 0) {
+        let floats = convention.floats.iter().filter(|it| marks[*it].offered > 0 && self.is_usual(callee, **it));
+        for register in convention.integers.iter().filter(|it| marks[*it].offered > 0).chain(floats) {
             takes.add(convention, Passed::Register(register.low(marks[register].offered.min(8))));
         }
         self.widen(callee, takes)
+    }
+
+    /// Whether at least half of the calls of `callee` set a float register for it. One may do so by chance.
+    fn is_usual(&self, callee: u64, register: Slot) -> bool {
+        let sites = &self.callers[&callee];
+        let offers =
+            |(function, index): &&Site| self.functions[function].outline.sites[index].marks[&register].offered > 0;
+        2 * sites.iter().filter(offers).count() >= sites.len()
     }
 
     /// What an import takes, if its prototype says all of it.
@@ -230,9 +239,13 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let mut is_changed = false;
         // A float that merely survives until a call is seldom meant for it.
-        let is_last = matches!(self.functions[&site.0].body.ops[site.1], Op::Leave { .. });
+        let is_only = self.callers[&callee].len() == 1;
+        let is_last = is_only && matches!(self.functions[&site.0].body.ops[site.1], Op::Leave { .. });
         for (registers, generously) in [(&convention.integers, true), (&convention.floats, is_last)] {
             for register in &registers[..self.count(site, registers, generously)] {
+                if !generously && !self.is_usual(callee, *register) {
+                    continue;
+                }
                 is_changed |= self.supplied.entry(callee).or_default().insert(*register);
             }
         }

@@ -17,7 +17,7 @@ static const char *const names[] = {"north", "east", "south", "west"};
 
 __attribute__((constructor)) static void start(void) { started = 41; }
 
-KEPT int is_not_below(double a, double b) { return !(a < b); }
+KEPT int is_not_below(double a, double b) { return !(a < b) | (a != a) << 1; }
 KEPT int is_negated_below(int x) { return (int)(0u - x) < 0; }
 #ifndef __i386__ // where a callee takes the address of such a result off the stack
 KEPT
