@@ -160,7 +160,8 @@ impl Code {
                 _ => {}
             }
             let is_replaced = op.output().is_some_and(|out| out.at == register.at);
-            if !is_replaced && !(matches!(op, Op::Call { .. }) && self.changes(world, index, register)) {
+            let is_spoiled = matches!(op, Op::Call { .. }) && self.changes(world, index, register);
+            if !is_replaced && !is_spoiled {
                 pending.extend(self.body.successors(index));
             }
         }

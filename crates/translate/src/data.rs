@@ -18,7 +18,7 @@ use crate::names::{identifier, quoted};
 /// The toolchain makes these anew.
 const TOOLCHAINS: [&str; 6] = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors", ".tdata"];
 
-/// One variable in C: a section, or an exported variable and the parts of its section around it.
+/// One variable in C: a section, or a variable that has a symbol and the parts of its section around it.
 pub struct Block {
     pub name: String,
     pub range: Range<u64>,
@@ -105,7 +105,8 @@ impl Data {
         let exports = dynamic.exports.iter().filter(|export| !export.is_function && export.size > 0);
         let exports = exports.map(|it| (it.address, it.size, (!it.is_superseded).then(|| identifier(&it.name))));
         let copies = dynamic.copies.iter().map(|(range, _)| (range.start, range.end - range.start, None));
-        let mut variables: Vec<_> = exports.chain(copies).collect();
+        let listed = world.original.data.iter().filter(|it| it.size > 0).map(|it| (it.address, it.size, None));
+        let mut variables: Vec<_> = exports.chain(copies).chain(listed).collect();
         variables.sort_by_key(|(address, ..)| *address);
         for (address, size, name) in variables {
             if (start..end).contains(&address) {

@@ -48,7 +48,7 @@ impl World {
         let body = self.body(address);
         let outline = self.outline(address);
         let mut used = outline.used.clone();
-        let mut is_open = !outline.spilled.is_empty();
+        let mut is_open = !outline.spilled.is_empty() || outline.takes_argument_address;
         // What a function that calls itself finds, while this is worked out.
         let so_far = Interface { reads: gather(convention, &used), is_open: true };
         self.known.interfaces.borrow_mut().insert(address, Rc::new(so_far));
@@ -68,10 +68,11 @@ impl World {
             if !passes_on_stack && site.carried.iter().all(|(_, argument)| used.contains(argument)) {
                 continue;
             }
-            let callee = self.interface_within(to.number().map_or(0, |to| self.resolve(to)), depth - 1);
+            let to = to.number().map_or(0, |to| self.resolve(to));
+            let callee = self.interface_within(to, depth - 1);
             let mut reads = callee.reads.clone();
             if callee.is_open {
-                reads.extend(offered(convention, [site, site]));
+                reads.extend(offered(convention, [site, site], self.is_function(to)));
                 is_open = true;
             }
             for (place, argument) in &site.carried {
@@ -263,7 +264,8 @@ fn gather(convention: &Convention, used: &BTreeSet<Byte>) -> Vec<Passed> {
 /// What two calls that should be alike pass to a callee of which nothing is known. The first is the original's.
 ///
 /// A register that either sets for no other reason is an argument, and so is each one before it that has a value.
-pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
+/// With `is_seen`, the callee's code is known, and it only may hand these on.
+pub fn offered(convention: &Convention, sites: [&Site; 2], is_seen: bool) -> Vec<Passed> {
     let is_offered = |register: &Slot| sites.iter().any(|site| site.marks[register].offered > 0);
     let is_offered_by_original = |register: &Slot| sites[0].marks[register].offered > 0;
     let pushed = sites[0].pushed.min(sites[1].pushed);
@@ -278,7 +280,8 @@ pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
                 continue;
             }
             let mark = sites[0].marks[register];
-            if !mark.is_defined || mark.is_leftover && !is_offered_by_original(register) {
+            let is_stale = mark.is_leftover || is_seen && is_float && mark.is_answer;
+            if !mark.is_defined || is_stale && !is_offered_by_original(register) {
                 continue;
             }
             let size = mark.written;
@@ -286,10 +289,11 @@ pub fn offered(convention: &Convention, sites: [&Site; 2]) -> Vec<Passed> {
         }
     }
     let fills_registers = convention.integers.iter().all(|register| sites[0].marks[register].is_defined);
-    passed.extend(&sites[0].handed);
+    let handed = if is_seen { &[][..] } else { &sites[0].handed };
+    passed.extend(handed);
     if convention.integers.last().is_none_or(is_offered) && fills_registers {
         // Of a 64-bit word, only the low half need have been written.
-        for offset in (0..pushed).step_by(convention.word.into()).skip(sites[0].handed.len()) {
+        for offset in (0..pushed).step_by(convention.word.into()).skip(handed.len()) {
             passed.push(Passed::Stack { offset: convention.first_stack_argument + offset, size: 4 });
         }
     }

@@ -7,7 +7,6 @@ use super::path::{Path, frame_offset};
 use super::product::{Joint, Prover};
 use super::walk::Exit;
 use crate::code::convention::Passed;
-use crate::code::interface::offered;
 use crate::code::op::Op;
 use crate::run::calls::{add_offered, variable_arguments};
 use crate::run::frames::locals;
@@ -139,8 +138,7 @@ impl Prover<'_> {
                 return Err(Gap::Arguments);
             };
             let mut passed = lists[0].concat();
-            add_offered(&mut passed, offered(&world.instructions.convention, [a, b]));
-            add_offered(&mut passed, self.plan.handed_on(world, ours.body.address, a, callees[ORIGINAL]));
+            add_offered(&mut passed, self.plan.guess(world, ours.body.address, [a, b], callees[ORIGINAL]));
             self.proof.guesses.insert(ours.body.addresses[ours.index], passed.len());
             lists = [(); 2].map(|()| passed.iter().map(|passed| vec![*passed]).collect());
         }

@@ -8,7 +8,6 @@ use super::side::{ORIGINAL, REBUILD, Side, mix};
 use super::state::Place;
 use super::watcher::Watcher;
 use crate::code::convention::Passed;
-use crate::code::interface::offered;
 use crate::code::op::{Op, Slot, mask, signed};
 use crate::code::outline::Site;
 use crate::world::World;
@@ -138,13 +137,12 @@ impl<W: Watcher> Pair<'_, '_, W> {
             let sites = [ORIGINAL, REBUILD].map(|side| {
                 self.sides[side].here().and_then(|(call, _)| call.outline.sites.get(&call.index)).unwrap_or(&none)
             });
-            add_offered(&mut passed, offered(&self.world.instructions.convention, sites));
             let function = self.sides[ORIGINAL].here().map_or(0, |(call, _)| call.body.address);
             let callee = match self.sides[ORIGINAL].here() {
                 Some((_, Op::Call { to } | Op::Leave { to })) => to.number().map(|to| self.world.resolve(to)),
                 _ => None,
             };
-            add_offered(&mut passed, self.plan.handed_on(self.world, function, sites[ORIGINAL], callee));
+            add_offered(&mut passed, self.plan.guess(self.world, function, sites, callee));
             self.guesses.push((self.sides[ORIGINAL].address(), passed.len()));
         }
         passed.iter().enumerate().try_for_each(|(position, passed)| self.compare_argument(position, &[*passed]))

@@ -6,6 +6,7 @@ use native::{Definition, Type};
 
 use super::side::{ORIGINAL, REBUILD};
 use crate::code::convention::{Arguments, Passed};
+use crate::code::interface::offered;
 use crate::code::op::Slot;
 use crate::code::outline::{Byte, Site};
 use crate::world::World;
@@ -163,14 +164,20 @@ impl Plan {
         }
     }
 
-    /// What a call in the original's `function` may pass to a callee that cannot be seen, without a step to set it.
-    pub fn handed_on(&self, world: &World, function: u64, site: &Site, callee: Option<u64>) -> Vec<Passed> {
+    /// What a call in the original's `function` may pass, where its callee does not show it all.
+    pub fn guess(&self, world: &World, function: u64, sites: [&Site; 2], callee: Option<u64>) -> Vec<Passed> {
         let is_seen = callee.is_some_and(|callee| world.is_function(callee));
+        // It may take a struct on the stack by its address.
+        let convention = &world.instructions.convention;
+        let takes_struct = callee.is_some_and(|callee| is_seen && world.outline(callee).takes_argument_address);
+        let mut passed = offered(convention, sites, is_seen && !takes_struct);
         let is_intact = |slot: &&Slot| {
-            slot.bytes().all(|byte| site.carried.contains(&(Byte::Register(byte), Byte::Register(byte))))
+            slot.bytes().all(|byte| sites[ORIGINAL].carried.contains(&(Byte::Register(byte), Byte::Register(byte))))
         };
-        let intact = self.unread.iter().filter(is_intact).filter(|_| function == world.rebuilt.original && !is_seen);
-        intact.map(|slot| Passed::Register(*slot)).collect()
+        if function == world.rebuilt.original && !is_seen {
+            passed.extend(self.unread.iter().filter(is_intact).map(|slot| Passed::Register(*slot)));
+        }
+        passed
     }
 
     /// The original's code decides. What the rebuild declares can only add to that.

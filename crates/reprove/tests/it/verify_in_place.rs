@@ -382,3 +382,15 @@ fn a_thread_local_variable_with_no_name_is_no_difference() {
     assert_contains(placed.verify(&placed.source, &[], 3), "symbols.txt");
     placed.wrong("last = x;", "");
 }
+
+#[test]
+fn a_struct_whose_address_its_callee_takes_is_compared() {
+    let placed = Placed::new(
+        "struct totals { long files, folders, bytes; };
+        void show(struct totals *);
+        __attribute__((noinline)) void report(struct totals all) { show(&all); }
+        int f(long files, long folders) { report((struct totals){files + 1, folders * 3, 7}); return 1; }",
+    );
+    placed.verify(&placed.source, &[], 0);
+    placed.wrong("folders * 3", "folders * 5");
+}

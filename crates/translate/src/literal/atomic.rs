@@ -32,11 +32,11 @@ impl Printer<'_> {
         };
         self.say(format!("{kind} {held};"));
         self.say(statement);
-        for index in load..instruction.end {
+        for (index, op) in (load..).zip(&ops[load..instruction.end]) {
             if index > instruction.start {
                 self.place_label(index);
             }
-            match ops[index] {
+            match *op {
                 Op::Load { out, .. } => self.set(out, &held),
                 Op::Store { value, .. } => {
                     let value = self.input(index, 1, value);

@@ -35,6 +35,8 @@ pub struct Mark {
     pub is_defined: bool,
     /// On some path it has only what a call left in it, and is no call's first result.
     pub is_leftover: bool,
+    /// On some path it has only what a call left in it, which may be the result.
+    pub is_answer: bool,
     /// The narrowest last write on any path.
     pub written: u8,
     /// On some path it was set by an instruction whose work nothing reads, not even a call.
@@ -72,7 +74,7 @@ pub struct Outline {
     /// For each op, whether it works on a known place in the frame, or makes the address of one.
     pub is_framed: Vec<bool>,
     pub frame_size: u64,
-    takes_argument_address: bool,
+    pub takes_argument_address: bool,
     /// Each of those places, from the stack pointer at its start.
     pub frame_offsets: BTreeSet<i64>,
     /// Those where a local may start. One that is only read is a field that a callee has filled.
@@ -236,6 +238,7 @@ impl Reader<'_> {
             let other = more.marks[register];
             mark.is_defined &= other.is_defined;
             mark.is_leftover |= other.is_leftover;
+            mark.is_answer |= other.is_answer;
             mark.written = mark.written.min(other.written);
             mark.idle = mark.idle.max(other.idle);
             mark.offered = mark.offered.max(other.offered);
@@ -433,6 +436,7 @@ impl Reader<'_> {
         *mark = Mark {
             is_defined: true,
             is_leftover: false,
+            is_answer: false,
             written: width.max(rest.written),
             idle: if idle > 0 { idle.max(rest.idle) } else { 0 },
             offered: if offered > 0 { offered.max(rest.offered) } else { 0 },
@@ -530,7 +534,13 @@ impl Reader<'_> {
                 let is_defined = convention.results.contains(&register);
                 let is_first =
                     [&convention.integer_results, &convention.float_results].map(|all| all[0]).contains(&register);
-                after = Mark { is_defined, is_leftover: !is_first, written: register.size, ..Mark::default() };
+                after = Mark {
+                    is_defined,
+                    is_leftover: !is_first,
+                    is_answer: true,
+                    written: register.size,
+                    ..Mark::default()
+                };
             }
             facts.marks.insert(register, after);
         }
