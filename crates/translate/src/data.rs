@@ -105,11 +105,14 @@ impl Data {
         let exports = dynamic.exports.iter().filter(|export| !export.is_function && export.size > 0);
         let exports = exports.map(|it| (it.address, it.size, (!it.is_superseded).then(|| identifier(&it.name))));
         let copies = dynamic.copies.iter().map(|(range, _)| (range.start, range.end - range.start, None));
+        // The checks take a block for the variable that it starts with, if that has a symbol.
         let listed = world.original.data.iter().filter(|it| it.size > 0).map(|it| (it.address, it.size, None));
-        let mut variables: Vec<_> = exports.chain(copies).chain(listed).collect();
+        let shared: Vec<_> = exports.chain(copies).collect();
+        let starts: BTreeSet<u64> = shared.iter().map(|(address, ..)| *address).collect();
+        let mut variables: Vec<_> = shared.into_iter().chain(listed).collect();
         variables.sort_by_key(|(address, ..)| *address);
         for (address, size, name) in variables {
-            if (start..end).contains(&address) {
+            if (start..end).contains(&address) && (address == start || starts.contains(&address)) {
                 self.blocks.extend((start < address).then(|| unnamed(start..address)));
                 start = end.min(address.saturating_add(size));
                 let block = unnamed(address..start);

@@ -84,8 +84,10 @@ pub(crate) fn lay_out(name: &str, file: &object::File, bytes: &[u8], placement: 
     let mut end = base;
     for section in file.sections() {
         let name = section.name().unwrap_or_default().to_owned();
+        // The rest of its name may be a function's.
+        let stem = name.trim_start_matches('.').split(['.', '$']).next().unwrap_or_default();
         let kind = match section.kind() {
-            _ if name.contains("debug") || name.contains("eh_frame") || name.contains("unwind") => continue,
+            _ if ["debug", "eh_frame", "unwind"].iter().any(|table| stem.contains(table)) => continue,
             _ if section.size() > 1 << 30 || end - base > 1 << 30 => continue,
             SectionKind::Text => RegionKind::Code,
             SectionKind::ReadOnlyData | SectionKind::ReadOnlyString | SectionKind::ReadOnlyDataWithRel => {

@@ -15,8 +15,8 @@ int tally_step(const char *name, int by) {
     return total > tally_limit;
 }
 
-int tally_read(void) { return total; }
-int tally_peek(void) __attribute__((weak, alias("tally_read")));
+int tally_debug(void) { return total; }
+int tally_peek(void) __attribute__((weak, alias("tally_debug")));
 
 __attribute__((symver("tally_scale@TALLY_1"))) int scale_old(int x) { return x * 10; }
 __attribute__((symver("tally_scale@@TALLY_2"))) int scale_new(int x) { return x * 0x3039; }
