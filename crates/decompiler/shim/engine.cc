@@ -225,10 +225,9 @@ void decompile(Engine &engine, Words &words, ostream &out) {
   }
   if (findLostValues(engine)) engine.job.notes.push_back("The decompiler lost a value; a variable named unaff_ or in_ stands for it.");
   writeInferred(engine, out);
-  if (style == "readable") {
-    nameVariables(engine, names, out);
-    printReadable(engine, out);
-  } else if (style == "compilable") printCompilable(engine, out);
+  if (style != "silent") nameVariables(engine, names, out);
+  if (style == "readable") printReadable(engine, out);
+  else if (style == "compilable") printCompilable(engine, out);
   for (const string &note : engine.job.notes) out << "note " << note << '\n';
   for (auto comment = engine.commentdb->beginComment(entry); comment != engine.commentdb->endComment(entry); ++comment) {
     string text = (*comment)->getText();

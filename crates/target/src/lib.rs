@@ -41,6 +41,7 @@ pub use search::Pattern;
 use session::Analysis;
 pub use symbol_list::parse_symbols;
 pub use target::{DECOMPILE_DEADLINE, Target};
+pub use translation::Typed;
 pub use translate::{Form, Listed, Rest, Written as WrittenFunction};
 pub use worker::worker;
 

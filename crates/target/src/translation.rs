@@ -11,6 +11,59 @@ use crate::{DECOMPILE_DEADLINE, Target};
 
 const WHOLE_DEADLINE: Duration = Duration::from_secs(1800);
 
+/// A whole rebuild whose types are inferred.
+pub struct Typed<'a> {
+    target: &'a Target,
+    /// A new worker is asked again.
+    inference: Request,
+}
+
+/// The reply about one function, or why there is none.
+fn spared(reply: Result<Option<Reply>>) -> Result<Result<Reply, String>> {
+    match reply {
+        Ok(reply) => Ok(reply.ok_or_else(|| format!("it was not translated in {} s", DECOMPILE_DEADLINE.as_secs()))),
+        Err(error) if error.code().is_some_and(|code| code.to_string() == "worker_failed") => {
+            Ok(Err("it crashed the translator".into()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+impl Typed<'_> {
+    /// The function's typed definition, or why it has none.
+    pub fn function(&self, address: u64, exact: &str, form: Form) -> Result<Result<String, String>> {
+        match spared(self.ask(&Request::Retype(address, exact.to_owned(), form), DECOMPILE_DEADLINE))? {
+            Ok(Reply::Typed(text)) => Ok(text),
+            Ok(other) => Err(unexpected(other)),
+            Err(why) => Ok(Err(why)),
+        }
+    }
+
+    /// The header, the data and the linker's files that go with the text of all the functions.
+    pub fn rest(&self, module: &str, functions: String) -> Result<Rest> {
+        match self.ask(&Request::Rest { module: module.to_owned(), functions }, WHOLE_DEADLINE)? {
+            Some(Reply::Rest(rest)) => Ok(rest),
+            Some(other) => Err(unexpected(other)),
+            None => Err(self.target.too_slow()),
+        }
+    }
+
+    fn infer(&self) -> Result<()> {
+        match self.target.ask_translator(&self.inference, WHOLE_DEADLINE)? {
+            Some(Reply::Done) => Ok(()),
+            Some(other) => Err(unexpected(other)),
+            None => Err(self.target.too_slow()),
+        }
+    }
+
+    fn ask(&self, request: &Request, deadline: Duration) -> Result<Option<Reply>> {
+        match self.target.ask(request, deadline)? {
+            Some(Reply::NotStarted) => self.infer().and_then(|()| self.target.ask(request, deadline)),
+            reply => Ok(reply),
+        }
+    }
+}
+
 impl Target {
     /// Every function that a whole rebuild has. A kind of file that cannot be rebuilt is refused.
     pub fn functions_to_rebuild(&self) -> Result<Vec<Listed>> {
@@ -22,26 +75,19 @@ impl Target {
         }
     }
 
-    /// The function's definition in one form, or why it has none in that.
+    /// The function's exact C in one form, or why it has none in that.
     pub fn write_function(&self, address: u64, form: Form) -> Result<Result<Written, String>> {
-        match self.ask_translator(&Request::Write(address, form), DECOMPILE_DEADLINE) {
-            Ok(Some(Reply::Written(written))) => Ok(written),
-            Ok(Some(other)) => Err(unexpected(other)),
-            Ok(None) => Ok(Err(format!("it was not translated in {} s", DECOMPILE_DEADLINE.as_secs()))),
-            Err(error) if error.code().is_some_and(|code| code.to_string() == "worker_failed") => {
-                Ok(Err("it crashed the translator".into()))
-            }
-            Err(error) => Err(error),
+        match spared(self.ask_translator(&Request::Write(address, form), DECOMPILE_DEADLINE))? {
+            Ok(Reply::Written(written)) => Ok(written),
+            Ok(other) => Err(unexpected(other)),
+            Err(why) => Ok(Err(why)),
         }
     }
 
-    /// The header, the data and the linker's files that go with the text of all the functions.
-    pub fn write_rest(&self, module: &str, functions: String) -> Result<Rest> {
-        match self.ask_translator(&Request::Rest { module: module.to_owned(), functions }, WHOLE_DEADLINE)? {
-            Some(Reply::Rest(rest)) => Ok(rest),
-            Some(other) => Err(unexpected(other)),
-            None => Err(self.too_slow()),
-        }
+    /// Infers the types of a whole rebuild from each function's exact C.
+    pub fn infer_types(&self, functions: Vec<(String, Form)>) -> Result<Typed<'_>> {
+        let typed = Typed { target: self, inference: Request::InferTypes(functions) };
+        typed.infer().map(|()| typed)
     }
 
     fn ask_translator(&self, request: &Request, deadline: Duration) -> Result<Option<Reply>> {

@@ -27,9 +27,12 @@ pub(crate) enum Request {
     /// With its prototype, if that is given, and the references if the translator takes this kind of file.
     Compilable(Function, Option<String>, Vec<native::Reference>),
     CompilableInPlace(Function),
-    /// Starts on a whole rebuild. Until then the next two are answered with [`Reply::NotStarted`].
+    /// Starts on a whole rebuild. Until then the next four are answered with [`Reply::NotStarted`].
     Translate(Vec<native::Reference>),
     Write(u64, Form),
+    /// With each function's exact C. Until then the next two are not started either.
+    InferTypes(Vec<(String, Form)>),
+    Retype(u64, String, Form),
     Rest {
         module: String,
         functions: String,
@@ -53,6 +56,7 @@ pub(crate) enum Reply {
     NotStarted,
     Listed(Vec<Listed>),
     Written(Result<Written, String>),
+    Typed(Result<String, String>),
     Rest(Rest),
 }
 
@@ -123,9 +127,18 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
             Request::Write(address, form) => translator.as_ref().map_or(Reply::NotStarted, |translator| {
                 Reply::Written(translator.function(&mut workbench, address, form))
             }),
-            Request::Rest { module, functions } => translator
-                .as_ref()
-                .map_or(Reply::NotStarted, |translator| Reply::Rest(translator.rest(&module, &functions))),
+            Request::InferTypes(functions) => translator.as_mut().map_or(Reply::NotStarted, |translator| {
+                translator.infer_types(&workbench, &functions);
+                Reply::Done
+            }),
+            Request::Retype(address, exact, form) => {
+                let typed = translator.as_mut().and_then(|translator| translator.typed_function(address, &exact, form));
+                typed.map_or(Reply::NotStarted, Reply::Typed)
+            }
+            Request::Rest { module, functions } => {
+                let rest = translator.as_ref().and_then(|translator| translator.rest(&module, &functions));
+                rest.map_or(Reply::NotStarted, Reply::Rest)
+            }
         };
         frame::write(output, &reply)?;
         request = frame::read(input)?;

@@ -7,6 +7,7 @@ use machine::code::op::Op;
 use machine::world::World;
 use machine::world::original::THREAD_BLOCK;
 use native::{Processor, Region, RegionKind};
+use retype::Target;
 
 use crate::Translator;
 use crate::code::Code;
@@ -166,18 +167,16 @@ fn rows(items: &[String], length: usize) -> String {
 
 impl Translator {
     /// The text of `data.c`, without its first lines.
-    pub(crate) fn definitions(&self, module: &str) -> String {
+    pub(crate) fn definitions(&self, typed: &retype::Program, module: &str) -> String {
         let mut text = String::new();
-        for block in &self.data.blocks {
-            let (fields, values) = self.fields(block.range.clone());
+        for (number, block) in self.data.blocks.iter().enumerate() {
             let Block { name, range, .. } = block;
             let of_section = self.dynamic.alignments.get(&block.section.address).copied().unwrap_or(1);
             let alignment = 1 << (range.start | of_section | PAGE).trailing_zeros();
             let qualifier = if block.is_constant() { "const " } else { "" };
-            text += &format!("\nstruct __attribute__((packed)) {name} {{\n{fields}}};\n\n");
-            text += &format!("// GLOBAL: {module} {:#x}\n", self.shown(range.start));
+            text += &format!("\n// GLOBAL: {module} {:#x}\n", self.shown(range.start));
             text += &format!("__attribute__((section(\"{}\"), aligned({alignment})))\n", block.input_section());
-            text += &format!("{qualifier}struct {name} {name} = {{{values}}};\n");
+            text += &format!("{qualifier}struct {name} {name} = {};\n", typed.values(number));
             text += &self.aliases(range.start, name);
         }
         text += &self.thread_locals("", "");
@@ -241,8 +240,20 @@ impl Translator {
         (fields, if values.is_empty() { values } else { format!("\n{values}") })
     }
 
-    /// The start-up code is the toolchain's, so nothing of the rebuild's can point to the original's.
     fn stored_pointer(&self, address: u64) -> String {
-        if self.startup.functions.contains(&address) { "0".into() } else { self.pointer(address) }
+        match (&self.typed, self.stored_target(address)) {
+            (Some(typed), target) => typed.address(&target),
+            (None, Target::Number(0)) => "0".into(),
+            (None, _) => self.pointer(address),
+        }
+    }
+
+    /// The start-up code is the toolchain's, so nothing of the rebuild's can point to the original's.
+    pub(crate) fn stored_target(&self, address: u64) -> Target {
+        match self.symbol_at(address) {
+            _ if self.startup.functions.contains(&address) => Target::Number(0),
+            Some((name, offset)) => Target::Symbol(name, offset),
+            None => self.in_data(self.shown(address)),
+        }
     }
 }

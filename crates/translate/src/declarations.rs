@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use machine::code::convention::Passed;
 use machine::world::original::THREAD_BLOCK;
 use native::Processor;
+use retype::Target;
 
 use crate::Translator;
 use crate::names::{displaced, identifier, quoted};
@@ -43,6 +44,16 @@ impl Translator {
     /// The first line of a function's definition.
     pub(crate) fn head(&self, address: u64) -> String {
         self.prototype(address, &self.names.functions[&address], true)
+    }
+
+    /// Of a function, or of another library's variable.
+    fn declaration(&self, address: Option<u64>, name: &str) -> String {
+        match (&self.typed, address.filter(|address| self.prototypes.functions.contains_key(address))) {
+            (Some(typed), Some(address)) => self.convention_of(address) + &typed.declaration(name),
+            (Some(typed), None) => typed.declaration(name),
+            (None, Some(address)) => self.prototype(address, name, false),
+            (None, None) => format!("extern u8 {name}[]"),
+        }
     }
 
     fn prototype(&self, address: u64, name: &str, has_names: bool) -> String {
@@ -91,6 +102,7 @@ impl Translator {
         let words = words(code);
         let mut text = self.result_structs();
         let parts = [
+            ("Structs.", self.typed.as_ref().map(retype::Program::records).unwrap_or_default()),
             ("From other libraries.", self.imports(&words)),
             ("Functions.", self.function_declarations()),
             ("Data.", variables.to_owned()),
@@ -107,7 +119,7 @@ impl Translator {
         for (address, name) in &self.names.functions {
             let ends = if self.world.never_returns(*address) { " __attribute__((noreturn))" } else { "" };
             let label = label(name, self.symbol(*address, name));
-            text += &format!("{}{}{label}{ends};\n", self.visibility(*address), self.prototype(*address, name, false));
+            text += &format!("{}{}{label}{ends};\n", self.visibility(*address), self.declaration(Some(*address), name));
         }
         text
     }
@@ -129,13 +141,11 @@ impl Translator {
         let mut text = String::new();
         for (address, name) in self.names.imports.iter().filter(|(_, name)| used.contains(name.as_str())) {
             let symbol = self.world.import_name(*address).unwrap_or_default();
-            let declared = match self.prototypes.functions.get(address) {
-                Some(_) => self.prototype(*address, name, false),
-                None => format!("extern u8 {name}[]"),
-            };
+            let declared = self.declaration(Some(*address), name);
+            let is_called = self.prototypes.functions.contains_key(address);
             let attributes = [
-                (self.world.never_returns(*address) && !declared.ends_with(']'), " __attribute__((noreturn))"),
-                (self.returns_twice(*address) && !declared.ends_with(']'), " __attribute__((returns_twice))"),
+                (is_called && self.world.never_returns(*address), " __attribute__((noreturn))"),
+                (is_called && self.returns_twice(*address), " __attribute__((returns_twice))"),
                 (self.dynamic.weak_imports.contains(symbol), " __attribute__((weak))"),
             ];
             let attributes: String = attributes.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect();
@@ -144,7 +154,7 @@ impl Translator {
         for (_, symbol) in &self.dynamic.copies {
             let name = identifier(symbol);
             if used.contains(name.as_str()) && !self.names.imports.values().any(|import| *import == name) {
-                text += &format!("extern u8 {name}[]{};\n", label(&name, symbol));
+                text += &format!("{}{};\n", self.declaration(None, &name), label(&name, symbol));
             }
         }
         text
@@ -166,9 +176,12 @@ impl Translator {
 
     fn addresses(&self, used: &BTreeSet<&str>) -> String {
         let mut text = String::new();
-        if self.is_whole || used.contains("IMAGE") {
+        if used.contains("IMAGE") {
             let start = if self.world.original.summary.position_independent { self.address(0) } else { "0".into() };
             text += &format!("#define IMAGE {start}\n");
+        }
+        if let Some(typed) = &self.typed {
+            return text + &typed.aliases(|name| used.contains(name) || !name.starts_with("data_"));
         }
         for shown in named_addresses(used) {
             text += &format!("#define data_{shown:x} {}\n", self.address(shown));
@@ -177,12 +190,18 @@ impl Translator {
     }
 
     fn address(&self, shown: u64) -> String {
-        let address = shown.wrapping_add(self.world.original.bias) & self.world.layout.top;
-        match self.data.base_of(&self.dynamic, address) {
-            Some(block) => {
-                displaced(&format!("((uptr)&{})", block.name), address.wrapping_sub(block.range.start).cast_signed())
-            }
-            None => format!("((uptr){shown:#x})"),
+        match self.in_data(shown) {
+            Target::Block(block, offset) => displaced(&format!("((uptr)&{})", self.data.blocks[block].name), offset),
+            _ => format!("((uptr){shown:#x})"),
         }
+    }
+
+    /// An address of the original's file, as a place in the blocks.
+    pub(crate) fn in_data(&self, shown: u64) -> Target {
+        let address = shown.wrapping_add(self.world.original.bias) & self.world.layout.top;
+        let Some(block) = self.data.base_of(&self.dynamic, address) else { return Target::Number(shown) };
+        let number = self.data.blocks.partition_point(|other| other.range.start < block.range.start);
+        let offset = address.wrapping_sub(block.range.start) & self.world.layout.top;
+        Target::Block(number, native::sign_extend(offset, u32::from(self.word()) * 8))
     }
 }

@@ -1,7 +1,7 @@
 //! An ELF program or library as C: all of it, which links into a file of the same interface, or a [`selection`].
 //!
 //! It parses the original and runs the decompiler, so it belongs in a sandboxed worker. It checks nothing: whoever asks
-//! for a function in both [`Form`]s chooses between them.
+//! for a function in several [`Form`]s chooses among them.
 
 mod code;
 mod data;
@@ -14,7 +14,9 @@ mod names;
 mod prototypes;
 mod selection;
 mod startup;
+mod stated;
 mod structured;
+mod typing;
 
 use std::collections::BTreeMap;
 
@@ -45,6 +47,8 @@ pub struct Listed {
 pub enum Form {
     /// The decompiler's loops, conditions and variables.
     Structured,
+    /// The same, without the steps that trust a guess.
+    Plain,
     /// A statement for each thing that an instruction does.
     Literal,
     /// It only stops the program.
@@ -80,6 +84,8 @@ pub struct Translator {
     data: Data,
     /// Otherwise it is a selection, in one file.
     is_whole: bool,
+    /// A whole rebuild's types, once they are inferred.
+    typed: Option<retype::Program>,
 }
 
 fn refusal(what: &str) -> Report {
@@ -157,7 +163,7 @@ impl Translator {
         let data = Data::divide(&world, &dynamic, &functions);
         let prototypes = Prototypes::solve(&world, &functions, &data.escaping, BTreeMap::new());
         let names = Names::choose(&world, &dynamic, &startup, &functions, workbench.annotations());
-        Ok(Self { world, dynamic, startup, functions, prototypes, names, data, is_whole: true })
+        Ok(Self { world, dynamic, startup, functions, prototypes, names, data, is_whole: true, typed: None })
     }
 
     /// By address.
@@ -176,31 +182,31 @@ impl Translator {
         listed
     }
 
-    /// A function's definition, or why it has none in that form.
+    /// A function as exact C, in which pointers are integers, or why it has none in that form.
     pub fn function(&self, workbench: &mut Workbench, address: u64, form: Form) -> Result<Written, String> {
         let code = self.functions.get(&self.world.original.loaded(address)).ok_or("no function starts there")?;
-        let mut written = match form {
-            Form::Structured => Written { text: self.structured(workbench, code)?, lacks: None },
+        Ok(match form {
+            Form::Structured | Form::Plain => Written { text: self.structured(workbench, code)?, lacks: None },
             Form::Literal => self.literal(code),
             Form::Missing => {
                 let text = format!("{}\n{{\n    NOT_REBUILT(\"the whole function\");\n}}\n", self.head(code.address()));
                 Written { text, lacks: None }
             }
-        };
-        written.text += &self.aliases(code.address(), &self.names.functions[&code.address()]);
-        Ok(written)
+        })
     }
 
-    /// `functions` is the text of every function, in each form that may be used. `module` goes into address comments.
-    pub fn rest(&self, module: &str, functions: &str) -> Rest {
-        let data = self.definitions(module);
-        Rest {
-            header: self.header(&format!("{functions}{data} NOT_REBUILT"), &self.variables()),
+    /// `functions` is the text of every function, and `module` goes into address comments. `None` until there are types.
+    pub fn rest(&self, module: &str, functions: &str) -> Option<Rest> {
+        /// What an edit is likely to want.
+        const SPARE: &str = "NOT_REBUILT NULL u8 i8 u16 i16 u32 i32 u64 i64 f32 f64";
+        let data = self.definitions(self.typed.as_ref()?, module);
+        Some(Rest {
+            header: self.header(&format!("{functions}{data} {SPARE}"), &self.variables()),
             data,
             layout: self.layout(),
             versions: self.versions(),
             link_flags: self.link_flags(),
-        }
+        })
     }
 
     fn shown(&self, address: u64) -> u64 {

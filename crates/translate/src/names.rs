@@ -6,42 +6,39 @@ use std::ops::Range;
 use machine::world::World;
 use machine::world::original::THREAD_BLOCK;
 use native::{Annotations, FunctionKind, RegionKind};
+pub use retype::quoted;
 
 use crate::Translator;
 use crate::code::Code;
 use crate::dynamic::Dynamic;
 use crate::startup::Startup;
 
-/// C's keywords, and the names that the generated code has for its own use.
-const TAKEN: &str = "asm auto bool break case char const continue default do double else enum extern false float for goto \
-    if inline int linux long register restrict return short signed sizeof static struct switch true typedef typeof union \
-    unix unsigned void volatile while i386 frame stack arguments lowest result more uptr u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 f32 f64 f80 \
-    f128 CALL LOAD STORE LOCK UNLOCK IMAGE HIDDEN";
+/// C's keywords, and the types and macros of the generated code.
+pub const RESERVED: &str = "asm auto bool break case char const continue default do double else enum extern false float \
+    for goto if inline int linux long register restrict return short signed sizeof static struct switch true typedef typeof \
+    union unix unsigned void volatile while i386 uptr u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 f32 f64 f80 f128 CALL LOAD \
+    STORE LOCK UNLOCK IMAGE HIDDEN NULL UNSEEN";
+/// Variables that any function may have.
+const LOCALS: [&str; 6] = ["frame", "stack", "arguments", "lowest", "result", "more"];
 
 pub struct Names {
     pub functions: BTreeMap<u64, String>,
     /// By their made-up addresses.
     pub imports: BTreeMap<u64, String>,
+    /// All of those, and the variables that are copied from other libraries.
+    pub symbols: BTreeSet<String>,
 }
 
-pub fn identifier(name: &str) -> String {
+/// For a field or a parameter.
+pub fn inner_identifier(name: &str) -> String {
     let plain = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-    let is_taken = TAKEN.split_whitespace().any(|taken| taken == plain);
+    let is_taken = RESERVED.split_whitespace().any(|taken| taken == plain);
     if is_taken || !plain.starts_with(|first: char| !first.is_ascii_digit()) { format!("_{plain}") } else { plain }
 }
 
-/// Any bytes as a string in C.
-pub fn quoted(bytes: &[u8]) -> String {
-    let mut text = String::from('"');
-    for byte in bytes {
-        match byte {
-            b'"' | b'\\' | b'?' => text.extend(['\\', char::from(*byte)]),
-            b'\n' => text += "\\n",
-            b' '..=b'~' => text.push(char::from(*byte)),
-            _ => text += &format!("\\{byte:03o}"),
-        }
-    }
-    text + "\""
+/// For a function or a global.
+pub fn identifier(name: &str) -> String {
+    if LOCALS.contains(&name) { format!("_{name}") } else { inner_identifier(name) }
 }
 
 /// `base`, or a sum in parentheses.
@@ -81,7 +78,9 @@ impl Names {
             };
             names.insert(*address, name);
         }
-        Self { functions: names, imports }
+        let copies = dynamic.copies.iter().map(|(_, name)| identifier(name));
+        let symbols = names.values().chain(imports.values()).cloned().chain(copies).collect();
+        Self { functions: names, imports, symbols }
     }
 }
 
@@ -92,19 +91,24 @@ impl Translator {
         self.names.functions.get(&address).or(self.names.imports.get(&address))
     }
 
+    /// The function or the other library's variable that holds `address`, and how far into it that is.
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<(String, i64)> {
+        if let Some(name) = self.names.functions.get(&address).or(self.callee_name(address)) {
+            return Some((name.clone(), 0));
+        }
+        if self.world.original.memory.is_import(address)
+            && let Some((start, name)) = self.names.imports.range(..=address).next_back()
+        {
+            return Some((name.clone(), (address - start).cast_signed()));
+        }
+        let (range, name) = self.dynamic.copies.iter().find(|(range, _)| range.contains(&address))?;
+        Some((identifier(name), (address - range.start).cast_signed()))
+    }
+
     /// An address as a `uptr`.
     pub(crate) fn pointer(&self, address: u64) -> String {
-        if let Some(name) = self.names.functions.get(&address).or(self.callee_name(address)) {
-            return format!("(uptr){name}");
-        }
-        let is_import = self.world.original.memory.is_import(address);
-        let import = self.names.imports.range(..=address).next_back().filter(|_| is_import);
-        let copy = self.dynamic.copies.iter().find(|(range, _)| range.contains(&address));
-        match import
-            .map(|(start, name)| (*start, name.clone()))
-            .or(copy.map(|(range, name)| (range.start, identifier(name))))
-        {
-            Some((start, name)) => displaced(&format!("(uptr){name}"), (address - start).cast_signed()),
+        match self.symbol_at(address) {
+            Some((name, offset)) => displaced(&format!("(uptr){name}"), offset),
             None => format!("data_{:x}", self.shown(address)),
         }
     }

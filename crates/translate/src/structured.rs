@@ -115,7 +115,7 @@ impl Translator {
         // The decompiler may see where a call through a pointer leads. That call keeps its own type.
         let mut calls = code.calls(&self.world).into_iter().filter(|index| code.target(&self.world, *index).is_none());
         if calls.any(|index| self.prototypes.calls[&(code.address(), index)].c_type(convention) == c_type) {
-            return Ok(format!("CALL({}, (uptr){name})", c_type.replacen('(', " (*)(", 1)));
+            return Ok(format!("(({})UNSEEN((uptr){name}))", c_type.replacen('(', " (*)(", 1)));
         }
         Err(format!("the decompiler calls {name} as {c_type}"))
     }

@@ -36,6 +36,9 @@ impl Workbench {
         request.style = Style::Compilable;
         request.exact = true;
         request.shape = Some(shape);
+        // Their types are given later, so that none changes what the decompiler makes of the code.
+        let named = self.known.variables.get(&function.address).into_iter().flatten();
+        request.variables = named.map(|(key, name, _)| (key.clone(), name.clone(), None)).collect();
         request.calls = calls.into_iter().map(|(site, shape)| (site + bias, shape)).collect();
         let view = View {
             known: &self.known,

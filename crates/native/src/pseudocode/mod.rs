@@ -6,6 +6,7 @@ mod exact;
 mod listing;
 mod program;
 mod readable;
+mod stated;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -21,7 +21,7 @@ pub(super) struct Knowledge {
     /// The target is the C library, so the known prototypes are those of its own functions.
     is_c_library: bool,
     /// The types that annotations give to addresses.
-    typed: BTreeMap<u64, Declared>,
+    pub typed: BTreeMap<u64, Declared>,
     pub variables: HashMap<u64, Vec<(String, String, Option<Type>)>>,
 }
 

@@ -2,7 +2,7 @@
    An instruction's name ends in the width of its result. */
 
 // always
-// Decompiled by reprove. Pointers are held as integers, and every conversion is spelled out.
+// Decompiled by reprove.
 #include <stdint.h>
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wincompatible-library-redeclaration"
@@ -81,6 +81,12 @@ typedef long double f128 ANYWHERE;
 
 // CALL
 #define CALL(type, function) ((type)(volatile uptr){function})
+
+// UNSEEN
+#define UNSEEN(address) ((volatile uptr){address})
+
+// NULL
+#define NULL ((void *)0)
 
 // ADD_OVERFLOWS
 #define ADD_OVERFLOWS(type, a, b) __builtin_add_overflow((type)(a), (type)(b), &(type){0})

@@ -67,7 +67,8 @@ impl Compiler {
 
     /// The compiler and the options of a whole rebuild, whose C treats pointers as numbers and all memory alike.
     pub fn for_project(machine: Machine, is_position_independent: bool) -> Result<(&'static str, Vec<String>)> {
-        const PLAIN: &str = "-std=gnu11 -fwrapv -fno-strict-aliasing -fno-delete-null-pointer-checks -fno-math-errno";
+        const PLAIN: &str = "-std=gnu11 -fwrapv -fno-strict-overflow -fno-strict-aliasing \
+            -fno-delete-null-pointer-checks -fno-math-errno";
         let Self { programs: [program, _], flags, .. } = Self::new(machine)?;
         let mut flags = format!("{flags} {PLAIN}");
         if is_position_independent {
@@ -76,6 +77,9 @@ impl Compiler {
         if program == "clang" {
             // Otherwise it insists on the types of `main`.
             flags += " -ffreestanding -fuse-ld=lld";
+        } else {
+            // The lengths of arrays, and what a pointer counts from, are guesses.
+            flags += " -fno-aggressive-loop-optimizations -fno-tree-pta";
         }
         Ok((program, flags.split_whitespace().map(str::to_owned).collect()))
     }

@@ -1,4 +1,4 @@
-//! Chooses each function's C. The decompiler's is tried first, and gives way if it does not compile or is found to differ.
+//! Chooses each function's C. The boldest form is tried first, and gives way if it does not compile or is found to differ.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use matching::{Compiler, Folder};
 use miette::{Result, miette};
 use oracle::{Compiled, Name, Verdict};
-use target::{Form, Listed, Rest, Target};
+use target::{Form, Listed, Rest, Target, Typed, Written};
 
 use super::tree::Tree;
 use crate::placed::name_in;
@@ -19,6 +19,7 @@ const LINES_IN_A_FILE: usize = 500;
 pub(super) struct Chosen {
     pub listed: Listed,
     pub form: Form,
+    exact: String,
     pub text: String,
     /// Why it has no better form.
     pub reason: String,
@@ -35,35 +36,66 @@ pub(super) struct Draft {
 }
 
 impl Chosen {
-    /// The best form that the translator has, from `form` down.
+    /// The best form that the translator has, from `form` down. It has no types yet.
     fn first(target: &Target, listed: Listed, mut form: Form, mut reason: String) -> Result<Self> {
         loop {
             match target.write_function(listed.address, form)? {
-                Ok(written) => {
-                    let lacks = if form == Form::Missing { Some(reason.clone()) } else { written.lacks };
-                    return Ok(Self { listed, form, text: written.text, reason, lacks, is_checked: false });
+                Ok(Written { text: exact, lacks }) => {
+                    let lacks = if form == Form::Missing { Some(reason.clone()) } else { lacks };
+                    return Ok(Self { listed, form, exact, text: String::new(), reason, lacks, is_checked: false });
                 }
-                Err(why) if form == Form::Missing => {
-                    return Err(miette!(code = "worker_failed", "{}: {why}", listed.name));
+                Err(why) => {
+                    form = next_form(&listed, form, &why)?;
+                    reason = why;
                 }
-                Err(why) => (form, reason) = (plainer(form), why),
             }
         }
     }
 
-    fn give_way(&mut self, target: &Target, reason: &str) -> Result<()> {
-        *self = Self::first(target, self.listed.clone(), plainer(self.form), reason.to_owned())?;
+    fn add_types(&mut self, target: &Target, typed: &Typed) -> Result<()> {
+        match typed.function(self.listed.address, &self.exact, self.form)? {
+            Ok(text) => self.text = text,
+            Err(why) => self.give_way(target, typed, &why)?,
+        }
         Ok(())
+    }
+
+    /// To the same code without the bold steps, if it took any, and else to the next form.
+    fn retreat(&mut self, target: &Target, typed: &Typed, reason: &str) -> Result<()> {
+        if self.form == Form::Structured
+            && let Ok(text) = typed.function(self.listed.address, &self.exact, Form::Plain)?
+            && text != self.text
+        {
+            self.form = Form::Plain;
+            self.text = text;
+            self.is_checked = false;
+            return Ok(());
+        }
+        self.give_way(target, typed, reason)
+    }
+
+    fn give_way(&mut self, target: &Target, typed: &Typed, reason: &str) -> Result<()> {
+        let form = next_form(&self.listed, self.form, reason)?;
+        *self = Self::first(target, self.listed.clone(), form, reason.to_owned())?;
+        self.add_types(target, typed)
+    }
+
+    fn is_decompiled(&self) -> bool {
+        matches!(self.form, Form::Structured | Form::Plain)
     }
 }
 
-fn plainer(form: Form) -> Form {
-    if form == Form::Structured { Form::Literal } else { Form::Missing }
+fn next_form(listed: &Listed, form: Form, reason: &str) -> Result<Form> {
+    match form {
+        Form::Structured | Form::Plain => Ok(Form::Literal),
+        Form::Literal => Ok(Form::Missing),
+        Form::Missing => Err(miette!(code = "worker_failed", "{}: {reason}", listed.name)),
+    }
 }
 
 impl Draft {
     pub fn settle(context: &Context, target: &Arc<Target>, tree: &Tree) -> Result<Self> {
-        let mut draft = Self::translate(context, target, tree)?;
+        let (mut draft, typed) = Self::translate(context, target, tree)?;
         let compiler = Compiler::open(&context.sandboxes, sandbox::Spec::default(), None)?;
         loop {
             let is_open = |functions: &Vec<Chosen>| functions.iter().any(|function| !function.is_checked);
@@ -85,41 +117,36 @@ impl Draft {
             for (path, object) in open.into_iter().zip(objects) {
                 match object {
                     Ok(object) => compiled.extend(draft.unchecked_in(&path, Arc::new(object))),
-                    Err(error) => draft.replace_what_fails(target, &path, &sources[&path], error)?,
+                    Err(error) => draft.replace_what_fails(target, &typed, &path, &sources[&path], error)?,
                 }
             }
             let comments = sources.iter().flat_map(|(path, text)| matching::comments(path, text.as_bytes()));
             let names: Vec<Name> = comments.filter_map(|comment| name_in(&comment)).collect();
             let reports = placing::check_all(context, target, &names, &compiled, Depth::Quick)?;
             for (function, report) in compiled.iter().zip(reports) {
-                draft.judge(target, function, report)?;
+                draft.judge(target, &typed, function, report)?;
             }
-            draft.rest = target.write_rest(&tree.module, texts(&draft.files))?;
+            draft.rest = typed.rest(&tree.module, texts(&draft.files))?;
         }
     }
 
-    fn translate(context: &Context, target: &Target, tree: &Tree) -> Result<Self> {
+    fn translate<'a>(context: &Context, target: &'a Target, tree: &Tree) -> Result<(Self, Typed<'a>)> {
         let (startup, own): (Vec<_>, Vec<_>) = target.functions_to_rebuild()?.into_iter().partition(|it| it.is_startup);
         let total = own.len();
-        let digits = own.last().map_or(0, |last| format!("{:x}", last.address).len());
-        let mut files = BTreeMap::<String, Vec<Chosen>>::new();
-        let mut path = String::new();
-        let mut lines = LINES_IN_A_FILE;
+        let mut functions = Vec::new();
         for (number, listed) in (1..).zip(own) {
             context.cancel.check()?;
             context.progress(&format!("decompiling {} ({number} of {total})", listed.name));
-            let chosen = Chosen::first(target, listed, Form::Structured, String::new())?;
-            let length = chosen.text.lines().count();
-            if lines >= LINES_IN_A_FILE || length >= LINES_IN_A_FILE {
-                let Listed { address, name, .. } = &chosen.listed;
-                let named = if name.starts_with("sub_") { String::new() } else { format!("_{name:.60}") };
-                path = format!("src/{address:0digits$x}{named}.c");
-                lines = 0;
-            }
-            lines += length;
-            files.entry(path.clone()).or_default().push(chosen);
+            functions.push(Chosen::first(target, listed, Form::Structured, String::new())?);
         }
-        Ok(Self { rest: target.write_rest(&tree.module, texts(&files))?, files, startup })
+        context.progress("inferring types");
+        let typed = target.infer_types(functions.iter().map(|it| (it.exact.clone(), it.form)).collect())?;
+        for function in &mut functions {
+            context.cancel.check()?;
+            function.add_types(target, &typed)?;
+        }
+        let files = in_files(functions);
+        Ok((Self { rest: typed.rest(&tree.module, texts(&files))?, files, startup }, typed))
     }
 
     fn unchecked_in(&self, path: &str, object: Arc<Vec<u8>>) -> Vec<Compiled> {
@@ -133,23 +160,23 @@ impl Draft {
         unchecked.map(compiled).collect()
     }
 
-    fn judge(&mut self, target: &Target, function: &Compiled, report: Result<oracle::Report, Failure>) -> Result<()> {
+    fn judge(&mut self, target: &Target, typed: &Typed, function: &Compiled, report: Result<oracle::Report, Failure>) -> Result<()> {
         let mut functions = self.files.get_mut(&function.file).into_iter().flatten();
         let Some(chosen) = functions.find(|chosen| chosen.listed.address == function.address) else { return Ok(()) };
         chosen.is_checked = true;
         match report {
-            _ if chosen.form != Form::Structured => Ok(()),
-            Ok(report) if report.verdict == Verdict::Differs => chosen.give_way(target, "the decompiler's C differs"),
+            _ if !chosen.is_decompiled() => Ok(()),
+            Ok(report) if report.verdict == Verdict::Differs => chosen.retreat(target, typed, "the decompiler's C differs"),
             Ok(report) if report.cases == 0 && !report.proved => {
-                chosen.give_way(target, "no case could try the decompiler's C")
+                chosen.give_way(target, typed, "no case could try the decompiler's C")
             }
             Ok(_) => Ok(()),
-            Err(_) => chosen.give_way(target, "the decompiler's C could not be checked"),
+            Err(_) => chosen.retreat(target, typed, "the decompiler's C could not be checked"),
         }
     }
 
     /// Each function that the compiler names a line of gives way. An error that is in none is not theirs to mend.
-    fn replace_what_fails(&mut self, target: &Target, path: &str, text: &str, error: miette::Report) -> Result<()> {
+    fn replace_what_fails(&mut self, target: &Target, typed: &Typed, path: &str, text: &str, error: miette::Report) -> Result<()> {
         let said = error.to_string();
         let comments = matching::comments(path, text.as_bytes());
         let place = format!("{path}:");
@@ -164,11 +191,30 @@ impl Draft {
         }
         for function in blamed {
             let reason =
-                if function.form == Form::Structured { "the decompiler's C" } else { "its literal translation" };
-            function.give_way(target, &format!("{reason} does not compile"))?;
+                if function.is_decompiled() { "the decompiler's C" } else { "its literal translation" };
+            function.retreat(target, typed, &format!("{reason} does not compile"))?;
         }
         Ok(())
     }
+}
+
+fn in_files(functions: Vec<Chosen>) -> BTreeMap<String, Vec<Chosen>> {
+    let digits = functions.last().map_or(0, |last| format!("{:x}", last.listed.address).len());
+    let mut files = BTreeMap::<String, Vec<Chosen>>::new();
+    let mut path = String::new();
+    let mut lines = LINES_IN_A_FILE;
+    for function in functions {
+        let length = function.text.lines().count();
+        if lines >= LINES_IN_A_FILE || length >= LINES_IN_A_FILE {
+            let Listed { address, name, .. } = &function.listed;
+            let named = if name.starts_with("sub_") { String::new() } else { format!("_{name:.60}") };
+            path = format!("src/{address:0digits$x}{named}.c");
+            lines = 0;
+        }
+        lines += length;
+        files.entry(path.clone()).or_default().push(function);
+    }
+    files
 }
 
 fn texts(files: &BTreeMap<String, Vec<Chosen>>) -> String {

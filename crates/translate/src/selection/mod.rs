@@ -1,7 +1,7 @@
 //! One function as a file of C that needs nothing else of the original.
 
 mod reach;
-mod wrapper;
+pub mod wrapper;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -102,7 +102,7 @@ impl Translator {
         if is_wrapped {
             names.functions.insert(asked.address, format!("{}_body", identifier(&asked.symbol)));
         }
-        Self { world, dynamic, startup, functions, prototypes, names, data: Data::default(), is_whole: false }
+        Self { world, dynamic, startup, functions, prototypes, names, data: Data::default(), is_whole: false, typed: None }
     }
 
     fn print_all(&self, workbench: &mut Workbench, asked: &Asked) -> Result<Printed> {

@@ -51,7 +51,7 @@ pub fn wrapper(
     Some(format!("\n{head}\n{{\n    {returns}{callee}({});\n}}\n", arguments.join(", ")))
 }
 
-fn starts_alike(a: Passed, b: Passed) -> bool {
+pub fn starts_alike(a: Passed, b: Passed) -> bool {
     match (a, b) {
         (Passed::Register(a), Passed::Register(b)) => a.at == b.at,
         (Passed::Stack { offset: a, .. }, Passed::Stack { offset: b, .. }) => a == b,
