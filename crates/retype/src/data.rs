@@ -38,7 +38,7 @@ pub fn fields(types: &Types, block: &Block, found: Vec<Field>) -> Vec<Field> {
     let filled = fill_gaps(types, found, block.size, |_| String::new());
     for views in filled.chunk_by(|a, b| a.offset == b.offset) {
         let Field { offset, kind, reach, .. } = &views[0];
-        let is_bytes = reach.is_some() && matches!(kind, Type::Array(of, _) if **of == BYTE);
+        let is_bytes = reach.is_some() && matches!(kind, Type::Array(of, _) if of.is_byte());
         if is_bytes || writer.value(kind, *offset).is_err() {
             fields.extend(plain_fields(types, block, *offset..offset + types.size(kind)));
         } else {
@@ -130,13 +130,15 @@ impl Writer<'_> {
             return Ok(None);
         }
         Ok(Some(match (kind, first) {
-            (Type::Array(of, _), None) if of.is_byte() && is_text(bytes) => {
+            (Type::Array(of, _), None) if **of == Type::Char && is_text(bytes) => {
                 let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').map(quoted).collect();
                 lines.join("\n        ")
             }
             (Type::Array(of, length), _) => self.elements(of, offset, *length)?,
             (Type::Record(record), _) => self.members(*record, offset)?,
-            (Type::Integer(..) | Type::Pointer(_), Some((place, target))) if *place == offset && end - offset == word => {
+            (Type::Integer(..) | Type::Pointer(_), Some((place, target)))
+                if *place == offset && end - offset == word =>
+            {
                 (self.address)(target, kind)
             }
             (_, None) => self.number(kind, bytes)?,

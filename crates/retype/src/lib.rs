@@ -42,7 +42,7 @@ pub struct Stated {
 pub struct Signature {
     /// As exact C has it.
     pub exact: Prototype,
-    /// For the first arguments of a call. Each type has the size of its argument.
+    /// Each type has the size of its parameter in exact C.
     pub parameters: Vec<Stated>,
     pub result: Option<Type>,
     /// By their names in exact C.

@@ -1,7 +1,7 @@
 //! Which field or element of a type an address leads to.
 
 use crate::tree::Sort;
-use crate::types::{Type, Types};
+use crate::types::{GAP, Type, Types};
 
 /// An index may start so many elements before its array.
 pub const BIAS: i64 = 4;
@@ -102,7 +102,11 @@ impl Types {
             Goal::Start(wanted) if wanted == kind || *wanted == Type::Void => Fit::Exact,
             Goal::Start(_) => Fit::Converted,
             Goal::Value { sort, is_pointer } if sort == own && offset == 0 => {
-                if is_pointer == kind.is_pointer() { Fit::Exact } else { Fit::Converted }
+                if is_pointer == kind.is_pointer() {
+                    Fit::Exact
+                } else {
+                    Fit::Converted
+                }
             }
             Goal::Value { sort: Sort::Integer(size), .. } => match own {
                 Sort::Integer(own @ ..=8) if offset >= 0 && offset + i64::from(size) <= own.into() => Fit::Wider,
@@ -123,7 +127,9 @@ impl Types {
             let within = offset.checked_sub(field.offset.cast_signed())?;
             let size = self.size(&field.kind).cast_signed();
             let is_inside = match &field.kind {
-                Type::Array(of, _) if within < 0 => !terms.is_empty() && within >= -BIAS * self.size(of).cast_signed(),
+                Type::Array(of, _) if within < 0 => {
+                    !terms.is_empty() && !field.name.starts_with(GAP) && within >= -BIAS * self.size(of).cast_signed()
+                }
                 _ => (0..size).contains(&within),
             };
             if !is_inside {

@@ -91,10 +91,24 @@ pub struct Expr {
 pub enum Stmt {
     Comment(String),
     Do(Expr),
-    If { condition: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
-    While { condition: Expr, step: Option<Expr>, body: Vec<Stmt> },
-    DoWhile { body: Vec<Stmt>, condition: Expr },
-    Switch { value: Expr, body: Vec<Stmt> },
+    If {
+        condition: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    While {
+        condition: Expr,
+        step: Option<Expr>,
+        body: Vec<Stmt>,
+    },
+    DoWhile {
+        body: Vec<Stmt>,
+        condition: Expr,
+    },
+    Switch {
+        value: Expr,
+        body: Vec<Stmt>,
+    },
     /// `None` is the default.
     Case(Option<u64>),
     Label(String),

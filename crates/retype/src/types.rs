@@ -64,6 +64,8 @@ pub struct Types {
     pub records: Vec<Record>,
 }
 
+/// How the name of a field starts that only fills room.
+pub const GAP: &str = "gap_";
 pub const BYTE: Type = Type::Integer(1, Sign::Unsigned);
 pub const INT: Type = Type::Integer(4, Sign::Signed);
 
@@ -259,7 +261,8 @@ impl Types {
 
 /// Names the bytes of a record that no field covers. `name` gives a name from an offset.
 pub fn fill_gaps(types: &Types, fields: Vec<Field>, size: u64, name: impl Fn(u64) -> String) -> Vec<Field> {
-    let gap = |start: u64, end: u64| Field { reach: Some(size), ..Field::new(name(start), start, BYTE.array(end - start)) };
+    let gap =
+        |start: u64, end: u64| Field { reach: Some(size), ..Field::new(name(start), start, BYTE.array(end - start)) };
     let mut filled = Vec::new();
     let mut end = 0;
     for field in fields {

@@ -41,8 +41,8 @@ pub use search::Pattern;
 use session::Analysis;
 pub use symbol_list::parse_symbols;
 pub use target::{DECOMPILE_DEADLINE, Target};
-pub use translation::Typed;
 pub use translate::{Form, Listed, Rest, Written as WrittenFunction};
+pub use translation::Typed;
 pub use worker::worker;
 
 /// How many targets keep their worker and their index in memory. Others reopen from the cache.

@@ -37,9 +37,9 @@ impl<'a> Importer<'a> {
             Stated::Bool => Type::Integer(1, Sign::Unsigned),
             Stated::Char(1) => Type::Char,
             Stated::Signed(size @ (1 | 2 | 4 | 8)) => Type::Integer(size, Sign::Signed),
-            Stated::Char(size @ (2 | 4)) | Stated::Unsigned(size @ (1 | 2 | 4 | 8)) | Stated::Unknown(size @ (1 | 2 | 4 | 8)) => {
-                Type::Integer(size, Sign::Unsigned)
-            }
+            Stated::Char(size @ (2 | 4))
+            | Stated::Unsigned(size @ (1 | 2 | 4 | 8))
+            | Stated::Unknown(size @ (1 | 2 | 4 | 8)) => Type::Integer(size, Sign::Unsigned),
             Stated::Float(size @ (4 | 8 | 10)) => Type::Float(size),
             Stated::Pointer(ref to) => self.kind(to).unwrap_or(Type::Void).pointer(),
             Stated::Array(length @ 1.., ref of) => {
@@ -61,7 +61,8 @@ impl<'a> Importer<'a> {
             None => (0, &[][..], false),
         };
         let tag = unique(name, &mut self.tags);
-        let record = self.types.add(Record { name: tag, size: size.into(), fields: Vec::new(), is_union, is_whole: size > 0 });
+        let record =
+            self.types.add(Record { name: tag, size: size.into(), fields: Vec::new(), is_union, is_whole: size > 0 });
         self.records.insert(name.to_owned(), record);
         self.pending.push((record, fields));
         Some(Type::Record(record))
@@ -99,7 +100,8 @@ impl<'a> Importer<'a> {
         match kind {
             Type::Array(of, _) => self.holds(of, record),
             Type::Record(inner) => {
-                *inner == record || self.types.records[*inner].fields.iter().any(|field| self.holds(&field.kind, record))
+                *inner == record
+                    || self.types.records[*inner].fields.iter().any(|field| self.holds(&field.kind, record))
             }
             _ => false,
         }

@@ -65,7 +65,8 @@ impl Translator {
             if let Target::Block(block, offset @ 0..) = self.in_data(address)
                 && offset.cast_unsigned() < blocks[block].size
             {
-                let stated = Stated { name: name.as_deref().map(identifier), kind: kind.and_then(|it| importer.kind(&it)) };
+                let stated =
+                    Stated { name: name.as_deref().map(identifier), kind: kind.and_then(|it| importer.kind(&it)) };
                 blocks[block].stated.insert(offset.cast_unsigned(), stated);
             }
         }
@@ -98,6 +99,7 @@ impl Translator {
 
     fn signature(&self, workbench: &Workbench, importer: &mut Importer, address: u64, shape: &Shape) -> Signature {
         let convention = &self.world.instructions.convention;
+        let shape = &self.with_leading_parameters(workbench, address, shape).unwrap_or_else(|| shape.clone());
         let exact = Prototype {
             result: exact_type(&result_type(convention, &shape.result)),
             parameters: shape.parameters.iter().map(|place| exact_type(&type_of(convention, *place))).collect(),
@@ -121,10 +123,45 @@ impl Translator {
         }
     }
 
-    /// Each stated parameter goes with the one of `shape` that is in its place.
-    fn parameters(&self, importer: &mut Importer, stated: &native::Prototype, shape: &Shape, exact: &Prototype) -> Vec<Stated> {
+    /// An import that takes any arguments has those that are stated, if they are integers and every call passes them.
+    fn with_leading_parameters(&self, workbench: &Workbench, address: u64, shape: &Shape) -> Option<Shape> {
         let convention = &self.world.instructions.convention;
-        let is_unlisted = shape.is_open && shape.parameters.is_empty();
+        if !shape.is_open || !shape.parameters.is_empty() {
+            return None;
+        }
+        let mut places = Arguments::default();
+        let mut parameters = Vec::new();
+        for (_, kind) in &workbench.stated_prototype(self.shown(address))?.parameters {
+            let size = convention.scalar_size(kind).filter(|size| (4..=self.word()).contains(size))?;
+            if matches!(kind, native::Type::Float(_)) {
+                return None;
+            }
+            parameters.extend(places.next(convention, false, size));
+        }
+        for ((function, index), call) in &self.prototypes.calls {
+            let passes_all = || {
+                call.parameters.len() >= parameters.len()
+                    && parameters
+                        .iter()
+                        .zip(&call.parameters)
+                        .all(|(ours, theirs)| starts_alike(*ours, *theirs) && ours.size() <= theirs.size())
+            };
+            if self.functions[function].target(&self.world, *index) == Some(address) && !passes_all() {
+                return None;
+            }
+        }
+        Some(Shape { parameters, ..shape.clone() })
+    }
+
+    /// Each stated parameter goes with the one of `shape` that is in its place.
+    fn parameters(
+        &self,
+        importer: &mut Importer,
+        stated: &native::Prototype,
+        shape: &Shape,
+        exact: &Prototype,
+    ) -> Vec<Stated> {
+        let convention = &self.world.instructions.convention;
         let mut parameters = vec![Stated::default(); shape.parameters.len()];
         let mut places = Arguments::default();
         for (name, kind) in &stated.parameters {
@@ -138,11 +175,7 @@ impl Translator {
             let is_float = matches!(kind, Some(Type::Float(_)));
             let given: Vec<Passed> = places.next(convention, is_float, size);
             let name = (!name.is_empty()).then(|| inner_identifier(name));
-            if is_unlisted && (is_float || given.len() > 1) {
-                break;
-            } else if is_unlisted {
-                parameters.push(Stated { name, kind });
-            } else if let Some(position) = shape.parameters.iter().position(|taken| starts_alike(*taken, given[0])) {
+            if let Some(position) = shape.parameters.iter().position(|taken| starts_alike(*taken, given[0])) {
                 let kind = kind.filter(|kind| self.is_passed_as(kind, &exact.parameters[position]));
                 parameters[position] = Stated { name, kind };
             }

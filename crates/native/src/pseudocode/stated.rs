@@ -31,7 +31,8 @@ impl Workbench {
             stated.entry(*address).or_default().1 = Some(kind.clone());
         }
         let own = known.subject.data.iter().map(|data| (data.address, &data.name));
-        let annotated = known.annotations.at.iter().filter_map(|(address, note)| Some((address.0, note.name.as_ref()?)));
+        let annotated =
+            known.annotations.at.iter().filter_map(|(address, note)| Some((address.0, note.name.as_ref()?)));
         for (address, name) in own.chain(annotated) {
             let place = stated.entry(address).or_default();
             place.0 = Some(name.clone());

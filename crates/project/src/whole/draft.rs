@@ -160,13 +160,21 @@ impl Draft {
         unchecked.map(compiled).collect()
     }
 
-    fn judge(&mut self, target: &Target, typed: &Typed, function: &Compiled, report: Result<oracle::Report, Failure>) -> Result<()> {
+    fn judge(
+        &mut self,
+        target: &Target,
+        typed: &Typed,
+        function: &Compiled,
+        report: Result<oracle::Report, Failure>,
+    ) -> Result<()> {
         let mut functions = self.files.get_mut(&function.file).into_iter().flatten();
         let Some(chosen) = functions.find(|chosen| chosen.listed.address == function.address) else { return Ok(()) };
         chosen.is_checked = true;
         match report {
             _ if !chosen.is_decompiled() => Ok(()),
-            Ok(report) if report.verdict == Verdict::Differs => chosen.retreat(target, typed, "the decompiler's C differs"),
+            Ok(report) if report.verdict == Verdict::Differs => {
+                chosen.retreat(target, typed, "the decompiler's C differs")
+            }
             Ok(report) if report.cases == 0 && !report.proved => {
                 chosen.give_way(target, typed, "no case could try the decompiler's C")
             }
@@ -176,7 +184,14 @@ impl Draft {
     }
 
     /// Each function that the compiler names a line of gives way. An error that is in none is not theirs to mend.
-    fn replace_what_fails(&mut self, target: &Target, typed: &Typed, path: &str, text: &str, error: miette::Report) -> Result<()> {
+    fn replace_what_fails(
+        &mut self,
+        target: &Target,
+        typed: &Typed,
+        path: &str,
+        text: &str,
+        error: miette::Report,
+    ) -> Result<()> {
         let said = error.to_string();
         let comments = matching::comments(path, text.as_bytes());
         let place = format!("{path}:");
@@ -190,8 +205,7 @@ impl Draft {
             return Err(error);
         }
         for function in blamed {
-            let reason =
-                if function.is_decompiled() { "the decompiler's C" } else { "its literal translation" };
+            let reason = if function.is_decompiled() { "the decompiler's C" } else { "its literal translation" };
             function.retreat(target, typed, &format!("{reason} does not compile"))?;
         }
         Ok(())

@@ -61,7 +61,14 @@ impl Class {
 impl Nodes {
     pub fn add(&mut self, sort: Sort) -> usize {
         let node = self.values.len();
-        self.values.push(Value { sort, nature: Nature::Unknown, votes: 0, name: None, is_object: false, is_tied: false });
+        self.values.push(Value {
+            sort,
+            nature: Nature::Unknown,
+            votes: 0,
+            name: None,
+            is_object: false,
+            is_tied: false,
+        });
         self.leaders.push(node);
         self.members.push(1);
         self.classes.push(Class::default());

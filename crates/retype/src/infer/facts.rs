@@ -4,6 +4,7 @@ use super::classes::{Called, Nature};
 use super::uses::Way;
 use super::{Access, Address, Flow, Link, Solver};
 use crate::sum::Sum;
+use crate::tidy::joined;
 use crate::tree::{Expr, Function, Object, Op, Sort, Stmt, change_expressions, each_statement, is_made_up, signed};
 use crate::types::{Sign, Type};
 
@@ -76,11 +77,15 @@ impl Solver<'_> {
         let signature = &self.program.setting.functions[name];
         let settled = self.program.interfaces.get(name).map(|interface| &interface.prototype);
         let mut parameters = Vec::new();
-        for position in 0..signature.exact.parameters.len().max(signature.parameters.len()) {
+        for (position, exact) in signature.exact.parameters.iter().enumerate() {
             let stated = signature.parameters.get(position).cloned().unwrap_or_default();
             let kind = settled.and_then(|prototype| prototype.parameters.get(position)).or(stated.kind.as_ref());
-            let node = self.node_for(kind, signature.exact.parameters.get(position).unwrap_or(&Type::Void));
-            self.nodes.values[node].name = stated.name.filter(|name| name.len() > 1);
+            let node = self.node_for(kind, exact);
+            // What a library calls any block of memory says nothing of it.
+            let is_generic = signature.is_import && stated.kind == Some(Type::Void.pointer());
+            if !is_generic {
+                self.nodes.values[node].name = stated.name.filter(|name| name.len() > 1);
+            }
             parameters.push(node);
         }
         let result = settled.map(|prototype| &prototype.result).or(signature.result.as_ref());
@@ -115,7 +120,7 @@ impl Solver<'_> {
         self.objects.retain(|object, _| !matches!(object, Object::Local(_)));
         for local in 0..function.locals.len() {
             let node = self.object(&Object::Local(local));
-            self.locals.push(node);
+            self.locals.insert(node);
         }
         change_expressions(&mut function.body, &mut |value| {
             let is_own = matches!(value.op, Op::Load | Op::Call(_) | Op::CallThrough(_));
@@ -194,7 +199,8 @@ impl Solver<'_> {
             (Op::Assign, [target, new]) => return self.assignment(target, new),
             (Op::Call(name), arguments) => self.call(name, arguments, value),
             (Op::CallThrough(exact), [callee, arguments @ ..]) => {
-                let mut called = Called { arguments: Vec::new(), result: value.node.unwrap_or(0), exact: exact.clone() };
+                let mut called =
+                    Called { arguments: Vec::new(), result: value.node.unwrap_or(0), exact: exact.clone() };
                 for argument in arguments {
                     let node = self.nodes.add(argument.sort);
                     self.flow(node, argument, Link::Argument);
@@ -233,7 +239,7 @@ impl Solver<'_> {
 
     fn assignment(&mut self, target: &Expr, new: &Expr) {
         if target.op == Op::Load {
-            self.access(target, if new.as_number().is_some() { Way::StoreOfNumber } else { Way::Store });
+            self.access(target, if joined::halves(new).is_some() { Way::Joined } else { Way::Store });
         }
         if let Some(node) = target.node {
             self.flow(node, new, Link::Copy);

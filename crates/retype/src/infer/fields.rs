@@ -63,7 +63,9 @@ fn clusters(uses: &Uses) -> Vec<Cluster<'_>> {
 
 impl<'a> Layout<'a> {
     /// No part goes past `limit`. What lies across another part is left out, and is reached by a cast.
-    pub fn of(types: &'a Types, uses: &Uses, limit: u64) -> Self {
+    ///
+    /// With `keeps_marks`, a place whose address is taken ends an array. Otherwise it may be one of its elements.
+    pub fn of(types: &'a Types, uses: &Uses, limit: u64, keeps_marks: bool) -> Self {
         let mut layout = Self { types, limit, parts: BTreeMap::new() };
         let mut direct: Vec<_> = uses.spots.iter().filter(|(spot, usage)| !is_indexed(spot, usage)).collect();
         for cluster in clusters(uses) {
@@ -82,9 +84,12 @@ impl<'a> Layout<'a> {
         });
         let mut others = Vec::new();
         for (spot, usage) in direct {
-            if spot.size() == 0 {
+            if !usage.is_firm && layout.is_element(spot.offset) && (spot.size() > 0 || !keeps_marks) {
+                continue;
+            } else if spot.size() == 0 {
                 layout.add(spot.offset, 1, Part::Mark);
-            } else if !layout.add(spot.offset, types.room(spot.sort), Part::Views([(spot.sort, usage.clone())].into())) {
+            } else if !layout.add(spot.offset, types.room(spot.sort), Part::Views([(spot.sort, usage.clone())].into()))
+            {
                 others.push((spot, usage));
             }
         }
@@ -97,6 +102,13 @@ impl<'a> Layout<'a> {
     /// Where the next part after `offset` starts.
     pub fn next(&self, offset: u64) -> Option<u64> {
         self.parts.range(offset + 1..).next().map(|(start, _)| *start)
+    }
+
+    /// Whether the last part before `offset` is an array that would have an element there.
+    fn is_element(&self, offset: i64) -> bool {
+        let Ok(offset) = u64::try_from(offset) else { return false };
+        let last = self.parts.range(..=offset).next_back();
+        matches!(last, Some((start, (_, Part::Array(period, _)))) if (offset - start).is_multiple_of(*period))
     }
 
     /// False if there is no room.
@@ -118,6 +130,11 @@ impl<'a> Layout<'a> {
             && fits
             && (usage.is_firm || room <= *size)
         {
+            // What is wider and rare is a copy of several fields.
+            let commonest = views.values().map(|view| view.nodes.len()).max().unwrap_or(0);
+            if room > *size && 4 * usage.nodes.len() < commonest {
+                return;
+            }
             *size = room.max(*size);
             views.entry(spot.sort).or_default().absorb(usage);
         }
@@ -140,9 +157,26 @@ impl<'a> Layout<'a> {
             start = start.saturating_add(length);
         }
         let last = members.iter().map(|(spot, _)| spot.offset).max().unwrap_or(start).max(start);
-        let size = (last.abs_diff(start) / period + 1 + u64::from(is_scalar)) * period;
+        let mut size = (last.abs_diff(start) / period + 1 + u64::from(is_scalar)) * period;
+        // Elements that are used one after another, with no index, are the array's too. Words are more often its neighbours.
+        for (spot, _) in direct.iter().filter(|(_, usage)| usage.is_firm) {
+            let own = spot.folded(start, period);
+            let is_alike = members
+                .iter()
+                .any(|(member, _)| member.folded(start, period).offset == own.offset && member.sort == own.sort);
+            let distance = spot.offset.saturating_sub(start).cast_unsigned();
+            if is_alike && (size..size + 2 * period).contains(&distance) && (!is_scalar || period < 4) {
+                size = (distance / period + 1) * period;
+            }
+        }
         let size = size.min(self.limit.saturating_sub(start.cast_unsigned()) / period * period);
         let is_taken = |spot: &Spot| (start..start.saturating_add_unsigned(size)).contains(&spot.offset);
+        // A loop that copies or clears a struct does not make an array of it.
+        let others = direct.iter().filter(|(spot, usage)| is_taken(spot) && usage.is_firm && spot.size() != period);
+        let indexed: usize = members.iter().map(|(_, usage)| usage.nodes.len()).sum();
+        if is_scalar && others.map(|(_, usage)| usage.nodes.len()).sum::<usize>() > indexed {
+            return;
+        }
         let mut element = Uses::default();
         for (spot, usage) in members.iter().chain(direct.iter().filter(|(spot, _)| is_taken(spot))) {
             if !is_scalar || spot.size() == period {

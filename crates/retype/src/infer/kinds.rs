@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::classes::{Called, Nature, Nodes};
 use super::fields::{Layout, Part};
-use super::uses::{Usage, Uses};
+use super::uses::{Spot, Usage, Uses};
 use crate::Block;
 use crate::data::view_name;
 use crate::tree::{Local, Sort};
-use crate::types::{BYTE, Field, Prototype, Record, Sign, Type, Types, fill_gaps};
+use crate::types::{BYTE, Field, GAP, Prototype, Record, Sign, Type, Types, fill_gaps};
 
 /// An offset beyond this is no field's.
 const LARGEST_RECORD: u64 = 1 << 24;
@@ -21,21 +21,35 @@ pub struct Kinds<'a> {
     /// New records are called this, with a number.
     prefix: &'a str,
     count: usize,
+    stated_names: BTreeSet<String>,
     /// What the pointers of each class point to.
     pointees: BTreeMap<usize, Type>,
     /// The classes whose pointees are being worked out.
     under_way: BTreeSet<usize>,
+    of_numbers: BTreeMap<(Option<u64>, Vec<Spot>), Type>,
     /// The records that still need their fields, with their sizes where those are known.
     pending: Vec<(usize, Uses, Option<u64>)>,
 }
 
 fn gap_name(offset: u64) -> String {
-    format!("gap_{offset:x}")
+    format!("{GAP}{offset:x}")
 }
 
 impl<'a> Kinds<'a> {
     pub fn new(types: &'a mut Types, nodes: &'a Nodes, prefix: &'a str) -> Self {
-        Self { types, nodes, prefix, count: 0, pointees: BTreeMap::new(), under_way: BTreeSet::new(), pending: Vec::new() }
+        let names = types.records.iter().map(|record| &record.name);
+        let stated_names = names.filter(|name| name.starts_with(prefix)).cloned().collect();
+        Self {
+            types,
+            nodes,
+            prefix,
+            count: 0,
+            stated_names,
+            pointees: BTreeMap::new(),
+            under_way: BTreeSet::new(),
+            of_numbers: BTreeMap::new(),
+            pending: Vec::new(),
+        }
     }
 
     pub fn of(&mut self, node: usize) -> Type {
@@ -95,10 +109,11 @@ impl<'a> Kinds<'a> {
         let outline = uses.outline();
         let width = outline.spots.first().map_or(1, |spot| spot.size);
         let is_uniform = outline.spots.iter().all(|spot| spot.size == width);
-        let is_unrolled = is_uniform && outline.spots.len() >= UNROLLED && size == Some(width * outline.spots.len() as u64);
+        let is_unrolled =
+            is_uniform && outline.spots.len() >= UNROLLED && size == Some(width * outline.spots.len() as u64);
         let (uses, size) = if is_unrolled && width < 8 { (uses.folded(width), Some(width)) } else { (uses, size) };
 
-        let layout = Layout::of(self.types, &uses, size.unwrap_or(LARGEST_RECORD));
+        let layout = Layout::of(self.types, &uses, size.unwrap_or(LARGEST_RECORD), false);
         let mut parts = layout.parts.into_iter().filter(|(_, (_, part))| !matches!(part, Part::Mark));
         match (parts.next(), parts.next()) {
             (None, _) => BYTE,
@@ -112,11 +127,26 @@ impl<'a> Kinds<'a> {
         }
     }
 
+    /// Those that hold only numbers, and the same ones, are one.
     fn record(&mut self, uses: Uses, size: Option<u64>) -> Type {
+        let has_pointers = uses.spots.values().flat_map(|usage| &usage.nodes).any(|node| self.nodes.is_pointer(*node));
+        if has_pointers {
+            return self.new_record(uses, size);
+        }
+        let layout = (size, uses.spots.keys().cloned().collect());
+        if let Some(known) = self.of_numbers.get(&layout) {
+            return known.clone();
+        }
+        let record = self.new_record(uses, size);
+        self.of_numbers.insert(layout, record.clone());
+        record
+    }
+
+    fn new_record(&mut self, uses: Uses, size: Option<u64>) -> Type {
         let name = loop {
             self.count += 1;
             let name = format!("{}{}", self.prefix, self.count);
-            if self.types.records.iter().all(|record| record.name != name) {
+            if !self.stated_names.contains(&name) {
                 break name;
             }
         };
@@ -135,12 +165,13 @@ impl<'a> Kinds<'a> {
     /// Gives each new record its fields.
     pub fn finish(&mut self) {
         while let Some((record, uses, size)) = self.pending.pop() {
+            let word = u64::from(self.types.word);
             let found = self.fields(&uses, size);
-            let end = found.iter().map(|field| field.offset + self.types.size(&field.kind)).max();
-            let size = size.or(end).unwrap_or(0);
+            let end = found.iter().map(|field| field.offset + self.types.size(&field.kind)).max().unwrap_or(0);
+            let has_pointers = found.iter().any(|field| field.kind.is_pointer());
+            let size = size.unwrap_or(if has_pointers { end.next_multiple_of(word) } else { end });
             let mut fields = fill_gaps(self.types, found, size, gap_name);
             // A table's first values may have pointers there.
-            let word = u64::from(self.types.word);
             for field in fields.iter_mut().filter(|field| field.name == gap_name(field.offset)) {
                 let length = self.types.size(&field.kind);
                 if self.types.records[record].is_whole && (field.offset | length).is_multiple_of(word) {
@@ -178,7 +209,7 @@ impl<'a> Kinds<'a> {
         let mut counts = BTreeMap::<usize, usize>::new();
         for node in nodes.iter().filter(|node| self.nodes.is_pointer(**node)) {
             let class = self.nodes.class(*node);
-            if class.has_shape() || class.is_text || class.uses.step > 0 {
+            if class.has_shape() || class.is_text || !class.uses.steps.is_empty() {
                 *counts.entry(self.nodes.leader(*node)).or_default() += 1;
             }
         }
@@ -190,16 +221,18 @@ impl<'a> Kinds<'a> {
     }
 
     fn fields(&mut self, uses: &Uses, size: Option<u64>) -> Vec<Field> {
-        let parts: Vec<_> = Layout::of(self.types, uses, size.unwrap_or(LARGEST_RECORD)).parts.into_iter().collect();
+        let layout = Layout::of(self.types, uses, size.unwrap_or(LARGEST_RECORD), size.is_some());
+        let parts: Vec<_> = layout.parts.into_iter().collect();
         let mut fields = Vec::new();
         for (place, (offset, (own, part))) in parts.iter().enumerate() {
             let name = format!("field_{offset:x}");
             let later = &parts[place + 1..];
             let room = later.first().map(|(next, _)| *next).or(size).map_or(*own, |end| end - offset);
-            let (kind, sizes) = match part {
+            let (kind, sizes): (Type, BTreeSet<u64>) = match part {
                 Part::Views(views) => {
                     for (number, kind) in self.views(views.clone()).into_iter().enumerate() {
-                        let view = if number == 0 { name.clone() } else { format!("{name}_{}", view_name(self.types, &kind)) };
+                        let view =
+                            if number == 0 { name.clone() } else { format!("{name}_{}", view_name(self.types, &kind)) };
                         fields.push(Field::new(view, *offset, kind));
                     }
                     continue;
@@ -211,12 +244,15 @@ impl<'a> Kinds<'a> {
                 }
                 Part::Mark => (BYTE.array(room), BTreeSet::from([1])),
             };
-            // A number of a size that no element has is not in the array.
-            let is_foreign = |part: &Part| match part {
-                Part::Views(views) => views.iter().all(|(sort, it)| it.is_firm && !sizes.contains(&sort.size().into())),
-                _ => false,
+            // A pointer, or a number shorter than any element's, is not in the array. A longer one may be several elements.
+            let shortest = sizes.iter().copied().min().unwrap_or(1);
+            let is_foreign = |(sort, usage): (&Sort, &Usage)| {
+                let is_pointer = usage.nodes.iter().all(|node| self.nodes.is_pointer(*node));
+                usage.is_stored && u64::from(sort.size()) < shortest
+                    || is_pointer && !sizes.contains(&sort.size().into())
             };
-            let reach = later.iter().find(|(_, (_, part))| is_foreign(part)).map_or(u64::MAX, |(end, _)| *end);
+            let is_end = |part: &Part| matches!(part, Part::Views(views) if views.iter().all(is_foreign));
+            let reach = later.iter().find(|(_, (_, part))| is_end(part)).map_or(u64::MAX, |(end, _)| *end);
             fields.push(Field { reach: Some(reach), ..Field::new(name, *offset, kind) });
         }
         fields
@@ -265,7 +301,8 @@ impl<'a> Kinds<'a> {
             self.pending.push((record, uses, Some(local.size)));
             return Type::Record(record);
         }
-        let mut sorts: BTreeSet<_> = uses.spots.keys().map(|spot| spot.sort).filter(|sort| *sort != Sort::Other).collect();
+        let mut sorts: BTreeSet<_> =
+            uses.spots.keys().map(|spot| spot.sort).filter(|sort| *sort != Sort::Other).collect();
         sorts.insert(Sort::Integer(local.size.next_power_of_two() as u8));
         let mut fields = Vec::new();
         for kind in sorts.into_iter().map(Sort::unsigned) {

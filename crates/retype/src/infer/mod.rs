@@ -3,10 +3,13 @@
 //! Each value is a node. Pointers that flow together form a class, which has one type, unless they are used in ways
 //! that disagree. Then they stay apart, and a cast joins them.
 
+mod alike;
 mod classes;
 mod facts;
 mod fields;
+mod finish;
 mod kinds;
+mod natures;
 mod solve;
 mod uses;
 
@@ -63,6 +66,7 @@ struct Solver<'a> {
     program: &'a Program,
     /// The program's types are fixed, and one function is at hand.
     is_settled: bool,
+    stage: solve::Stage,
     nodes: Nodes,
     /// Those whose base is not yet known.
     accesses: Vec<Access>,
@@ -75,7 +79,7 @@ struct Solver<'a> {
     /// The class that gives a stated record of no size its fields.
     open_records: BTreeMap<usize, usize>,
     /// The locals of the functions so far, whether or not they are still in [`Self::objects`].
-    locals: Vec<usize>,
+    locals: BTreeSet<usize>,
 }
 
 impl<'a> Solver<'a> {
@@ -83,6 +87,7 @@ impl<'a> Solver<'a> {
         Self {
             program,
             is_settled,
+            stage: solve::Stage::Copies,
             nodes: Nodes::default(),
             accesses: Vec::new(),
             flows: Vec::new(),
@@ -90,7 +95,7 @@ impl<'a> Solver<'a> {
             objects: BTreeMap::new(),
             interfaces: BTreeMap::new(),
             open_records: BTreeMap::new(),
-            locals: Vec::new(),
+            locals: BTreeSet::new(),
         }
     }
 
@@ -115,7 +120,7 @@ pub fn program(program: &mut Program, functions: &mut [Function]) {
     let Solver { nodes, interfaces, objects, open_records, .. } = solver;
 
     let setting = &mut program.setting;
-    let mut kinds = Kinds::new(&mut setting.types, &nodes, "s");
+    let mut kinds = Kinds::new(&mut setting.types, &nodes, "rec");
     for (record, node) in open_records {
         kinds.complete(record, node);
     }
@@ -153,11 +158,13 @@ pub fn program(program: &mut Program, functions: &mut [Function]) {
     }
     kinds.finish();
 
-    let members: BTreeSet<_> = setting.types.records.iter().flat_map(|it| &it.fields).map(|it| it.name.clone()).collect();
+    let members: BTreeSet<_> =
+        setting.types.records.iter().flat_map(|it| &it.fields).map(|it| it.name.clone()).collect();
     for (number, found) in found.into_iter().enumerate() {
         let block = &setting.blocks[number];
         let fields = data::fields(&setting.types, block, found);
-        let record = setting.types.add(Record { name: block.name.clone(), size: block.size, fields, ..Record::default() });
+        let record =
+            setting.types.add(Record { name: block.name.clone(), size: block.size, fields, ..Record::default() });
         program.blocks.push((record, data::aliases(setting, number, record, &members)));
     }
     for (name, (prototype, hints)) in hints {
@@ -173,7 +180,7 @@ pub fn function(program: &mut Program, function: &mut Function) -> Typing {
     solver.solve();
     let Solver { nodes, locals, .. } = solver;
 
-    let mut kinds = Kinds::new(&mut program.setting.types, &nodes, "t");
+    let mut kinds = Kinds::new(&mut program.setting.types, &nodes, "item");
     let mut typing = Typing::default();
     let prototype = &program.interfaces[&function.name].prototype;
     let stated = &program.setting.functions[&function.name].variables;

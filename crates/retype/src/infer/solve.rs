@@ -1,9 +1,9 @@
-//! Works out which values are pointers, and which of them have one type.
+//! Works out which pointers have one type.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::classes::{Class, Nature};
-use super::uses::{Spot, Usage, Uses};
+use super::uses::Uses;
 use super::{Address, Flow, Link, Solver};
 use crate::path::{Fit, Goal, Step};
 use crate::sum::common_divisor;
@@ -15,23 +15,31 @@ const MOST_ROUNDS: usize = 24;
 
 /// The surer steps are taken first, until they give no more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+pub(super) enum Stage {
+    /// Within a function.
     Copies,
-    /// A pointer plus something is of its type, or of a field's.
+    /// A pointer plus something is of its type.
     Steps,
+    Calls,
+    /// What goes into a field comes out of it. A union makes that untrue, so the classes must be well known by then.
+    Fields,
+    /// A stated type is taken on. By now a class has all the uses that could speak against it.
+    Stated,
     /// Of two terms that could each be the pointer, the first is.
     Guesses,
+    /// Structs that look alike are one.
+    Likeness,
 }
 
 /// Two classes that did not agree, with how many spots each had.
-type Refused = HashSet<[usize; 4]>;
+pub(super) type Refused = HashSet<[usize; 4]>;
 
 impl Address {
-    fn factors(&self) -> impl Iterator<Item = i64> {
+    pub(super) fn factors(&self) -> impl Iterator<Item = i64> {
         self.terms.iter().map(|(_, times)| *times)
     }
 
-    fn is_copy(&self) -> bool {
+    pub(super) fn is_copy(&self) -> bool {
         self.terms.is_empty() && self.constant == 0
     }
 }
@@ -39,105 +47,33 @@ impl Address {
 impl Solver<'_> {
     pub(super) fn solve(&mut self) {
         let mut refused = Refused::new();
-        for stage in [Stage::Copies, Stage::Steps, Stage::Guesses] {
-            for _ in 0..MOST_ROUNDS {
-                let mut is_changed = self.place_accesses(stage);
-                while self.spread_natures(stage) {
-                    is_changed = true;
-                }
-                is_changed |= self.join_fields(&mut refused);
-                is_changed |= self.join_flows(stage, &mut refused);
-                if !is_changed {
-                    break;
-                }
+        for stage in [Stage::Copies, Stage::Steps, Stage::Calls, Stage::Fields, Stage::Stated, Stage::Guesses] {
+            self.settle(stage, &mut refused);
+        }
+        for _ in 0..MOST_ROUNDS {
+            self.stage = Stage::Likeness;
+            if !self.join_alike(&mut refused) {
+                break;
             }
+            self.settle(Stage::Guesses, &mut refused);
         }
         self.adopt_callers();
         self.add_inner_uses();
         self.spread_votes();
     }
 
-    /// Takes the base out of the terms of what is surely an address. False if it cannot be told yet.
-    fn choose_base(&mut self, address: &mut Address, stage: Stage) -> bool {
-        if address.base.is_some() {
-            return true;
-        }
-        let mut candidates = Vec::new();
-        for (place, term) in address.terms.iter().enumerate() {
-            if let (Some(node), 1) = *term {
-                candidates.push((self.nodes.nature(node), place, node));
-            }
-        }
-        let open: Vec<_> = candidates.iter().filter(|(nature, ..)| *nature == Nature::Unknown).collect();
-        let chosen = match (candidates.iter().find(|(nature, ..)| *nature == Nature::Pointer), &open[..]) {
-            (Some(pointer), _) | (None, &[pointer]) => Some(pointer),
-            _ if candidates.len() == 1 => candidates.first(),
-            _ if stage == Stage::Guesses => open.first().copied().or(candidates.first()),
-            _ => None,
-        };
-        let Some(&(_, place, node)) = chosen else { return false };
-        address.terms.remove(place);
-        address.base = Some(node);
-        self.nodes.values[node].nature = Nature::Pointer;
-        if !address.factors().any(|times| times == -1) {
-            for node in address.terms.iter().filter_map(|(node, _)| *node) {
-                self.nodes.suppose(node, Nature::Number);
-            }
-        }
-        true
-    }
-
-    fn place_accesses(&mut self, stage: Stage) -> bool {
-        let mut is_changed = false;
-        for mut access in std::mem::take(&mut self.accesses) {
-            if self.choose_base(&mut access.address, stage)
-                && let Some(base) = access.address.base
-            {
-                let spot = Spot::new(access.address.constant, access.address.factors(), access.sort);
-                self.nodes.class_mut(base).uses.add(spot, access.node, access.way);
+    fn settle(&mut self, stage: Stage, refused: &mut Refused) {
+        self.stage = stage;
+        for _ in 0..MOST_ROUNDS {
+            let mut is_changed = self.place_accesses();
+            while self.spread_natures() {
                 is_changed = true;
-            } else {
-                self.accesses.push(access);
             }
-        }
-        is_changed
-    }
-
-    fn spread_natures(&mut self, stage: Stage) -> bool {
-        let mut is_changed = false;
-        let mut flows = std::mem::take(&mut self.flows);
-        for flow in &mut flows {
-            is_changed |= self.spread_nature(flow, stage);
-        }
-        self.flows = flows;
-        is_changed
-    }
-
-    fn spread_nature(&mut self, Flow { to, from, .. }: &mut Flow, stage: Stage) -> bool {
-        let with = |times: i64, nature: Nature| {
-            let terms = from.terms.iter().filter(|(_, own)| *own == times);
-            terms.filter_map(|(node, _)| *node).filter(|node| self.nodes.nature(*node) == nature).collect::<Vec<_>>()
-        };
-        let [added, taken] = [1, -1].map(|times| with(times, Nature::Pointer).len());
-        let [open, open_taken] = [1, -1].map(|times| with(times, Nature::Unknown));
-        let pointers = added + usize::from(from.base.is_some());
-        let is_null = from.base.is_none() && from.is_copy();
-        match self.nodes.nature(*to) {
-            _ if is_null => false,
-            Nature::Unknown if pointers > taken && (open_taken.is_empty() || stage == Stage::Guesses && pointers > 1) => {
-                self.nodes.suppose(*to, Nature::Pointer)
+            is_changed |= self.join_fields(refused);
+            is_changed |= self.join_flows(refused);
+            if !is_changed {
+                break;
             }
-            Nature::Unknown if pointers <= taken && open.is_empty() => self.nodes.suppose(*to, Nature::Number),
-            Nature::Pointer if from.base.is_none() && (pointers > taken || !open.is_empty()) => {
-                self.choose_base(from, stage)
-            }
-            // A difference of two pointers, or a sum of numbers.
-            Nature::Number => match (pointers, taken, &open[..], &open_taken[..]) {
-                (1, 0, [], [other]) | (0, 1, [other], []) => self.nodes.suppose(*other, Nature::Pointer),
-                (0, 0, [first, ..], []) => self.nodes.suppose(*first, Nature::Number),
-                _ => false,
-            },
-            _ => false,
         }
     }
 
@@ -147,21 +83,28 @@ impl Solver<'_> {
         let mut missed = 0;
         for (spot, _) in uses.spots.iter().filter(|(_, usage)| usage.is_firm) {
             let factors: Vec<_> = spot.strides.iter().map(|stride| stride.cast_signed()).collect();
-            let path = self.types().path(kind, spot.offset, &factors, Goal::Value { sort: spot.sort, is_pointer: false });
+            let path =
+                self.types().path(kind, spot.offset, &factors, Goal::Value { sort: spot.sort, is_pointer: false });
             total += 1;
-            missed += usize::from(path.is_none_or(|path| path.fit == Fit::Wider && path.steps.is_empty()));
+            missed +=
+                usize::from(path.is_none_or(|path| path.fit == Fit::Wider && self.types().sort(kind) != Sort::Other));
+        }
+        if self.types().sort(kind) != Sort::Other {
+            return uses.outline().suits_number(self.types().size(kind), missed);
         }
         let size = self.types().size(kind).max(1);
-        3 * missed <= total && (uses.step.is_multiple_of(size) || total > 0)
+        3 * missed <= total && (total > 0 || uses.steps.iter().all(|step| step.is_multiple_of(size)))
     }
 
-    fn agree(&self, [a, b]: [&Class; 2], step: u64) -> bool {
+    pub(super) fn agree(&self, [a, b]: [&Class; 2], step: u64) -> bool {
         let has_spots = |class: &Class| !class.uses.spots.is_empty();
         match (&a.known, &b.known) {
             (Some(ours), Some(theirs)) => ours == theirs,
             (Some(_), None) => self.agree([b, a], step),
             (None, Some(known)) => {
-                !a.is_open_record && (a.called.is_none() || matches!(known, Type::Function(_))) && self.fits(&a.uses, known)
+                !a.is_open_record
+                    && (a.called.is_none() || matches!(known, Type::Function(_)))
+                    && self.fits(&a.uses, known)
             }
             _ if a.is_open_record && b.is_open_record => false,
             _ if a.called.is_some() && has_spots(b) || b.called.is_some() && has_spots(a) => false,
@@ -170,15 +113,24 @@ impl Solver<'_> {
     }
 
     /// True if two classes became one.
-    fn unite(&mut self, pair: [usize; 2], step: u64, refused: &mut Refused) -> bool {
+    pub(super) fn unite(&mut self, pair: [usize; 2], step: u64, refused: &mut Refused) -> bool {
         let [a, b] = pair.map(|node| self.nodes.leader(node));
         let is_free = |node: usize| self.nodes.is_pointer(node) && !self.nodes.values[node].is_object;
         if a == b || !pair.into_iter().all(is_free) {
             return false;
         }
         let classes = [a, b].map(|node| self.nodes.class(node));
+        if self.stage < Stage::Stated && classes.iter().any(|class| class.known.is_some() || class.is_open_record) {
+            return false;
+        }
+        // One word alone may be a union's, and where a flow joins large structs, their fields' types matter little.
+        let fewest = classes.iter().map(|class| class.uses.spots.len()).min().unwrap_or(0);
+        let is_doubtful = fewest > 2 && (fewest < 8 || self.stage == Stage::Likeness);
         let attempt = [a, b, classes[0].uses.spots.len(), classes[1].uses.spots.len()];
-        if step == 0 && refused.contains(&attempt) || !self.agree(classes, step) {
+        if step == 0 && refused.contains(&attempt)
+            || !self.agree(classes, step)
+            || is_doubtful && !self.have_like_fields([a, b])
+        {
             refused.extend((step == 0).then_some(attempt));
             return false;
         }
@@ -200,12 +152,17 @@ impl Solver<'_> {
             }
             let period = if self.nodes.values[leader].is_object { None } else { class.uses.outline().period() };
             let mut fields = BTreeMap::<i64, Vec<usize>>::new();
-            for (spot, usage) in class.uses.spots.iter().filter(|(spot, _)| spot.sort == Sort::Integer(self.types().word)) {
+            for (spot, usage) in
+                class.uses.spots.iter().filter(|(spot, _)| spot.sort == Sort::Integer(self.types().word))
+            {
                 let offset = period.map_or(spot.offset, |period| spot.folded(0, period).offset);
                 fields.entry(offset).or_default().extend(&usage.nodes);
             }
+            // A slot of a frame holds one thing after another.
+            let is_shared = self.stage >= Stage::Fields && (self.is_settled || !self.locals.contains(&leader));
             for nodes in fields.into_values() {
-                is_changed |= self.join_field(&nodes, refused);
+                is_changed |= self.share_nature(&nodes);
+                is_changed |= is_shared && self.join_field(&nodes, refused);
             }
         }
         is_changed
@@ -214,17 +171,17 @@ impl Solver<'_> {
     fn join_field(&mut self, nodes: &[usize], refused: &mut Refused) -> bool {
         /// A field that holds pointers of more types than this is not searched for the right one.
         const MOST_TYPES: usize = 8;
-        let has = |nature: Nature| nodes.iter().any(|node| self.nodes.nature(*node) == nature);
-        let nature = match (has(Nature::Pointer), has(Nature::Number)) {
-            (true, false) => Nature::Pointer,
-            (false, true) => Nature::Number,
-            _ => Nature::Unknown,
-        };
+        // What holds numbers too is a union, whose pointers need have nothing in common.
+        let numbers = nodes.iter().filter(|node| self.nodes.nature(**node) == Nature::Number).count();
+        if 8 * numbers > nodes.len() {
+            return false;
+        }
         let mut is_changed = false;
         let mut firsts: Vec<usize> = Vec::new();
         for node in nodes {
-            is_changed |= self.nodes.suppose(*node, nature);
-            if !self.nodes.is_pointer(*node) || firsts.iter().any(|it| self.nodes.leader(*it) == self.nodes.leader(*node)) {
+            if !self.nodes.is_pointer(*node)
+                || firsts.iter().any(|it| self.nodes.leader(*it) == self.nodes.leader(*node))
+            {
                 continue;
             }
             if firsts.iter().any(|first| self.unite([*first, *node], 0, refused)) {
@@ -247,7 +204,8 @@ impl Solver<'_> {
             self.nodes.values[*node].is_tied = true;
             let factors: Vec<_> = spot.strides.iter().map(|stride| stride.cast_signed()).collect();
             let goal = Goal::Value { sort: spot.sort, is_pointer: self.nodes.is_pointer(*node) };
-            let Some(path) = self.types().path(known, spot.offset, &factors, goal).filter(|it| it.fit < Fit::Wider) else {
+            let Some(path) = self.types().path(known, spot.offset, &factors, goal).filter(|it| it.fit < Fit::Wider)
+            else {
                 continue;
             };
             let field = self.stated(&path.kind);
@@ -266,13 +224,14 @@ impl Solver<'_> {
         !loose.is_empty()
     }
 
-    fn join_flows(&mut self, stage: Stage, refused: &mut Refused) -> bool {
+    fn join_flows(&mut self, refused: &mut Refused) -> bool {
         let mut is_changed = false;
         let flows = std::mem::take(&mut self.flows);
         for Flow { to, from, link } in &flows {
             let Some(base) = from.base.filter(|_| self.nodes.is_pointer(*to)) else { continue };
             let is_generic = match link {
                 Link::Copy => false,
+                _ if self.stage < Stage::Calls => true,
                 Link::Argument => !self.nodes.class(*to).has_shape(),
                 Link::Result => !self.nodes.class(base).has_shape(),
             };
@@ -283,7 +242,7 @@ impl Solver<'_> {
                 is_changed |= self.unite([*to, base], 0, refused);
             } else if self.nodes.leader(base) == self.nodes.leader(*to) {
                 self.take_step(base, from);
-            } else if stage > Stage::Copies {
+            } else if self.stage >= Stage::Steps {
                 is_changed |= self.join_step(*to, base, from, refused);
             }
         }
@@ -292,14 +251,16 @@ impl Solver<'_> {
     }
 
     fn take_step(&mut self, base: usize, from: &Address) {
-        let uses = &mut self.nodes.class_mut(base).uses;
-        uses.step = from.factors().chain([from.constant]).map(i64::unsigned_abs).fold(uses.step, common_divisor);
+        let step = from.factors().chain([from.constant]).map(i64::unsigned_abs).fold(0, common_divisor);
+        if step > 0 {
+            self.nodes.class_mut(base).uses.steps.insert(step);
+        }
     }
 
     /// `to` is `base` plus something: another element of its array, or a part of what it points to.
     fn join_step(&mut self, to: usize, base: usize, from: &Address, refused: &mut Refused) -> bool {
         if let Some(known) = self.nodes.class(base).known.clone() {
-            return self.adopt_part(to, &known, from);
+            return self.stage >= Stage::Stated && self.adopt_part(to, &known, from);
         }
         let [ours, theirs] = [to, base].map(|node| self.nodes.class(node).uses.outline());
         let stride = from.factors().map(i64::unsigned_abs).fold(0, common_divisor);
@@ -336,77 +297,13 @@ impl Solver<'_> {
         let goals = [Some(Goal::Start(&outermost)), first.map(|sort| Goal::Value { sort, is_pointer: false })];
         for goal in goals.into_iter().flatten() {
             let Some(path) = self.types().path(whole, from.constant, &factors, goal) else { continue };
-            let is_block = matches!(path.kind, Type::Record(record) if self.program.blocks.iter().any(|it| it.0 == record));
+            let is_block =
+                matches!(path.kind, Type::Record(record) if self.program.blocks.iter().any(|it| it.0 == record));
             if !is_block && !matches!(path.kind, Type::Function(_)) && self.fits(&class.uses, &path.kind) {
                 self.nodes.class_mut(to).known = Some(path.kind);
                 return true;
             }
         }
         false
-    }
-
-    /// A parameter or a result that is only handed on has its callers' type, if they all have one.
-    fn adopt_callers(&mut self) {
-        let mut others = BTreeMap::<usize, Vec<usize>>::new();
-        for Flow { to, from, link } in &self.flows {
-            let Some(base) = from.base.filter(|_| self.nodes.is_pointer(*to) && *link != Link::Copy) else { continue };
-            let [own, other] = if *link == Link::Argument { [*to, base] } else { [base, *to] };
-            if !self.nodes.class(own).has_shape() && self.nodes.class(other).has_shape() {
-                let is_plain = from.is_copy() && !self.nodes.values[other].is_object;
-                others.entry(self.nodes.leader(own)).or_default().push(if is_plain { other } else { own });
-            }
-        }
-        for (own, others) in others {
-            if others.iter().all(|other| self.nodes.leader(*other) == self.nodes.leader(others[0])) {
-                self.nodes.merge(own, others[0]);
-            }
-        }
-    }
-
-    /// What is used through a pointer into something is a part of that.
-    fn add_inner_uses(&mut self) {
-        for Flow { to, from, .. } in std::mem::take(&mut self.flows) {
-            let Some(base) = from.base else { continue };
-            let is_copy = from.is_copy() && !self.nodes.values[base].is_object;
-            if is_copy || self.nodes.leader(base) == self.nodes.leader(to) || self.nodes.class(base).known.is_some() {
-                continue;
-            }
-            let inner = &self.nodes.class(to).uses;
-            let outline = inner.outline();
-            let period = outline.period();
-            let is_scalar = outline.spots.iter().all(|spot| period.map_or(spot.offset == 0, |period| spot.size == period));
-            let mut added = Uses::default();
-            added.mark(from.constant);
-            if is_scalar || !from.terms.is_empty() {
-                let inner = period.map_or_else(|| inner.clone(), |period| inner.folded(period));
-                for (spot, usage) in inner.spots.into_iter().filter(|(_, usage)| usage.is_firm) {
-                    let strides = spot.strides.iter().chain(&period).map(|stride| stride.cast_signed());
-                    let spot = Spot::new(from.constant.wrapping_add(spot.offset), from.factors().chain(strides), spot.sort);
-                    // One value speaks for all, so that the work stays in step with the code.
-                    added.spots.insert(spot, Usage { nodes: usage.nodes[..1].to_vec(), ..usage });
-                }
-            }
-            if self.nodes.values[base].is_object || self.nodes.class(base).uses.outline().period().is_none() {
-                self.nodes.class_mut(base).uses.absorb(&added);
-            }
-        }
-    }
-
-    /// A number that nothing reads by its sign takes that of its neighbours. Names go the same way.
-    fn spread_votes(&mut self) {
-        const ROUNDS: usize = 3;
-        for _ in 0..ROUNDS {
-            let before: Vec<_> = self.nodes.values.iter().map(|value| value.votes).collect();
-            for [a, b] in self.neighbours.iter().copied() {
-                for [to, from] in [[a, b], [b, a]] {
-                    if before[to] == 0 {
-                        self.nodes.values[to].votes += before[from].signum();
-                    }
-                }
-                if self.nodes.values[b].is_tied && self.nodes.values[a].name.is_none() {
-                    self.nodes.values[a].name = self.nodes.values[b].name.clone();
-                }
-            }
-        }
     }
 }

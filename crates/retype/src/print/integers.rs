@@ -17,13 +17,18 @@ impl Printer<'_> {
 
     pub(super) fn cast(&self, value: &Text, kind: &Type) -> Text {
         let is_digits = value.text.starts_with(|first: char| first.is_ascii_digit()) && value.rank == Rank::Primary;
-        let is_kept = matches!(value.kind, Type::Integer(..) | Type::Char) && value.range.is_within(self.range_of(kind));
+        let is_kept =
+            matches!(value.kind, Type::Integer(..) | Type::Char) && value.range.is_within(self.range_of(kind));
         let mut cast = match kind {
             Type::Integer(size @ (4 | 8), sign) if is_digits && is_kept && !value.text.ends_with(['u', 'l']) => {
                 let suffix = [if *sign == Sign::Unsigned { "u" } else { "" }, if *size == 8 { "ll" } else { "" }];
                 self.plain(value.text.clone() + &suffix.concat(), Rank::Primary, kind.clone())
             }
-            _ => self.plain(format!("({}){}", self.declare(kind, ""), value.within(Rank::Unary)), Rank::Unary, kind.clone()),
+            _ => self.plain(
+                format!("({}){}", self.declare(kind, ""), value.within(Rank::Unary)),
+                Rank::Unary,
+                kind.clone(),
+            ),
         };
         if is_kept {
             cast.range = value.range;
@@ -109,13 +114,17 @@ impl Printer<'_> {
         let below_zero = constant.map(|bits| signed(bits, size)).filter(|it| (-0x7fff_ffff..0).contains(it));
         let (symbol, right) = match (op, constant, below_zero) {
             (Op::Add, _, Some(less)) => ("-", number(less.unsigned_abs(), 8, Sign::Unsigned, Base::Natural)),
-            (Op::Multiply, Some(bits), Some(less)) if less >= -NEAR_ZERO => ("*", number(bits, size, Sign::Signed, Base::Natural)),
+            (Op::Multiply, Some(bits), Some(less)) if less >= -NEAR_ZERO => {
+                ("*", number(bits, size, Sign::Signed, Base::Natural))
+            }
             (Op::And, Some(bits), Some(less)) if less >= -NEAR_ZERO && size >= 4 => {
                 let cleared = number(!bits & mask(size), size, Sign::Unsigned, Base::Hexadecimal);
                 let range = Range { is_signed: true, ..cleared.range };
                 ("&", Text { text: format!("~{}", cleared.text), rank: Rank::Unary, range, ..cleared })
             }
-            (Op::And | Op::Or | Op::Xor, Some(bits), _) => (symbol_of(op), number(bits, size, Sign::Unsigned, Base::Hexadecimal)),
+            (Op::And | Op::Or | Op::Xor, Some(bits), _) => {
+                (symbol_of(op), number(bits, size, Sign::Unsigned, Base::Hexadecimal))
+            }
             _ => (symbol_of(op), self.integer(b, sign)),
         };
         let mut left = self.integer(a, sign);
@@ -178,7 +187,11 @@ impl Printer<'_> {
             }
         }
         let [a, b] = operands;
-        let range = if symbol == "%" { Range { is_signed: a.range.is_signed, ..b.range.joined(b.range, b.range.is_signed.into()) } } else { Range::ANY };
+        let range = if symbol == "%" {
+            Range { is_signed: a.range.is_signed, ..b.range.joined(b.range, b.range.is_signed.into()) }
+        } else {
+            Range::ANY
+        };
         self.limited(binary(&a, symbol, &b, kind, range), range)
     }
 
@@ -228,7 +241,8 @@ impl Printer<'_> {
         let left = self.integer(a, sign);
         let right = self.letter_for(b, &left.kind).unwrap_or_else(|| self.integer(b, sign));
         // C makes an unsigned number of the other side too.
-        let is_converted = sign == Sign::Unsigned && self.types.common(&left.kind, &right.kind) == Type::Integer(size, sign);
+        let is_converted =
+            sign == Sign::Unsigned && self.types.common(&left.kind, &right.kind) == Type::Integer(size, sign);
         let [left, right] = if is_converted { [left, right] } else { self.read_alike([left, right], size, sign) };
         binary(&left, symbol, &right, INT, Range::TRUTH)
     }

@@ -26,7 +26,7 @@ const INDENT: &str = "    ";
 struct Seen {
     /// The types that it names.
     spelled: BTreeSet<Type>,
-    /// The fields that it reaches with no index, each by its record and offset.
+    /// The fields that it reaches, each by its record and offset.
     fields: BTreeSet<(usize, u64)>,
     /// The records that it writes to.
     stored: BTreeSet<usize>,
@@ -46,7 +46,16 @@ struct Printer<'a> {
 impl<'a> Printer<'a> {
     fn new(program: &'a Program, function: &'a Function, typing: &'a Typing, manner: Manner) -> Self {
         let (variables, locals) = names::choose(program, function, typing);
-        Self { program, types: &program.setting.types, function, typing, manner, variables, locals, seen: RefCell::default() }
+        Self {
+            program,
+            types: &program.setting.types,
+            function,
+            typing,
+            manner,
+            variables,
+            locals,
+            seen: RefCell::default(),
+        }
     }
 
     fn declare(&self, kind: &Type, name: &str) -> String {
@@ -62,7 +71,9 @@ impl<'a> Printer<'a> {
     /// The variables that are not declared where they are first set.
     fn early_variables(&self, scopes: &Scopes) -> Vec<String> {
         let mut lines = Vec::new();
-        for variable in scopes.early.iter().copied() {
+        let mut early: Vec<_> = scopes.early.iter().copied().collect();
+        early.sort_by_key(|variable| (self.variables[*variable].len(), &self.variables[*variable]));
+        for variable in early {
             let own = &self.function.variables[variable];
             let first = match self.typing.variables[variable].0 {
                 _ if !own.starts_at_zero => "",

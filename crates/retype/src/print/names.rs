@@ -25,7 +25,8 @@ impl<'a> Namer<'a> {
         let number = self.numbers.entry(name.to_owned()).or_default();
         loop {
             *number += 1;
-            let unique = if *number == 1 && !is_numbered { name.to_owned() } else { format!("{name}{separator}{number}") };
+            let unique =
+                if *number == 1 && !is_numbered { name.to_owned() } else { format!("{name}{separator}{number}") };
             if !self.taken.contains(&unique) && self.used.insert(unique.clone()) {
                 return unique;
             }
@@ -36,14 +37,21 @@ impl<'a> Namer<'a> {
 /// A pointer to a struct is called after it.
 fn by_type(types: &Types, kind: &Type) -> Option<String> {
     match kind.pointee()? {
-        Type::Record(record) if !types.records[*record].name.is_empty() => Some(types.records[*record].name.to_lowercase()),
+        Type::Record(record) if !types.records[*record].name.is_empty() => {
+            Some(types.records[*record].name.to_lowercase())
+        }
         Type::Function(_) => Some("callback".into()),
         Type::Char => Some("text".into()),
         _ => None,
     }
 }
 
-pub fn parameter_names(setting: &Setting, name: &str, prototype: &Prototype, hints: Vec<Option<String>>) -> Vec<String> {
+pub fn parameter_names(
+    setting: &Setting,
+    name: &str,
+    prototype: &Prototype,
+    hints: Vec<Option<String>>,
+) -> Vec<String> {
     let mut namer = Namer::new(setting, &[]);
     let mut names = Vec::new();
     for (number, (kind, hint)) in (1..).zip(prototype.parameters.iter().zip(hints)) {

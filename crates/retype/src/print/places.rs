@@ -6,8 +6,12 @@ use crate::Manner;
 use crate::path::{Fit, Goal, Path, Step};
 use crate::sum::{Sum, total};
 use crate::texts::{quoted, text_at};
-use crate::tree::{Expr, Object, Op, Sort, mask};
+use crate::tidy::joined;
+use crate::tree::{Expr, Object, Op, Sort};
 use crate::types::{BYTE, Sign, Type};
+
+/// A longer string takes a line for each of its own.
+const LONGEST_STRING: usize = 80;
 
 #[derive(Clone, Copy)]
 enum Base<'e> {
@@ -29,7 +33,11 @@ enum Place {
     /// What this pointer points to.
     Behind(Text),
     Named(Text),
-    Element { pointer: Text, index: Expr, is_bracketed: bool },
+    Element {
+        pointer: Text,
+        index: Expr,
+        is_bracketed: bool,
+    },
 }
 
 impl Printer<'_> {
@@ -71,7 +79,9 @@ impl Printer<'_> {
         if self.manner == Manner::Plain || !self.program.texts.contains(&(block, offset)) {
             return None;
         }
-        let text = quoted(text_at(&self.program.setting.blocks[block], offset)?);
+        let bytes = text_at(&self.program.setting.blocks[block], offset)?;
+        let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').map(quoted).collect();
+        let text = if bytes.len() > LONGEST_STRING { lines.join("\n") } else { quoted(bytes) };
         Some(self.plain(text, Rank::Primary, Type::Char.pointer()))
     }
 
@@ -86,7 +96,8 @@ impl Printer<'_> {
             return Some(reckoned.kind.pointer());
         }
         let kind = self.path(&reckoned, Goal::Start(outermost)).map_or(BYTE, |path| path.kind);
-        let is_unspelled = matches!(reckoned.base, Base::Object(_)) && kind == reckoned.kind && matches!(kind, Type::Record(_));
+        let is_unspelled =
+            matches!(reckoned.base, Base::Object(_)) && kind == reckoned.kind && matches!(kind, Type::Record(_));
         Some(if is_unspelled { Type::Void } else { kind }.pointer())
     }
 
@@ -117,7 +128,9 @@ impl Printer<'_> {
             Some(Reckoned { base: Base::Pointer(base), terms, constant: 0, kind: own }) if terms.is_empty() => {
                 let first = self.types.path(&own, 0, &[], Goal::Start(kind.pointee().unwrap_or(&Type::Void)));
                 match first.filter(|path| path.fit == Fit::Exact && !path.steps.is_empty()) {
-                    Some(path) => self.address(self.follow(&Reckoned { base: Base::Pointer(base), kind: own, terms, constant: 0 }, &path)),
+                    Some(path) => self.address(
+                        self.follow(&Reckoned { base: Base::Pointer(base), kind: own, terms, constant: 0 }, &path),
+                    ),
                     None => self.atom_or_integer(base),
                 }
             }
@@ -133,8 +146,12 @@ impl Printer<'_> {
         let path = match self.path(reckoned, Goal::Start(wanted)) {
             // The first field of a block reads better than the block.
             Some(path) if path.steps.is_empty() && matches!(reckoned.base, Base::Object(Object::Block(_))) => {
-                let first = self.types.records[self.program.blocks.iter().map(|it| it.0).find(|it| Type::Record(*it) == path.kind).unwrap_or(0)].fields.first();
-                let kind = first.map_or(&outermost, |field| if let Type::Array(of, _) = &field.kind { of } else { &field.kind });
+                let first = self.types.records
+                    [self.program.blocks.iter().map(|it| it.0).find(|it| Type::Record(*it) == path.kind).unwrap_or(0)]
+                .fields
+                .first();
+                let kind = first
+                    .map_or(&outermost, |field| if let Type::Array(of, _) = &field.kind { of } else { &field.kind });
                 self.path(reckoned, Goal::Start(kind))
             }
             path => path,
@@ -144,12 +161,15 @@ impl Printer<'_> {
         }
         // Bytes are counted from the nearest place that has a name.
         let fixed = Reckoned { terms: Vec::new(), kind: reckoned.kind.clone(), ..*reckoned };
-        let near = self.path(&fixed, Goal::Start(&outermost)).filter(|path| matches!(path.steps.first(), Some(Step::Field(..))));
+        let near = self
+            .path(&fixed, Goal::Start(&outermost))
+            .filter(|path| matches!(path.steps.first(), Some(Step::Field(..))));
         let (base, constant) = match near {
             Some(path) => (self.address(self.follow(&fixed, &path)), 0),
             None => (self.address(self.root(reckoned)), reckoned.constant),
         };
-        let base = if base.kind.pointee().is_some_and(Type::is_byte) { base } else { self.cast(&base, &BYTE.pointer()) };
+        let base =
+            if base.kind.pointee().is_some_and(Type::is_byte) { base } else { self.cast(&base, &BYTE.pointer()) };
         self.advanced(&base, &total(&reckoned.terms, constant, self.types.word))
     }
 
@@ -161,7 +181,10 @@ impl Printer<'_> {
         let moved = |symbol, count: &Text| binary(pointer, symbol, count, pointer.kind.clone(), Range::ANY);
         match count.text.strip_prefix('-') {
             // Its negative is another number where it is unsigned and narrow.
-            Some(less) if count.rank == Rank::Unary && (index.as_number().is_some() || index.op == Op::Negate && count.range.is_signed) => {
+            Some(less)
+                if count.rank == Rank::Unary
+                    && (index.as_number().is_some() || index.op == Op::Negate && count.range.is_signed) =>
+            {
                 moved("-", &Text { text: less.to_owned(), ..count.clone() })
             }
             _ => moved("+", &count),
@@ -172,7 +195,11 @@ impl Printer<'_> {
         let kind = reckoned.kind.clone();
         let name = match reckoned.base {
             Base::Pointer(base) => {
-                let pointer = if base.op == Op::Choose { self.pointer(base, &kind.clone().pointer()) } else { self.atom_or_integer(base) };
+                let pointer = if base.op == Op::Choose {
+                    self.pointer(base, &kind.clone().pointer())
+                } else {
+                    self.atom_or_integer(base)
+                };
                 let is_typed = pointer.kind.pointee() == Some(&kind);
                 return Place::Behind(if is_typed { pointer } else { self.cast(&pointer, &kind.pointer()) });
             }
@@ -186,14 +213,11 @@ impl Printer<'_> {
     fn follow(&self, reckoned: &Reckoned, path: &Path) -> Place {
         let mut place = self.root(reckoned);
         let mut array = None;
-        for (number, step) in path.steps.iter().enumerate() {
+        for step in &path.steps {
             place = match step {
                 Step::Field(record, field) => {
                     let own = &self.types.records[*record].fields[*field];
-                    let is_indexed = matches!(path.steps.get(number + 1), Some(Step::Index { terms, .. }) if !terms.is_empty());
-                    if !is_indexed {
-                        self.seen.borrow_mut().fields.insert((*record, own.offset));
-                    }
+                    self.seen.borrow_mut().fields.insert((*record, own.offset));
                     array = Some((*record, *field));
                     self.member(place, reckoned.base, *record, *field)
                 }
@@ -201,7 +225,8 @@ impl Printer<'_> {
                     let terms: Vec<_> = terms.iter().map(|(term, times)| (reckoned.terms[*term].0, *times)).collect();
                     let index = total(&terms, *constant, self.types.word);
                     let is_array = matches!(&place, Place::Named(Text { kind: Type::Array(..), .. }));
-                    let is_bracketed = !is_array || array.take().is_none_or(|(record, field)| self.is_trusted(record, field, &index));
+                    let is_bracketed =
+                        !is_array || array.take().is_none_or(|(record, field)| self.is_trusted(record, field, &index));
                     Place::Element { pointer: self.address(place), index, is_bracketed }
                 }
             };
@@ -217,6 +242,10 @@ impl Printer<'_> {
             return index < length;
         }
         let Some(reach) = field.reach else { return self.manner == Manner::Bold };
+        let range = self.integer(index, Sign::Signed).range;
+        if !range.is_signed && 1_u64.checked_shl(range.bits).is_some_and(|count| count <= length) {
+            return true;
+        }
         let seen = self.seen.borrow();
         let is_met = seen.fields.range((record, field.offset + 1)..(record, reach)).next().is_some();
         self.manner == Manner::Bold && length > 1 && !(is_met && seen.stored.contains(&record))
@@ -229,7 +258,9 @@ impl Printer<'_> {
             && *of_block == record
         {
             return match &own.kind {
-                Type::Array(of, _) => Place::Behind(self.plain(aliases[field].clone(), Rank::Primary, Type::Pointer(of.clone()))),
+                Type::Array(of, _) => {
+                    Place::Behind(self.plain(aliases[field].clone(), Rank::Primary, Type::Pointer(of.clone())))
+                }
                 kind => Place::Named(self.plain(aliases[field].clone(), Rank::Primary, kind.clone())),
             };
         }
@@ -246,9 +277,15 @@ impl Printer<'_> {
         match place {
             Place::Behind(pointer) => pointer,
             Place::Element { pointer, index, .. } => self.advanced(&pointer, &index),
-            Place::Named(Text { text, rank, kind: Type::Array(of, _), .. }) => self.plain(text, rank, Type::Pointer(of)),
-            Place::Named(Text { text, rank, kind: kind @ Type::Function(_), .. }) => self.plain(text, rank, kind.pointer()),
-            Place::Named(named) => self.plain(format!("&{}", named.within(Rank::Unary)), Rank::Unary, named.kind.pointer()),
+            Place::Named(Text { text, rank, kind: Type::Array(of, _), .. }) => {
+                self.plain(text, rank, Type::Pointer(of))
+            }
+            Place::Named(Text { text, rank, kind: kind @ Type::Function(_), .. }) => {
+                self.plain(text, rank, kind.pointer())
+            }
+            Place::Named(named) => {
+                self.plain(format!("&{}", named.within(Rank::Unary)), Rank::Unary, named.kind.pointer())
+            }
         }
     }
 
@@ -305,7 +342,8 @@ impl Printer<'_> {
     /// The field that a store is of, if it is of a whole one that may be written.
     fn stored_field(&self, access: &Expr) -> Option<Text> {
         let (reckoned, path) = self.field_of(access).filter(|(_, path)| path.fit < Fit::Wider)?;
-        if matches!(reckoned.base, Base::Object(Object::Block(block)) if self.program.setting.blocks[*block].is_constant) {
+        if matches!(reckoned.base, Base::Object(Object::Block(block)) if self.program.setting.blocks[*block].is_constant)
+        {
             return None;
         }
         for step in &path.steps {
@@ -317,29 +355,42 @@ impl Printer<'_> {
     }
 
     pub(super) fn stores(&self, access: &Expr, new: &Expr) -> Vec<String> {
-        if let Some(stores) = self.field_stores(access, new) {
+        let stores = self.field_stores(access, new);
+        if let Some(number) = new.as_number()
+            && stores.as_ref().is_some_and(|stores| stores.len() > 2 && stores.len() == access.size().into())
+        {
+            return vec![self.byte_stores(&access.operands[0], &number.to_le_bytes()[..access.size().into()])];
+        }
+        if let Some(stores) = stores {
             return stores;
         }
         // A struct, or some neighbouring fields, are copied.
         if new.op == Op::Load && access.size() >= 8 && self.field_of(new).is_none() {
-            let [to, from] = [access, new].map(|it| self.pointer(&it.operands[0], &Type::Void.pointer()).within(Rank::Choice));
+            let [to, from] =
+                [access, new].map(|it| self.pointer(&it.operands[0], &Type::Void.pointer()).within(Rank::Choice));
             return vec![format!("__builtin_memmove({to}, {from}, {})", access.size())];
         }
         vec![self.assignment(&self.through_cast(access), new)]
     }
 
-    /// A number that a compiler stored in several fields at once goes into each.
+    fn byte_stores(&self, address: &Expr, bytes: &[u8]) -> String {
+        let to = self.pointer(address, &self.pointer_kind(address).unwrap_or(BYTE.pointer())).within(Rank::Choice);
+        match bytes {
+            [first, others @ ..] if others.iter().all(|other| other == first) => {
+                format!("__builtin_memset({to}, {first}, {})", bytes.len())
+            }
+            _ => format!("__builtin_memcpy({to}, {}, {})", quoted(bytes), bytes.len()),
+        }
+    }
+
+    /// What a compiler stored in several fields at once goes into each.
     fn field_stores(&self, access: &Expr, new: &Expr) -> Option<Vec<String>> {
         if let Some(field) = self.stored_field(access) {
             return Some(vec![self.assignment(&field, new)]);
         }
-        let address = &access.operands[0];
-        let half = access.size() / 2;
-        let number = new.as_number().filter(|_| (1..=4).contains(&half) && address.is_steady())?;
         let mut stores = Vec::new();
-        for (offset, part) in [(0, number & mask(half)), (half, number >> (half * 8))] {
-            let address = Expr::binary(Op::Add, address.clone(), Expr::number(offset.into(), address.size()));
-            stores.extend(self.field_stores(&Expr::new(Op::Load, Sort::Integer(half), [address]), &Expr::number(part, half))?);
+        for [place, part] in joined::stores(&access.operands[0], new)? {
+            stores.extend(self.field_stores(&place, &part)?);
         }
         Some(stores)
     }

@@ -19,9 +19,13 @@ impl Scopes {
     pub fn of(function: &Function) -> Self {
         let mut all = Mentions::new();
         each_expression(&function.body, &mut |value| count(&mut all, value));
-        let early = all.keys().copied().filter(|variable| *variable >= function.parameters).collect();
+        let early: BTreeSet<_> = all.keys().copied().filter(|variable| *variable >= function.parameters).collect();
+        // Its zero counts as a mention that no block holds.
+        for variable in early.iter().filter(|variable| function.variables[**variable].starts_at_zero) {
+            *all.entry(*variable).or_default() += 1;
+        }
         let mut scopes = Self { early, declaring: Vec::new() };
-        scopes.block(&function.body, &all, false);
+        scopes.block(&function.body, &all, None);
         scopes.declaring.sort_unstable();
         scopes
     }
@@ -30,8 +34,9 @@ impl Scopes {
         self.declaring.binary_search(&std::ptr::from_ref(assignment)).is_ok()
     }
 
-    /// Gives the mentions in it. A variable is declared here if they all follow its assignment, with no way in between.
-    fn block(&mut self, block: &[Stmt], all: &Mentions, is_switch: bool) -> Mentions {
+    /// Gives the mentions in it. A variable is declared here if they all follow its assignment. In an inner block there
+    /// may be no way in between them, since leaving that block ends the variable.
+    fn block(&mut self, block: &[Stmt], all: &Mentions, holder: Option<&Stmt>) -> Mentions {
         let mut mentions = Mentions::new();
         // For each variable, the last statement that mentions it.
         let mut ends = BTreeMap::new();
@@ -42,7 +47,7 @@ impl Scopes {
                 value.visit(&mut |value| count(&mut own, value));
             }
             for inner in statement.blocks() {
-                for (variable, times) in self.block(inner, all, matches!(statement, Stmt::Switch { .. })) {
+                for (variable, times) in self.block(inner, all, Some(statement)) {
                     *own.entry(variable).or_default() += times;
                 }
             }
@@ -57,8 +62,8 @@ impl Scopes {
                 && let Some((variable, value)) = assignment.as_setting()
                 && mentions[&variable] == all[&variable]
                 && !value.mentions(variable)
-                && ends[&variable] < entrance
-                && !is_switch
+                && (ends[&variable] < entrance || holder.is_none())
+                && !matches!(holder, Some(Stmt::Switch { .. }))
                 && self.early.remove(&variable)
             {
                 self.declaring.push(assignment);

@@ -24,7 +24,8 @@ struct Page<'p> {
 
 impl Page<'_> {
     fn say(&mut self, depth: usize, line: impl AsRef<str>) {
-        self.lines.push(INDENT.repeat(depth) + line.as_ref());
+        let continued = format!("\n{}", INDENT.repeat(depth + 1));
+        self.lines.push(INDENT.repeat(depth) + &line.as_ref().replace('\n', &continued));
     }
 }
 

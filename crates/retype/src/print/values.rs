@@ -88,7 +88,8 @@ impl Printer<'_> {
     }
 
     pub(super) fn any(&self, value: &Expr) -> Text {
-        let is_atom = matches!(value.op, Op::Exactly(_) | Op::Call(_) | Op::CallThrough(_) | Op::Form(_) | Op::Variable(_));
+        let is_atom =
+            matches!(value.op, Op::Exactly(_) | Op::Call(_) | Op::CallThrough(_) | Op::Form(_) | Op::Variable(_));
         match value.sort {
             Sort::Integer(_) if !is_atom => self.integer(value, Sign::Unsigned),
             _ => self.atom(value),
@@ -127,7 +128,9 @@ impl Printer<'_> {
             (Op::Equal | Op::NotEqual, [Some(kind), None]) if b.as_number() == Some(0) => {
                 compared(self.pointer(a, &kind), self.pointer(b, &kind))
             }
-            (Op::Less(Sign::Signed) | Op::LessOrEqual(Sign::Signed), _) => self.order(symbol == "<", Sign::Signed, a, b),
+            (Op::Less(Sign::Signed) | Op::LessOrEqual(Sign::Signed), _) => {
+                self.order(symbol == "<", Sign::Signed, a, b)
+            }
             (_, [Some(kind), Some(other)]) => {
                 let kind = if kind == Type::Void.pointer() { other } else { kind };
                 compared(self.pointer(a, &kind), self.pointer(b, &kind))
@@ -154,7 +157,8 @@ impl Printer<'_> {
         let places = |it: &Prototype| {
             let kinds = it.parameters.iter().chain([&it.result]);
             let places = kinds.map(|kind| if kind.is_pointer() { self.types.unsigned_word() } else { kind.clone() });
-            let unsigned = |kind| if let Type::Integer(size @ 4.., _) = kind { Type::Integer(size, Sign::Unsigned) } else { kind };
+            let unsigned =
+                |kind| if let Type::Integer(size @ 4.., _) = kind { Type::Integer(size, Sign::Unsigned) } else { kind };
             (places.map(unsigned).collect::<Vec<_>>(), it.is_open)
         };
         let own = self.atom_or_integer(callee);
@@ -192,7 +196,9 @@ impl Printer<'_> {
         let value = self.converted(new, &target.kind);
         let name = &target.text;
         match value.update.as_ref().filter(|(left, ..)| left == name) {
-            Some((_, symbol @ ("+" | "-"), right)) if right == "1" => format!("{}{symbol}{symbol}", target.within(Rank::Primary)),
+            Some((_, symbol @ ("+" | "-"), right)) if right == "1" => {
+                format!("{}{symbol}{symbol}", target.within(Rank::Primary))
+            }
             Some((_, symbol, right)) => format!("{name} {symbol}= {right}"),
             None => format!("{name} = {}", value.within(Rank::Choice)),
         }

@@ -84,10 +84,15 @@ impl Reader<'_> {
             && self.setting.types.size(from) == sort.size().into()
             && let Some(value) = arguments.pop()
         {
-            let value = if let Type::Integer(size, _) = from { self.unsigned(value, *size) } else { self.converted(value, from) };
+            let value = if let Type::Integer(size, _) = from {
+                self.unsigned(value, *size)
+            } else {
+                self.converted(value, from)
+            };
             return Ok(Typed { value: Expr::new(Op::Bits, sort, [value]), kind: to.clone() });
         }
-        let (kind, is_pure) = self.result_of(name, &named, &arguments).ok_or_else(|| format!("`{name}` is not known"))?;
+        let (kind, is_pure) =
+            self.result_of(name, &named, &arguments).ok_or_else(|| format!("`{name}` is not known"))?;
         let mut operands = Vec::new();
         for argument in arguments {
             match argument.value.as_variable() {
@@ -116,7 +121,9 @@ impl Reader<'_> {
             "va_arg" => (named.get(1)?.clone(), false),
             "STACK_ARGUMENTS" | "UNSEEN" => (word, false),
             "alloca" | "alloca_with_align" => (Type::Void.pointer(), false),
-            "STORE" | "NOT_REBUILT" | "LOCK" | "UNLOCK" | "trap" | "memcpy" | "va_start" | "va_end" => (Type::Void, false),
+            "STORE" | "NOT_REBUILT" | "LOCK" | "UNLOCK" | "trap" | "memcpy" | "va_start" | "va_end" => {
+                (Type::Void, false)
+            }
             "__atomic_thread_fence" | "__atomic_store_n" | "__atomic_compare_exchange_n" => (Type::Void, false),
             _ if name.starts_with("__atomic_") => (arguments.first()?.kind.pointee()?.clone(), false),
             _ if MATHEMATICS.iter().any(|it| plain.starts_with(it)) && plain != name => {

@@ -44,7 +44,7 @@ struct Reader<'a> {
 }
 
 pub fn function(setting: &Setting, locate: Locate, text: &str) -> Outcome<Function> {
-    let text = spelling::with_plain_casts(text);
+    let text = spelling::for_grammar(text);
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_c::LANGUAGE.into()).map_err(|error| error.to_string())?;
     let tree = parser.parse(&text, None).ok_or("it cannot be parsed")?;
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
         let mut pending = vec![(root, 0)];
         while let Some((node, depth)) = pending.pop() {
             if node.is_error() || node.is_missing() {
-                return self.unknown(node.parent().filter(|_| node.is_missing()).unwrap_or(node));
+                return Err(format!("line {} cannot be parsed", node.start_position().row + 1));
             }
             if depth > MOST_DEPTH {
                 return Err("it is nested too deeply".into());

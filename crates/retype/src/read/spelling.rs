@@ -28,8 +28,9 @@ pub(super) fn scalar(name: &str, word: u8) -> Option<Type> {
 }
 
 /// The grammar knows no typedefs, and would take `(u32)(x)` for a call. So a type that opens a cast becomes a tag.
-pub(super) fn with_plain_casts(text: &str) -> String {
-    let text = text.replace(" __attribute__((aligned(64)));", ";");
+/// It also wants a statement after each label, and no attribute after a variable.
+pub(super) fn for_grammar(text: &str) -> String {
+    let text = text.replace(" __attribute__((aligned(64)));", ";").replace(":\n", ":;\n");
     let mut changed = String::new();
     for piece in text.split_inclusive('(') {
         let end = piece.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').unwrap_or(piece.len());

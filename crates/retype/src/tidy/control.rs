@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::is_final;
-use super::simplify::{negated, simplify};
+use super::simplify::negated;
+use super::{is_final, joined};
 use crate::Setting;
 use crate::tree::{Expr, Function, Op, Sort, Stmt, change_blocks, change_expressions, each_statement};
-use crate::types::Sign;
 
 /// A choice takes the place of an `if` up to so many operations.
-const LONGEST_CHOICE: usize = 14;
+const LONGEST_CHOICE: usize = 20;
 
 /// True if anything went.
 pub fn prune(function: &mut Function, setting: &Setting) -> bool {
@@ -81,8 +80,10 @@ pub fn shape(function: &mut Function) {
                 Stmt::DoWhile { body, condition: condition @ Expr { op: Op::Number(1..), .. } } => {
                     shaped.push(Stmt::While { condition, step: None, body });
                 }
-                Stmt::If { condition, then, otherwise } => branch(&mut shaped, condition, [then, otherwise], &is_pinned),
-                Stmt::Do(value) => shaped.extend(halves(value).into_iter().map(Stmt::Do)),
+                Stmt::If { condition, then, otherwise } => {
+                    branch(&mut shaped, condition, [then, otherwise], &is_pinned)
+                }
+                Stmt::Do(value) => shaped.extend(in_words(value).into_iter().map(Stmt::Do)),
                 statement => shaped.push(statement),
             }
         }
@@ -104,6 +105,12 @@ fn branch(block: &mut Vec<Stmt>, mut condition: Expr, [mut then, mut otherwise]:
     }
     let leaves = matches!(then.last(), Some(Stmt::Return(_) | Stmt::Goto(_) | Stmt::Break | Stmt::Continue));
     let after = if leaves { std::mem::take(&mut otherwise) } else { Vec::new() };
+    if let ([Stmt::Do(second)], [Stmt::Do(first)]) = (&then[..], &otherwise[..])
+        && let Some(choice) = choice(first, &condition, second, is_pinned)
+    {
+        block.push(Stmt::Do(choice));
+        return;
+    }
     if otherwise.is_empty()
         && let (Some(Stmt::Do(first)), [Stmt::Do(second)]) = (block.last_mut(), &then[..])
         && let Some(choice) = choice(first, &condition, second, is_pinned)
@@ -129,33 +136,13 @@ fn choice(first: &Expr, condition: &Expr, second: &Expr, is_pinned: &[bool]) -> 
         .then(|| Expr::assign(first.operands[0].clone(), value))
 }
 
-/// A compiler joins the stores of neighbouring fields. One of sixteen bytes is two again.
-fn halves(store: Expr) -> Vec<Expr> {
-    let (Op::Assign, [target @ Expr { op: Op::Load, sort: Sort::Integer(16), .. }, value]) = (&store.op, &store.operands[..])
-    else {
-        return vec![store];
-    };
-    let low_part = |value: &Expr| match &value.op {
-        Op::Extend(Sign::Unsigned) => Some(value.operands[0].clone().resized(8, Sign::Unsigned)),
-        Op::Number(number) => Some(Expr::number(*number, 8)),
-        _ => None,
-    };
-    let parts = match (&value.op, &value.operands[..]) {
-        (Op::Or, [high @ Expr { op: Op::ShiftLeft, .. }, low]) if high.operands[1].as_number() == Some(64) => {
-            low_part(low).zip(low_part(&high.operands[0]))
-        }
-        _ => low_part(value).map(|low| (low, Expr::number(0, 8))),
-    };
-    let address = &target.operands[0];
-    let Some((low, high)) = parts.filter(|(_, high)| high.is_steady() && address.is_steady()) else {
-        return vec![store];
-    };
-    let mut stores = Vec::new();
-    for (offset, part) in [(0, low), (8, high)] {
-        let address = Expr::binary(Op::Add, address.clone(), Expr::number(offset, address.size()));
-        let mut store = Expr::assign(Expr::new(Op::Load, Sort::Integer(8), [address]), part);
-        store.change(&mut simplify);
-        stores.push(store);
+/// No field has sixteen bytes.
+fn in_words(store: Expr) -> Vec<Expr> {
+    if let (Op::Assign, [target @ Expr { op: Op::Load, sort: Sort::Integer(16), .. }, value]) =
+        (&store.op, &store.operands[..])
+        && let Some(stores) = joined::stores(&target.operands[0], value)
+    {
+        return stores.map(|[place, part]| Expr::assign(place, part)).into();
     }
-    stores
+    vec![store]
 }

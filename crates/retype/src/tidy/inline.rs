@@ -1,7 +1,7 @@
 //! Puts a value where it is used, in place of a variable that only carries it there. Drops what nothing reads.
 
 use super::{Counts, simplify};
-use crate::tree::{Expr, Function, Op, Sort, Stmt, change_blocks, change_expressions};
+use crate::tree::{Expr, Function, Op, Sort, Stmt, change_blocks, change_expressions, each_expression};
 
 /// A statement takes in no more once it has so many operations.
 const LONGEST: usize = 24;
@@ -63,24 +63,23 @@ fn opening(statement: &mut Stmt) -> Option<&mut Expr> {
     }
 }
 
-fn replace(within: &mut Expr, variable: usize, value: &Expr) -> usize {
-    let mut count = 0;
+fn replace(within: &mut Expr, variable: usize, value: &Expr) {
     within.change(&mut |it| {
         if it.as_variable() == Some(variable) {
             *it = value.clone();
-            count += 1;
         }
         simplify(it);
     });
-    count
 }
 
-/// A copy, or an address at a fixed distance from a variable.
-fn is_cheap(value: &Expr) -> bool {
+/// How often a value may be repeated: a copy, or an address at a fixed distance, any number of times.
+fn most_repeats(value: &Expr) -> usize {
+    const LONGEST_ADDRESS: usize = 10;
     match (&value.op, &value.operands[..]) {
-        (Op::Variable(_), _) => true,
-        (Op::Add, [base, offset]) => base.as_variable().is_some() && offset.as_number().is_some(),
-        _ => false,
+        (Op::Variable(_), _) => usize::MAX,
+        (Op::Add, [base, offset]) if base.as_variable().is_some() && offset.as_number().is_some() => usize::MAX,
+        (Op::Add, _) if value.is_steady() && value.count() <= LONGEST_ADDRESS => 2,
+        _ => 0,
     }
 }
 
@@ -97,7 +96,11 @@ impl Inliner {
     fn carry(&mut self, setting: &Expr, user: &mut Expr) -> bool {
         let Some((variable, value)) = self.only_setting(setting) else { return false };
         let is_short = value.count() == 1 || value.count() + user.count() <= LONGEST;
-        if self.counts.reads[variable] != 1 || !is_short || !user.mentions(variable) || !keeps_order(user, variable, value) {
+        if self.counts.reads[variable] != 1
+            || !is_short
+            || !user.mentions(variable)
+            || !keeps_order(user, variable, value)
+        {
             return false;
         }
         replace(user, variable, value);
@@ -108,6 +111,14 @@ impl Inliner {
     fn carry_once(&mut self, block: &mut Vec<Stmt>) {
         let mut kept: Vec<Stmt> = Vec::new();
         for mut statement in std::mem::take(block) {
+            // Its condition comes straight after its body, unless that says `continue`.
+            if let Stmt::DoWhile { body, condition } = &mut statement
+                && !body.iter().any(|inner| inner.has(&|it| matches!(it, Stmt::Continue)))
+                && let Some(Stmt::Do(setting)) = body.last()
+                && self.carry(setting, condition)
+            {
+                body.pop();
+            }
             while let Some(user) = opening(&mut statement)
                 && let Some(last) = kept.iter().rposition(|it| !matches!(it, Stmt::Comment(_)))
                 && let Stmt::Do(setting) = &kept[last]
@@ -135,16 +146,18 @@ impl Inliner {
             let (before, later) = block.split_at_mut(position + 1);
             if let Stmt::Do(setting) = &before[position]
                 && let Some((variable, value)) = self.only_setting(setting)
-                && is_cheap(value)
+                && self.counts.reads[variable] <= most_repeats(value)
                 && let Some(end) = self.last_use(later, variable, value)
             {
-                for user in later[..=end].iter_mut().filter_map(opening) {
-                    replace(user, variable, value);
+                for user in &mut later[..=end] {
+                    replace_throughout(user, variable, value);
                 }
-                let source = value.as_variable().or(value.operands.first().and_then(Expr::as_variable));
-                if let Some(source) = source {
-                    self.counts.reads[source] += self.counts.reads[variable];
-                }
+                let reads = self.counts.reads[variable];
+                value.visit(&mut |part| {
+                    if let Some(source) = part.as_variable() {
+                        self.counts.reads[source] += reads;
+                    }
+                });
                 block.remove(position);
                 self.is_changed = true;
             } else {
@@ -154,37 +167,44 @@ impl Inliner {
     }
 
     /// The statement by which every read of `variable` has been met, if `value` holds until then.
-    fn last_use(&self, later: &mut [Stmt], variable: usize, value: &Expr) -> Option<usize> {
+    fn last_use(&self, later: &[Stmt], variable: usize, value: &Expr) -> Option<usize> {
         /// Keeps the time in step with a block's length.
         const NEAR: usize = 32;
         let mut left = self.counts.reads[variable];
         let changes = |it: &Expr| it.as_setting().is_some_and(|(set, _)| value.mentions(set));
-        let is_offset = value.op == Op::Add;
-        for (position, statement) in later.iter_mut().take(NEAR).enumerate() {
-            if matches!(statement, Stmt::Comment(_)) {
-                continue;
-            }
-            let is_last = !matches!(statement, Stmt::Do(_));
-            let user = opening(statement)?;
+        for (position, statement) in later.iter().take(NEAR).enumerate() {
             let mut reads = 0;
             let mut loads = 0;
-            user.visit(&mut |it| {
+            let mut settings = 0;
+            each_expression(std::slice::from_ref(statement), &mut |it| {
                 reads += usize::from(it.as_variable() == Some(variable));
                 loads += usize::from(it.op == Op::Load && it.operands[0].as_variable() == Some(variable));
+                settings += usize::from(changes(it));
             });
+            // An assignment reads before it writes.
+            let sets_last = matches!(statement, Stmt::Do(last) if changes(last));
             // A sum that is no address reads better under its name.
-            if user.operands.iter().any(|operand| operand.has(&changes)) || is_offset && loads < reads {
+            if statement.has_entrance() || settings > sets_last.into() || value.op == Op::Add && loads < reads {
                 return None;
             }
             left = left.checked_sub(reads)?;
             if left == 0 {
                 return Some(position);
             }
-            if is_last || changes(user) {
+            if sets_last {
                 return None;
             }
         }
         None
+    }
+}
+
+fn replace_throughout(statement: &mut Stmt, variable: usize, value: &Expr) {
+    for user in statement.expressions_mut() {
+        replace(user, variable, value);
+    }
+    for inner in statement.blocks_mut().into_iter().flatten() {
+        replace_throughout(inner, variable, value);
     }
 }
 

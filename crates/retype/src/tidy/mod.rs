@@ -2,6 +2,7 @@
 
 mod control;
 mod inline;
+pub mod joined;
 mod narrow;
 mod propagate;
 mod simplify;
@@ -44,8 +45,9 @@ pub fn tidy(function: &mut Function, setting: &Setting, manner: Manner) {
     narrow::narrow(function);
     settle(function, setting);
     narrow::narrow(function);
-    change_expressions(&mut function.body, &mut simplify);
     control::shape(function);
+    inline::inline(function);
+    change_expressions(&mut function.body, &mut simplify);
 }
 
 fn settle(function: &mut Function, setting: &Setting) {

@@ -19,7 +19,9 @@ pub fn constants(function: &mut Function) -> bool {
         held.push(if function.is_plain(variable) { Held::Unseen } else { Held::Varies });
     }
     for (variable, own) in function.variables.iter().enumerate() {
-        if own.starts_at_zero && let Sort::Integer(size @ ..=8) = own.sort {
+        if own.starts_at_zero
+            && let Sort::Integer(size @ ..=8) = own.sort
+        {
             held[variable] = Held::Always(Expr::number(0, size));
         }
     }

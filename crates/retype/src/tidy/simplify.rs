@@ -79,7 +79,9 @@ fn fold(value: &Expr) -> Option<u64> {
 
 fn extension(sign: Sign, inner: &Expr, size: u8) -> Option<Expr> {
     match inner.op {
-        Op::Extend(first) if first == sign || first == Sign::Unsigned => Some(inner.operands[0].clone().resized(size, first)),
+        Op::Extend(first) if first == sign || first == Sign::Unsigned => {
+            Some(inner.operands[0].clone().resized(size, first))
+        }
         _ if inner.is_truth() => Some(Expr { sort: Sort::Integer(size), ..inner.clone() }),
         _ => None,
     }
@@ -92,11 +94,15 @@ fn truncation(inner: &Expr, size: u8) -> Option<Expr> {
         (Op::Number(number), _) => Some(Expr::number(*number, size)),
         (Op::Truncate, [whole]) => Some(narrow(whole)),
         (Op::Extend(sign), [first]) => Some(resized(first, size, *sign)),
-        (Op::And, [a, b]) if size <= 8 && b.as_number().is_some_and(|kept| kept & mask(size) == 0) && !a.has_effects() => {
+        (Op::And, [a, b])
+            if size <= 8 && b.as_number().is_some_and(|kept| kept & mask(size) == 0) && !a.has_effects() =>
+        {
             Some(Expr::number(0, size))
         }
         (Op::And, [a, b]) if size <= 8 && b.as_number().is_some_and(|kept| !kept & mask(size) == 0) => Some(narrow(a)),
-        (Op::ShiftLeft, [a, b]) if b.as_number().is_some_and(|count| count >= u64::from(size) * 8) && !a.has_effects() => {
+        (Op::ShiftLeft, [a, b])
+            if b.as_number().is_some_and(|count| count >= u64::from(size) * 8) && !a.has_effects() =>
+        {
             Some(Expr::number(0, size))
         }
         (Op::Add | Op::Subtract | Op::Multiply | Op::And | Op::Or | Op::Xor, [a, b])
@@ -188,12 +194,16 @@ fn arithmetic(value: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
     if matches!(value.op, Op::And | Op::Or) && a == b && !a.has_effects() {
         return Some(a.clone());
     }
+    if let Some(simpler) = less_a_multiple(value, a, b) {
+        return Some(simpler);
+    }
     let number = b.as_number().filter(|_| size <= 8)?;
     let plus = |base: &Expr, more: u64| Some(Expr::binary(Op::Add, base.clone(), Expr::number(more, size)));
     match (&value.op, &a.op, &a.operands[..]) {
         (Op::Add | Op::Or | Op::Xor | Op::ShiftLeft | Op::ShiftRight(_), ..) if number == 0 => Some(a.clone()),
         (Op::Multiply, ..) if number == 1 => Some(a.clone()),
         (Op::And, ..) if number == mask(size) => Some(a.clone()),
+        (Op::And, ..) if number == mask(4) => Some(resized(a, 4, Sign::Unsigned).resized(size, Sign::Unsigned)),
         (Op::Subtract, ..) => plus(a, number.wrapping_neg()),
         (Op::Add, Op::Add, [base, first]) => plus(base, first.as_number()?.wrapping_add(number)),
         (Op::Add, Op::Address(object, offset), _) => {
@@ -205,4 +215,20 @@ fn arithmetic(value: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
         }
         _ => None,
     }
+}
+
+/// `a + x * -3` as `a - x * 3`, and `a - a / 3 * 3` as `a % 3`.
+fn less_a_multiple(value: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
+    let (Op::Multiply, [x, factor]) = (&b.op, &b.operands[..]) else { return None };
+    let times = signed(factor.as_number()?, factor.size());
+    if value.op == Op::Add && (i64::from(i8::MIN) + 1..0).contains(&times) && factor.size() <= 8 {
+        let multiple = simple(Expr::binary(Op::Multiply, x.clone(), Expr::number(times.unsigned_abs(), factor.size())));
+        return Some(Expr::binary(Op::Subtract, a.clone(), multiple));
+    }
+    let quotient = if x.op == Op::Truncate { &x.operands[0] } else { x };
+    let (Op::Divide(sign), [dividend, divisor]) = (&quotient.op, &quotient.operands[..]) else { return None };
+    let is_same = divisor.as_number() == factor.as_number() && resized(dividend, a.size(), Sign::Unsigned) == *a;
+    let remainder = Expr::binary(Op::Remainder(*sign), dividend.clone(), divisor.clone());
+    (value.op == Op::Subtract && times > 0 && is_same && !a.has_effects())
+        .then(|| remainder.resized(a.size(), Sign::Unsigned))
 }

@@ -77,7 +77,8 @@ fn free_slots(function: &Function, manner: Manner) -> Vec<(Slot, Sort)> {
         let sort = widest(own);
         let end = offset + i64::from(sort.size());
         let mut neighbours = sorts.range((local, offset - 16)..(local, end));
-        let overlaps = neighbours.any(|((_, start), it)| *start != offset && start + i64::from(widest(it).size()) > offset);
+        let overlaps =
+            neighbours.any(|((_, start), it)| *start != offset && start + i64::from(widest(it).size()) > offset);
         let is_mixed = own.len() > 1 && own.iter().any(|it| it.is_float() || it.size() > 8);
         let is_set_in_part = stored.get(&(local, offset)).is_some_and(|stored| stored.iter().any(|it| *it != sort));
         if end <= lowest[local] && !overlaps && !is_mixed && !is_set_in_part {

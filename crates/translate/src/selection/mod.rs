@@ -102,7 +102,17 @@ impl Translator {
         if is_wrapped {
             names.functions.insert(asked.address, format!("{}_body", identifier(&asked.symbol)));
         }
-        Self { world, dynamic, startup, functions, prototypes, names, data: Data::default(), is_whole: false, typed: None }
+        Self {
+            world,
+            dynamic,
+            startup,
+            functions,
+            prototypes,
+            names,
+            data: Data::default(),
+            is_whole: false,
+            typed: None,
+        }
     }
 
     fn print_all(&self, workbench: &mut Workbench, asked: &Asked) -> Result<Printed> {
