@@ -8,6 +8,7 @@ mod infer;
 mod path;
 mod print;
 mod read;
+mod rename;
 mod sum;
 mod texts;
 mod tidy;
@@ -16,9 +17,16 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::rename::{Name, Sources};
 pub use self::texts::quoted;
 use self::tree::Function;
 pub use self::types::{Field, Prototype, Record, Sign, Type, Types, fill_gaps};
+
+/// C's keywords, and the types and macros of the generated code.
+pub const RESERVED: &str = "asm auto bool break case char const continue default do double else enum extern false float \
+    for goto if inline int linux long register restrict return short signed sizeof static struct switch true typedef typeof \
+    union unix unsigned void volatile while i386 uptr u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 f32 f64 f80 f128 CALL LOAD \
+    STORE LOCK UNLOCK IMAGE HIDDEN NULL UNSEEN";
 
 /// What a name in exact C stands for, or what a word of data points to.
 #[derive(Clone, Debug)]

@@ -6,18 +6,13 @@ use std::ops::Range;
 use machine::world::World;
 use machine::world::original::THREAD_BLOCK;
 use native::{Annotations, FunctionKind, RegionKind};
-pub use retype::quoted;
+pub use retype::{RESERVED, quoted};
 
 use crate::Translator;
 use crate::code::Code;
 use crate::dynamic::Dynamic;
 use crate::startup::Startup;
 
-/// C's keywords, and the types and macros of the generated code.
-pub const RESERVED: &str = "asm auto bool break case char const continue default do double else enum extern false float \
-    for goto if inline int linux long register restrict return short signed sizeof static struct switch true typedef typeof \
-    union unix unsigned void volatile while i386 uptr u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 f32 f64 f80 f128 CALL LOAD \
-    STORE LOCK UNLOCK IMAGE HIDDEN NULL UNSEEN";
 /// Variables that any function may have.
 const LOCALS: [&str; 6] = ["frame", "stack", "arguments", "lowest", "result", "more"];
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use matching::{Compiler, Folder};
 use miette::{Result, miette};
 use oracle::{Compiled, Name, Verdict};
-use target::{Form, Listed, Rest, Target, Typed, Written};
+use target::{Form, Listed, Rest, Target, Typed};
 
 use super::tree::Tree;
 use crate::placed::name_in;
@@ -40,8 +40,9 @@ impl Chosen {
     fn first(target: &Target, listed: Listed, mut form: Form, mut reason: String) -> Result<Self> {
         loop {
             match target.write_function(listed.address, form)? {
-                Ok(Written { text: exact, lacks }) => {
-                    let lacks = if form == Form::Missing { Some(reason.clone()) } else { lacks };
+                Ok(written) => {
+                    let exact = written.text;
+                    let lacks = if form == Form::Missing { Some(reason.clone()) } else { written.lacks };
                     return Ok(Self { listed, form, exact, text: String::new(), reason, lacks, is_checked: false });
                 }
                 Err(why) => {

@@ -3,7 +3,9 @@
 //! It is drafted in memory, where each function's C is tried before it is chosen. Only then is the folder written.
 
 mod draft;
+mod naming;
 mod outcome;
+mod record;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -13,7 +15,9 @@ use settings::{PROJECT_FILE, Project};
 use target::Target;
 
 use self::draft::Draft;
+pub use self::naming::Naming;
 pub use self::outcome::Whole;
+use self::record::{RECORD, Record, annotations_digest, read_sources, sources_digest};
 pub(crate) use self::tree::built_name;
 use self::tree::{MAKEFILE, Tree};
 use crate::Context;
@@ -33,14 +37,18 @@ fn unwritable(path: &Path, why: impl std::fmt::Display) -> miette::Report {
     )
 }
 
-/// Writes the project, unless an earlier run has. No file that is there is replaced.
+/// Writes the project, unless an earlier run has. No file that a person has changed is replaced.
 pub fn write(context: &Context, asked: &Asked) -> Result<()> {
     let target = context.open_target(&asked.target)?;
+    let mut is_renewed = false;
     if is_begun(asked, &target)? {
         asked.workload.iter().try_for_each(|command| set_workload(&asked.out, command))?;
         // It is written last.
         if asked.out.join(MAKEFILE).exists() {
-            return Ok(());
+            is_renewed = has_new_types(&asked.out, &target)?;
+            if !is_renewed {
+                return Ok(());
+            }
         }
     }
     context.progress(&format!("working out the prototypes of {}", target.name));
@@ -49,12 +57,49 @@ pub fn write(context: &Context, asked: &Asked) -> Result<()> {
         true => miette!(code = "cancelled", help = "run it again; it keeps the verdicts that it has", "interrupted"),
         false => error,
     })?;
-    for (path, text) in tree.files(&target, &draft, asked.workload.as_deref()) {
+    let files = tree.files(&target, &draft, asked.workload.as_deref())?;
+    // Again, since that took a while.
+    if is_renewed && has_new_types(&asked.out, &target)? {
+        renew(&asked.out, &files)?;
+    }
+    for (path, text) in files {
         let path = asked.out.join(path);
         if !path.exists() {
             let folder = std::fs::create_dir_all(path.parent().unwrap_or(&asked.out));
             folder.and_then(|()| host::write_file(&path, text)).map_err(|error| unwritable(&path, error))?;
         }
+    }
+    Ok(())
+}
+
+/// Whether types were annotated since the sources were written. Sources that hold a person's work are not written anew.
+fn has_new_types(folder: &Path, target: &Target) -> Result<bool> {
+    let Some(record) = Record::read(folder)? else { return Ok(false) };
+    if record.annotations == annotations_digest(&target.annotations) {
+        return Ok(false);
+    }
+    if record.sources != sources_digest(&read_sources(folder)?) {
+        let help = "give --out a new folder and carry the edits over, or give the types in src/program.h";
+        return Err(miette!(
+            code = "unwritable_file",
+            help = help,
+            "the new types would replace edits in {}",
+            folder.display()
+        ));
+    }
+    Ok(true)
+}
+
+/// Replaces the sources, which are as reprove wrote them, with those among `files`. The old ones go last.
+fn renew(folder: &Path, files: &[(String, String)]) -> Result<()> {
+    let old = read_sources(folder)?;
+    for (path, text) in files.iter().filter(|(path, _)| path.starts_with("src/") || path == RECORD) {
+        let path = folder.join(path);
+        host::write_file(&path, text).map_err(|error| unwritable(&path, error))?;
+    }
+    for path in old.files.keys().filter(|path| files.iter().all(|(new, _)| new != *path)) {
+        let path = folder.join(path);
+        std::fs::remove_file(&path).map_err(|error| unwritable(&path, error))?;
     }
     Ok(())
 }

@@ -8,12 +8,14 @@ use settings::PROJECT_FILE;
 use target::{Form, Target};
 
 use super::draft::{Chosen, Draft};
+use super::record::{RECORD, Record, sources_of};
 use crate::paths::file_name;
 
 pub(super) const MAKEFILE: &str = "Makefile";
 /// The comments above a function that say what it is. `outcome` reads them back.
 pub(super) const LITERAL: &str = "// LITERAL: ";
 pub(super) const INCOMPLETE: &str = "// INCOMPLETE: ";
+pub(super) const HEADER: &str = "src/program.h";
 const FLAGS: &str = "compile_flags.txt";
 const INCLUDE: &str = "#include \"program.h\"\n";
 
@@ -83,7 +85,7 @@ impl Tree {
         }
         let mut sources = BTreeMap::from([
             (FLAGS.to_owned(), self.flags.join("\n") + "\n"),
-            ("src/program.h".to_owned(), header),
+            (HEADER.to_owned(), header),
             ("src/data.c".to_owned(), format!("{INCLUDE}{}", draft.rest.data)),
         ]);
         for (path, functions) in &draft.files {
@@ -94,7 +96,7 @@ impl Tree {
     }
 
     /// Every file, in the order in which they are written.
-    pub fn files(&self, target: &Target, draft: &Draft, workload: Option<&str>) -> Vec<(String, String)> {
+    pub fn files(&self, target: &Target, draft: &Draft, workload: Option<&str>) -> Result<Vec<(String, String)>> {
         let mut settings = toml_edit::DocumentMut::new();
         settings["format"] = toml_edit::value(1);
         settings["target"] = toml_edit::value(&self.target);
@@ -107,8 +109,11 @@ impl Tree {
         let filled = |template: &str| template.replace("@NAME@", &self.name).replace("@CC@", self.compiler);
 
         let mut files = vec![(PROJECT_FILE.to_owned(), settings)];
-        files.extend(self.sources(draft));
+        let sources = self.sources(draft);
+        let record = Record::new(&sources_of(sources.clone()), &target.annotations)?;
+        files.extend(sources);
         let others = [
+            (RECORD, record.text()),
             ("layout.ld", draft.rest.layout.clone()),
             ("versions.map", draft.rest.versions.clone()),
             ("link_flags.txt", draft.rest.link_flags.clone()),
@@ -117,6 +122,6 @@ impl Tree {
             (MAKEFILE, filled(include_str!("Makefile.in"))),
         ];
         files.extend(others.map(|(path, text)| (path.to_owned(), text)));
-        files
+        Ok(files)
     }
 }

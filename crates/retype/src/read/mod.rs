@@ -6,7 +6,7 @@ mod spelling;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, Parser, Tree};
 
 use crate::tree::{Expr, Function, Local, Object, Op, Sort, Stmt, Variable};
 use crate::types::{Sign, Type};
@@ -45,9 +45,7 @@ struct Reader<'a> {
 
 pub fn function(setting: &Setting, locate: Locate, text: &str) -> Outcome<Function> {
     let text = spelling::for_grammar(text);
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_c::LANGUAGE.into()).map_err(|error| error.to_string())?;
-    let tree = parser.parse(&text, None).ok_or("it cannot be parsed")?;
+    let tree = parse(text.as_bytes())?;
     let mut reader = Reader {
         setting,
         locate,
@@ -62,6 +60,12 @@ pub fn function(setting: &Setting, locate: Locate, text: &str) -> Outcome<Functi
     let definition = parts(tree.root_node()).into_iter().find(|node| node.kind() == "function_definition");
     reader.definition(definition.ok_or("it defines no function")?)?;
     Ok(reader.function)
+}
+
+pub fn parse(text: &[u8]) -> Outcome<Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_c::LANGUAGE.into()).map_err(|error| error.to_string())?;
+    parser.parse(text, None).ok_or_else(|| "it cannot be parsed".into())
 }
 
 /// A node's children, without punctuation and comments.

@@ -1,4 +1,5 @@
 mod random;
+mod renaming;
 
 use std::collections::{BTreeMap, BTreeSet};
 
