@@ -198,7 +198,7 @@ impl Workbench {
         while let Some(part) = parts.get(done).cloned() {
             done += 1;
             let body = self.trace(&part);
-            for (site, step, _) in &body.steps {
+            for (site, step, uses) in &body.steps {
                 let leaves = body.exits.iter().any(|exit| exit.from == *site);
                 let to = match step.flow {
                     Flow::Call(Some(to)) => to,
@@ -218,7 +218,11 @@ impl Workbench {
                     }
                     Some(callee) if !leaves || to != function.address => {
                         request.tail_calls.extend(leaves.then_some(site + bias));
-                        request.resolved_calls.extend(step.indirect.then_some((site + bias, to + bias)));
+                        // The trace saw one path to a call through a register. Ghidra follows them all.
+                        let is_guess = memory.processor.is_x86() && uses.is_empty() && callee.is_own();
+                        if step.indirect && !is_guess {
+                            request.resolved_calls.push((site + bias, to + bias));
+                        }
                         callees.push(callee.leads_to.unwrap_or(to));
                     }
                     _ => {}
