@@ -62,7 +62,8 @@ impl Data {
                     data.escaping.extend((!is_call).then(|| world.resolve(address)));
                     let is_in_table =
                         world.original.memory.region(address).is_some_and(|it| it.name.starts_with(".got"));
-                    needs_table |= is_in_table && output.is_none() && matches!(op, Op::Load { .. });
+                    let is_thread_slot = world.original.thread_slots.contains_key(&address);
+                    needs_table |= is_in_table && !is_thread_slot && output.is_none() && matches!(op, Op::Load { .. });
                 }
             }
         }
