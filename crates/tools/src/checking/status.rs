@@ -58,7 +58,8 @@ impl Tool for Status {
     }
 }
 
-fn summary(text: &mut String, progress: &Progress) -> std::fmt::Result {
+/// With `lists_next`, also the functions to take next.
+fn summary(text: &mut String, progress: &Progress, lists_next: bool) -> std::fmt::Result {
     let Progress { original, total, library, .. } = progress;
     let left_out =
         if library.count > 0 { format!(", without {} of library code", library.count) } else { String::new() };
@@ -73,9 +74,10 @@ fn summary(text: &mut String, progress: &Progress) -> std::fmt::Result {
     if proved > 0 {
         writeln!(text, "  {proved} of the verified are proved")?;
     }
-    if !progress.next.is_empty() {
-        writeln!(text, "\nNext, as their callees are done")?;
+    if !lists_next || progress.next.is_empty() {
+        return Ok(());
     }
+    writeln!(text, "\nNext, as their callees are done")?;
     let width = progress.next.iter().map(|next| next.name.chars().count()).max().unwrap_or(0).min(48);
     for Tracked { address, name, size, callers, .. } in &progress.next {
         let plural = if *callers == 1 { "" } else { "s" };
@@ -100,7 +102,7 @@ impl Output for Standings {
                 .into(),
         };
         text += &self.page.render();
-        let _ = self.originals.iter().try_for_each(|progress| summary(&mut text, progress));
+        let _ = self.originals.iter().try_for_each(|progress| summary(&mut text, progress, self.functions.is_none()));
         text
     }
 }
