@@ -262,6 +262,19 @@ void separateFromMemory(Engine &engine, Funcdata &function) {
       if (join->getIn(slot)->isAddrTied()) function.getMerge().trimOpInput(join, slot);
 }
 
+bool endsInEndlessLoop(FlowBlock *block) {
+  while (block->getType() == FlowBlock::t_ls) block = ((BlockGraph *)block)->getList().back();
+  return block->getType() == FlowBlock::t_infloop;
+}
+
+// Ghidra prints a jump out of a switch as `break` even inside a loop that ends a case, and then nothing after that loop.
+void endCases(FlowBlock *block) {
+  if (auto *choice = dynamic_cast<BlockSwitch *>(block))
+    for (auto &branch : choice->caseblocks) branch.isexit |= branch.gototype == 0 && endsInEndlessLoop(branch.block);
+  if (auto *graph = dynamic_cast<BlockGraph *>(block))
+    for (FlowBlock *part : graph->getList()) endCases(part);
+}
+
 // One of Ghidra's own actions, run only while `allowed` holds.
 class Optional : public Action {
   Engine &engine;
@@ -278,6 +291,51 @@ public:
   }
   int4 apply(Funcdata &function) override {
     if (allowed(engine)) count += std::max(0, action->perform(function));
+    return 0;
+  }
+};
+
+// Whether control brings the same values to the block `to` from the blocks `first` and `second`.
+bool bringSameValues(const FlowBlock *first, const FlowBlock *second, BlockBasic *to) {
+  int4 one = to->getInIndex(first), other = to->getInIndex(second);
+  if (one < 0 || other < 0) return true;
+  return all_of(to->beginOp(), to->endOp(), [&](PcodeOp *op) {
+    return op->code() != CPUI_MULTIEQUAL || functionalEquality(op->getIn(one), op->getIn(other));
+  });
+}
+
+// As Ghidra's action of this name. That one takes a switch's guard for its default even where the two set other values.
+class NormalizeSwitches : public Action {
+  static void keepUnlikeGuards(JumpTable *table) {
+    auto *model = dynamic_cast<JumpBasic *>(table->jmodel);
+    if (!model) return;
+    const FlowBlock *jump = table->getIndirectOp()->getParent();
+    for (GuardRecord &guard : model->selectguards) {
+      if (!guard.getBranch() || guard.getBranch()->isDead()) continue;
+      FlowBlock *test = guard.getBranch()->getParent();
+      for (int4 way = 0; way < test->sizeOut(); ++way)
+        if (!bringSameValues(test, jump, (BlockBasic *)test->getOut(way))) guard.clear();
+    }
+  }
+
+public:
+  NormalizeSwitches() : Action(0, "switchnorm", "switchnorm") {}
+  Action *clone(const ActionGroupList &) const override { return nullptr; }
+  int4 apply(Funcdata &function) override {
+    for (int4 index = 0; index < function.numJumpTables(); ++index) {
+      JumpTable *table = function.getJumpTable(index);
+      if (!table->isLabelled()) {
+        table->matchModel(&function);
+        table->recoverLabels(&function);
+        table->foldInNormalization(&function);
+        ++count;
+      }
+      keepUnlikeGuards(table);
+      if (table->foldInGuards(&function)) {
+        function.getStructure().clear();
+        ++count;
+      }
+    }
     return 0;
   }
 };
@@ -329,10 +387,12 @@ void installCorrections(Engine &engine) {
   auto only = [&](const string &name, bool (*allowed)(const Engine &)) {
     at(name, [&](auto &, auto place) { *place = new Optional(engine, *place, allowed); });
   };
+  at("switchnorm", [](auto &, auto place) { delete *place, *place = new NormalizeSwitches(); });
   before("extrapopsetup", surveyRawCode);
   before("activeparam", keepObjectArgument);
   before("returnrecovery", selectResult);
   before("mergerequired", separateFromMemory);
+  before("finalstructure", [](Engine &, Funcdata &function) { endCases(&function.getStructure()); });
   for (const char *name : {"mergecopy", "mergeadjacent"}) only(name, [](const Engine &engine) { return !engine.compilable; });
   for (const char *name : {"condconst", "conditionalexe"}) only(name, [](const Engine &engine) { return !engine.job.isCautious; });
 }

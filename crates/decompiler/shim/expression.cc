@@ -180,7 +180,13 @@ Expression compute(const PcodeOp *op, const vector<Expression> &in) {
     case CPUI_FLOAT_CEIL: return mathematics("ceil", in[0]);
     case CPUI_FLOAT_FLOOR: return mathematics("floor", in[0]);
     case CPUI_FLOAT_ROUND: return mathematics("rint", in[0]);
-    case CPUI_FLOAT_INT2FLOAT: return cast(as(in[0], S), real);
+    case CPUI_FLOAT_INT2FLOAT: {
+      // P-code converts an unsigned number by giving it one more byte.
+      Scalar narrower{U, in[0].type.size - 1};
+      bool isUnsigned = in[0].type.isOdd() && !narrower.isOdd() && op->getIn(0)->isWritten() &&
+                        op->getIn(0)->getDef()->code() == CPUI_INT_ZEXT;
+      return cast(isUnsigned ? reinterpret(in[0], narrower) : as(in[0], S), real);
+    }
     case CPUI_FLOAT_FLOAT2FLOAT: return cast(as(in[0], F), real);
     case CPUI_FLOAT_TRUNC: return cast(as(in[0], F), {S, size});
     case CPUI_PIECE: {

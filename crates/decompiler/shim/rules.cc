@@ -1,4 +1,4 @@
-// Rules that take the place of those of Ghidra's which change what a comparison means.
+// Rules that take the place of those of Ghidra's which change what the code means, and one that it lacks.
 #include "engine.hh"
 #include "ruleaction.hh"
 
@@ -150,15 +150,75 @@ public:
     return isComparison(op->code()) && op->code() != CPUI_FLOAT_LESS ? 0 : RuleTrivialArith::applyOp(op, function);
   }
 };
+
+// Ghidra's rule converts an integer straight to the last of two sizes of float, though the first may have rounded it.
+class RuleTwoConversions : public RuleFloatCast {
+public:
+  explicit RuleTwoConversions(const string &group) : RuleFloatCast(group) { name = "twoconversions"; }
+
+  int4 applyOp(PcodeOp *op, Funcdata &function) override {
+    const PcodeOp *first = op->getIn(0)->getDef();
+    if (first && first->code() == CPUI_FLOAT_INT2FLOAT && first->getIn(0)->getSize() >= first->getOut()->getSize()) return 0;
+    bool narrowsFirst = first && first->code() == CPUI_FLOAT_FLOAT2FLOAT && first->getIn(0)->getSize() > first->getOut()->getSize();
+    return narrowsFirst ? 0 : RuleFloatCast::applyOp(op, function);
+  }
+};
+
+// x86 divides a pair of registers, and Ghidra folds no constant of 128 bits. This spells such a dividend as a smaller
+// one with its sign, which lets Ghidra narrow the division.
+class RuleWideDividend : public Rule {
+  typedef unsigned __int128 Wide;
+
+  static bool evaluate(const Varnode *value, Wide &result, int depth = DEEPEST) {
+    result = value->getOffset();
+    if (value->isConstant()) return true;
+    const PcodeOp *op = value->getDef();
+    Wide first, second = 0;
+    if (!op || depth == 0 || op->numInput() == 0 || !evaluate(op->getIn(0), first, depth - 1)) return false;
+    if (op->numInput() > 1 && !evaluate(op->getIn(1), second, depth - 1)) return false;
+    int4 unused = 128 - 8 * op->getIn(0)->getSize();
+    switch (op->code()) {
+      case CPUI_COPY: case CPUI_INT_ZEXT: result = first; break;
+      case CPUI_INT_SEXT: result = (__int128)(first << unused) >> unused; break;
+      case CPUI_INT_OR: result = first | second; break;
+      case CPUI_INT_LEFT: result = second < 128 ? first << second : 0; break;
+      case CPUI_SUBPIECE: result = first >> 8 * second; break;
+      case CPUI_PIECE: result = first << 8 * op->getIn(1)->getSize() | second; break;
+      default: return false;
+    }
+    if (value->getSize() < 16) result &= ((Wide)1 << 8 * value->getSize()) - 1;
+    return value->getSize() <= 16 && unused >= 0;
+  }
+
+public:
+  explicit RuleWideDividend(const string &group) : Rule(group, 0, "widedividend") {}
+  Rule *clone(const ActionGroupList &) const override { return new RuleWideDividend(getGroup()); }
+  void getOpList(vector<uint4> &codes) const override { codes = {CPUI_INT_SDIV, CPUI_INT_SREM}; }
+
+  int4 applyOp(PcodeOp *op, Funcdata &function) override {
+    Varnode *dividend = op->getIn(0);
+    Wide value;
+    if (dividend->getSize() != 16 || !dividend->isWritten() || dividend->getDef()->code() == CPUI_INT_SEXT) return 0;
+    if (!evaluate(dividend, value) || (__int128)value != (int8)value) return 0;
+    PcodeOp *extension = function.newOp(1, op->getAddr());
+    function.opSetOpcode(extension, CPUI_INT_SEXT);
+    function.opSetInput(extension, function.newConstant(8, (uintb)value), 0);
+    function.opSetInput(op, function.newUniqueOut(16, extension), 0);
+    function.opInsertBefore(extension, op);
+    return 1;
+  }
+};
 }  // namespace
 
 void replaceRules(Engine &engine) {
   Action *all = engine.allacts.getCurrent();
   auto *pool = dynamic_cast<ActionPool *>(all->getSubAction("oppool1"));
-  for (const char *rule : {"ignorenan", "sborrow", "trivialarith"})
+  for (const char *rule : {"floatcast", "ignorenan", "sborrow", "trivialarith"})
     if (!pool || !all->disableRule(rule)) throw LowlevelError("Ghidra's rules have changed");
   pool->addRule(new RuleSameOperands("correction"));
   pool->addRule(new RuleFloatOrder("correction"));
   pool->addRule(new RuleBorrow("correction"));
+  pool->addRule(new RuleWideDividend("correction"));
+  pool->addRule(new RuleTwoConversions("correction"));
 }
 }  // namespace reprove
