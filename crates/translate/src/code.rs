@@ -82,16 +82,6 @@ impl Code {
         &self.body.ops[self.body.instruction(index)]
     }
 
-    /// Whether it takes the address of an argument on the stack, and so may read any number of them.
-    pub fn points_to_arguments(&self, world: &World) -> bool {
-        let convention = &world.instructions.convention;
-        let is_argument = |value: Option<Value>| matches!(value, Some(Value::Frame { offset, is_aligned: false }) if offset >= convention.first_stack_argument.cast_signed());
-        self.body.ops.iter().zip(&self.folded.outputs).any(|(op, value)| {
-            let is_held = |out: Slot| out != convention.stack && !world.instructions.registers.is_scratch(out);
-            is_argument(*value) && op.output().is_some_and(is_held)
-        })
-    }
-
     /// Whether its stack pointer moves by amounts that are known only when it runs.
     pub fn grows_stack(&self, world: &World) -> bool {
         let stack = Some(world.instructions.convention.stack);

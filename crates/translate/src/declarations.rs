@@ -48,7 +48,7 @@ impl Translator {
     fn prototype(&self, address: u64, name: &str, has_names: bool) -> String {
         let convention = &self.world.instructions.convention;
         let shape = &self.prototypes.functions[&address];
-        let result = result_type(convention, &shape.result);
+        let result = if shape.returns_in_memory { "IN_MEMORY".into() } else { result_type(convention, &shape.result) };
         format!("{}{result} {name}({})", self.convention_of(address), shape.list(convention, has_names))
     }
 

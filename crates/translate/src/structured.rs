@@ -67,6 +67,8 @@ impl Translator {
             "it has thread-local variables"
         } else if self.word() == 8 && code.body.ops.iter().filter_map(Op::output).any(|out| out.size == 10) {
             "it computes with long double"
+        } else if own.returns_in_memory || calls.iter().any(|index| self.calls_for_struct(code, *index)) {
+            "a result is a struct in memory"
         } else if shapes().any(|shape| shape.is_open) {
             "it passes floats among variable arguments, through a pointer"
         } else if shapes().chain([own]).any(|shape| result_type(convention, &shape.result).starts_with("struct")) {
@@ -74,6 +76,11 @@ impl Translator {
         } else {
             return None;
         })
+    }
+
+    pub(crate) fn calls_for_struct(&self, code: &Code, index: usize) -> bool {
+        let callee = code.target(&self.world, index).and_then(|callee| self.prototypes.functions.get(&callee));
+        callee.is_some_and(|callee| callee.returns_in_memory)
     }
 
     fn for_engine(&self, shape: &Shape, callee: Option<u64>) -> native::Shape {

@@ -174,6 +174,10 @@ pub enum Passed {
 }
 
 impl Passed {
+    pub fn is_in(self, register: Slot) -> bool {
+        matches!(self, Self::Register(slot) if slot.at == register.at)
+    }
+
     pub fn size(self) -> u8 {
         match self {
             Self::Register(Slot { size, .. }) | Self::Stack { size, .. } => size,

@@ -17,6 +17,8 @@ pub struct Interface {
     pub reads: Vec<Passed>,
     /// It may read more, so each call's own code has to say what it passes.
     pub is_open: bool,
+    /// That goes for a struct on the stack too: it takes its address, or jumps to code that cannot be seen.
+    pub may_take_struct: bool,
 }
 
 /// What the original's code shows of its result.
@@ -39,18 +41,27 @@ impl World {
             return known.clone();
         }
         if let Some(import) = self.import(address) {
-            return Rc::new(Interface { reads: import.parameters.concat(), is_open: import.is_open });
+            return Rc::new(Interface {
+                reads: import.parameters.concat(),
+                is_open: import.is_open,
+                may_take_struct: import.is_open,
+            });
         }
         if depth == 0 || !self.is_function(address) {
-            return Rc::new(Interface { reads: Vec::new(), is_open: true });
+            return Rc::new(Interface {
+                reads: Vec::new(),
+                is_open: true,
+                may_take_struct: !self.is_function(address),
+            });
         }
         let convention = &self.instructions.convention;
         let body = self.body(address);
         let outline = self.outline(address);
         let mut used = outline.used.clone();
         let mut is_open = !outline.spilled.is_empty() || outline.takes_argument_address;
+        let mut may_take_struct = outline.takes_argument_address;
         // What a function that calls itself finds, while this is worked out.
-        let so_far = Interface { reads: gather(convention, &used), is_open: true };
+        let so_far = Interface { reads: gather(convention, &used), is_open: true, may_take_struct };
         self.known.interfaces.borrow_mut().insert(address, Rc::new(so_far));
         for (index, site) in &outline.sites {
             let (to, is_tail) = match body.ops[*index] {
@@ -64,16 +75,17 @@ impl World {
                     continue;
                 }
             };
-            let passes_on_stack = is_tail && convention.integers.is_empty();
-            if !passes_on_stack && site.carried.iter().all(|(_, argument)| used.contains(argument)) {
+            if !is_tail && site.carried.iter().all(|(_, argument)| used.contains(argument)) {
                 continue;
             }
             let to = to.number().map_or(0, |to| self.resolve(to));
             let callee = self.interface_within(to, depth - 1);
             let mut reads = callee.reads.clone();
             if callee.is_open {
-                reads.extend(offered(convention, [site, site], self.is_function(to)));
+                let guessed = offered(convention, [site, site], self.is_function(to));
+                reads.extend(guessed.into_iter().filter(|passed| !is_chance_float(convention, site, *passed)));
                 is_open = true;
+                may_take_struct |= is_tail && callee.may_take_struct;
             }
             for (place, argument) in &site.carried {
                 if reads.iter().any(|passed| is_part_of(*place, *passed)) {
@@ -86,7 +98,7 @@ impl World {
                 }
             }
         }
-        let interface = Rc::new(Interface { reads: gather(convention, &used), is_open });
+        let interface = Rc::new(Interface { reads: gather(convention, &used), is_open, may_take_struct });
         self.known.interfaces.borrow_mut().insert(address, interface.clone());
         interface
     }
@@ -200,36 +212,15 @@ impl World {
         }
         results
     }
-
-    /// How many bytes of the first result register some caller of the function reads.
-    pub fn result_read_by_callers(&self, address: u64) -> u8 {
-        const MOST_CALLERS: usize = 4;
-        let register = self.instructions.convention.results[0];
-        let mut size = 0;
-        for caller in self.callers(address).into_iter().take(MOST_CALLERS) {
-            let body = self.body(caller);
-            for (index, op) in body.ops.iter().enumerate() {
-                if !matches!(op, Op::Call { to } if to.number().is_some_and(|to| self.resolve(to) == address)) {
-                    continue;
-                }
-                for later in body.ops[index + 1..]
-                    .iter()
-                    .take_while(|op| op.output().is_some() || matches!(op, Op::Store { .. }))
-                {
-                    size =
-                        later.inputs().filter(|input| input.at == register.at).fold(size, |size, it| size.max(it.size));
-                    if later.output().is_some_and(|out| out.overlaps(register)) {
-                        break;
-                    }
-                }
-            }
-        }
-        // A caller may copy more than it means.
-        size.min(4)
-    }
 }
 
-fn is_part_of(byte: Byte, passed: Passed) -> bool {
+/// Whether `passed` is a float register that one path sets and another only leaves as the function found it.
+fn is_chance_float(convention: &Convention, site: &Site, passed: Passed) -> bool {
+    let register = convention.floats.iter().find(|register| passed.is_in(**register));
+    register.is_some_and(|register| site.marks[register].is_set && site.marks[register].is_from_entry)
+}
+
+pub fn is_part_of(byte: Byte, passed: Passed) -> bool {
     match (byte, passed) {
         (Byte::Register(byte), Passed::Register(slot)) => slot.bytes().contains(&byte),
         (Byte::Stack(at), Passed::Stack { offset, size }) => {
@@ -268,7 +259,9 @@ fn gather(convention: &Convention, used: &BTreeSet<Byte>) -> Vec<Passed> {
 pub fn offered(convention: &Convention, sites: [&Site; 2], is_seen: bool) -> Vec<Passed> {
     let is_offered = |register: &Slot| sites.iter().any(|site| site.marks[register].offered > 0);
     let is_offered_by_original = |register: &Slot| sites[0].marks[register].offered > 0;
-    let pushed = sites[0].pushed.min(sites[1].pushed);
+    // Up to a multiple of 16 bytes, the original's last words may be padding.
+    let unpadded = sites[0].pushed.min(sites[0].pushed_at_most).saturating_sub(16 - u64::from(convention.word));
+    let pushed = sites[0].pushed.min(sites[1].pushed.max(unpadded));
     let mut passed = Vec::new();
     for registers in [&convention.integers, &convention.floats] {
         let count = registers.iter().rposition(is_offered).map_or(0, |last| last + 1);

@@ -137,6 +137,9 @@ impl Prover<'_> {
             else {
                 return Err(Gap::Arguments);
             };
+            if a.copied.is_some() && self.surveyed.is_none() {
+                return Err(Gap::CopiedStruct);
+            }
             let mut passed = lists[0].concat();
             add_offered(&mut passed, self.plan.guess(world, ours.body.address, [a, b], callees[ORIGINAL]));
             self.proof.guesses.insert(ours.body.addresses[ours.index], passed.len());
@@ -147,6 +150,9 @@ impl Prover<'_> {
             let ours = joint.paths[ORIGINAL].argument(world, &mut self.terms, parts.0).ok_or(Gap::IndexedLocal)?;
             let theirs = joint.paths[REBUILD].argument(world, &mut self.terms, parts.1).ok_or(Gap::IndexedLocal)?;
             let this = self.differ(joint, [ours, theirs])?;
+            if self.surveyed.is_none() && self.terms.has_frame_address(ours) {
+                self.compare_reach(joint, parts.0[0], [ours, theirs])?;
+            }
             differs = self.terms.or(differs, this);
         }
         self.rule_out(joint, differs, Gap::Arguments)
@@ -161,9 +167,28 @@ impl Prover<'_> {
             self.terms.value(term).map(|value| value as u64)
         };
         let Some(start) = argument(filled.at) else { return Ok(()) };
-        let needed =
-            filled.counts.iter().fold(filled.bytes, |all, count| all.saturating_mul(argument(*count).unwrap_or(0)));
-        let frames = path.calls.iter().map(|call| (call.body.address, call.stack, call.pointers));
+        let needed = filled.size(|position| argument(position).unwrap_or(0));
+        self.require_room(&joint.paths[REBUILD], start, needed)
+    }
+
+    /// Nor is there one if the callee is seen to reach past the rebuild's local, and not past the original's.
+    fn compare_reach(&mut self, joint: &Joint, place: Passed, pointers: [Term; 2]) -> Result<(), Gap> {
+        let [Some(a), Some(b)] = pointers.map(|it| self.terms.value(it).map(|value| value as u64)) else {
+            return Ok(());
+        };
+        let ours = &joint.paths[ORIGINAL];
+        let Some(call) = ours.calls.last() else { return Ok(()) };
+        let Some(holder) = ours.calls.iter().rev().find(|call| call.stack > a) else { return Ok(()) };
+        let needed = self.world.reach(call.body.address, call.index, place);
+        let extent = self.world.outline(holder.body.address).extent_at(a.wrapping_sub(holder.stack).cast_signed());
+        if needed > extent.min(self.end_of_locals(ours, a) - a) {
+            return Ok(());
+        }
+        self.require_room(&joint.paths[REBUILD], b, needed)
+    }
+
+    fn require_room(&self, rebuild: &Path, start: u64, needed: u64) -> Result<(), Gap> {
+        let frames = rebuild.calls.iter().map(|call| (call.body.address, call.stack, call.pointers));
         let is_short = |(_, range): &(_, std::ops::Range<u64>)| range.contains(&start) && range.end - start < needed;
         if locals(self.world, frames).iter().any(is_short) { Err(Gap::Locals) } else { Ok(()) }
     }

@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 
 use super::models::Request;
-use super::pair::{End, Observed, Pair};
+use super::pair::{End, Observed, Pair, Position};
 use super::side::{ORIGINAL, REBUILD, Side, mix};
 use super::state::Place;
-use super::watcher::Watcher;
+use super::watcher::{Held, Watcher};
 use crate::code::convention::Passed;
-use crate::code::op::{Op, Slot, mask, signed};
+use crate::code::op::{Op, Operand, Slot, mask, signed};
 use crate::code::outline::Site;
 use crate::world::World;
 use crate::world::library::{Import, Piece, pieces};
@@ -32,7 +32,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
             [Some(ours), Some(theirs)] if ours.name == theirs.name => self.compare_library_arguments([ours, theirs])?,
             _ if callees[0] == callees[1] => {
                 let interface = self.world.interface(callees[0]);
-                self.compare_arguments(&interface.reads, interface.is_open)?;
+                self.compare_arguments(&self.passed_of(&interface.reads), interface.is_open)?;
             }
             _ => self.differ(Observed::Action, [self.action(ORIGINAL), self.action(REBUILD)])?,
         }
@@ -130,8 +130,24 @@ impl<W: Watcher> Pair<'_, '_, W> {
         self.sides.iter_mut().for_each(|side| _ = side.resume(popped));
     }
 
+    /// A made-up pointer may lead to a function that takes arguments on the stack, where the call at hand has put none.
+    fn passed_of(&self, reads: &[Passed]) -> Vec<Passed> {
+        let convention = &self.world.instructions.convention;
+        let mut passed = reads.to_vec();
+        if let Some((call, Op::Call { to: Operand::Slot(_) })) = self.sides[ORIGINAL].here()
+            && let Some(site) = call.outline.sites.get(&call.index)
+            && site.pushed.max(site.pushed_at_most) == 0
+            && site.copied.is_none()
+            && convention.word == 8
+        {
+            passed.retain(|place| matches!(place, Passed::Register(_)));
+        }
+        passed
+    }
+
     fn compare_arguments(&mut self, reads: &[Passed], is_open: bool) -> Result<(), End> {
         let mut passed = reads.to_vec();
+        let mut copied = Vec::new();
         if is_open {
             let none = Site::default();
             let sites = [ORIGINAL, REBUILD].map(|side| {
@@ -143,9 +159,43 @@ impl<W: Watcher> Pair<'_, '_, W> {
                 _ => None,
             };
             add_offered(&mut passed, self.plan.guess(self.world, function, sites, callee));
-            self.guesses.push((self.sides[ORIGINAL].address(), passed.len()));
+            if let Some(known) = &sites[ORIGINAL].copied {
+                copied = self.sides[ORIGINAL].copied_arguments(known);
+            }
+            if self.manner.rehearses_up_to.is_some() {
+                // What the original has left as it found it may be its caller's argument.
+                let mut others = self.world.instructions.convention.arguments.clone();
+                others.retain(|it| sites[ORIGINAL].marks.get(it).is_some_and(|mark| !mark.is_from_entry));
+                others.retain(|register| !passed.iter().any(|place| place.is_in(*register)));
+                self.rehearse_registers(&others)?;
+            }
+            self.guesses.push((self.sides[ORIGINAL].address(), passed.len() + copied.len()));
         }
-        passed.iter().enumerate().try_for_each(|(position, passed)| self.compare_argument(position, &[*passed]))
+        for (position, part) in passed.iter().enumerate() {
+            self.position = position;
+            let what = match *part {
+                Passed::Stack { offset, size: 8 } if position >= reads.len() => Observed::Stacked(offset),
+                Passed::Stack { offset, .. } => Observed::Argument(Position::Stack(offset)),
+                Passed::Register(slot) => Observed::Argument(Position::Register(slot.at)),
+            };
+            self.compare_argument(what, *part)?;
+        }
+        for (offset, size) in copied {
+            self.compare_argument(Observed::Stacked(offset), Passed::Stack { offset, size })?;
+        }
+        Ok(())
+    }
+
+    /// A rebuild may set more registers for a call than the original does, so a rehearsal looks for junk in those too.
+    fn rehearse_registers(&mut self, registers: &[Slot]) -> Result<(), End> {
+        for register in registers {
+            let values = self.sides.each_ref().map(|side| side.get(register.low(8)));
+            if !values.iter().all(|value| self.world.layout.is_frame(*value)) {
+                let what = Observed::Argument(Position::Register(register.at));
+                self.compare(what, values, [Held::Register(register.low(8)); 2], false)?;
+            }
+        }
+        Ok(())
     }
 
     fn compare_library_arguments(&mut self, imports: [&Import; 2]) -> Result<(), End> {
@@ -167,8 +217,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
             let parts = [parts.0, parts.1];
             let values = self.both(|side, state, watcher| side.argument(parts[side.place], state, watcher))?;
             let size = parts[0].iter().map(|part| part.size()).sum();
-            let held = [super::watcher::Held::Memory { address: 0, size }; 2];
-            self.compare(Observed::Argument(position), values, held, false)?;
+            let held = [Held::Memory { address: 0, size }; 2];
+            self.position = position;
+            self.compare(Observed::Argument(Position::Counted(position)), values, held, false)?;
         }
         Ok(())
     }

@@ -11,19 +11,37 @@ use crate::code::op::{Kind, Slot, mask};
 use crate::world::library::Import;
 
 impl<W: Watcher> Pair<'_, '_, W> {
-    pub(super) fn compare_argument(&mut self, position: usize, parts: &[Passed]) -> Result<(), End> {
-        for part in parts {
-            let part = &self.widened(*part);
-            let values = self.both(|side, state, watcher| side.argument(&[*part], state, watcher))?;
-            let held = [ORIGINAL, REBUILD].map(|side| match *part {
-                Passed::Register(slot) => Held::Register(slot),
-                Passed::Stack { offset, size } => {
-                    Held::Memory { address: self.sides[side].stack_pointer() + offset, size }
-                }
-            });
-            self.compare(Observed::Argument(position), values, held, false)?;
+    pub(super) fn compare_argument(&mut self, what: Observed, part: Passed) -> Result<(), End> {
+        let part = self.widened(part);
+        let values = self.both(|side, state, watcher| side.argument(&[part], state, watcher))?;
+        let held = [ORIGINAL, REBUILD].map(|side| match part {
+            Passed::Register(slot) => Held::Register(slot),
+            Passed::Stack { offset, size } => Held::Memory { address: self.sides[side].stack_pointer() + offset, size },
+        });
+        self.compare(what, values, held, false)?;
+        if values.iter().all(|value| self.world.layout.is_frame(*value)) {
+            self.compare_reach(part, values.map(|value| value as u64))?;
         }
         Ok(())
+    }
+
+    /// A local must have room for what the callee is seen to do with it, if the original's may have.
+    fn compare_reach(&mut self, place: Passed, [a, b]: [u64; 2]) -> Result<(), End> {
+        let [ours, theirs] = &self.sides;
+        let Some((call, _)) = ours.here() else { return Ok(()) };
+        let needed = self.world.reach(call.body.address, call.index, place);
+        if needed == 0 || needed > ours.extent_at(a) {
+            return Ok(());
+        }
+        match theirs.local_at(b) {
+            Some((name, end)) if end - b < needed => self.differ_in_size(name, needed, end - b),
+            _ => Ok(()),
+        }
+    }
+
+    fn differ_in_size(&mut self, name: String, needed: u64, size: u64) -> Result<(), End> {
+        self.local = Some(name);
+        self.differ(Observed::LocalSize, [format!("at least {needed} bytes"), format!("{size} bytes")])
     }
 
     /// The whole word, if each side has a local's address in it. Half of such an address says nothing.
@@ -44,22 +62,16 @@ impl<W: Watcher> Pair<'_, '_, W> {
     /// A local that a library function fills must have room for that, if the original's has.
     pub(super) fn compare_room(&mut self, imports: [&Import; 2]) -> Result<(), End> {
         let Some(filled) = imports[0].fills.filter(|_| imports[0].name == imports[1].name) else { return Ok(()) };
-        let mut argument = |position: usize| {
-            self.both(|side, state, watcher| side.argument(&imports[side.place].parameters[position], state, watcher))
-        };
-        let [a, b] = argument(filled.at)?.map(|address| address as u64);
-        let mut needed = filled.bytes;
-        for count in filled.counts {
-            needed = needed.saturating_mul(argument(*count)?[ORIGINAL] as u64);
-        }
+        let values = self.both(|side, state, watcher| side.parameters(imports[side.place], state, watcher))?;
+        let [a, b] = values.map(|arguments| arguments[filled.at] as u64);
+        let needed = filled.size(|position| values[ORIGINAL][position] as u64);
         let Some((name, end)) = self.sides[REBUILD].local_at(b).filter(|(_, end)| end - b < needed) else {
             return Ok(());
         };
         if self.sides[ORIGINAL].room_at(a).is_none_or(|room| room < needed) {
             return Ok(());
         }
-        self.local = Some(name);
-        self.differ(Observed::LocalSize, [format!("at least {needed} bytes"), format!("{} bytes", end - b)])
+        self.differ_in_size(name, needed, end - b)
     }
 
     pub(super) fn compare_results(&mut self) -> Result<(), End> {
@@ -154,7 +166,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
         let [a, b] = values;
         let layout = self.world.layout;
         let is_word = size == self.world.instructions.convention.word;
-        if is_word && layout.is_frame(a) && layout.is_frame(b) {
+        // A number may fall below the stack pointer by chance.
+        let is_number = a == b && a < self.sides[ORIGINAL].stack_pointer().into();
+        if is_word && layout.is_frame(a) && layout.is_frame(b) && !is_number {
             return self.lend([a as u64, b as u64], is_kept);
         }
         if a == b {
@@ -186,7 +200,8 @@ impl<W: Watcher> Pair<'_, '_, W> {
         let texts = values.map(|value| {
             if layout.is_frame(value) { "a local's address".into() } else { self.world.value_text(value, size) }
         });
-        self.differ(what, texts)
+        let differing = (0..size).filter(|byte| (a ^ b) >> (8 * byte) & 0xff != 0);
+        self.differ_in(what, differing.fold(0, |bytes, byte| bytes | 1 << byte), texts)
     }
 
     /// Whether a function or table of the rebuild's own could be what the original has at `address`.
@@ -232,6 +247,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
         self.state.renewed = self.state.calls;
         for side in &mut self.sides {
             side.written.clear();
+            side.copied.clear();
             for number in &self.shown {
                 let taken = side.frame.take(&side.lent[*number].own);
                 if side.place == ORIGINAL {
@@ -246,7 +262,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
 }
 
 /// The runs of bytes in a word that `present` marks, each of a size that a number can have: offset and size.
-fn runs(present: u128, word: u8) -> Vec<(u64, u8)> {
+pub(super) fn runs(present: u128, word: u8) -> Vec<(u64, u8)> {
     let mut runs = Vec::new();
     let mut offset = 0;
     while offset < word {

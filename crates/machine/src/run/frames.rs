@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use native::{FrameBase, Local, Type};
 
+use super::compare::runs;
 use super::side::{Halt, Side};
 use crate::code::op::{Op, mask};
+use crate::code::outline::Copied;
 use crate::world::layout::Area;
 use crate::world::{CANARY, World};
 
@@ -76,8 +78,10 @@ impl Side<'_> {
         let numbered = &convention.numbered;
         let pointers = [0, 1].map(|which| self.get(numbered[which].1) as u64);
         let mut frames: Vec<_> = self.frames().collect();
-        if self.here().is_some_and(|(call, _)| call.body.addresses[call.index] != indexer) {
-            frames.last_mut().into_iter().for_each(|frame| frame.2 = pointers);
+        if self.here().is_some_and(|(call, _)| call.body.addresses[call.index] != indexer)
+            && let Some(frame) = frames.last_mut()
+        {
+            frame.2 = pointers;
         }
         let locals = locals(self.world, frames.into_iter());
         let before = self.indexed.iter().find(|(known, _)| *known == indexer).map(|(_, start)| *start);
@@ -146,6 +150,31 @@ impl Side<'_> {
         let words = self.frame.places().flat_map(|place| (place..place + 8).step_by(word.into()));
         let ends = words.filter(|place| *place > address && *place < top && self.is_compilers(*place));
         ends.min().unwrap_or(top).max(address)
+    }
+
+    /// The offset and size of each piece of the arguments that it has copied for the call at hand.
+    pub fn copied_arguments(&self, known: &Copied) -> Vec<(u64, u8)> {
+        let convention = &self.world.instructions.convention;
+        let first = self.stack_pointer() + convention.first_stack_argument;
+        let mut written = self.copied.clone();
+        for offset in &known.stored {
+            written.write(first + offset, 1, 0);
+        }
+        let mut pieces = Vec::new();
+        for word in (0..known.room).step_by(convention.word.into()) {
+            let (_, present) = written.read(first + word, convention.word);
+            for (within, size) in runs(present, convention.word) {
+                pieces.push((convention.first_stack_argument + word + within, size));
+            }
+        }
+        pieces
+    }
+
+    /// The most bytes that the original's local at `address` can have.
+    pub fn extent_at(&self, address: u64) -> u64 {
+        let Some(holder) = self.calls.iter().rev().find(|call| call.stack > address) else { return 0 };
+        let extent = holder.outline.extent_at(address.wrapping_sub(holder.stack).cast_signed());
+        extent.min(self.end_of_locals(address) - address)
     }
 
     /// As [`crate::code::outline::Outline::room_at`].

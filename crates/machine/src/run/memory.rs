@@ -1,6 +1,6 @@
 //! A side's loads and stores: what each address holds, and which of them no right program makes.
 
-use super::side::{Halt, REBUILD, Side, mix};
+use super::side::{Halt, REBUILD, Side};
 use super::state::State;
 use super::watcher::{Access, Watcher};
 use crate::code::op::{Operand, Slot, mask};
@@ -60,14 +60,12 @@ impl Side<'_> {
         let source = match area {
             Area::Object(_) => (state.renewed, address),
             Area::Arguments => (0, address),
-            Area::Frame => match self
-                .lent
-                .iter()
-                .filter(|lent| lent.call > 0 && lent.own.contains(&address))
-                .max_by_key(|lent| lent.call)
-            {
-                Some(lent) => (lent.call, lent.original + (address - lent.own.start)),
-                None => return constant(u128::from(mix(self.junk, address)) * ((1 << 64) + 1), state),
+            Area::Frame => match self.lent_at(address) {
+                lent if size > 1 && lent != self.lent_at(address + u64::from(size) - 1) => {
+                    return Ok((self.read_by_bytes(address, size, reader, state)?, None));
+                }
+                Some((call, start, original)) => (call, original + (address - start)),
+                None => return constant(self.junk_at(address), state),
             },
             Area::Thread => match self.world.thread_constant(address) {
                 Some(value) => return constant(value.into(), state),
@@ -87,6 +85,21 @@ impl Side<'_> {
         };
         let bytes = written | state.read(source.0, source.1, size, reader) & !present;
         Ok((self.own_view(state.in_order(bytes, size))?, Some(source)))
+    }
+
+    /// For a local that a call may have changed: the last such call, where the local starts, and where the original's does.
+    fn lent_at(&self, address: u64) -> Option<(u32, u64, u64)> {
+        let holders = self.lent.iter().filter(|lent| lent.call > 0 && lent.own.contains(&address));
+        holders.max_by_key(|lent| lent.call).map(|lent| (lent.call, lent.own.start, lent.original))
+    }
+
+    /// For a number that lies only partly in such a local.
+    fn read_by_bytes(&mut self, address: u64, size: u8, reader: u64, state: &mut State<'_>) -> Result<u128, Halt> {
+        let mut bytes = 0;
+        for offset in (0..u64::from(size)).rev() {
+            bytes = bytes << 8 | self.read(address + offset, 1, reader, state)?.0;
+        }
+        Ok(state.in_order(bytes, size))
     }
 
     /// The state knows a local by the original's address for it. It may hold no other address in the frame.
@@ -125,6 +138,9 @@ impl Side<'_> {
                 None if self.world.instructions.convention.word == 4 => self.written.write(address, size, bytes),
                 _ => return Err(crash("writes", address)),
             },
+        }
+        if self.plan.copies_arguments && indexer.is_some() && self.world.layout.is_frame(address.into()) {
+            self.copied.write(address, size, bytes);
         }
         watcher.stored(&Access { side: self.place, pointer, address, size, value, source: None }, from);
         Ok(())

@@ -22,7 +22,7 @@ pub enum Request {
 }
 
 impl Side<'_> {
-    fn parameters<W: Watcher>(
+    pub fn parameters<W: Watcher>(
         &mut self,
         import: &Import,
         state: &mut State<'_>,
@@ -38,6 +38,10 @@ impl Side<'_> {
     pub fn give_result<W: Watcher>(&mut self, import: &Import, mut value: u128, state: &State<'_>, watcher: &mut W) {
         let Some((is_float, size)) = import.result else { return };
         let convention = &self.world.instructions.convention;
+        if !is_float && size == 4 && convention.word == 8 {
+            // Nothing is promised of the register's upper half.
+            value = value & mask(32) | self.junk_of(convention.results[0]) & !mask(32);
+        }
         for part in convention.result(is_float, size.max(if is_float { 0 } else { convention.word })) {
             if is_float && part.size != size {
                 value = Kind::Float(Float::Resize).apply(value, 0, u32::from(size) * 8, u32::from(part.size) * 8);

@@ -1,6 +1,6 @@
 //! Runs both sides up to their next call, compares the calls, gives both one made-up answer, and goes on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -22,7 +22,10 @@ const PATIENCE: u64 = 24;
 pub enum Observed {
     /// What each side does next.
     Action,
-    Argument(usize),
+    /// By the register that it starts in, or its offset on the stack, or its position if the sides place it otherwise.
+    Argument(Position),
+    /// A word of a struct on the stack, so far above the stack pointer. Any of its bytes may be padding.
+    Stacked(u64),
     Result(Slot),
     /// How many bytes of arguments it takes off the stack.
     Popped,
@@ -35,11 +38,22 @@ pub enum Observed {
     LocalSize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    Register(u32),
+    Stack(u64),
+    Counted(usize),
+}
+
 #[derive(Clone, Debug)]
 pub struct Difference {
     /// How many calls were alike before it.
     pub calls: u32,
     pub what: Observed,
+    /// Which bytes of it differ, as bits.
+    pub bytes: u16,
+    /// For an argument, how many were compared before it.
+    pub position: usize,
     /// What the original was about to do, such as "calls malloc".
     pub moment: String,
     pub local: Option<String>,
@@ -69,8 +83,36 @@ pub enum End {
     Unsettled(String, u64),
 }
 
-/// What a rehearsal found, each after the number of calls before it.
-pub type Ignored = BTreeSet<(u32, Observed)>;
+const ALL_BYTES: u16 = u16::MAX;
+
+/// What a rehearsal found that the original leaves undefined: which bytes of what, after how many calls.
+#[derive(Clone, Default)]
+pub struct Ignored(BTreeMap<(u32, Observed), u16>);
+
+impl Ignored {
+    pub fn covers(&self, difference: &Difference) -> bool {
+        self.holds(difference.calls, difference.what, difference.bytes)
+    }
+
+    fn holds(&self, calls: u32, what: Observed, bytes: u16) -> bool {
+        self.0.get(&(calls, what)).is_some_and(|ignored| bytes & !ignored == 0)
+    }
+
+    /// Junk spreads through a number. Only the lower half of a word may be sound without the upper.
+    fn add(&mut self, calls: u32, what: Observed, bytes: u16) {
+        const LOWER_HALF: u16 = 0xf;
+        *self.0.entry((calls, what)).or_default() |= match what {
+            Observed::Stacked(_) => bytes,
+            _ if bytes & LOWER_HALF == 0 => !LOWER_HALF,
+            _ => ALL_BYTES,
+        };
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> u32 {
+        self.0.values().map(|bytes| bytes.count_ones()).sum()
+    }
+}
 
 /// What sets one run apart, besides its state.
 #[derive(Clone, Default)]
@@ -97,6 +139,8 @@ pub struct Pair<'a, 'w, W> {
     /// The locals that the call at hand can reach, by their numbers among those that were lent.
     pub(super) shown: Vec<usize>,
     pub(super) local: Option<String>,
+    /// Of the argument that is being compared.
+    pub(super) position: usize,
     pub(super) has_unknown_local: bool,
     stops: [Stop; 2],
     callees: BTreeSet<u64>,
@@ -106,10 +150,11 @@ pub struct Pair<'a, 'w, W> {
 
 impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     pub fn new(world: &'a World, plan: &'a Plan, state: State<'w>, watcher: &'a mut W, manner: Manner) -> Self {
-        let mut ours = Side::new(world, plan, ORIGINAL, ORIGINAL, 1, manner.fuel);
+        let mut ours = Side::new(world, plan, ORIGINAL, ORIGINAL, false, manner.fuel);
         ours.planted.clone_from(&manner.planted);
-        let (code, junk) = if manner.rehearses_up_to.is_some() { (ORIGINAL, 2) } else { (REBUILD, 1) };
-        let mut sides = [ours, Side::new(world, plan, REBUILD, code, junk, manner.fuel.saturating_mul(PATIENCE))];
+        let rehearses = manner.rehearses_up_to.is_some();
+        let code = if rehearses { ORIGINAL } else { REBUILD };
+        let mut sides = [ours, Side::new(world, plan, REBUILD, code, rehearses, manner.fuel.saturating_mul(PATIENCE))];
         let displacement = if manner.is_disturbed && !takes_from_stack(world) { 0x1140 } else { 0 };
         sides[REBUILD].start_stack(world.layout.stack() - displacement);
         sides[ORIGINAL].start_stack(world.layout.stack());
@@ -123,6 +168,7 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
             manner,
             shown: Vec::new(),
             local: None,
+            position: 0,
             has_unknown_local: false,
             stops: [Stop::Return; 2],
             callees: BTreeSet::new(),
@@ -206,6 +252,8 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         Difference {
             calls: self.state.calls,
             what,
+            bytes: ALL_BYTES,
+            position: self.position,
             moment: self.action(ORIGINAL),
             local: self.local.take(),
             texts,
@@ -217,12 +265,17 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
     }
 
     pub(super) fn differ(&mut self, what: Observed, texts: [String; 2]) -> Result<(), End> {
-        let key = (self.state.calls, what);
-        if what != Observed::Action && (self.manner.rehearses_up_to.is_some() || self.manner.ignored.contains(&key)) {
-            self.manner.ignored.insert(key);
+        self.differ_in(what, ALL_BYTES, texts)
+    }
+
+    pub(super) fn differ_in(&mut self, what: Observed, bytes: u16, texts: [String; 2]) -> Result<(), End> {
+        if what != Observed::Action && self.manner.rehearses_up_to.is_some() {
+            self.manner.ignored.add(self.state.calls, what, bytes);
+        }
+        if self.manner.ignored.holds(self.state.calls, what, bytes) {
             return Ok(());
         }
-        Err(End::Differs(self.difference(what, texts).into()))
+        Err(End::Differs(Difference { bytes, ..self.difference(what, texts) }.into()))
     }
 
     /// Sets registers on both sides from the cells of the last call.

@@ -41,6 +41,8 @@ pub struct Plan {
     pub calls: [BTreeMap<u64, usize>; 2],
     /// Only one side allocates, so that is its own affair, as long as it frees it all.
     pub has_private_heap: bool,
+    /// The original copies a struct to the stack for some call.
+    pub copies_arguments: bool,
     pub inputs: Vec<Slot>,
     /// The parameters that the rebuild declares and the original never reads. It may hand them on as they are.
     unread: Vec<Slot>,
@@ -78,6 +80,8 @@ impl Plan {
         plan.has_private_heap = [ORIGINAL, REBUILD]
             .into_iter()
             .any(|side| calls(side, &heap[..3]) && calls(side, &[Meaning::Free]) && !calls(1 - side, &heap));
+        let copies = |body: &u64| world.outline(*body).sites.values().any(|site| site.copied.is_some());
+        plan.copies_arguments = plan.bodies[ORIGINAL].iter().any(copies);
         plan.choose_inputs(world);
         plan.choose_results(world);
         plan
@@ -167,10 +171,15 @@ impl Plan {
     /// What a call in the original's `function` may pass, where its callee does not show it all.
     pub fn guess(&self, world: &World, function: u64, sites: [&Site; 2], callee: Option<u64>) -> Vec<Passed> {
         let is_seen = callee.is_some_and(|callee| world.is_function(callee));
-        // It may take a struct on the stack by its address.
         let convention = &world.instructions.convention;
-        let takes_struct = callee.is_some_and(|callee| is_seen && world.outline(callee).takes_argument_address);
+        let takes_struct = callee.is_some_and(|callee| world.interface(callee).may_take_struct);
         let mut passed = offered(convention, sites, is_seen && !takes_struct);
+        if let Some(callee) = callee
+            && is_seen
+        {
+            let taken = world.may_take(callee);
+            passed.retain(|place| matches!(place, Passed::Stack { .. }) || taken.iter().any(|it| place.is_in(*it)));
+        }
         let is_intact = |slot: &&Slot| {
             slot.bytes().all(|byte| sites[ORIGINAL].carried.contains(&(Byte::Register(byte), Byte::Register(byte))))
         };

@@ -76,14 +76,16 @@ pub struct Side<'a> {
     /// What it has written outside its frame since memory was last compared.
     pub written: Bytes,
     pub frame: Bytes,
+    /// What it has written in its frame through pointers since its last call, where the plan asks for that.
+    pub copied: Bytes,
     pub lent: Vec<Lent>,
     pub blocks: Vec<Block>,
     /// For each op that indexes a local, where that local starts.
     pub indexed: Vec<(u64, u64)>,
     pub fuel: u64,
     pub deadline: Option<Instant>,
-    /// Decides the values that nothing has set.
-    pub junk: u64,
+    /// Every byte that nothing has set is another than usual.
+    has_other_junk: bool,
     /// It has indexed into a part of its frame that holds no value of the program's.
     pub has_read_junk: bool,
     /// A body with a fault planted in it, which stands in for the real one.
@@ -96,7 +98,7 @@ pub fn mix(a: u64, b: u64) -> u64 {
 }
 
 impl<'a> Side<'a> {
-    pub fn new(world: &'a World, plan: &'a Plan, place: usize, code: usize, junk: u64, fuel: u64) -> Self {
+    pub fn new(world: &'a World, plan: &'a Plan, place: usize, code: usize, has_other_junk: bool, fuel: u64) -> Self {
         let convention = &world.instructions.convention;
         let mut side = Self {
             world,
@@ -107,12 +109,13 @@ impl<'a> Side<'a> {
             calls: Vec::new(),
             written: Bytes::default(),
             frame: Bytes::default(),
+            copied: Bytes::default(),
             lent: Vec::new(),
             blocks: Vec::new(),
             indexed: Vec::new(),
             fuel,
             deadline: None,
-            junk,
+            has_other_junk,
             has_read_junk: false,
             planted: None,
         };
@@ -141,7 +144,13 @@ impl<'a> Side<'a> {
 
     /// What a register holds that nothing has set.
     pub fn junk_of(&self, register: Slot) -> u128 {
-        (u128::from(mix(self.junk, register.at.into())) * ((1 << 64) + 1)) & mask(u32::from(register.size) * 8)
+        self.junk_at(register.at.into()) & mask(u32::from(register.size) * 8)
+    }
+
+    pub fn junk_at(&self, place: u64) -> u128 {
+        const IN_EACH_BYTE: u64 = u64::MAX / 0xff;
+        let change = if self.has_other_junk { mix(2, place) | IN_EACH_BYTE } else { 0 };
+        u128::from(mix(1, place) ^ change) * ((1 << 64) + 1)
     }
 
     #[inline]
@@ -257,11 +266,10 @@ impl<'a> Side<'a> {
                 }
                 Op::Call { to } | Op::Leave { to } => {
                     let callee = self.world.resolve(self.get(to) as u64);
-                    if matches!(body.ops[index], Op::Call { .. }) {
-                        self.calls
-                            .last_mut()
-                            .into_iter()
-                            .for_each(|call| call.pointers[0] += self.world.instructions.convention.pushed());
+                    if matches!(body.ops[index], Op::Call { .. })
+                        && let Some(call) = self.calls.last_mut()
+                    {
+                        call.pointers[0] += self.world.instructions.convention.pushed();
                     }
                     if let Some(stop) = self.call(callee, state, watcher)? {
                         return Ok(stop);
@@ -288,6 +296,8 @@ impl<'a> Side<'a> {
         if matches!(self.world.layout.area(callee), Area::Forbidden | Area::Frame | Area::Arguments) {
             return Err(Halt::Crash(format!("calls address {callee:#x}")));
         }
+        // The search learns from this which words are pointers.
+        self.admit(callee, 0, "calls", None, state)?;
         match self.plan.treatment(self.world, self.code, callee, true) {
             Treatment::Enter(_) if self.calls.len() > DEEPEST => return Err(Halt::OutOfFuel),
             Treatment::Enter(address) => self.enter(address, state),
@@ -377,7 +387,9 @@ impl<'a> Side<'a> {
 
     /// Steps past a barrier.
     pub fn pass(&mut self) {
-        self.calls.last_mut().into_iter().for_each(|call| call.index += 1);
+        if let Some(call) = self.calls.last_mut() {
+            call.index += 1;
+        }
     }
 }
 

@@ -71,7 +71,7 @@ pub struct Check {
     pub(super) work: u64,
     pub pace: Pace,
     pub tried: u64,
-    pub compared: u64,
+    compared: u64,
 }
 
 pub(super) fn fuel_for(spent: u64) -> u64 {
@@ -112,6 +112,11 @@ impl Check {
 
     pub(super) fn is_late(&self) -> bool {
         self.solver.is_late()
+    }
+
+    /// A state that was kept has been compared, also if the search came by it after its count.
+    pub fn compared(&self) -> u64 {
+        self.compared.max(self.corpus.len() as u64)
     }
 
     pub fn differs(&self) -> bool {
@@ -259,7 +264,7 @@ impl Check {
 
     /// Runs one state, and keeps it if it meets a new goal. With `makes`, what it lacks is made up.
     pub(super) fn try_case(&mut self, case: &Case, fuel: u64, makes: bool) -> Result<Tried, Found> {
-        self.try_ignoring(case, fuel, makes, Ignored::new())
+        self.try_ignoring(case, fuel, makes, Ignored::default())
     }
 
     fn try_ignoring(&mut self, case: &Case, fuel: u64, makes: bool, ignored: Ignored) -> Result<Tried, Found> {
@@ -286,7 +291,7 @@ impl Check {
         }
         if !matches!(end, End::Same) {
             return match self.weigh(end, &case, fuel)? {
-                Some(more) if more.len() > ignored.len() => self.try_ignoring(&case, fuel, makes, more),
+                Some(more) if more.size() > ignored.size() => self.try_ignoring(&case, fuel, makes, more),
                 _ => Ok(Tried::Void),
             };
         }

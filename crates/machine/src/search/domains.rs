@@ -83,7 +83,7 @@ impl Check {
     /// Refuses a domain whose name no state had.
     pub fn check_domains(&self) -> Result<()> {
         let Some(domain) =
-            self.domains.iter().find(|domain| self.compared > 0 && !self.notes.domains_met.contains(&domain.name))
+            self.domains.iter().find(|domain| self.compared() > 0 && !self.notes.domains_met.contains(&domain.name))
         else {
             return Ok(());
         };

@@ -39,7 +39,7 @@ impl Check {
 
     /// What a case comes to as it is, past what the original leaves undefined.
     pub(super) fn judge_case(&self, case: &Case, fuel: u64) -> Judgement {
-        let mut ignored = Ignored::new();
+        let mut ignored = Ignored::default();
         loop {
             let (End::Differs(difference) | End::Strays(difference, _)) =
                 self.replay(case, Manner { ignored, ..self.manner(fuel) }).0
@@ -57,7 +57,7 @@ impl Check {
         // The original must come as far by itself, in one way. The state holds nothing for what follows.
         let rehearsal = Manner { rehearses_up_to: Some(difference.calls), ..self.manner(fuel) };
         let (End::Same, Manner { ignored, .. }) = self.replay(case, rehearsal) else { return Judgement::Void };
-        if ignored.contains(&(difference.calls, difference.what)) {
+        if ignored.covers(&difference) {
             return Judgement::Ignore(ignored);
         }
         if self.has_forbidden_overlap(case) || difference.what == Observed::Action && self.has_wild_pointer(case) {
@@ -82,7 +82,7 @@ impl Check {
     fn is_unsteady(&self, case: &Case, fuel: u64, difference: &Difference) -> bool {
         let moved = Manner { rehearses_up_to: Some(difference.calls), is_disturbed: true, ..self.manner(fuel) };
         match self.replay(case, moved) {
-            (End::Same, moved) => moved.ignored.contains(&(difference.calls, difference.what)),
+            (End::Same, moved) => moved.ignored.covers(difference),
             _ => true,
         }
     }

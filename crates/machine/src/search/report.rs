@@ -139,7 +139,12 @@ impl Check {
         let local = difference.local.as_deref().unwrap_or("a local");
         let what = match difference.what {
             Observed::Action => "next".into(),
-            Observed::Argument(position) => format!("argument {}", position + 1),
+            Observed::Argument(_) => format!("argument {}", difference.position + 1),
+            Observed::Stacked(offset) => {
+                let convention = &self.world.instructions.convention;
+                let within = offset - convention.first_stack_argument;
+                format!("the word at {:#x} of the arguments on the stack", within - within % u64::from(convention.word))
+            }
             Observed::Result(register) => format!("result in {}", self.world.instructions.registers.name(register)),
             Observed::Popped => "bytes taken off the stack".into(),
             Observed::Memory { address, size } => {
@@ -203,13 +208,12 @@ impl Check {
                 format!("the sides differed after {}: {ours} and {theirs}", difference.excuse.unwrap_or_default());
             doubt(Question::Compared, self.spot(difference.addresses[ORIGINAL], what));
         }
-        if let Some(halt) = &notes.invalid
-            && self.corpus.is_empty()
-        {
-            let what = if let Halt::Crash(what) = halt { what } else { "does not finish" };
-            doubt(Question::Exercised, plain(format!("the original came through no state; in the last it {what}")));
+        if self.corpus.is_empty() && !self.is_settled() {
+            doubt(Question::Exercised, plain(self.why_no_state_counts()));
         }
-        notes.overread.iter().for_each(|what| doubt(Question::NothingMore, plain(what.clone())));
+        if let Some(what) = &notes.overread {
+            doubt(Question::NothingMore, plain(what.clone()));
+        }
         for goal in self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open() && !self.is_settled()) {
             // The original's other goals are planted faults, and are reported as those.
             let is_way = matches!(goal.aim, Aim::Way(_));
@@ -226,6 +230,20 @@ impl Check {
             doubts.push(Doubt { question: Question::Exercised, way_of: None, spot: plain(what.into()) });
         }
         doubts
+    }
+
+    fn why_no_state_counts(&self) -> String {
+        let failed = |what: &str| format!("the original came through no state; in the last it {what}");
+        match &self.notes.invalid {
+            _ if self.notes.has_strayed => {
+                "the rebuild left a local in each state that the original came through, or else the original did".into()
+            }
+            Some(Halt::Crash(what)) => failed(what),
+            Some(Halt::Smash) => failed("overwrites its own stack frame"),
+            Some(_) => failed("does not finish"),
+            None if self.tried == 0 => "no state was tried; give it more seconds or cases".into(),
+            None => "each state was outside a domain, or led to what cannot be compared".into(),
+        }
     }
 
     fn assumptions(&self) -> Vec<String> {

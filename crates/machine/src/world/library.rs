@@ -71,6 +71,13 @@ pub struct Filled {
     pub counts: &'static [usize],
 }
 
+impl Filled {
+    /// `argument` gives the call's arguments by their positions.
+    pub fn size(self, mut argument: impl FnMut(usize) -> u64) -> u64 {
+        self.counts.iter().fold(self.bytes, |size, position| size.saturating_mul(argument(*position)))
+    }
+}
+
 fn filled(name: &str, convention: &Convention) -> Option<Filled> {
     let is_glibc_64 = convention.word == 8 && !convention.machine.windows;
     let status = if convention.machine.processor == native::Processor::X86_64 { 144 } else { 128 };
@@ -78,6 +85,7 @@ fn filled(name: &str, convention: &Convention) -> Option<Filled> {
         "read" | "pread" | "recv" | "readlink" => (1, 1, &[2]),
         "fgets" | "getcwd" | "strftime" | "snprintf" | "vsnprintf" | "getrandom" => (0, 1, &[1]),
         "fread" | "fread_unlocked" => (0, 1, &[1, 2]),
+        "memcpy" | "memmove" | "memset" | "strncpy" => (0, 1, &[2]),
         "pipe" => (0, 8, &[]),
         _ if !is_glibc_64 => return None,
         "stat" | "lstat" | "fstat" | "stat64" | "lstat64" | "fstat64" => (1, status, &[]),

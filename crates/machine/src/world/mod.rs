@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use native::declarations::Declarations;
-use native::{FunctionKind, Memory, ReferenceKind, RegionKind, Switch};
+use native::{FunctionKind, Memory, RegionKind, Switch};
 use rustc_hash::FxHashMap;
 
 use self::layout::Layout;
@@ -20,6 +20,7 @@ use self::library::Import;
 use self::original::Original;
 use self::rebuilt::Rebuilt;
 use crate::code::body::Body;
+use crate::code::convention::Passed;
 use crate::code::interface::Interface;
 use crate::code::lift::Instructions;
 use crate::code::op::Slot;
@@ -46,6 +47,8 @@ pub struct Known {
     switches: Cache<Rc<Vec<Switch>>>,
     pub interfaces: Cache<Rc<Interface>>,
     pub pure: Cache<bool>,
+    /// By the function, the op of its call and the argument.
+    pub reaches: RefCell<FxHashMap<(u64, usize, Passed), u64>>,
     pub written: Cache<Option<Rc<Vec<Slot>>>>,
 }
 
@@ -237,15 +240,6 @@ impl World {
             Some(import) => import.pops,
             None => self.original.function(address).map_or(0, |function| function.pops.into()),
         }
-    }
-
-    pub fn callers(&self, address: u64) -> Vec<u64> {
-        let calls = self.original.references.iter().filter(|it| it.to == address && it.kind == ReferenceKind::Call);
-        let functions = calls.filter_map(|it| native::function_containing(&self.original.functions, it.from));
-        let mut callers: Vec<_> = functions.map(|function| (function.size, function.address)).collect();
-        callers.sort_unstable();
-        callers.dedup();
-        callers.into_iter().map(|(_, address)| address).collect()
     }
 
     pub fn switch(&self, site: u64) -> Option<Switch> {

@@ -1,13 +1,16 @@
 //! The original, loaded where no small number can be taken for one of its addresses.
 
 use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use native::{Data, Function, FunctionKind, Memory, Patch, Processor, Reference, ReferenceKind, Summary};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SectionKind};
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
+use crate::code::op::Slot;
 
 /// A thread-local variable has no address, so a name gives its offset from here.
 pub const THREAD_LOCAL: u64 = 1 << 62;
@@ -44,6 +47,9 @@ pub struct Original {
     pub thread_names: Vec<(String, u64)>,
     /// For each table slot that locates a thread-local variable, the variable's address.
     pub thread_slots: BTreeMap<u64, u64>,
+    callers: OnceCell<BTreeMap<u64, Vec<u64>>>,
+    /// As [`super::World::may_take`] found, by function and depth. It holds for every check.
+    pub may_take: RefCell<BTreeMap<(u64, u32), Rc<Vec<Slot>>>>,
 }
 
 impl Original {
@@ -71,6 +77,8 @@ impl Original {
             thread_block: 0,
             thread_names: Vec::new(),
             thread_slots: BTreeMap::new(),
+            callers: OnceCell::new(),
+            may_take: RefCell::default(),
         };
         for function in &mut original.functions {
             function.address += bias;
@@ -178,6 +186,27 @@ impl Original {
 
     pub fn function(&self, address: u64) -> Option<&Function> {
         native::function_at(&self.functions, address)
+    }
+
+    /// The functions that call the one at `address`, the smallest first.
+    pub fn callers(&self, address: u64) -> &[u64] {
+        let all = self.callers.get_or_init(|| {
+            let mut calls = BTreeSet::new();
+            for call in self.references.iter().filter(|it| it.kind == ReferenceKind::Call) {
+                let callee = self.function(call.to).and_then(|function| function.leads_to).unwrap_or(call.to);
+                if let Some(caller) = native::function_containing(&self.functions, call.from)
+                    && caller.kind == FunctionKind::Function
+                {
+                    calls.insert((callee, caller.size, caller.address));
+                }
+            }
+            let mut all = BTreeMap::<_, Vec<_>>::new();
+            for (callee, _, caller) in calls {
+                all.entry(callee).or_default().push(caller);
+            }
+            all
+        });
+        all.get(&address).map_or(&[], Vec::as_slice)
     }
 
     pub fn references_from(&self, function: &Function) -> &[Reference] {

@@ -122,6 +122,23 @@ static u8 thread_block[8192];
 #define STACK_ARGUMENTS(list) ((uptr)list)
 #endif
 
+// IN_MEMORY
+// On i386, a function with this result gets its address before its other arguments, and takes that off the stack.
+typedef struct {} IN_MEMORY;
+
+// RESULT_ADDRESS
+#define RESULT_ADDRESS(first) (*(volatile uptr *)((uptr)&first - sizeof(uptr)))
+
+// RESULT_IN_MEMORY
+#define RESULT_IN_MEMORY() ((IN_MEMORY){})
+
+// CALL_FOR_STRUCT
+// The array makes the compiler put the stack pointer back, whatever the callee takes off.
+#define CALL_FOR_STRUCT(type, function, ...) ({ \
+    char spare[(volatile int){16}]; \
+    volatile uptr spare_address = (uptr)spare; \
+    ((type)(uptr)function)(__VA_ARGS__); })
+
 // NOT_REBUILT
 #define NOT_REBUILT(cause) __builtin_trap()
 

@@ -98,7 +98,7 @@ fn reply<T: Serialize>(to: &mut impl Write, answer: Result<T, &miette::Report>) 
 fn standing(check: &Check) -> Standing {
     Standing {
         tried: check.tried,
-        compared: check.compared,
+        compared: check.compared(),
         ways: check.ways_taken(),
         differs: check.differs(),
         is_settled: check.is_settled(),

@@ -318,9 +318,20 @@ fn an_argument_that_a_callee_reads_only_by_a_conditional_move_is_compared() {
 
 #[test]
 fn a_struct_that_goes_on_the_stack_to_an_unknown_callee_is_compared() {
-    for (cc, more) in
-        [("cc -O2", 1), ("cc -O0", 3), ("cc -O2", 40), ("cc -O0", 40), ("clang -O2", 3), ("clang -O2", 40)]
-    {
+    for (cc, more) in [
+        ("cc -O2", 1),
+        ("cc -O0", 3),
+        ("cc -O2", 40),
+        ("cc -O0", 40),
+        ("cc -Os", 40),
+        ("cc -O2 -mstringop-strategy=loop", 40),
+        ("cc -O2 -m32", 40),
+        ("cc -O2", 1500),
+        ("clang -O2", 3),
+        ("clang -O2", 40),
+        ("clang -O2", 1500),
+    ] {
+        println!("{cc}, {more}");
         let source = format!(
             "struct totals {{ long files, folders, more[{more}]; }};
             int f(void (*report)(struct totals), struct totals *all, long folders) {{
@@ -333,6 +344,65 @@ fn a_struct_that_goes_on_the_stack_to_an_unknown_callee_is_compared() {
         let placed = Placed::built(cc, &source);
         placed.verify(&source, &[], 0);
         placed.wrong("folders * 3", "folders * 5");
+        placed.wrong(
+            "report(shown);",
+            &format!("shown.more[{more} - 1] ^= 1L << (8 * sizeof(long) - 2); report(shown);"),
+        );
+    }
+}
+
+#[test]
+fn a_register_that_a_caller_leaves_nothing_in_is_no_argument() {
+    let placed = Placed::new(
+        "void (*hook)(long); void tick(void);
+        __attribute__((noipa)) static void pass(long a) { hook(a); }
+        void other(void) { tick(); pass(5); tick(); }
+        long f(long a, long b, long c, int d) { pass(a); return d; }",
+    );
+    let address =
+        placed.bench.shell("objdump -d original.so | sed -n '/<f[@>]/,/ret/ s/.*call *\\([0-9a-f]*\\) .*/\\1/p'");
+    let rebuild =
+        "void pass(long, long, long, long); long f(long a, long b, long c, int d) { pass(a, b, c, d); return d; }"
+            .replace("pass", &format!("sub_{}", address.lines().next().unwrap()));
+    placed.proved(&rebuild);
+    placed.verify(&rebuild.replace("(a, b, c, d)", "(b, b, c, d)"), &[], 1);
+}
+
+#[test]
+fn a_rebuild_whose_frame_is_aligned_anew_is_compared_as_it_returns() {
+    let source = "int use(char *, int, int, int, int, int, int);
+        int f(int x) { char text[64]; return use(text, 1, 2, 3, 4, 5, x) + 7; }";
+    let aligned = source.replace("text[64]", "text[64] __attribute__((aligned(64)))");
+    let placed = Placed::new(source);
+    assert!(placed.verify(&aligned, &[], 0)["cases"].as_u64().unwrap() > 0);
+    placed.verify(&aligned.replace("+ 7", "+ 8"), &[], 1);
+}
+
+#[test]
+fn arguments_that_are_pushed_and_then_popped_are_compared() {
+    let source = "int f(int (*g)(), int a, int b) { return g(1, 2, 3, 4, 5, 6, a + 7, b + 8) + 1; }";
+    let placed = Placed::built("cc -Os", source);
+    placed.proved(source);
+    placed.wrong("a + 7", "a + 9");
+    placed.wrong("b + 8", "b + 9");
+    placed.wrong(", a + 7, b + 8", "");
+}
+
+#[test]
+fn a_local_that_is_a_few_bytes_too_small_for_a_callee_in_the_file_differs() {
+    let callees = "int next(void);
+        __attribute__((noipa)) void stamp(int *fields) { if (next()) fields[5] = next(); }
+        __attribute__((noipa)) void fill(int *fields) { fields[0] = next(); stamp(fields); }
+        __attribute__((noipa)) void line(char *text, int room) {
+            for (int i = 0, c; i < room && (c = next()) != 10; i++) text[i] = c;
+        }";
+    let source = "void fill(int *); void line(char *, int);
+        int f(void) { int fields[6]; char text[40]; fill(fields); line(text, 40); return fields[0] + text[0]; }";
+    for cc in ["cc -O2", "cc -O0 -m32"] {
+        let placed = Placed { source: source.into(), ..Placed::built(cc, &format!("{callees}{source}")) };
+        placed.proved(source);
+        assert_eq!(placed.wrong("fields[6]", "fields[5]")["original"], json!({"size of fields": "at least 24 bytes"}));
+        assert_eq!(placed.wrong("text[40]", "text[39]")["rebuild"], json!({"size of text": "39 bytes"}));
     }
 }
 

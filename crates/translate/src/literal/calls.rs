@@ -43,7 +43,8 @@ impl<'a> Printer<'a> {
         let convention = self.convention();
         let shape = &self.translator.prototypes.functions[&self.code.address()];
         for (number, place) in (1..).zip(&shape.parameters) {
-            self.put(*place, &format!("param_{number}"));
+            let is_hidden = number == 1 && shape.returns_in_memory;
+            self.put(*place, &if is_hidden { "RESULT_ADDRESS(param_2)".into() } else { format!("param_{number}") });
         }
         if !shape.is_open {
             return;
@@ -91,6 +92,13 @@ impl<'a> Printer<'a> {
             (_, Some(name)) if name.ends_with("__tls_get_addr") => {
                 format!("*(uptr *){}", self.cells.read(convention.arguments[0]))
             }
+            (_, Some(name)) if translator.calls_for_struct(self.code, index) => {
+                format!(
+                    "CALL_FOR_STRUCT({result} (*)({}), {name}, {})",
+                    shape.list(convention, false),
+                    arguments.join(", ")
+                )
+            }
             (_, Some(name)) => format!("{name}({})", arguments.join(", ")),
             (Some(_), None) => return self.give_up(index, "leads to no function"),
             (None, None) => format!(
@@ -100,7 +108,8 @@ impl<'a> Printer<'a> {
                 arguments.join(", ")
             ),
         };
-        if is_last && shape.result == translator.prototypes.functions[&self.code.address()].result {
+        let own = &translator.prototypes.functions[&self.code.address()];
+        if is_last && shape.result == own.result && !own.returns_in_memory {
             return self.say(format!("return {call};"));
         }
         // After a second return, the registers that a callee keeps are as they were at the first.
@@ -145,7 +154,11 @@ impl<'a> Printer<'a> {
     }
 
     pub(super) fn leave(&mut self) {
-        let registers = &self.translator.prototypes.functions[&self.code.address()].result;
+        let own = &self.translator.prototypes.functions[&self.code.address()];
+        if own.returns_in_memory {
+            return self.say("return RESULT_IN_MEMORY();");
+        }
+        let registers = &own.result;
         let kind = result_type(self.convention(), registers);
         let parts: Vec<_> = registers.iter().map(|register| self.value_at(Passed::Register(*register))).collect();
         self.say(match &parts[..] {

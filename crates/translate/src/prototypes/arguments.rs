@@ -1,26 +1,16 @@
 //! What each call passes, and so what each function takes.
 
 use machine::code::convention::Passed;
+use machine::code::interface::is_part_of;
 use machine::code::op::{Op, Slot};
-use machine::code::outline::Byte;
 use native::Processor;
 
-use super::shape::Takes;
+use super::shape::{MOST_WORDS, Takes};
 use super::{Site, Solver};
 use crate::code::Source;
 
 /// An i386 function that ends by a jump through a pointer hands on so many words that it never looked at.
 const WORDS_HANDED_ON: u64 = 8;
-
-fn is_part_of(byte: Byte, place: Passed) -> bool {
-    match (byte, place) {
-        (Byte::Register(byte), Passed::Register(slot)) => slot.bytes().contains(&byte),
-        (Byte::Stack(at), Passed::Stack { offset, size }) => {
-            (offset..offset + u64::from(size)).contains(&at.cast_unsigned())
-        }
-        _ => false,
-    }
-}
 
 impl Solver<'_> {
     /// Starts each function with what its own code reads.
@@ -32,12 +22,18 @@ impl Solver<'_> {
                 takes.add_byte(convention, *byte);
             }
             // The checks compare these at each call of it.
-            self.world.interface(*address).reads.iter().for_each(|place| takes.add(convention, *place));
+            for place in &self.world.interface(*address).reads {
+                takes.add(convention, *place);
+            }
             if convention.integers.is_empty() && self.escaping.contains(address) {
                 takes.integers.clear();
             }
+            // C finds the address of a result in memory by the parameter that follows it.
+            if self.world.pops(*address) == 4 {
+                takes.words = takes.words.max(2);
+            }
             // It saves its registers for `va_arg`, or else has a struct on the stack.
-            if code.points_to_arguments(self.world) {
+            if code.outline.takes_argument_address {
                 self.open.insert(*address);
                 let saves_all = takes.floats.is_empty() || takes.floats.len() == convention.floats.len();
                 if saves_all && !convention.integers.is_empty() {
@@ -72,19 +68,30 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let marks = &self.functions[&site.0].outline.sites[&site.1].marks;
         let mut takes = self.takes[&callee].clone();
-        let floats = convention.floats.iter().filter(|it| marks[*it].offered > 0 && self.is_usual(callee, **it));
-        for register in convention.integers.iter().filter(|it| marks[*it].offered > 0).chain(floats) {
-            takes.add(convention, Passed::Register(register.low(marks[register].offered.min(8))));
+        for register in self.world.may_take(callee).iter().filter(|register| marks[*register].offered > 0) {
+            let is_usual_float = convention.floats.contains(register) && self.usual.contains(&(callee, *register));
+            if is_usual_float || convention.integers.contains(register) {
+                takes.add(convention, Passed::Register(register.low(marks[register].offered.min(8))));
+            }
+        }
+        if self.world.interface(callee).may_take_struct {
+            takes.words = takes.words.max(self.struct_words(site));
         }
         self.widen(callee, takes)
     }
 
-    /// Whether at least half of the calls of `callee` set a float register for it. One may do so by chance.
-    fn is_usual(&self, callee: u64, register: Slot) -> bool {
-        let sites = &self.callers[&callee];
-        let offers =
-            |(function, index): &&Site| self.functions[function].outline.sites[index].marks[&register].offered > 0;
-        2 * sites.iter().filter(offers).count() >= sites.len()
+    /// Finds the float registers that at least half of a function's calls set for it. One call may do so by chance.
+    pub(super) fn find_usual(&mut self) {
+        for (callee, sites) in &self.callers {
+            for register in &self.world.instructions.convention.floats {
+                let offers = |(function, index): &&Site| {
+                    self.functions[function].outline.sites[index].marks[register].offered > 0
+                };
+                if 2 * sites.iter().filter(offers).count() >= sites.len() {
+                    self.usual.insert((*callee, *register));
+                }
+            }
+        }
     }
 
     /// What an import takes, if its prototype says all of it.
@@ -166,13 +173,13 @@ impl Solver<'_> {
         let convention = &self.world.instructions.convention;
         let code = &self.functions[&function];
         let is_float = convention.floats.contains(&register);
-        let is_in_register = |place: &Passed| matches!(place, Passed::Register(slot) if slot.at == register.at);
         let is_last = || code.exits().eq([index]) && code.calls(self.world) == [index];
         let gives_float = || self.given((function, index)).contains(&convention.float_results[0]);
         code.sources(self.world, index, register).into_iter().all(|source| match source {
             Source::Own(writer) => !is_float || self.makes_float(code, writer),
             Source::Call(call) => self.given((function, call)).contains(&register),
-            Source::Entry if self.takes[&function].places(convention).iter().any(is_in_register) => true,
+            Source::Entry if self.takes[&function].places(convention).iter().any(|it| it.is_in(register)) => true,
+            Source::Entry if !self.world.may_take(function).contains(&register) => false,
             Source::Entry if self.escaping.contains(&function) => {
                 // Two floats are enough for nearly every function that only hands its arguments on.
                 !is_float
@@ -193,7 +200,9 @@ impl Solver<'_> {
         let word = u64::from(convention.word);
         if matches!(code.body.ops[index], Op::Leave { .. }) {
             let unseen = if convention.integers.is_empty() { WORDS_HANDED_ON } else { 0 };
-            return if fills_registers { (site.pushed / word).max(self.takes[&function].words).max(unseen) } else { 0 };
+            let own = &self.takes[&function];
+            let has_struct = own.words > 0 && own.integers.len() < convention.integers.len();
+            return if fills_registers || has_struct { (site.pushed / word).max(own.words).max(unseen) } else { 0 };
         }
         let pushed = match site.pushed_at_most / word {
             words if fills_registers => words.max(site.pushed / word),
@@ -201,7 +210,15 @@ impl Solver<'_> {
             words @ 2.. => words,
             _ => 0,
         };
-        pushed.max(site.handed.len() as u64)
+        pushed.max(self.struct_words((function, index)))
+    }
+
+    /// How many words at the bottom of the frame may be structs that a call passes.
+    fn struct_words(&self, (function, index): Site) -> u64 {
+        let site = &self.functions[&function].outline.sites[&index];
+        let word = u64::from(self.world.instructions.convention.word);
+        let copied = site.copied.as_ref().map_or(0, |copied| copied.room / word);
+        copied.max(site.handed.len() as u64).min(MOST_WORDS)
     }
 
     /// Makes each of the caller's own arguments that a call passes on a parameter. True if that adds any.
@@ -243,7 +260,7 @@ impl Solver<'_> {
         let is_last = is_only && matches!(self.functions[&site.0].body.ops[site.1], Op::Leave { .. });
         for (registers, generously) in [(&convention.integers, true), (&convention.floats, is_last)] {
             for register in &registers[..self.count(site, registers, generously)] {
-                if !generously && !self.is_usual(callee, *register) {
+                if !generously && !self.usual.contains(&(callee, *register)) {
                     continue;
                 }
                 is_changed |= self.supplied.entry(callee).or_default().insert(*register);

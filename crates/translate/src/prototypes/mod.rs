@@ -38,6 +38,8 @@ struct Solver<'a> {
     passes: BTreeMap<Site, Takes>,
     /// The argument registers that some caller leaves a value in.
     supplied: BTreeMap<u64, BTreeSet<Slot>>,
+    /// The float registers that most calls of a function set.
+    usual: BTreeSet<(u64, Slot)>,
     stated: BTreeMap<u64, Vec<Slot>>,
     gives: BTreeMap<u64, BTreeSet<Slot>>,
     /// What is taken from each call through a pointer.
@@ -63,6 +65,7 @@ impl Prototypes {
             takes: BTreeMap::new(),
             passes: BTreeMap::new(),
             supplied: BTreeMap::new(),
+            usual: BTreeSet::new(),
             gives: BTreeMap::new(),
             taken: BTreeMap::new(),
         };
@@ -78,6 +81,7 @@ impl Prototypes {
 
         // What is surely passed shows which results are wanted, and those show what else may be passed.
         solver.find_reads();
+        solver.find_usual();
         solver.settle_arguments(false);
         solver.settle_results();
         solver.settle_arguments(true);
@@ -88,6 +92,11 @@ impl Prototypes {
 impl Solver<'_> {
     fn callee(&self, (function, index): Site) -> Option<u64> {
         self.functions[&function].target(self.world, index)
+    }
+
+    fn returns_in_memory(&self, address: u64) -> bool {
+        let is_on_stack = self.takes.get(&address).is_some_and(|takes| takes.integers.is_empty());
+        is_on_stack && self.world.pops(address) == 4 && !self.open.contains(&address)
     }
 
     fn shapes(&self) -> Prototypes {
@@ -101,6 +110,7 @@ impl Solver<'_> {
                 is_open: takes.is_none() || self.open.contains(address),
                 parameters: takes.unwrap_or_default().places(convention),
                 result: self.stated.get(address).cloned().unwrap_or_else(|| self.result_of(*address, &narrow)),
+                returns_in_memory: self.returns_in_memory(*address),
             };
             prototypes.functions.insert(*address, shape);
         }
@@ -110,6 +120,7 @@ impl Solver<'_> {
                 parameters: self.passes[site].places(convention),
                 result: known.map_or_else(|| self.result_taken(*site), |callee| callee.result.clone()),
                 is_open: known.is_none() && self.floats_announced(*site).is_some_and(|count| count > 0),
+                returns_in_memory: false,
             };
             prototypes.calls.insert(*site, shape);
         }

@@ -4,6 +4,9 @@ use machine::code::convention::{Convention, Passed};
 use machine::code::op::Slot;
 use machine::code::outline::Byte;
 
+/// What lies further up the stack is the caller's own, and no argument.
+pub(super) const MOST_WORDS: u64 = 8192;
+
 /// The arguments that are known so far.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Takes {
@@ -21,6 +24,8 @@ pub struct Shape {
     pub result: Vec<Slot>,
     /// More arguments may follow these. For a call: it says how many floats it passes, as a call of such a function must.
     pub is_open: bool,
+    /// On i386: the first parameter is where its result goes, and it takes that off the stack.
+    pub returns_in_memory: bool,
 }
 
 /// The registers for integer arguments. On i386 only a compiler's private conventions have any.
@@ -51,8 +56,6 @@ impl Takes {
                 }
             }
             Byte::Stack(offset) => {
-                /// What lies further up is the caller's own, and no argument.
-                const MOST_WORDS: u64 = 256;
                 let within =
                     offset.cast_unsigned().wrapping_sub(convention.first_stack_argument) / u64::from(convention.word);
                 if within < MOST_WORDS {
@@ -75,7 +78,7 @@ impl Takes {
     }
 
     pub fn holds(&self, convention: &Convention, register: Slot) -> bool {
-        self.held(convention).iter().any(|place| matches!(place, Passed::Register(slot) if slot.at == register.at))
+        self.held(convention).iter().any(|place| place.is_in(register))
     }
 
     /// Those, and each place that C has to fill to get to them.
@@ -117,7 +120,7 @@ impl Shape {
     /// Its parameters' types, perhaps with their names.
     pub fn list(&self, convention: &Convention, has_names: bool) -> String {
         let mut list = Vec::new();
-        for (number, place) in (1..).zip(&self.parameters) {
+        for (number, place) in (1..).zip(&self.parameters).skip(self.returns_in_memory.into()) {
             let kind = type_of(convention, *place);
             list.push(if has_names { format!("{kind} param_{number}") } else { kind });
         }

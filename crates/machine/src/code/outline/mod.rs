@@ -3,46 +3,26 @@
 //! Compilers emit no dead work. So a register that is set and never read is an argument of the call that it reaches,
 //! or the result.
 
-mod structs;
+mod frame;
+mod handed;
+mod marks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use native::Processor;
-
+pub use self::handed::Copied;
+pub use self::marks::Mark;
 use super::body::Body;
 use super::convention::{Convention, Passed};
 use super::op::{Kind, Op, Operand, Slot};
 use crate::world::World;
 use crate::world::library::Import;
 
-/// A frame that is aligned anew lies at no known distance from the old one, so its offsets are kept this far apart.
-const REALIGNED: i64 = 1 << 28;
-/// No more bytes than this are counted as pushed for one call.
-const MOST_PUSHED: u64 = 512;
-
 /// One byte of a register, or of the stack by its distance from the stack pointer at a function's start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Byte {
     Register(usize),
     Stack(i64),
-}
-
-/// How an argument or result register came by its value. Sizes are in bytes, and zero means "not so".
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Mark {
-    /// It has a value on every path.
-    pub is_defined: bool,
-    /// On some path it has only what a call left in it, and is no call's first result.
-    pub is_leftover: bool,
-    /// On some path it has only what a call left in it, which may be the result.
-    pub is_answer: bool,
-    /// The narrowest last write on any path.
-    pub written: u8,
-    /// On some path it was set by an instruction whose work nothing reads, not even a call.
-    pub idle: u8,
-    /// As `idle`, where a call may read it.
-    pub offered: u8,
 }
 
 /// A place where control leaves the function, for a while or for good.
@@ -55,6 +35,8 @@ pub struct Site {
     pub pushed: u64,
     /// The words on the stack that are arguments even while registers are free, as those of a struct are.
     pub handed: Vec<Passed>,
+    /// Arguments that a loop or `memcpy` has put on the stack.
+    pub copied: Option<Copied>,
     /// The most bytes that were pushed since the last call, on any path. Some may be padding.
     pub pushed_at_most: u64,
     /// A number is left on the x87 stack.
@@ -79,6 +61,8 @@ pub struct Outline {
     pub frame_offsets: BTreeSet<i64>,
     /// Those where a local may start. One that is only read is a field that a callee has filled.
     local_starts: BTreeSet<i64>,
+    /// Those whose addresses it reads through, stores or passes on.
+    addressed: BTreeSet<i64>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -87,6 +71,10 @@ struct Facts {
     carried: BTreeMap<Byte, Byte>,
     /// The registers that hold an address in the frame.
     frame: BTreeMap<Slot, i64>,
+    /// The registers and words of the frame that may point into a local, by their first bytes, with where that starts.
+    within: BTreeMap<Byte, i64>,
+    /// The places in the frame from which a pointer was written through since the last call.
+    filled: BTreeSet<i64>,
     marks: BTreeMap<Slot, Mark>,
     /// The bytes of the frame that were written since the last call, and hold no saved register.
     stored: BTreeSet<i64>,
@@ -103,10 +91,8 @@ struct Reader<'a> {
     outline: Outline,
     /// Bytes of the frame that it reads itself, and which are therefore no arguments.
     loaded: BTreeSet<i64>,
-    /// The places in the frame whose addresses it passes, stores or computes with, or that it reaches from its frame pointer.
-    addressed: BTreeSet<i64>,
-    /// The place in the frame that each op gives the address of.
-    aimed: BTreeMap<usize, i64>,
+    /// Bytes of the frame that hold its own values for longer than from a push to a pop.
+    held: BTreeSet<i64>,
     spilled: BTreeSet<Byte>,
     takes_frame_address: bool,
 }
@@ -121,8 +107,7 @@ impl Outline {
             body,
             outline,
             loaded: BTreeSet::new(),
-            addressed: BTreeSet::new(),
-            aimed: BTreeMap::new(),
+            held: BTreeSet::new(),
             spilled: BTreeSet::new(),
             takes_frame_address: false,
         };
@@ -149,9 +134,12 @@ impl Outline {
                 }
             }
         }
-        // Only now is it known which bytes of the frame are read back.
-        for block in blocks {
-            reader.read(block.clone(), before[&block.start].clone());
+        // Only now is it known where its pointers lead, and after that which bytes of the frame are read back.
+        let passes = if std::mem::take(&mut reader.outline.addressed).is_empty() { 1 } else { 2 };
+        for _ in 0..passes {
+            for block in &blocks {
+                reader.read(block.clone(), before[&block.start].clone());
+            }
         }
         if reader.takes_frame_address {
             reader.outline.spilled = &reader.spilled - &reader.outline.used;
@@ -170,6 +158,11 @@ impl Outline {
         self.frame_offsets.get(&offset)?;
         Some(self.local_starts.range(offset + 1..).next()?.abs_diff(offset))
     }
+
+    /// How far it is from `offset` to the next place that its code uses by its address.
+    pub fn extent_at(&self, offset: i64) -> u64 {
+        self.addressed.range(offset + 1..).next().map_or(u64::MAX, |next| next.abs_diff(offset))
+    }
 }
 
 impl Facts {
@@ -177,7 +170,8 @@ impl Facts {
         let mut facts = Self::default();
         for register in convention.arguments.iter().chain(&convention.results) {
             let is_argument = convention.integers.contains(register) || convention.floats.contains(register);
-            facts.marks.insert(*register, Mark { is_defined: is_argument, written: register.size, ..Mark::default() });
+            let mark = Mark { is_defined: is_argument, is_from_entry: true, written: register.size, ..Mark::default() };
+            facts.marks.insert(*register, mark);
         }
         for byte in convention.arguments.iter().flat_map(|register| register.bytes()) {
             facts.carried.insert(Byte::Register(byte), Byte::Register(byte));
@@ -189,6 +183,10 @@ impl Facts {
 
     fn offset(&self, operand: Operand) -> Option<i64> {
         self.frame.get(&operand.slot()?).copied()
+    }
+
+    fn is_untouched(&self, operand: Operand) -> bool {
+        operand.slot().is_some_and(|register| self.untouched.contains(&register))
     }
 
     fn carried_by(&self, operand: Operand) -> Vec<Option<Byte>> {
@@ -206,6 +204,7 @@ impl Facts {
     fn write(&mut self, out: Slot, arguments: &[Option<Byte>], offset: Option<i64>) {
         for (place, byte) in out.bytes().enumerate() {
             self.carry(Byte::Register(byte), arguments.get(place).copied().flatten());
+            self.within.remove(&Byte::Register(byte));
         }
         self.frame.retain(|slot, _| !slot.overlaps(out));
         self.frame.extend(offset.map(|offset| (out, offset)));
@@ -226,22 +225,13 @@ impl Reader<'_> {
                 self.outline.used.insert(*argument);
             }
         }
-        joined.frame.retain(|slot, offset| more.frame.get(slot) == Some(offset));
-        let lost = known.frame.iter().chain(&more.frame).filter(|(slot, _)| !joined.frame.contains_key(slot));
-        let registers = &self.world.instructions.registers;
-        self.addressed.extend(lost.filter(|(slot, _)| !registers.is_scratch(**slot)).map(|(_, offset)| *offset));
+        self.join_pointers(&mut joined, more);
         joined.stored.retain(|offset| more.stored.contains(offset));
         joined.untouched.retain(|slot| more.untouched.contains(slot));
         joined.x87_depth = joined.x87_depth.max(more.x87_depth).min(8);
         joined.pushed = joined.pushed.max(more.pushed);
         for (register, mark) in &mut joined.marks {
-            let other = more.marks[register];
-            mark.is_defined &= other.is_defined;
-            mark.is_leftover |= other.is_leftover;
-            mark.is_answer |= other.is_answer;
-            mark.written = mark.written.min(other.written);
-            mark.idle = mark.idle.max(other.idle);
-            mark.offered = mark.offered.max(other.offered);
+            mark.join(more.marks[register]);
         }
         joined
     }
@@ -267,6 +257,7 @@ impl Reader<'_> {
     fn forget_temporaries(&self, facts: &mut Facts) {
         let temporaries = Byte::Register(self.world.instructions.registers.temporaries.start as usize);
         facts.carried.retain(|place, _| *place < temporaries || matches!(place, Byte::Stack(_)));
+        facts.within.retain(|place, _| *place < temporaries || matches!(place, Byte::Stack(_)));
     }
 
     fn uses(&mut self, facts: &Facts, operand: Operand) {
@@ -274,64 +265,28 @@ impl Reader<'_> {
     }
 
     fn compute(&mut self, facts: &mut Facts, index: usize, kind: Kind, out: Slot, [a, b]: [Operand; 2]) {
-        let body = self.body;
-        let number =
-            |operand: Operand| body.number(index, operand).map(|value| native::sign_extend(value, operand.bits()));
-        let offset = match (kind, facts.offset(a), facts.offset(b)) {
-            (Kind::Copy, offset, _) if out.size == self.convention.word => offset,
-            (Kind::Add | Kind::Or, Some(offset), _) => number(b).map(|more| offset.wrapping_add(more)),
-            (Kind::Add, _, Some(offset)) => number(a).map(|more| offset.wrapping_add(more)),
-            (Kind::Subtract, Some(offset), _) => number(b).map(|less| offset.wrapping_sub(less)),
-            (Kind::And, Some(offset), _) => number(b).map(|_| offset.wrapping_sub(REALIGNED)),
-            _ => None,
-        };
-        self.outline.is_framed[index] = offset.is_some();
-        let is_frame_pointer =
-            |operand: Operand| self.convention.numbered[1..].iter().any(|(_, it)| operand == (*it).into());
-        if offset.is_none() && kind == Kind::Add {
-            let indexed = facts.offset(a).or(facts.offset(b));
-            self.addressed.extend(indexed);
-            self.outline.local_starts.extend(indexed);
-        } else if out != self.convention.stack && (is_frame_pointer(a) || is_frame_pointer(b)) {
-            self.addressed.extend(offset);
-        }
-        if out == self.convention.stack && facts.pushed > 0 {
-            let lowered = match kind {
-                Kind::Subtract => number(b),
-                Kind::Add => number(b).map(i64::wrapping_neg),
-                _ => None,
-            };
-            let pushed = lowered.map_or(0, |lowered| facts.pushed.saturating_add_signed(lowered));
-            facts.pushed = pushed.min(MOST_PUSHED);
-        }
-        if let Some(offset) = offset {
-            self.outline.frame_offsets.insert(offset);
-            self.aimed.insert(index, offset);
-            let is_temporary = self.world.instructions.registers.is_scratch(out);
-            let is_frame_pointer = self.convention.numbered.iter().any(|(_, register)| *register == out);
-            self.outline.local_starts.extend((!is_temporary).then_some(offset));
-            self.takes_frame_address |= !is_temporary && !is_frame_pointer;
-            self.outline.takes_argument_address |=
-                !is_temporary && !is_frame_pointer && offset >= self.convention.first_stack_argument.cast_signed();
-            if out == self.convention.stack && offset < 0 {
-                self.outline.frame_size = self.outline.frame_size.max(offset.unsigned_abs() % REALIGNED as u64);
-            }
-        }
+        let offset = self.locate(facts, index, kind, out, [a, b]);
+        let local = facts.local_of_result(kind, [a, b]);
         if kind == Kind::Copy {
             if let Some(from) = a.slot() {
                 // What it takes off beyond its own, a callee has left there.
                 facts.x87_depth = (facts.x87_depth + self.x87_step(out, from)).max(0);
             }
-            let is_saved = a.slot().is_some_and(|from| facts.untouched.contains(&from));
+            let is_saved = facts.is_untouched(a);
             facts.write(out, &facts.carried_by(a), offset);
-            facts.untouched.extend(is_saved.then_some(out));
-            return;
+            if is_saved {
+                facts.untouched.insert(out);
+            }
+        } else {
+            let needed = self.bytes_needed(index);
+            for operand in [a, b] {
+                self.uses(facts, operand.part(0, operand.size().min(needed)));
+            }
+            facts.write(out, &[], offset);
         }
-        let needed = self.bytes_needed(index);
-        for operand in [a, b] {
-            self.uses(facts, operand.part(0, operand.size().min(needed)));
+        if offset.is_none() && out.size >= self.convention.word && out != self.convention.stack {
+            facts.point(Byte::Register(out.at as usize), local);
         }
-        facts.write(out, &[], offset);
     }
 
     /// SLEIGH pushes on the x87 stack by moving every register along.
@@ -357,130 +312,6 @@ impl Reader<'_> {
         if only_adds && first.is_some_and(|out| out.size == 4) { 4 } else { u8::MAX }
     }
 
-    fn load(&mut self, facts: &mut Facts, index: usize, out: Slot, address: Operand) {
-        self.uses(facts, address);
-        let mut arguments = Vec::new();
-        self.outline.is_framed[index] = facts.offset(address).is_some();
-        if let Some(start) = facts.offset(address) {
-            for offset in self.stack_bytes(start, out.size) {
-                self.loaded.insert(offset);
-                let is_argument = offset >= self.convention.first_stack_argument as i64;
-                let carried = facts.carried.get(&Byte::Stack(offset)).copied();
-                arguments.push(carried.or(is_argument.then_some(Byte::Stack(offset))));
-            }
-        }
-        facts.write(out, &arguments, None);
-    }
-
-    /// The offsets of a value's bytes, the least significant first.
-    fn stack_bytes(&self, start: i64, size: u8) -> Vec<i64> {
-        let mut offsets: Vec<_> = (0..size).map(|place| start.wrapping_add(place.into())).collect();
-        if self.convention.is_big_endian() {
-            offsets.reverse();
-        }
-        offsets
-    }
-
-    fn store(&mut self, facts: &mut Facts, index: usize, address: Operand, value: Operand) {
-        self.uses(facts, address);
-        self.addressed.extend(facts.offset(value));
-        self.outline.is_framed[index] = facts.offset(address).is_some();
-        let is_saved = value.slot().is_some_and(|from| facts.untouched.contains(&from));
-        let is_at_top = address == self.convention.stack.into();
-        let calls = self.body.ops[self.body.instruction(index)].iter().any(|op| matches!(op, Op::Call { .. }));
-        if is_at_top && !is_saved && !calls && self.follows_lowering(index) {
-            facts.pushed = facts.pushed.max(u64::from(value.size()).next_multiple_of(self.convention.word.into()));
-        }
-        let Some(start) = facts.offset(address) else {
-            self.outline.has_effects = true;
-            return self.uses(facts, value);
-        };
-        self.outline.local_starts.insert(start);
-        let arguments = facts.carried_by(value);
-        self.spilled.extend(arguments.iter().flatten());
-        for (place, offset) in self.stack_bytes(start, value.size()).into_iter().enumerate() {
-            facts.carry(Byte::Stack(offset), arguments.get(place).copied().flatten());
-            if !is_saved {
-                facts.stored.insert(offset);
-            }
-        }
-    }
-
-    /// Whether the store at `index` is a push: it, or one of the few instructions before it, has just made room.
-    fn follows_lowering(&self, index: usize) -> bool {
-        const NEAR: u64 = 16;
-        let start = self.body.addresses.partition_point(|address| address + NEAR < self.body.addresses[index]);
-        self.convention.pushed() > 0
-            && self.body.ops[start..index].iter().any(|op| {
-                matches!(*op, Op::Compute { kind: Kind::Subtract, out, b, .. }
-                    if out == self.convention.stack && b.number().is_some_and(|room| room <= NEAR))
-            })
-    }
-
-    fn mark(&mut self, facts: &mut Facts, index: usize, out: Slot) {
-        let Some((register, mark)) = facts.marks.iter_mut().find(|(register, _)| register.overlaps(out)) else {
-            return;
-        };
-        let instruction = self.body.instruction(index);
-        let is_float = self.convention.floats.contains(register) || self.convention.float_results.contains(register);
-        let width = self.width(&self.body.ops[instruction.clone()], *register, is_float);
-        let live = &self.body.live;
-        // A division or a wide product fills a second register whether or not that is wanted.
-        let first = self.convention.results[0];
-        let mut outputs = self.body.ops[instruction.clone()].iter().filter_map(Op::output);
-        let is_by_product = *register != first && outputs.any(|out| out.overlaps(first));
-        let idle = if !is_by_product && self.is_idle(instruction.clone(), &live.is_used) { width } else { 0 };
-        let offered = if self.is_idle(instruction, &live.is_used_here) { width } else { 0 };
-        // A write of one byte leaves the rest as it was, as in `xor eax, eax` and then `sete al`.
-        let rest = if !is_float && width < 4 && mark.idle.max(mark.offered) > width { *mark } else { Mark::default() };
-        *mark = Mark {
-            is_defined: true,
-            is_leftover: false,
-            is_answer: false,
-            written: width.max(rest.written),
-            idle: if idle > 0 { idle.max(rest.idle) } else { 0 },
-            offered: if offered > 0 { offered.max(rest.offered) } else { 0 },
-        };
-    }
-
-    /// How wide a value an instruction puts in `register`.
-    fn width(&self, ops: &[Op], register: Slot, is_float: bool) -> u8 {
-        if is_float {
-            let is_single = |op: &Op| match op {
-                Op::Compute { kind: Kind::Float(_), out, .. } | Op::Load { out, .. } => out.size == 4,
-                _ => false,
-            };
-            return if ops.iter().filter(|op| is_single(op)).count() == 1 { 4 } else { 8 };
-        }
-        let mut width = register.size;
-        for op in ops {
-            match op {
-                Op::Compute { kind: Kind::Copy, out, a: Operand::Slot(from), .. } if out.at == register.at => {
-                    width = width.min(if from.size == 4 { 4 } else { out.size });
-                }
-                Op::Compute { kind: Kind::Copy, out, a: Operand::Number { value: ..=0xffff_ffff, .. }, .. }
-                    if out.at == register.at =>
-                {
-                    width = width.min(out.size).min(4);
-                }
-                Op::Compute { out, .. } | Op::Load { out, .. } if out.at == register.at => width = width.min(out.size),
-                _ => {}
-            }
-        }
-        width
-    }
-
-    fn is_idle(&self, instruction: std::ops::Range<usize>, is_used: &[bool]) -> bool {
-        let temporaries = &self.world.instructions.registers.temporaries;
-        instruction.clone().all(|index| match self.body.ops[index].output() {
-            Some(out) => {
-                let mut later = self.body.ops[index + 1..instruction.end].iter().filter_map(Op::output);
-                !is_used[index] || temporaries.contains(&out.at) || later.any(|other| other.overlaps(out))
-            }
-            None => !matches!(self.body.ops[index], Op::Store { .. }),
-        })
-    }
-
     fn leave(&mut self, facts: &mut Facts, index: usize, to: Operand) {
         let convention = self.convention;
         let op = self.body.ops[index];
@@ -503,10 +334,11 @@ impl Reader<'_> {
             let words = (first..).step_by(convention.word.into()).take_while(is_argument);
             site.pushed = words.count() as u64 * u64::from(convention.word);
         }
-        self.addressed.extend(convention.integers.iter().filter_map(|register| facts.frame.get(register)));
-        let has_structs = convention.machine.processor == Processor::X86_64 && !convention.machine.windows;
-        if has_structs && matches!(op, Op::Call { .. }) {
-            site.handed = self.handed(facts, index, &site);
+        let callee = to.number().map(|address| self.world.resolve(address));
+        let is_helper = callee.is_some_and(|callee| self.world.is_helper(callee));
+        let destination = if is_helper { None } else { self.pass_pointers(facts, callee) };
+        if matches!(op, Op::Call { .. }) && destination.is_none() {
+            self.find_structs(facts, &mut site);
         }
         self.outline.sites.insert(index, site);
         if !matches!(op, Op::Return { .. }) {
@@ -516,33 +348,15 @@ impl Reader<'_> {
             return;
         }
 
-        let callee = to.number().map(|address| self.world.resolve(address));
         let popped = convention.pushed() + callee.map_or(0, |callee| self.world.pops(callee));
         facts.frame.entry(convention.stack).and_modify(|offset| *offset += popped as i64);
         facts.pushed = 0;
-        if callee.is_some_and(|callee| self.world.is_helper(callee)) {
+        if is_helper {
             return;
         }
-        facts.stored.clear();
         let gives_x87 = |import: Rc<Import>| matches!(import.result, Some((true, 10..)));
         facts.x87_depth = callee.and_then(|callee| self.world.import(callee)).is_some_and(gives_x87).into();
-        let original = callee.filter(|callee| !self.world.is_rebuilds(*callee));
-        for (register, mark) in facts.marks.clone() {
-            let mut after = Mark { idle: 0, offered: 0, ..mark };
-            if original.is_none_or(|callee| self.world.may_change(callee, register)) {
-                facts.write(register, &[], None);
-                let is_defined = convention.results.contains(&register);
-                let is_first =
-                    [&convention.integer_results, &convention.float_results].map(|all| all[0]).contains(&register);
-                after = Mark {
-                    is_defined,
-                    is_leftover: !is_first,
-                    is_answer: true,
-                    written: register.size,
-                    ..Mark::default()
-                };
-            }
-            facts.marks.insert(register, after);
-        }
+        self.spoil_registers(facts, callee);
+        facts.return_from_call(convention, destination);
     }
 }
