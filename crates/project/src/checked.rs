@@ -235,7 +235,7 @@ impl fmt::Display for Checked {
             row("not proved", report.not_proved.clone().unwrap_or_default())?;
             row("imports", if self.function.is_some() { report.imports.join(", ") } else { String::new() })?;
         }
-        row("saved", self.check.as_ref().map(|name| format!("checks/{name}.toml")).unwrap_or_default())?;
+        row("saved", crate::saved::path_of(self.check.as_deref()))?;
         list(text, "Blind spots", &report.blind_spots, report.blind_spots_total)?;
         list(text, "Excused", &report.excused, report.excused_total)?;
         if !report.assumptions.is_empty() {

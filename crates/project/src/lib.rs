@@ -14,6 +14,7 @@ mod history;
 mod javascript;
 mod junit;
 mod layout;
+mod link;
 mod listing;
 mod parallel;
 mod paths;

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::contradiction::contradict;
+use crate::link::Link;
 use crate::placing::Depth;
 use crate::standing::{self, Checks, LISTED_WHOLE, Standing, State, Way};
 use crate::{Context, Report, Workload, junit};
@@ -41,6 +42,8 @@ pub struct Rechecked {
     /// The names of those that passed before, and do not now.
     reopened: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<Link>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     workload: Option<Workload>,
     #[serde(skip)]
     seconds: BTreeMap<String, f64>,
@@ -68,10 +71,8 @@ fn select(context: &Context, mut names: Vec<String>, input: &Input) -> Result<Ve
         ));
     }
     if names.is_empty() {
-        let (help, project) = (
-            "save one with `--save NAME` on `reprove verify` or `reprove match`, or run this in the project",
-            context.project().display(),
-        );
+        let help = "save one with `--save NAME` on `reprove verify` or `reprove match`, or run this in the project";
+        let project = context.project().display();
         return Err(miette!(code = "unknown_check", help = help, "{project} has no checks"));
     }
     names.retain(|name| input.names.is_empty() || input.names.contains(name));
@@ -89,8 +90,13 @@ pub fn call(context: &Context, input: Input, gate: Gate<'_>) -> Result<Rechecked
     let mut checks = Checks::of_project(context)?;
     let names = select(context, checks.names.clone(), &input)?;
     let mut rechecked = run(context, &mut checks, &names, input.all, gate)?;
+    // A whole rebuild has a check for each function, however few those are.
+    rechecked.shows_passes = !(input.names.is_empty() && context.settings.project.matching.in_place);
     let is_first_share = input.shard.as_ref().is_none_or(|shard| shard.trim().starts_with("1/"));
     if input.names.is_empty() && is_first_share {
+        if let Some(workshop) = checks.workshops.all.iter_mut().find(|workshop| workshop.checks_in_place()) {
+            rechecked.link = Link::check(context, workshop, input.all)?;
+        }
         rechecked.workload = Workload::run(context, &rechecked.checks, &rechecked.rerun, input.all)?;
     }
     if let Some(path) = &input.junit {
@@ -121,7 +127,8 @@ pub(crate) fn run(
     let due = standings.iter_mut().filter(is_due).map(|check| Ok((checks.way(context, &check.name)?, check)));
     let due: Vec<(Way, &mut Standing)> = due.collect::<Result<_>>()?;
     for (place, workshop) in checks.workshops.all.iter_mut().enumerate() {
-        let (mut comments, mut saved) = (Vec::new(), Vec::new());
+        let mut comments = Vec::new();
+        let mut saved = Vec::new();
         for (way, _) in &due {
             match way {
                 Way::Comment(shop, comment) if *shop == place => comments.push(*comment),
@@ -136,7 +143,9 @@ pub(crate) fn run(
         workshop.warm(&comments, &saved).ok();
         workshop.place(&comments, if all { Depth::Thorough } else { Depth::Quick })?;
     }
-    let (mut rerun, mut seconds, total) = (Vec::new(), BTreeMap::new(), due.len());
+    let mut rerun = Vec::new();
+    let mut seconds = BTreeMap::new();
+    let total = due.len();
     let passes = [Some(ledger::Verdict::Verified), Some(ledger::Verdict::Exact)];
     let mut passed = HashSet::new();
     for (way, check) in due {
@@ -165,8 +174,10 @@ pub(crate) fn run(
                 check.adopt(report.verdict(), report);
             }
             Err(error) => {
-                (check.state, check.reason) = (State::Failed, Some(error.to_string()));
-                (check.about.bindings, check.about.was_contradicted) = (Vec::new(), false);
+                check.state = State::Failed;
+                check.reason = Some(error.to_string());
+                check.about.bindings.clear();
+                check.about.was_contradicted = false;
             }
         }
         context.cancel.check()?;
@@ -190,6 +201,7 @@ pub(crate) fn run(
         checks: standings,
         rerun,
         reopened,
+        link: None,
         workload: None,
         seconds,
         shows_passes: true,
@@ -207,7 +219,8 @@ fn speaking_for(context: &Context, name: &str) -> Context {
 
 impl Rechecked {
     pub fn worst(&self) -> Option<State> {
-        self.counts.keys().copied().chain(self.workload.as_ref().map(Workload::state)).max()
+        let whole = [self.link.as_ref().map(Link::state), self.workload.as_ref().map(Workload::state)];
+        self.counts.keys().copied().chain(whole.into_iter().flatten()).max()
     }
 
     pub(crate) fn standings(&self) -> &[Standing] {
@@ -230,6 +243,9 @@ impl fmt::Display for Rechecked {
         writeln!(text, "{}{} rerun", standing::table(shown.iter().copied(), &self.counts), self.rerun.len())?;
         if !self.reopened.is_empty() {
             writeln!(text, "no longer verified: {}", self.reopened.join(", "))?;
+        }
+        if let Some(link) = &self.link {
+            writeln!(text, "{link}")?;
         }
         if let Some(workload) = &self.workload {
             writeln!(text, "{workload}")?;

@@ -86,6 +86,9 @@ impl Report {
     /// Why it is no pass: the difference, or the first thing that is unsettled or a blind spot.
     pub(crate) fn reason(&self) -> Option<String> {
         if let Some(Counterexample { input, original, rebuild, .. }) = self.counterexample() {
+            if let Some(reason) = self.behaviour().and_then(|checked| in_words(checked, original, rebuild)) {
+                return Some(reason);
+            }
             return Some(format!("on {input} the original gives {original} and the rebuild {rebuild}"));
         }
         match self {
@@ -133,4 +136,18 @@ impl Recorded {
         let only_bytes_fall_short = later.report.bytes().is_some() && later.record.verdict != Verdict::Exact;
         self.is_a_fact() || (self.record.verdict == Verdict::Verified && only_bytes_fall_short)
     }
+}
+
+/// The one thing that a check in place found to differ. Its made-up state is too long for a line.
+fn in_words(checked: &Checked, original: &Value, rebuild: &Value) -> Option<String> {
+    if checked.function.is_none() || checked.signature.is_some() {
+        return None;
+    }
+    let (what, ours) = original.as_object()?.iter().next()?;
+    let ours = ours.as_str()?;
+    let theirs = rebuild.get(what)?.as_str()?;
+    Some(match what.as_str() {
+        "next" => format!("where the original {ours}, the rebuild {theirs}"),
+        _ => format!("{what} is {ours} in the original, and {theirs} in the rebuild"),
+    })
 }

@@ -86,6 +86,11 @@ pub(crate) struct Saved {
     pub cases: Vec<Given>,
 }
 
+/// The file of the check with this name. Empty for none, and for an address comment.
+pub(crate) fn path_of(check: Option<&str>) -> String {
+    check.filter(|name| !name.contains(':')).map(|name| format!("{FOLDER}/{name}.toml")).unwrap_or_default()
+}
+
 pub(crate) fn malformed(file: &str, why: impl std::fmt::Display) -> Report {
     miette!(
         code = "bad_check",

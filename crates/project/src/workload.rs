@@ -1,19 +1,18 @@
 //! The user's own command, run once with the original and once with the rebuild in its place.
 //!
-//! It covers what no check of one function does: the link, the start-up, and the functions together. It measures no
+//! It covers what no check of one function does: the functions together. It measures no
 //! coverage, so it can take a pass away and never gives one.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use miette::{Result, miette};
+use miette::Result;
 use sandbox::{Command, Output, Sandbox, Spec, WORK};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::bytes::project_target;
-use crate::fingerprint::digest;
+use crate::link::{Files, Outcome, earlier};
 use crate::whole::built_name;
 use crate::{Context, Standing, State, cache};
 
@@ -23,7 +22,6 @@ const PATIENCE: (u32, Duration) = (20, Duration::from_secs(10));
 /// The command starts in a copy of this folder of the project's.
 const INPUTS: &str = "workload";
 const MOST_SUSPECTS: usize = 10;
-const LARGEST_BUILT: usize = 1 << 30;
 
 /// What is left in the folder, for the comparison.
 const LIST_FILES: &str = "cd run && find . -type f -exec sha256sum {} + | LC_ALL=C sort -k 2";
@@ -37,14 +35,6 @@ pub struct Workload {
     suspects: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Outcome {
-    Agrees,
-    Differs,
-    Failed,
-}
-
 /// What a run showed, by the name of each part.
 type Shown = [(&'static str, Vec<u8>); 4];
 
@@ -55,12 +45,12 @@ impl Workload {
             return Ok(None);
         };
         let original = context.open_target(&target)?;
-        let files = project_files(context)?;
-        let hashes: Vec<_> = files.iter().map(|(path, bytes)| (path, ledger::sha256(bytes))).collect();
-        let key = digest(json!([command, original.sha256, hashes, oracle::VERSION]));
-        let path = context.settings.folders.cache.join("workloads").join(key);
-        let earlier = std::fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Self>(&json).ok());
-        if let Some(earlier) = earlier.filter(|earlier| !afresh && earlier.outcome != Outcome::Failed) {
+        let files = Files::read(context)?;
+        let path = files.kept(context, json!([command, original.sha256]));
+        if !afresh
+            && let Some(earlier) = earlier::<Self>(&path)
+            && earlier.outcome != Outcome::Failed
+        {
             return Ok(Some(earlier));
         }
 
@@ -73,11 +63,7 @@ impl Workload {
     }
 
     pub(crate) fn state(&self) -> State {
-        match self.outcome {
-            Outcome::Agrees => State::Exact,
-            Outcome::Differs => State::Differs,
-            Outcome::Failed => State::Failed,
-        }
+        self.outcome.state()
     }
 }
 
@@ -90,41 +76,19 @@ fn suspects(checks: &[Standing], rerun: &[String]) -> Vec<String> {
     if likeliest.len() <= MOST_SUSPECTS { names.collect() } else { Vec::new() }
 }
 
-/// What `make` and the command may read: the project's visible files, without what was built. Links are not followed.
-fn project_files(context: &Context) -> Result<BTreeMap<String, Vec<u8>>> {
-    let is_wanted = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || entry.depth() == 1 && name == "build")
-    };
-    let mut files = BTreeMap::new();
-    for entry in walkdir::WalkDir::new(context.project()).into_iter().filter_entry(is_wanted) {
-        let entry =
-            entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;
-        let Some(path) = entry.path().strip_prefix(context.project()).ok().filter(|_| entry.file_type().is_file())
-        else {
-            continue;
-        };
-        let bytes = context.files.read(&entry.path().to_string_lossy())?;
-        if !settings::holds_key(&bytes) {
-            files.insert(host::slashed(path), bytes);
-        }
-    }
-    Ok(files)
-}
-
 struct Runner<'a> {
     context: &'a Context,
     command: &'a str,
     name: String,
-    files: BTreeMap<String, Vec<u8>>,
+    files: Files,
 }
 
 impl Runner<'_> {
     fn compare(&self, original: &[u8]) -> Result<(Outcome, Option<String>)> {
         self.context.progress("building the project for its workload");
-        let rebuild = match self.build()? {
+        let rebuild = match self.files.make(self.context, &self.name, &[])? {
             Ok(rebuild) => rebuild,
-            Err(said) => return Ok((Outcome::Failed, Some(format!("`make` fails: {said}")))),
+            Err(said) => return Ok((Outcome::Failed, Some(said))),
         };
         self.context.progress("running the workload");
         let started = std::time::Instant::now();
@@ -148,24 +112,10 @@ impl Runner<'_> {
         })
     }
 
-    fn build(&self) -> Result<Result<Vec<u8>, String>> {
-        let sandbox = self.context.sandboxes.open(Spec::default())?;
-        for (path, bytes) in &self.files {
-            sandbox.put(&format!("{WORK}/{path}"), bytes, false)?;
-        }
-        let output = sandbox.run(&Command::shell("make -s -j\"$(nproc)\"").timeout(DEADLINE), &[])?;
-        self.context.cancel.check()?;
-        Ok(if output.success() {
-            Ok(sandbox.get(&format!("{WORK}/build/{}", self.name), LARGEST_BUILT)?)
-        } else {
-            Err(output.complaint())
-        })
-    }
-
     fn place(&self, file: &[u8]) -> Result<Sandbox> {
         let sandbox = self.context.sandboxes.open(Spec::default())?;
         sandbox.put(&format!("{WORK}/place/{}", self.name), file, true)?;
-        for (path, bytes) in &self.files {
+        for (path, bytes) in &self.files.0 {
             if let Some(inside) = path.strip_prefix(&format!("{INPUTS}/")) {
                 sandbox.put(&format!("{WORK}/run/{inside}"), bytes, true)?;
             }

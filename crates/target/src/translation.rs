@@ -1,5 +1,6 @@
 //! The whole target as C, a function at a time, so that one which stops the decompiler does not cost the rest.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use miette::{Result, miette};
@@ -39,6 +40,15 @@ impl Target {
     pub fn write_rest(&self, module: &str, functions: String) -> Result<Rest> {
         match self.ask_translator(&Request::Rest { module: module.to_owned(), functions }, WHOLE_DEADLINE)? {
             Some(Reply::Rest(rest)) => Ok(rest),
+            Some(other) => Err(unexpected(other)),
+            None => Err(self.too_slow()),
+        }
+    }
+
+    /// The first way in which `built` is linked otherwise than this file. `names` are the rebuild's address comments.
+    pub fn link_difference(&self, built: Vec<u8>, names: HashMap<String, u64>) -> Result<Option<String>> {
+        match self.ask(&Request::Link(self.references()?.to_vec(), built, names), WHOLE_DEADLINE)? {
+            Some(Reply::Link(difference)) => Ok(difference),
             Some(other) => Err(unexpected(other)),
             None => Err(self.too_slow()),
         }

@@ -34,6 +34,8 @@ pub(crate) enum Request {
         module: String,
         functions: String,
     },
+    /// With the file that a whole rebuild's `make` gave, and the addresses that its comments give its names.
+    Link(Vec<native::Reference>, Vec<u8>, std::collections::HashMap<String, u64>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +56,7 @@ pub(crate) enum Reply {
     Listed(Vec<Listed>),
     Written(Result<Written, String>),
     Rest(Rest),
+    Link(Option<String>),
 }
 
 impl From<Report> for Reply {
@@ -120,6 +123,10 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
                 Ok(started) => Reply::Listed(translator.insert(started).list()),
                 Err(error) => error.into(),
             },
+            Request::Link(references, built, names) => {
+                translate::link_difference(workbench.subject(), &references, built, &names)
+                    .map_or_else(Reply::from, Reply::Link)
+            }
             Request::Write(address, form) => translator.as_ref().map_or(Reply::NotStarted, |translator| {
                 Reply::Written(translator.function(&mut workbench, address, form))
             }),

@@ -176,6 +176,11 @@ impl Dynamic {
         Ok(odd.map(|name| format!("C cannot spell its symbol {name:?}")))
     }
 
+    /// The copied variable that holds `address`.
+    pub fn copy_at(&self, address: u64) -> Option<&(Range<u64>, String)> {
+        self.copies.iter().find(|(range, _)| range.contains(&address))
+    }
+
     pub fn exports_at(&self, address: u64) -> &[Export] {
         let rest = &self.exports[self.exports.partition_point(|export| export.address < address)..];
         &rest[..rest.partition_point(|export| export.address == address)]

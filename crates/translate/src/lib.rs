@@ -8,6 +8,7 @@ mod data;
 mod declarations;
 mod dynamic;
 mod fold;
+mod linked;
 mod linking;
 mod literal;
 mod names;
@@ -27,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use self::code::Code;
 use self::data::Data;
 use self::dynamic::Dynamic;
+pub use self::linked::link_difference;
 use self::names::Names;
 use self::prototypes::Prototypes;
 pub use self::selection::selection;
@@ -82,10 +84,12 @@ pub struct Translator {
     is_whole: bool,
 }
 
+const REFUSED: &str = "the file cannot be rebuilt whole: ";
+
 fn refusal(what: &str) -> Report {
     let help =
         "x86-64, i386 and AArch64 ELF files written in C can be rebuilt whole; name a function to rebuild that alone";
-    miette!(code = "unsupported_original", help = help, "the file cannot be rebuilt whole: {what}")
+    miette!(code = "unsupported_original", help = help, "{REFUSED}{what}")
 }
 
 /// Whether the file's header and sections are of a kind that is translated.

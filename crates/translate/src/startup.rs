@@ -23,7 +23,8 @@ pub struct Startup {
     pub destructors: Vec<u64>,
 }
 
-fn pointers(world: &World, section: &str) -> Vec<u64> {
+/// The functions that a section lists.
+pub fn pointers(world: &World, section: &str) -> Vec<u64> {
     let memory = &world.original.memory;
     let regions = memory.regions.iter().filter(|region| region.name == section);
     let places = regions.flat_map(|region| region.range().step_by(memory.processor.word().into()));

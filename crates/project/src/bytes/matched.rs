@@ -149,10 +149,7 @@ impl fmt::Display for Matched {
                 format!("{} of {} faults caught: {}", report.planted.caught, report.planted.total, kinds.join(", ")),
             )?;
         }
-        row(
-            "saved",
-            self.check.iter().filter(|name| !name.contains(':')).map(|name| format!("checks/{name}.toml")).collect(),
-        )?;
+        row("saved", crate::saved::path_of(self.check.as_deref()))?;
         match &report.difference {
             Some(difference) => listing(text, difference),
             None => self.write_unsettled(text),

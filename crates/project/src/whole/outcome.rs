@@ -38,7 +38,7 @@ struct Remark {
 impl Whole {
     /// Runs the checks of the project that `context` is for. `out` is its folder as the user named it.
     pub fn check(context: &Context, out: PathBuf, gate: Gate<'_>) -> Result<Self> {
-        let rechecked = recheck::call(context, recheck::Input::default(), gate)?.without_passes();
+        let rechecked = recheck::call(context, recheck::Input::default(), gate)?;
         let workshop = Workshop::open(context, &ByteCheck::default(), None)?;
         let built = format!("build/{}", built_name(&workshop.original));
         let mut whole = Self {

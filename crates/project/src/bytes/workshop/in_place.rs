@@ -47,12 +47,38 @@ impl Workshop {
         names
     }
 
+    pub(crate) fn checks_in_place(&self) -> bool {
+        self.placed.is_some()
+    }
+
+    /// The objects that the checks are of, by the paths of their sources. One that does not compile is left out.
+    pub(crate) fn objects(&mut self) -> Vec<(String, Vec<u8>)> {
+        let mut objects = Vec::new();
+        let mut units = Vec::new();
+        for file in self.files.clone().into_iter().filter(|file| matching::is_unit(file)) {
+            match self.placed.as_ref().and_then(|placed| placed.objects.get(&file)) {
+                Some(object) => objects.push((file, object.to_vec())),
+                None => units.extend(self.tree_unit(&file)),
+            }
+        }
+        self.builder.prepare(&self.context, &units).ok();
+        for unit in units {
+            if let Ok(object) = self.builder.object(&self.context, &unit) {
+                objects.push((unit.sources.main, object));
+            }
+        }
+        objects
+    }
+
     /// Checks these comments side by side, ahead of their verdicts.
     pub(crate) fn place(&mut self, comments: &[usize], depth: Depth) -> Result<()> {
+        if !self.checks_in_place() {
+            return Ok(());
+        }
         let mut found = HashMap::new();
         let mut unlike = Vec::new();
         let mut compiled = Vec::new();
-        for place in comments.iter().copied().filter(|_| self.placed.is_some()).collect::<Vec<_>>() {
+        for place in comments.iter().copied() {
             self.context.cancel.check()?;
             let matched = match self.comment(place) {
                 Ok(matched)

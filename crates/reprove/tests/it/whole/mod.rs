@@ -1,5 +1,9 @@
 //! `rebuild` of a whole file.
 
+mod decompiled;
+mod link;
+mod structs;
+
 use serde_json::Value;
 
 use crate::bench::{Bench, assert_contains};

@@ -19,10 +19,7 @@ __attribute__((constructor)) static void start(void) { started = 41; }
 
 KEPT int is_not_below(double a, double b) { return !(a < b) | (a != a) << 1; }
 KEPT int is_negated_below(int x) { return (int)(0u - x) < 0; }
-#ifndef __i386__ // where a callee takes the address of such a result off the stack
-KEPT
-#endif
-static struct pair both(long count, double sum) { return (struct pair){count + 1, sum / count}; }
+KEPT static struct pair both(long count, double sum) { return (struct pair){count + 1, sum / count}; }
 KEPT int corner(struct big grid) { return grid.cells[0] * grid.cells[8]; }
 KEPT int descend(int by) { return depth += by; }
 #ifdef __aarch64__

@@ -1,0 +1,50 @@
+//! What only the linked file shows is checked with no workload.
+
+use super::{inside, rebuild};
+use crate::bench::{Bench, assert_contains};
+
+const LIBRARY: &str = r#"
+    static __thread int level __attribute__((tls_model("initial-exec"))) = 0x4b;
+    static int order;
+    __attribute__((constructor(101))) static void first(void) { order = order * 4 + 1; }
+    __attribute__((constructor(102))) static void second(void) { order = order * 4 + 2; }
+    int tally_level(int more) { return level += more; }
+    int tally_order(void) { return order; }"#;
+
+#[test]
+fn a_change_that_only_the_linked_file_shows_does_not_pass() {
+    let bench = Bench::new();
+    bench.write("library.c", LIBRARY);
+    bench.write("versions", "TALLY_1 { global: tally_*; local: *; };");
+    bench.shell(
+        "cc -O2 -shared -fPIC -s library.c -Wl,-soname=libtally.so.1,--version-script=versions -o libtally.so.1",
+    );
+    let result = rebuild(&bench, "./libtally.so.1", &[]);
+    assert_eq!(result["link"]["outcome"], "agrees", "{result}");
+
+    for (file, edit, code, said) in [
+        ("src/data.c", r"s/0x4b\b/0x4c/", 1, "the byte 0x4b in the original, and the byte 0x4c"),
+        (
+            "src/data.c",
+            "$ a static __thread long more[3] __attribute__((used));",
+            1,
+            "thread-local variables is 4 bytes",
+        ),
+        ("src/data.c", r"/constructors/ s/{\(.*\), \(.*\)}/{\2, \1}/", 1, "list of constructors"),
+        ("src/data.c", r"/constructors/ s/{\(.*\), .*}/{\1}/", 1, "list of constructors"),
+        ("versions.map", "/tally_order/ d", 1, "the export tally_order@@TALLY_1"),
+        ("versions.map", "s/TALLY_1/TALLY_2/", 1, "TALLY_1"),
+        ("link_flags.txt", r"s/libtally\.so\.1/libtally.so.2/", 1, "the SONAME is libtally.so.1"),
+        ("link_flags.txt", "$ a -l:libnone.so", 2, "`make` fails"),
+    ] {
+        let path = format!("out/{file}");
+        let text = bench.read(&path);
+        bench.shell(&format!("sed -i '{edit}' {path}"));
+        assert_ne!(bench.read(&path), text, "{edit}");
+        let (exit, rechecked) = inside(&bench, &["recheck"]);
+        assert_eq!(exit, Some(code), "{edit}: {rechecked}");
+        assert_contains(&rechecked["link"]["reason"], said);
+        bench.write(&path, text);
+    }
+    assert_eq!(inside(&bench, &["recheck"]).1["link"]["outcome"], "agrees");
+}
