@@ -127,7 +127,9 @@ impl Dynamic {
                 return Ok(Some("it reaches thread-local variables through descriptors".into()));
             } else if r_type.0 == module {
                 self.thread_modules.insert(address);
-            } else if let (true, RelocationTarget::Symbol(index)) = (r_type.0 == copy, relocation.target()) {
+            } else if r_type.0 == copy
+                && let RelocationTarget::Symbol(index) = relocation.target()
+            {
                 let symbol = symbols.symbol(index)?;
                 let end = address.saturating_add(symbol.st_size(file.endian()).into());
                 self.copies.push((address..end, text(symbols.symbol_name(file.endian(), symbol)?)));

@@ -106,7 +106,11 @@ impl Known {
 
     fn set(&mut self, out: Slot, value: Option<Value>) {
         self.registers.retain(|slot, _| !slot.overlaps(out));
-        self.registers.extend(value.filter(|_| out.size <= 8).map(|value| (out, value)));
+        if let Some(value) = value
+            && out.size <= 8
+        {
+            self.registers.insert(out, value);
+        }
     }
 }
 
@@ -233,7 +237,11 @@ impl Folder<'_> {
         let overlapping =
             offset.saturating_sub(i64::from(self.word()) - 1)..offset.saturating_add(stored.size().into());
         known.frame.retain(|other, _| !overlapping.contains(other));
-        known.frame.extend(value.filter(|_| stored.size() == self.word()).map(|value| (offset, value)));
+        if let Some(value) = value
+            && stored.size() == self.word()
+        {
+            known.frame.insert(offset, value);
+        }
     }
 
     fn call(&self, known: &mut Known, target: Option<Value>) {

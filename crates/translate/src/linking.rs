@@ -48,7 +48,9 @@ impl Translator {
         }
         // A program's code reaches these by their distance from their end.
         let is_fixed = self.dynamic.is_program && self.processor() != Processor::Aarch64;
-        if let Some(block) = self.dynamic.thread_block.as_ref().filter(|_| is_fixed) {
+        if let Some(block) = &self.dynamic.thread_block
+            && is_fixed
+        {
             let size = block.size.next_multiple_of(block.align.max(1));
             let message = "the size of the thread-local variables has changed";
             text += &format!("    ASSERT(SIZEOF(.tdata) + SIZEOF(.tbss) == {size:#x}, \"{message}\")\n");

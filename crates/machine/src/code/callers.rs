@@ -60,6 +60,12 @@ impl World {
         size.min(4)
     }
 
+    /// Whether some call of the function sets `register` for no other reason.
+    pub fn is_offered(&self, address: u64, register: Slot) -> bool {
+        let offers = |(caller, index): (u64, usize)| self.outline(caller).sites[&index].marks[&register].offered > 0;
+        self.some_calls_of(address).into_iter().any(offers)
+    }
+
     /// Each by its function and its op.
     fn some_calls_of(&self, address: u64) -> Vec<(u64, usize)> {
         let mut calls = Vec::new();

@@ -159,7 +159,7 @@ impl World {
                 }
             }
             let body = self.body(function);
-            if body.ops.contains(&Op::Unknown) {
+            if body.ops.contains(&Op::Unknown) || body.ops.contains(&Op::System) {
                 return None;
             }
             written.extend(body.ops.iter().filter_map(Op::output));

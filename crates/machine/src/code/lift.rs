@@ -45,10 +45,13 @@ impl Instructions {
 
     /// The length and the ops of the instruction that `code` starts with. One that cannot be run is `Unknown`.
     pub fn lift(&self, address: u64, code: &[u8], thumb: bool) -> (u64, Vec<Op>) {
+        if let Some(call) = self.system_call(code) {
+            return call;
+        }
         let (length, mut ops) = self.uncorrected(address, code, thumb);
         if self.is_x86() {
             ops = ops.and_then(|ops| correct_x86(ops, code, &self.text(address, code, thumb)));
-        } else if self.convention.machine.processor == Processor::Aarch64 {
+        } else if self.convention.machine.processor == Processor::Aarch64 && may_be_atomic(code) {
             ops = ops.and_then(|ops| correct_aarch64(ops, &self.text(address, code, thumb)));
         }
         (length, ops.unwrap_or_else(|| vec![Op::Unknown]))
@@ -109,6 +112,14 @@ fn correct_x86(mut ops: Vec<Op>, code: &[u8], text: &str) -> Option<Vec<Op>> {
         _ => {}
     }
     Some(ops)
+}
+
+/// Whether an AArch64 instruction is among the exclusive, the atomic or the ordered accesses, by the bits of their groups.
+fn may_be_atomic(code: &[u8]) -> bool {
+    const GROUPS: [(u32, u32); 3] =
+        [(0x3f00_0000, 0x0800_0000), (0x3b20_0c00, 0x3820_0000), (0x3f20_0c00, 0x1900_0000)];
+    let word = code.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
+    GROUPS.iter().any(|(fixed, bits)| word & fixed == *bits)
 }
 
 /// SLEIGH has AArch64's atomic instructions as plain ones. A load or a store gets its order back, and the rest are refused.
@@ -302,7 +313,7 @@ impl Builder<'_> {
             _ => Op::Return { to: self.operand(first)? },
         };
         self.ops.push(op);
-        Some(within.filter(|_| matches!(step.opcode, BRANCH | CBRANCH | CALL)))
+        Some(if matches!(step.opcode, BRANCH | CBRANCH | CALL) { within } else { None })
     }
 
     fn data(&mut self, step: &Pcode, operations: &[String]) -> Option<()> {

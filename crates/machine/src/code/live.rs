@@ -19,15 +19,21 @@ impl ByteSet {
     }
 
     pub fn insert(&mut self, slot: Slot) {
-        slot.bytes().for_each(|byte| self.0[byte / 64] |= 1 << (byte % 64));
+        for byte in slot.bytes() {
+            self.0[byte / 64] |= 1 << (byte % 64);
+        }
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        slot.bytes().for_each(|byte| self.0[byte / 64] &= !(1 << (byte % 64)));
+        for byte in slot.bytes() {
+            self.0[byte / 64] &= !(1 << (byte % 64));
+        }
     }
 
     fn add(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            *own |= other;
+        }
     }
 }
 
@@ -65,7 +71,9 @@ impl Live {
             for block in blocks.iter().rev() {
                 let mut bytes = ByteSet::new(instructions.registers.size());
                 for next in body.successors(block.end - 1) {
-                    live.before.get(&next).into_iter().for_each(|later| bytes.add(later));
+                    if let Some(later) = live.before.get(&next) {
+                        bytes.add(later);
+                    }
                 }
                 for index in block.clone().rev() {
                     if matches!(body.ops[index], Op::Call { .. }) && index + 1 < block.end {
@@ -92,18 +100,28 @@ impl Live {
         }
         if matches!(op, Op::Call { .. } | Op::Leave { .. } | Op::Return { .. }) {
             bytes.insert(convention.stack);
-            convention.link.into_iter().chain(convention.own_address).for_each(|slot| bytes.insert(slot));
+            for slot in convention.link.into_iter().chain(convention.own_address) {
+                bytes.insert(slot);
+            }
         }
         if matches!(op, Op::Leave { .. } | Op::Return { .. }) {
-            convention.kept.iter().for_each(|slot| bytes.insert(*slot));
+            for slot in &convention.kept {
+                bytes.insert(*slot);
+            }
         }
         // What is read of these afterwards is the call's result.
         if !calls_read && matches!(op, Op::Call { .. }) {
-            [&convention.integer_results, &convention.float_results].iter().for_each(|kind| bytes.remove(kind[0]));
+            for kind in &[&convention.integer_results, &convention.float_results] {
+                bytes.remove(kind[0]);
+            }
         }
         if calls_read && matches!(op, Op::Call { .. } | Op::Leave { .. }) {
-            convention.arguments.iter().for_each(|slot| bytes.insert(*slot));
+            for slot in &convention.arguments {
+                bytes.insert(*slot);
+            }
         }
-        op.inputs().for_each(|slot| bytes.insert(slot));
+        for slot in op.inputs() {
+            bytes.insert(slot);
+        }
     }
 }

@@ -15,3 +15,4 @@ pub mod outline;
 mod processor_tests;
 mod reach;
 pub mod registers;
+mod system;

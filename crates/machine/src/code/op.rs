@@ -145,6 +145,8 @@ pub enum Op {
     },
     /// An atomic access or a fence, at which other threads see memory and change it.
     Barrier,
+    /// A system call. It cannot be run.
+    System,
     Trap,
     /// The instruction cannot be run.
     Unknown,

@@ -433,7 +433,7 @@ fn every_form_that_can_be_run_agrees_with_the_processor() {
         for mut instruction in found.iter().copied() {
             let bytes = encode(&mut instruction);
             let (length, ops) = instructions.lift(CODE_ADDRESS, &bytes, false);
-            if ops.contains(&Op::Unknown) {
+            if ops.contains(&Op::Unknown) || ops.contains(&Op::System) {
                 continue;
             }
             let text = format!("{code:?} `{}`", instructions.text(CODE_ADDRESS, &bytes, false));

@@ -185,7 +185,7 @@ impl Walk<'_> {
             Op::Switch { .. } => return self.fork(&path),
             Op::Call { to } | Op::Leave { to } => return self.call(path, to),
             Op::Return { .. } => return self.leave(path),
-            Op::Trap | Op::Unknown => return,
+            Op::Trap | Op::System | Op::Unknown => return,
             Op::Compute { .. } | Op::Barrier | Op::Nothing => {}
         }
         path.carry_out(op);

@@ -79,7 +79,9 @@ impl Prover<'_> {
                 }
             }
             if !is_call {
-                path.calls.last_mut().into_iter().for_each(|call| call.index += 1);
+                if let Some(call) = path.calls.last_mut() {
+                    call.index += 1;
+                }
                 continue;
             }
             for register in [world.results_written(callee.unwrap_or(0)), world.spoiled(callee.unwrap_or(0))].concat() {
@@ -123,7 +125,9 @@ impl Prover<'_> {
             });
             let format = format.and_then(|format| self.terms.value(format));
             if let Some(more) = format.and_then(|format| variable_arguments(world, [&ours, &theirs], format as u64)) {
-                lists.iter_mut().zip(more).for_each(|(list, more)| list.extend(more));
+                for (list, more) in lists.iter_mut().zip(more) {
+                    list.extend(more);
+                }
                 is_open = false;
             }
         }

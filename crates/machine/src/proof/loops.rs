@@ -56,7 +56,9 @@ impl Relation {
         let number = mix(number, self.framed.len() as u64);
         let mut paths = first.clone();
         if self.forgets_frame {
-            paths.iter_mut().for_each(|path| path.frame = super::pieces::Pieces::new(mix(number, 0xf0)));
+            for path in paths.iter_mut() {
+                path.frame = super::pieces::Pieces::new(mix(number, 0xf0));
+            }
         }
         for is_wide in [false, true] {
             for (location, class) in self.classes.iter().filter(|(location, _)| (location.size == 8) == is_wide) {
@@ -86,7 +88,9 @@ impl Relation {
         }
         if self.renews_memory {
             let memory = terms.variable(mix(number, 0xf1), 0);
-            paths.iter_mut().for_each(|path| path.memory = memory);
+            for path in paths.iter_mut() {
+                path.memory = memory;
+            }
         }
         paths
     }

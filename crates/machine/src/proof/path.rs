@@ -160,7 +160,9 @@ impl Path {
         while let Some(Op::Leave { .. }) = self.op() {
             self.calls.pop();
         }
-        self.calls.last_mut().into_iter().for_each(|call| call.index += 1);
+        if let Some(call) = self.calls.last_mut() {
+            call.index += 1;
+        }
     }
 
     /// Forgets temporaries and flags that nothing reads, so that they need no merging.

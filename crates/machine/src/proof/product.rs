@@ -196,6 +196,15 @@ impl<'a> Prover<'a> {
             paths[ORIGINAL].calls[0].body = planted;
         }
         let guard = self.within_domains(&paths[ORIGINAL]);
+        for (side, path) in paths.iter_mut().enumerate() {
+            if self.surveyed.unwrap_or(side) == REBUILD {
+                // A parameter only moves to a later register.
+                for (from, to) in self.world.dropped().moves.iter().rev() {
+                    let value = path.get(&mut self.terms, *from);
+                    path.set(&mut self.terms, *to, value);
+                }
+            }
+        }
         let start = Joint { paths, guard, loans: Vec::new(), waiting: None, through: BTreeSet::new(), merges: 0 };
         self.leave(start, 0)?;
         while let Some((place, first)) = self.pending.pop_first() {
@@ -358,7 +367,9 @@ impl<'a> Prover<'a> {
     }
 
     fn arrive(&mut self, mut joint: Joint) -> Result<(), Halt> {
-        joint.paths.iter_mut().for_each(|path| path.tidy(self.world, &mut self.terms));
+        for path in &mut joint.paths {
+            path.tidy(self.world, &mut self.terms);
+        }
         let positions = [ORIGINAL, REBUILD].map(|side| joint.paths[side].position());
         // A side that has returned comes after every place in its code.
         let positions = positions.map(|position| if position.is_empty() { vec![(usize::MAX, 0, 0)] } else { position });

@@ -88,7 +88,9 @@ fn put<K: Ord>(paths: &mut BTreeMap<K, Path>, terms: &mut Terms, key: K, path: P
 impl Walker<'_> {
     pub fn walk(&mut self, mut path: Path) -> Result<Vec<(Exit, Path)>, Gap> {
         path.guard.clear();
-        path.calls.iter_mut().for_each(|call| call.heads.clear());
+        for call in &mut path.calls {
+            call.heads.clear();
+        }
         let mut paths = Paths::default();
         paths.pending.insert((0, path.position()), path);
         while let Some(((laps, _), path)) = paths.pending.pop_first() {
@@ -158,7 +160,7 @@ impl Walker<'_> {
                 },
                 Op::Barrier => return self.exit(path, Exit::Barrier, paths),
                 Op::Trap => return self.exit(path, Exit::Trap, paths),
-                Op::Unknown => Err(Gap::Instruction),
+                Op::System | Op::Unknown => Err(Gap::Instruction),
                 op => self.carry_out(&mut path, op, &body),
             };
             if let Err(gap) = done {
@@ -167,7 +169,9 @@ impl Walker<'_> {
             if body.is_target[index + 1] {
                 return self.go(path, index + 1, Terms::TRUE, laps, paths);
             }
-            path.calls.last_mut().into_iter().for_each(|call| call.index += 1);
+            if let Some(call) = path.calls.last_mut() {
+                call.index += 1;
+            }
         }
     }
 
@@ -368,7 +372,9 @@ impl Walker<'_> {
             self.terms.value(pointer).unwrap_or(0) as u64
         });
         pointers[0] += convention.pushed();
-        path.calls.last_mut().into_iter().for_each(|call| call.pointers = pointers);
+        if let Some(call) = path.calls.last_mut() {
+            call.pointers = pointers;
+        }
         let Some(callee) = self.terms.value(target).map(|pointer| self.world.resolve(pointer as u64)) else {
             // A jump through a register with the frame still there is a switch whose table was not found.
             let is_released = path.stack_pointer(self.world, self.terms) == path.calls.last().map(|call| call.stack);

@@ -101,7 +101,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
         let convention = &self.world.instructions.convention;
         let mut registers = self.world.results_written(callee);
         for register in self.world.spoiled(callee).into_iter().chain(registers.iter().copied()) {
-            self.sides.iter_mut().for_each(|side| side.set(register, side.junk_of(register)));
+            for side in &mut self.sides {
+                side.set(register, side.junk_of(register));
+            }
         }
         let is_read = |register: &Slot, side: &Side<'_>| {
             side.calls.iter().any(|call| {
@@ -117,9 +119,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
         }
         let reader = self.sides[ORIGINAL].address();
         self.give(&registers, reader);
-        if self.manner.is_disturbed {
+        if self.manner.is_disturbed && convention.word == 8 {
             let certain = if self.world.is_function(callee) { self.world.results(callee).certain } else { Vec::new() };
-            let second = convention.integer_results[1..].iter().filter(|_| convention.word == 8);
+            let second = convention.integer_results[1..].iter();
             for register in second.filter(|it| registers.contains(it) && certain.iter().all(|known| known.at != it.at))
             {
                 let junk = self.sides[REBUILD].junk_of(*register);
@@ -127,7 +129,13 @@ impl<W: Watcher> Pair<'_, '_, W> {
             }
         }
         let popped = self.world.pops(callee);
-        self.sides.iter_mut().for_each(|side| _ = side.resume(popped));
+        self.resume(popped);
+    }
+
+    fn resume(&mut self, popped: u64) {
+        for side in &mut self.sides {
+            side.resume(popped);
+        }
     }
 
     /// A made-up pointer may lead to a function that takes arguments on the stack, where the call at hand has put none.
@@ -147,7 +155,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
 
     fn compare_arguments(&mut self, reads: &[Passed], is_open: bool) -> Result<(), End> {
         let mut passed = reads.to_vec();
-        let mut copied = Vec::new();
+        let mut copied = None;
         if is_open {
             let none = Site::default();
             let sites = [ORIGINAL, REBUILD].map(|side| {
@@ -159,9 +167,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
                 _ => None,
             };
             add_offered(&mut passed, self.plan.guess(self.world, function, sites, callee));
-            if let Some(known) = &sites[ORIGINAL].copied {
-                copied = self.sides[ORIGINAL].copied_arguments(known);
-            }
+            copied.clone_from(&sites[ORIGINAL].copied);
             if self.manner.rehearses_up_to.is_some() {
                 // What the original has left as it found it may be its caller's argument.
                 let mut others = self.world.instructions.convention.arguments.clone();
@@ -169,7 +175,6 @@ impl<W: Watcher> Pair<'_, '_, W> {
                 others.retain(|register| !passed.iter().any(|place| place.is_in(*register)));
                 self.rehearse_registers(&others)?;
             }
-            self.guesses.push((self.sides[ORIGINAL].address(), passed.len() + copied.len()));
         }
         for (position, part) in passed.iter().enumerate() {
             self.position = position;
@@ -179,6 +184,10 @@ impl<W: Watcher> Pair<'_, '_, W> {
                 Passed::Register(slot) => Observed::Argument(Position::Register(slot.at)),
             };
             self.compare_argument(what, *part)?;
+        }
+        let copied = copied.map(|known| self.sides[ORIGINAL].copied_arguments(&known, &self.shown)).unwrap_or_default();
+        if is_open {
+            self.guesses.push((self.sides[ORIGINAL].address(), passed.len() + copied.len()));
         }
         for (offset, size) in copied {
             self.compare_argument(Observed::Stacked(offset), Passed::Stack { offset, size })?;
@@ -206,7 +215,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
             let [format, _] =
                 self.both(|side, state, watcher| side.argument(&lists[side.place][position], state, watcher))?;
             if let Some(more) = variable_arguments(world, imports, format as u64) {
-                lists.iter_mut().zip(more).for_each(|(list, more)| list.extend(more));
+                for (list, more) in lists.iter_mut().zip(more) {
+                    list.extend(more);
+                }
                 is_open = false;
             }
         }
@@ -237,7 +248,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
         }
         self.both(|side, state, watcher| side.end_number(imports[side.place], taken, state, watcher))?;
         self.give(&registers, self.sides[ORIGINAL].address());
-        self.sides.iter_mut().for_each(|side| _ = side.resume(0));
+        self.resume(0);
         Ok(())
     }
 
@@ -277,7 +288,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
         let block = match requests[0] {
             Request::Print(..) => {
                 self.give(&self.world.instructions.convention.results[..1], self.sides[ORIGINAL].address());
-                self.sides.iter_mut().for_each(|side| _ = side.resume(0));
+                self.resume(0);
                 return Ok(());
             }
             Request::Parse(_, _, ref text) => return self.parse(imports, text.len() as u64),
@@ -292,7 +303,7 @@ impl<W: Watcher> Pair<'_, '_, W> {
             Request::Free(_) => 0,
         };
         self.both(|side, state, watcher| side.grant(imports[side.place], &requests[0], block, state, watcher))?;
-        self.sides.iter_mut().for_each(|side| _ = side.resume(0));
+        self.resume(0);
         Ok(())
     }
 }

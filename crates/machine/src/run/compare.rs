@@ -61,7 +61,10 @@ impl<W: Watcher> Pair<'_, '_, W> {
 
     /// A local that a library function fills must have room for that, if the original's has.
     pub(super) fn compare_room(&mut self, imports: [&Import; 2]) -> Result<(), End> {
-        let Some(filled) = imports[0].fills.filter(|_| imports[0].name == imports[1].name) else { return Ok(()) };
+        let Some(filled) = imports[0].fills else { return Ok(()) };
+        if imports[0].name != imports[1].name {
+            return Ok(());
+        }
         let values = self.both(|side, state, watcher| side.parameters(imports[side.place], state, watcher))?;
         let [a, b] = values.map(|arguments| arguments[filled.at] as u64);
         let needed = filled.size(|position| values[ORIGINAL][position] as u64);
@@ -234,7 +237,9 @@ impl<W: Watcher> Pair<'_, '_, W> {
                 self.sides[ORIGINAL].lent.len() - 1
             }
         };
-        self.sides.iter_mut().for_each(|side| side.lent[number].is_kept |= is_kept);
+        for side in &mut self.sides {
+            side.lent[number].is_kept |= is_kept;
+        }
         if !self.shown.contains(&number) {
             self.shown.push(number);
         }

@@ -153,16 +153,19 @@ impl Side<'_> {
     }
 
     /// The offset and size of each piece of the arguments that it has copied for the call at hand.
-    pub fn copied_arguments(&self, known: &Copied) -> Vec<(u64, u8)> {
+    /// They end at a local whose address the call gets. Those are `shown`.
+    pub fn copied_arguments(&self, known: &Copied, shown: &[usize]) -> Vec<(u64, u8)> {
         let convention = &self.world.instructions.convention;
         let first = self.stack_pointer() + convention.first_stack_argument;
+        let locals = shown.iter().filter_map(|number| self.lent[*number].own.start.checked_sub(first));
+        let room = locals.fold(known.room, u64::min);
         let mut written = self.copied.clone();
         for offset in &known.stored {
             written.write(first + offset, 1, 0);
         }
         let mut pieces = Vec::new();
-        for word in (0..known.room).step_by(convention.word.into()) {
-            let (_, present) = written.read(first + word, convention.word);
+        for word in (0..room).step_by(convention.word.into()) {
+            let (_, present) = written.read(first + word, (room - word).min(convention.word.into()) as u8);
             for (within, size) in runs(present, convention.word) {
                 pieces.push((convention.first_stack_argument + word + within, size));
             }

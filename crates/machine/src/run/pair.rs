@@ -158,7 +158,9 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         let displacement = if manner.is_disturbed && !takes_from_stack(world) { 0x1140 } else { 0 };
         sides[REBUILD].start_stack(world.layout.stack() - displacement);
         sides[ORIGINAL].start_stack(world.layout.stack());
-        sides.iter_mut().for_each(|side| side.deadline = manner.deadline);
+        for side in &mut sides {
+            side.deadline = manner.deadline;
+        }
         Self {
             world,
             plan,
@@ -283,8 +285,12 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
         for register in registers {
             let cell = self.state.cell(Place::Register(*register), mix(reader, register.at.into()));
             for side in &mut self.sides {
-                side.set(*register, self.state.cells[cell].value);
-                self.watcher.given(side.place, *register, Some(cell), &self.state);
+                let is_rebuilds_parameter = side.code == REBUILD && self.state.calls == 0;
+                let place = if is_rebuilds_parameter { self.world.moved(*register) } else { Some(*register) };
+                if let Some(place) = place {
+                    side.set(place, self.state.cells[cell].value);
+                    self.watcher.given(side.place, place, Some(cell), &self.state);
+                }
             }
         }
     }
@@ -319,7 +325,9 @@ impl<'a, 'w, W: Watcher> Pair<'a, 'w, W> {
                 self.compare_locals()?;
                 self.state.calls += 1;
                 self.renew();
-                self.sides.iter_mut().for_each(Side::pass);
+                for side in &mut self.sides {
+                    side.pass();
+                }
                 Ok(())
             }
             [Stop::Trap, Stop::Trap] => Err(End::Same),

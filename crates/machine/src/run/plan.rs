@@ -144,16 +144,16 @@ impl Plan {
             self.inputs.push(convention.results[0].low(1));
         }
         let mut places = Arguments::default();
-        for (_, kind) in declared.iter().flat_map(|prototype| &prototype.parameters) {
+        for (_, kind) in world.parameters() {
             let Some(size) = convention.scalar_size(kind) else { break };
             if let [Passed::Register(slot)] = places.next(convention, matches!(kind, Type::Float(_)), size)[..] {
                 self.unread.extend(read(world.rebuilt.original, slot).is_none().then_some(slot));
             }
         }
-        let declared = declared.map_or(0, |prototype| prototype.parameters.len());
+        let declared = world.parameters().count();
         for register in &convention.arguments {
             let ours = read(world.rebuilt.original, *register);
-            let theirs = read(world.rebuilt.entry, *register);
+            let theirs = world.moved(*register).and_then(|register| read(world.rebuilt.entry, register));
             let is_declared = convention.integers.iter().take(declared).any(|it| it == register);
             let unread = self.unread.iter().find(|it| it.at == register.at).map(|it| it.size);
             let size = ours.or(theirs).or(is_declared.then_some(convention.word)).or(unread);

@@ -224,7 +224,9 @@ impl<'a> Side<'a> {
             self.calls.pop();
         }
         let stack = self.stack_pointer();
-        self.lent.iter_mut().filter(|lent| lent.own.start < stack).for_each(|lent| lent.is_kept = false);
+        for lent in self.lent.iter_mut().filter(|lent| lent.own.start < stack) {
+            lent.is_kept = false;
+        }
         self.calls.last_mut().map(|call| call.index += 1).is_some()
     }
 

@@ -81,7 +81,9 @@ fn claims(taken: &mut FxHashMap<(u32, u64), u8>, cell: &Cell) -> bool {
     if words().any(|(key, wanted)| taken.get(&key).is_some_and(|held| held & wanted != 0)) {
         return false;
     }
-    words().for_each(|(key, wanted)| *taken.entry(key).or_default() |= wanted);
+    for (key, wanted) in words() {
+        *taken.entry(key).or_default() |= wanted;
+    }
     true
 }
 

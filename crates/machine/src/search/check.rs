@@ -164,7 +164,9 @@ impl Check {
                 self.found = Some(found);
             }
         }
-        self.corpus.iter_mut().for_each(|entry| entry.is_given = true);
+        for entry in &mut self.corpus {
+            entry.is_given = true;
+        }
     }
 
     fn count(&mut self, tried: Option<&Tried>) {
@@ -285,7 +287,9 @@ impl Check {
         let Coverage { met, comparisons, hints, .. } = coverage;
         self.work += spent + RUN_WORK + CELL_WORK * case.cells.len() as u64;
         self.values.learn(&world, &case, &reach[ORIGINAL]);
-        met.iter().for_each(|goal| self.goals.all[*goal].met_by = None);
+        for goal in &met {
+            self.goals.all[*goal].met_by = None;
+        }
         if let Some(inside) = self.moved_into_domains(&case) {
             return if makes && inside != case { self.try_case(&inside, fuel, makes) } else { Ok(Tried::Void) };
         }
@@ -298,7 +302,9 @@ impl Check {
         self.notes.guesses.extend(guesses);
         self.look_for_overread(&case, &reach);
         if !met.is_empty() || self.corpus.is_empty() {
-            met.iter().for_each(|goal| self.goals.all[*goal].met_by = Some(self.corpus.len()));
+            for goal in &met {
+                self.goals.all[*goal].met_by = Some(self.corpus.len());
+            }
             self.corpus.push(Entry { case, spent, comparisons, hints, ignored, is_given: false, is_followed: false });
         }
         Ok(Tried::Compared(spent))

@@ -171,7 +171,9 @@ impl Check {
             for part in parts {
                 match *part {
                     Place::Register(slot) => {
-                        self.inputs_in(slot).for_each(|(input, skipped)| set(Place::Register(input), value >> skipped));
+                        for (input, skipped) in self.inputs_in(slot) {
+                            set(Place::Register(input), value >> skipped);
+                        }
                     }
                     place => set(place, value),
                 }

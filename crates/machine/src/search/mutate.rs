@@ -45,7 +45,9 @@ pub fn mutate(world: &World, values: &mut Values, entry: &Entry, other: &Case) -
             }
         }
     }
-    case.cells.iter_mut().for_each(|cell| cell.value &= mask(u32::from(cell.place.size()) * 8));
+    for cell in &mut case.cells {
+        cell.value &= mask(u32::from(cell.place.size()) * 8);
+    }
     case
 }
 

@@ -81,11 +81,12 @@ impl Naming<'_> {
         let is_composite = |kind: &Type| matches!(kind, Type::Named(name) if !matches!(types.definitions.get(name), Some(Definition::Enum { .. })));
         let mut arguments = Arguments::default();
         for (name, kind) in
-            prototype.parameters.iter().take_while(|(_, kind)| !is_composite(kind) && !is_composite(&prototype.result))
+            self.world.parameters().take_while(|(_, kind)| !is_composite(kind) && !is_composite(&prototype.result))
         {
             let parts =
                 arguments.next(convention, matches!(kind, Type::Float(_)), self.world.size_of(kind).clamp(1, 16) as u8);
-            match parts.iter().position(|part| is_it(*part)).filter(|_| !name.is_empty()) {
+            match parts.iter().position(|part| is_it(*part)) {
+                _ if name.is_empty() => {}
                 Some(0) if parts.len() == 1 => return Some(Named { name: name.clone(), kind: Some(kind.clone()) }),
                 Some(half) => {
                     return Some(Named { name: format!("{name}.{}", ["low", "high"][half.min(1)]), kind: None });

@@ -159,11 +159,8 @@ impl Check {
             (_, 0) => format!(", as the original {}", difference.moment),
             (_, calls) => format!(", after call {calls}, as the original {}", difference.moment),
         };
-        let line = self
-            .world
-            .rebuilt
-            .line(difference.addresses[REBUILD])
-            .filter(|_| self.world.is_rebuilds(difference.addresses[REBUILD]));
+        let address = difference.addresses[REBUILD];
+        let line = if self.world.is_rebuilds(address) { self.world.rebuilt.line(address) } else { None };
         let place = line.map(|line| format!(" (near {line})")).unwrap_or_default();
         let when = format!(
             "in this made-up state{moment}{place}. What is not shown is 0; if no caller can bring it about, rule it out with a domain"
@@ -262,6 +259,12 @@ impl Check {
             said.push(format!(
                 "Where a callee's code does not show how many arguments it takes, the call's own code decided: {}.",
                 guesses.join(", ")
+            ));
+        }
+        for position in &world.dropped().positions {
+            let number = position + 1;
+            said.push(format!(
+                "The original's compiler dropped parameter {number}. The checks of its callers show whether that holds."
             ));
         }
         if let Some(register) = self.plan.doubtful_result {

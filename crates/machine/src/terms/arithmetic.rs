@@ -84,7 +84,9 @@ impl Terms {
         };
         let is_negative = |factor: u128| factor >> (bits - 1) & 1 == 1;
         if is_negative(terms[0].1) {
-            terms.iter_mut().for_each(|(_, factor)| *factor = factor.wrapping_neg());
+            for (_, factor) in &mut terms {
+                *factor = factor.wrapping_neg();
+            }
             constant = constant.wrapping_neg();
         }
         let (subtracted, added): (Vec<_>, Vec<_>) = terms.into_iter().partition(|(_, factor)| is_negative(*factor));

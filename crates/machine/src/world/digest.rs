@@ -56,7 +56,7 @@ impl Rebuilt {
         let Some(function) = self.linked.defined.iter().find(|it| it.is_function && it.name == name) else {
             return String::new();
         };
-        let mut text = format!("{:?}", described.types.prototypes.get(&function.address));
+        let mut text = format!("{} {:?}", function.is_global, described.types.prototypes.get(&function.address));
         for local in described.locals.iter().filter(|local| local.function == function.address) {
             text += &format!("{:?} {} {:?}", local.base, local.offset, local.kind);
         }

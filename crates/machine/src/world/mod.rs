@@ -1,13 +1,14 @@
 //! The original and the rebuild in one address space, with what has been worked out about their functions.
 
 mod digest;
+mod dropped;
 pub mod layout;
 pub mod library;
 pub mod names;
 pub mod original;
 pub mod rebuilt;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -15,6 +16,7 @@ use native::declarations::Declarations;
 use native::{FunctionKind, Memory, RegionKind, Switch};
 use rustc_hash::FxHashMap;
 
+use self::dropped::Dropped;
 use self::layout::Layout;
 use self::library::Import;
 use self::original::Original;
@@ -41,6 +43,7 @@ type Cache<T> = RefCell<FxHashMap<u64, T>>;
 /// What has been worked out, by the address of each function.
 #[derive(Default)]
 pub struct Known {
+    dropped: OnceCell<Dropped>,
     bodies: Cache<Rc<Body>>,
     outlines: Cache<Rc<Outline>>,
     imports: Cache<Option<Rc<Import>>>,

@@ -62,8 +62,12 @@ impl Original {
             8 => 0x55_0000_0000,
             _ => 0x4000_0000,
         };
-        summary.regions.iter_mut().for_each(|region| region.address += bias);
-        summary.got.iter_mut().for_each(|got| *got += bias);
+        for region in &mut summary.regions {
+            region.address += bias;
+        }
+        if let Some(got) = &mut summary.got {
+            *got += bias;
+        }
         let mut original = Self {
             bias,
             layout: Layout::new(processor.word(), summary.base + bias, pushed),
@@ -82,9 +86,13 @@ impl Original {
         };
         for function in &mut original.functions {
             function.address += bias;
-            function.leads_to.iter_mut().for_each(|to| *to += bias);
+            if let Some(to) = &mut function.leads_to {
+                *to += bias;
+            }
         }
-        original.data.iter_mut().for_each(|data| data.address += bias);
+        for data in &mut original.data {
+            data.address += bias;
+        }
         for reference in &mut original.references {
             reference.from += bias;
             reference.to = reference.to.wrapping_add(bias);

@@ -47,6 +47,8 @@ pub struct Rebuilt {
     pub names: HashMap<String, u64>,
     /// The sizes that the user gave.
     pub sizes: HashMap<u64, u64>,
+    /// As [`Subject::stands_alone`].
+    pub stands_alone: bool,
 }
 
 impl Rebuilt {
@@ -70,6 +72,7 @@ impl Rebuilt {
             bodies: BTreeMap::new(),
             names: HashMap::new(),
             sizes: HashMap::new(),
+            stands_alone: false,
         }
     }
 
@@ -133,7 +136,7 @@ impl Rebuilt {
             }
         };
         let linked = native::link(file, object, &Placement { meant: &resolve, ..placement })?;
-        Ok(Self { linked, original: address, entry, meant, bodies, names, sizes })
+        Ok(Self { linked, original: address, entry, meant, bodies, names, sizes, stands_alone: subject.stands_alone })
     }
 
     /// The function or variable that holds `address`.

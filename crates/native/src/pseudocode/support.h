@@ -139,6 +139,17 @@ typedef struct {} IN_MEMORY;
     volatile uptr spare_address = (uptr)spare; \
     ((type)(uptr)function)(__VA_ARGS__); })
 
+// SYSTEM_CALL
+// As the instruction: an error comes back as its negated number, and errno stays as it was.
+long library_syscall(long, ...) __asm__("syscall");
+int *library_errno(void) __asm__("__errno_location");
+#define SYSTEM_CALL(...) ({ \
+    int old_errno = *library_errno(); \
+    long answer = library_syscall(__VA_ARGS__); \
+    if (answer == -1) answer = -*library_errno(); \
+    *library_errno() = old_errno; \
+    (uptr)answer; })
+
 // NOT_REBUILT
 #define NOT_REBUILT(cause) __builtin_trap()
 

@@ -379,6 +379,39 @@ fn a_rebuild_whose_frame_is_aligned_anew_is_compared_as_it_returns() {
 }
 
 #[test]
+fn a_static_function_may_have_lost_a_parameter_unless_its_callers_pass_it() {
+    let source = "static __attribute__((noinline)) long f(long a, long unused, long c) { return a * 3 - c; }
+        long g(long x, long y, long z) { return f(y, x + 1, z * z) + f(z, x + 2, y); }";
+    let check = |cc: &str, original: &str, rebuild: &str, code: i32| {
+        let bench = Bench::new();
+        bench.write("original.c", original);
+        bench.write("rebuild.c", rebuild);
+        let address = bench.shell(&format!(
+            "{cc} -shared -fPIC original.c -o original.so && nm original.so | grep ' t f\\(\\.\\|$\\)' && strip original.so"
+        ));
+        let function = format!("0x{}", &address[..16]);
+        let check = ["verify", "--original", "original.so", "--function", &function, "--rebuild", "rebuild.c"];
+        bench.json(&[&check[..], &["--symbol", "f", "--seed", "1", "--count", "500"]].concat(), code)
+    };
+    let result = check("cc -O2", source, source, 0);
+    assert_eq!(result["proved"], true);
+    assert_contains(&result["assumptions"], "dropped parameter 2");
+    assert_contains(&check("cc -O2", source, &source.replace("- c", "+ c"), 1)["counterexample"]["input"], "c @rsi");
+    check("cc -O2 -fno-ipa-sra -fno-ipa-cp", &source.replace("- c", "- unused"), source, 1);
+}
+
+#[test]
+fn a_local_at_the_bottom_of_the_frame_is_no_struct_argument() {
+    let source = "int show(int, char *);
+        int f(int n) { char text[16], *at = text; for (n &= 7; n > 0; n--) *at++ = n * n; *at = 0; return show(1, text) + 1; }";
+    for cc in ["cc -O2", "cc -Os", "clang -O2"] {
+        let placed = Placed::built(cc, source);
+        assert!(placed.verify(&source.replace("text[16]", "text[16] __attribute__((aligned(64)))"), &[], 0)["counterexample"].is_null());
+        placed.wrong("n * n", "n + n");
+    }
+}
+
+#[test]
 fn arguments_that_are_pushed_and_then_popped_are_compared() {
     let source = "int f(int (*g)(), int a, int b) { return g(1, 2, 3, 4, 5, 6, a + 7, b + 8) + 1; }";
     let placed = Placed::built("cc -Os", source);

@@ -127,6 +127,12 @@ impl<'a> Printer<'a> {
         if is_last { self.leave() } else { self.pop(popped) }
     }
 
+    pub(super) fn system_call(&mut self) {
+        let registers = self.translator.world.instructions.system_registers().unwrap_or_default();
+        let arguments: Vec<_> = registers.iter().map(|register| self.cells.read(*register)).collect();
+        self.set(self.convention().results[0], &format!("SYSTEM_CALL({})", arguments.join(", ")));
+    }
+
     fn pop(&mut self, bytes: u64) {
         if bytes > 0 {
             let stack = self.stack();

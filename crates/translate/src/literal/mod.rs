@@ -128,6 +128,10 @@ impl Printer<'_> {
             let address = body.addresses[instruction.start];
             let text = self.translator.world.text(address).replace(['\\', '\n'], " ");
             self.say(format!("// {:x}  {text}", self.translator.shown(address)));
+            if body.ops[instruction.start] == Op::System {
+                self.system_call();
+                continue;
+            }
             if body.ops[instruction.clone()].contains(&Op::Barrier) {
                 self.atomic(instruction);
                 continue;
@@ -221,7 +225,7 @@ impl Printer<'_> {
             Op::Call { to } | Op::Leave { to } => self.call(index, to),
             Op::Return { .. } => self.leave(),
             Op::Trap => self.say("__builtin_trap();"),
-            Op::Unknown => self.give_up(index, "has no C form"),
+            Op::System | Op::Unknown => self.give_up(index, "has no C form"),
             Op::Barrier | Op::Nothing => {}
         }
         let convention = &self.translator.world.instructions.convention;

@@ -71,7 +71,10 @@ impl Solver<'_> {
         for register in self.world.may_take(callee).iter().filter(|register| marks[*register].offered > 0) {
             let is_usual_float = convention.floats.contains(register) && self.usual.contains(&(callee, *register));
             if is_usual_float || convention.integers.contains(register) {
-                takes.add(convention, Passed::Register(register.low(marks[register].offered.min(8))));
+                // An integer that it only hands on is whole, since another caller may leave more in it.
+                let is_read = self.world.interface(callee).reads.iter().any(|place| place.is_in(*register));
+                let size = if is_read || is_usual_float { marks[register].offered } else { convention.word };
+                takes.add(convention, Passed::Register(register.low(size.min(8))));
             }
         }
         if self.world.interface(callee).may_take_struct {
@@ -126,7 +129,8 @@ impl Solver<'_> {
     fn passed(&self, site: Site, generously: bool) -> Takes {
         let callee = self.callee(site);
         let own = callee.and_then(|callee| self.takes.get(&callee));
-        let closed = own.filter(|_| callee.is_some_and(|callee| !self.open.contains(&callee))).cloned();
+        let is_open = callee.is_some_and(|callee| self.open.contains(&callee));
+        let closed = if is_open { None } else { own.cloned() };
         if let Some(takes) = closed.or_else(|| self.declared(callee?)).or_else(|| self.formatted(site, callee?)) {
             return takes;
         }

@@ -236,10 +236,7 @@ impl Solver<'_> {
                         .held(&self.world.instructions.convention)
                         .contains(&Passed::Register(register)),
                     Source::Call(call) => code.target(self.world, call).is_some_and(|callee| narrow.contains(&callee)),
-                    Source::Own(writer) => {
-                        let is_truth = self.world.text(code.body.addresses[writer]).starts_with("set");
-                        is_truth || is_zero_extension(code.body.ops[writer])
-                    }
+                    Source::Own(writer) => self.sets_truth(code, writer) || is_zero_extension(code.body.ops[writer]),
                 };
                 if !self.result_sources(code, register).into_iter().all(is_narrow) {
                     is_changed |= narrow.remove(address);
@@ -250,15 +247,27 @@ impl Solver<'_> {
         let mut wide: Vec<u64> = self.functions.keys().copied().filter(|it| !narrow.contains(it)).collect();
         while let Some(address) = wide.pop() {
             let code = &self.functions[&address];
-            for source in
-                self.result_sources(code, register).into_iter().filter(|_| self.gives[&address].contains(&register))
-            {
+            if !self.gives[&address].contains(&register) {
+                continue;
+            }
+            for source in self.result_sources(code, register) {
                 let Source::Call(call) = source else { continue };
                 let callee = code.target(self.world, call).filter(|callee| self.functions.contains_key(callee));
                 wide.extend(callee.filter(|callee| narrow.remove(callee)));
             }
         }
         narrow
+    }
+
+    /// Whether the op at `index` fills one byte from the flags alone, as x86's `sete` does.
+    fn sets_truth(&self, code: &Code, index: usize) -> bool {
+        let is_flag = |input: Slot| self.world.instructions.registers.is_scratch(input);
+        let ops = code.instruction(index);
+        let mut inputs = ops.iter().flat_map(Op::inputs).peekable();
+        code.body.ops[index].output().is_some_and(|out| out.size == 1)
+            && !ops.iter().any(|op| matches!(op, Op::Load { .. }))
+            && inputs.peek().is_some()
+            && inputs.all(is_flag)
     }
 
     pub(super) fn result_of(&self, address: u64, narrow: &BTreeSet<u64>) -> Vec<Slot> {

@@ -244,7 +244,7 @@ impl Reader<'_> {
                 Op::Store { address, value } => self.store(&mut facts, index, address, value),
                 Op::Branch { condition: operand, .. } | Op::Switch { to: operand, .. } => self.uses(&facts, operand),
                 Op::Call { to } | Op::Leave { to } | Op::Return { to } => self.leave(&mut facts, index, to),
-                Op::Barrier | Op::Unknown => self.outline.has_effects = true,
+                Op::Barrier | Op::System | Op::Unknown => self.outline.has_effects = true,
                 Op::Jump(_) | Op::Trap | Op::Nothing => {}
             }
             if let Some(out) = self.body.ops[index].output() {

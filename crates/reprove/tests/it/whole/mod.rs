@@ -3,6 +3,7 @@
 mod decompiled;
 mod link;
 mod structs;
+mod system;
 
 use serde_json::Value;
 
