@@ -37,6 +37,8 @@ pub(crate) enum Request {
         module: String,
         functions: String,
     },
+    /// With the file that a whole rebuild's `make` gave, and the addresses that its comments give its names.
+    Link(Vec<native::Reference>, Vec<u8>, std::collections::HashMap<String, u64>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +60,7 @@ pub(crate) enum Reply {
     Written(Result<Written, String>),
     Typed(Result<String, String>),
     Rest(Rest),
+    Link(Option<String>),
 }
 
 impl From<Report> for Reply {
@@ -124,6 +127,10 @@ fn serve(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
                 Ok(started) => Reply::Listed(translator.insert(started).list()),
                 Err(error) => error.into(),
             },
+            Request::Link(references, built, names) => {
+                translate::link_difference(workbench.subject(), &references, built, &names)
+                    .map_or_else(Reply::from, Reply::Link)
+            }
             Request::Write(address, form) => translator.as_ref().map_or(Reply::NotStarted, |translator| {
                 Reply::Written(translator.function(&mut workbench, address, form))
             }),

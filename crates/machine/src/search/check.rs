@@ -71,7 +71,7 @@ pub struct Check {
     pub(super) work: u64,
     pub pace: Pace,
     pub tried: u64,
-    pub compared: u64,
+    compared: u64,
 }
 
 pub(super) fn fuel_for(spent: u64) -> u64 {
@@ -112,6 +112,11 @@ impl Check {
 
     pub(super) fn is_late(&self) -> bool {
         self.solver.is_late()
+    }
+
+    /// A state that was kept has been compared, also if the search came by it after its count.
+    pub fn compared(&self) -> u64 {
+        self.compared.max(self.corpus.len() as u64)
     }
 
     pub fn differs(&self) -> bool {
@@ -159,7 +164,9 @@ impl Check {
                 self.found = Some(found);
             }
         }
-        self.corpus.iter_mut().for_each(|entry| entry.is_given = true);
+        for entry in &mut self.corpus {
+            entry.is_given = true;
+        }
     }
 
     fn count(&mut self, tried: Option<&Tried>) {
@@ -259,7 +266,7 @@ impl Check {
 
     /// Runs one state, and keeps it if it meets a new goal. With `makes`, what it lacks is made up.
     pub(super) fn try_case(&mut self, case: &Case, fuel: u64, makes: bool) -> Result<Tried, Found> {
-        self.try_ignoring(case, fuel, makes, Ignored::new())
+        self.try_ignoring(case, fuel, makes, Ignored::default())
     }
 
     fn try_ignoring(&mut self, case: &Case, fuel: u64, makes: bool, ignored: Ignored) -> Result<Tried, Found> {
@@ -280,20 +287,24 @@ impl Check {
         let Coverage { met, comparisons, hints, .. } = coverage;
         self.work += spent + RUN_WORK + CELL_WORK * case.cells.len() as u64;
         self.values.learn(&world, &case, &reach[ORIGINAL]);
-        met.iter().for_each(|goal| self.goals.all[*goal].met_by = None);
+        for goal in &met {
+            self.goals.all[*goal].met_by = None;
+        }
         if let Some(inside) = self.moved_into_domains(&case) {
             return if makes && inside != case { self.try_case(&inside, fuel, makes) } else { Ok(Tried::Void) };
         }
         if !matches!(end, End::Same) {
             return match self.weigh(end, &case, fuel)? {
-                Some(more) if more.len() > ignored.len() => self.try_ignoring(&case, fuel, makes, more),
+                Some(more) if more.size() > ignored.size() => self.try_ignoring(&case, fuel, makes, more),
                 _ => Ok(Tried::Void),
             };
         }
         self.notes.guesses.extend(guesses);
         self.look_for_overread(&case, &reach);
         if !met.is_empty() || self.corpus.is_empty() {
-            met.iter().for_each(|goal| self.goals.all[*goal].met_by = Some(self.corpus.len()));
+            for goal in &met {
+                self.goals.all[*goal].met_by = Some(self.corpus.len());
+            }
             self.corpus.push(Entry { case, spent, comparisons, hints, ignored, is_given: false, is_followed: false });
         }
         Ok(Tried::Compared(spent))

@@ -139,7 +139,12 @@ impl Check {
         let local = difference.local.as_deref().unwrap_or("a local");
         let what = match difference.what {
             Observed::Action => "next".into(),
-            Observed::Argument(position) => format!("argument {}", position + 1),
+            Observed::Argument(_) => format!("argument {}", difference.position + 1),
+            Observed::Stacked(offset) => {
+                let convention = &self.world.instructions.convention;
+                let within = offset - convention.first_stack_argument;
+                format!("the word at {:#x} of the arguments on the stack", within - within % u64::from(convention.word))
+            }
             Observed::Result(register) => format!("result in {}", self.world.instructions.registers.name(register)),
             Observed::Popped => "bytes taken off the stack".into(),
             Observed::Memory { address, size } => {
@@ -154,11 +159,8 @@ impl Check {
             (_, 0) => format!(", as the original {}", difference.moment),
             (_, calls) => format!(", after call {calls}, as the original {}", difference.moment),
         };
-        let line = self
-            .world
-            .rebuilt
-            .line(difference.addresses[REBUILD])
-            .filter(|_| self.world.is_rebuilds(difference.addresses[REBUILD]));
+        let address = difference.addresses[REBUILD];
+        let line = if self.world.is_rebuilds(address) { self.world.rebuilt.line(address) } else { None };
         let place = line.map(|line| format!(" (near {line})")).unwrap_or_default();
         let when = format!(
             "in this made-up state{moment}{place}. What is not shown is 0; if no caller can bring it about, rule it out with a domain"
@@ -203,13 +205,12 @@ impl Check {
                 format!("the sides differed after {}: {ours} and {theirs}", difference.excuse.unwrap_or_default());
             doubt(Question::Compared, self.spot(difference.addresses[ORIGINAL], what));
         }
-        if let Some(halt) = &notes.invalid
-            && self.corpus.is_empty()
-        {
-            let what = if let Halt::Crash(what) = halt { what } else { "does not finish" };
-            doubt(Question::Exercised, plain(format!("the original came through no state; in the last it {what}")));
+        if self.corpus.is_empty() && !self.is_settled() {
+            doubt(Question::Exercised, plain(self.why_no_state_counts()));
         }
-        notes.overread.iter().for_each(|what| doubt(Question::NothingMore, plain(what.clone())));
+        if let Some(what) = &notes.overread {
+            doubt(Question::NothingMore, plain(what.clone()));
+        }
         for goal in self.goals.all.iter().filter(|goal| goal.is_required && goal.is_open() && !self.is_settled()) {
             // The original's other goals are planted faults, and are reported as those.
             let is_way = matches!(goal.aim, Aim::Way(_));
@@ -228,6 +229,20 @@ impl Check {
         doubts
     }
 
+    fn why_no_state_counts(&self) -> String {
+        let failed = |what: &str| format!("the original came through no state; in the last it {what}");
+        match &self.notes.invalid {
+            _ if self.notes.has_strayed => {
+                "the rebuild left a local in each state that the original came through, or else the original did".into()
+            }
+            Some(Halt::Crash(what)) => failed(what),
+            Some(Halt::Smash) => failed("overwrites its own stack frame"),
+            Some(_) => failed("does not finish"),
+            None if self.tried == 0 => "no state was tried; give it more seconds or cases".into(),
+            None => "each state was outside a domain, or led to what cannot be compared".into(),
+        }
+    }
+
     fn assumptions(&self) -> Vec<String> {
         let world = &self.world;
         let proof = self.proof.as_ref().and_then(|proof| proof.as_ref().ok());
@@ -244,6 +259,12 @@ impl Check {
             said.push(format!(
                 "Where a callee's code does not show how many arguments it takes, the call's own code decided: {}.",
                 guesses.join(", ")
+            ));
+        }
+        for position in &world.dropped().positions {
+            let number = position + 1;
+            said.push(format!(
+                "The original's compiler dropped parameter {number}. The checks of its callers show whether that holds."
             ));
         }
         if let Some(register) = self.plan.doubtful_result {

@@ -1,25 +1,28 @@
 //! The original and the rebuild in one address space, with what has been worked out about their functions.
 
 mod digest;
+mod dropped;
 pub mod layout;
 pub mod library;
 pub mod names;
 pub mod original;
 pub mod rebuilt;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
 use native::declarations::Declarations;
-use native::{FunctionKind, Memory, ReferenceKind, RegionKind, Switch};
+use native::{FunctionKind, Memory, RegionKind, Switch};
 use rustc_hash::FxHashMap;
 
+use self::dropped::Dropped;
 use self::layout::Layout;
 use self::library::Import;
 use self::original::Original;
 use self::rebuilt::Rebuilt;
 use crate::code::body::Body;
+use crate::code::convention::Passed;
 use crate::code::interface::Interface;
 use crate::code::lift::Instructions;
 use crate::code::op::Slot;
@@ -40,12 +43,15 @@ type Cache<T> = RefCell<FxHashMap<u64, T>>;
 /// What has been worked out, by the address of each function.
 #[derive(Default)]
 pub struct Known {
+    dropped: OnceCell<Dropped>,
     bodies: Cache<Rc<Body>>,
     outlines: Cache<Rc<Outline>>,
     imports: Cache<Option<Rc<Import>>>,
     switches: Cache<Rc<Vec<Switch>>>,
     pub interfaces: Cache<Rc<Interface>>,
     pub pure: Cache<bool>,
+    /// By the function, the op of its call and the argument.
+    pub reaches: RefCell<FxHashMap<(u64, usize, Passed), u64>>,
     pub written: Cache<Option<Rc<Vec<Slot>>>>,
 }
 
@@ -237,15 +243,6 @@ impl World {
             Some(import) => import.pops,
             None => self.original.function(address).map_or(0, |function| function.pops.into()),
         }
-    }
-
-    pub fn callers(&self, address: u64) -> Vec<u64> {
-        let calls = self.original.references.iter().filter(|it| it.to == address && it.kind == ReferenceKind::Call);
-        let functions = calls.filter_map(|it| native::function_containing(&self.original.functions, it.from));
-        let mut callers: Vec<_> = functions.map(|function| (function.size, function.address)).collect();
-        callers.sort_unstable();
-        callers.dedup();
-        callers.into_iter().map(|(_, address)| address).collect()
     }
 
     pub fn switch(&self, site: u64) -> Option<Switch> {

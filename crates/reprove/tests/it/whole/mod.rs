@@ -1,5 +1,10 @@
 //! `rebuild` of a whole file.
 
+mod decompiled;
+mod link;
+mod structs;
+mod system;
+
 use serde_json::Value;
 
 use crate::bench::{Bench, assert_contains};
