@@ -44,7 +44,10 @@ impl Format {
         let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
         match head {
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::zip(extension),
-            [0x1f, 0x8b, ..] | [0xfd, b'7', b'z', b'X', b'Z', 0, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            [0x1f, 0x8b, ..]
+            | [0xfd, b'7', b'z', b'X', b'Z', 0, ..]
+            | [0x28, 0xb5, 0x2f, 0xfd, ..]
+            | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 let is_tar = name.contains(".tar.") || ["tgz", "txz", "tzst", "crate"].contains(&extension);
                 if is_tar { Self::Tar } else { Self::Compressed }
             }

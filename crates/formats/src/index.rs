@@ -196,7 +196,7 @@ pub enum ReferenceKind {
     Ipc,
     /// Named, but not called there.
     Address,
-    /// A call of a method of this name, on an object of unknown type.
+    /// A call of a method of this name on an object of unknown type, or through a table of a function of this signature.
     PossibleCall,
     Read,
     Write,

@@ -14,6 +14,7 @@ mod javascript;
 mod lines;
 mod packages;
 mod reader;
+mod text;
 mod wasm;
 
 pub use bytecode::cut_method;

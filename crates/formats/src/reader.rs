@@ -74,7 +74,11 @@ impl Reader {
     }
 
     pub fn bytes(&mut self, path: &str) -> Result<Bytes> {
-        let full = format!("{}{path}", self.prefix);
+        let full = match self.single() {
+            // What one file holds can be named without the file.
+            Some(own) if path != own && !path.starts_with(&format!("{own}!")) => format!("{}!{path}", self.scope),
+            _ => format!("{}{path}", self.prefix),
+        };
         guarded(|| self.tree.reach(&full)).map_err(|error| named(path, error))?;
         if self.tree.get(&full).is_none() {
             return Err(unknown_member(&self.tree, &full));
@@ -171,6 +175,7 @@ impl Reader {
         reading("");
         let is_electron = scripts.link(&mut out);
         linker.link(&mut out);
+        android::link(&mut out);
         list_urls(&mut out);
         let kind = packages::conclude(&mut out, self.format, &contents, is_electron);
         if let Some(unparsed) = out.facts.get(&Topic::Unparsed) {
@@ -238,7 +243,8 @@ impl Reader {
             }
             [0, b'a', b's', b'm', ..] => wasmprinter::print_bytes(&*bytes).map(Some).map_err(crate::damaged),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Ok(Some(host::lossy_text(&bytes).into_owned())),
-            _ => Ok((!bytes.contains(&0)).then(|| host::lossy_text(&bytes).into_owned())),
+            _ if bytes.contains(&0) => Ok(None),
+            all => Ok(Some(crate::text::from_bytes(all.strip_prefix(b"\xef\xbb\xbf").unwrap_or(all)))),
         });
         decoded.map_err(|error| named(path, error))
     }

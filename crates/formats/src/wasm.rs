@@ -5,14 +5,15 @@ use std::hash::{Hash, Hasher};
 use miette::Result;
 use rustc_hash::{FxHashMap, FxHasher};
 use wasmparser::{
-    CompositeInnerType, DataKind, Encoding, ExternalKind, FunctionBody, KnownCustom, Name, Operator, Parser, Payload,
-    TypeRef,
+    CompositeInnerType, DataKind, ElementItems, Encoding, ExternalKind, FunctionBody, KnownCustom, Name, Operator,
+    Parser, Payload, TypeRef,
 };
 
 use crate::builder::Builder;
 use crate::{Fact, Format, Function, FunctionKind, Instruction, Position, ReferenceKind, Source, Topic, damaged};
 
 const SHORTEST_STRING: usize = 4;
+const MAX_MEMORY_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 struct Module<'a> {
@@ -22,8 +23,12 @@ struct Module<'a> {
     bodies: Vec<FunctionBody<'a>>,
     facts: Vec<(Topic, Fact)>,
     start: Option<u32>,
+    /// The functions that tables and globals start out with, each with where the file says so.
+    stored: Vec<(u32, u32)>,
+    /// The data segments whose addresses are fixed.
+    segments: Vec<(u32, &'a [u8])>,
     /// The strings in data segments, with their offsets in the file, and their addresses in memory if those are fixed.
-    strings: Vec<(&'a str, u32, Option<i32>)>,
+    strings: Vec<(String, u32, Option<i32>)>,
 }
 
 impl<'a> Module<'a> {
@@ -33,6 +38,13 @@ impl<'a> Module<'a> {
             module.section(payload?)?;
         }
         Ok(module)
+    }
+
+    fn note_stored(&mut self, expression: &wasmparser::ConstExpr) -> wasmparser::Result<()> {
+        if let (Operator::RefFunc { function_index }, at) = expression.get_operators_reader().read_with_offset()? {
+            self.stored.push((function_index, at as u32));
+        }
+        Ok(())
     }
 
     fn section(&mut self, payload: Payload<'a>) -> wasmparser::Result<()> {
@@ -76,6 +88,28 @@ impl<'a> Module<'a> {
                     }
                 }
             }
+            Payload::ElementSection(elements) => {
+                for element in elements {
+                    match element?.items {
+                        ElementItems::Functions(all) => {
+                            for item in all.into_iter_with_offsets() {
+                                let (at, function) = item?;
+                                self.stored.push((function, at as u32));
+                            }
+                        }
+                        ElementItems::Expressions(_, all) => {
+                            for expression in all {
+                                self.note_stored(&expression?)?;
+                            }
+                        }
+                    }
+                }
+            }
+            Payload::GlobalSection(globals) => {
+                for global in globals {
+                    self.note_stored(&global?.init_expr)?;
+                }
+            }
             Payload::StartSection { func, .. } => self.start = Some(func),
             Payload::CodeSectionEntry(body) => self.bodies.push(body),
             Payload::DataSection(segments) => {
@@ -88,14 +122,10 @@ impl<'a> Module<'a> {
                         },
                         DataKind::Passive => None,
                     };
-                    let (first, mut at) = ((segment.range.end as usize - segment.data.len()) as u32, 0);
-                    for run in segment.data.split(|byte| byte.is_ascii_control() && !b"\n\r\t".contains(byte)) {
-                        for chunk in run.utf8_chunks() {
-                            let (text, address) = (chunk.valid(), base.map(|base| base.wrapping_add(at as i32)));
-                            self.strings.extend((text.len() >= SHORTEST_STRING).then_some((text, first + at, address)));
-                            at += (text.len() + chunk.invalid().len()) as u32;
-                        }
-                        at += 1;
+                    self.segments.extend(base.map(|base| (base.cast_unsigned(), segment.data)));
+                    let first = segment.range.end as usize - segment.data.len();
+                    for (at, text) in strings_in(segment.data) {
+                        self.strings.push((text, (first + at) as u32, base.map(|base| base.wrapping_add(at as i32))));
                     }
                 }
             }
@@ -117,11 +147,49 @@ impl<'a> Module<'a> {
     }
 }
 
+/// The strings in some data, with their offsets.
+fn strings_in(data: &[u8]) -> Vec<(usize, String)> {
+    let mut strings = Vec::new();
+    let mut at = 0;
+    for run in data.split(|byte| byte.is_ascii_control() && !b"\n\r\t".contains(byte)) {
+        let strays: usize = run.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+        // Text in another encoding has a few bytes that are not UTF-8, and other data has many.
+        if run.len() >= SHORTEST_STRING && strays * 4 <= run.len() {
+            strings.push((at, crate::text::from_bytes(run)));
+            at += run.len() + 1;
+            continue;
+        }
+        for chunk in run.utf8_chunks() {
+            if chunk.valid().len() >= SHORTEST_STRING {
+                strings.push((at, chunk.valid().to_owned()));
+            }
+            at += chunk.valid().len() + chunk.invalid().len();
+        }
+        at += 1;
+    }
+    strings
+}
+
+/// The member `memory`: linear memory as the module starts with it, up to the end of its data.
+pub(crate) fn memory(bytes: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut memory = Vec::new();
+    for (address, data) in Module::parse(bytes).map_err(damaged)?.segments {
+        let end = address as usize + data.len();
+        if end > MAX_MEMORY_BYTES {
+            return Err(damaged("its data lies past the limit of 256 MiB of memory"));
+        }
+        memory.resize(memory.len().max(end), 0);
+        memory[address as usize..end].copy_from_slice(data);
+    }
+    Ok(vec![("memory".into(), memory)])
+}
+
 pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
     if let Some(Ok(Payload::Version { encoding: Encoding::Component, .. })) = Parser::new(0).parse_all(bytes).next() {
         return Err(damaged("it is a WebAssembly component, and only core modules are read"));
     }
-    let Module { mut functions, signatures, bodies, facts, start, strings } = Module::parse(bytes).map_err(damaged)?;
+    let Module { mut functions, signatures, bodies, facts, start, stored, strings, .. } =
+        Module::parse(bytes).map_err(damaged)?;
     let (file, first) = (out.file(path, Format::Wasm), out.code.functions.len() as u32);
     for (function, place) in functions.iter_mut().zip(0..) {
         function.signature = signatures.get(function.token as usize).cloned().unwrap_or_default();
@@ -133,7 +201,7 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
         }
     }
     let at_address: FxHashMap<_, _> =
-        strings.iter().filter_map(|(text, _, address)| Some(((*address)?, *text))).collect();
+        strings.iter().filter_map(|(text, _, address)| Some(((*address)?, text))).collect();
     let (imports, mut uses) = (functions.iter().filter(|function| function.file.is_none()).count(), Vec::new());
     for (place, body) in (imports..functions.len()).zip(bodies) {
         let mut hasher = FxHasher::default();
@@ -151,6 +219,10 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
                         Operator::I32Const { value } => {
                             word(ReferenceKind::Number, &value.to_string());
                             at_address.get(&value).into_iter().for_each(|text| word(ReferenceKind::Text, text));
+                        }
+                        Operator::CallIndirect { type_index, .. } | Operator::ReturnCallIndirect { type_index, .. } => {
+                            let signature = signatures.get(type_index as usize).map_or("", String::as_str);
+                            word(ReferenceKind::PossibleCall, signature);
                         }
                         Operator::I64Const { value } => word(ReferenceKind::Number, &value.to_string()),
                         Operator::F32Const { value } => word(ReferenceKind::Number, &format!("{:?}", f32::from(value))),
@@ -175,6 +247,7 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
         starts.map(|function| (Topic::StartAt, Fact::new(&function.name).text("id", &function.id))).collect();
     let holder = if out.is_container { path } else { "" };
     starts.into_iter().chain(facts).for_each(|(topic, fact)| out.fact(topic, fact.text("file", holder)));
+    let count = functions.len() as u32;
     out.code.functions.extend(functions);
     for (place, offset, kind, to) in uses {
         out.refer(first + place as u32, Position { line: 0, column: offset as u32 }, kind, to);
@@ -182,7 +255,10 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
     let (id, kind) = (out.id_in(file, "data".into()), FunctionKind::Type);
     let data = out.function(Function { id, name: "(data)".into(), kind, file: Some(file), ..Function::default() });
     for (text, column, _) in strings {
-        out.refer_to_word(data, Position { line: 0, column }, ReferenceKind::Text, text);
+        out.refer_to_word(data, Position { line: 0, column }, ReferenceKind::Text, &text);
+    }
+    for (function, column) in stored.into_iter().filter(|(function, _)| *function < count) {
+        out.refer(data, Position { line: 0, column }, ReferenceKind::Address, first + function);
     }
     Ok(())
 }
@@ -212,7 +288,7 @@ fn hollowed(bytes: &[u8], start: usize) -> wasmparser::Result<(Vec<u8>, usize)> 
     Ok(([&bytes[..section.start], &header, &code, &bytes[section.end..]].concat(), moved))
 }
 
-/// A function's lines of the module's text form. For `(data)`, the data segments.
+/// A function's lines of the module's text form. For `(data)`, the data and element segments.
 pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instruction>> {
     let (hollow, start) = hollowed(bytes, function.start as usize).map_err(damaged)?;
     let (mut storage, mut offset, start) = (String::new(), 0, start as u32);
@@ -224,7 +300,7 @@ pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instructi
     Ok(match function.kind {
         FunctionKind::Type => {
             let moved = (bytes.len() as u32).wrapping_sub(hollow.len() as u32);
-            let data = lines.filter(|line| line.text.starts_with("(data"));
+            let data = lines.filter(|line| line.text.starts_with("(data") || line.text.starts_with("(elem"));
             data.map(|line| Instruction { offset: line.offset.wrapping_add(moved), ..line }).collect()
         }
         _ => {

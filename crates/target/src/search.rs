@@ -158,3 +158,33 @@ impl Target {
         Ok((hits, has_more))
     }
 }
+
+impl Target {
+    /// The offsets at which each pattern is in the parts of the file that are not loaded, such as appended data.
+    pub fn search_unloaded(&self, patterns: &[Pattern]) -> Result<Vec<(u64, &'static str)>> {
+        let file = self.analysis.file()?;
+        let stored = self.summary.regions.iter().filter(|region| region.kind != RegionKind::Imports);
+        let mut loaded: Vec<_> = stored.map(|region| (region.file_offset, region.file_size)).collect();
+        loaded.sort_unstable();
+        loaded.push((self.size, 0));
+        let overlap = patterns.iter().map(|pattern| pattern.bytes.len()).max().unwrap_or(0);
+        let mut piece = vec![0; PIECE_BYTES + overlap];
+        let mut hits = Vec::new();
+        let mut from = 0;
+        for (offset, size) in loaded {
+            let end = offset.min(self.size);
+            for start in (from..end).step_by(PIECE_BYTES) {
+                let bytes = &mut piece[..((end - start) as usize).min(PIECE_BYTES + overlap)];
+                host::read_exact_at(&file, bytes, start).map_err(|error| unreadable(&self.path, error))?;
+                for pattern in patterns {
+                    let places = pattern.places(bytes).take_while(|place| *place < PIECE_BYTES);
+                    let room = MAX_HITS - hits.len();
+                    hits.extend(places.take(room).map(|place| (start + place as u64, pattern.form)));
+                }
+            }
+            from = from.max(offset.saturating_add(size));
+        }
+        hits.sort_unstable();
+        Ok(hits)
+    }
+}

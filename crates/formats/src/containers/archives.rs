@@ -10,7 +10,7 @@ use zip::ZipArchive;
 
 use super::{Budget, Bytes, Content, MAX_MEMBER_BYTES, Member};
 use crate::format::is_tar;
-use crate::{Format, HEAD_BYTES, base_name, damaged};
+use crate::{Format, HEAD_BYTES, base_name, damaged, text};
 
 type Members = Vec<(String, Member)>;
 
@@ -71,7 +71,7 @@ pub(super) fn unzip(archive: &mut ZipArchive<Cursor<Bytes>>, place: usize) -> Re
     }
 }
 
-fn take(from: impl Read, most: u64) -> Result<Vec<u8>> {
+pub(super) fn take(from: impl Read, most: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(most.min(1 << 20) as usize);
     from.take(most).read_to_end(&mut bytes).map_err(damaged)?;
     Ok(bytes)
@@ -83,7 +83,7 @@ fn stream(path: &str, bytes: &[u8], budget: &mut Budget) -> Result<Members> {
         _ if is_tar(bytes) => Box::new(bytes),
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
         [0xfd, b'7', ..] => Box::new(lzma_rust2::XzReader::new(bytes, true)),
-        [0x28, 0xb5, ..] => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(damaged)?),
+        [0x28, 0xb5, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(super::zstd::Frames::new(bytes)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(bytes)),
         _ => Box::new(bytes),
     };
@@ -104,8 +104,8 @@ fn tar(from: impl Read, budget: &mut Budget) -> Result<Members> {
         let entry = entry.map_err(damaged)?;
         let (size, kind) = (entry.size(), entry.header().entry_type());
         budget.admit(size)?;
-        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let to = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        let name = text::from_bytes(&entry.path_bytes());
+        let to = text::from_bytes(&entry.link_name_bytes().unwrap_or_default());
         let executable = entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0);
         let member = match kind {
             tar::EntryType::Symlink => Member::link(to),
@@ -130,7 +130,7 @@ fn tar(from: impl Read, budget: &mut Budget) -> Result<Members> {
 fn ar(bytes: &Bytes, budget: &mut Budget) -> Result<Members> {
     let member = |entry: object::Result<object::read::archive::ArchiveMember>| {
         let entry = entry.map_err(damaged)?;
-        let (name, (start, size)) = (String::from_utf8_lossy(entry.name()).into_owned(), entry.file_range());
+        let (name, (start, size)) = (text::from_bytes(entry.name()), entry.file_range());
         let content = bytes.slice(start, size).ok_or_else(|| damaged(format!("it ends in the middle of {name}")))?;
         budget.admit(0)?;
         let member = Member::holding(&name, content);

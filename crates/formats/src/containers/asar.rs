@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use miette::Result;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Budget, Bytes, Content, Member};
 use crate::{Format, damaged};
@@ -12,8 +13,9 @@ use crate::{Format, damaged};
 #[serde(default)]
 struct Entry {
     files: Option<BTreeMap<String, Entry>>,
-    size: u64,
-    offset: String,
+    /// These two are read later, so that a wrong one costs only its own file.
+    size: Value,
+    offset: Value,
     unpacked: bool,
     executable: bool,
     /// From the archive's root.
@@ -31,10 +33,10 @@ pub(super) fn members(
     let root: Entry = serde_json::from_slice(&header).map_err(|error| damaged(format!("its header: {error}")))?;
     let (mut members, mut pending) = (Vec::new(), vec![(String::new(), root)]);
     while let Some((path, entry)) = pending.pop() {
-        budget.admit(entry.size)?;
-        let missing = |why: &str| Member::new(entry.size, Format::Data, Content::Missing(why.into()));
+        let missing = |why: &str| Member::new(0, Format::Data, Content::Missing(why.into()));
         let member = match (entry.files, entry.link) {
             (Some(files), _) => {
+                budget.admit(0)?;
                 let folder = if path.is_empty() { path } else { path + "/" };
                 pending.extend(files.into_iter().map(|(name, entry)| (format!("{folder}{name}"), entry)));
                 continue;
@@ -44,13 +46,16 @@ pub(super) fn members(
                 unpacked(&path).unwrap_or_else(|| missing("it belongs in the .unpacked folder, and is not there"))
             }
             _ => {
-                let start = entry.offset.parse::<u64>().ok().and_then(|at| at.checked_add(8 + u64::from(word(4))));
-                match start.and_then(|start| bytes.slice(start, entry.size)) {
-                    Some(content) => Member { executable: entry.executable, ..Member::holding(&path, content) },
-                    None => missing("the archive is truncated before its end"),
+                let start = entry.offset.as_str().map_or(entry.offset.as_u64(), |text| text.parse().ok());
+                let start = start.and_then(|at| at.checked_add(8 + u64::from(word(4))));
+                match start.zip(entry.size.as_u64()).map(|(start, size)| bytes.slice(start, size)) {
+                    Some(Some(content)) => Member { executable: entry.executable, ..Member::holding(&path, content) },
+                    Some(None) => missing("the archive is truncated before its end"),
+                    None => missing(&format!("its size {} or its offset {} is impossible", entry.size, entry.offset)),
                 }
             }
         };
+        budget.admit(member.size)?;
         members.push((path, member));
     }
     Ok(members)

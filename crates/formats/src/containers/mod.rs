@@ -2,6 +2,7 @@
 
 mod archives;
 mod asar;
+mod zstd;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -206,7 +207,8 @@ impl Tree {
         }
     }
 
-    /// Adds the members of an archive, the originals in a script's source map, or an assembly's resources.
+    /// Adds the members of an archive, the originals in a script's source map, an assembly's resources, or a
+    /// module's memory.
     pub fn open(&mut self, path: &str) -> Result<()> {
         let Some(&Member { format, depth, .. }) = self.members.get(path).filter(|_| !self.opened.contains(path)) else {
             return Ok(());
@@ -227,6 +229,7 @@ impl Tree {
                 self.members.get(&format!("{path}.unpacked/{name}")).cloned()
             })?,
             Format::JavaScript => held(crate::javascript::originals(self, path, &bytes)?),
+            Format::Wasm => held(crate::wasm::memory(&bytes)?),
             Format::Dotnet => held(crate::dotnet::resources(&bytes)?),
             _ if format.is_archive() => archives::members(format, path, bytes, &mut self.budget)?,
             _ => Vec::new(),

@@ -80,7 +80,9 @@ fn named(names: &mut Names, offset: u32, mnemonic: &'static str, token: u32) -> 
     let mut op = Op::plain(offset, mnemonic);
     op.operand = if split(token).0 == USER_STRING {
         let text = names.view.userstrings().and_then(|heap| heap.get(split(token).1 as usize).ok());
-        Operand::Text(text.map(|text| text.to_string_lossy()).unwrap_or_default().into())
+        Operand::Text(
+            text.map(|text| crate::text::from_units(text.as_slice().iter().copied())).unwrap_or_default().into(),
+        )
     } else if let Some(method) = names.method(token) {
         generic_arguments(names, token).into_iter().for_each(|all| op.text = format!("{mnemonic} <{all}>").into());
         let kind = match mnemonic {

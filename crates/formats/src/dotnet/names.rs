@@ -141,10 +141,7 @@ impl<'a> Names<'a> {
         let bits = bytes.iter().take(8).rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
         let spare = 64 - 8 * bytes.len().clamp(1, 8);
         Operand::Number(match constant.base {
-            0x0e => {
-                let units: Vec<_> = bytes.as_chunks().0.iter().map(|unit| u16::from_le_bytes(*unit)).collect();
-                return Operand::Text(String::from_utf16_lossy(&units).into());
-            }
+            0x0e => return Operand::Text(crate::text::from_utf16(bytes).into()),
             0x04 | 0x06 | 0x08 | 0x0a => ((bits as i64) << spare >> spare).to_string(),
             0x0c => format!("{:?}", f32::from_bits(bits as u32)),
             0x0d => format!("{:?}", f64::from_bits(bits)),

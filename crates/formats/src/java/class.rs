@@ -89,7 +89,7 @@ fn literal(constant: &LiteralConstant) -> Operand {
         LiteralConstant::Float(value) => Operand::Number(format!("{value:?}")),
         LiteralConstant::Double(value) => Operand::Number(format!("{value:?}")),
         LiteralConstant::String(text) => Operand::Text((**text).into()),
-        LiteralConstant::StringBytes(bytes) => Operand::Text(String::from_utf8_lossy(bytes).into()),
+        LiteralConstant::StringBytes(bytes) => Operand::Text(crate::text::from_bytes(bytes).into()),
     }
 }
 

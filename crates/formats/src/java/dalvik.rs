@@ -19,6 +19,24 @@ pub(super) struct Names<'a> {
     methods: FxHashMap<u32, Rc<Method>>,
 }
 
+/// A string of the file. The decoder's own form of it loses lone surrogates.
+pub(super) fn text(dex: &DexFile, place: u32) -> Operand {
+    const STRING_IDS: usize = 60;
+    let decoded = dex.string(place);
+    let stored = || {
+        let word = |at: usize| Some(u32::from_le_bytes(*dex.raw().get(at..)?.first_chunk()?) as usize);
+        let counted = dex.raw().get(word(word(STRING_IDS)? + 4 * place as usize)?..)?;
+        let start = counted.iter().position(|byte| *byte < 0x80)? + 1;
+        counted[start..].split(|byte| *byte == 0).next()
+    };
+    if decoded.contains(char::REPLACEMENT_CHARACTER)
+        && let Some(bytes) = stored()
+    {
+        return Operand::Text(crate::text::from_bytes(bytes).into());
+    }
+    Operand::Text(decoded.into())
+}
+
 fn registers(all: &[u16]) -> String {
     all.iter().map(|register| format!("v{register}")).collect::<Vec<_>>().join(", ")
 }
@@ -84,7 +102,7 @@ impl<'a> Names<'a> {
                 If { a, b, target, .. } => none(format!("v{a}, v{b}, {target:04x}")),
                 Const { dst, val, .. } => before(&[*dst], Operand::Number(val.to_string())),
                 BinLit { dst, a, lit, .. } => before(&[*dst, *a], Operand::Number(lit.to_string())),
-                ConstString { dst, str_idx } => before(&[*dst], Operand::Text(self.dex.string(*str_idx).into())),
+                ConstString { dst, str_idx } => before(&[*dst], text(self.dex, *str_idx)),
                 ConstClass { dst, type_idx } | NewInstance { dst, type_idx } | CheckCast { reg: dst, type_idx } => {
                     before(&[*dst], self.kind(*type_idx))
                 }
@@ -106,7 +124,7 @@ impl<'a> Names<'a> {
                     let arguments = self.dex.call_site(*call_site_idx).into_iter().flat_map(|site| &site.linker_args);
                     let mut named = arguments.filter_map(|argument| match argument {
                         EncodedValue::MethodHandle(handle) => Some(self.handle(*handle)),
-                        EncodedValue::String(text) => Some(Operand::Text(self.dex.string(*text).into())),
+                        EncodedValue::String(place) => Some(text(self.dex, *place)),
                         _ => None,
                     });
                     (format!("{{{}}},", registers(regs)), named.next().unwrap_or(Operand::None))

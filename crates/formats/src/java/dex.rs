@@ -31,7 +31,7 @@ fn fields(dex: &DexFile, class: &ClassDef, data: &ClassData) -> Vec<(String, Str
     let mut values = dex.static_values(class.static_values_off).into_iter().take(data.static_fields.len());
     let field = |field: &ddc_dex::EncodedField| {
         let value = match values.next() {
-            Some(EncodedValue::String(text)) => Operand::Text(dex.string(text).into()),
+            Some(EncodedValue::String(place)) => super::dalvik::text(dex, place),
             Some(EncodedValue::Byte(value)) => Operand::Number(value.to_string()),
             Some(EncodedValue::Short(value)) => Operand::Number(value.to_string()),
             Some(EncodedValue::Char(value)) => Operand::Number(value.to_string()),

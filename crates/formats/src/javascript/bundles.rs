@@ -20,6 +20,20 @@ struct Wrapper {
     bundler: &'static str,
     /// For esbuild, what the variable that loads it stands for.
     loader: Option<Node>,
+    parameters: Vec<Given>,
+}
+
+/// What a loader gives a module's function.
+#[derive(Clone, PartialEq)]
+pub(super) enum Given {
+    Module,
+    Exports,
+    Require,
+    /// The exports of the module with this id.
+    Import(String),
+    /// Metro's list of the ids that the module requires.
+    Ids(Vec<String>),
+    Other,
 }
 
 #[derive(Default)]
@@ -27,6 +41,8 @@ pub(super) struct Bundle {
     /// By where each function starts.
     wrappers: FxHashMap<u32, Wrapper>,
     webpack_requires: FxHashSet<SymbolId>,
+    /// The variables that hold Metro's ids, and arrays of strings that may be the names of AMD modules.
+    pub lists: FxHashMap<SymbolId, Vec<String>>,
     esbuild_helpers: FxHashSet<SymbolId>,
     esbuild_loaders: FxHashSet<SymbolId>,
     /// Where the functions start that only stand in for an export.
@@ -96,8 +112,8 @@ impl<'a> Visit<'a> for Webpack<'_> {
             && matches!(member.map(MemberExpression::object), Some(Expression::AssignmentExpression(_)))
         {
             self.chunks.extend(modules.as_expression().and_then(table).unwrap_or_default());
-        } else if let [.., _, Argument::StaticMemberExpression(exports), Argument::Identifier(_)] = &it.arguments[..]
-            && exports.property.name == "exports"
+        } else if let [.., _, exports, Argument::Identifier(_)] = &it.arguments[..]
+            && exports.as_member_expression().and_then(MemberExpression::static_property_name) == Some("exports")
             && let Expression::ComputedMemberExpression(entry) =
                 member.filter(|_| method == Some("call")).map_or(&it.callee, MemberExpression::object)
             && let Expression::Identifier(table) = &entry.object
@@ -123,14 +139,22 @@ fn getter<'a>(function: &'a Expression<'a>) -> Option<(u32, &'a Expression<'a>)>
 }
 
 impl Bundle {
+    /// The function at `start` holds the module that a loader knows by `name`.
+    pub fn register(&mut self, start: u32, name: String, bundler: &'static str, parameters: Vec<Given>) {
+        self.wrappers.insert(start, Wrapper { name: Some(name), bundler, loader: None, parameters });
+    }
+
     pub fn of(program: &Program, scoping: &Scoping) -> Self {
         let (text, mut bundle) = (program.source_text, Self::default());
-        if text.contains(".exports,") || text.contains(".push([[") {
+        if text.contains("exports") || text.contains("([[") {
             let (functions, tables, loaded, chunks, requires) = Default::default();
             let mut found = Webpack { scoping, functions, tables, loaded, chunks, requires };
             found.visit_program(program);
             let loaded = found.loaded.iter().filter_map(|table| found.tables.remove(table)).flatten();
-            let wrapper = |(name, start)| (start, Wrapper { name: Some(name), bundler: "webpack", loader: None });
+            let wrapper = |(name, start)| {
+                let parameters = vec![Given::Module, Given::Exports, Given::Require];
+                (start, Wrapper { name: Some(name), bundler: "webpack", loader: None, parameters })
+            };
             bundle.wrappers = loaded.chain(found.chunks).map(wrapper).collect();
             bundle.webpack_requires = found.requires;
         }
@@ -177,6 +201,10 @@ impl Walk<'_> {
             _ if !is_bundled && !["require", "__require"].contains(&id.name.as_str()) => None,
             [Argument::StringLiteral(name)] => Some(self.want(name.span.start, &name.value, is_bundled)),
             [Argument::NumericLiteral(id)] => Some(self.want(id.span.start, &id.value.to_string(), true)),
+            [Argument::ComputedMemberExpression(entry), ..] if is_bundled => {
+                let id = self.listed(entry)?;
+                Some(self.want(entry.span.start, &id, true))
+            }
             [Argument::TemplateLiteral(name)] => Some(self.want(name.span.start, &name.single_quasi()?, is_bundled)),
             _ => None,
         }
@@ -254,7 +282,10 @@ impl Walk<'_> {
                 let loader = self.scripts.values.root(&id.name, Value::Unknown);
                 self.literals.insert(call.span, loader);
                 self.bundle.esbuild_loaders.insert(id.symbol_id());
-                self.bundle.wrappers.insert(start, Wrapper { name, bundler: "esbuild", loader: Some(loader) });
+                let parameters = vec![Given::Exports, Given::Module];
+                self.bundle
+                    .wrappers
+                    .insert(start, Wrapper { name, bundler: "esbuild", loader: Some(loader), parameters });
             }
             _ => {}
         }
@@ -266,8 +297,7 @@ impl Walk<'_> {
             && let Some(Statement::IfStatement(first)) = function.body.as_ref().and_then(|body| body.statements.first())
             && spell(&first.test).starts_with("hasRequired")
         {
-            let wrapper = Wrapper { name: Some(name.to_owned()), bundler: "rollup", loader: None };
-            self.bundle.wrappers.insert(function.span.start, wrapper);
+            self.bundle.register(function.span.start, name.to_owned(), "rollup", Vec::new());
         }
     }
 
@@ -277,24 +307,42 @@ impl Walk<'_> {
 
     /// If this function holds a module, makes it that, and gives its parameters their meaning.
     pub fn enter_module(&mut self, span: Span, function: u32, parameters: &FormalParameters) {
-        let Some(Wrapper { name, bundler, loader }) = self.bundle.wrappers.remove(&span.start) else { return };
+        let Some(Wrapper { name, bundler, loader, parameters: handed }) = self.bundle.wrappers.remove(&span.start)
+        else {
+            return;
+        };
         let given = name.as_deref().map(|name| name.trim_start_matches("./").to_owned());
-        let named = given.clone().filter(|name| name.contains('.')).or_else(|| self.mapped_source(span));
+        let named =
+            given.clone().filter(|name| name.contains('.') || bundler == "AMD").or_else(|| self.mapped_source(span));
         let fallback = given.or(loader.map(|loader| self.scripts.values.key(loader).to_string())).unwrap_or_default();
         let module = &mut self.out.code.functions[function as usize];
         (module.kind, module.aliases) = (FunctionKind::Module, name.iter().cloned().collect());
         (module.signature, module.original) = Default::default();
         module.name = named.unwrap_or(format!("module {fallback}"));
-        (self.bundler, self.is_outermost) = (bundler, bundler == "webpack");
+        (self.bundler, self.is_outermost) = (bundler, !["rollup", "esbuild"].contains(&bundler));
         if bundler == "rollup" {
             return;
         }
         self.module = self.scripts.values.root("module", Value::Unknown);
         let (module, exports) = (self.module, self.global("exports"));
-        let ids: Vec<_> = parameters.items.iter().map(|one| one.pattern.get_binding_identifier()).collect();
-        for (id, node) in ids.iter().zip(if loader.is_some() { [exports, module] } else { [module, exports] }) {
-            let symbol = id.map(|id| self.symbol(id.symbol_id()));
-            symbol.into_iter().for_each(|symbol| self.scripts.values.set(symbol, Value::Alias(node)));
+        if bundler == "AMD" && !handed.contains(&Given::Exports) && !handed.contains(&Given::Module) {
+            let factory = self.literal(span);
+            let returned = self.scripts.values.child(factory, "()");
+            self.scripts.assignments.push((exports, returned));
+        }
+        for (parameter, given) in parameters.items.iter().zip(handed) {
+            let Some(id) = parameter.pattern.get_binding_identifier() else { continue };
+            match given {
+                Given::Module => self.bind(&parameter.pattern, Value::Alias(module)),
+                Given::Exports => self.bind(&parameter.pattern, Value::Alias(exports)),
+                Given::Import(name) => {
+                    let imported = self.want(id.span.start, &name, true);
+                    self.bind(&parameter.pattern, Value::Alias(imported));
+                }
+                Given::Require => drop(self.bundle.webpack_requires.insert(id.symbol_id())),
+                Given::Ids(ids) => drop(self.bundle.lists.insert(id.symbol_id(), ids)),
+                Given::Other => {}
+            }
         }
         match loader {
             Some(loader) => {
@@ -303,8 +351,7 @@ impl Walk<'_> {
                 self.scripts.values.set(loaded, Value::Alias(exports));
             }
             None => {
-                self.bundle.webpack_requires.extend(ids.get(2).copied().flatten().map(|id| id.symbol_id()));
-                self.scripts.webpack.entry(name.unwrap_or_default()).or_default().push((function, module));
+                self.scripts.bundled.entry(name.unwrap_or_default()).or_default().push((function, module));
             }
         }
     }

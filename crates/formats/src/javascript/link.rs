@@ -7,7 +7,7 @@ use super::values::{Node, OUTSIDE, Value};
 use super::walk::ANONYMOUS;
 use super::{Module, Place, Scripts, Site, Wanted, web};
 use crate::builder::Builder;
-use crate::{Fact, ReferenceKind, Topic, folder_of};
+use crate::{Fact, FunctionKind, ReferenceKind, Topic, folder_of};
 
 /// A call whose callee has been followed as far as it goes.
 pub(super) struct Call<'a> {
@@ -53,8 +53,12 @@ impl Scripts {
         electron.follow_wrappers(&mut self, &calls);
         calls.iter().for_each(|site| self.refer_to_callee(out, site));
         for (Place { function, at }, kind, node) in std::mem::take(&mut self.found.mentions) {
-            self.values.function(node).into_iter().for_each(|to| out.refer(function, at, kind, to));
+            if let Some(to) = self.definition(node) {
+                let is_class = out.code.functions[to as usize].kind == FunctionKind::Type;
+                out.refer(function, at, if is_class { ReferenceKind::Address } else { kind }, to);
+            }
         }
+        self.link_variables(out);
         self.found.objects.iter().for_each(|site| web.note_object(&mut self.values, out, site));
         self.list_entry_points(out);
         let is_electron = outside.iter().any(|(_, name)| name.split('/').next() == Some("electron"));
@@ -77,7 +81,7 @@ impl Scripts {
             let nearness =
                 |module: &&Module| (path_of(module.0) == from, folder_of(path_of(module.0)) == folder_of(from));
             let module = match is_bundled {
-                true => self.webpack.get(&name).and_then(|all| all.iter().max_by_key(nearness)).copied(),
+                true => self.bundled.get(&name).and_then(|all| all.iter().max_by_key(nearness)).copied(),
                 false if ["electron", "fs", "path", "os"].contains(&name.as_str()) => None,
                 false => self.module_named(from, &name),
             };
@@ -108,8 +112,9 @@ impl Scripts {
             stored.extend(self.values.properties(exports));
             whole.insert(self.values.resolve(exports));
         }
+        let mut renamed = Vec::new();
         for property in stored {
-            let Some(function) = self.values.function(property) else { continue };
+            let Some(function) = self.definition(property) else { continue };
             let (key, holder) = (self.values.key(property), self.values.parent(property));
             let function = &mut out.code.functions[function as usize];
             function.exported |=
@@ -118,9 +123,25 @@ impl Scripts {
                 function.name.rsplit('.').next() == Some(&key) || function.aliases.iter().any(|alias| **alias == *key);
             if key.len() > 2 && !is_known && !["exports", "default", "constructor"].contains(&&*key) {
                 let is_better = function.name.len() <= 2 || function.name == ANONYMOUS;
+                if is_better && function.kind == FunctionKind::Type {
+                    renamed.push((function.clone(), key.clone()));
+                }
                 let other =
                     if is_better { std::mem::replace(&mut function.name, key.to_string()) } else { key.to_string() };
                 function.aliases.extend((other != ANONYMOUS && function.aliases.len() < 8).then_some(other));
+            }
+        }
+        // A class's methods go by its new name too.
+        renamed.sort_by_key(|(class, _)| (class.file, class.start));
+        for method in out.code.functions.iter_mut().filter(|one| one.kind == FunctionKind::Function) {
+            let before = renamed.partition_point(|(class, _)| (class.file, class.start) <= (method.file, method.start));
+            if let Some((class, name)) = renamed[..before].last()
+                && class.file == method.file
+                && method.start < class.start + class.size
+                && let Some(own) = method.name.strip_prefix(&format!("{}.", class.name))
+            {
+                let name = format!("{name}.{own}");
+                method.aliases.push(std::mem::replace(&mut method.name, name));
             }
         }
     }
@@ -132,6 +153,9 @@ impl Scripts {
         }
         if let Some(constructor) = self.values.constructor(callee) {
             return out.refer(function, at, ReferenceKind::Call, constructor);
+        }
+        if let Some(class) = self.classes.get(&callee) {
+            return out.refer(function, at, ReferenceKind::Call, *class);
         }
         match self.values.parent(callee).map(|_| self.values.path(callee)) {
             Some((path, true)) => {

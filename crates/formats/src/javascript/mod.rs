@@ -11,8 +11,10 @@ mod link;
 mod maps;
 mod modules;
 mod print;
+mod registered;
 mod unfold;
 mod values;
+mod variables;
 mod walk;
 mod web;
 
@@ -58,7 +60,7 @@ struct Wanted<P> {
     place: P,
     node: Node,
     name: String,
-    /// A webpack module's id, and not a path.
+    /// A bundled module's id, and not a path.
     is_bundled: bool,
 }
 
@@ -67,12 +69,13 @@ struct Found<P> {
     calls: Vec<Site<P>>,
     objects: Vec<Site<P>>,
     mentions: Vec<(P, ReferenceKind, Node)>,
+    uses: Vec<(P, variables::Use)>,
     wanted: Vec<Wanted<P>>,
 }
 
 impl<P> Default for Found<P> {
     fn default() -> Self {
-        Self { calls: Vec::new(), objects: Vec::new(), mentions: Vec::new(), wanted: Vec::new() }
+        Self { calls: Vec::new(), objects: Vec::new(), mentions: Vec::new(), uses: Vec::new(), wanted: Vec::new() }
     }
 }
 
@@ -89,7 +92,10 @@ pub(crate) struct Scripts {
     /// The function that each is a parameter of, and its place among them.
     parameters: FxHashMap<Node, (u32, usize)>,
     files: FxHashMap<String, Module>,
-    webpack: FxHashMap<String, Vec<Module>>,
+    /// The modules of bundles, by their ids.
+    bundled: FxHashMap<String, Vec<Module>>,
+    /// The function that stands for each class.
+    classes: FxHashMap<Node, u32>,
     /// Each `package.json` by its folder.
     packages: FxHashMap<String, modules::Package>,
 }
@@ -223,6 +229,7 @@ impl Scripts {
         self.found.calls.extend(found.calls.into_iter().map(site));
         self.found.objects.extend(found.objects.into_iter().map(site));
         self.found.mentions.extend(found.mentions.into_iter().map(|(offset, kind, node)| (place(offset), kind, node)));
+        self.found.uses.extend(found.uses.into_iter().map(|(offset, used)| (place(offset), used)));
         for Wanted { place: offset, node, name, is_bundled } in found.wanted {
             self.found.wanted.push(Wanted { place: place(offset), node, name, is_bundled });
         }

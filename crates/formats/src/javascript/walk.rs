@@ -12,6 +12,7 @@ use super::expressions::spell;
 use super::fingerprint::Mark;
 use super::maps::Map;
 use super::values::{GLOBAL, Node, Value};
+use super::variables::Use;
 use super::{Found, Scripts, Site};
 use crate::builder::Builder;
 use crate::{FunctionKind, Lines, ReferenceKind};
@@ -48,6 +49,10 @@ pub(super) struct Walk<'w> {
     /// Whether top-level names are global variables.
     is_classic: bool,
     pub symbols: Vec<Option<Node>>,
+    /// For each symbol that has been looked at, its word if functions share it.
+    pub variables: Vec<Option<Option<u32>>>,
+    /// What the assignment that is being visited writes to.
+    pub assigning: Option<Span>,
     /// The nodes of functions, classes, objects and imports, by their spans.
     pub literals: FxHashMap<Span, Node>,
     pub hints: FxHashMap<u32, Hint>,
@@ -74,6 +79,8 @@ impl<'w> Walk<'w> {
             bundle: Bundle::of(program, scoping),
             bundler: "",
             symbols: vec![None; scoping.symbols_len()],
+            variables: vec![None; scoping.symbols_len()],
+            assigning: None,
             this: None,
             function: None,
             is_outermost: true,
@@ -288,6 +295,7 @@ impl<'a> Visit<'a> for Walk<'_> {
             (self.names(it.id.as_ref(), &hint), self.scripts.values.child(class, "prototype"));
         let added = self.add(it.span, name.clone(), FunctionKind::Type);
         self.out.code.functions[added as usize].aliases = aliases;
+        self.scripts.classes.insert(class, added);
         it.id.iter().for_each(|id| self.declare(id, class));
         if let Some(base) = it.heritage_expression().and_then(|base| self.value(base)) {
             let inherited = self.scripts.values.child(base, "prototype");
@@ -309,6 +317,12 @@ impl<'a> Visit<'a> for Walk<'_> {
                 }
                 ClassElement::PropertyDefinition(field) => {
                     field.value.iter().for_each(|value| self.member(object, &name, &field.key, value, None));
+                    if field.r#static
+                        && let Some(key) = field.key.name()
+                    {
+                        let node = self.scripts.values.child(class, &key);
+                        self.found.uses.push((field.span.start, Use { kind: ReferenceKind::Write, node, word: None }));
+                    }
                 }
                 _ => {}
             }
@@ -350,6 +364,8 @@ impl<'a> Visit<'a> for Walk<'_> {
             if let Some(id) = it.id.get_binding_identifier() {
                 self.hint(init, None, |this| this.authored(&id.name, id.span.start));
                 self.note_esbuild(id, init);
+                self.note_names(id, init);
+                self.note_variable(id.span.start, id.symbol_id(), true);
             }
             let value = self.assigned(init);
             value.into_iter().for_each(|value| self.bind(&it.id, value));
@@ -359,11 +375,23 @@ impl<'a> Visit<'a> for Walk<'_> {
 
     fn visit_assignment_expression(&mut self, it: &AssignmentExpression<'a>) {
         self.assign(it);
+        self.assigning = Some(it.left.span());
         walk::walk_assignment_expression(self, it);
+    }
+
+    fn visit_update_expression(&mut self, it: &UpdateExpression<'a>) {
+        self.assigning = Some(it.argument.span());
+        walk::walk_update_expression(self, it);
+    }
+
+    fn visit_static_member_expression(&mut self, it: &StaticMemberExpression<'a>) {
+        self.note_field(it);
+        walk::walk_static_member_expression(self, it);
     }
 
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
         if self.required(it).is_none() {
+            self.note_registered(it);
             self.note_getters(it);
             self.note_babel_class(it);
             self.call(it.span, &it.callee, &it.arguments);
@@ -389,6 +417,9 @@ impl<'a> Visit<'a> for Walk<'_> {
     fn visit_identifier_reference(&mut self, it: &IdentifierReference<'a>) {
         let symbol = self.symbol_of(it);
         self.mark_name(it.span, symbol);
+        if let Some(symbol) = symbol {
+            self.note_variable(it.span.start, symbol, self.scoping.get_reference(it.reference_id()).is_write());
+        }
         match self.used.iter().rposition(|start| *start == it.span.start) {
             Some(place) => drop(self.used.swap_remove(place)),
             None => {
@@ -405,20 +436,25 @@ impl<'a> Visit<'a> for Walk<'_> {
 
     fn visit_string_literal(&mut self, it: &StringLiteral<'a>) {
         self.marks.push((it.span.shrink(1), Mark::Verbatim));
-        if !it.value.is_empty() {
+        if it.lone_surrogates {
+            self.word(it.span.start, ReferenceKind::Text, &crate::text::from_marked(&it.value));
+        } else if !it.value.is_empty() {
             self.word(it.span.start, ReferenceKind::Text, &it.value);
         }
     }
 
     fn visit_template_element(&mut self, it: &TemplateElement<'a>) {
         self.marks.push((it.span, Mark::Verbatim));
-        if !it.value.raw.is_empty() {
+        if it.lone_surrogates {
+            self.word(it.span.start, ReferenceKind::Text, &it.value.raw);
+        } else if !it.value.raw.is_empty() {
             self.word(it.span.start, ReferenceKind::Text, it.value.cooked.as_ref().unwrap_or(&it.value.raw));
         }
     }
 
     fn visit_reg_exp_literal(&mut self, it: &RegExpLiteral<'a>) {
         self.marks.push((it.span, Mark::Verbatim));
+        self.word(it.span.start, ReferenceKind::Text, it.span.source_text(self.text));
     }
 
     fn visit_jsx_text(&mut self, it: &JSXText<'a>) {

@@ -34,8 +34,9 @@ pub(crate) fn load(name: &str, file: &[u8], load: Load) -> Result<Image> {
         _ if file.starts_with(b"MZ") => flat::dos(name, file)?,
         _ if name.to_lowercase().ends_with(".com") => flat::com(file),
         _ => {
-            let help =
-                format!("for a raw image, say where it loads: reprove annotate {name} --base 0x8000 --processor arm");
+            let help = format!(
+                "if it is raw machine code, say how it loads: reprove annotate {name} --base ADDRESS --processor NAME"
+            );
             return Err(miette!(code = "unknown_format", help = help, "{name} is not an ELF, PE, Mach-O or DOS file"));
         }
     };

@@ -150,7 +150,7 @@ impl App {
         })
     }
 
-    /// Every function that an id, a position, a name or an address could mean. The target's own come before imports.
+    /// Every function that an id, a position, a name or an address could mean, imports too.
     pub fn candidates(&self, wanted: &str) -> Result<Vec<u32>> {
         let mut found = self.having(|one| one.id == wanted)?;
         if found.is_empty() {
@@ -176,16 +176,16 @@ impl App {
                     || one.address.is_some_and(|start| holds(start, one.size.max(1)))
             })?;
         }
-        let functions = &self.code()?.functions;
-        if found.iter().any(|one| functions[*one as usize].file.is_some()) {
-            found.retain(|one| functions[*one as usize].file.is_some());
-        }
         Ok(found)
     }
 
-    /// The function that is meant, or its overloads, or a few namesakes.
+    /// The function that is meant, or its overloads, or a few namesakes. The target's own come before imports.
     pub fn functions_called(&self, wanted: &str) -> Result<Vec<u32>> {
-        let (found, functions) = (self.candidates(wanted)?, &self.code()?.functions);
+        let functions = &self.code()?.functions;
+        let mut found = self.candidates(wanted)?;
+        if found.iter().any(|one| functions[*one as usize].file.is_some()) {
+            found.retain(|one| functions[*one as usize].file.is_some());
+        }
         let Some(first) = found.first().map(|first| &functions[*first as usize]) else {
             return Err(self.unknown(wanted, functions));
         };

@@ -1,6 +1,7 @@
 //! Targets that are not one file of machine code: folders, archives, scripts and bytecode.
 
 mod diff;
+mod dispatch;
 mod find;
 mod numbers;
 mod origin;

@@ -18,7 +18,7 @@ pub struct Read;
 pub struct Input {
     /// A path, ARCHIVE!MEMBER, or a program or library name
     pub(super) target: String,
-    /// An address or a name. In an app, a member, with :LINE or :0xOFFSET to start from
+    /// An address or a name. In an app, a member, with :LINE[:COLUMN] or :0xOFFSET to start from
     pub(super) at: Option<String>,
     #[arg(long = "as", value_enum, default_value_t, help = "How to read it")]
     #[serde(default, rename = "as")]

@@ -32,7 +32,8 @@ pub struct Input {
 
 #[derive(Serialize)]
 struct Hit {
-    address: Address,
+    /// What is in the file and not in memory has none.
+    address: Option<Address>,
     form: &'static str,
     /// An offset into a function or named data, or else the section.
     place: String,
@@ -87,7 +88,19 @@ impl Tool for Search {
             let start = if users[&address.0].is_empty() { start_of(address)? } else { address.0 };
             let functions =
                 target.function_around(address)?.map_or_else(|| users[&start].clone(), |function| vec![function.name]);
-            hits.push(Hit { address, form, place: target.label(address)?.unwrap_or_else(section), functions });
+            hits.push(Hit {
+                address: Some(address),
+                form,
+                place: target.label(address)?.unwrap_or_else(section),
+                functions,
+            });
+        }
+        // Symbols and debugging information are full of small numbers.
+        if input.number.is_none() || hits.is_empty() {
+            for (offset, form) in target.search_unloaded(&patterns)? {
+                let place = format!("offset {offset:#x} of the file, which is not loaded");
+                hits.push(Hit { address: None, form, place, functions: Vec::new() });
+            }
         }
         let mut limitations = target.summary.limitations.clone();
         limitations.extend(has_more.then(|| format!("The search stopped at {} matches.", hits.len())));
@@ -124,7 +137,8 @@ impl Output for Hits {
             } else {
                 format!("  used by {}", some_of(functions.iter().map(String::as_str), 8))
             };
-            format!("{address}  {form}  {place}{users}\n")
+            let address = address.map(|address| format!("{address}  ")).unwrap_or_default();
+            format!("{address}{form}  {place}{users}\n")
         };
         format!(
             "{} matches\n{}{}",

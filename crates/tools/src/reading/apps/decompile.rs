@@ -29,6 +29,9 @@ struct Dossier {
     callers: Vec<String>,
     callees: Vec<String>,
     strings: Vec<Literal>,
+    /// The outer variables, fields and resources that it reads or writes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    uses: Vec<String>,
     #[serde(skip)]
     limitations: Vec<String>,
 }
@@ -54,14 +57,23 @@ fn some(mut places: Vec<u32>, show: impl Fn(u32) -> Result<String>) -> Result<(V
 impl Dossier {
     fn of(app: &App, function: u32) -> Result<Self> {
         let (mut source, code, own) = (app.source(function)?, app.code()?, app.references_from(function)?);
-        let callers = code.references.iter().filter(|used| used.kind.is_call() && used.to == function);
+        let stand_ins = app.stand_ins(&[function])?;
+        let calls = || code.references.iter().filter(|used| used.kind.is_call());
+        let callers = calls().filter(|used| used.to == function);
+        if calls().any(|used| stand_ins.contains(&used.to)) {
+            source
+                .limitations
+                .push("Calls through an interface or a base class may reach it; `xrefs` lists them.".into());
+        }
         let callers = some(callers.map(|used| used.from).collect(), |caller| label(app, caller))?;
         let callees =
             some(own.iter().filter(|used| used.kind.is_call()).map(|used| used.to).collect(), |to| label(app, to))?;
         let texts = own.iter().filter(|used| used.kind == ReferenceKind::Text).map(|used| used.to).collect();
         let texts = some(texts, |word| Ok(code.words[word as usize].chars().take(120).collect()))?;
-        let cut =
-            [("callers", callers.1), ("callees", callees.1), ("strings", texts.1)].into_iter().filter(|list| !list.1);
+        let state = own.iter().filter(|used| matches!(used.kind, ReferenceKind::Read | ReferenceKind::Write));
+        let uses = some(state.map(|used| used.to).collect(), |word| Ok(clip(&code.words[word as usize])))?;
+        let cut = [("callers", callers.1), ("callees", callees.1), ("strings", texts.1), ("uses", uses.1)];
+        let cut = cut.into_iter().filter(|list| !list.1);
         let cut: Vec<_> = cut.map(|list| list.0).collect();
         source
             .limitations
@@ -76,6 +88,7 @@ impl Dossier {
             callers: callers.0,
             callees: callees.0,
             strings: texts.0.into_iter().map(|text| Literal { text }).collect(),
+            uses: uses.0,
             limitations: source.limitations,
         })
     }
@@ -87,8 +100,8 @@ impl Dossier {
             self.limitations.push(format!("Its original is long: `read` has it at {file}!{name}:{first_line}."));
         }
         let (source, positions) = (std::mem::take(&mut self.source), std::mem::take(&mut self.positions));
-        let (callers, callees, strings, limitations) = Default::default();
-        let later = Self { original_source: None, callers, callees, strings, limitations, ..self.clone() };
+        let (callers, callees, strings, uses, limitations) = Default::default();
+        let later = Self { original_source: None, callers, callees, strings, uses, limitations, ..self.clone() };
         let (mut parts, mut positions, mut room) = (Vec::new(), positions.into_iter().peekable(), Room::share(1));
         room.takes(&self);
         for (mut line, number) in source.split_inclusive('\n').zip(1..) {
@@ -116,7 +129,9 @@ impl Dossier {
         let from = if self.first_line > 1 { format!(", from line {}", self.first_line) } else { String::new() };
         let mut text = format!("// {}{from}\n", heading(&self.function));
         let strings = self.strings.iter().map(|literal| format!("{:?}", literal.text)).collect();
-        for (title, items) in [("callers", &self.callers), ("callees", &self.callees), ("strings", &strings)] {
+        for (title, items) in
+            [("callers", &self.callers), ("callees", &self.callees), ("strings", &strings), ("uses", &self.uses)]
+        {
             text.extend((!items.is_empty()).then(|| format!("// {title}: {}\n", items.join(", "))));
         }
         let mut positions = self.positions.iter().peekable();
@@ -137,6 +152,9 @@ impl ForApps for Decompile {
     }
 
     fn answer(context: &Context, app: &App, input: Input) -> Result<Shown> {
+        if input.seconds.is_some() {
+            return Err(super::for_machine_code("--seconds", app));
+        }
         let named = input.functions.iter().take(MAX_FUNCTIONS + 1).map(|name| app.functions_called(name));
         let functions = named.collect::<Result<Vec<_>>>()?.concat();
         if !(1..=MAX_FUNCTIONS).contains(&functions.len()) {

@@ -7,8 +7,9 @@ mod inspect;
 mod lists;
 mod read;
 mod search;
+mod xrefs;
 
-use miette::Result;
+use miette::{Result, miette};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use target::App;
@@ -177,6 +178,20 @@ fn page<I, T: Serialize>(
     }
     let end = start + items.len();
     Ok((items, Page { total: all.len(), next: (end < all.len()).then(|| end.to_string()) }))
+}
+
+/// A function's [`label`], with its id where that says more.
+fn with_id(label: &str, id: Option<&String>) -> String {
+    match id {
+        Some(id) if !id.starts_with(label) && !label.ends_with(id) => format!("{label} at {id}"),
+        Some(id) if id.starts_with(label) => id.clone(),
+        _ => label.to_owned(),
+    }
+}
+
+/// Refuses an option that is only for machine code.
+fn for_machine_code(option: &str, app: &App) -> miette::Report {
+    miette!(code = "usage", help = "leave it out", "{option} is for machine code, which {} is not", app.name)
 }
 
 /// How lists of names write a function: by its name, and where that is not enough, its id.

@@ -5,6 +5,7 @@ use target::{Address, App};
 
 use super::{ForApps, Room, Shown};
 use crate::Context;
+use crate::form::Form;
 use crate::reading::read::{Input, Read};
 
 const DEFAULT_BYTES: usize = 256;
@@ -13,20 +14,29 @@ const MOST_BYTES: [usize; 2] = [1024, 1 << 20];
 /// A longer line is cut, unless the user gave a count.
 const LINE_BYTES: usize = 4000;
 
+/// Columns count UTF-16 units from 1, as in the ids of functions.
+fn from_column(line: &str, column: usize) -> &str {
+    let mut starts = line.char_indices().flat_map(|(at, letter)| std::iter::repeat_n(at, letter.len_utf16()));
+    &line[starts.nth(column.saturating_sub(1)).unwrap_or(line.len())..]
+}
+
 impl ForApps for Read {
     fn target(input: &Input) -> &str {
         &input.target
     }
 
     fn answer(context: &Context, app: &App, input: Input) -> Result<Shown> {
+        if input.form != Form::Bytes {
+            return Err(super::for_machine_code("--as", app));
+        }
         let at = input.at.unwrap_or_default();
+        let mut column = 1;
         let is_place = |text: &str| text.parse::<usize>().is_ok() || text.parse::<Address>().is_ok();
         let (member, place) = match at.rsplit_once(':') {
             // Other tools give a position as FILE:LINE:COLUMN.
-            Some((rest, column))
-                if is_place(column) && rest.rsplit_once(':').is_some_and(|(_, line)| is_place(line)) =>
-            {
-                rest.rsplit_once(':').unwrap_or_default()
+            Some((rest, last)) if is_place(last) && rest.rsplit(':').next().is_some_and(is_place) => {
+                column = last.parse().unwrap_or(1);
+                rest.rsplit_once(':').unwrap_or(("", rest))
             }
             Some((member, place)) if is_place(place) => (member, place),
             _ if is_place(&at) => ("", at.as_str()),
@@ -64,6 +74,7 @@ impl ForApps for Read {
         }
         let is_bounded = context.caller.is_model() || input.count.is_none();
         let lines = text.lines().skip(first - 1).take(input.count.filter(|count| *count > 0).unwrap_or(usize::MAX));
+        let lines = lines.enumerate().map(|(place, line)| if place == 0 { from_column(line, column) } else { line });
         let cut = |line: &'_ str| line.floor_char_boundary(if is_bounded { LINE_BYTES } else { usize::MAX });
         let mut room = if is_bounded { Room::share(1) } else { Room::unbounded() };
         let lines: Vec<_> = lines
@@ -78,7 +89,7 @@ impl ForApps for Read {
             lines
                 .iter()
                 .any(|line| cut(line) < line.len())
-                .then(|| "Long lines were cut; `decompile` lays code out.".to_owned()),
+                .then(|| "Long lines were cut. MEMBER:LINE:COLUMN reads on, and `decompile` lays code out.".to_owned()),
         ];
         let answer = Shown::new(shown.clone()).with("member", &member).with("first_line", first).with("text", shown);
         Ok(answer.with("total", total).with("next", next).noting(notes.into_iter().flatten()))

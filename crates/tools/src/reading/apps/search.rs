@@ -7,7 +7,7 @@ use serde::Serialize;
 use target::formats::{Format, Reference, ReferenceKind, Topic};
 use target::{App, Hit, Processor, number_test};
 
-use super::{ForApps, Room, Shown, clip, label, page};
+use super::{ForApps, Room, Shown, clip, label, page, with_id};
 use crate::Context;
 use crate::reading::search::{Input, Search};
 
@@ -83,9 +83,12 @@ impl ForApps for Search {
             let id = function.map(|function| clip(&code.functions[function as usize].id));
             Ok(Row { address: (), form, place: clip(&place), functions, id, text: clip(text) })
         })?;
-        let row = |Row { form, place, functions, text, .. }: &Row| {
-            let within: String =
-                functions.iter().filter(|one| !place.starts_with(*one)).map(|one| format!("  in {one}")).collect();
+        let row = |Row { form, place, functions, id, text, .. }: &Row| {
+            let within: String = functions
+                .iter()
+                .filter(|one| !place.starts_with(*one))
+                .map(|one| format!("  in {}", with_id(one, id.as_ref())))
+                .collect();
             format!("{place}  {form}{within}{}\n", if text.is_empty() { String::new() } else { format!("  {text:?}") })
         };
         let note = has_more.then_some("The search of the members' bytes stopped at 10,000 matches.");

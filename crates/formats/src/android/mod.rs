@@ -1,12 +1,16 @@
 //! An APK's manifest and resource table.
 
-use std::collections::BTreeSet;
+mod chunks;
+mod table;
 
-use apk_info_axml::{ARSC, AXML};
+use apk_info_axml::AXML;
 use miette::Result;
+use regex::{Captures, Regex};
+use rustc_hash::FxHashMap;
 
 use crate::builder::Builder;
-use crate::{Detail, Fact, Topic, base_name, damaged};
+use crate::{Detail, Fact, Reference, ReferenceKind, Topic, base_name, damaged};
+use table::Table;
 
 const COMPONENTS: [&str; 5] = ["activity", "activity-alias", "service", "receiver", "provider"];
 
@@ -14,10 +18,47 @@ pub(crate) fn describes(path: &str) -> bool {
     ["AndroidManifest.xml", "resources.arsc"].contains(&base_name(path))
 }
 
+fn document(bytes: &[u8]) -> Result<AXML> {
+    let plain = chunks::with_plain_strings(bytes);
+    AXML::new(&mut plain.as_deref().unwrap_or(bytes), None).map_err(damaged)
+}
+
 /// Binary XML as text, with the names of resources from `table`.
-pub(crate) fn xml(mut bytes: &[u8], table: Option<&[u8]>) -> Result<String> {
-    let table = table.and_then(|mut table| ARSC::new(&mut table).ok());
-    Ok(AXML::new(&mut bytes, table.as_ref()).map_err(damaged)?.get_xml_string())
+pub(crate) fn xml(bytes: &[u8], table: Option<&[u8]>) -> Result<String> {
+    let table = table.and_then(|table| Table::parse(table).ok()).unwrap_or_default();
+    let reference = Regex::new(r#"="([@?])([0-9a-f]{8})""#).map_err(damaged)?;
+    let named = |found: &Captures| {
+        let name = u32::from_str_radix(&found[2], 16).ok().and_then(|id| table.name(id));
+        format!("=\"{}{}\"", &found[1], name.as_deref().unwrap_or(&found[2]))
+    };
+    Ok(reference.replace_all(&document(bytes)?.get_xml_string(), named).into_owned())
+}
+
+/// Where code holds a resource's id, or reads it from a class `R`, has it use `R.string.name` too.
+pub(crate) fn link(out: &mut Builder) {
+    if out.code.references.is_empty() {
+        return;
+    }
+    let mut names = FxHashMap::default();
+    for fact in out.facts.get(&Topic::Resources).into_iter().flatten() {
+        if let Some(id) = fact.detail("id").and_then(|id| u32::from_str_radix(&id[2..], 16).ok()) {
+            names.insert(id.to_string(), format!("R.{}", fact.name.replace('/', ".")));
+        }
+    }
+    if names.is_empty() {
+        return;
+    }
+    for place in 0..out.code.references.len() {
+        let Reference { from, at, kind, to } = out.code.references[place];
+        let name = match kind {
+            ReferenceKind::Number => names.get(out.text(to)).cloned(),
+            ReferenceKind::Read => out.text(to).split_once(".R$").map(|(_, field)| format!("R.{field}")),
+            _ => None,
+        };
+        if let Some(name) = name {
+            out.refer_to_word(from, at, ReferenceKind::Read, &name);
+        }
+    }
 }
 
 pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8], table: Option<&[u8]>) -> Result<()> {
@@ -29,27 +70,18 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8], table: Option<&
     }
 }
 
-fn resources(out: &mut Builder, mut bytes: &[u8]) -> Result<()> {
-    let table = ARSC::new(&mut bytes).map_err(damaged)?;
-    let mut ids = BTreeSet::new();
-    for package in table.packages() {
-        for (kind, entries) in package.resources.values().flatten() {
-            let dense = || (0..entries.entries.len()).map(|entry| entry as u16).collect();
-            let present = entries.entry_ids.clone().unwrap_or_else(dense);
-            let present = present.into_iter().filter(|entry| entries.find(*entry).is_some());
-            ids.extend(present.map(|entry| package.header.id << 24 | u32::from(*kind) << 16 | u32::from(entry)));
-        }
-    }
-    for id in ids {
-        let fact = Fact::new(table.get_resource_name(id).unwrap_or_default()).text("id", format!("{id:#010x}"));
-        out.fact(Topic::Resources, fact.text("value", table.get_resource_value(id).unwrap_or_default()));
+fn resources(out: &mut Builder, bytes: &[u8]) -> Result<()> {
+    let table = Table::parse(bytes)?;
+    for id in table.ids() {
+        let fact = Fact::new(table.name(id).unwrap_or_default()).text("id", format!("{id:#010x}"));
+        out.fact(Topic::Resources, fact.text("value", table.value(id).unwrap_or_default()));
     }
     Ok(())
 }
 
-fn manifest(out: &mut Builder, path: &str, mut bytes: &[u8], table: Option<&[u8]>) -> Result<()> {
-    let table = table.and_then(|mut table| ARSC::new(&mut table).ok());
-    let root = AXML::new(&mut bytes, table.as_ref()).map_err(damaged)?.root;
+fn manifest(out: &mut Builder, path: &str, bytes: &[u8], table: Option<&[u8]>) -> Result<()> {
+    let table = table.and_then(|table| Table::parse(table).ok()).unwrap_or_default();
+    let root = document(bytes)?.root;
     let package = root.attr("package").unwrap_or_default();
     let first = |tag: &str, key: &str| root.childrens().filter(|one| one.name() == tag).find_map(|one| one.attr(key));
     let qualified = |name: &str| match name.find('.') {
@@ -58,11 +90,8 @@ fn manifest(out: &mut Builder, path: &str, mut bytes: &[u8], table: Option<&[u8]
         Some(_) => name.to_owned(),
     };
     let resolved = |value: &str| {
-        let reference = table.as_ref().zip(value.strip_prefix('@'));
-        let found = reference.and_then(|(table, name)| match u32::from_str_radix(name, 16) {
-            Ok(id) => table.get_resource_value(id),
-            Err(_) => table.get_resource_value_by_name(name),
-        });
+        let id = value.strip_prefix('@').and_then(|id| u32::from_str_radix(id, 16).ok());
+        let found = id.and_then(|id| table.value(id));
         found.unwrap_or(value.to_owned())
     };
     let mut about = Fact::new(package).text("version", root.attr("versionName").unwrap_or_default());
