@@ -6,11 +6,12 @@ use std::path::Path;
 use std::{fs, io};
 
 /// Each kind of side, with the folders that are its own. A folder that no kind names counts for all of them.
-pub const KINDS: [(&str, &[&str]); 4] = [
+pub const KINDS: [(&str, &[&str]); 5] = [
     ("function", &["function", "harness", "guest", "placed", "machine", "cdecl"]),
     ("program", &["program"]),
     ("scenario", &["scenario"]),
     ("script", &["script"]),
+    ("bytecode", &["bytecode"]),
 ];
 
 /// Files by their paths, whose first part is the folder in `src`, or the name of another crate.

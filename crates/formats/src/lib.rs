@@ -18,7 +18,7 @@ mod text;
 mod wasm;
 
 pub use bytecode::cut_method;
-pub use containers::{Fetch, HostFile, MAX_ENTRIES, MAX_EXPANDED_BYTES, MAX_MEMBER_BYTES, Tree, is_safe};
+pub use containers::{Fetch, HostFile, MAX_ENTRIES, MAX_EXPANDED_BYTES, MAX_MEMBER_BYTES, Tree, is_safe, join};
 pub use format::{Format, HEAD_BYTES};
 pub use index::{
     Code, Detail, Entrance, Fact, Function, FunctionKind, Index, Instruction, Original, Position, Reference,
@@ -27,6 +27,9 @@ pub use index::{
 pub use javascript::maps_beside;
 pub use lines::Lines;
 pub use reader::Reader;
+
+/// A Python script that serves a DEX file's classes as class files. It parses the file, so it belongs in a sandbox.
+pub const DEX_TRANSLATOR: &str = include_str!("java/translate.py");
 
 /// The error for a file that a parser gave up on. Whoever knows the file's name adds it.
 fn damaged(cause: impl std::fmt::Display) -> miette::Report {
@@ -39,6 +42,6 @@ fn base_name(path: &str) -> &str {
 }
 
 /// The folder or archive that holds a member, with its separator.
-fn folder_of(path: &str) -> &str {
+pub fn folder_of(path: &str) -> &str {
     &path[..path.len() - base_name(path).len()]
 }

@@ -40,7 +40,7 @@ impl Lines {
         unit.saturating_add(before.last().map_or(0, |last| last.1))
     }
 
-    pub(crate) fn offset(&self, position: Position) -> Option<u32> {
+    pub fn offset(&self, position: Position) -> Option<u32> {
         let start = self.starts.get(position.line.checked_sub(1)? as usize)?;
         Some(self.offset_of_unit(self.units(*start).checked_add(position.column.checked_sub(1)?)?))
     }

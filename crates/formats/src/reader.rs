@@ -21,7 +21,6 @@ pub struct Reader {
     /// What the tree's paths start with, and the paths in answers do not.
     prefix: String,
     format: Format,
-    dex: java::dex::Pool,
     /// For the script that a function was last shown from.
     printer: Option<Printer>,
 }
@@ -59,7 +58,7 @@ impl Reader {
         };
         let is_bundle = format == Format::Folder && tree.get(&format!("{prefix}Contents/Info.plist")).is_some();
         let format = if is_bundle { Format::App } else { format };
-        Ok(Self { tree, scope, prefix, format, dex: Default::default(), printer: None })
+        Ok(Self { tree, scope, prefix, format, printer: None })
     }
 
     /// The target's name, if it is one file that is no archive.
@@ -270,7 +269,6 @@ impl Reader {
     pub fn source(&mut self, files: &[(String, Format)], function: &Function) -> Result<Source> {
         let file = function.file.and_then(|file| files.get(file as usize)).ok_or_else(|| miette!("it has no file"))?;
         let (path, format) = (&file.0, file.1);
-        let mut limitations = Vec::new();
         if format.is_script() {
             let printer = match self.printer.take().filter(|printer| printer.path == *path) {
                 Some(printer) => printer,
@@ -284,19 +282,8 @@ impl Reader {
         } else if format == Format::Wasm {
             let bytes = self.bytes(path)?;
             return guarded(|| wasm::source(&bytes, function));
-        } else if format == Format::Dex {
-            // The classes of one app are spread over the DEX files of one folder.
-            let siblings =
-                files.iter().filter(|other| other.1 == Format::Dex && folder_of(&other.0) == folder_of(path));
-            let mut pool = std::mem::take(&mut self.dex);
-            let java = guarded(|| pool.java(folder_of(path), siblings.map(|(path, _)| self.bytes(path)), function));
-            self.dex = pool;
-            match java {
-                Ok(text) => return Ok(Source { text, language: "java".into(), ..Source::default() }),
-                Err(error) => limitations.push(format!("It has no Java form ({error}), so this is its bytecode.")),
-            }
         }
-        Ok(Source { limitations, ..bytecode::as_source(format, function, &self.listing(file, function)?) })
+        Ok(bytecode::as_source(format, function, &self.listing(file, function)?))
     }
 }
 

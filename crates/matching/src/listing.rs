@@ -39,6 +39,8 @@ struct Operand {
     /// The first bytes there, if they are constant.
     bytes: Vec<u8>,
     is_immediate: bool,
+    /// Where it is in the original. The instruction may hold only an offset, which a register makes into this.
+    address: Option<u64>,
 }
 
 /// The rebuild's lines, and the original's.
@@ -62,6 +64,7 @@ pub(crate) fn both(scene: Scene<'_>, piece: Piece, base: u64) -> (Vec<Line>, Vec
             name,
             bytes: held.unwrap_or_default(),
             is_immediate: immediate == Some(site.offset - piece.start),
+            address: None,
         })
     };
     let known = native::function_containing(&original.functions, base).map(|function| function.end() - base);
@@ -74,7 +77,12 @@ pub(crate) fn both(scene: Scene<'_>, piece: Piece, base: u64) -> (Vec<Line>, Vec
         let to = rest.iter().take_while(|it| it.from == from).map(|it| it.to).last().or(patch.map(|(_, to)| to))?;
         let bytes = if original.memory.constant(to, 1).is_some() { original.read(to, 16) } else { Vec::new() };
         let holds = |at: u64| original.memory.number(base + at, 4) == Some(to);
-        Some(Operand { name: explain::original_thing(scene, to), bytes, is_immediate: immediate.is_some_and(holds) })
+        Some(Operand {
+            name: explain::original_thing(scene, to),
+            bytes,
+            is_immediate: immediate.is_some_and(holds),
+            address: Some(to),
+        })
     };
     let table_size = piece.len() - code_end;
     let their_bytes = original.read(base, size);
@@ -133,6 +141,14 @@ fn x86(processor: Processor, bytes: &[u8], base: u64, operands: Operands) -> Vec
         let (offset, fields) = (instruction.ip() - base, decoder.get_constant_offsets(&instruction));
         let immediate = fields.has_immediate().then(|| offset + fields.immediate_offset() as u64);
         let mut operand = operands(offset, instruction.len() as u64, immediate);
+        // On i386, four bytes may be an offset from the GOT, which the name stands for.
+        let is_offset = fields.has_displacement()
+            && !instruction.is_ip_rel_memory_operand()
+            && instruction.memory_base() != Register::None
+            && (processor == Processor::X86_64 || fields.displacement_size() < 4);
+        operand.take_if(|it| {
+            is_offset && !it.is_immediate && it.address.is_some_and(|at| at != instruction.memory_displacement64())
+        });
         let is_branch = matches!(instruction.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
         let element = element(instruction.memory_size());
         let value = operand

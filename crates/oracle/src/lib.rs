@@ -7,6 +7,7 @@
 //! Sandboxes are Linux, so other hosts leave out the workers, and with them half of the uses of what both ends share.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
+mod bytecode;
 mod bytes_text;
 pub mod cases;
 mod function;
@@ -35,6 +36,7 @@ use miette::{Result, miette};
 use sandbox::{Sandbox, Sandboxes, Spec};
 use serde_json::Value as Json;
 
+pub use bytecode::{Code, Method, Runtime};
 pub use function::signature::Signature;
 pub use harness::{Harness, Reach, Setup, Surroundings, Text};
 pub use machine::{Domain, Index, Name};
@@ -75,6 +77,8 @@ pub enum Subject {
     Program(Program),
     Scenario(Scenario),
     Script(Script),
+    /// A method in bytecode, or a WebAssembly function.
+    Method(Method),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -144,6 +148,7 @@ pub fn verify(
         Subject::Program(program) => program::verify(session, original, program, rebuild, search),
         Subject::Scenario(scenario) => scenario::verify(session, original, scenario, rebuild, search),
         Subject::Script(script) => script::verify(session, original, script, rebuild, search),
+        Subject::Method(method) => bytecode::verify(session, original, method, rebuild, search),
     };
     Ok(record?.conclude(search.seed, &search.unapproved))
 }
@@ -160,6 +165,7 @@ pub fn observe_original(
         Subject::Function(function) => function::observe(session, original, function, None, cases),
         Subject::Program(program) => program::observe(session, original, program, None, cases),
         Subject::Script(script) => script::observe(session, original, script, None, cases),
+        Subject::Method(method) => bytecode::observe(session, original, method, None, cases),
         Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
         Subject::Placed(placed) => Err(placed.has_no_vectors()),
     }
@@ -177,6 +183,7 @@ pub fn observe_rebuild(
         Subject::Function(function) => function::observe(session, original, function, Some(rebuild), cases),
         Subject::Program(program) => program::observe(session, original, program, Some(rebuild), cases),
         Subject::Script(script) => script::observe(session, original, script, Some(rebuild), cases),
+        Subject::Method(method) => bytecode::observe(session, original, method, Some(rebuild), cases),
         Subject::Scenario(_) => Err(miette!(code = "usage", "a scenario has no vectors")),
         Subject::Placed(placed) => Err(placed.has_no_vectors()),
     }
@@ -189,6 +196,7 @@ impl Subject {
             Self::Function(function) => Some(&function.name),
             Self::Placed(placed) => Some(&placed.name),
             Self::Script(script) => Some(&script.function),
+            Self::Method(method) => Some(&method.name),
             _ => None,
         }
     }
@@ -210,6 +218,8 @@ impl Subject {
             Self::Program(_) => program::invocation::Invocation::read(case).is_ok(),
             Self::Scenario(scenario) => scenario.accepts(case),
             Self::Script(script) => script.accepts(case),
+            // Its types are known only once it is loaded.
+            Self::Method(_) => case.is_object(),
         }
     }
 
@@ -221,6 +231,7 @@ impl Subject {
             Self::Program(_) | Self::Scenario(_) => program::invocation::respell_outcome(claimed),
             Self::Placed(placed) => return Err(placed.has_no_vectors()),
             Self::Script(_) => Ok(script::respell_outcome(claimed)),
+            Self::Method(_) => Ok(bytecode::respell_outcome(claimed)),
         };
         let claimed = claimed.map_err(|why| miette!(code = "bad_case", "the expected output is malformed: {why}"))?;
         Ok(claimed.as_object().is_some_and(|fields| {
@@ -265,6 +276,7 @@ pub fn worker(args: &[String]) -> std::process::ExitCode {
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),
         Some(("javascript", [])) => script::source::serve(),
+        Some(("wasm", entry)) => bytecode::wasm::serve(entry),
         Some(("screen", [])) => rebuild::screen::serve(),
         Some(("trace", [])) => program::tracer::trial(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),

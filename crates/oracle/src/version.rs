@@ -12,6 +12,7 @@ pub const FUNCTION: &str = version_for!("function");
 const PROGRAM: &str = version_for!("program");
 const SCENARIO: &str = version_for!("scenario");
 const SCRIPT: &str = version_for!("script");
+const BYTECODE: &str = version_for!("bytecode");
 
 impl Subject {
     /// Changes whenever the source that judges this kind of subject does.
@@ -21,11 +22,12 @@ impl Subject {
             Self::Program(_) => PROGRAM,
             Self::Scenario(_) => SCENARIO,
             Self::Script(_) => SCRIPT,
+            Self::Method(_) => BYTECODE,
         }
     }
 }
 
 /// `version`, if it is still that of its kind.
 pub fn current_version(version: &str) -> Option<&'static str> {
-    [FUNCTION, PROGRAM, SCENARIO, SCRIPT].into_iter().find(|current| *current == version)
+    [FUNCTION, PROGRAM, SCENARIO, SCRIPT, BYTECODE].into_iter().find(|current| *current == version)
 }

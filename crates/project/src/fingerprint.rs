@@ -117,6 +117,16 @@ impl Known {
                     self.version(compiler.identity_script(), || with_session(context, |it| compiler.identity(it)))?;
                 parts.push(("executor", own));
             }
+        } else if let Subject::Method(method) = subject {
+            if context.asks_compilers {
+                let script = method.code.runtime.version_script();
+                let runtime = self.version(script.into(), || {
+                    let output =
+                        context.sandboxes.open(sandbox::Spec::default())?.run(&sandbox::Command::shell(script), &[])?;
+                    Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().to_owned())
+                })?;
+                parts.push(("executor", format!("{runtime}; {processor}")));
+            }
         } else {
             parts.push(("executor", processor));
         }
@@ -161,6 +171,10 @@ fn contents(subject: &Subject) -> Vec<(&'static str, String)> {
             vec![("scenario", digest([scenario.meaning()])), ("libraries", libraries(&scenario.libraries))]
         }
         Subject::Script(script) => vec![("original's imports", digest(script.sources.hashes().into_values()))],
+        Subject::Method(method) => {
+            let files = method.code.files.iter().map(|(_, bytes)| bytes.as_slice());
+            vec![("original's imports", digest(files.chain([method.translator.as_bytes()])))]
+        }
         _ => Vec::new(),
     };
     parts.into_iter().filter_map(|(part, digest)| Some((part, digest?))).collect()

@@ -2,6 +2,7 @@
 //!
 //! Nothing here records a verdict. The gate in `tools` does, and [`Report::read`] gives it back with its types.
 
+mod bytecode;
 mod bytes;
 mod cache;
 mod check;

@@ -90,6 +90,13 @@ impl Input {
     }
 }
 
+/// C is made only from machine code.
+fn refuse_app(context: &Context, target: &str) -> Result<()> {
+    let Some(app) = context.open_app(target)? else { return Ok(()) };
+    let help = "`decompile` gives its source to start from, and `verify` checks your rebuild of it";
+    Err(usage(&format!("{} is not machine code, so there is no C to make of it", app.name), help))
+}
+
 pub fn call(context: &Context, input: Input) -> Result<Rebuilt> {
     let name = input.out.as_ref().map_or("the decompiled C".into(), |out| out.display().to_string());
     let (function, signature) = (input.function.clone(), input.signature);
@@ -102,6 +109,7 @@ pub fn call(context: &Context, input: Input) -> Result<Rebuilt> {
         state: State { header: input.header, declare: input.declare, ..State::default() },
         ..Check::default()
     };
+    refuse_app(context, &check.original)?;
     if let Some(name) = &input.save {
         Saved::for_saving(context, name, &check.comparison())?;
     }

@@ -4,6 +4,7 @@ use miette::{Result, miette};
 use oracle::{Original, Program, Report, Scenario, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use target::formats::Format;
 
 use crate::Context;
 use crate::check::{CallersFiles, Check, original, usage};
@@ -66,11 +67,33 @@ fn samples(context: &Context, folder: &str) -> Result<Vec<Vec<u8>>> {
     Ok(samples)
 }
 
+/// The original and subject of a check of a function in an app. `None` for machine code, and for whole programs.
+fn in_app(context: &Context, check: &Check) -> Result<Option<(Original, Subject)>> {
+    let Some(function) = &check.function else { return Ok(None) };
+    // A name that is no target is for the check of machine code to complain of.
+    let Ok(Some(app)) = context.open_app(&check.original) else { return Ok(None) };
+    if !check.args.is_empty() || !check.mask.is_empty() {
+        return Err(usage("args and mask are for whole programs", "leave them out, or leave out the function"));
+    }
+    let outline = app.outline();
+    let app = outline.as_ref().unwrap_or(&app);
+    let found = app.function(function);
+    let is_script = match &found {
+        Ok(found) => app.file(*found)?.1.is_script(),
+        // An export is known only once its module has run.
+        Err(_) => matches!(app.summary()?.format, Format::JavaScript | Format::Folder),
+    };
+    if is_script {
+        return crate::javascript::locate(context, check, app, function, found).map(Some);
+    }
+    crate::bytecode::locate(context, check, app, found?).map(Some)
+}
+
 impl Runtime {
     /// The original and subject of a check that is of one of these kinds.
     pub(crate) fn locate(&self, context: &Context, check: &Check) -> Result<Option<(Original, Subject)>> {
         if *self == Self::default() {
-            return crate::javascript::locate(context, check);
+            return in_app(context, check);
         }
         if check.function.is_some() || check.signature.is_some() || check.symbol.is_some() || !check.domain.is_empty() {
             let message = "samples, libraries, round trips and scenarios are for whole programs";

@@ -11,13 +11,15 @@ use crate::reply::Reply;
 use crate::setup::{self, Action};
 
 /// Each program that only some work needs, the work, and the Debian package.
-const OPTIONAL: [(&str, &str, &str); 6] = [
+const OPTIONAL: [(&str, &str, &str); 8] = [
     ("z3", "proofs, and the solver in a search", "z3"),
     ("c++", "rebuilds in C++", "g++"),
     ("rustc", "rebuilds in Rust", "rustc"),
     ("python3", "rebuilds in Python", "python3"),
     ("node", "JavaScript", "nodejs"),
     ("esbuild", "rebuilds in JavaScript and TypeScript", "esbuild"),
+    ("javac", "checks of Java and DEX", "default-jdk-headless, libasm-java and enjarify"),
+    ("mcs", "checks of .NET", "mono-mcs and libmono-cecil-private-cil"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -90,6 +92,10 @@ fn checks(context: &Context, live: bool) -> Vec<Check> {
             }));
         }
         Err(report) => checks.push(Check::of("sandbox", Err(report))),
+    }
+    for target::Outside { program, gives, how_to_get, found } in target::outside_decompilers() {
+        let found = found.ok_or_else(|| absent(how_to_get, &format!("it is not on PATH; it gives {gives}")));
+        checks.push(Check::of(program, found.map(|path| format!("{} gives {gives}", path.display()))));
     }
     context.progress("asking the providers");
     match Approval::require_for_models(context) {

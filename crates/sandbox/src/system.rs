@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 const NIX_STORE: &str = "/nix/store";
 pub(crate) const FOLDERS: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", NIX_STORE];
 /// The parts of /etc that programs need in order to start. The rest describes the host.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 9] = [
     "/etc/alternatives",
     "/etc/crypto-policies",
     "/etc/ld.so.cache",
     "/etc/ld.so.conf",
     "/etc/ld.so.conf.d",
     "/etc/fonts",
+    "/etc/mono/config",
+    "/etc/mono/4.5",
     "/etc/X11/app-defaults",
 ];
 const NETWORK_SETTINGS: [&str; 4] = ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"];

@@ -22,7 +22,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use apps::{
-    App, AppFunction, AppPairing, Hit, Origin, Written, files_below, format_of, number_test, worker as apps_worker,
+    App, AppFunction, AppPairing, Hit, Origin, Outside, Written, files_below, format_of, number_test,
+    outside_decompilers, worker as apps_worker,
 };
 pub use diff::{Change, Pairing};
 pub use formats;

@@ -248,7 +248,7 @@ impl Tree {
 }
 
 /// The member that `relative` names from `folder`, unless it leads out of their archive or of the target.
-pub(crate) fn join(folder: &str, relative: &str) -> Option<String> {
+pub fn join(folder: &str, relative: &str) -> Option<String> {
     let (root, within) = folder.split_at(folder.rfind('!').map_or(0, |at| at + 1));
     let mut parts = Vec::new();
     for part in if relative.starts_with('/') { "" } else { within }.split('/').chain(relative.split('/')) {

@@ -1,17 +1,13 @@
-//! DEX files: their classes and methods, and Java made from them.
+//! DEX files: their classes and methods.
 
-use std::sync::{Arc, Mutex};
-
-use ddc_dec::{ClassOptions, DexPool};
 use ddc_dex::annotations::EncodedValue;
 use ddc_dex::{ClassData, ClassDef, DexFile, EncodedMethod, NO_INDEX};
-use miette::{Result, miette};
+use miette::Result;
 
 use super::dalvik::Names;
 use super::{NATIVE, PUBLIC, modifiers, type_name};
 use crate::builder::Builder;
-use crate::bytecode::{Linker, Method, Op, Operand, cut_method, list_field, listed};
-use crate::containers::Bytes;
+use crate::bytecode::{Linker, Method, Op, Operand, list_field, listed};
 use crate::{Format, Function, FunctionKind, Instruction, damaged};
 
 fn parse(bytes: &[u8]) -> Result<DexFile> {
@@ -99,46 +95,4 @@ pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instructi
         Op::plain(0, format!(".method {}{}{}", modifiers(encoded.access_flags), method.name, method.signature))
     });
     Ok(listed(fields(&dex, class, &data).into_iter().map(declared).chain(methods)))
-}
-
-/// The DEX files that were last decompiled from, by their folder.
-#[derive(Default)]
-pub(crate) struct Pool(Option<(String, Arc<DexPool>)>);
-
-impl Pool {
-    pub fn java(
-        &mut self,
-        folder: &str,
-        files: impl Iterator<Item = Result<Bytes>>,
-        function: &Function,
-    ) -> Result<String> {
-        let pool = match self.0.take().filter(|(loaded, _)| loaded == folder) {
-            Some((_, pool)) => pool,
-            None => {
-                let mut pool = DexPool::new();
-                for bytes in files {
-                    pool.add_dex(parse(&bytes?)?);
-                }
-                Arc::new(pool)
-            }
-        };
-        self.0 = Some((folder.to_owned(), pool.clone()));
-        let class = match function.kind {
-            FunctionKind::Type => &function.name,
-            _ => function.name.rsplit_once('.').unwrap_or_default().0,
-        };
-        let mut outermost = class.replace('.', "/");
-        for _ in 0..16 {
-            outermost = pool.outer_of(&outermost).map_or(outermost.clone(), str::to_owned);
-        }
-        let found = pool.get(&outermost).ok_or_else(|| miette!("its class was not found"))?;
-        let (options, deferred) = (ClassOptions { provenance: false, ..ClassOptions::default() }, Mutex::default());
-        let java = ddc_dec::classdec::decompile_class(&pool, found, &options, &deferred).or_else(|error| {
-            // A class with a very large method is decompiled on another thread.
-            let thread = deferred.into_inner().unwrap_or_default().pop();
-            thread.and_then(|(answer, ..)| answer.recv().ok()).unwrap_or(Err(error.to_string()))
-        });
-        let java = java.map_err(|error| miette!("{error}"))?;
-        cut_method(&java, function).ok_or_else(|| miette!("the decompiler folds it into other code of its class"))
-    }
 }

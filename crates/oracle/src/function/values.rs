@@ -99,7 +99,7 @@ impl Values {
         known.unwrap_or_else(|| self.known_int() as i64 as f64)
     }
 
-    pub(super) fn scalar(&mut self, scalar: Scalar, range: Option<Domain>) -> u64 {
+    pub(crate) fn scalar(&mut self, scalar: Scalar, range: Option<Domain>) -> u64 {
         let mut draw = || if scalar.is_float() { self.float(scalar, range) } else { self.int(scalar, range) };
         let first = draw();
         // A few more tries, before `Shape::settle` moves it to an end of its range.
@@ -172,7 +172,7 @@ impl Values {
     }
 
     /// Mostly short, since long inputs are slow, but reaching every block size and the very end.
-    pub(super) fn length(&mut self, range: Option<Domain>) -> u64 {
+    pub(crate) fn length(&mut self, range: Option<Domain>) -> u64 {
         let Some(Domain::Int(low, high)) = range else { return 0 };
         let length = match self.rng.u32(..64) {
             0..=35 => low + self.rng.i128(0..=(high - low).min(20)),
@@ -195,7 +195,7 @@ impl Values {
     }
 
     /// Replaces the contents with `length` bytes of one style. A long one repeats, which is quick to make.
-    pub(super) fn fill(&mut self, element: Scalar, range: Option<Domain>, length: usize, bytes: &mut Vec<u8>) {
+    pub(crate) fn fill(&mut self, element: Scalar, range: Option<Domain>, length: usize, bytes: &mut Vec<u8>) {
         let short = length.min(if self.rng.bool() { 256 } else { 64 });
         bytes.clear();
         match self.rng.u32(..12) {

@@ -152,7 +152,7 @@ fn build(session: Session<'_>, harness: &Harness, platform: Platform) -> Result<
 }
 
 /// Whole or not at all, since another run may be reading it.
-fn keep(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+pub(crate) fn keep(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let partial = path.with_extension(format!("{:x}", fastrand::u64(..)));
     path.parent().map(std::fs::create_dir_all).transpose()?;
     std::fs::write(&partial, bytes).and_then(|()| std::fs::rename(partial, path))

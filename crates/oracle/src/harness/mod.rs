@@ -216,6 +216,13 @@ impl Function {
         Ok(Self { name, address, signature, harness })
     }
 
+    /// One that only a rebuild has, which is built for this machine.
+    pub(crate) fn on_host(name: &str, prototype: &str, cache: Option<PathBuf>) -> Result<Self> {
+        let setup = Setup { cache, ..Setup::default() };
+        let (signature, harness) = harness(Platform::HOST, &(name.to_owned(), 0, prototype), &[], &setup, &())?;
+        Ok(Self { name: name.to_owned(), address: 0, signature, harness })
+    }
+
     /// Whether a signature, its domains and its declarations are well formed, whatever the original is.
     pub fn check_form(signature: &str, domains: &[String], declarations: &[String]) -> Result<()> {
         let setup = Setup { declarations: declarations.to_vec(), ..Setup::default() };

@@ -56,7 +56,7 @@ impl Rebuild {
         if let Kind::Source(language) = self.kind { Some(language) } else { None }
     }
 
-    fn commands(&self, function: bool, harness: Option<&Harness>) -> Vec<String> {
+    pub(super) fn commands(&self, function: bool, harness: Option<&Harness>) -> Vec<String> {
         let cc = harness.map(|harness| harness.rebuild_compiler(self.language() == Some(Language::Cpp)));
         match &self.kind {
             Kind::Source(language) => language.commands(function, cc.as_deref()),
@@ -108,7 +108,7 @@ impl Rebuild {
             .timeout(BUILD_TIME)
     }
 
-    fn build(
+    pub(super) fn build(
         &self,
         session: Session<'_>,
         original: &Original,
@@ -218,6 +218,16 @@ impl Rebuild {
         function: Option<&Function>,
     ) -> Result<(Built, Sandbox)> {
         self.refuse_copy_of(original)?;
+        let is_built_bytecode = self.kind == Kind::Ready && super::bytecode::recognise(self.main_text()).is_some();
+        if is_built_bytecode || matches!(self.language(), Some(Language::Java | Language::CSharp)) {
+            let help = "write it in C, C++, Rust, Python, JavaScript or TypeScript";
+            return Err(miette!(
+                code = "bad_rebuild",
+                help = help,
+                "{} can only be the rebuild of a method in bytecode",
+                self.name
+            ));
+        }
         let commands = self.commands(function.is_some(), function.map(|it| &it.harness));
         let builder =
             (self.kind != Kind::Ready).then(|| self.build(session, original, function, commands)).transpose()?;

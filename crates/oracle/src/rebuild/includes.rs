@@ -18,6 +18,7 @@ pub(super) fn named(language: Language, file: &Path, bytes: &[u8]) -> Vec<PathBu
     };
     let (beside, from_root) = match language {
         Language::C | Language::Cpp => (captures(r#"#\s*include\s*"([^"\n]+)""#), Vec::new()),
+        Language::Java | Language::CSharp => (Vec::new(), Vec::new()),
         Language::Rust => {
             let modules = with(captures(r"\bmod\s+(\w+)\s*;"), &[".rs", "/mod.rs"]);
             let stem = file.file_stem().unwrap_or_default().to_string_lossy();

@@ -13,6 +13,8 @@ pub(super) enum Language {
     Python,
     JavaScript,
     TypeScript,
+    Java,
+    CSharp,
 }
 
 impl Language {
@@ -24,6 +26,8 @@ impl Language {
             "py" => Self::Python,
             "js" | "mjs" | "cjs" => Self::JavaScript,
             "ts" | "mts" | "cts" => Self::TypeScript,
+            "java" => Self::Java,
+            "cs" => Self::CSharp,
             _ => return None,
         })
     }
@@ -36,6 +40,8 @@ impl Language {
             Self::Rust => &[("rustc", "rustc")],
             Self::Python => &[("python3", "python3")],
             Self::JavaScript | Self::TypeScript => &[("esbuild", "esbuild"), ("node", "nodejs")],
+            Self::Java => &[("javac", "default-jdk-headless")],
+            Self::CSharp => &[("mcs", "mono-mcs")],
         }
     }
 
@@ -90,6 +96,24 @@ impl Language {
                     r#"mkdir guide && {rustc} -g -C debug-assertions=off -o guide/out && mv guide/out "$OUT.guide""#
                 );
                 (format!(r#"{rustc} -O -C strip=debuginfo -o "$OUT""#), function.then_some(guide))
+            }
+            Self::Java => {
+                // javac wants a public class in a file of its name.
+                let name = r#"sed -nE 's/^public +((final|abstract) +)*(class|enum|record|interface) +(\w+).*/\4/p' "$MAIN" | head -n 1"#;
+                let javac = "javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -J-Xmx512m -g -proc:none -nowarn -encoding UTF-8";
+                let file = format!(
+                    r#"name=$({name}); file=${{name:+$name.java}}; cp -n "$MAIN" "${{file:=${{MAIN##*/}}}}" 2>/dev/null"#
+                );
+                (
+                    format!(
+                        r#"{file}; {javac} -d "$OUT.classes" "$file" && jar -J-XX:TieredStopAtLevel=1 cf "$OUT" -C "$OUT.classes" ."#
+                    ),
+                    None,
+                )
+            }
+            Self::CSharp => {
+                let mcs = "mcs -optimize -unsafe -warn:0 -target:library -r:System.Numerics";
+                (format!(r#"{mcs} -out:"$OUT.dll" "$MAIN" && mv "$OUT.dll" "$OUT""#), None)
             }
             Self::Python => (
                 r#"python3 -I -c 'import sys; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")' "$MAIN""#

@@ -2,6 +2,7 @@
 
 mod barred;
 mod built;
+mod bytecode;
 mod includes;
 mod language;
 mod literals;
@@ -86,9 +87,10 @@ impl Rebuild {
         rebuild.main = Path::new(path).file_name().unwrap_or_default().into();
         rebuild.folder.pop();
         let language = Language::of(&rebuild.main).filter(|_| !bytes.starts_with(b"\x7fELF"));
-        let ready = [&b"\x7fELF"[..], b"MZ", b"#!"].iter().any(|magic| bytes.starts_with(magic)).then_some(Kind::Ready);
+        let is_runnable = [&b"\x7fELF"[..], b"MZ", b"#!"].iter().any(|magic| bytes.starts_with(magic));
+        let ready = (is_runnable || bytecode::recognise(&bytes).is_some()).then_some(Kind::Ready);
         rebuild.kind = kind.or(language.map(Kind::Source)).or(ready).ok_or_else(|| {
-            let help = "give C, C++, Rust, Python, JavaScript or TypeScript source, an ELF or PE file, or --build";
+            let help = "give C, C++, Rust, Python, JavaScript, TypeScript, Java or C# source, a built file, or --build";
             let what = if bytes.is_empty() { "is empty" } else { "is of no known kind" };
             miette!(code = "bad_rebuild", help = help, "the rebuild {path} {what}")
         })?;

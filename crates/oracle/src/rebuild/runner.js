@@ -63,7 +63,37 @@
     return BigInt.asUintN(64, BigInt(held[0]));
   };
 
+  // An argument of a method in bytecode, as bytecode/foreign.rs writes it.
+  const untagged = (value) => {
+    if (Object(value) !== value) return value;
+    if ('$double' in value) return new Float64Array(BigUint64Array.of(BigInt(value.$double)).buffer)[0];
+    if ('$utf16' in value) return Buffer.from(Uint16Array.from(value.$utf16).buffer).toString('utf16le');
+    return '$array' in value ? (ARRAYS[value.$array] ?? Array).from(value.items, untagged) : BigInt(value.$bigint);
+  };
+  const tagged = (value) => {
+    if (typeof value === 'bigint') return `{"$bigint":"${value}"}`;
+    if (typeof value === 'number' && (!Number.isSafeInteger(value) || Object.is(value, -0))) {
+      return `{"$double":${new BigInt64Array(Float64Array.of(value).buffer)[0]}}`;
+    }
+    if (typeof value === 'string') return `{"$utf16":[${Array.from({ length: value.length }, (_, at) => value.charCodeAt(at))}]}`;
+    if (Object(value) !== value) return `${value ?? null}`;
+    if (Symbol.iterator in value) return `[${Array.from(value, tagged)}]`;
+    return `{${Object.entries(value).map(([name, field]) => `${JSON.stringify(name)}:${tagged(field)}`)}}`;
+  };
+  const callTagged = (rebuild, text) => {
+    const values = JSON.parse(text).map(untagged);
+    let ending;
+    try {
+      ending = `"result":${tagged(rebuild(...values))}`;
+    } catch (error) {
+      ending = `"threw":${JSON.stringify(`${error?.name}`)},"message":${tagged(`${error?.message}`)}`;
+    }
+    const changed = values.flatMap((value, place) => (Object(value) === value ? [`[${place},${tagged(value)}]`] : []));
+    return [RETURNED, 0n, Buffer.from(`{${ending},"changed":[${changed}]}`)];
+  };
+
   const call = (rebuild, values, given) => {
+    if (process.env.REPROVE_TAGGED) return callTagged(rebuild, given[0].toString());
     const result = rebuild(...values.slice(0, setup.signature.arguments));
     const rest = [];
     for (const [index, param] of setup.signature.params.entries()) {

@@ -151,7 +151,51 @@ def pack(kind: str, values: list[Any]) -> bytes:
     return array.array(CODES[kind], values).tobytes()
 
 
+def untagged(value: Any) -> Any:
+    """An argument of a method in bytecode, as bytecode/foreign.rs writes it."""
+    if not isinstance(value, dict):
+        return value
+    if "$double" in value:
+        return struct.unpack("<d", struct.pack("<Q", int(value["$double"])))[0]
+    if "$utf16" in value:
+        return array.array("H", value["$utf16"]).tobytes().decode("utf-16-le", "surrogatepass")
+    if "$array" in value:
+        items = [untagged(item) for item in value["items"]]
+        return bytearray(items) if value["$array"] == "uint8_t" else items
+    return int(value["$bigint"])
+
+
+def tagged(value: Any) -> Any:
+    if isinstance(value, float):
+        return {"$double": struct.unpack("<q", struct.pack("<d", value))[0]}
+    if isinstance(value, str):
+        return {"$utf16": array.array("H", value.encode("utf-16-le", "surrogatepass")).tolist()}
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return {"$bigint": str(value)}
+    if isinstance(value, list | tuple | bytes | bytearray | array.array):
+        return [tagged(item) for item in value]
+    return {name: tagged(item) for name, item in (value if isinstance(value, dict) else vars(value)).items()}
+
+
+def call_tagged(function: Callable[..., Any], text: bytes) -> tuple[int, int, bytes]:
+    arguments = [untagged(value) for value in json.loads(text)]
+    outcome: dict[str, Any]
+    try:
+        result = function(*arguments)
+    except Exception as error:  # noqa: BLE001 - whatever the rebuild raises is its outcome
+        outcome = {"threw": type(error).__name__, "message": tagged(str(error))}
+    else:
+        outcome = {"result": tagged(result)}
+    lists = [(place, it) for place, it in enumerate(arguments) if isinstance(it, list | bytearray)]
+    outcome["changed"] = [(place, tagged(it)) for place, it in lists]
+    return RETURNED, 0, json.dumps(outcome).encode()
+
+
 def call(function: Callable[..., Any], arguments: list[Any], given: list[Any]) -> tuple[int, int, bytes]:
+    if "REPROVE_TAGGED" in os.environ:
+        return call_tagged(function, arguments[0])
     signature = SETUP["signature"]
     result, rest = function(*arguments[: signature["arguments"]]), b""
     for index, (param, argument, before) in enumerate(zip(signature["params"], arguments, given)):

@@ -18,6 +18,7 @@ mod signature;
 mod solve;
 pub(crate) mod source;
 mod survey;
+mod texts;
 mod types;
 mod value;
 
@@ -25,12 +26,14 @@ use miette::{Result, miette};
 use sandbox::Spec;
 use serde_json::Value as Json;
 
-pub(crate) use self::outcome::respell as respell_outcome;
+pub(crate) use self::outcome::{abridged, respell as respell_outcome};
 use self::run::Run;
 pub(crate) use self::side::Loadable;
 use self::side::{Side, USUAL};
 pub use self::signature::Signature;
+pub(crate) use self::solve::without_pieces;
 use self::source::Import;
+pub(crate) use self::texts::Texts;
 use crate::cases::Given;
 use crate::search::Known;
 use crate::verdict::Record;
@@ -45,12 +48,21 @@ pub struct Script {
     pub sources: Rebuild,
     /// What a module that is itself the function may be called: its package's name, and its file's.
     pub own_names: Vec<String>,
+    /// What the file's index knows: a byte of the function, if it has one by this name; and where a parameter of an
+    /// AMD module is another module, the byte at which each starts.
+    pub place: Option<u32>,
+    pub imports: Vec<(u32, u32)>,
 }
 
 impl Script {
     pub(crate) fn accepts(&self, case: &Json) -> bool {
         matches!(self.signature.read_case(case), Ok(Some(_)))
     }
+}
+
+/// A float as a case spells it.
+pub(crate) fn write_number(number: f64) -> Json {
+    value::Value::Number(number).write()
 }
 
 fn start_rebuild<'a>(

@@ -9,6 +9,9 @@ use super::source::{self, Lifted, Question, Wanted};
 use crate::Original;
 use crate::report::abridge;
 
+/// Probes in all of a larger module would take gigabytes, so its function is lifted.
+const LARGEST_WHOLE: usize = 12 << 20;
+
 /// Leads from the script back to the original's files.
 pub(super) struct Map {
     name: String,
@@ -53,8 +56,10 @@ pub(super) fn start<'a>(sandbox: &'a Sandbox, original: &Original, script: &Scri
         let help = "name an export, a function, or an id from `reprove functions`";
         miette!(code = "cannot_load", help = help, "{} in {} cannot be called: {why}", script.function, original.name)
     };
-    let file = host::lossy_text(script.sources.main_text()).into_owned();
-    let file = file.strip_prefix("#!").map_or(file.clone(), |rest| format!("//{rest}"));
+    let mut file = host::lossy_text(script.sources.main_text()).into_owned();
+    if file.starts_with("#!") {
+        file.replace_range(..2, "//");
+    }
     let at = place_in(&script.function, &file).transpose().map_err(failed)?;
     let load = |lifted: Lifted, loadable: Loadable| {
         let before = script.sources.bundle_imports(sandbox, &lifted.text, &lifted.hook)? + "(function () {";
@@ -65,21 +70,34 @@ pub(super) fn start<'a>(sandbox: &'a Sandbox, original: &Original, script: &Scri
     };
 
     // What a CommonJS module exports is known only once it has run.
-    let mut as_export = None;
-    if at.is_none() && file.contains("exports") {
-        let lifted = Lifted::whole(&file);
+    let as_export = || {
         let name = script.function.trim_start_matches("module.").trim_start_matches("exports.");
         let whole = ["default", "exports"].contains(&name) || script.own_names.iter().any(|own| own == name);
-        match load(lifted, Loadable { names: vec![name.into()], whole, ..Loadable::default() })? {
+        load(Lifted::whole(&file), Loadable { names: vec![name.into()], whole, ..Loadable::default() })
+    };
+    let as_lifted = || {
+        let mut wanted = vec![at.map_or(Wanted::Name(script.function.clone()), Wanted::At)];
+        wanted.extend(script.place.map(Wanted::At));
+        Ok::<_, Report>(
+            match source::ask(sandbox, &Question::Lift { text: file.clone(), wanted, imports: script.imports.clone() })?
+            {
+                Ok(lifted) => load(lifted, Loadable::default())?.map_err(|why| format!("once it is lifted, {why}")),
+                Err(why) => Err(why),
+            },
+        )
+    };
+    let mut why_not = None;
+    if at.is_none() && file.contains("exports") && file.len() <= LARGEST_WHOLE {
+        match as_export()? {
             Ok(loaded) => return Ok(loaded),
-            Err(why) => as_export = Some(why),
+            Err(why) => why_not = Some(why),
         }
     }
-    let wanted = at.map_or(Wanted::Name(script.function.clone()), Wanted::At);
-    let lifted = source::ask(sandbox, &Question::Lift { text: file.clone(), wanted })?;
-    let with_both = |why: String| match as_export.filter(|other| *other != why) {
-        Some(other) => failed(format!("{why}; and as a module, {other}")),
-        None => failed(why),
-    };
-    load(lifted.map_err(with_both)?, Loadable::default())?.map_err(|why| failed(format!("once it is lifted, {why}")))
+    as_lifted()?.map_err(|why| match why_not {
+        Some(other) if other != why => failed(format!("{why}; and as a module, {other}")),
+        None if at.is_none() && file.len() > LARGEST_WHOLE => {
+            failed(format!("{why}; and past 12 MiB, a module is not run whole"))
+        }
+        _ => failed(why),
+    })
 }

@@ -42,7 +42,7 @@ fn agreeing<T: PartialEq>(ours: impl IntoIterator<Item = T>, theirs: impl IntoIt
 }
 
 /// One side's outcome for a reader, with each long part cut down to where it parts from the other side's.
-pub(super) fn abridged(own: &Json, other: &Json) -> Json {
+pub(crate) fn abridged(own: &Json, other: &Json) -> Json {
     let excerpt = |length: usize, agreeing: usize, shown: &dyn Fn(usize) -> Json| {
         let from = if own == other { 0 } else { agreeing };
         serde_json::json!({ "$excerpt": { "length": length, "from": from, "holds": shown(from) } })

@@ -103,6 +103,25 @@
     hmd: (/** @type {object} */ it) => it,
   });
 
+  // Enough of an AMD loader. A module is known by its name, and by where it starts in its file.
+  const defined = new Map();
+  $p.amd = (/** @type {number} */ start, /** @type {string} */ name, /** @type {string[]} */ needs, /** @type {Function} */ factory) => {
+    const it = { name, needs, factory, exports: {} };
+    defined.set(start, it).set(name, it);
+  };
+  $p.given = (/** @type {number | string} */ key, /** @type {number} */ index) => {
+    const own = defined.get(key);
+    const need = own.needs[index];
+    if (['exports', 'module', 'require'].includes(need)) return { exports: own.exports, module: own, require }[need];
+    const name = need.startsWith('.') ? new host.globals.URL(need, `file:///${own.name}`).pathname.slice(1) : need;
+    const other = defined.get(name);
+    if (!other) return require(name);
+    const { factory } = other;
+    other.factory = undefined;
+    if (factory) other.exports = factory(...other.needs.map((_, at) => $p.given(name, at))) ?? other.exports;
+    return other.exports;
+  };
+
   const find = () => {
     const { exports } = module;
     const functions = Object.keys(Object(exports)).filter((name) => typeof exports[name] === 'function');

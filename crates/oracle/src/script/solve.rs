@@ -97,7 +97,7 @@ pub(super) fn candidates(case: &Value, operands: &[Value; 2], rng: &mut Rng) -> 
     })
 }
 
-fn without_pieces<T: Clone>(items: &[T]) -> Vec<Vec<T>> {
+pub(crate) fn without_pieces<T: Clone>(items: &[T]) -> Vec<Vec<T>> {
     let widths = std::iter::successors(Some(items.len()), |width| (*width > 1).then(|| width.div_ceil(2)));
     let cuts =
         widths.filter(|width| *width > 0).flat_map(|width| (0..items.len()).step_by(width).map(move |at| (at, width)));

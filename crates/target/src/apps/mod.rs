@@ -23,6 +23,7 @@ pub use diff::AppPairing;
 pub use find::AppFunction;
 pub use numbers::number_test;
 pub use origin::{Origin, files_below, format_of};
+pub use outside::{Outside, outside_decompilers};
 pub use worker::{Hit, worker};
 pub use writing::Written;
 
@@ -177,7 +178,6 @@ impl App {
 
     /// The most readable form: from an outside decompiler if one is installed, and else from reprove's own.
     pub fn source(&self, function: u32) -> Result<Source> {
-        let format = self.file(function)?.1;
         let note = match self.decompile_outside(function) {
             Ok(source) => return Ok(source),
             Err(note) => note,
@@ -185,7 +185,7 @@ impl App {
         let mut source = self.own_source(function)?;
         if self.record(function)?.kind == FunctionKind::Declaration {
             source.limitations.push("It is abstract or in machine code, and has no body here.".into());
-        } else if source.language != "java" || format != Format::Dex {
+        } else {
             source.limitations.extend(note);
         }
         Ok(source)
@@ -194,9 +194,7 @@ impl App {
     /// As [`Self::source`], with no outside program.
     pub fn own_source(&self, function: u32) -> Result<Source> {
         let (file, record) = (self.file(function)?, self.record(function)?);
-        let siblings = self.code()?.files.iter().filter(|other| other.1 == Format::Dex && file.1 == Format::Dex);
-        let mut files = vec![file.clone()];
-        files.extend(siblings.filter(|other| *other != file).cloned());
+        let files = vec![file.clone()];
         self.session.value(&Request::Source(files, formats::Function { file: Some(0), ..record.clone() }))
     }
 

@@ -1,4 +1,5 @@
-//! Decompilers that the user has installed: ILSpy, JADX and Procyon. Each runs in a sandbox, on one class.
+//! Decompilers that the user has installed: ILSpy, JADX, Procyon and WABT's. Each runs in a sandbox, on one class
+//! or one module.
 
 use std::path::{Path, PathBuf};
 
@@ -10,12 +11,15 @@ use super::App;
 use crate::hashing::{digest, stamp};
 
 const MAX_SOURCE_BYTES: usize = 16 << 20;
+/// Stands for a `$` that is no nesting.
+const UNNESTED: &str = "\u{1}";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Decompiler {
     Ilspy,
     Jadx,
     Procyon,
+    Wabt,
 }
 
 impl Decompiler {
@@ -24,6 +28,7 @@ impl Decompiler {
             Self::Ilspy => "ilspycmd",
             Self::Jadx => "jadx",
             Self::Procyon => "procyon",
+            Self::Wabt => "wasm-decompile",
         }
     }
 
@@ -33,6 +38,54 @@ impl Decompiler {
         let found = folders.map(|folder| folder.join(self.program())).find(|file| file.is_file())?;
         Some((self, found.canonicalize().ok()?))
     }
+}
+
+/// An outside decompiler, for `doctor`.
+pub struct Outside {
+    pub program: &'static str,
+    pub gives: &'static str,
+    pub how_to_get: &'static str,
+    pub found: Option<PathBuf>,
+}
+
+pub fn outside_decompilers() -> [Outside; 4] {
+    [
+        (
+            Decompiler::Procyon,
+            "Java from class files, and with enjarify from DEX",
+            "apt install procyon-decompiler enjarify",
+        ),
+        (
+            Decompiler::Jadx,
+            "Java from DEX and class files",
+            "unpack a release of github.com/skylot/jadx and put its bin on PATH",
+        ),
+        (Decompiler::Ilspy, "C# from .NET", "dotnet tool install --global ilspycmd"),
+        (Decompiler::Wabt, "pseudocode from WebAssembly", "apt install wabt"),
+    ]
+    .map(|(one, gives, how_to_get)| Outside {
+        program: one.program(),
+        gives,
+        how_to_get,
+        found: one.installed().map(|it| it.1),
+    })
+}
+
+/// What a reader must know of a decompiler's source, or why it is not to be shown.
+fn doubts(format: Format, text: &str) -> Result<Vec<String>, &'static str> {
+    let code = || text.lines().map(str::trim);
+    if text.contains("This method could not be decompiled") || code().any(|line| line.starts_with("goto Label_")) {
+        return Err("could not make whole Java of it");
+    }
+    let mut doubts = Vec::new();
+    if format == Format::Dex {
+        let has_handlers = code()
+            .any(|line| line.contains("catch (") || line.starts_with("finally") || line.starts_with("synchronized ("));
+        let most = if has_handlers { ", above all in what its `try` blocks cover" } else { "" };
+        doubts
+            .push(format!("Java from DEX may be wrong{most}. `disassemble` is exact, and `verify` checks a rebuild."));
+    }
+    Ok(doubts)
 }
 
 /// What a sandbox must be shown to run `program`, and its path in there. Only the program's own folders are shown.
@@ -66,7 +119,18 @@ impl App {
             Format::Class => {
                 (&[Decompiler::Jadx, Decompiler::Procyon], "java", "bytecode", "For Java, install procyon or jadx")
             }
-            Format::Dex => (&[Decompiler::Jadx], "java", "bytecode", "JADX may do better: install jadx"),
+            Format::Dex => (
+                &[Decompiler::Jadx, Decompiler::Procyon],
+                "java",
+                "bytecode",
+                "For Java, install enjarify with procyon, or jadx,",
+            ),
+            Format::Wasm if record.kind == FunctionKind::Function => (
+                &[Decompiler::Wabt],
+                "pseudocode",
+                "text form",
+                "For pseudocode, install wasm-decompile, which is in WABT,",
+            ),
             _ => return Err(None),
         };
         let (decompiler, program) = choices
@@ -81,14 +145,48 @@ impl App {
         let own = class.rfind('.').map_or(0, |dot| dot + 1);
         let nested = class[own..].char_indices().skip(1).find(|(_, letter)| ['$', '/'].contains(letter));
         let outermost = nested.map_or(class, |(at, _)| &class[..own + at]);
+        // enjarify does not say which classes are nested, so each stands alone under its whole name.
+        let is_flat = *format == Format::Dex && decompiler == Decompiler::Procyon;
+        let outermost = if is_flat { class } else { outermost };
         let tool = decompiler.program();
-        let whole = self.run(decompiler, &program, function, outermost);
+        let whole = self.run(decompiler, &program, function, if *format == Format::Wasm { "" } else { outermost });
         let whole =
             whole.map_err(|error| format!("{tool} failed ({:.300}), so this is its {form}.", error.to_string()))?;
-        let text = cut_method(&whole, record).ok_or_else(|| {
+        let cut = match decompiler {
+            Decompiler::Wabt => self.cut_function(&whole, function),
+            _ if is_flat => cut_method(
+                &whole.replace('$', UNNESTED),
+                &formats::Function {
+                    name: record.name.replace('$', UNNESTED),
+                    signature: record.signature.replace('$', UNNESTED),
+                    ..record.clone()
+                },
+            )
+            .map(|text| text.replace(UNNESTED, "$")),
+            _ => cut_method(&whole, record),
+        };
+        let text = cut.ok_or_else(|| {
             format!("{tool} folds it into other code of {outermost}, so this is its {form}; decompile the class to see that.")
         })?;
-        Ok(Source { text, language: language.into(), ..Source::default() })
+        let limitations = match doubts(*format, &text) {
+            Err(why) if record.kind != FunctionKind::Type => {
+                return Err(Some(format!("{tool} {why}, so this is its {form}.")));
+            }
+            Err(why) => vec![format!("{tool} {why}; `disassemble` has each method.")],
+            Ok(doubts) => doubts,
+        };
+        Ok(Source { text, language: language.into(), limitations, ..Source::default() })
+    }
+
+    /// One function of the pseudocode of a module, which has those with bodies in their order.
+    fn cut_function(&self, module: &str, function: u32) -> Option<String> {
+        let functions = &self.code().ok()?.functions;
+        let file = functions[function as usize].file;
+        let place = functions[..function as usize].iter().filter(|one| one.file == file).count();
+        let is_head = |line: &&str| line.starts_with("function ") || line.starts_with("export function ");
+        let start = module.lines().filter(is_head).nth(place)?.as_ptr() as usize - module.as_ptr() as usize;
+        let rest = &module[start..];
+        Some(rest[..rest.find("\n}\n")? + 3].to_owned())
     }
 
     fn run(&self, decompiler: Decompiler, program: &Path, function: u32, class: &str) -> Result<String> {
@@ -115,12 +213,20 @@ impl App {
             let input = match (kind, name.strip_prefix(own)) {
                 (Format::Class, Some(rest)) if rest == ".class" || rest.starts_with('$') => format!("in/{path}{rest}"),
                 (Format::Class, _) if other == member => format!("in/{path}.class"),
+                (Format::Wasm, _) if other == member => "in/module.wasm".to_owned(),
                 (Format::Dex, _) => format!("in/{}.dex", inputs.len()),
                 _ if other == member => "in/assembly.dll".to_owned(),
                 _ => continue,
             };
             sandbox.put(&input, &self.bytes(other)?, false)?;
             inputs.push(input);
+        }
+        if *format == Format::Dex && decompiler == Decompiler::Procyon {
+            let translate = Command::new("python3").args(["-I", "-c", formats::DEX_TRANSLATOR, "--source", &path]);
+            let output = sandbox.run(&translate.args(&inputs), &[])?;
+            if !output.success() {
+                return Err(miette!("{}", output.complaint().lines().last().unwrap_or_default()));
+            }
         }
         let command = Command::new(inside);
         let command = match decompiler {
@@ -133,7 +239,11 @@ impl App {
                 // Left alone, it renames what obfuscators make, and a method could not be found by its name.
                 command.args(["--rename-flags", "none"]).args(inputs)
             }
-            Decompiler::Procyon => command.env("CLASSPATH", "in").arg(format!("in/{path}.class")),
+            Decompiler::Wabt => command.args(["--enable-all", &inputs[0]]),
+            Decompiler::Procyon => command
+                .env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+                .env("CLASSPATH", "in")
+                .arg(format!("in/{path}.class")),
         };
         let output = sandbox.run(&command, &[])?;
         let text = if decompiler == Decompiler::Jadx {

@@ -27,6 +27,10 @@ struct Lift<'s, 'a> {
     arguments: BTreeMap<NodeId, Vec<(&'a str, Piece)>>,
     /// The other modules of a webpack bundle that are needed, by id, and the table that they are in.
     modules: BTreeMap<String, (Span, NodeId)>,
+    /// Where a parameter of an AMD module is another module, the start of each.
+    imports: &'s [(u32, u32)],
+    /// The AMD modules that are needed, by their starts: the arguments that define each, and the call.
+    defined: BTreeMap<u32, (Span, NodeId)>,
     /// Functions that set a variable up when they are first called.
     initialisers: BTreeSet<(usize, usize)>,
     /// Changes to needed variables that no kept unit was found for at the time.
@@ -139,9 +143,43 @@ impl<'a> Lift<'_, 'a> {
         }
     }
 
+    /// The `define(name, needs, function)` that makes a function an AMD module.
+    fn definition(&self, function: NodeId) -> Option<&'a CallExpression<'a>> {
+        let AstKind::CallExpression(call) = self.code.kind(self.code.parent(function)) else { return None };
+        (call.callee_name() == Some("define") && call.arguments.len() == 3).then_some(call)
+    }
+
+    /// Keeps the AMD modules that the parameters within a span stand for, whole, with all that those import.
+    fn follow_amd(&mut self, parameters: Span) {
+        let wanted = self.imports.iter().filter(|(at, _)| (parameters.start..parameters.end).contains(at));
+        for start in wanted.map(|(_, start)| *start).collect::<Vec<_>>() {
+            if self.defined.contains_key(&start) {
+                continue;
+            }
+            let mut nodes = self.code.0.nodes().iter();
+            let Some(factory) = nodes.find(|it| super::is_function(it.kind()) && it.kind().span().start == start)
+            else {
+                continue;
+            };
+            let Some(call) = self.definition(factory.id()) else { continue };
+            let arguments = call.arguments[0].span().merge(call.arguments[2].span());
+            self.defined.insert(start, (arguments, self.code.parent(factory.id())));
+            self.copy(arguments);
+            self.follow_amd(factory.kind().span());
+        }
+    }
+
     fn argument(&mut self, symbol: SymbolId, function: NodeId, index: usize) -> Option<Piece> {
         if let Some((call, skipped)) = self.invocation(function) {
             return Some(call.arguments.get(index + skipped).map_or(new("undefined"), |it| self.copy(it.span())));
+        }
+        if let Some(call) = self.definition(function) {
+            let start = self.code.span(function).start;
+            let heading = call.arguments[0].span().merge(call.arguments[1].span());
+            self.defined.insert(start, (heading, self.code.parent(function)));
+            self.copy(heading);
+            self.follow_amd(self.code.0.scoping().symbol_span(symbol));
+            return Some(new(format!("{}.given({start}, {index})", self.hook)));
         }
         if self.table(function).is_some() {
             return Some(new(["module", "exports", &self.require()][index]));
@@ -317,6 +355,11 @@ impl<'a> Lift<'_, 'a> {
         pieces
     }
 
+    /// The innermost of the bodies that a node is in.
+    fn holder(&self, node: NodeId) -> Option<usize> {
+        self.bodies.iter().rposition(|body| body.span.contains_inclusive(self.code.span(node)))
+    }
+
     fn body(&mut self, index: usize, entry: Vec<Piece>) -> Vec<Piece> {
         let Some(body) = self.bodies.get(index) else { return entry };
         let arguments =
@@ -324,9 +367,7 @@ impl<'a> Lift<'_, 'a> {
         let (names, is_block) = (arguments.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "), body.is_block);
         let strict = if body.strict { "'use strict';" } else { "" };
         let mut pieces = vec![new(if is_block { "{\n".into() } else { format!("(function ({names}) {{{strict}\n") })];
-        let innermost =
-            |table: &NodeId| self.bodies.iter().rposition(|body| body.span.contains_inclusive(self.code.span(*table)));
-        for (id, (module, table)) in self.modules.iter().filter(|(_, (_, table))| innermost(table) == Some(index)) {
+        for (id, (module, table)) in self.modules.iter().filter(|(_, (_, table))| self.holder(*table) == Some(index)) {
             let is_keyed = matches!(self.code.kind(*table), AstKind::ObjectExpression(_));
             let key = if is_keyed { String::new() } else { format!("{id}: ") };
             pieces.extend([new(format!("{}.define({{ {key}", self.hook)), Piece::Copied(*module), new(" });\n")]);
@@ -344,6 +385,9 @@ impl<'a> Lift<'_, 'a> {
             }
         }
         pieces.push(new(calls));
+        for (start, (arguments, _)) in self.defined.iter().filter(|(_, (_, call))| self.holder(*call) == Some(index)) {
+            pieces.extend([new(format!("{}.amd({start}, ", self.hook)), Piece::Copied(*arguments), new(");\n")]);
+        }
         pieces.extend(self.body(index + 1, entry));
         pieces.push(new(if is_block { "}\n" } else { "}).call(this" }));
         pieces.extend(arguments.into_iter().flat_map(|(_, argument)| [new(", "), argument]));
@@ -352,8 +396,9 @@ impl<'a> Lift<'_, 'a> {
     }
 }
 
-pub(super) fn lift(code: Code<'_, '_>, wanted: &Wanted) -> Result<Lifted, String> {
-    let target = target::find(code, wanted)?;
+pub(super) fn lift<'s>(code: Code<'s, '_>, wanted: &[Wanted], imports: &'s [(u32, u32)]) -> Result<Lifted, String> {
+    let found = wanted.iter().map(|wanted| target::find(code, wanted)).reduce(Result::or);
+    let target = found.unwrap_or(Err("no function was named".into()))?;
     let hook = unused_name(Lifted::HOOK_STEM, code.0.source_text());
     let function = if let Target::Function(function) = target { Some(function) } else { None };
     let bodies = units::around(code, function, &hook);
@@ -366,6 +411,8 @@ pub(super) fn lift(code: Code<'_, '_>, wanted: &Wanted) -> Result<Lifted, String
         needed,
         arguments,
         modules,
+        imports,
+        defined: BTreeMap::new(),
         initialisers,
         changes,
         copied,

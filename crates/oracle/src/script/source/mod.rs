@@ -35,8 +35,8 @@ pub(super) type Place = (u32, u32);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Question {
-    /// The answer is a [`Lifted`].
-    Lift { text: String, wanted: Wanted },
+    /// The answer is a [`Lifted`], for the first of `wanted` that is found. `imports` are as a `Script` has them.
+    Lift { text: String, wanted: Vec<Wanted>, imports: Vec<(u32, u32)> },
     /// The answer is an [`Unbound`].
     Unbind { text: String, names: Vec<String> },
     /// The answer is a [`Probed`].
@@ -178,8 +178,8 @@ pub(crate) fn serve() -> io::Result<()> {
     let answer = || {
         let output = &mut io::stdout().lock();
         match frame::read(&mut io::stdin().lock())? {
-            Question::Lift { text, wanted } => {
-                frame::write(output, &parsed(&text, |code| lift::lift(code, &wanted)).flatten())
+            Question::Lift { text, wanted, imports } => {
+                frame::write(output, &parsed(&text, |code| lift::lift(code, &wanted, &imports)).flatten())
             }
             Question::Unbind { text, names } => {
                 frame::write(output, &parsed(&text, |code| imports::unbind(code, &names)))
