@@ -10,6 +10,8 @@ fn read(name: &str, bytes: &[u8]) -> Option<()> {
     let (file, bytes) =
         (HostFile { path: name.into(), size: bytes.len() as u64, format, executable: false }, bytes.to_vec());
     let mut reader = Reader::new(Tree::new(vec![file], Box::new(move |_| Ok(bytes.clone()))), name).ok()?;
+    reader.carried().ok();
+    reader.inside(name).ok();
     let code = reader.index(false, &BTreeMap::new(), &mut |_| {}).ok()?.code;
     for function in code.functions.iter().filter(|function| function.file.is_some()).take(8) {
         reader.source(&code.files, function).ok();
@@ -22,6 +24,12 @@ libfuzzer_sys::fuzz_target!(
     init: drop(std::panic::take_hook()),
     |bytes: &[u8]| {
         // Binary formats are known by their first bytes, and text by its name.
-        read(if bytes.starts_with(b"<") { "sample.html" } else { "sample.js" }, bytes);
+        let name = match bytes {
+            [b'<', ..] => "sample.html",
+            [2, 0, 12, 0, ..] => "resources.arsc",
+            [_, _, b'\r', b'\n', ..] => "sample.pyc",
+            _ => "sample.js",
+        };
+        read(name, bytes);
     }
 );

@@ -29,6 +29,8 @@ pub enum Format {
     Dex,
     Class,
     Wasm,
+    /// Python's compiled code.
+    Pyc,
     /// ELF, PE or Mach-O.
     Native,
     Link,
@@ -58,6 +60,7 @@ impl Format {
             [4, 0, 0, 0, ..] if head.get(16..24) == Some(br#"{"files""#) => Self::Asar,
             [b'd', b'e', b'x', b'\n', b'0', _, _, 0, ..] => Self::Dex,
             [0, b'a', b's', b'm', ..] => Self::Wasm,
+            [_, _, b'\r', b'\n', ..] if extension == "pyc" => Self::Pyc,
             // A universal Mach-O has the same magic, and then a small count where a class has its version.
             [0xca, 0xfe, 0xba, 0xbe, _, _, 0, 45..=255, ..] => Self::Class,
             [b'M', b'Z', ..] if has_clr_header(head) => Self::Dotnet,
@@ -98,7 +101,7 @@ impl Format {
 
     /// Whether this crate finds functions in it.
     pub fn is_code(self) -> bool {
-        self.is_script() || matches!(self, Self::Dotnet | Self::Dex | Self::Class | Self::Wasm)
+        self.is_script() || matches!(self, Self::Dotnet | Self::Dex | Self::Class | Self::Wasm | Self::Pyc)
     }
 
     pub fn is_script(self) -> bool {

@@ -49,6 +49,7 @@ pub enum Topic {
     Urls,
     Routes,
     Storage,
+    Embedded,
     Bundles,
     Modules,
     Sources,

@@ -13,6 +13,7 @@ mod java;
 mod javascript;
 mod lines;
 mod packages;
+mod python;
 mod reader;
 mod text;
 mod wasm;

@@ -105,6 +105,7 @@ pub(crate) fn conclude(
         (has(Format::Dotnet), ".NET assembly"),
         (has(Format::JavaScript) && !is_electron, "JavaScript"),
         (format == Format::Html, "web page"),
+        (has(Format::Pyc), "Python bytecode"),
         (has(Format::Wasm), "WebAssembly"),
         (has(Format::Native), "machine code"),
     ];

@@ -11,7 +11,7 @@ use crate::containers::{Bytes, Member};
 use crate::javascript::{Printer, Scripts};
 use crate::{
     Entrance, Fact, Format, Function, Index, Instruction, ReferenceKind, Source, Summary, Topic, Tree, android,
-    base_name, bytecode, dotnet, folder_of, java, javascript, packages, wasm,
+    base_name, bytecode, dotnet, folder_of, java, javascript, packages, python, wasm,
 };
 
 pub struct Reader {
@@ -70,6 +70,12 @@ impl Reader {
     pub fn whole(&mut self) -> Result<Option<Bytes>> {
         let file = self.tree.get(&self.scope).is_some().then(|| self.tree.bytes(&self.scope));
         file.transpose().map_err(|error| named(&self.scope, error))
+    }
+
+    /// What a program carries besides its machine code.
+    pub fn carried(&mut self) -> Result<Vec<Fact>> {
+        let Some(bytes) = self.whole()? else { return Ok(Vec::new()) };
+        guarded(|| Ok(crate::containers::carried::describe(&bytes)))
     }
 
     pub fn bytes(&mut self, path: &str) -> Result<Bytes> {
@@ -215,6 +221,7 @@ impl Reader {
             Format::Dotnet => dotnet::index(out, linker, path, &bytes),
             Format::Dex => java::dex::index(out, linker, path, &bytes),
             Format::Class => java::class::index(out, linker, path, &bytes),
+            Format::Pyc => python::index(out, linker, path, &bytes),
             Format::Wasm => wasm::index(out, path, &bytes),
             Format::Native => java::jni::index(out, linker, path, &bytes),
             _ if android::describes(path) => android::index(out, path, &bytes, self.table_for(&full).as_deref()),
@@ -254,6 +261,7 @@ impl Reader {
             Format::Dotnet => dotnet::listing(&bytes, function),
             Format::Dex => java::dex::listing(&bytes, function),
             Format::Class => java::class::listing(&bytes, function),
+            Format::Pyc => python::listing(&bytes, function),
             Format::Wasm => wasm::listing(&bytes, function),
             _ => Err(miette!(code = "no_bytecode", help = "`decompile` shows it", "JavaScript has no instructions")),
         });

@@ -277,6 +277,7 @@ pub fn worker(args: &[String]) -> std::process::ExitCode {
         Some(("scenario", [])) => scenario::runner::serve(),
         Some(("javascript", [])) => script::source::serve(),
         Some(("wasm", entry)) => bytecode::wasm::serve(entry),
+        Some(("wasm-whole", [name])) => bytecode::wasm::serve_whole(name),
         Some(("screen", [])) => rebuild::screen::serve(),
         Some(("trace", [])) => program::tracer::trial(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),

@@ -18,14 +18,14 @@ pub struct Check {
     /// The function in it, by name or address. Without one, whole programs are compared
     #[arg(long)]
     pub function: Option<String>,
-    /// Leave it out to check C in the original's place. For another language or data layout, its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'. For JavaScript, a TypeScript signature
+    /// Leave it out for bytecode, or to check C in the original's place. For another language or data layout, its C prototype, with lengths on buffers: 'int f(const uint8_t in[n], size_t n, uint8_t out[16], const char *s)'. For JavaScript, a TypeScript signature
     #[arg(long, value_name = "PROTOTYPE")]
     pub signature: Option<String>,
     /// The inclusive range of an argument, such as n=0..4096
     #[arg(long, value_name = "NAME=LOW..HIGH")]
     #[serde(default)]
     pub domain: Vec<String>,
-    /// A .c, .cpp, .rs, .py, .js or .ts file; an ELF library or program, a DLL or a #! script; or, with `build`, a folder
+    /// A .c, .cpp, .rs, .py, .js, .ts, .java or .cs file; bytecode; an ELF library or program, a DLL or a #! script; or, with `build`, a folder
     #[arg(long, value_name = "PATH")]
     pub rebuild: String,
     /// The rebuilt function's name, unless it is the original's, `rebuild`, or the only function

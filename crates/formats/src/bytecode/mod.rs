@@ -35,6 +35,8 @@ pub(crate) enum Operand {
     Method(ReferenceKind, Rc<Method>),
     /// A field or a type.
     Name(ReferenceKind, Rc<str>),
+    /// What is in a tuple or an array's first value. The instruction's text shows it.
+    Several(Vec<Operand>),
 }
 
 #[derive(Hash)]
@@ -55,7 +57,7 @@ impl fmt::Display for Op {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.text)?;
         match &self.operand {
-            Operand::None | Operand::Numbers(_) => Ok(()),
+            Operand::None | Operand::Numbers(_) | Operand::Several(_) => Ok(()),
             Operand::Text(text) => write!(out, " {text:?}"),
             Operand::Number(number) => write!(out, " {number}"),
             Operand::Method(_, method) => write!(out, " {}.{}{}", method.class, method.name, method.signature),
@@ -144,6 +146,11 @@ impl Linker {
                     all.iter().for_each(|one| out.refer_to_word(from, at, ReferenceKind::Number, one))
                 }
                 Operand::Name(kind, name) => out.refer_to_word(from, at, kind, &name),
+                Operand::Several(all) => self.uses(
+                    out,
+                    from,
+                    all.into_iter().map(|operand| Op { operand, ..Op::plain(offset, "") }).collect(),
+                ),
                 Operand::Method(kind, method) => self.calls.push((from, at, kind, method)),
             }
         }

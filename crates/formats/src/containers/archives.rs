@@ -35,7 +35,7 @@ pub(super) fn members(format: Format, path: &str, bytes: Bytes, budget: &mut Bud
 }
 
 fn zip(bytes: Bytes, budget: &mut Budget) -> Result<Members> {
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut archive = ZipArchive::new(Cursor::new(bytes.clone())).map_err(damaged)?;
     let mut listed = Vec::new();
     for place in 0..archive.len() {
         let entry = archive.by_index_raw(place).map_err(damaged)?;
@@ -52,7 +52,9 @@ fn zip(bytes: Bytes, budget: &mut Budget) -> Result<Members> {
             archive.borrow_mut().by_index(place).map_err(damaged).and_then(|entry| take(entry, HEAD_BYTES as u64));
         let member = match head {
             Ok(head) if is_link => Member::link(String::from_utf8_lossy(&head).into_owned()),
-            Ok(head) => Member::new(size, Format::of(&name, &head), Content::Zipped(archive.clone(), place)),
+            Ok(head) => {
+                Member::new(size, Format::of(&name, &head), Content::Zipped(archive.clone(), bytes.clone(), place))
+            }
             Err(error) => Member::new(size, Format::Data, Content::Missing(error.to_string())),
         };
         (name, Member { executable, ..member })
@@ -60,12 +62,20 @@ fn zip(bytes: Bytes, budget: &mut Budget) -> Result<Members> {
     Ok(listed.into_iter().map(member).collect())
 }
 
-pub(super) fn unzip(archive: &mut ZipArchive<Cursor<Bytes>>, place: usize) -> Result<Vec<u8>> {
-    let entry = archive.by_index(place).map_err(damaged)?;
+/// `whole` is the archive. What is stored in it as it is, as Android's table of resources is, is not copied.
+pub(super) fn unzip(archive: &mut ZipArchive<Cursor<Bytes>>, whole: &Bytes, place: usize) -> Result<Bytes> {
+    let mut entry = archive.by_index(place).map_err(damaged)?;
     let size = entry.size();
+    if entry.compression() == zip::CompressionMethod::Stored
+        && let Some(stored) = entry.data_start().and_then(|start| whole.slice(start, size))
+    {
+        // Reading it checks its sum.
+        std::io::copy(&mut entry, &mut std::io::sink()).map_err(damaged)?;
+        return Ok(stored);
+    }
     let bytes = take(entry, size + 1)?;
     if bytes.len() as u64 == size {
-        Ok(bytes)
+        Ok(bytes.into())
     } else {
         Err(damaged(format!("it is not the {size} bytes that it declares")))
     }

@@ -2,6 +2,9 @@
 
 mod archives;
 mod asar;
+pub(crate) mod carried;
+pub(crate) mod cursor;
+mod squashfs;
 mod zstd;
 
 use std::cell::RefCell;
@@ -71,7 +74,7 @@ impl AsRef<[u8]> for Bytes {
 enum Content {
     Host(usize),
     Held(Bytes),
-    Zipped(Rc<RefCell<zip::ZipArchive<Cursor<Bytes>>>>, usize),
+    Zipped(Rc<RefCell<zip::ZipArchive<Cursor<Bytes>>>>, Bytes, usize),
     /// To this path, from the member's own folder.
     Link(String),
     /// Listed, but not to be had, for this reason.
@@ -202,13 +205,13 @@ impl Tree {
                 Ok(self.last_fetched.insert(fetched).1.clone())
             }
             Content::Held(bytes) => Ok(bytes.clone()),
-            Content::Zipped(zip, place) => archives::unzip(&mut zip.borrow_mut(), *place).map(Bytes::from),
+            Content::Zipped(zip, whole, place) => archives::unzip(&mut zip.borrow_mut(), whole, *place),
             Content::Link(why) | Content::Missing(why) => Err(miette!(code = "unreadable_file", "{why}")),
         }
     }
 
-    /// Adds the members of an archive, the originals in a script's source map, an assembly's resources, or a
-    /// module's memory.
+    /// Adds the members of an archive, the originals in a script's source map, an assembly's resources, a
+    /// module's memory, or what a program carries.
     pub fn open(&mut self, path: &str) -> Result<()> {
         let Some(&Member { format, depth, .. }) = self.members.get(path).filter(|_| !self.opened.contains(path)) else {
             return Ok(());
@@ -228,7 +231,12 @@ impl Tree {
             Format::Asar => asar::members(&bytes, &mut self.budget, |name| {
                 self.members.get(&format!("{path}.unpacked/{name}")).cloned()
             })?,
-            Format::JavaScript => held(crate::javascript::originals(self, path, &bytes)?),
+            Format::JavaScript => {
+                let modules =
+                    crate::javascript::embedded_wasm(&bytes).into_iter().map(|(name, _, module)| (name, module));
+                held(crate::javascript::originals(self, path, &bytes)?.into_iter().chain(modules).collect())
+            }
+            Format::Native => carried::members(&bytes, &mut self.budget)?,
             Format::Wasm => held(crate::wasm::memory(&bytes)?),
             Format::Dotnet => held(crate::dotnet::resources(&bytes)?),
             _ if format.is_archive() => archives::members(format, path, bytes, &mut self.budget)?,

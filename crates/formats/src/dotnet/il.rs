@@ -43,7 +43,17 @@ pub(super) fn decode(names: &mut Names, method: &MethodDefRaw, declarations: boo
     let mut code = Parser::new(file.data_slice(start + body.size_header, body.size_code)?);
     while code.has_more_data() {
         let offset = code.pos() as u64;
-        ops.push(resolve(names, offset as u32, &decode_instruction(&mut code, offset)?));
+        let instruction = decode_instruction(&mut code, offset)?;
+        let mut op = resolve(names, offset as u32, &instruction);
+        // An array is filled by `newarr`, `dup` and `ldtoken` of a field that lies in the file.
+        if let (assembly::Operand::Token(field), "ldtoken") = (&instruction.operand, instruction.mnemonic)
+            && let [.., count, Op { operand: Operand::Name(ReferenceKind::Type, element), .. }, _] = &ops[..]
+            && let Some(items) = first_items(names, field.value(), element, &count.operand)
+        {
+            op.text = format!("{op} = {{{}}}", items.join(", ")).into();
+            op.operand = Operand::Several(vec![op.operand, Operand::Numbers(items)]);
+        }
+        ops.push(op);
     }
     for handler in &body.exception_handlers {
         let (from, at) = (handler.try_offset, handler.handler_offset);
@@ -53,6 +63,35 @@ pub(super) fn decode(names: &mut Names, method: &MethodDefRaw, declarations: boo
         ops.push(Op { operand: caught.unwrap_or(Operand::None), ..Op::plain(at, text) });
     }
     Ok((ops, body.size_code as u32))
+}
+
+/// The items of an array of so many elements of a type, from the data of a field.
+fn first_items(names: &Names, field: u32, element: &str, count: &Operand) -> Option<Vec<String>> {
+    let count: usize = match count {
+        Operand::Number(count) => count.parse().ok()?,
+        Operand::Numbers(only) => only.first()?.parse().ok()?,
+        _ => return None,
+    };
+    let element = element.strip_prefix("System.")?;
+    let size = match element {
+        "Byte" | "SByte" | "Boolean" => 1,
+        "Int16" | "UInt16" | "Char" => 2,
+        "Int32" | "UInt32" | "Single" => 4,
+        "Int64" | "UInt64" | "Double" => 8,
+        _ => return None,
+    };
+    let item = |bytes: &[u8]| {
+        let bits = bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+        match element {
+            "Single" => format!("{:?}", f32::from_bits(bits as u32)),
+            "Double" => format!("{:?}", f64::from_bits(bits)),
+            "SByte" | "Int16" | "Int32" | "Int64" => {
+                (bits.cast_signed() << (64 - 8 * size) >> (64 - 8 * size)).to_string()
+            }
+            _ => bits.to_string(),
+        }
+    };
+    Some(names.data_of(field)?.get(..count.checked_mul(size)?)?.chunks(size).map(item).collect())
 }
 
 fn resolve(names: &mut Names, offset: u32, instruction: &Instruction) -> Op {

@@ -49,7 +49,7 @@ macro_rules! rows {
 }
 
 rows!(AssemblyRaw AssemblyRefRaw ConstantRaw FieldRaw ImplMapRaw InterfaceImplRaw ManifestResourceRaw MemberRefRaw);
-rows!(EventMapRaw EventRaw PropertyMapRaw PropertyRaw);
+rows!(FieldRvaRaw EventMapRaw EventRaw PropertyMapRaw PropertyRaw);
 rows!(MethodDefRaw MethodSpecRaw ModuleRefRaw NestedClassRaw ParamRaw StandAloneSigRaw TypeDefRaw TypeRefRaw TypeSpecRaw);
 
 pub(super) struct Names<'a> {
@@ -58,6 +58,8 @@ pub(super) struct Names<'a> {
     firsts: Vec<(u32, u32)>,
     enclosing: FxHashMap<u32, u32>,
     constants: FxHashMap<u32, ConstantRaw>,
+    /// The address of each field that lies in the file, by its token.
+    data: FxHashMap<u32, u32>,
     names: FxHashMap<u32, Rc<str>>,
     methods: FxHashMap<u32, Option<Rc<Method>>>,
 }
@@ -65,8 +67,8 @@ pub(super) struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(view: &'a CilAssemblyView) -> Result<Self> {
         let tables = view.tables().ok_or_else(|| damaged("it has no metadata tables"))?;
-        let (firsts, enclosing, constants, names, methods) = Default::default();
-        let mut own = Self { view, firsts, enclosing, constants, names, methods };
+        let (firsts, enclosing, constants, data, names, methods) = Default::default();
+        let mut own = Self { view, firsts, enclosing, constants, data, names, methods };
         let methods = tables.table::<MethodDefRaw>().map_or(0, |table| table.row_count) + 1;
         let fields = tables.table::<FieldRaw>().map_or(0, |table| table.row_count) + 1;
         // Each run starts no earlier than the one before, whatever a damaged table says.
@@ -79,7 +81,14 @@ impl<'a> Names<'a> {
         own.enclosing =
             own.rows::<NestedClassRaw>().iter().map(|row| (row.nested_class, row.enclosing_class)).collect();
         own.constants = own.rows::<ConstantRaw>().into_iter().map(|row| (row.parent.token.value(), row)).collect();
+        own.data = own.rows::<FieldRvaRaw>().iter().map(|row| (FIELD | row.field, row.rva)).collect();
         Ok(own)
+    }
+
+    /// The file from where a field's data starts.
+    pub fn data_of(&self, field: u32) -> Option<&'a [u8]> {
+        let file = self.view.file();
+        file.data().get(file.rva_to_offset(*self.data.get(&field)? as usize).ok()?..)
     }
 
     pub fn row<T: Row>(&self, row: u32) -> Option<T> {

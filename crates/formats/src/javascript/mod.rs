@@ -2,6 +2,7 @@
 
 mod bundles;
 mod electron;
+mod embedded;
 mod entrance;
 mod evals;
 mod expressions;
@@ -30,6 +31,7 @@ use oxc::span::{SourceType, Span};
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
+pub(crate) use embedded::embedded_wasm;
 pub(crate) use entrance::entrance;
 pub use maps::maps_beside;
 pub(crate) use maps::{map_of, originals};
@@ -207,6 +209,10 @@ impl Scripts {
         }
         if modules > 0 {
             out.fact(Topic::Bundles, Fact::new(path).text("bundler", bundler).number("modules", modules));
+        }
+        for (name, at, module) in embedded_wasm(text.as_bytes()) {
+            let fact = Fact::new(format!("{path}!{name}")).number("size", module.len());
+            out.fact(Topic::Embedded, fact.text("at", format!("{path}:{}", lines.position(at as u32))));
         }
         for (name, content) in map.iter().flat_map(Map::sources) {
             let fact = Fact::new(format!("{path}!{name}"));

@@ -194,7 +194,8 @@ impl<'a> Survey<'a> {
 /// Writes a module again, with its entry, memory and globals exported, and with probes in some functions.
 struct Prober<'a> {
     survey: &'a Survey<'a>,
-    entry: u32,
+    /// A module that a script runs has none, and gains no exports.
+    entry: Option<u32>,
     probed: BTreeSet<u32>,
     sites: Vec<Site>,
     /// The function that is being written, the first of its spare locals, and the offset of its instruction in hand.
@@ -365,7 +366,8 @@ impl Prober<'_> {
     }
 
     fn add_exports(&mut self, exports: &mut ExportSection) -> Reencoded {
-        exports.export("$entry", ExportKind::Func, self.function_index(self.entry)?);
+        let Some(entry) = self.entry else { return Ok(()) };
+        exports.export("$entry", ExportKind::Func, self.function_index(entry)?);
         if self.survey.has_memory {
             exports.export("$memory", ExportKind::Memory, 0);
         }
@@ -475,37 +477,47 @@ impl Reencode for Prober<'_> {
     }
 }
 
-/// The module for a mode, and the JSON that tells its runner about it.
-pub(crate) fn rewrite(bytes: &[u8], arguments: &[String], is_probed: bool) -> Result<(Vec<u8>, Json), String> {
-    let survey = Survey::of(bytes).map_err(|error| error.to_string())?;
-    let entry = survey.entry(arguments).ok_or_else(|| {
-        let names: Vec<&str> = survey.exports.iter().map(|(name, _)| *name).collect();
-        format!("none of its exports has the name and the parameters: {}", names.join(", "))
-    })?;
-    let description = survey.describe(entry).ok_or("it takes or gives a vector, a reference or several results")?;
-    let probed = if is_probed { survey.reach(entry).map_err(|error| error.to_string())? } else { BTreeSet::new() };
-    let mut prober = Prober {
-        survey: &survey,
-        entry,
-        probed,
-        sites: Vec::new(),
-        function: 0,
-        spare: 0,
-        offset: 0,
-        code: Vec::new(),
-    };
+/// The module with probes in these functions, and their sites.
+fn rewrite(
+    bytes: &[u8],
+    survey: &Survey<'_>,
+    entry: Option<u32>,
+    probed: BTreeSet<u32>,
+) -> io::Result<(Vec<u8>, Vec<Site>)> {
+    let mut prober =
+        Prober { survey, entry, probed, sites: Vec::new(), function: 0, spare: 0, offset: 0, code: Vec::new() };
     let mut module = Module::new();
-    prober.parse_core_module(&mut module, Parser::new(0), bytes).map_err(|error| error.to_string())?;
-    Ok((module.finish(), json!({ "description": description, "imports": survey.imports, "sites": prober.sites })))
+    prober
+        .parse_core_module(&mut module, Parser::new(0), bytes)
+        .map_err(|error| io::Error::other(error.to_string()))?;
+    Ok((module.finish(), prober.sites))
 }
 
-/// The entry of the worker. It writes both modules beside the runner.
+/// The entry of the worker for a function. Beside the runner, it writes each mode's module and what it must know of that.
 pub(crate) fn serve(arguments: &[String]) -> io::Result<()> {
     let bytes = std::fs::read("code/main.wasm")?;
-    for mode in ["probed", "plain"] {
-        let (module, about) = rewrite(&bytes, arguments, mode == "probed").map_err(io::Error::other)?;
+    let survey = Survey::of(&bytes).map_err(io::Error::other)?;
+    let entry = survey.entry(arguments).ok_or_else(|| {
+        let names: Vec<&str> = survey.exports.iter().map(|(name, _)| *name).collect();
+        io::Error::other(format!("none of its exports has the name and the parameters: {}", names.join(", ")))
+    })?;
+    let description = survey.describe(entry);
+    let description =
+        description.ok_or(io::Error::other("it takes or gives a vector, a reference or several results"))?;
+    for (mode, probed) in [("probed", survey.reach(entry).map_err(io::Error::other)?), ("plain", BTreeSet::new())] {
+        let (module, sites) = rewrite(&bytes, &survey, Some(entry), probed)?;
+        let about = json!({ "description": description, "imports": survey.imports, "sites": sites });
         std::fs::write(format!("{mode}.wasm"), module)?;
         std::fs::write(format!("{mode}.json"), about.to_string())?;
     }
     Ok(())
+}
+
+/// The entry of the worker for a module that a script runs, which is in `NAME.wasm`.
+pub(crate) fn serve_whole(name: &str) -> io::Result<()> {
+    let bytes = std::fs::read(format!("{name}.wasm"))?;
+    let survey = Survey::of(&bytes).map_err(io::Error::other)?;
+    let (module, sites) = rewrite(&bytes, &survey, None, (0..survey.functions.len() as u32).collect())?;
+    std::fs::write(format!("{name}.probed"), if survey.types.is_empty() { bytes.clone() } else { module })?;
+    std::fs::write(format!("{name}.json"), json!({ "sites": sites }).to_string())
 }

@@ -164,8 +164,7 @@ impl Run<'_> {
 
     /// Gives each edge as an input, and steers the operand of each rounding and bit operator, on either side, to each.
     pub(super) fn try_numbers(&mut self, seeds: &[Value]) -> Result<(), Stop> {
-        let mut edges = [both_signs(HALVES), width_edges(), ODD_NUMBERS.into()].concat();
-        edges.extend(self.sides[0].noted("number").into_iter().filter_map(|text| text.parse::<f64>().ok()));
+        let edges = [both_signs(HALVES), width_edges(), ODD_NUMBERS.into()].concat();
         let mut left = WHOLE_NUMBERS;
         let mut as_inputs = |part: &Value| match part {
             Value::Number(_) if left > 0 => {

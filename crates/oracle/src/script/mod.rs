@@ -21,6 +21,7 @@ mod survey;
 mod texts;
 mod types;
 mod value;
+mod wasm;
 
 use miette::{Result, miette};
 use sandbox::Spec;

@@ -22,7 +22,6 @@
   const LAST_STRETCH = 12;
   const MOST_HINTS = 40;
   const MOST_NOTES = 24;
-  const MOST_NUMBERS = 200;
   const CUTS_PER_PROBE = 2;
   const OWN_FILE = 'realm.js';
 
@@ -65,14 +64,51 @@
     isLate: () => performance.now() - stepped > 200,
     note(/** @type {string} */ kind, /** @type {string} */ text) {
       if (!notes.has(kind)) notes.set(kind, new Set());
-      if (notes.get(kind).size < (kind === 'number' ? MOST_NUMBERS : MOST_NOTES)) notes.get(kind).add(text);
+      if (notes.get(kind).size < MOST_NOTES) notes.get(kind).add(text);
     },
+  };
+
+  /** While WebAssembly is measured: each module with probes, by its digest, and what they call.
+   * @type {{ modules: Map<string, any>, probes: (module: any) => object } | undefined} */
+  let measuring;
+  /** Keeps each module that a realm compiles, for wasm.rs. Nothing here waits for a compiler's thread. */
+  const watchWasm = new vm.Script(`(${(/** @type {Function} */ compiled) => {
+    const { Module, Instance } = WebAssembly;
+    const probes = new WeakMap();
+    WebAssembly.Module = new Proxy(Module, {
+      construct(_, [given]) {
+        const [bytes, own] = compiled(given);
+        const module = new Module(bytes);
+        return probes.set(module, own), module;
+      },
+    });
+    WebAssembly.Instance = new Proxy(Instance, {
+      construct: (_, [module, imports]) => new Instance(module, probes.get(module) ? Object.create(imports ?? null, { $probes: { value: probes.get(module) } }) : imports),
+    });
+    WebAssembly.compile = async (bytes) => new WebAssembly.Module(bytes);
+    WebAssembly.instantiate = async (source, imports) => {
+      const module = source instanceof Module ? source : new WebAssembly.Module(source);
+      const instance = new WebAssembly.Instance(module, imports);
+      return module === source ? instance : { module, instance };
+    };
+  }})`, { filename: OWN_FILE });
+  const compiled = (/** @type {any} */ given) => {
+    const bytes = ArrayBuffer.isView(given) ? Buffer.from(given.buffer, given.byteOffset, given.byteLength) : Buffer.from(given);
+    if (!WebAssembly.validate(bytes)) return [given];
+    const name = crypto.createHash('sha256').update(bytes).digest('hex').slice(0, 16);
+    if (!fs.existsSync(`${name}.wasm`)) fs.writeFileSync(`${name}.wasm`, bytes);
+    host.note('wasm', name);
+    if (!measuring) return [given];
+    if (!fs.existsSync(`${name}.json`)) return host.note('foreign', 'WebAssembly that it makes anew'), [given];
+    if (!measuring.modules.has(name)) measuring.modules.set(name, { bytes: fs.readFileSync(`${name}.probed`), ...JSON.parse(fs.readFileSync(`${name}.json`, 'utf8')) });
+    return [measuring.modules.get(name).bytes, measuring.probes(measuring.modules.get(name))];
   };
 
   /** A realm with one of the scripts loaded. A fault in a constant may be planted from the start.
    * @type {(script: string, planted?: number) => any} */
   const open = (script, planted = -1) => {
     const context = vm.createContext({}, { microtaskMode: 'afterEvaluate' });
+    watchWasm.runInContext(context)(compiled);
     const made = (script === 'probed' ? parts : parts.slice(0, -1)).map((part) => part.runInContext(context));
     const realm = realmPart.runInContext(context)(host, setup, made);
     /** @type {(work: () => unknown, limit: number) => any} */
@@ -255,7 +291,7 @@
     }
     const hasRun = (/** @type {any} */ it) => it.ranges[0].count > 0;
     const ran = taken.find((it) => it.url === filename)?.functions.filter(hasRun) ?? [];
-    const isForeign = (/** @type {any} */ { url }) => url !== filename && url !== OWN_FILE && !/^(node:|\[eval\])/.test(url);
+    const isForeign = (/** @type {any} */ { url }) => url !== filename && url !== OWN_FILE && !/^(node:|wasm:|\[eval\])/.test(url);
     if (taken.some((it) => isForeign(it) && it.functions.some(hasRun))) host.note('foreign', 'code that it made with eval or Function');
     const isAscii = Buffer.byteLength(setup.plain) === setup.plain.length;
     const byte = (/** @type {number} */ offset) => (isAscii ? Math.max(offset - PREFIX.length, 0) : Buffer.byteLength(setup.plain.slice(0, Math.max(offset - PREFIX.length, 0))));
@@ -279,6 +315,65 @@
     return only;
   };
 
+  /** The ways that these cases take in the side's WebAssembly, and what becomes of a fault at each of its sites. */
+  const wasm = (/** @type {{ cases: unknown[], plants: boolean }} */ { cases, plants }) => {
+    const FUEL = 3000000;
+    let [fault, isLoading, acted, fuel, isEqual, isZero] = [{}, false, false, 0, false, false];
+    const probes = (/** @type {any} */ { sites }) => {
+      const pass = (index, way, acts = sites[index] === fault.site) => {
+        if (isLoading) return false;
+        if (--fuel < 0) throw new RangeError('it did not finish');
+        if (!fault.site) sites[index].ways |= 1 << way;
+        return (acted ||= acts), acts;
+      };
+      const see = (a, b) => void ([isEqual, isZero] = [a === b, b == 0]);
+      const value = (change) => (it, index) => (pass(index, 1) ? change(it) : it);
+      const test = (held, index) => {
+        if (!fault.site && !isLoading) sites[index].hasLimit ||= isEqual || !isZero;
+        return (held !== 0) !== pass(index, +(held !== 0), sites[index] === fault.site && (!fault.isBoundary || isEqual));
+      };
+      const [i32, real] = [value((it) => it + 1), value((it) => it * 1.0625 + 0.0625)];
+      const pick = (key, index) => (pass(index + 1 + Math.min(key >>> 0, sites[index].arms), 1), i32(key, index));
+      return { see, see64: see, test, i32, i64: value((it) => it + 1n), f32: real, f64: real, pick, mark: (index) => void pass(index, 1), load() {}, store() {}, stack: (it) => it };
+    };
+    /** Whether `goesOn` held for each outcome. */
+    const runAll = (goesOn) => {
+      isLoading = true;
+      const realm = open('plain');
+      let [index, held] = [0, true];
+      [isLoading, acted, fuel] = [false, false, FUEL];
+      drive(realm, cases, (outcome) => ((fuel = FUEL), (held &&= goesOn(outcome, index++))), SURVEY_MS);
+      return held;
+    };
+    measuring = { modules: new Map(), probes };
+    try {
+      const usual = [];
+      runAll((outcome) => usual.push(outcome) > 0);
+      const measured = { taken: 0, missed: [], faults: [], constants: [] };
+      for (const { sites } of measuring.modules.values()) {
+        for (const site of sites.filter((it) => it.ways || sites[it.parent]?.ways)) {
+          const { kind, place, what, ways, constant } = site;
+          const isCondition = kind === 'test' || kind === 'order';
+          for (const way of isCondition ? [0, 1] : kind === 'arm' ? [1] : []) {
+            if (ways & (1 << way)) measured.taken++;
+            else measured.missed.push([place, `${what}: it ${isCondition ? `was never ${way === 1}` : 'never ran'}`]);
+          }
+          if (typeof constant === 'number') measured.constants.push(constant);
+          if (!plants || !(isCondition || kind === 'constant' || kind === 'switch')) continue;
+          for (const isBoundary of kind === 'order' && site.hasLimit ? [false, true] : [false]) {
+            fault = { site, isBoundary };
+            const shown = !runAll((outcome, index) => !differ(outcome, usual[index] ?? outcome));
+            const how = isCondition ? `${what}, turned round${isBoundary ? ' where a == b' : ''}` : `${what || 'a constant'} changed`;
+            measured.faults.push([place, how, acted, shown]);
+          }
+        }
+      }
+      return measured;
+    } finally {
+      measuring = undefined;
+    }
+  };
+
   let reported = 0;
   /** Each answer goes with the notes and the processor time since the last. */
   const reply = (/** @type {unknown} */ result) => {
@@ -289,7 +384,7 @@
   };
   const serve = () => {
     const request = receive();
-    reply(fairly(() => ({ run, plant, cuts, survey, locate, alone })[request.do](request)));
+    reply(fairly(() => ({ run, plant, cuts, survey, locate, alone, wasm })[request.do](request)));
     setImmediate(serve);
   };
   process.on('unhandledRejection', () => {});

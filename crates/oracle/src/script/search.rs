@@ -206,15 +206,19 @@ impl Sides for Run<'_> {
 
     fn audit(&mut self, fates: Vec<(Fault, Fate)>) -> Result<Audit, Stop> {
         let has_run = self.count.compared > 0;
-        let theirs = if has_run { self.survey(1, self.search.trusts_domains())? } else { Survey::default() };
+        let [our_wasm, their_wasm] = self.measure_wasm()?;
+        our_wasm.add_to(&mut self.surveyed.coverage);
+        let mut theirs = if has_run { self.survey(1, self.search.trusts_domains())? } else { Survey::default() };
         let side = &mut self.sides[1];
         let missed = findings::in_rebuild(side, self.rebuild, SpotKind::RebuildCondition, &theirs.missed)?;
         let unfollowed = findings::in_rebuild(side, self.rebuild, SpotKind::Unmeasured, &theirs.reach.unmeasured)?;
+        their_wasm.add_to(&mut theirs.coverage);
+        let in_wasm = [our_wasm.missed(SpotKind::Condition), their_wasm.missed(SpotKind::RebuildCondition)].concat();
         Ok(Audit {
             compared: Answer::Measured(findings::uncompared(self)),
             nothing_more: Answer::Measured([findings::more(self), unfollowed].concat()),
-            exercised: Answer::Measured([findings::unexercised(self), missed].concat()),
-            noticed: findings::noticed(self, &fates),
+            exercised: Answer::Measured([findings::unexercised(self), missed, in_wasm].concat()),
+            noticed: findings::noticed(self, &fates).map(|own| own.into_iter().chain(our_wasm.fates()).collect()),
             rough: if self.search.generate {
                 Answer::Measured(findings::tame(self))
             } else {

@@ -230,6 +230,11 @@ impl<'a> Side<'a> {
         self.ask(&json!({ "do": "survey", "cases": written(cases) }))
     }
 
+    /// For modules that have been given their probes.
+    pub(super) fn measure_wasm(&mut self, cases: &[Value], plants: bool) -> Result<super::wasm::Measured> {
+        self.ask(&json!({ "do": "wasm", "cases": written(cases), "plants": plants }))
+    }
+
     pub(super) fn locate(&mut self, offsets: &[u32]) -> Result<Vec<String>> {
         self.ask(&json!({ "do": "locate", "offsets": offsets }))
     }

@@ -4,7 +4,6 @@
   const { setup, host, stubs } = realm;
   const USUAL_NOW = 1700000000123;
   const MOST_TIMERS = 200;
-  const I32_CONST = 0x41;
   const SELVES = ['window', 'self', 'global'];
   /** Loaders that a module looks for. Found, they would take its exports away. */
   const ABSENT = ['define', 'arguments', 'Deno', 'Bun'];
@@ -117,33 +116,6 @@
       return realm.made.add(error), error;
     };
     globalThis[name] = Real.prototype.constructor = new Proxy(Real, { construct, apply: (_, __, given) => construct(_, given) });
-  }
-  /** Chance would not hit on the numbers that a module tests for. Whatever reads as an `i32.const` is offered to the search.
-   * @type {(source: any) => void} */
-  const noteNumbers = (source) => {
-    const bytes = ArrayBuffer.isView(source) ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength) : new Uint8Array(source);
-    for (let start = bytes.indexOf(I32_CONST); start >= 0; start = bytes.indexOf(I32_CONST, start + 1)) {
-      let number = 0;
-      let bits = 0;
-      for (const byte of bytes.subarray(start + 1, start + 6)) {
-        number |= (byte & 0x7f) << bits;
-        bits += 7;
-        if (byte < 0x80) break;
-      }
-      const spare = Math.max(32 - bits, 0);
-      host.note('number', `${(number << spare) >> spare}`);
-    }
-  };
-  /** @type {(run: Function) => (target: Function, given: unknown[], as?: unknown) => unknown} */
-  const compiling = (run) => (target, given, as) => {
-    host.note('foreign', 'WebAssembly');
-    noteNumbers(given[0]);
-    return run(target, given, as);
-  };
-  WebAssembly.Module = new Proxy(WebAssembly.Module, { construct: compiling(Reflect.construct) });
-  for (const name of ['compile', 'instantiate']) {
-    const noting = compiling((/** @type {Function} */ target, /** @type {unknown[]} */ given) => target(...given));
-    WebAssembly[name] = new Proxy(WebAssembly[name], { apply: (target, _, given) => noting(target, given) });
   }
   const self = new Proxy({}, {
     get: (_, key) => (key in globalThis || typeof key === 'symbol' || ABSENT.includes(key) ? globalThis[key] : stub(key)),

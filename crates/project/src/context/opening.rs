@@ -95,7 +95,7 @@ impl Context {
                 return Ok(None);
             }
         }
-        let app = self.targets.app(origin)?;
+        let app = self.targets.annotated_app(origin, |sha256| Ok(self.notebook().read(sha256)?.at))?;
         self.hashed.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), app.sha256.clone());
         app.announce(&self.on_progress);
         Ok(Some(app))

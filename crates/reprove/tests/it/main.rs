@@ -22,6 +22,7 @@ mod saved_checks;
 mod serving;
 mod tui;
 mod typed;
+mod verify_bytecode;
 mod verify_declarations;
 mod verify_engine;
 mod verify_in_place;

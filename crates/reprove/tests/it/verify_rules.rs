@@ -1,6 +1,6 @@
 //! The rules that every verdict keeps to, each run on every kind of side.
 //!
-//! Every kind computes a number from a number `x`, by a body that reads the same in C and in JavaScript. A new kind is
+//! Every kind computes a number from a number `x`, by a body that reads the same in all their languages. A new kind is
 //! one entry in `kinds!`, and a new rule is a function and its name in `rules!`. Every rule applies to every kind.
 
 use serde_json::{Value, json};
@@ -57,6 +57,18 @@ const PROGRAM: Kind = Kind {
     narrowing: ("mask", "never shown"),
     borrower: ["mine", "cat original", "is the original file"],
     ..FUNCTION
+};
+
+const METHOD: Kind = Kind {
+    language: "java",
+    source: "class A { static int f(int x) { BODY } }",
+    build: "javac -g --release 8 original.java; zip -q original.jar A.class",
+    check: || json!({"original": "original.jar", "function": "A.f"}),
+    count: 1000,
+    case: Some(|x| json!([x])),
+    crashes: ["throw new IllegalStateException();", "throw new IllegalArgumentException();"],
+    narrowing: ("domain", "x=0..99"),
+    borrower: ["mine.jar", "cat original.jar", "is the original file"],
 };
 
 macro_rules! rules {
@@ -118,6 +130,39 @@ kinds! {
         crashes: ["throw new RangeError('no');", "throw new TypeError('no');"],
         borrower: ["mine.js", "echo \"export { f } from './lib/original.mjs'\"", "holds the original file"],
         ..FUNCTION
+    },
+    jvm: METHOD,
+    dex: Kind {
+        build: concat!(
+            "javac --release 8 original.java; java -cp ",
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../target/apps/dx.jar com.android.dx.command.Main --dex --output=original.dex A.class"
+        ),
+        check: || json!({"original": "original.dex", "function": "A.f"}),
+        narrowing: ("domain", "p0=0..99"),
+        borrower: ["mine.dex", "cat original.dex", "is the original file"],
+        ..METHOD
+    },
+    dotnet: Kind {
+        language: "cs",
+        build: "mcs -optimize -nowarn:162 -target:library original.cs",
+        check: || json!({"original": "original.dll", "function": "A.f"}),
+        crashes: ["throw new System.FormatException();", "throw new System.ArgumentException();"],
+        borrower: ["mine.dll", "cat original.dll", "is the original file"],
+        ..METHOD
+    },
+    webassembly: Kind {
+        language: "c",
+        source: "__attribute__((export_name(\"f\"))) int f(int x) { BODY }",
+        build: "clang --target=wasm32 -O1 -nostdlib -Wl,--no-entry original.c -o original.wasm",
+        check: || {
+            let build = "clang --target=wasm32 -nostdlib -Wl,--no-entry mine.c -o $OUT";
+            json!({"original": "original.wasm", "function": "f", "build": build})
+        },
+        crashes: ["__builtin_trap();", "*(volatile int *)-8 = 0;"],
+        narrowing: ("domain", "p0=0..99"),
+        borrower: ["mine.wasm", "cat original.wasm", "is the original file"],
+        ..METHOD
     },
 }
 

@@ -25,6 +25,11 @@ pub struct AppFunction {
     pub kind: FunctionKind,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub exported: bool,
+    /// Its name in the file, if it was given another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
     /// The module of a bundle that it is in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
@@ -84,9 +89,13 @@ impl App {
     pub fn present(&self, function: u32) -> Result<AppFunction> {
         let Function { id, name, signature, kind, start, size, address, module, original, exported, .. } =
             self.record(function)?;
+        let note = self.note(function);
+        let given = note.and_then(|note| note.name.as_ref());
         Ok(AppFunction {
             id: id.clone(),
-            name: short(name),
+            name: short(given.unwrap_or(name)),
+            own_name: given.map(|_| short(name)),
+            comment: note.and_then(|note| note.comment.clone()),
             address: address.map(Address),
             size: *size,
             signature: short(signature),
@@ -153,6 +162,10 @@ impl App {
     /// Every function that an id, a position, a name or an address could mean, imports too.
     pub fn candidates(&self, wanted: &str) -> Result<Vec<u32>> {
         let mut found = self.having(|one| one.id == wanted)?;
+        if found.is_empty() {
+            found = self.annotated()?;
+            found.retain(|function| self.note(*function).is_some_and(|note| note.name.as_deref() == Some(wanted)));
+        }
         if found.is_empty() {
             found = self.at_position(wanted)?;
         }

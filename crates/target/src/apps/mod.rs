@@ -3,6 +3,7 @@
 mod diff;
 mod dispatch;
 mod find;
+mod notes;
 mod numbers;
 mod origin;
 mod outside;
@@ -42,23 +43,42 @@ pub struct App {
     cache: Cache,
     session: Session,
     is_outline: bool,
+    notes: Notes,
     summary: OnceLock<Summary>,
     code: OnceLock<Code>,
 }
 
+type Notes = BTreeMap<crate::Address, native::Note>;
+
 impl Targets {
     /// Nothing is parsed until the first question.
     pub fn app(&self, origin: Origin) -> Result<Arc<App>> {
+        self.annotated_app(origin, |_| Ok(Notes::new()))
+    }
+
+    /// `notes` gives those for a target's hash.
+    pub fn annotated_app(&self, origin: Origin, notes: impl FnOnce(&str) -> Result<Notes>) -> Result<Arc<App>> {
         let key = origin.key(&self.cache_dir);
         let sha256 = self.file_of(&origin)?.map_or_else(|| Ok(key.clone()), |file| self.sha256(&file))?;
-        let wanted = self.unread(origin, sha256, &key);
-        Ok(reuse(&self.apps, wanted, |one, other| one.cache == other.cache && one.session.is_same(&other.session)))
+        let wanted = App { notes: notes(&sha256)?, ..self.unread(origin, sha256, &key) };
+        Ok(reuse(&self.apps, wanted, |one, other| {
+            one.cache == other.cache && one.notes == other.notes && one.session.is_same(&other.session)
+        }))
     }
 
     fn unread(&self, origin: Origin, sha256: String, key: &str) -> App {
         let (name, cache) = (origin.name.clone(), Cache::new(&self.cache_dir, key, Load::default()));
         let session = Session::new(self.sandboxes.clone(), origin);
-        App { name, sha256, cache, session, is_outline: false, summary: OnceLock::new(), code: OnceLock::new() }
+        App {
+            name,
+            sha256,
+            cache,
+            session,
+            is_outline: false,
+            notes: Notes::new(),
+            summary: OnceLock::new(),
+            code: OnceLock::new(),
+        }
     }
 
     /// A file on the host with the bytes of the origin's target, unless that is a folder.
@@ -76,6 +96,18 @@ impl Targets {
             app.cache.sweep();
         }
         Ok(Some(app.cache.path(&part)))
+    }
+
+    /// What a program carries besides its machine code: an app, trailing data, or Go's record of its build.
+    pub fn carried(&self, origin: Origin) -> Result<Vec<formats::Fact>> {
+        let key = origin.key(&self.cache_dir);
+        let app = self.unread(origin, String::new(), &key);
+        if let Some(known) = app.cache.read("carried") {
+            return Ok(known);
+        }
+        let facts = app.session.value(&Request::Carried)?;
+        app.cache.write("carried", &postcard::to_stdvec(&facts).into_diagnostic()?)?;
+        Ok(facts)
     }
 
     pub fn origin_hash(&self, origin: &Origin) -> Result<String> {
@@ -122,6 +154,7 @@ impl App {
             cache: self.cache.within("outline"),
             session: Session::new(sandboxes.clone(), origin.clone()),
             is_outline: true,
+            notes: self.notes.clone(),
             summary: OnceLock::new(),
             code: OnceLock::new(),
         })

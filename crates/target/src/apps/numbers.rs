@@ -10,6 +10,7 @@ pub fn number_test(wanted: &str) -> impl Fn(&str) -> bool + use<> {
     match wholes[..] {
         [whole] if (1 << 31..1 << 32).contains(&whole) => wholes.push(whole - (1 << 32)),
         [whole] if (1 << 63..1 << 64).contains(&whole) => wholes.push(whole - (1 << 64)),
+        [whole] if (-(1 << 31)..0).contains(&whole) => wholes.push(whole + (1 << 32)),
         [] if real.is_finite() => {
             wholes.extend([i128::from((real as f32).to_bits().cast_signed()), real.to_bits().cast_signed().into()]);
             wholes.extend((real.fract() == 0.0).then_some(real as i128));

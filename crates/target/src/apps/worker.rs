@@ -25,6 +25,7 @@ pub(super) enum Request {
     Index(bool, BTreeMap<String, String>),
     Whole,
     Single,
+    Carried,
     Bytes(String),
     Text(String),
     Listing((String, Format), Function),
@@ -133,6 +134,7 @@ fn answer(reader: &mut Reader, request: Request) -> Result<Vec<Vec<u8>>> {
         }
         Request::Whole => return Ok(reader.whole()?.iter().map(|bytes| bytes.to_vec()).collect()),
         Request::Single => encode(&reader.single())?,
+        Request::Carried => encode(&reader.carried()?)?,
         Request::Bytes(member) => reader.bytes(&member)?.to_vec(),
         Request::Text(member) => encode(&reader.text(&member)?)?,
         Request::Listing(file, function) => encode(&reader.listing(&file, &function)?)?,

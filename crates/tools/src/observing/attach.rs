@@ -21,7 +21,7 @@ use crate::{Audience, Context};
 /// How long to watch after reprove's own action, and when nobody is there to say that theirs is over.
 const SECONDS: [u64; 2] = [1, 3];
 
-pub(super) fn observe(context: &Context, input: &Input, endpoint: &str) -> Result<Observation> {
+pub(super) fn observe(context: &Context, input: &Input, endpoint: &str, mut seen: Observation) -> Result<Observation> {
     let endpoint = Endpoint::parse(endpoint)?;
     if context.caller == Audience::Specialist {
         let help = "observe a file of your package instead";
@@ -37,7 +37,6 @@ pub(super) fn observe(context: &Context, input: &Input, endpoint: &str) -> Resul
     let consent = if context.caller.is_model() { Some(Consent::stored(context, &endpoint)?) } else { None };
     let (mut page, path, others) = choose(&endpoint, consent.as_ref(), input.page.as_deref())?;
     let mut recording = Recording::start(DevTools::connect(&endpoint, &path, &context.cancel)?, arguments)?;
-    let mut seen = Observation::default();
     if let Some(idle) = idle {
         context.progress("watching what runs by itself; do nothing yet");
         let count = recording.learn_background(idle)?;

@@ -6,11 +6,12 @@ mod consent;
 mod devtools;
 mod endpoint;
 mod program;
+mod ranking;
 mod recording;
 mod trace;
 mod withholding;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ const MAX_SECONDS: u64 = 3600;
 
 pub struct Observe;
 
-#[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
     /// A program or Node script to run. With endpoint, the app whose function ids to use
     #[arg(required_unless_present = "endpoint")]
@@ -55,6 +56,9 @@ pub struct Input {
     /// First watch for so many seconds, and leave out the functions that run then
     #[arg(long, value_name = "S", requires = "endpoint")]
     idle: Option<f64>,
+    /// Leave out what this other action runs, and rank the rest: a click, eval, stdin or arguments, like the first
+    #[arg(long, value_name = "ACTION", allow_hyphen_values = true)]
+    minus: Option<String>,
     /// List only the functions whose name or id matches
     #[arg(long = "match", value_name = "RE")]
     #[serde(rename = "match")]
@@ -105,6 +109,9 @@ struct Function {
     calls: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     original: Option<String>,
+    /// In the app's index.
+    #[serde(skip)]
+    place: Option<u32>,
 }
 
 #[derive(Default, Serialize)]
@@ -135,6 +142,9 @@ pub struct Observation {
     totals: BTreeMap<&'static str, usize>,
     #[serde(skip)]
     limitations: Vec<String>,
+    /// The ids of the functions that another action ran, which are left out.
+    #[serde(skip)]
+    subtracted: Option<HashSet<String>>,
 }
 
 fn duration(seconds: Option<f64>) -> Result<Option<Duration>> {
@@ -163,13 +173,54 @@ impl Tool for Observe {
 
     fn call(&self, context: &Context, input: Input) -> Result<Observation> {
         matcher(input.pattern.as_deref()).map(drop)?;
-        match (&input.endpoint, &input.target) {
-            (Some(endpoint), _) => attach::observe(context, &input, endpoint),
-            (None, Some(name)) => program::observe(context, &input, name),
+        let mut seen = Observation::default();
+        if let Some(other) = input.other_action()? {
+            context.progress("doing the action that is to be left out");
+            let ran = other.observe(context, Observation::default())?.functions;
+            seen.subtracted = Some(ran.into_iter().map(|function| function.id).collect());
+        }
+        input.observe(context, seen)
+    }
+}
+
+impl Input {
+    fn observe(&self, context: &Context, seen: Observation) -> Result<Observation> {
+        match (&self.endpoint, &self.target) {
+            (Some(endpoint), _) => attach::observe(context, self, endpoint, seen),
+            (None, Some(name)) => program::observe(context, self, name, seen),
             (None, None) => {
                 Err(miette!(code = "bad_input", help = "give a target or an endpoint", "there is nothing to observe"))
             }
         }
+    }
+
+    /// The same with `minus` for its action. It is of the first action's kind, so a model cannot act by it.
+    fn other_action(&self) -> Result<Option<Self>> {
+        let Some(action) = self.minus.clone() else { return Ok(None) };
+        let (pattern, arguments, save_cases, screenshot, idle) = Default::default();
+        let mut other = Self { pattern, arguments, save_cases, screenshot, idle, limit: Some(0), ..self.clone() };
+        let unusable = |help: &str| {
+            miette!(
+                code = "bad_input",
+                help = help,
+                "{:?} cannot be the other action",
+                self.minus.as_deref().unwrap_or_default()
+            )
+        };
+        if self.eval.is_some() {
+            other.eval = Some(action);
+        } else if self.click.is_some() {
+            other.click = Some(action);
+        } else if self.endpoint.is_some() {
+            return Err(unusable(
+                "give the first action with --click or --eval; --idle leaves out what you do by hand first",
+            ));
+        } else if self.stdin.is_some() {
+            other.stdin = Some(action);
+        } else {
+            other.args = shlex::split(&action).ok_or_else(|| unusable("quote its arguments as for a shell"))?;
+        }
+        Ok(Some(other))
     }
 }
 
@@ -197,14 +248,14 @@ impl Observation {
             context.cancel.check()?;
             let path = script_path(&url, input.endpoint.is_none());
             let file = files.entry(path.clone()).or_insert_with(|| app?.script_called(&path).ok()?.pop());
-            let known =
-                app.zip(file.as_ref()).and_then(|(app, file)| app.present(app.function_at(file, at).ok()??).ok());
+            let place = app.zip(file.as_ref()).and_then(|(app, file)| app.function_at(file, at).ok()?);
+            let known = app.zip(place).and_then(|(app, place)| app.present(place).ok());
             let name = if name.is_empty() { "(anonymous)".into() } else { name };
             let function = match known {
                 Some(known) => {
-                    Function { id: known.id, name: known.name, calls, original: known.original.or(known.module) }
+                    Function { id: known.id, name: known.name, calls, original: known.original.or(known.module), place }
                 }
-                None => Function { id: format!("{path}:{at}"), name, calls, original: None },
+                None => Function { id: format!("{path}:{at}"), name, calls, original: None, place },
             };
             functions.push(function);
         }
@@ -215,6 +266,15 @@ impl Observation {
             self.saved = arguments.save()?;
             parts[0] *= 2;
             self.arguments = Some(self.first(input, "arguments", parts[0], arguments.distinct));
+        }
+        if let Some(subtracted) = &self.subtracted {
+            let all = functions.len();
+            functions.retain(|function| !subtracted.contains(&function.id));
+            ranking::rank(app, &mut functions);
+            let count = all - functions.len();
+            self.limitations.push(format!(
+                "{count} functions ran in the other action too, and are left out. The likeliest of the rest are first."
+            ));
         }
         functions.retain(|function| accepts(&function.name) || accepts(&function.id));
         self.functions = self.first(input, "functions", parts[0], functions);

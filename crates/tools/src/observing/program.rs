@@ -110,11 +110,14 @@ fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, 
     Ok((member.to_owned(), format, Some(container)))
 }
 
-pub(super) fn observe(context: &Context, input: &Input, name: &str) -> Result<Observation> {
+pub(super) fn observe(context: &Context, input: &Input, name: &str, mut seen: Observation) -> Result<Observation> {
     let time = super::duration(input.seconds)?.unwrap_or(DEFAULT_TIME);
-    let (sandbox, mut seen) = (context.sandboxes.open(Spec::default())?, Observation::default());
+    let sandbox = context.sandboxes.open(Spec::default())?;
     let (path, format, app) = install(context, &sandbox, name)?;
     let (is_script, arguments) = (format == Format::JavaScript, Arguments::wanted(input, app.as_deref())?);
+    if input.minus.is_some() && !is_script {
+        return Err(miette!(code = "usage", help = "leave it out", "--minus is for JavaScript, which {name} is not"));
+    }
     let before: BTreeMap<_, _> = sandbox.list(".")?.into_iter().map(|entry| (entry.path, entry.size)).collect();
     let is_inspected = is_script && sandbox.has_loopback();
     if is_script && !is_inspected {

@@ -13,30 +13,30 @@ pub struct Annotate;
 #[derive(clap::Args, Deserialize, Serialize, JsonSchema)]
 pub struct Input {
     /// A path, or a program or library name
-    target: String,
+    pub(super) target: String,
     /// A function, data or any address
-    at: Option<String>,
+    pub(super) at: Option<String>,
     #[arg(long, help = "Its name")]
-    name: Option<String>,
+    pub(super) name: Option<String>,
     #[arg(long, allow_hyphen_values = true, help = "A comment on it")]
-    comment: Option<String>,
+    pub(super) comment: Option<String>,
     /// A function's C prototype, or the C type of data
     #[arg(long = "type", visible_alias = "prototype", value_name = "C")]
     #[serde(rename = "type")]
-    kind: Option<String>,
+    pub(super) kind: Option<String>,
     /// Each OLD=NEW, where NEW is a name or a C declaration
     #[arg(long = "variable", value_name = "OLD=NEW")]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    variables: Vec<String>,
+    pub(super) variables: Vec<String>,
     /// C structs, enums and typedefs
     #[arg(long, value_name = "C")]
-    types: Option<String>,
+    pub(super) types: Option<String>,
     /// A C header (.h), an export (.toml) or a symbol list
     #[arg(long, value_name = "FILE")]
-    import: Option<String>,
+    pub(super) import: Option<String>,
     /// Write all annotations as text; a project reads annotations/*.toml
     #[arg(long, value_name = "FILE")]
-    export: Option<String>,
+    pub(super) export: Option<String>,
     /// Of a raw image, or in a universal binary: x86, x86-64, aarch64, arm, thumb…
     #[arg(long)]
     processor: Option<String>,
@@ -48,14 +48,14 @@ pub struct Input {
 #[derive(Serialize)]
 pub struct Recorded {
     /// How many addresses this call annotated.
-    recorded: usize,
+    pub(super) recorded: usize,
     /// How many addresses have annotations now.
-    total: usize,
-    exported: Option<String>,
+    pub(super) total: usize,
+    pub(super) exported: Option<String>,
     /// What the call added; or all annotations, when it changed nothing.
-    annotations: String,
+    pub(super) annotations: String,
     #[serde(skip)]
-    limitations: Vec<String>,
+    pub(super) limitations: Vec<String>,
 }
 
 impl Tool for Annotate {
@@ -68,6 +68,13 @@ impl Tool for Annotate {
     const USER_ONLY: &[&str] = &["export"];
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
+        // Saying how a file loads has it read as machine code.
+        if input.processor.is_none()
+            && input.base.is_none()
+            && let Some(app) = context.open_app(&input.target)?
+        {
+            return super::apps::annotate::annotate(context, &app, input);
+        }
         let (path, notebook) = (context.target(&input.target)?, context.notebook());
         let sha256 = context.targets.sha256(&path)?;
         let open = |addition: &Annotations| {
@@ -80,15 +87,8 @@ impl Tool for Annotate {
         let (mut addition, mut limitations) = (Annotations::default(), Vec::new());
         let imported =
             input.import.as_deref().map(|file| import::text_of(context, file).map(|text| (file, text))).transpose()?;
-        if let Some((file, text)) = imported.as_ref().filter(|(file, _)| file.to_lowercase().ends_with(".toml")) {
-            let (owner, annotations) = target::parse_annotations(file, text)?;
-            if owner != sha256 {
-                return Err(bad(
-                    format!("{file} is for another file, whose addresses differ"),
-                    "import a header or a symbol list instead",
-                ));
-            }
-            addition = annotations;
+        if let Some(file) = &input.import {
+            addition = imported_notes(context, file, &sha256)?.unwrap_or_default();
         }
         let processor =
             input.processor.as_deref().map(str::parse).transpose().map_err(|error| bad(error, "name one of them"))?;
@@ -162,6 +162,31 @@ pub(super) fn bad(cause: impl std::fmt::Display, help: &str) -> miette::Report {
     miette!(code = "bad_annotation", help = help, "{cause}")
 }
 
+/// What an export says of the target with this hash. `None` for a file of another kind.
+pub(super) fn imported_notes(context: &Context, file: &str, sha256: &str) -> Result<Option<Annotations>> {
+    if !file.to_lowercase().ends_with(".toml") {
+        return Ok(None);
+    }
+    let (owner, annotations) = target::parse_annotations(file, &import::text_of(context, file)?)?;
+    if owner != sha256 {
+        return Err(bad(
+            format!("{file} is for another file, whose addresses differ"),
+            "import a header or a symbol list instead",
+        ));
+    }
+    Ok(Some(annotations))
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    if name.len() > 1024 || name.contains(char::is_control) || name.parse::<Address>().is_ok() {
+        return Err(bad(
+            format!("{name:.60?} cannot be a name"),
+            "use one line of at most 1024 bytes that is not an address",
+        ));
+    }
+    Ok(())
+}
+
 impl Input {
     /// What the call says about one address, if anything.
     fn note(&self, target: &Target) -> Result<Option<(Address, Note)>> {
@@ -205,15 +230,7 @@ fn check(target: &Target, addition: &Annotations) -> Result<()> {
         let Some(region) = target.region(*address) else {
             return Err(bad(format!("{} has nothing at {address}", target.name), "`inspect` lists the sections"));
         };
-        let is_bad_name = |name: &&String| {
-            name.len() > 1024 || name.contains(|letter: char| letter.is_control()) || name.parse::<Address>().is_ok()
-        };
-        if let Some(name) = note.name.iter().chain(note.variables.values()).find(is_bad_name) {
-            return Err(bad(
-                format!("{name:.60?} cannot be a name"),
-                "use one line of at most 1024 bytes that is not an address",
-            ));
-        }
+        note.name.iter().chain(note.variables.values()).try_for_each(|name| check_name(name))?;
         let mut read = |text: &str| {
             declarations.one(text).map_err(|error| {
                 bad(format!("in {text:.80?}, {error}"), "write it as in C, and declare its types first")
@@ -251,7 +268,9 @@ fn check(target: &Target, addition: &Annotations) -> Result<()> {
 impl Output for Recorded {
     fn render(&self) -> String {
         let exported = self.exported.as_ref().map(|file| format!(", written to {file}")).unwrap_or_default();
-        let shown = self.annotations.splitn(4, '\n').nth(3).unwrap_or_default().trim_start();
+        // An export's first three lines say which target it is for.
+        let heading = if self.annotations.starts_with("format = ") { 3 } else { 0 };
+        let shown = self.annotations.splitn(heading + 1, '\n').last().unwrap_or_default().trim_start();
         format!("{shown}annotated addresses: {}{exported}\n", self.total)
     }
 

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use target::{Address, Format, Function, Processor, RegionKind};
 
-use super::some_of;
+use super::apps::inspect::{line, row};
+use super::{addon, some_of};
 use crate::{Audience, Context, Effect, Output, Paging, Tool};
 
 /// The most sections, libraries, imports or exports that are named.
@@ -65,6 +66,12 @@ pub struct Overview {
     imports: Names,
     exports: Names,
     sections: Vec<Section>,
+    /// An app inside it, trailing data, or Go's record of its build.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    carries: Vec<serde_json::Value>,
+    /// What a Node addon gives JavaScript.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    node_exports: Vec<addon::Export>,
     #[serde(skip)]
     limitations: Vec<String>,
 }
@@ -98,7 +105,20 @@ impl Tool for Inspect {
         let mut limitations = summary.limitations;
         limitations
             .extend((sections.clone().count() > SHOWN).then(|| format!("Only the first {SHOWN} sections are listed.")));
+        let carried = context.targets.carried(context.origin(&input.target)?).unwrap_or_else(|error| {
+            limitations.push(format!("It is not known what else the file holds: {error}."));
+            Vec::new()
+        });
+        let mut node_exports = addon::exports(&target)?;
+        if !node_exports.is_empty() {
+            limitations.push(
+                "Its Node exports are paired with functions by how the two lie; `xrefs` of a name shows where.".into(),
+            );
+        }
+        node_exports.truncate(2 * SHOWN);
         Ok(Overview {
+            carries: carried.iter().map(|fact| row(fact, 2 * SHOWN)).collect(),
+            node_exports,
             name: target.name.clone(),
             format: summary.format,
             kind: summary.kind,
@@ -150,6 +170,15 @@ impl Output for Overview {
                     some_of(names.first.iter().map(String::as_str), SHOWN)
                 );
             }
+        }
+        for carried in &self.carries {
+            text += &format!("carries: {}", line(carried));
+            if let Some(member) = carried["member"].as_str() {
+                text += &format!("  read it as '{name}!{member}'\n");
+            }
+        }
+        for addon::Export { name, function, address } in &self.node_exports {
+            text += &format!("node export: {name} is {function} ({address})\n");
         }
         text += "sections:\n";
         for Section { name, kind, address, size } in &self.sections {

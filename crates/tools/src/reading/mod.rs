@@ -1,5 +1,6 @@
 //! The tools that read a target without running it.
 
+mod addon;
 mod annotate;
 mod apps;
 mod calls;

@@ -80,7 +80,7 @@ fn an_app_is_followed_from_its_manifest_through_two_dex_files_into_its_library()
     assert_eq!(dossier(&bench, "vault.apk", "Lexample/vault/Main;->open(I)Z")["name"], "example.vault.Main.open");
     let path = bench.json(&["calls", "vault.apk", "Main.open", "--to", "mix_in"], 0)["path"].take();
     assert_eq!(path, json!(["example.vault.Main.open", "example.vault.Base.check", "example.vault.Lock.mix_in"]));
-    assert_contains(source(&bench, "vault.apk", "Base.check"), "4711");
+    assert_contains(source(&bench, "vault.apk", "Base.check"), "Lock.mix_in");
     let native = row(&app["jni"]["first"], "example.vault.Lock.mix_in(int):int");
     let library = format!("vault.apk!{}", native["libraries"][0].as_str().unwrap());
     assert_contains(source(&bench, &library, native["symbol"].as_str().unwrap()), "0x5a5a");

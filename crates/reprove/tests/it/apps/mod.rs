@@ -2,6 +2,7 @@
 
 mod android;
 mod bundles;
+mod carried;
 mod containers;
 mod damaged;
 mod dotnet;
@@ -9,6 +10,8 @@ mod electron;
 mod jvm;
 mod observing;
 mod packages;
+mod references;
+mod scripts;
 mod wasm;
 
 use serde_json::Value;
@@ -16,16 +19,16 @@ use serde_json::Value;
 use crate::bench::{Bench, column};
 
 /// Where scripts/packages/apps.sh installs.
-const INSTALLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/apps");
+pub const INSTALLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/apps");
 
-fn package(name: &str) -> String {
+pub fn package(name: &str) -> String {
     let path = format!("{INSTALLED}/node_modules/{name}");
     assert!(std::path::Path::new(&path).exists(), "{path} is missing: run scripts/packages/apps.sh");
     path
 }
 
 /// Runs a shell command with the installed npm programs and `dx` at hand.
-fn build(bench: &Bench, script: &str) -> String {
+pub fn build(bench: &Bench, script: &str) -> String {
     let (programs, dx) = (package(".bin"), format!("java -cp {INSTALLED}/dx.jar com.android.dx.command.Main --dex"));
     bench.shell(&format!("export PATH={programs}:$PATH NODE_PATH={programs}/..; dx() {{ {dx} \"$@\"; }}; {script}"))
 }

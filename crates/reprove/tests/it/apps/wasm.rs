@@ -12,7 +12,7 @@ __attribute__((export_name("greet"))) int greet(int x) { say("good morning"); re
 
 #[test]
 fn a_module_answers_each_verb() {
-    let bench = Bench::new();
+    let bench = with_only(&[]);
     let compile = |name: &str, text: &str| {
         bench.write("greeter.c", text);
         bench.shell(&format!(

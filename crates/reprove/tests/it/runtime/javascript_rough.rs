@@ -133,17 +133,20 @@ fn attributes_of_properties_are_compared() {
 }
 
 #[test]
-fn code_that_is_not_measured_is_a_blind_spot() {
+fn a_script_is_measured_through_its_webassembly() {
     // The module is `(n) => n == 77001`.
     let webassembly = Module::new(
         "f(n: integer)",
         "const f = (n) => is(n); const { is } = new WebAssembly.Instance(new WebAssembly.Module(Buffer.from(\
          '0061736d0100000001060160017f017f0302010007060102697300000a0b010900200041c9d904460b', 'hex'))).exports",
     );
-    assert_contains(&webassembly.right("", 3)["blind_spots"], "WebAssembly");
+    assert_eq!(webassembly.right("", 0)["coverage"]["taken"], 4);
     webassembly.0.write("mine.js", "export const f = (n) => 0");
     assert_eq!(webassembly.verify("", 1)["counterexample"]["input"], json!({"n": 77001}));
+}
 
+#[test]
+fn code_that_is_not_measured_is_a_blind_spot() {
     let made = Module::new("f(n: integer)", "const f = (n) => twice(n); const twice = Function('n', 'return n + n')");
     assert_contains(&made.right("", 3)["blind_spots"], "eval or Function");
     let loading = Module::new("f(n: integer)", "const f = (n) => -n");

@@ -18,7 +18,7 @@ fn name_of(topic: Topic) -> String {
     json!(topic).as_str().unwrap_or_default().to_owned()
 }
 
-fn row(fact: &Fact, most: usize) -> Value {
+pub(crate) fn row(fact: &Fact, most: usize) -> Value {
     let clip = |text: &str| if most == usize::MAX { text.to_owned() } else { clip(text) };
     let mut fields = Map::from_iter([("name".to_owned(), clip(&fact.name).into())]);
     for (key, detail) in fact.details.iter().take(most.saturating_mul(2)) {
@@ -36,7 +36,7 @@ fn row(fact: &Fact, most: usize) -> Value {
     fields.into()
 }
 
-fn line(row: &Value) -> String {
+pub(crate) fn line(row: &Value) -> String {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.replace('\n', "\\n"));
     let details = row.as_object().into_iter().flatten().skip(1).map(|(key, value)| match value {
         Value::Array(all) => format!("{key}: {}", all.iter().map(plain).collect::<Vec<_>>().join(", ")),

@@ -19,7 +19,8 @@ pub(super) fn heading(function: &AppFunction) -> String {
     let named =
         if id.ends_with(&format!("{name}{signature}")) { String::new() } else { format!("  {name}{signature}") };
     let place = original.as_ref().or(module.as_ref()).map(|place| format!("  from {place}"));
-    format!("{id}{named}{}", place.unwrap_or_default())
+    let comment = function.comment.as_ref().map(|comment| format!("  // {}", comment.replace('\n', " ")));
+    format!("{id}{named}{}{}", place.unwrap_or_default(), comment.unwrap_or_default())
 }
 
 impl ForApps for functions::Functions {
@@ -33,9 +34,11 @@ impl ForApps for functions::Functions {
 
     fn answer(context: &Context, app: &App, input: functions::Input) -> Result<Shown> {
         let accepts = matcher(input.pattern.as_deref())?;
-        let listed = (0..).zip(&app.code()?.functions).filter(|(_, one)| {
+        let listed = (0..).zip(&app.code()?.functions).filter(|(place, one)| {
             (if input.imports { one.kind == FunctionKind::Import } else { one.is_listed() })
-                && (accepts(&one.name) || one.aliases.iter().any(|alias| accepts(alias)))
+                && (accepts(&one.name)
+                    || app.name_of(*place).is_ok_and(&accepts)
+                    || one.aliases.iter().any(|alias| accepts(alias)))
         });
         let listed: Vec<u32> = listed.map(|(place, _)| place).collect();
         let functions = page(context, &input.paging, &listed, Room::share(1), |function| app.present(*function))?;

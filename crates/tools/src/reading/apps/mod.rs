@@ -1,9 +1,10 @@
 //! The reading tools' answers for apps. Each tool keeps one name and one input for every kind of target.
 
+pub(super) mod annotate;
 mod calls;
 mod decompile;
 mod diff;
-mod inspect;
+pub(super) mod inspect;
 mod lists;
 mod read;
 mod search;
@@ -197,10 +198,7 @@ fn for_machine_code(option: &str, app: &App) -> miette::Report {
 /// How lists of names write a function: by its name, and where that is not enough, its id.
 fn label(app: &App, function: u32) -> Result<String> {
     let record = app.record(function)?;
-    let is_vague = record.name.len() <= 2 || record.name == "(anonymous)";
-    Ok(clip(&if is_vague && record.file.is_some() {
-        format!("{} at {}", record.name, record.id)
-    } else {
-        record.name.clone()
-    }))
+    let name = app.name_of(function)?;
+    let is_vague = name.len() <= 2 || name == "(anonymous)";
+    Ok(clip(&if is_vague && record.file.is_some() { format!("{name} at {}", record.id) } else { name.to_owned() }))
 }

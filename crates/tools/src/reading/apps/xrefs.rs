@@ -114,7 +114,7 @@ impl ForApps for Xrefs {
                 if used.kind.is_to_function() { label(app, used.to)? } else { clip(&code.words[used.to as usize]) };
             let from = clip(&code.place(used.from, used.at));
             let user = app.record(used.from)?;
-            Ok(Use { from, kind: *kind, to, function: clip(&user.name), id: clip(&user.id) })
+            Ok(Use { from, kind: *kind, to, function: clip(app.name_of(used.from)?), id: clip(&user.id) })
         })?;
         let row = |Use { from, kind, to, function, .. }: &Use| {
             let kind = serde_json::json!(kind).as_str().unwrap_or_default().replace('_', " ");
