@@ -11,7 +11,7 @@ use crate::containers::{Bytes, Member};
 use crate::javascript::{Printer, Scripts};
 use crate::{
     Entrance, Fact, Format, Function, Index, Instruction, ReferenceKind, Source, Summary, Topic, Tree, android,
-    base_name, bytecode, dotnet, folder_of, java, javascript, packages, wasm,
+    base_name, bytecode, dotnet, folder_of, java, javascript, packages, python, wasm,
 };
 
 pub struct Reader {
@@ -21,7 +21,6 @@ pub struct Reader {
     /// What the tree's paths start with, and the paths in answers do not.
     prefix: String,
     format: Format,
-    dex: java::dex::Pool,
     /// For the script that a function was last shown from.
     printer: Option<Printer>,
 }
@@ -59,7 +58,7 @@ impl Reader {
         };
         let is_bundle = format == Format::Folder && tree.get(&format!("{prefix}Contents/Info.plist")).is_some();
         let format = if is_bundle { Format::App } else { format };
-        Ok(Self { tree, scope, prefix, format, dex: Default::default(), printer: None })
+        Ok(Self { tree, scope, prefix, format, printer: None })
     }
 
     /// The target's name, if it is one file that is no archive.
@@ -73,8 +72,18 @@ impl Reader {
         file.transpose().map_err(|error| named(&self.scope, error))
     }
 
+    /// What a program carries besides its machine code.
+    pub fn carried(&mut self) -> Result<Vec<Fact>> {
+        let Some(bytes) = self.whole()? else { return Ok(Vec::new()) };
+        guarded(|| Ok(crate::containers::carried::describe(&bytes)))
+    }
+
     pub fn bytes(&mut self, path: &str) -> Result<Bytes> {
-        let full = format!("{}{path}", self.prefix);
+        let full = match self.single() {
+            // What one file holds can be named without the file.
+            Some(own) if path != own && !path.starts_with(&format!("{own}!")) => format!("{}!{path}", self.scope),
+            _ => format!("{}{path}", self.prefix),
+        };
         guarded(|| self.tree.reach(&full)).map_err(|error| named(path, error))?;
         if self.tree.get(&full).is_none() {
             return Err(unknown_member(&self.tree, &full));
@@ -171,6 +180,7 @@ impl Reader {
         reading("");
         let is_electron = scripts.link(&mut out);
         linker.link(&mut out);
+        android::link(&mut out);
         list_urls(&mut out);
         let kind = packages::conclude(&mut out, self.format, &contents, is_electron);
         if let Some(unparsed) = out.facts.get(&Topic::Unparsed) {
@@ -211,6 +221,7 @@ impl Reader {
             Format::Dotnet => dotnet::index(out, linker, path, &bytes),
             Format::Dex => java::dex::index(out, linker, path, &bytes),
             Format::Class => java::class::index(out, linker, path, &bytes),
+            Format::Pyc => python::index(out, linker, path, &bytes),
             Format::Wasm => wasm::index(out, path, &bytes),
             Format::Native => java::jni::index(out, linker, path, &bytes),
             _ if android::describes(path) => android::index(out, path, &bytes, self.table_for(&full).as_deref()),
@@ -238,7 +249,8 @@ impl Reader {
             }
             [0, b'a', b's', b'm', ..] => wasmprinter::print_bytes(&*bytes).map(Some).map_err(crate::damaged),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Ok(Some(host::lossy_text(&bytes).into_owned())),
-            _ => Ok((!bytes.contains(&0)).then(|| host::lossy_text(&bytes).into_owned())),
+            _ if bytes.contains(&0) => Ok(None),
+            all => Ok(Some(crate::text::from_bytes(all.strip_prefix(b"\xef\xbb\xbf").unwrap_or(all)))),
         });
         decoded.map_err(|error| named(path, error))
     }
@@ -249,6 +261,7 @@ impl Reader {
             Format::Dotnet => dotnet::listing(&bytes, function),
             Format::Dex => java::dex::listing(&bytes, function),
             Format::Class => java::class::listing(&bytes, function),
+            Format::Pyc => python::listing(&bytes, function),
             Format::Wasm => wasm::listing(&bytes, function),
             _ => Err(miette!(code = "no_bytecode", help = "`decompile` shows it", "JavaScript has no instructions")),
         });
@@ -264,7 +277,6 @@ impl Reader {
     pub fn source(&mut self, files: &[(String, Format)], function: &Function) -> Result<Source> {
         let file = function.file.and_then(|file| files.get(file as usize)).ok_or_else(|| miette!("it has no file"))?;
         let (path, format) = (&file.0, file.1);
-        let mut limitations = Vec::new();
         if format.is_script() {
             let printer = match self.printer.take().filter(|printer| printer.path == *path) {
                 Some(printer) => printer,
@@ -278,19 +290,8 @@ impl Reader {
         } else if format == Format::Wasm {
             let bytes = self.bytes(path)?;
             return guarded(|| wasm::source(&bytes, function));
-        } else if format == Format::Dex {
-            // The classes of one app are spread over the DEX files of one folder.
-            let siblings =
-                files.iter().filter(|other| other.1 == Format::Dex && folder_of(&other.0) == folder_of(path));
-            let mut pool = std::mem::take(&mut self.dex);
-            let java = guarded(|| pool.java(folder_of(path), siblings.map(|(path, _)| self.bytes(path)), function));
-            self.dex = pool;
-            match java {
-                Ok(text) => return Ok(Source { text, language: "java".into(), ..Source::default() }),
-                Err(error) => limitations.push(format!("It has no Java form ({error}), so this is its bytecode.")),
-            }
         }
-        Ok(Source { limitations, ..bytecode::as_source(format, function, &self.listing(file, function)?) })
+        Ok(bytecode::as_source(format, function, &self.listing(file, function)?))
     }
 }
 

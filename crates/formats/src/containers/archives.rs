@@ -10,7 +10,7 @@ use zip::ZipArchive;
 
 use super::{Budget, Bytes, Content, MAX_MEMBER_BYTES, Member};
 use crate::format::is_tar;
-use crate::{Format, HEAD_BYTES, base_name, damaged};
+use crate::{Format, HEAD_BYTES, base_name, damaged, text};
 
 type Members = Vec<(String, Member)>;
 
@@ -35,7 +35,7 @@ pub(super) fn members(format: Format, path: &str, bytes: Bytes, budget: &mut Bud
 }
 
 fn zip(bytes: Bytes, budget: &mut Budget) -> Result<Members> {
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut archive = ZipArchive::new(Cursor::new(bytes.clone())).map_err(damaged)?;
     let mut listed = Vec::new();
     for place in 0..archive.len() {
         let entry = archive.by_index_raw(place).map_err(damaged)?;
@@ -52,7 +52,9 @@ fn zip(bytes: Bytes, budget: &mut Budget) -> Result<Members> {
             archive.borrow_mut().by_index(place).map_err(damaged).and_then(|entry| take(entry, HEAD_BYTES as u64));
         let member = match head {
             Ok(head) if is_link => Member::link(String::from_utf8_lossy(&head).into_owned()),
-            Ok(head) => Member::new(size, Format::of(&name, &head), Content::Zipped(archive.clone(), place)),
+            Ok(head) => {
+                Member::new(size, Format::of(&name, &head), Content::Zipped(archive.clone(), bytes.clone(), place))
+            }
             Err(error) => Member::new(size, Format::Data, Content::Missing(error.to_string())),
         };
         (name, Member { executable, ..member })
@@ -60,18 +62,26 @@ fn zip(bytes: Bytes, budget: &mut Budget) -> Result<Members> {
     Ok(listed.into_iter().map(member).collect())
 }
 
-pub(super) fn unzip(archive: &mut ZipArchive<Cursor<Bytes>>, place: usize) -> Result<Vec<u8>> {
-    let entry = archive.by_index(place).map_err(damaged)?;
+/// `whole` is the archive. What is stored in it as it is, as Android's table of resources is, is not copied.
+pub(super) fn unzip(archive: &mut ZipArchive<Cursor<Bytes>>, whole: &Bytes, place: usize) -> Result<Bytes> {
+    let mut entry = archive.by_index(place).map_err(damaged)?;
     let size = entry.size();
+    if entry.compression() == zip::CompressionMethod::Stored
+        && let Some(stored) = entry.data_start().and_then(|start| whole.slice(start, size))
+    {
+        // Reading it checks its sum.
+        std::io::copy(&mut entry, &mut std::io::sink()).map_err(damaged)?;
+        return Ok(stored);
+    }
     let bytes = take(entry, size + 1)?;
     if bytes.len() as u64 == size {
-        Ok(bytes)
+        Ok(bytes.into())
     } else {
         Err(damaged(format!("it is not the {size} bytes that it declares")))
     }
 }
 
-fn take(from: impl Read, most: u64) -> Result<Vec<u8>> {
+pub(super) fn take(from: impl Read, most: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(most.min(1 << 20) as usize);
     from.take(most).read_to_end(&mut bytes).map_err(damaged)?;
     Ok(bytes)
@@ -83,7 +93,7 @@ fn stream(path: &str, bytes: &[u8], budget: &mut Budget) -> Result<Members> {
         _ if is_tar(bytes) => Box::new(bytes),
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
         [0xfd, b'7', ..] => Box::new(lzma_rust2::XzReader::new(bytes, true)),
-        [0x28, 0xb5, ..] => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(damaged)?),
+        [0x28, 0xb5, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(super::zstd::Frames::new(bytes)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(bytes)),
         _ => Box::new(bytes),
     };
@@ -104,8 +114,8 @@ fn tar(from: impl Read, budget: &mut Budget) -> Result<Members> {
         let entry = entry.map_err(damaged)?;
         let (size, kind) = (entry.size(), entry.header().entry_type());
         budget.admit(size)?;
-        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let to = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        let name = text::from_bytes(&entry.path_bytes());
+        let to = text::from_bytes(&entry.link_name_bytes().unwrap_or_default());
         let executable = entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0);
         let member = match kind {
             tar::EntryType::Symlink => Member::link(to),
@@ -130,7 +140,7 @@ fn tar(from: impl Read, budget: &mut Budget) -> Result<Members> {
 fn ar(bytes: &Bytes, budget: &mut Budget) -> Result<Members> {
     let member = |entry: object::Result<object::read::archive::ArchiveMember>| {
         let entry = entry.map_err(damaged)?;
-        let (name, (start, size)) = (String::from_utf8_lossy(entry.name()).into_owned(), entry.file_range());
+        let (name, (start, size)) = (text::from_bytes(entry.name()), entry.file_range());
         let content = bytes.slice(start, size).ok_or_else(|| damaged(format!("it ends in the middle of {name}")))?;
         budget.admit(0)?;
         let member = Member::holding(&name, content);

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod electron;
+mod embedded;
 mod entrance;
 mod evals;
 mod expressions;
@@ -11,8 +12,10 @@ mod link;
 mod maps;
 mod modules;
 mod print;
+mod registered;
 mod unfold;
 mod values;
+mod variables;
 mod walk;
 mod web;
 
@@ -28,6 +31,7 @@ use oxc::span::{SourceType, Span};
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
+pub(crate) use embedded::embedded_wasm;
 pub(crate) use entrance::entrance;
 pub use maps::maps_beside;
 pub(crate) use maps::{map_of, originals};
@@ -58,7 +62,7 @@ struct Wanted<P> {
     place: P,
     node: Node,
     name: String,
-    /// A webpack module's id, and not a path.
+    /// A bundled module's id, and not a path.
     is_bundled: bool,
 }
 
@@ -67,12 +71,13 @@ struct Found<P> {
     calls: Vec<Site<P>>,
     objects: Vec<Site<P>>,
     mentions: Vec<(P, ReferenceKind, Node)>,
+    uses: Vec<(P, variables::Use)>,
     wanted: Vec<Wanted<P>>,
 }
 
 impl<P> Default for Found<P> {
     fn default() -> Self {
-        Self { calls: Vec::new(), objects: Vec::new(), mentions: Vec::new(), wanted: Vec::new() }
+        Self { calls: Vec::new(), objects: Vec::new(), mentions: Vec::new(), uses: Vec::new(), wanted: Vec::new() }
     }
 }
 
@@ -89,7 +94,10 @@ pub(crate) struct Scripts {
     /// The function that each is a parameter of, and its place among them.
     parameters: FxHashMap<Node, (u32, usize)>,
     files: FxHashMap<String, Module>,
-    webpack: FxHashMap<String, Vec<Module>>,
+    /// The modules of bundles, by their ids.
+    bundled: FxHashMap<String, Vec<Module>>,
+    /// The function that stands for each class.
+    classes: FxHashMap<Node, u32>,
     /// Each `package.json` by its folder.
     packages: FxHashMap<String, modules::Package>,
 }
@@ -202,6 +210,10 @@ impl Scripts {
         if modules > 0 {
             out.fact(Topic::Bundles, Fact::new(path).text("bundler", bundler).number("modules", modules));
         }
+        for (name, at, module) in embedded_wasm(text.as_bytes()) {
+            let fact = Fact::new(format!("{path}!{name}")).number("size", module.len());
+            out.fact(Topic::Embedded, fact.text("at", format!("{path}:{}", lines.position(at as u32))));
+        }
         for (name, content) in map.iter().flat_map(Map::sources) {
             let fact = Fact::new(format!("{path}!{name}"));
             let fact = content.map_or(fact.clone().text("note", "the map has no text for it"), |text| {
@@ -223,6 +235,7 @@ impl Scripts {
         self.found.calls.extend(found.calls.into_iter().map(site));
         self.found.objects.extend(found.objects.into_iter().map(site));
         self.found.mentions.extend(found.mentions.into_iter().map(|(offset, kind, node)| (place(offset), kind, node)));
+        self.found.uses.extend(found.uses.into_iter().map(|(offset, used)| (place(offset), used)));
         for Wanted { place: offset, node, name, is_bundled } in found.wanted {
             self.found.wanted.push(Wanted { place: place(offset), node, name, is_bundled });
         }

@@ -1,7 +1,9 @@
 //! Targets that are not one file of machine code: folders, archives, scripts and bytecode.
 
 mod diff;
+mod dispatch;
 mod find;
+mod notes;
 mod numbers;
 mod origin;
 mod outside;
@@ -22,6 +24,7 @@ pub use diff::AppPairing;
 pub use find::AppFunction;
 pub use numbers::number_test;
 pub use origin::{Origin, files_below, format_of};
+pub use outside::{Outside, outside_decompilers};
 pub use worker::{Hit, worker};
 pub use writing::Written;
 
@@ -40,23 +43,42 @@ pub struct App {
     cache: Cache,
     session: Session,
     is_outline: bool,
+    notes: Notes,
     summary: OnceLock<Summary>,
     code: OnceLock<Code>,
 }
 
+type Notes = BTreeMap<crate::Address, native::Note>;
+
 impl Targets {
     /// Nothing is parsed until the first question.
     pub fn app(&self, origin: Origin) -> Result<Arc<App>> {
+        self.annotated_app(origin, |_| Ok(Notes::new()))
+    }
+
+    /// `notes` gives those for a target's hash.
+    pub fn annotated_app(&self, origin: Origin, notes: impl FnOnce(&str) -> Result<Notes>) -> Result<Arc<App>> {
         let key = origin.key(&self.cache_dir);
         let sha256 = self.file_of(&origin)?.map_or_else(|| Ok(key.clone()), |file| self.sha256(&file))?;
-        let wanted = self.unread(origin, sha256, &key);
-        Ok(reuse(&self.apps, wanted, |one, other| one.cache == other.cache && one.session.is_same(&other.session)))
+        let wanted = App { notes: notes(&sha256)?, ..self.unread(origin, sha256, &key) };
+        Ok(reuse(&self.apps, wanted, |one, other| {
+            one.cache == other.cache && one.notes == other.notes && one.session.is_same(&other.session)
+        }))
     }
 
     fn unread(&self, origin: Origin, sha256: String, key: &str) -> App {
         let (name, cache) = (origin.name.clone(), Cache::new(&self.cache_dir, key, Load::default()));
         let session = Session::new(self.sandboxes.clone(), origin);
-        App { name, sha256, cache, session, is_outline: false, summary: OnceLock::new(), code: OnceLock::new() }
+        App {
+            name,
+            sha256,
+            cache,
+            session,
+            is_outline: false,
+            notes: Notes::new(),
+            summary: OnceLock::new(),
+            code: OnceLock::new(),
+        }
     }
 
     /// A file on the host with the bytes of the origin's target, unless that is a folder.
@@ -74,6 +96,18 @@ impl Targets {
             app.cache.sweep();
         }
         Ok(Some(app.cache.path(&part)))
+    }
+
+    /// What a program carries besides its machine code: an app, trailing data, or Go's record of its build.
+    pub fn carried(&self, origin: Origin) -> Result<Vec<formats::Fact>> {
+        let key = origin.key(&self.cache_dir);
+        let app = self.unread(origin, String::new(), &key);
+        if let Some(known) = app.cache.read("carried") {
+            return Ok(known);
+        }
+        let facts = app.session.value(&Request::Carried)?;
+        app.cache.write("carried", &postcard::to_stdvec(&facts).into_diagnostic()?)?;
+        Ok(facts)
     }
 
     pub fn origin_hash(&self, origin: &Origin) -> Result<String> {
@@ -120,6 +154,7 @@ impl App {
             cache: self.cache.within("outline"),
             session: Session::new(sandboxes.clone(), origin.clone()),
             is_outline: true,
+            notes: self.notes.clone(),
             summary: OnceLock::new(),
             code: OnceLock::new(),
         })
@@ -176,7 +211,6 @@ impl App {
 
     /// The most readable form: from an outside decompiler if one is installed, and else from reprove's own.
     pub fn source(&self, function: u32) -> Result<Source> {
-        let format = self.file(function)?.1;
         let note = match self.decompile_outside(function) {
             Ok(source) => return Ok(source),
             Err(note) => note,
@@ -184,7 +218,7 @@ impl App {
         let mut source = self.own_source(function)?;
         if self.record(function)?.kind == FunctionKind::Declaration {
             source.limitations.push("It is abstract or in machine code, and has no body here.".into());
-        } else if source.language != "java" || format != Format::Dex {
+        } else {
             source.limitations.extend(note);
         }
         Ok(source)
@@ -193,9 +227,7 @@ impl App {
     /// As [`Self::source`], with no outside program.
     pub fn own_source(&self, function: u32) -> Result<Source> {
         let (file, record) = (self.file(function)?, self.record(function)?);
-        let siblings = self.code()?.files.iter().filter(|other| other.1 == Format::Dex && file.1 == Format::Dex);
-        let mut files = vec![file.clone()];
-        files.extend(siblings.filter(|other| *other != file).cloned());
+        let files = vec![file.clone()];
         self.session.value(&Request::Source(files, formats::Function { file: Some(0), ..record.clone() }))
     }
 

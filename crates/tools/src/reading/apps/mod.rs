@@ -1,14 +1,16 @@
 //! The reading tools' answers for apps. Each tool keeps one name and one input for every kind of target.
 
+pub(super) mod annotate;
 mod calls;
 mod decompile;
 mod diff;
-mod inspect;
+pub(super) mod inspect;
 mod lists;
 mod read;
 mod search;
+mod xrefs;
 
-use miette::Result;
+use miette::{Result, miette};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use target::App;
@@ -179,13 +181,24 @@ fn page<I, T: Serialize>(
     Ok((items, Page { total: all.len(), next: (end < all.len()).then(|| end.to_string()) }))
 }
 
+/// A function's [`label`], with its id where that says more.
+fn with_id(label: &str, id: Option<&String>) -> String {
+    match id {
+        Some(id) if !id.starts_with(label) && !label.ends_with(id) => format!("{label} at {id}"),
+        Some(id) if id.starts_with(label) => id.clone(),
+        _ => label.to_owned(),
+    }
+}
+
+/// Refuses an option that is only for machine code.
+fn for_machine_code(option: &str, app: &App) -> miette::Report {
+    miette!(code = "usage", help = "leave it out", "{option} is for machine code, which {} is not", app.name)
+}
+
 /// How lists of names write a function: by its name, and where that is not enough, its id.
 fn label(app: &App, function: u32) -> Result<String> {
     let record = app.record(function)?;
-    let is_vague = record.name.len() <= 2 || record.name == "(anonymous)";
-    Ok(clip(&if is_vague && record.file.is_some() {
-        format!("{} at {}", record.name, record.id)
-    } else {
-        record.name.clone()
-    }))
+    let name = app.name_of(function)?;
+    let is_vague = name.len() <= 2 || name == "(anonymous)";
+    Ok(clip(&if is_vague && record.file.is_some() { format!("{name} at {}", record.id) } else { name.to_owned() }))
 }
