@@ -19,18 +19,32 @@ pub struct Planned {
     pub address: String,
 }
 
-/// Makes `order` a task for the next `most` functions of its target, in an order in which callees come first.
-pub(crate) fn plan(context: &Context, order: &mut Order, most: usize) -> Result<()> {
+/// Which functions of its target a task is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Functions {
+    /// So many of the next ones, callees first.
+    Next(usize),
+    /// The one at this address, whatever its state.
+    At(u64),
+}
+
+/// Makes `order` a task for some functions of its target.
+pub(crate) fn plan(context: &Context, order: &mut Order, wanted: Functions) -> Result<()> {
     let overview = project::overview(context, Some(&order.target_path.to_string_lossy()))?;
-    let functions: Vec<_> = overview.originals.iter().flat_map(|progress| progress.plan(most)).collect();
+    let originals = overview.originals.iter();
+    let functions: Vec<_> = match wanted {
+        Functions::Next(most) => originals.flat_map(|progress| progress.plan(most)).collect(),
+        Functions::At(address) => {
+            originals.flat_map(|progress| &progress.all).filter(|it| it.address.0 == address).cloned().collect()
+        }
+    };
     if functions.is_empty() {
         let help = "`reprove status` shows where each stands, and `reprove recheck` runs the stale ones";
-        return Err(miette!(
-            code = "nothing_next",
-            help = help,
-            "{} has no function left whose callees are done",
-            order.target
-        ));
+        let why = match wanted {
+            Functions::Next(_) => "left whose callees are done".to_owned(),
+            Functions::At(address) => format!("to rebuild at {address:#x}: library code is left out"),
+        };
+        return Err(miette!(code = "nothing_next", help = help, "{} has no function {why}", order.target));
     }
     let line = |function: &project::Tracked| {
         let file = function

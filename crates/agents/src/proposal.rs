@@ -14,7 +14,8 @@ use crate::state::State;
 use crate::task::lock;
 
 /// Offers `changes`, less what the user has applied from an earlier stop of the same task.
-pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change>) -> Result<()> {
+/// Changes that the user has rejected are not offered again, and a limitation that says so is returned.
+pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change>) -> Result<Option<String>> {
     let mut state = run.fresh_state()?;
     let earlier = || state.patches.iter().filter(|(patch, _)| patch.purpose == purpose);
     let applied = earlier().filter(|(_, state)| *state == PatchState::Applied).flat_map(|(patch, _)| &patch.changes);
@@ -30,11 +31,18 @@ pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change
         change.before.clone_from(&done.after);
         (&change.after, change.executable) != (&done.after, done.executable)
     });
+    let rejected = earlier().find(|(patch, state)| *state == PatchState::Rejected && patch.changes == changes);
+    let withheld = rejected.map(|(patch, _)| {
+        format!("no patch is offered, since it would be the same as {}, which you rejected", patch.id)
+    });
+    if withheld.is_some() {
+        changes.clear();
+    }
     let pending = earlier().find(|(_, state)| *state == PatchState::Pending).map(|(patch, _)| patch.clone());
     let event = match pending {
-        Some(patch) if patch.changes == changes => return Ok(()),
+        Some(patch) if patch.changes == changes => return Ok(None),
         Some(patch) if changes.is_empty() => Event::PatchDecided { patch: patch.id, state: PatchState::Superseded },
-        None if changes.is_empty() => return Ok(()),
+        None if changes.is_empty() => return Ok(withheld),
         _ => {
             let id = format!("{}.{}", state.id, state.patches.len() + 1);
             Event::PatchProposed {
@@ -42,11 +50,11 @@ pub fn propose(run: &Run, purpose: Purpose, root: &Path, mut changes: Vec<Change
             }
         }
     };
-    run.record_in(&mut state, event)
+    run.record_in(&mut state, event).map(|()| withheld)
 }
 
 /// Offers what the task's agents have annotated.
-pub fn propose_annotations(run: &Run) -> Result<()> {
+pub fn propose_annotations(run: &Run) -> Result<Option<String>> {
     let notebook = run.context.notebook();
     let mut changes = Vec::new();
     for Draft { name, text } in notebook.drafts()? {

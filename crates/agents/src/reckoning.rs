@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ledger::{Verdict, VerdictRecord};
+use ledger::{Ledger, Verdict, VerdictRecord};
 use miette::Result;
 use project::{Recorded, Report};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use crate::contract::Checked;
 use crate::next::{self, Planned};
 use crate::patch::{self, Change};
 use crate::run::Run;
+use crate::state::State;
 use crate::workspace::{Snapshot, left_out_path, relative};
 
 const SOURCE_EXTENSIONS: &str =
@@ -44,6 +45,28 @@ impl Earned {
     pub fn report(&self) -> Option<Report> {
         Report::read(&self.result)
     }
+}
+
+impl State {
+    /// Why one of the task's verdicts is not on the files that it holds now, in its patch or in any agent's workspace.
+    pub fn change_since(&self, ledger: &Ledger, recorded: &Recorded) -> Result<Option<String>> {
+        let mut earned = self.reckoned.iter().flat_map(|ending| &ending.verdicts);
+        if earned.any(|earned| earned.evidence == recorded.record.evidence.as_str()) {
+            return Ok(None);
+        }
+        let mut change = None;
+        for conversation in self.conversations.values() {
+            change = change_in(&Snapshot::load(ledger, conversation.snapshot.as_deref())?, recorded);
+            if change.is_none() {
+                break;
+            }
+        }
+        Ok(change)
+    }
+}
+
+fn change_in(workspace: &Snapshot, recorded: &Recorded) -> Option<String> {
+    recorded.change_in_workspace(|path, sha256| workspace.hash(&relative(path)) == Some(sha256))
 }
 
 pub struct Reckoning {
@@ -83,10 +106,7 @@ impl Reckoning {
         unpatched.extend(barred.iter().cloned());
 
         let records = Recorded::all(ledger.task_verdicts(state.id)?);
-        let change = |recorded: &Recorded| {
-            recorded.change_in_workspace(|path, sha256| last.hash(&relative(path)) == Some(sha256))
-        };
-        let current = standing(records.iter().filter(|recorded| change(recorded).is_none()));
+        let current = standing(records.iter().filter(|recorded| change_in(&last, recorded).is_none()));
         let mut reckoning = Reckoning {
             status: Status::Done,
             verdicts: Vec::new(),

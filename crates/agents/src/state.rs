@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use ledger::{Ledger, Recorded, TaskId};
 use miette::{Result, miette};
 use serde::Serialize;
+use tools::Status;
 
 use crate::chat::Usage;
 use crate::contract::Report;
@@ -12,7 +13,7 @@ use crate::conversation::{Conversation, Step};
 use crate::event::{CapFlags, Event, FORMAT, Order};
 use crate::outcome::Ending;
 use crate::package::Package;
-use crate::patch::{Patch, PatchState};
+use crate::patch::{Patch, PatchState, Purpose};
 use crate::plan::PlanStep;
 use crate::question::{Answer, Question};
 
@@ -37,6 +38,9 @@ pub struct State {
     pub patches: Vec<(Patch, PatchState)>,
     /// `None` while it runs, and after a process that ran it died.
     pub ending: Option<Ending>,
+    /// The last ending at which the work was reckoned up. Its verdicts are those of the newest patch, whatever has
+    /// failed or been stopped since.
+    pub reckoned: Option<Ending>,
     /// Milliseconds of running, up to the last event.
     pub worked: i64,
     pub last_time: i64,
@@ -134,6 +138,7 @@ impl State {
             crossed: Vec::new(),
             patches: Vec::new(),
             ending: None,
+            reckoned: None,
             worked: 0,
             last_time: time,
             last_seq: seq,
@@ -251,6 +256,9 @@ impl State {
             Event::LessonNoted { lesson } => self.lessons.push(lesson),
             Event::Crossed { what, text } => self.crossed.push((what, text)),
             Event::PatchProposed { patch } => {
+                if patch.purpose == Purpose::Rebuild {
+                    self.reckoned = None;
+                }
                 for (earlier, state) in &mut self.patches {
                     if *state == PatchState::Pending && earlier.purpose == patch.purpose {
                         *state = PatchState::Superseded;
@@ -261,7 +269,12 @@ impl State {
             Event::PatchDecided { patch, state } => {
                 self.patches.iter_mut().filter(|(known, _)| known.id == patch).for_each(|(_, slot)| *slot = state);
             }
-            Event::Stopped { ending } => self.ending = Some(ending),
+            Event::Stopped { ending } => {
+                if !matches!(ending.status, Status::Failed | Status::Waiting) {
+                    self.reckoned = Some(ending.clone());
+                }
+                self.ending = Some(ending);
+            }
         }
     }
 }

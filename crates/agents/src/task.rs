@@ -12,6 +12,7 @@ use tools::{Catalog, Context, Failure, Status};
 use crate::event::{CapFlags, Event, FORMAT, Order};
 use crate::findings::{Memory, Notes};
 use crate::halt::Halt;
+use crate::next::Functions;
 use crate::outcome::{Ending, Outcome};
 use crate::patch::{Change, Purpose};
 use crate::proposal::{propose, propose_annotations};
@@ -46,10 +47,16 @@ pub struct Manner {
 
 /// Creates a task, for [`resume`] to run. Whatever can be known to be wrong fails before the task exists.
 pub fn create(context: &Context, request: Request) -> Result<TaskId> {
-    let (next, mut order) = (request.next, order(context, request)?);
-    if let Some(most) = next {
+    let functions = request.next.map(Functions::Next);
+    create_for(context, request, functions)
+}
+
+/// As [`create`]. With `functions`, the task rebuilds those in the project, and the request's text may be empty.
+pub fn create_for(context: &Context, request: Request, functions: Option<Functions>) -> Result<TaskId> {
+    let mut order = order(context, request, functions.is_some())?;
+    if let Some(functions) = functions {
         order.into = Some(real_path(context.project())?);
-        crate::next::plan(context, &mut order, most)?;
+        crate::next::plan(context, &mut order, functions)?;
     }
     models(context)?;
     Memory::load(context, None, &Subject::of(context, &order)?)?;
@@ -110,8 +117,8 @@ fn open(context: &Context, state: State, manner: &Manner) -> Result<Arc<Run>> {
     }))
 }
 
-fn order(context: &Context, request: Request) -> Result<Order> {
-    if (request.text.trim().is_empty() && request.next.is_none()) || request.text.len() > MAX_REQUEST_BYTES {
+fn order(context: &Context, request: Request, has_functions: bool) -> Result<Order> {
+    if (request.text.trim().is_empty() && !has_functions) || request.text.len() > MAX_REQUEST_BYTES {
         let help = "say in a few sentences what to explain or rebuild";
         return Err(miette!(
             code = "usage",
@@ -218,14 +225,16 @@ fn end(run: &Run, worked: Result<String>) -> Result<Ending> {
     }
 
     let project = real_path(run.context.project())?;
-    propose(run, Purpose::Rebuild, run.order.into.as_ref().unwrap_or(&project), reckoning.changes)?;
+    let into = run.order.into.as_ref().unwrap_or(&project);
+    ending.limitations.extend(propose(run, Purpose::Rebuild, into, reckoning.changes)?);
     let notes = Notes::of(&run.state());
     // Room A's findings hold addresses and names, which must not reach the repository that room B writes in.
     let offered = ending.finished && run.context.settings.project.declared && !run.order.clean_room;
     if let Some((path, text)) = notes.file()?.filter(|_| offered) {
         let after = Some(run.context.ledger.put_blob(text.as_bytes())?);
-        propose(run, Purpose::Findings, &project, vec![Change { path, after, ..Change::default() }])?;
+        let changes = vec![Change { path, after, ..Change::default() }];
+        ending.limitations.extend(propose(run, Purpose::Findings, &project, changes)?);
     }
-    propose_annotations(run)?;
+    ending.limitations.extend(propose_annotations(run)?);
     Ok(ending)
 }

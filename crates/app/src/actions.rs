@@ -17,14 +17,16 @@ pub(crate) struct Done {
     go: Option<String>,
     /// Each stays on the screen until it is dismissed.
     warnings: Vec<String>,
+    /// The stamp of source that was saved, for saving it again.
+    stamp: Option<String>,
 }
 
 fn go(page: impl Into<String>) -> Done {
-    Done { go: Some(page.into()), warnings: Vec::new() }
+    Done { go: Some(page.into()), ..Done::default() }
 }
 
 fn warn(warnings: Vec<String>) -> Done {
-    Done { go: None, warnings: warnings.iter().map(|warning| harmless(warning)).collect() }
+    Done { warnings: warnings.iter().map(|warning| harmless(warning)).collect(), ..Done::default() }
 }
 
 pub(crate) fn perform(site: &Site, request: &Request) -> Result<Done> {
@@ -34,7 +36,9 @@ pub(crate) fn perform(site: &Site, request: &Request) -> Result<Done> {
     match request.page.as_str() {
         "begin" => {
             let [target, words, into] = ["target", "request", "into"].map(|name| field(name).to_owned());
-            let task = desk.start(NewTask { target, request: words, into, clean_room: is_on("clean_room") })?;
+            let functions = request.handed()?;
+            let task =
+                desk.start(NewTask { target, request: words, into, clean_room: is_on("clean_room"), functions })?;
             Ok(go(link("task", &[("id", &task.to_string())])))
         }
         "say" => desk.say(request.task()?, field("text")).map(stay),
@@ -46,11 +50,37 @@ pub(crate) fn perform(site: &Site, request: &Request) -> Result<Done> {
         }
         "apply" | "reject" => desk.decide(request.task()?, field("card"), request.page == "apply").map(stay),
         "save" => desk.save_checks(request.task()?).map(|_| go("progress")),
-        "rename" => {
-            desk.rename(field("target"), field("function"), field("name"))?;
-            Ok(go(link("browse", &[("target", field("target")), ("function", field("function"))])))
+        "rename" => desk.rename(field("target"), field("function"), field("name")).map(stay),
+        "rebuild" => desk.rebuild_whole(field("target"), field("folder")).map(stay),
+        "rebuild-function" => desk.rebuild_function(field("target"), field("function"), field("file")).map(stay),
+        "edit" => {
+            let stamp = desk.save_source(field("check"), field("part"), field("was"), field("text"))?;
+            Ok(Done { stamp: Some(stamp), ..Done::default() })
         }
-        "open" => Ok(go(format!("../{}/start", site.open(desk, field("folder").trim().as_ref())?))),
+        "check" => {
+            match request.given("check") {
+                Some(check) => desk.check_again(check),
+                None => desk.check_stale(),
+            }
+            Ok(Done::default())
+        }
+        "stop-job" => {
+            desk.stop_job();
+            Ok(Done::default())
+        }
+        "dismiss-job" => {
+            desk.dismiss_job();
+            Ok(Done::default())
+        }
+        "open" => {
+            let place = site.open(desk, field("folder").trim().as_ref())?;
+            let page = match request.given("id") {
+                Some(task) => link("task", &[("id", task)]),
+                None if is_on("progress") => "progress".into(),
+                None => "start".into(),
+            };
+            Ok(go(format!("../{place}/{page}")))
+        }
         "skip" => desk.skip_first_run().map(|()| go("browse")),
         "provider" => {
             let kept = desk.choose_provider(request.given("provider").unwrap_or(field("url")), field("key"))?;

@@ -6,6 +6,7 @@
 mod actions;
 mod overview;
 mod page;
+mod picture;
 mod prose;
 mod report;
 mod request;

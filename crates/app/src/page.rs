@@ -1,4 +1,4 @@
-//! What the report and the app's pages share: the stylesheet, the way out for markup, and a bar.
+//! What the report and the app's pages share: the stylesheet, the way out for markup, a bar and a state.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-pub(crate) const STYLESHEET: &str = include_str!("style.css");
+pub(crate) const STYLESHEET: &str = concat!(include_str!("style.css"), include_str!("picture.css"));
 
 /// A page that needs no other file, and may load none.
 pub(crate) fn document(title: &str, content: &Markup) -> Markup {
@@ -40,4 +40,8 @@ pub(crate) fn bar<Class: Display>(parts: &[(Class, u64)]) -> Markup {
             @for (place, (class, size)) in parts.iter().enumerate() { rect class=(class) x=(before(place)) width=(size) height="1" {} }
         }
     }
+}
+
+pub(crate) fn status(word: &str) -> Markup {
+    html! { span class={ "status " (word) } { (word) } }
 }

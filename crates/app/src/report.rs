@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use maud::html;
 use miette::{Result, miette};
-use project::{Progress, State};
+use project::{Overview, Progress, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tools::{Audience, Context, Effect, Output, Tool};
 
-use crate::overview::{SIGNATURE, overview};
+use crate::overview::{Leads, SIGNATURE, overview};
 use crate::page::document;
 
 pub(crate) struct Report;
@@ -50,7 +51,11 @@ impl Tool for Report {
             ));
         }
         let state = project::overview(context, None)?;
+        let untracked = Overview::untracked(context);
         if state.checks.is_empty() && state.originals.is_empty() {
+            if let Some(untracked) = untracked {
+                return Err(miette!(code = "unknown_check", help = "save a check with --save NAME", "{untracked}"));
+            }
             let (help, project) =
                 ("set `target` in reprove.toml, or save a check with --save NAME", context.project().display());
             return Err(miette!(
@@ -60,7 +65,8 @@ impl Tool for Report {
             ));
         }
         let title = context.project().file_name().unwrap_or_default().to_string_lossy();
-        let content = overview(&title, context.settings.project.goal.as_deref(), &state);
+        let more = html! { @if let Some(untracked) = untracked { p.limitation { (untracked) } } };
+        let content = overview(&title, context.settings.project.goal.as_deref(), &more, &state, Leads::WithinPage);
         host::write_file(&path, document(&format!("{title}: rebuild progress"), &content).into_string()).map_err(
             |error| {
                 miette!(

@@ -2,24 +2,22 @@
 
 use std::sync::Arc;
 
-use desk::{Desk, TaskId};
+use desk::{Desk, Handed, TaskId};
 use miette::Result;
 
 use crate::site::Project;
 
 pub(crate) struct Request {
     pub project: Arc<Project>,
-    /// Every project that this launch has opened, by its place.
-    pub opened: Vec<Arc<Project>>,
     pub page: String,
     /// Of the query, then of the form.
     pub fields: Vec<(String, String)>,
 }
 
 impl Request {
-    pub fn new(project: Arc<Project>, opened: Vec<Arc<Project>>, page: String, query: &str, form: &[u8]) -> Request {
+    pub fn new(project: Arc<Project>, page: String, query: &str, form: &[u8]) -> Request {
         let fields = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(form));
-        Request { project, opened, page, fields: fields.map(|(name, value)| (name.into(), value.into())).collect() }
+        Request { project, page, fields: fields.map(|(name, value)| (name.into(), value.into())).collect() }
     }
 
     pub fn desk(&self) -> &Desk {
@@ -33,6 +31,14 @@ impl Request {
 
     pub fn given(&self, name: &str) -> Option<&str> {
         Some(self.field(name)).filter(|value| !value.is_empty())
+    }
+
+    /// The functions that a new task is for.
+    pub fn handed(&self) -> Result<Option<Handed>> {
+        match self.given("function") {
+            Some(function) => Ok(Some(Handed::One(function.to_owned()))),
+            None => self.given("next").map(Handed::next).transpose(),
+        }
     }
 
     pub fn task(&self) -> Result<TaskId> {

@@ -125,7 +125,7 @@ async fn admit(door: Arc<Door>, request: extract::Request) -> Result<Response, (
     }
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await;
     let body = body.or(Err((StatusCode::PAYLOAD_TOO_LARGE, "The app takes at most 4 MiB at once.")))?;
-    let request = Request::new(project, opened, page, head.uri.query().unwrap_or_default(), &body);
+    let request = Request::new(project, page, head.uri.query().unwrap_or_default(), &body);
     let work = move || if acts { door.site.act(&request) } else { door.site.show(&request) };
     tokio::task::spawn_blocking(work).await.or(Err((StatusCode::INTERNAL_SERVER_ERROR, "reprove failed at this.")))
 }

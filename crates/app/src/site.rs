@@ -28,19 +28,12 @@ pub(crate) struct Site(Mutex<Vec<Arc<Project>>>);
 
 pub(crate) struct Project {
     pub desk: Desk,
-    /// The target that was last opened for exploring.
-    pub explored: Mutex<Option<String>>,
     tasks: Mutex<BTreeMap<TaskId, TaskView>>,
 }
 
 impl Project {
     fn new(desk: Desk) -> Arc<Project> {
-        Arc::new(Project { desk, explored: Mutex::default(), tasks: Mutex::default() })
-    }
-
-    /// The target of a page that names none.
-    pub fn usual_target(&self) -> Option<String> {
-        self.desk.own_target().or_else(|| locked(&self.explored).clone())
+        Arc::new(Project { desk, tasks: Mutex::default() })
     }
 
     /// Looks at a task as it is now. Only its new events are read.
@@ -93,7 +86,7 @@ impl Site {
 }
 
 fn failed(report: &Report) -> Response {
-    let Failure { code, message, hint } = Failure::from(report);
+    let Failure { code, message, hint } = desk::failure(report);
     let error = json!({"code": code, "message": harmless(&message), "hint": hint.as_deref().map(harmless)});
     (StatusCode::BAD_REQUEST, Json(json!({"error": error}))).into_response()
 }

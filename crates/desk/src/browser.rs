@@ -1,16 +1,21 @@
-//! The target browser's questions, each a call of the same tools that agents use.
+//! The target browser's lists. Their rows come from the same tools that agents use, and their links from the index.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use miette::{IntoDiagnostic, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use target::{Address, App, Target};
 use tools::Answer;
 
-use crate::Desk;
-use crate::text::{Line, highlight};
+use crate::hints::reworded;
+use crate::links::{self, Link};
+use crate::naming::FunctionRow;
+use crate::{Desk, locked};
 
 const PAGE: usize = 200;
-const MOST_INSTRUCTIONS: usize = 20_000;
 
 /// One page of a list.
 pub struct Listing<T> {
@@ -18,61 +23,63 @@ pub struct Listing<T> {
     pub total: usize,
     /// The cursor of the next page.
     pub next: Option<String>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct FunctionRow {
-    pub id: String,
-    pub name: String,
-    pub address: Option<String>,
-    pub size: Option<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub struct StringRow {
-    pub text: String,
-    pub address: Option<String>,
-    /// The functions that use it, as [`Desk::function`] takes them.
-    pub functions: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct InstructionRow {
-    pub address: String,
-    pub text: Line,
-    pub comment: Option<String>,
-}
-
-/// A reference that can be followed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Link {
-    pub label: String,
-    /// As [`Desk::function`] takes it.
-    pub function: String,
-}
-
-pub struct FunctionView {
-    pub function: FunctionRow,
-    pub source: Vec<Line>,
-    /// For each line of `source`, the addresses of its instructions.
-    pub addresses: Vec<Vec<String>>,
-    pub instructions: Vec<InstructionRow>,
-    /// The places that call it or take its address.
-    pub callers: Vec<Link>,
-    pub callees: Vec<Link>,
+    /// What the list may lack.
     pub limitations: Vec<String>,
 }
 
-pub(crate) fn text_of(value: &Value) -> Option<String> {
-    (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), String::from))
+#[derive(Clone, Debug, Deserialize)]
+pub struct StringRow {
+    pub text: String,
+    pub address: Option<String>,
+    /// Each function that uses it, and each pointer to it in data.
+    #[serde(skip)]
+    pub uses: Vec<Link>,
 }
 
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// What a target is and where to start.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// As `inspect` says it.
+    pub text: String,
+    /// What could not be read.
+    pub limitations: Vec<String>,
+    /// Whether it is machine code, which can be rebuilt with no model.
+    pub is_native: bool,
 }
 
-fn read<T: DeserializeOwned>(value: &Value) -> Result<T> {
-    T::deserialize(value).into_diagnostic()
+/// Where the browser was last.
+#[derive(Clone, Debug)]
+pub struct Explored {
+    pub target: String,
+    pub function: Option<String>,
+}
+
+/// A target, with its index at hand.
+pub(crate) enum Opened {
+    Native(Arc<Target>),
+    App(Arc<App>),
+}
+
+/// A page as a tool gives it.
+#[derive(Deserialize)]
+pub(crate) struct Paged<T> {
+    #[serde(alias = "functions", alias = "strings", alias = "instructions", alias = "references")]
+    pub rows: Vec<T>,
+    pub total: usize,
+    pub next: Option<String>,
+    pub limitations: Vec<String>,
+}
+
+impl<T> Listing<T> {
+    /// A list that is all on one page.
+    pub fn whole(rows: Vec<T>) -> Listing<T> {
+        Listing { total: rows.len(), rows, next: None, limitations: Vec::new() }
+    }
+
+    pub fn map<U>(self, change: impl Fn(T) -> U) -> Listing<U> {
+        let Listing { rows, total, next, limitations } = self;
+        Listing { rows: rows.into_iter().map(change).collect(), total, next, limitations }
+    }
 }
 
 impl Desk {
@@ -80,107 +87,166 @@ impl Desk {
         self.catalog.call(&self.context(), tool, input)
     }
 
-    /// What the target is and where to start, as `inspect` says it. The first call indexes the target.
-    pub fn summary(&self, target: &str) -> Result<String> {
-        Ok(self.call("inspect", &json!({"target": target}))?.text)
+    pub(crate) fn page<T: DeserializeOwned>(&self, tool: &str, input: &Value) -> Result<Paged<T>> {
+        let mut page: Paged<T> = serde_json::from_value(self.call(tool, input)?.json).into_diagnostic()?;
+        page.limitations = page.limitations.iter().map(|line| reworded(line)).collect();
+        Ok(page)
     }
 
-    fn list<T>(
+    pub(crate) fn opened(&self, target: &str) -> Result<Opened> {
+        let context = self.context();
+        match context.open_app(target)? {
+            Some(app) => Ok(Opened::App(app)),
+            None => context.open_target(target).map(Opened::Native),
+        }
+    }
+
+    pub fn explored(&self) -> Option<Explored> {
+        locked(&self.launch).explored.get(&self.folder).cloned()
+    }
+
+    /// Notes where the browser is, for the user to come back to.
+    pub fn explore(&self, target: &str, function: Option<&str>) {
+        let explored = Explored { target: target.to_owned(), function: function.map(String::from) };
+        locked(&self.launch).explored.insert(self.folder.clone(), explored);
+    }
+
+    /// The first call indexes the target.
+    pub fn summary(&self, target: &str) -> Result<Summary> {
+        let Answer { text, limitations, .. } = self.call("inspect", &json!({"target": target}))?;
+        Ok(Summary {
+            text: reworded(&text),
+            limitations: limitations.iter().map(|line| reworded(line)).collect(),
+            is_native: matches!(self.opened(target)?, Opened::Native(_)),
+        })
+    }
+
+    fn list<T: DeserializeOwned>(
         &self,
         tool: &str,
         target: &str,
         query: &str,
         cursor: Option<&str>,
-        row: impl Fn(&Value) -> Result<T>,
     ) -> Result<Listing<T>> {
         let pattern = Some(regex::escape(query.trim())).filter(|pattern| !pattern.is_empty());
-        let json = self.call(tool, &json!({"target": target, "match": pattern, "limit": PAGE, "cursor": cursor}))?.json;
-        Ok(Listing {
-            rows: items(&json[tool]).map(row).collect::<Result<_>>()?,
-            total: read(&json["total"])?,
-            next: text_of(&json["next"]),
-        })
+        let input = json!({"target": target, "match": pattern, "limit": PAGE, "cursor": cursor});
+        let Paged { rows, total, next, limitations } = self.page(tool, &input)?;
+        Ok(Listing { rows, total, next, limitations })
     }
 
-    /// The functions whose names hold `query`, in any case.
+    /// The functions whose names hold `query`, in any case. Before them come the one that holds that address, and
+    /// those that had such a name until they were renamed.
     pub fn functions(&self, target: &str, query: &str, cursor: Option<&str>) -> Result<Listing<FunctionRow>> {
-        self.list("functions", target, query, cursor, read)
+        let mut listing: Listing<FunctionRow> = self.list("functions", target, query, cursor)?;
+        let opened = self.opened(target)?;
+        let query = query.trim().to_lowercase();
+        if cursor.is_none() && !query.is_empty() {
+            let mut others = opened.otherwise_meant(&query)?;
+            others.retain(|other| {
+                !other.name.to_lowercase().contains(&query) && listing.rows.iter().all(|row| row.id != other.id)
+            });
+            listing.total += others.len();
+            listing.rows.splice(..0, others);
+        }
+        opened.describe(&mut listing.rows)?;
+        Ok(listing)
     }
 
+    /// The strings that hold `query`, in any case. Before them comes the one at that address.
     pub fn strings(&self, target: &str, query: &str, cursor: Option<&str>) -> Result<Listing<StringRow>> {
-        self.list("strings", target, query, cursor, |row| {
-            let functions = items(&row["functions"]).filter_map(text_of).collect();
-            Ok(StringRow { text: read(&row["text"])?, address: text_of(&row["address"]), functions })
-        })
-    }
-
-    /// By name, address or id.
-    pub fn function(&self, target: &str, function: &str) -> Result<FunctionView> {
-        let (mut view, mut limitations) = match self.pseudocode(target, function) {
-            // It has no code here, which `disassemble` says below, but it has users.
-            Err(report) if report.code().is_some_and(|code| code.to_string() == "imported_function") => {
-                let function = read(&json!({"id": function, "name": function}))?;
-                let (source, addresses, instructions, callers, callees, limitations) = Default::default();
-                (FunctionView { function, source, addresses, instructions, callers, callees, limitations }, Vec::new())
+        let mut listing: Listing<StringRow> = self.list("strings", target, query, cursor)?;
+        match self.opened(target)? {
+            Opened::App(app) => links::add_uses_in_app(&app, &mut listing.rows)?,
+            Opened::Native(target) => {
+                if let (Some(address), None) = (typed_address(query.trim()), cursor)
+                    && let Some(found) = target.string_at(address)?
+                    && listing.rows.iter().all(|row| row.text != found.text)
+                {
+                    let address = Some(Address(found.address).to_string());
+                    listing.rows.insert(0, StringRow { text: found.text.clone(), address, uses: Vec::new() });
+                    listing.total += 1;
+                }
+                links::add_uses(&target, &mut listing.rows)?;
             }
-            view => (view?, Vec::new()),
-        };
-        // A format may lack either of these, and the source is worth showing without them.
-        let mut ask = |tool: &str, input: Value| {
-            let answered = self.call(tool, &input).map_err(|report| limitations.push(report.to_string()));
-            answered.map(|answer| answer.json).unwrap_or_default()
-        };
-        let id = &view.function.id;
-        let listing = ask("disassemble", json!({"target": target, "function": id, "limit": MOST_INSTRUCTIONS}));
-        let references = ask("xrefs", json!({"target": target, "to": id, "limit": PAGE}));
-        let instruction = |row: &Value| InstructionRow {
-            address: text_of(&row["address"]).or(text_of(&row["offset"])).unwrap_or_default(),
-            text: highlight(row["text"].as_str().unwrap_or_default(), "assembly").concat(),
-            comment: text_of(&row["comment"]),
-        };
-        view.instructions = items(&listing["instructions"]).map(instruction).collect();
-        let link = |row: &Value| {
-            let function = text_of(&row["function"])?;
-            Some(Link { label: text_of(&row["place"]).unwrap_or(function.clone()), function })
-        };
-        view.callers = items(&references["references"]).filter_map(link).collect();
-        for (cut, what) in [(&listing, "instructions"), (&references, "references")] {
-            limitations.extend(
-                cut["next"].is_string().then(|| format!("There are {} {what}; the rest are not shown.", cut["total"])),
-            );
         }
-        view.limitations.extend(limitations);
-        Ok(view)
-    }
-
-    /// A view with the source and the callees alone.
-    pub(crate) fn pseudocode(&self, target: &str, function: &str) -> Result<FunctionView> {
-        let Answer { json, limitations, .. } =
-            self.call("decompile", &json!({"target": target, "functions": [function], "limit": 0}))?;
-        let found = &json["functions"][0];
-        let source = highlight(found["source"].as_str().unwrap_or_default(), found["language"].as_str().unwrap_or("c"));
-        let mut addresses = vec![Vec::new(); source.len()];
-        for line in items(&found["lines"]) {
-            let slot = line["line"].as_u64().and_then(|number| addresses.get_mut(number.checked_sub(1)? as usize));
-            slot.into_iter().for_each(|slot| slot.extend(items(&line["addresses"]).filter_map(text_of)));
-        }
-        let callees = items(&found["callees"])
-            .filter_map(text_of)
-            .map(|name| Link { label: name.clone(), function: name })
-            .collect();
-        Ok(FunctionView {
-            function: read(found)?,
-            source,
-            addresses,
-            instructions: Vec::new(),
-            callers: Vec::new(),
-            callees,
-            limitations,
-        })
+        Ok(listing)
     }
 
     /// An empty name takes the earlier one back.
     pub fn rename(&self, target: &str, function: &str, name: &str) -> Result<()> {
         self.call("annotate", &json!({"target": target, "at": function, "name": name.trim()})).map(drop)
     }
+}
+
+/// With or without `0x`, as a listing shows it. Letters alone are a word.
+fn typed_address(query: &str) -> Option<Address> {
+    let digits = query.strip_prefix("0x").unwrap_or(query);
+    let has_digit = query.contains(|letter: char| letter.is_ascii_digit());
+    if has_digit { u64::from_str_radix(digits, 16).ok().map(Address) } else { None }
+}
+
+impl Opened {
+    fn otherwise_meant(&self, query: &str) -> Result<Vec<FunctionRow>> {
+        let address = typed_address(query);
+        let mut rows = Vec::new();
+        match self {
+            Opened::App(app) => {
+                if address.is_some() && query.starts_with("0x") {
+                    for function in app.candidates(query)? {
+                        rows.push(FunctionRow::in_app(app, function)?);
+                    }
+                }
+            }
+            Opened::Native(target) => {
+                let renamed = old_names(target)?.into_iter().filter(|(_, old)| old.to_lowercase().contains(query));
+                let mut addresses: Vec<Address> = renamed.map(|(address, _)| address).collect();
+                addresses.sort();
+                for address in address.into_iter().chain(addresses) {
+                    rows.extend(target.function_around(address)?.as_ref().map(FunctionRow::native));
+                }
+                rows.dedup_by(|one, other| one.id == other.id);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Adds to rows what only the index knows.
+    pub(crate) fn describe(&self, rows: &mut [FunctionRow]) -> Result<()> {
+        match self {
+            Opened::Native(target) => {
+                let old = old_names(target)?;
+                for row in rows {
+                    row.own_name.clone_from(&row.name);
+                    let address = row.address.as_ref().and_then(|address| address.parse().ok());
+                    if let Some(old) = address.and_then(|address| old.get(&address)) {
+                        row.whereabouts = format!("was {old}");
+                    }
+                }
+            }
+            Opened::App(app) => {
+                let mut wanted: HashMap<String, &mut FunctionRow> =
+                    rows.iter_mut().map(|row| (row.id.clone(), row)).collect();
+                for (function, record) in (0..).zip(&app.code()?.functions) {
+                    if let Some(row) = wanted.remove(&record.id) {
+                        *row = FunctionRow::in_app(app, function)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the file calls each function that has been renamed.
+fn old_names(target: &Target) -> Result<HashMap<Address, &str>> {
+    let records = target.records()?;
+    let mut old = HashMap::new();
+    for address in target.annotations.at.keys() {
+        if let Ok(place) = records.binary_search_by_key(&address.0, |record| record.address)
+            && target.annotations.name(address.0).is_some_and(|name| name != records[place].name)
+        {
+            old.insert(*address, records[place].name.as_str());
+        }
+    }
+    Ok(old)
 }

@@ -131,7 +131,9 @@ pub(crate) fn describe(event: &Event, queue: &mut VecDeque<String>, entries: &mu
         Event::StopAsked => notice("", "You asked the task to stop.".into()),
         Event::PatchDecided { patch, state } => notice("", format!("Patch {patch} is {state}.")),
         Event::Stopped { ending } => {
-            ending.limitations.iter().for_each(|limitation| notice("", format!("Limitation: {limitation}")));
+            for limitation in &ending.limitations {
+                notice("", format!("Limitation: {}", crate::hints::reworded(limitation)));
+            }
             if ending.finished && ending.verdicts.is_empty() {
                 notice("", "The ledger holds no verdict for this task.".into());
             }

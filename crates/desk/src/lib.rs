@@ -6,13 +6,23 @@
 mod browser;
 mod entry;
 mod evidence;
+mod excerpt;
+mod function;
+mod hints;
+mod jobs;
+mod lines;
+mod links;
 mod mounts;
+mod naming;
 mod picture;
 mod preferences;
 mod runner;
 mod task_view;
 pub mod text;
+mod waiting;
+mod workbench;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -22,16 +32,27 @@ use settings::{Folders, Secret};
 use tools::{Catalog, Context};
 
 pub use agents::{Checked, Delegation, Earned, Finding, Kind as QuestionKind, Label, PlanStep, Question, Spent};
-pub use browser::{FunctionRow, FunctionView, InstructionRow, Link, Listing, StringRow};
+pub use browser::{Explored, Listing, StringRow, Summary};
 pub use entry::{Entry, EntryKind};
 pub use evidence::EvidenceView;
+pub use excerpt::Excerpt;
+pub use function::{FunctionView, InstructionRow};
+pub use hints::failure;
+pub use jobs::JobView;
 pub use ledger::{TaskId, Verdict};
+pub use lines::callee_named;
+pub use links::{Callee, Link, Place};
 pub use mounts::{MountView, ToolToggles, warnings};
+pub use naming::FunctionRow;
 pub use picture::{Counterexample, Mark, MarkedFunction, MarkedLine, Picture, Spot};
 pub use preferences::{Check, KeyKept, PROVIDERS, Setting};
-pub use runner::{NewTask, worker};
-pub use task_view::{Card, PatchCard, TaskView, Usage};
+pub use project::{FunctionState, Standing, State as CheckState, Tracked};
+pub use runner::{Handed, NewTask, worker};
+pub use settings::{SECTIONS, Takes};
+pub use task_view::{Card, PatchCard, TaskView, Usage, label_of};
 pub use tools::Failure;
+pub use waiting::Waiting;
+pub use workbench::{Progress, Stand, Subject, Workbench};
 
 /// One project, as one launch of a face sees it. Clones share everything.
 #[derive(Clone)]
@@ -40,6 +61,7 @@ pub struct Desk {
     catalog: Catalog,
     loaded: Arc<Mutex<Loaded>>,
     launch: Arc<Mutex<Launch>>,
+    elsewhere: Arc<Mutex<waiting::Elsewhere>>,
 }
 
 /// A context, with the files of settings as they were when it was made.
@@ -69,6 +91,10 @@ struct Launch {
     /// The key that was last entered, with the origin that it is for.
     key: Option<(String, Secret)>,
     runners: runner::Runners,
+    /// By the project's folder.
+    jobs: HashMap<PathBuf, jobs::Jobs>,
+    /// By the working folder, from which a target's name may start.
+    explored: HashMap<PathBuf, Explored>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,7 +126,13 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Desk {
     pub fn open(working_folder: &Path) -> Result<Desk> {
         let loaded = Arc::new(Mutex::new(Loaded::at(working_folder)?));
-        Ok(Desk { folder: working_folder.to_owned(), catalog: tools::catalog(), loaded, launch: Arc::default() })
+        Ok(Desk {
+            folder: working_folder.to_owned(),
+            catalog: tools::catalog(),
+            loaded,
+            launch: Arc::default(),
+            elsewhere: Arc::default(),
+        })
     }
 
     /// The desk of the project in another folder. Tasks that this one started run on.
@@ -151,6 +183,14 @@ impl Desk {
         inside.map_or(target.to_owned(), |rest| rest.display().to_string())
     }
 
+    /// A message, with the paths in it as short as [`Desk::shorten`] makes them.
+    fn without_folder(&self, text: &str) -> String {
+        match self.folder.parent() {
+            Some(_) => text.replace(&self.folder.join("").display().to_string(), ""),
+            None => text.to_owned(),
+        }
+    }
+
     /// The target that the project names, as the browser takes it.
     pub fn own_target(&self) -> Option<String> {
         self.context().settings.project.located_target()
@@ -176,20 +216,27 @@ impl Desk {
             let Outcome { status, target, request, questions, patches, .. } =
                 Outcome::of(&state, self.is_running(&state)?);
             let cards = questions.len() + patches.iter().filter(|patch| patch.state == PatchState::Pending).count();
+            let status = task_view::status(status, &questions);
+            let request = headline(&state, &request);
             Ok(TaskRow { id, status, target, request, typed: state.order.typed().to_owned(), cards })
         };
         ledger.tasks()?.into_iter().rev().map(row).collect()
-    }
-
-    /// The project's checks, and the state of each function of its originals.
-    pub fn progress(&self) -> Result<project::Overview> {
-        project::overview(&*self.fresh_context()?, None)
     }
 
     /// This project's task of that name, such as `t3`.
     pub fn task(&self, name: &str) -> Result<TaskId> {
         self.context().ledger.task(name)
     }
+}
+
+/// A task's request, with the prompt for its functions put in a few words.
+fn headline(state: &State, request: &str) -> String {
+    let functions = &state.order.functions;
+    if functions.is_empty() {
+        return request.to_owned();
+    }
+    let names = tools::some_of(functions.iter().map(|function| function.name.as_str()), 8);
+    format!("Rebuild {names}. {}", state.order.typed()).trim_end().to_owned()
 }
 
 fn describe(project: settings::Project) -> Project {

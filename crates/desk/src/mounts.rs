@@ -62,7 +62,12 @@ impl Desk {
             return Ok(MountView::of(mount, &[]));
         };
         Ok(MountView {
-            health: Some(health.failure.clone().map_or_else(|| Ok(health.summary()), Err)),
+            health: Some(
+                health
+                    .failure
+                    .clone()
+                    .map_or_else(|| Ok(health.summary()), |failure| Err(crate::hints::for_a_face(failure))),
+            ),
             ..MountView::of(mount, &health.offered)
         })
     }

@@ -4,10 +4,13 @@ use std::process::Stdio;
 
 use miette::{IntoDiagnostic, Result, miette};
 use serde::Deserialize;
-use settings::{Provider, Secret};
+use settings::{DESCRIBED, Described, Provider, Secret, Values};
 
-use crate::browser::text_of;
+use crate::hints::reworded;
 use crate::{Desk, locked};
+
+/// In the data folder. It holds the origin, and nothing else, of a provider whose key no keychain could keep.
+const UNKEPT: &str = "unkept-key-origin";
 
 /// Each name that [`Desk::choose_provider`] takes, with a line about it. It takes any base URL too.
 pub const PROVIDERS: [(&str, &str); 6] = [
@@ -29,12 +32,11 @@ pub enum KeyKept {
 
 #[derive(Clone, Debug)]
 pub struct Setting {
-    /// Such as `orchestrator.model`.
-    pub name: String,
-    /// The user's own, variables included. It is what a field offers for saving, so it is never a project's.
+    pub described: &'static Described,
+    /// As the user's `config.toml` has it, or its default. It is what a field offers for saving.
     pub value: Option<String>,
-    /// What this project's `reprove.toml` puts in its place.
-    pub of_project: Option<String>,
+    /// What is in force in its place, and why.
+    pub overridden: Option<String>,
 }
 
 /// One of `reprove doctor`'s checks.
@@ -71,11 +73,34 @@ impl Desk {
             locked(&self.launch).key = Some((provider.origin.clone(), key.clone()));
         }
         self.set("orchestrator.base_url", name)?;
-        Ok(match key {
+        let kept = match key {
             None => KeyKept::NoneGiven,
             Some(key) if provider.store_key(&key).is_ok() => KeyKept::InKeychain,
             Some(_) => KeyKept::UntilClosed,
-        })
+        };
+        let is_unkept = kept != KeyKept::InKeychain && self.entered_key(&provider).is_some();
+        let note = self.context().settings.folders.data.join(UNKEPT);
+        host::write_file(&note, if is_unkept { provider.origin.as_str() } else { "" })
+            .map_err(|error| miette!(code = "unwritable_file", "cannot write {}: {error}", note.display()))?;
+        Ok(kept)
+    }
+
+    fn entered_key(&self, provider: &Provider) -> Option<Secret> {
+        locked(&self.launch).key.clone().filter(|(origin, _)| *origin == provider.origin).map(|(_, key)| key)
+    }
+
+    /// Says so if a task would fail for want of a key. This may ask the keychain.
+    pub fn missing_key(&self) -> Option<String> {
+        let settings = self.context().settings.clone();
+        let settings::Endpoint { provider, key, .. } = settings.orchestrator().ok()?;
+        if key.is_some() || self.entered_key(&provider).is_some() {
+            return None;
+        }
+        let name = provider.name();
+        if std::fs::read_to_string(settings.folders.data.join(UNKEPT)).is_ok_and(|origin| origin == provider.origin) {
+            return Some(format!("The key for {name} is gone: with no keychain, it lasted only until reprove closed."));
+        }
+        provider.needs_key().then(|| format!("There is no key for {name}."))
     }
 
     /// The models that the chosen provider lists. Set `orchestrator.model` and `specialist.model` to pick.
@@ -83,19 +108,28 @@ impl Desk {
         let mut settings = self.fresh_context()?.settings.with_own_models();
         settings.values.orchestrator.model.get_or_insert_default();
         let mut endpoint = settings.orchestrator()?;
-        let entered = locked(&self.launch).key.clone().filter(|(origin, _)| *origin == endpoint.provider.origin);
-        endpoint.key = entered.map(|(_, key)| key).or(endpoint.key);
+        endpoint.key = self.entered_key(&endpoint.provider).or(endpoint.key);
         agents::models(&endpoint)
     }
 
+    /// In the order of [`settings::SECTIONS`].
     pub fn settings(&self) -> Vec<Setting> {
         let settings = self.context().settings.clone();
-        let in_force = settings.values.flattened();
-        let setting = |(name, own): (String, serde_json::Value)| {
-            let of_project = in_force.get(&name).filter(|value| **value != own).and_then(text_of);
-            Setting { name, value: text_of(&own), of_project }
+        let written: Values = settings::read_toml(&settings.folders.config_file()).unwrap_or_default();
+        let [written, own, in_force] = [&written, settings.own(), &settings.values].map(Values::flattened);
+        let setting = |described: &'static Described| {
+            let name = described.name;
+            let by_variable = described.variable.zip(described.in_variable());
+            let overridden = match (by_variable, text_of(&in_force[name])) {
+                (Some((variable, _)), Some(value)) => Some(format!("the variable {variable} sets it to {value}")),
+                (None, Some(value)) if in_force[name] != own[name] => {
+                    Some(format!("reprove.toml chooses {value} here"))
+                }
+                _ => None,
+            };
+            Setting { described, value: text_of(&written[name]), overridden }
         };
-        settings.own().flattened().into_iter().map(setting).collect()
+        DESCRIBED.iter().map(setting).collect()
     }
 
     /// The model that a task's orchestrator would have here.
@@ -103,9 +137,9 @@ impl Desk {
         self.context().settings.values.orchestrator.model.clone()
     }
 
-    /// The user's own value of one of [`Desk::settings`], if it is set.
+    /// The user's own value of a setting, from a variable or `config.toml`, and never from the project.
     pub fn setting(&self, name: &str) -> Option<String> {
-        self.settings().into_iter().find(|setting| setting.name == name)?.value
+        text_of(self.context().settings.own().flattened().get(name)?)
     }
 
     /// Writes one setting to the user's `config.toml`. An empty value removes it.
@@ -149,6 +183,16 @@ impl Desk {
             .into_diagnostic()?;
         let answer: Answer =
             serde_json::from_slice(&output.stdout).map_err(|_| miette!("doctor ended with {}", output.status))?;
-        Ok(answer.checks)
+        let for_a_face =
+            |check: Check| Check { detail: reworded(&check.detail), fix: check.fix.as_deref().map(reworded), ..check };
+        Ok(answer.checks.into_iter().map(for_a_face).collect())
+    }
+}
+
+fn text_of(value: &serde_json::Value) -> Option<String> {
+    match value {
+        serde_json::Value::Null => None,
+        serde_json::Value::String(text) => Some(text.clone()),
+        number => Some(number.to_string().trim_end_matches(".0").to_owned()),
     }
 }

@@ -7,12 +7,15 @@ use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agents::{CapFlags, Event, Front, Manner, Question, Request, State};
+use agents::{CapFlags, Event, Front, Functions, Manner, Question, Request, State};
 use ledger::TaskId;
 use miette::{IntoDiagnostic, Result, miette};
 use serde::Deserialize;
 use tools::{Context, Failure};
 
+use crate::browser::Opened;
+use crate::jobs::Jobs;
+use crate::text::grouped;
 use crate::{Desk, locked};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -26,6 +29,29 @@ pub struct NewTask {
     /// The folder that a rebuild is for. Empty for none.
     pub into: String,
     pub clean_room: bool,
+    /// With these the rebuild goes into the project, and the request may be empty.
+    pub functions: Option<Handed>,
+}
+
+/// The functions of its target that a task is to rebuild.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Handed {
+    /// So many of the next ones, callees first.
+    Next(usize),
+    /// As [`Desk::function`] takes it.
+    One(String),
+}
+
+impl Handed {
+    /// From a number that the user typed.
+    pub fn next(typed: &str) -> Result<Handed> {
+        match typed.trim().parse() {
+            Ok(count @ 1..) => Ok(Handed::Next(count)),
+            _ => {
+                Err(miette!(code = "usage", help = "give a whole number from 1", "{typed:?} is no number of functions"))
+            }
+        }
+    }
 }
 
 /// Each task that this launch has run: `None` while its process lives, then why it failed, if the ledger cannot say.
@@ -38,14 +64,30 @@ struct Failed {
 }
 
 impl Desk {
-    pub fn start(&self, NewTask { target, request, into, clean_room }: NewTask) -> Result<TaskId> {
+    pub fn start(&self, NewTask { target, mut request, into, clean_room, functions }: NewTask) -> Result<TaskId> {
+        let context = self.fresh_context()?;
         let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let target = given(&target);
-        let into = given(&into).map(|folder| self.path(folder));
-        let task = agents::create(
-            &self.fresh_context()?,
-            Request { target, text: request, into, clean_room, allow_names: Vec::new(), next: None },
-        )?;
+        let mut into = given(&into).map(|folder| self.path(folder));
+        let clean_room = clean_room && functions.is_none();
+        let mut planned = None;
+        match functions {
+            None => {}
+            Some(Handed::Next(count)) => planned = Some(Functions::Next(count)),
+            Some(Handed::One(function)) => {
+                let opened = self.opened(&target.clone().or_else(|| self.own_target()).unwrap_or_default())?;
+                if let Opened::Native(native) = &opened {
+                    planned = Some(Functions::At(native.function(&function)?.address.0));
+                } else {
+                    // Only machine code has a plan. The id is the target's own text, and so is quoted.
+                    request =
+                        format!("Rebuild the function {:?}, and verify it. {request}", opened.function(&function)?.id);
+                    into = Some(context.project().to_owned());
+                }
+            }
+        }
+        let request = Request { target, text: request, into, clean_room, allow_names: Vec::new(), next: None };
+        let task = agents::create_for(&context, request, planned)?;
         self.run(task, CapFlags::default()).map(|()| task)
     }
 
@@ -71,19 +113,28 @@ impl Desk {
 
     /// A task that stopped at a cap gets as much again.
     pub fn resume(&self, task: TaskId) -> Result<()> {
-        let context = self.context();
-        let state = State::outline(&context.ledger, task)?;
-        let (more, mut raised) = (context.settings.values.caps, CapFlags::default());
+        let state = State::outline(&self.context().ledger, task)?;
+        self.run(task, self.raised(&state).map(|(caps, _)| caps).unwrap_or_default())
+    }
+
+    /// For a task that stopped at a cap: what resuming makes of that cap, as flags and in words.
+    pub(crate) fn raised(&self, state: &State) -> Option<(CapFlags, String)> {
+        let more = self.context().settings.values.caps;
         let now = state.caps.over(more);
-        match state.ending.and_then(|ending| ending.cap).as_deref() {
-            Some("--max-cost") => raised.cost = Some(now.cost + more.cost),
-            Some("--max-tokens") => raised.tokens = Some(now.tokens.saturating_add(more.tokens)),
-            Some("--max-turns") => raised.turns = Some(now.turns.saturating_add(more.turns)),
-            Some("--max-minutes") => raised.minutes = Some(now.minutes + more.minutes),
-            Some(_) => raised.builder_turns = Some(now.builder_turns.saturating_add(more.builder_turns)),
-            None => {}
-        }
-        self.run(task, raised)
+        let mut raised = CapFlags::default();
+        let words = match state.ending.as_ref()?.cap.as_deref()? {
+            "--max-cost" => format!("${:.2}", raised.cost.insert(now.cost + more.cost)),
+            "--max-tokens" => {
+                format!("{} tokens", grouped(*raised.tokens.insert(now.tokens.saturating_add(more.tokens))))
+            }
+            "--max-turns" => format!("{} turns", raised.turns.insert(now.turns.saturating_add(more.turns))),
+            "--max-minutes" => format!("{} minutes", raised.minutes.insert(now.minutes + more.minutes)),
+            _ => {
+                let turns = raised.builder_turns.insert(now.builder_turns.saturating_add(more.builder_turns));
+                format!("{turns} turns of the builder")
+            }
+        };
+        Some((raised, words))
     }
 
     /// Applies or rejects a pending patch.
@@ -113,6 +164,11 @@ impl Desk {
     /// How many tasks would stop if the face were closed now.
     pub fn running_here(&self) -> usize {
         locked(&self.launch).runners.values().filter(|ended| ended.is_none()).count()
+    }
+
+    /// Whether a rebuild or a check would.
+    pub fn has_jobs(&self) -> bool {
+        locked(&self.launch).jobs.values().any(Jobs::is_busy)
     }
 
     pub(crate) fn is_running(&self, state: &State) -> Result<bool> {

@@ -13,6 +13,7 @@ use tools::Failure;
 
 use crate::Desk;
 use crate::entry::{Entry, EntryKind, describe};
+use crate::hints::for_a_face;
 use crate::text::{DiffLine, diff};
 
 /// Something that waits for the user.
@@ -61,6 +62,24 @@ impl Card {
     }
 }
 
+/// The words on the button for one of [`Question::choices`].
+pub fn label_of(choice: &str) -> &str {
+    match choice {
+        "yes" => "Allow",
+        "no" => "Deny",
+        "stop" => "End the task",
+        "skip" => "Skip this step",
+        "approach TEXT" => "Another approach",
+        "TEXT" => "Answer",
+        other => other,
+    }
+}
+
+/// A process that only waits for an answer is not running, as the user sees it.
+pub(crate) fn status(status: String, questions: &[Question]) -> String {
+    if status == "running" && !questions.is_empty() { "waiting".into() } else { status }
+}
+
 /// What the task has used, over all agents.
 #[derive(Clone, Debug)]
 pub struct Usage {
@@ -101,7 +120,8 @@ impl Desk {
         let state = State::replay(&self.context().ledger, id, &|_, event| {
             describe(event, &mut queue.borrow_mut(), &mut entries.borrow_mut())
         })?;
-        let (target, request) = (state.order.target.clone(), state.order.request.clone());
+        let target = state.order.target.clone();
+        let request = crate::headline(&state, &state.order.request);
         let first = Entry { agent: String::new(), kind: EntryKind::User, text: request.clone(), evidence: None };
         let entries = [first].into_iter().chain(entries.take()).collect();
         let (status, drafts, cards) = Default::default();
@@ -143,16 +163,14 @@ impl TaskView {
         let has_events = new.into_inner().0;
         let running = was_running || has_events && self.desk.is_running(&self.state)?;
         let drafts = if running { agents::drafts(&ledger, self.id) } else { Vec::new() };
-        let trouble = self.desk.trouble(self.id).filter(|_| !running);
+        let trouble = if running { None } else { self.desk.trouble(self.id).map(for_a_face) };
         let has_trouble = trouble.is_some() && trouble != self.failure;
         if !(has_events || has_trouble || running != self.running || drafts != self.drafts || self.revision == 0) {
             return Ok(false);
         }
         let Outcome { status, questions, error, .. } = Outcome::of(&self.state, running);
-        let error = error
-            .filter(|failure| failure.code != "cancelled" && !running)
-            .map(|failure| Failure { hint: failure.hint.map(in_a_face), ..failure });
-        self.status = if running { "running".into() } else { status };
+        let error = error.filter(|failure| failure.code != "cancelled" && !running).map(with_resuming);
+        self.status = self::status(if running { "running".into() } else { status }, &questions);
         (self.running, self.drafts, self.failure) = (running, drafts, trouble.or(error));
         let mut old = std::mem::replace(&mut self.cards, questions.into_iter().map(Card::Question).collect());
         // A running task may still change its patch, and holds the lock that applying needs.
@@ -189,7 +207,11 @@ impl TaskView {
             }
             Purpose::Rebuild if verdicts.is_empty() => "No verdict covers it".into(),
             Purpose::Rebuild => {
-                format!("{}; the task is {}", verdicts.join(", "), self.status.replace("differs", "not right yet"))
+                let is_as_it_ended = matches!(self.status.as_str(), "done" | "differs" | "inconclusive");
+                match is_as_it_ended {
+                    true => format!("{}; the task is {}", verdicts.join(", "), self.status.replace("differs", "not right yet")),
+                    false => format!("{}; what the task has done since is not in it", verdicts.join(", ")),
+                }
             }
         }
     }
@@ -217,9 +239,12 @@ impl TaskView {
         self.drafts.iter().filter(move |(by, _)| agent.map_or(self.delegation(by).is_none(), |agent| by == agent))
     }
 
-    /// As the task last stopped.
+    /// Those of its newest patch, once it has stopped. A follow-up that failed or was stopped takes none away.
     pub fn verdicts(&self) -> &[Earned] {
-        self.state.ending.as_ref().map_or(&[], |ending| &ending.verdicts)
+        match &self.state.reckoned {
+            Some(ending) if self.state.ending.is_some() || !self.running => &ending.verdicts,
+            _ => &[],
+        }
     }
 
     /// The task's checks as the user can save them, once its newest rebuild has been applied.
@@ -262,9 +287,9 @@ impl TaskView {
         self.can_resume() && !self.cards.iter().any(|card| matches!(card, Card::Question(_)))
     }
 
-    /// Whether resuming gives the task more to spend.
-    pub fn is_at_cap(&self) -> bool {
-        self.state.ending.as_ref().is_some_and(|ending| ending.cap.is_some())
+    /// If it stopped at a cap, what resuming raises that to, such as `400 turns`.
+    pub fn raised_cap(&self) -> Option<String> {
+        self.desk.raised(&self.state).map(|(_, words)| words)
     }
 
     pub fn takes_messages(&self) -> bool {
@@ -278,6 +303,9 @@ impl TaskView {
 }
 
 /// A stored hint ends with the command that resumes, which a face has a key for.
-fn in_a_face(hint: String) -> String {
-    hint.split("`reprove resume").next().unwrap_or_default().to_owned() + "resume the task"
+fn with_resuming(failure: Failure) -> Failure {
+    let own = failure.hint.as_deref().and_then(|hint| hint.rsplit_once(". Then `reprove resume"));
+    let failure = for_a_face(Failure { hint: own.map(|(own, _)| own.to_owned()), ..failure.clone() });
+    let hint = failure.hint.as_ref().map_or("resume the task".into(), |hint| format!("{hint}. Then resume the task"));
+    Failure { hint: Some(hint), ..failure }
 }

@@ -9,7 +9,7 @@ use target::{Address, FunctionKind, ReferenceKind};
 use crate::Context;
 use crate::bytes::{ByteCheck, Workshop, fits, project_target};
 use crate::contradiction::contradict;
-use crate::standing::{self, Checks, Standing, State};
+use crate::standing::{self, Checks, Standing, State, open_native};
 
 const NEXT_SHOWN: usize = 10;
 
@@ -46,6 +46,9 @@ pub struct Tracked {
     /// The file that holds its address comment.
     pub file: Option<String>,
     pub callers: usize,
+    /// Its state is `stale` because its check cannot be run, or its source is gone.
+    #[serde(skip)]
+    pub is_broken: bool,
     /// By their places in the list.
     #[serde(skip)]
     callees: Vec<usize>,
@@ -54,6 +57,8 @@ pub struct Tracked {
 #[derive(Serialize)]
 pub struct Progress {
     pub original: String,
+    #[serde(skip)]
+    pub path: String,
     pub sha256: String,
     /// Without library code.
     pub total: Tally,
@@ -69,6 +74,18 @@ pub struct Overview {
     pub checks: Vec<Standing>,
     pub counts: BTreeMap<State, usize>,
     pub originals: Vec<Progress>,
+}
+
+impl Overview {
+    /// Why the project's target has no progress of its own, if it has none.
+    pub fn untracked(context: &Context) -> Option<String> {
+        let name = context.settings.project.target.as_ref()?;
+        let target = project_target(context)?;
+        Some(match context.origin(&target) {
+            Err(error) => format!("The project's target, {name}, is missing: {error}"),
+            Ok(_) => format!("The project's target, {name}, is not tracked: {}", open_native(context, &target).err()?),
+        })
+    }
 }
 
 impl FunctionState {
@@ -112,12 +129,14 @@ impl Tally {
 /// Every check, and the progress of each original that a check is about or that is the project's target.
 /// With `only`, the progress of that original alone.
 pub fn overview(context: &Context, only: Option<&str>) -> Result<Overview> {
+    let context = &context.steady();
     let mut all = Checks::of_project(context)?;
     let mut checks = all.standings(context, &all.names.clone())?;
     contradict(&mut checks);
     let path = |name: &str| context.open_target(name).map(|target| target.path.display().to_string());
     let mut paths: BTreeSet<String> = checks.iter().filter_map(|check| Some(check.about.place.clone()?.0)).collect();
-    paths.extend(project_target(context).and_then(|target| path(&target).ok()));
+    let own = project_target(context).and_then(|target| open_native(context, &target).ok());
+    paths.extend(own.map(|target| target.path.display().to_string()));
     if let Some(only) = only {
         paths = BTreeSet::from([path(only)?]);
     }
@@ -164,6 +183,14 @@ fn covers(entry: &str, name: &str, address: u64) -> Result<bool> {
     })
 }
 
+/// The file that held a function's address comment when it was last checked, if there is no such file now.
+fn lost_source(context: &Context, workshop: &Workshop, address: u64) -> Result<Option<String>> {
+    let named = context.settings.project.matching.module.as_ref();
+    let Some(module) = named.or(workshop.comments.first().map(|comment| &comment.module)) else { return Ok(None) };
+    let record = context.ledger.latest_verdict(&format!("{module}:{address:#x}"))?;
+    Ok(record.map(|record| record.rebuild).filter(|file| !context.project().join(file).exists()))
+}
+
 impl Progress {
     fn of(context: &Context, workshop: &Workshop, checks: Vec<&Standing>) -> Result<Self> {
         let (target, comments) = (&workshop.target, &workshop.comments);
@@ -198,7 +225,7 @@ impl Progress {
                 continue;
             }
             let check = by_address.get(&address).and_then(|checks| deciding(checks)).or(covered.get(&address).copied());
-            let tracked = Tracked {
+            let mut tracked = Tracked {
                 name,
                 address: function.address,
                 size: function.size,
@@ -209,8 +236,16 @@ impl Progress {
                 assumptions: check.map(|check| check.assumptions.clone()).unwrap_or_default(),
                 file: comment.map(|comment| comment.file.clone()),
                 callers: 0,
+                is_broken: check.is_some_and(|check| check.state == State::Failed),
                 callees: Vec::new(),
             };
+            if check.is_none()
+                && let Some(file) = lost_source(context, workshop, address)?
+            {
+                tracked.state = FunctionState::Stale;
+                tracked.reason = Some(format!("its source, {file}, is gone"));
+                tracked.is_broken = true;
+            }
             all.push((tracked, function));
         }
 
@@ -235,8 +270,16 @@ impl Progress {
             states.entry(function.state).or_default().add(function.size);
             total.add(function.size);
         }
-        let (original, sha256) = (target.name.clone(), target.sha256.clone());
-        let mut progress = Self { original, sha256, total, states, library, next: Vec::new(), all };
+        let mut progress = Self {
+            original: target.name.clone(),
+            path: target.path.display().to_string(),
+            sha256: target.sha256.clone(),
+            total,
+            states,
+            library,
+            next: Vec::new(),
+            all,
+        };
         progress.next = progress.ready(NEXT_SHOWN);
         Ok(progress)
     }

@@ -1,13 +1,14 @@
 //! A project's checks, saved or written as address comments, and where each stands.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ledger::Verdict;
 use matching::{Binding, Marker};
-use miette::Result;
-use serde::Serialize;
-use target::Address;
+use miette::{Result, miette};
+use serde::{Deserialize, Serialize};
+use target::{Address, Target};
 
 use crate::bytes::{ByteCheck, Workshop, Workshops, project_target};
 use crate::fingerprint::{self, Known};
@@ -20,7 +21,7 @@ pub const LISTED_WHOLE: usize = 100;
 const REASON_CHARACTERS: usize = 400;
 
 /// From the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Exact,
@@ -33,7 +34,7 @@ pub enum State {
     Differs,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Standing {
     pub name: String,
     pub state: State,
@@ -55,6 +56,14 @@ pub struct Standing {
 pub(crate) struct About {
     /// The original's path, and the function's address.
     pub place: Option<(String, u64)>,
+    /// The original's path, whatever kind of file it is.
+    pub original: Option<String>,
+    /// The rebuild's main file or folder, with the line of the address comment if the check is one.
+    pub source: Option<(PathBuf, Option<usize>)>,
+    /// The files that its last verdict was on.
+    pub files: Vec<PathBuf>,
+    /// Of a current verdict that is no pass.
+    pub report: Option<Arc<Report>>,
     pub by_bytes: bool,
     /// The other functions that its verdict covers.
     pub matched: Vec<Address>,
@@ -80,6 +89,14 @@ pub(crate) struct Checks {
     known: Known,
 }
 
+/// The target called `name`, if it is machine code. Bytecode in an executable would be read as that, at length and in vain.
+pub(crate) fn open_native(context: &Context, name: &str) -> Result<Arc<Target>> {
+    match context.open_app(name)? {
+        Some(_) => Err(miette!(code = "unsupported_original", "only machine code is tracked function by function")),
+        None => context.open_target(name),
+    }
+}
+
 impl Checks {
     fn saved(names: Vec<String>) -> Self {
         Self { names, workshops: Workshops::default(), comments: HashMap::new(), known: Known::default() }
@@ -88,7 +105,7 @@ impl Checks {
     pub(crate) fn of_project(context: &Context) -> Result<Self> {
         let mut checks = Self::saved(listing::names(context)?);
         // A target may be an archive or a folder, or not be at hand, in a project that has no use for bytes.
-        let is_native = project_target(context).is_some_and(|target| context.open_target(&target).is_ok());
+        let is_native = project_target(context).is_some_and(|target| open_native(context, &target).is_ok());
         if is_native || (project_target(context).is_some() && context.settings.project.matching.cc.is_some()) {
             checks.add_comments(context, &ByteCheck::default())?;
         }
@@ -148,12 +165,14 @@ impl Checks {
                 standing.last_verdict = Some(record.verdict);
                 standing.last_evidence = Some(record.evidence.to_string());
                 standing.function.clone_from(&record.function);
+                standing.about.original = Some(record.original.clone());
+                standing.about.files = record.rebuild_files.keys().map(|file| context.project().join(file)).collect();
             }
             let recorded = record.and_then(Recorded::read);
             match (self.changes(context, &mut standing, recorded.as_ref()), recorded) {
                 (Ok(None), Some(recorded)) => standing.adopt(recorded.record.verdict, recorded.report),
                 (Ok(change), _) => standing.reason = change.or(Some("it has not been run here".into())),
-                (Err(error), _) => (standing.state, standing.reason) = (State::Failed, Some(error.to_string())),
+                (Err(error), _) => standing.fail(context, &error),
             }
             standings.push(standing);
         }
@@ -169,20 +188,27 @@ impl Checks {
     ) -> Result<Option<String>> {
         let matched = recorded.and_then(|recorded| recorded.report.bytes());
         let consulted = matched.map_or(&[][..], |matched| &matched.report.consulted);
-        let mut about = |workshop: &Workshop, (function, address): (String, u64)| {
-            standing.about.place = Some((workshop.target.path.display().to_string(), address));
-            (standing.about.by_bytes, standing.function) = (true, Some(function));
+        let way = self.way(context, &standing.name)?;
+        let mut about = |workshop: &Workshop, (function, address): (String, u64), source| {
+            let original = workshop.target.path.display().to_string();
+            standing.about.place = Some((original.clone(), address));
+            standing.about.original = Some(original);
+            standing.about.source = source;
+            standing.about.by_bytes = true;
+            standing.function = Some(function);
         };
-        let now = match self.way(context, &standing.name.clone())? {
+        let now = match way {
             Way::Behaviour => return self.behaviour_changes(context, standing, recorded),
             Way::Bytes(shop, check) => {
                 let workshop = &mut self.workshops.all[shop];
-                about(workshop, workshop.function(&check)?);
+                about(workshop, workshop.function(&check)?, check.rebuild.as_ref().map(|file| (file.into(), None)));
                 workshop.check_fingerprint(&check, consulted)?
             }
             Way::Comment(shop, place) => {
                 let workshop = &mut self.workshops.all[shop];
-                about(workshop, (workshop.comments[place].name.clone(), workshop.comments[place].address));
+                let comment = &workshop.comments[place];
+                let source = (context.project().join(&comment.file), Some(comment.line));
+                about(workshop, (comment.name.clone(), comment.address), Some(source));
                 let Some(recorded) = recorded else { return Ok(None) };
                 match workshop.fingerprint_for(place, recorded) {
                     Ok(now) => now,
@@ -201,12 +227,15 @@ impl Checks {
     ) -> Result<Option<String>> {
         let saved = Saved::open(context, &standing.name)?;
         let (check, searching) = saved.check(context)?;
+        standing.about.source = Some((PathBuf::from(&check.rebuild), None));
         let (original, subject) = check.locate(context)?;
-        let mut now = self.known.of_named_rebuild(context, &check)?;
-        if let Some(address) = subject.address() {
-            standing.about.place = Some((original.path.display().to_string(), address));
-            standing.function = subject.function().cloned();
+        let path = original.path.display().to_string();
+        standing.about.place = subject.address().map(|address| (path.clone(), address));
+        standing.about.original = Some(path);
+        if let Some(function) = subject.function() {
+            standing.function = Some(function.clone());
         }
+        let mut now = self.known.of_named_rebuild(context, &check)?;
         let Some(recorded) = recorded else { return Ok(None) };
         now.extend(self.known.of_the_rest(context, &check, &original, &subject, searching)?);
         now.extend([fingerprint::of_cases(&saved.cases)]);
@@ -238,6 +267,43 @@ impl Standing {
         }
     }
 
+    /// A check that cannot be read is still about the function of its last verdict.
+    fn fail(&mut self, context: &Context, error: &miette::Report) {
+        self.state = State::Failed;
+        self.reason = Some(error.to_string());
+        if let (None, Some(original), Some(function)) = (&self.about.place, &self.about.original, &self.function) {
+            let found = open_native(context, original).and_then(|target| target.find_function(function));
+            self.about.place = found.ok().flatten().map(|found| (original.clone(), found.address.0));
+        }
+    }
+
+    /// The original's path.
+    pub fn original(&self) -> Option<&str> {
+        self.about.original.as_deref()
+    }
+
+    /// Of the function or the data, if the original is machine code.
+    pub fn address(&self) -> Option<Address> {
+        self.about.place.as_ref().map(|(_, address)| Address(*address))
+    }
+
+    /// The rebuild's main file or folder, then the other files that its last verdict was on.
+    pub fn files(&self) -> Vec<&Path> {
+        let main = self.about.source.as_ref().map(|(file, _)| file.as_path());
+        let others = self.about.files.iter().map(PathBuf::as_path).filter(|file| Some(*file) != main);
+        main.into_iter().chain(others).collect()
+    }
+
+    /// The line of its address comment in the main file, if it is one.
+    pub fn line(&self) -> Option<usize> {
+        self.about.source.as_ref()?.1
+    }
+
+    /// The report of its current verdict, if that is no pass.
+    pub fn objection(&self) -> Option<&Report> {
+        self.about.report.as_deref()
+    }
+
     /// Takes its state from a current verdict.
     pub(crate) fn adopt(&mut self, verdict: Verdict, report: Report) {
         self.state = match verdict {
@@ -247,7 +313,8 @@ impl Standing {
             Verdict::Unchecked => State::Unchecked,
             Verdict::Differs => State::Differs,
         };
-        self.reason = report.reason().map(|reason| reason.chars().take(REASON_CHARACTERS).collect());
+        self.reason = report.reason().map(|reason| shortened(reason, &report));
+        self.about.report = (self.state > State::Verified).then(|| Arc::new(report.clone()));
         if let Some(checked) = report.behaviour() {
             self.proved = checked.report.proved;
             self.assumptions.clone_from(&checked.report.assumptions);
@@ -262,6 +329,20 @@ impl Standing {
             self.about.bindings = matched.report.bindings;
             self.about.was_contradicted = matched.contradicted;
         }
+    }
+}
+
+/// A reason that is too long for a row. Half a counterexample would pass for a whole one, so none of it is given.
+fn shortened(reason: String, report: &Report) -> String {
+    if reason.chars().count() <= REASON_CHARACTERS {
+        return reason;
+    }
+    match report.counterexample() {
+        Some(found) => {
+            let place = found.first_difference().map(|place| format!(", first at {place}")).unwrap_or_default();
+            format!("the results differ{place}; the evidence has the long counterexample")
+        }
+        None => format!("{reason:.REASON_CHARACTERS$}…"),
     }
 }
 

@@ -7,7 +7,7 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde::de::DeserializeOwned;
 use toml_edit::{DocumentMut, Item, table, value};
 
-use crate::{FORMAT, Folders, Provider, Values, layers};
+use crate::{Described, FORMAT, Folders, Provider, Values, layers};
 
 const PRIVATE: u32 = 0o600;
 
@@ -29,11 +29,11 @@ impl Values {
 impl Folders {
     /// Sets `section.key`, or removes it when `text` is `None`. A change that would not load is refused.
     pub fn edit_config(&self, name: &str, text: Option<&str>) -> Result<()> {
-        let known = Values::default().flattened();
-        let (section, key) = name.split_once('.').filter(|_| known.contains_key(name)).ok_or_else(|| {
+        let setting = Described::named(name).ok_or_else(|| {
             let help = "`reprove config list` shows every setting; keys are set with `reprove key set`";
             miette!(code = "bad_setting", help = help, "there is no setting {name:?}")
         })?;
+        let (section, key) = setting.section_and_key();
         let path = self.config_file();
         edit(&path, |document| {
             let keys = document.entry(section).or_insert_with(table).as_table_like_mut();
@@ -43,8 +43,7 @@ impl Folders {
                 if key == "base_url" || key == "jev" {
                     Provider::parse(text)?;
                 }
-                let mut new: toml_edit::Value =
-                    layers::typed(section, key, text).to_string().parse().into_diagnostic()?;
+                let mut new: toml_edit::Value = setting.read(text, name)?.to_string().parse().into_diagnostic()?;
                 let slot = keys.entry(key).or_insert(Item::None);
                 if let Some(old) = slot.as_value() {
                     *new.decor_mut() = old.decor().clone();

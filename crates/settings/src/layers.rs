@@ -8,31 +8,9 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::project::ModelChoice;
-use crate::{FORMAT, Project, Reflex, SpecialistKind, Values};
+use crate::{DESCRIBED, FORMAT, Project, Reflex, SpecialistKind, Values};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-
-/// Each variable with the setting that it overrides.
-const VARIABLES: [(&str, &str, &str); 18] = [
-    ("REPROVE_BASE_URL", "orchestrator", "base_url"),
-    ("REPROVE_MODEL", "orchestrator", "model"),
-    ("REPROVE_EFFORT", "orchestrator", "effort"),
-    ("REPROVE_SPECIALIST", "specialist", "kind"),
-    ("REPROVE_SPECIALIST_BASE_URL", "specialist", "base_url"),
-    ("REPROVE_SPECIALIST_MODEL", "specialist", "model"),
-    ("REPROVE_SPECIALIST_EFFORT", "specialist", "effort"),
-    ("REPROVE_SPECIALIST_COMMAND", "specialist", "command"),
-    ("REPROVE_MAX_COST", "caps", "cost"),
-    ("REPROVE_MAX_TOKENS", "caps", "tokens"),
-    ("REPROVE_MAX_TURNS", "caps", "turns"),
-    ("REPROVE_MAX_MINUTES", "caps", "minutes"),
-    ("REPROVE_SANDBOX", "sandbox", "backend"),
-    ("REPROVE_SANDBOX_IMAGE", "sandbox", "image"),
-    ("REPROVE_REFLEX_MODE", "reflex", "mode"),
-    ("REPROVE_JEV", "reflex", "jev"),
-    ("REPROVE_JEV_MODEL", "reflex", "jev_model"),
-    ("REPROVE_JEV_SECONDS", "reflex", "jev_seconds"),
-];
 
 /// Also drops what `project` says of a specialist of another kind than the user has chosen.
 pub(crate) fn resolve(config_file: &Path, project: &mut Project) -> Result<Values> {
@@ -40,10 +18,10 @@ pub(crate) fn resolve(config_file: &Path, project: &mut Project) -> Result<Value
     check(&parse(config_file, &text)?, &config_file.display().to_string())?;
     let mut table: Table = parse(config_file, &text)?;
     let mut overridden = Vec::new();
-    for (variable, section, key) in VARIABLES {
-        let text = std::env::var(variable).unwrap_or_default();
-        if !text.trim().is_empty() {
-            set(&mut table, section, key, typed(section, key, text.trim()));
+    for setting in DESCRIBED {
+        if let (Some(variable), Some(text)) = (setting.variable, setting.in_variable()) {
+            let (section, key) = setting.section_and_key();
+            set(&mut table, section, key, setting.read(&text, variable)?);
             values(table.clone(), variable)?;
             overridden.push((section, key));
         }
@@ -65,15 +43,14 @@ pub(crate) fn resolve(config_file: &Path, project: &mut Project) -> Result<Value
     values(table, "the settings")
 }
 
-/// The value that `text` stands for, where it was not written as TOML.
-pub(crate) fn typed(section: &str, key: &str, text: &str) -> Value {
-    let numeric =
-        section == "caps" || ["_price", "_tokens", "_seconds", "_threshold"].iter().any(|end| key.ends_with(end));
-    match (text.parse(), text.parse()) {
-        (Ok(whole), _) if numeric => Value::Integer(whole),
-        (_, Ok(real)) if numeric => Value::Float(real),
-        _ => Value::String(text.to_owned()),
-    }
+/// What the parser said, with Rust's names of types in words.
+fn in_words(error: &toml::de::Error) -> String {
+    let types = [
+        ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected u64", "expected a whole number that is not negative"),
+        ("expected f64", "expected a number"),
+    ];
+    types.iter().fold(error.message().to_owned(), |said, (name, words)| said.replace(name, words))
 }
 
 fn set(table: &mut Table, section: &str, key: &str, value: Value) {
@@ -84,7 +61,7 @@ fn set(table: &mut Table, section: &str, key: &str, value: Value) {
 
 pub(crate) fn values(table: Table, source: &str) -> Result<Values> {
     let values = table.try_into().map_err(|error: toml::de::Error| {
-        miette!(code = "bad_setting", help = "docs/settings.md lists every setting", "{source}: {}", error.message())
+        miette!(code = "bad_setting", help = "docs/settings.md lists every setting", "{source}: {}", in_words(&error))
     })?;
     check(&values, source)?;
     Ok(values)
@@ -149,7 +126,7 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             help = "correct that line; docs/settings.md describes settings, and docs/agents.md findings",
             "{}, {}",
             path.display(),
-            host::mistake_at(text, error.span().unwrap_or_default().start, error.message())
+            host::mistake_at(text, error.span().unwrap_or_default().start, &in_words(&error))
         )
     };
     // The version comes first: a newer file may hold keys that this build would call unknown.

@@ -1,5 +1,6 @@
 //! Configuration: `REPROVE_*` variables over the project's `reprove.toml` over the user's `config.toml`.
 
+mod described;
 mod edit;
 mod layers;
 mod matching;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, miette};
 
+pub use described::{DESCRIBED, Described, SECTIONS, Takes};
 pub use edit::edit_toml;
 pub use matching::{FileFlags, Matching, WINE_PREFIX};
 pub use project::{PROJECT_FILE, Project};

@@ -1,11 +1,12 @@
 //! All that is on the screen: the chat, the pages opened over it, and what waits to be read.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
-use desk::{Desk, Failure, NewTask, TaskId, TaskRow};
+use desk::text::counted;
+use desk::{Desk, Failure, JobView, NewTask, Summary, TaskId, TaskRow, Waiting};
 use miette::{Report, Result};
 use ratatui::layout::Rect;
 
@@ -19,11 +20,13 @@ use crate::pager::Pager;
 use crate::sheet::Sheet;
 use crate::tasks::Followed;
 use crate::theme::Theme;
+use crate::workbench::{Edit, EditKey, WorkPage};
 
 pub enum Page {
     Sheet(Sheet),
     Finder(Finder),
     Function(Box<FunctionPage>),
+    Work(Box<WorkPage>),
     /// All that one specialist did.
     Activity(Log),
 }
@@ -42,6 +45,15 @@ pub struct Ask {
     pub question: String,
     pub editor: Editor,
     pub then: Answered,
+    /// Under which its text is kept in [`App::unsent`] if it is left.
+    pub key: Option<String>,
+}
+
+pub struct Error {
+    pub failure: Failure,
+    /// What was being done. The error goes once that has succeeded.
+    pub cause: &'static str,
+    pub is_read: bool,
 }
 
 pub struct App {
@@ -56,8 +68,18 @@ pub struct App {
     /// What the next task will be, but for its request.
     pub next: NewTask,
     /// What `inspect` says of the next task's target.
-    pub summary: String,
+    pub summary: Summary,
+    /// Why a task would fail for want of a key.
+    pub missing_key: Option<String>,
     pub tasks: Vec<TaskRow>,
+    pub elsewhere: Vec<Waiting>,
+    pub job: Option<JobView>,
+    pub jobs_ended: u64,
+    /// Counts the times that the open workbenches were read again.
+    pub readings: u64,
+    pub edits: HashMap<EditKey, Edit>,
+    /// What was typed for a question that was then left.
+    pub unsent: HashMap<String, String>,
     pub tasks_due: Option<Instant>,
     /// Messages on their way, in order. One with no task is for the task that is being started.
     pub outbox: VecDeque<(Option<TaskId>, String)>,
@@ -72,9 +94,9 @@ pub struct App {
     pub suggested: usize,
     pub ask: Option<Ask>,
 
-    pub errors: Vec<Failure>,
-    /// How many of `errors` the user has dismissed.
-    pub errors_read: usize,
+    pub errors: Vec<Error>,
+    /// What an error would now be due to.
+    pub cause: &'static str,
     /// Shown in place of the hints until the next key.
     pub note: Option<String>,
     /// Whether the last key asked to leave.
@@ -94,8 +116,15 @@ impl App {
             launched: Instant::now(),
             task: None,
             next: NewTask::default(),
-            summary: String::new(),
+            summary: Summary::default(),
+            missing_key: None,
             tasks: Vec::new(),
+            elsewhere: Vec::new(),
+            job: None,
+            jobs_ended: 0,
+            readings: 0,
+            edits: HashMap::new(),
+            unsent: HashMap::new(),
             tasks_due: Some(Instant::now()),
             outbox: VecDeque::new(),
             home: Pager::default(),
@@ -106,7 +135,7 @@ impl App {
             suggested: 0,
             ask: None,
             errors: Vec::new(),
-            errors_read: 0,
+            cause: "",
             note: None,
             is_leaving: false,
             links: Vec::new(),
@@ -118,7 +147,8 @@ impl App {
         self.send_next();
         self.list_tasks();
         self.feed_finder();
-        self.refresh_task() || self.is_busy()
+        let has_job_moved = self.follow_job();
+        self.refresh_task() || has_job_moved || self.is_busy()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -188,7 +218,25 @@ impl App {
     pub fn ask(&mut self, question: impl Into<String>, text: &str, then: impl Fn(&mut App, String) + 'static) {
         let mut editor = Editor::new(Vec::new());
         editor.set(text);
-        self.ask = Some(Ask { question: question.into(), editor, then: Arc::new(then) });
+        self.ask = Some(Ask { question: question.into(), editor, then: Arc::new(then), key: None });
+    }
+
+    /// As [`Self::ask`]. What was typed for `key` before, and left with Esc, is there again.
+    pub fn ask_keeping(&mut self, key: String, question: impl Into<String>, then: impl Fn(&mut App, String) + 'static) {
+        let typed = self.unsent.remove(&key).unwrap_or_default();
+        self.ask(question, &typed, then);
+        if let Some(ask) = &mut self.ask {
+            ask.key = Some(key);
+        }
+    }
+
+    /// Returns whether a question was open.
+    pub fn cancel_ask(&mut self) -> bool {
+        let Some(ask) = self.ask.take() else { return false };
+        if let Some(key) = ask.key {
+            self.unsent.insert(key, ask.editor.text());
+        }
+        true
     }
 
     /// Closes any question, unless that would lose what was typed. Returns whether none is open.
@@ -205,24 +253,43 @@ impl App {
     }
 
     pub fn fail(&mut self, report: &Report) {
-        self.show_error(Failure::from(report));
+        self.show_error(desk::failure(report), self.cause);
     }
 
-    pub fn show_error(&mut self, failure: Failure) {
-        if !self.errors[self.errors_read..].contains(&failure) {
-            self.errors.push(failure);
+    pub fn show_error(&mut self, failure: Failure, cause: &'static str) {
+        if self.unread_errors().all(|error| error.failure != failure) {
+            self.errors.push(Error { failure, cause, is_read: false });
         }
+    }
+
+    pub fn unread_errors(&self) -> impl Iterator<Item = &Error> {
+        self.errors.iter().filter(|error| !error.is_read)
+    }
+
+    /// Takes the errors with this cause off the screen. `/errors` still lists them.
+    pub fn put_right(&mut self, cause: &str) {
+        for error in &mut self.errors {
+            error.is_read |= !cause.is_empty() && error.cause == cause;
+        }
+    }
+
+    pub fn check_key(&mut self) {
+        self.run("", |desk| Ok(desk.missing_key()), |app, missing| app.missing_key = missing);
     }
 
     /// Leaves at once if nothing would be lost, and otherwise when asked twice running.
     pub fn quit(&mut self, is_confirmed: bool) {
-        match self.desk.running_here() {
-            count if count == 0 || is_confirmed => self.wish = Some(Wish::Quit),
-            count => {
-                self.is_leaving = true;
-                let tasks = desk::text::counted(count, "task");
-                self.tell(format!("Leaving stops {tasks}, which you can resume later. Ctrl-D leaves."));
-            }
+        let loss = match self.desk.running_here() {
+            _ if !self.edits.is_empty() => format!("loses {} not saved", counted(self.edits.len(), "edit")),
+            count @ 1.. => format!("stops {}, which you can resume later", counted(count, "task")),
+            0 if self.desk.has_jobs() => "stops a rebuild or a check".into(),
+            0 => String::new(),
+        };
+        if loss.is_empty() || is_confirmed {
+            self.wish = Some(Wish::Quit);
+        } else {
+            self.is_leaving = true;
+            self.tell(format!("Leaving {loss}. Ctrl-D leaves."));
         }
     }
 }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use desk::text::counted;
-use desk::{FunctionRow, Listing, StringRow};
+use desk::{FunctionRow, Place, StringRow};
 
 use crate::action::act;
-use crate::app::App;
+use crate::app::{App, Page};
 use crate::finder::{Finder, Found, Search};
-use crate::function::follow;
-use crate::para::{Piece, faint, heading, lines, link, para, piece, plain};
+use crate::function::{follow, reference};
+use crate::para::{Piece, faint, heading, lines, para, piece, plain};
 use crate::sheet::Sheet;
 use crate::theme::Ink;
+
+/// The width of the column for a method's class and file.
+const WHEREABOUTS: usize = 24;
 
 impl App {
     /// The target of the task that is followed, or else of the next one.
@@ -21,19 +24,35 @@ impl App {
         of_task.or(chosen).or_else(|| self.desk.own_target())
     }
 
-    fn target_or_tell(&mut self) -> Option<String> {
-        let target = self.target();
+    /// The target of the function or the lists that are open, or else [`Self::target`].
+    pub fn browsed_or_tell(&mut self) -> Option<String> {
+        let is_browsing = self.pages.iter().any(|page| matches!(page, Page::Function(_) | Page::Finder(_)));
+        let browsed = self.desk.explored().map(|explored| explored.target);
+        let target = if is_browsing { browsed.or_else(|| self.target()) } else { self.target().or(browsed) };
         if target.is_none() {
             self.tell("There is no target yet. /open TARGET chooses one.");
         }
         target
     }
 
+    /// With no name, it goes back to the function that was open last.
     pub fn open_target(&mut self, name: &str) {
-        match name {
-            "" => self.browse(0, ""),
-            _ => self.inspect(name, |app, target| app.open(lists(&target, 0, ""))),
+        if !name.is_empty() {
+            return self.inspect(name, |app, target| app.open_lists(&target, 0, ""));
         }
+        let Some(target) = self.browsed_or_tell() else { return };
+        let last = self.desk.explored().filter(|last| last.target == target).and_then(|last| last.function);
+        self.open_lists(&target, 0, "");
+        if let Some(function) = last {
+            self.perform(follow(&target, Place::start_of(&function)));
+        }
+    }
+
+    fn open_lists(&mut self, target: &str, tab: usize, query: &str) {
+        if self.desk.explored().is_none_or(|last| last.target != target) {
+            self.desk.explore(target, None);
+        }
+        self.open(lists(target, tab, query));
     }
 
     pub fn choose_target(&mut self, name: &str) {
@@ -65,14 +84,14 @@ impl App {
     }
 
     pub fn browse(&mut self, tab: usize, query: &str) {
-        if let Some(target) = self.target_or_tell() {
-            self.open(lists(&target, tab, query));
+        if let Some(target) = self.browsed_or_tell() {
+            self.open_lists(&target, tab, query);
         }
     }
 
     pub fn decompile(&mut self, function: &str) {
-        if let Some(target) = self.target_or_tell() {
-            self.perform(follow(&target, function));
+        if let Some(target) = self.browsed_or_tell() {
+            self.perform(follow(&target, Place::start_of(function)));
         }
     }
 }
@@ -84,10 +103,10 @@ pub fn last_name(target: &str) -> &str {
 fn lists(target: &str, tab: usize, query: &str) -> Finder {
     let (of_functions, of_strings) = (target.to_owned(), target.to_owned());
     let functions: Search = Arc::new(move |desk, query, cursor| {
-        Ok(rows(desk.functions(&of_functions, query, cursor)?, |row| function(&of_functions, row)))
+        Ok(desk.functions(&of_functions, query, cursor)?.map(|row| function(&of_functions, row)))
     });
     let strings: Search = Arc::new(move |desk, query, cursor| {
-        Ok(rows(desk.strings(&of_strings, query, cursor)?, |row| string(&of_strings, row)))
+        Ok(desk.strings(&of_strings, query, cursor)?.map(|row| string(&of_strings, row)))
     });
     Finder::new(
         vec![(format!("Functions of {:.40}", last_name(target)), functions), ("Strings".into(), strings)],
@@ -96,29 +115,30 @@ fn lists(target: &str, tab: usize, query: &str) -> Finder {
     )
 }
 
-fn rows<T>(listing: Listing<T>, row: impl Fn(T) -> Found) -> Listing<Found> {
-    Listing { rows: listing.rows.into_iter().map(row).collect(), total: listing.total, next: listing.next }
-}
-
 fn address(address: &Option<String>) -> Option<Piece> {
     address.as_ref().map(|address| faint(format!("{address:>11}  ")))
 }
 
 fn function(target: &str, row: FunctionRow) -> Found {
     let size = row.size.map(|size| faint(format!("{size:>6} B  ")));
-    (address(&row.address).into_iter().chain(size).chain([plain(&row.name)]).collect(), follow(target, &row.id))
+    let figures = address(&row.address).into_iter().chain(size);
+    let pieces = match row.signature.is_empty() {
+        true => figures.chain([plain(&row.own_name), faint(format!("  {}", row.whereabouts))]).collect(),
+        false => vec![faint(&row.whereabouts).column(WHEREABOUTS), plain("  "), plain(row.title())],
+    };
+    (pieces, follow(target, Place::start_of(&row.id)))
 }
 
 fn string(target: &str, row: StringRow) -> Found {
-    let users = (!row.functions.is_empty()).then(|| faint(format!("  {}", counted(row.functions.len(), "function"))));
+    let users = (!row.uses.is_empty()).then(|| faint(format!("  {}", counted(row.uses.len(), "use"))));
     let text = piece(format!("{:.300}", row.text), Ink::Quoted);
     let pieces = address(&row.address).into_iter().chain([text]).chain(users).collect();
     let target = target.to_owned();
     let open = act(move |app| {
         let mut paras: Vec<_> = lines(&row.text, Ink::Quoted).map(|line| line.code()).collect();
         paras.extend(heading("Used by"));
-        paras.extend(row.functions.iter().map(|name| para([link(name, follow(&target, name))]).indented(2)));
-        paras.extend(row.functions.is_empty().then(|| para([faint("No function is known to use it.")]).indented(2)));
+        paras.extend(row.uses.iter().map(|used| reference(&target, used)));
+        paras.extend(row.uses.is_empty().then(|| para([faint("No function is known to use it.")]).indented(2)));
         let title = row.address.as_ref().map_or("String".into(), |address| format!("String at {address}"));
         app.open(Sheet::new(title, paras));
     });

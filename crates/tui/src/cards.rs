@@ -1,7 +1,7 @@
 //! What waits for the user. A card shows as a bar and never takes the keyboard: the user opens it, then decides.
 
 use desk::text::{DiffKind, DiffLine, counted};
-use desk::{Card, PatchCard, Question, QuestionKind, TaskId};
+use desk::{Card, PatchCard, Question, QuestionKind, TaskId, label_of};
 
 use crate::action::{Action, act};
 use crate::app::{App, Page};
@@ -35,13 +35,15 @@ impl App {
 
     pub fn card_bar(&self) -> Option<Vec<Piece>> {
         let cards = self.unopened_cards();
-        let count = cards.len() + self.other_waiting_tasks().map(|row| row.cards).sum::<usize>();
+        let count = cards.len() + self.other_waiting_tasks().map(|row| row.cards).sum::<usize>() + self.elsewhere.len();
         let (title, about) = match cards.first() {
             Some(card @ Card::Question(question)) => (card.title().to_owned(), question.text.clone()),
             Some(card @ Card::Patch(patch)) => (card.title().to_owned(), patch.files.join(", ")),
-            None => {
-                self.other_waiting_tasks().next().map(|row| (format!("{} needs you", row.id), row.request.clone()))?
-            }
+            None => match (self.other_waiting_tasks().next(), self.elsewhere.first()) {
+                (Some(row), _) => (format!("{} needs you", row.id), row.request.clone()),
+                (None, Some(far)) => (format!("{} in {} needs you", far.task, far.project.name), far.request.clone()),
+                (None, None) => return None,
+            },
         };
         let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
         let about = format!("  {:.200}", about.lines().next().unwrap_or_default());
@@ -55,13 +57,15 @@ impl App {
         let card = self.unopened_cards().first().copied().cloned();
         let Some((card, task)) = card.zip(self.task.as_ref().map(|task| task.view.id)) else {
             let other = self.other_waiting_tasks().next().map(|row| row.id);
-            return match other {
-                Some(other) => self.follow(other, |app| {
-                    if !app.unopened_cards().is_empty() {
-                        app.open_card();
-                    }
-                }),
-                None => self.tell("Nothing else waits for you."),
+            let open = |app: &mut App| {
+                if !app.unopened_cards().is_empty() {
+                    app.open_card();
+                }
+            };
+            return match (other, self.elsewhere.first().cloned()) {
+                (Some(other), _) => self.follow(other, open),
+                (None, Some(far)) => self.enter_project(far.project.folder, move |app| app.follow(far.task, open)),
+                (None, None) => self.tell("Nothing else waits for you."),
             };
         };
         self.restore_prompt();
@@ -88,7 +92,7 @@ impl App {
     fn write_answer(&mut self, task: TaskId, id: &str, prefix: &'static str) {
         let id = id.to_owned();
         let question = if prefix.is_empty() { "Your answer" } else { "The approach, in your words" };
-        self.ask(question, "", move |app, words| {
+        self.ask_keeping(format!("{task} {id}"), question, move |app, words| {
             if words.trim().is_empty() {
                 app.tell("Write an answer, or press Esc for the other choices.");
                 return app.write_answer(task, &id, prefix);
@@ -136,12 +140,8 @@ fn question_sheet(title: String, task: TaskId, question: &Question) -> Sheet {
         let say = answer(task, &question.id, choice);
         match *choice {
             "TEXT" => sheet.button("Write an answer", write("")),
-            "approach TEXT" => sheet.button("Another approach", write("approach ")),
-            "yes" => sheet.button("Allow", say),
-            "no" => sheet.button("Deny", say),
-            "stop" => sheet.button("End the task", say),
-            "skip" => sheet.button("Skip this step", say),
-            other => sheet.button(other, say),
+            "approach TEXT" => sheet.button(label_of(choice), write("approach ")),
+            _ => sheet.button(label_of(choice), say),
         }
     });
     question

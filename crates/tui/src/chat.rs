@@ -92,7 +92,8 @@ impl Entries<'_> {
             paras.extend(under(piece("queued › ", Ink::Warning), lines(message, Ink::Faint).collect()));
         }
         if view.offers_resume() {
-            let why = if view.is_at_cap() { "at a cap; resuming gives it as much again" } else { "before its end" };
+            let at_cap = view.raised_cap().map(|cap| format!("at a cap, which resuming raises to {cap}"));
+            let why = at_cap.unwrap_or("before its end".into());
             let pieces = [plain(format!("The task stopped {why}. ")), link("/resume", act(|app| app.resume()))];
             paras.extend([blank(), para(pieces).marked(piece("! ", Ink::Warning))]);
         }

@@ -13,7 +13,9 @@ use crate::action::{Action, act};
 use crate::app::{App, Page};
 use crate::canvas::{Canvas, top_of};
 use crate::pager::Motion;
-use crate::para::{Piece, faint, para, piece, plain};
+use crate::para::{Piece, faint, link, para, piece, plain};
+use crate::rich::limitations;
+use crate::sheet::Sheet;
 use crate::theme::{Ground, Ink};
 
 const LONGEST_QUERY: usize = 200;
@@ -38,6 +40,8 @@ pub struct Finder {
     selected: usize,
     top: usize,
     height: usize,
+    /// Its lists are a reading of the project's progress, which a later one replaces.
+    is_of_progress: bool,
 }
 
 impl From<Finder> for Page {
@@ -48,9 +52,21 @@ impl From<Finder> for Page {
 
 impl Finder {
     pub fn new(tabs: Vec<(String, Search)>, tab: usize, query: &str) -> Finder {
-        let found = Listing { rows: Vec::new(), total: 0, next: None };
+        let found = Listing::whole(Vec::new());
         let (answered, asking, opens_first, selected, top, height) = Default::default();
-        Finder { tabs, tab, query: query.to_owned(), found, answered, asking, opens_first, selected, top, height }
+        let query = query.to_owned();
+        Finder { tabs, tab, query, found, answered, asking, opens_first, selected, top, height, is_of_progress: false }
+    }
+
+    pub fn of_progress(self) -> Finder {
+        Finder { is_of_progress: true, ..self }
+    }
+
+    pub fn follow_progress(&mut self, tabs: &[(String, Search)]) {
+        if self.is_of_progress {
+            self.tabs = tabs.to_vec();
+            self.search_again();
+        }
     }
 
     pub fn search_again(&mut self) {
@@ -120,7 +136,13 @@ impl Finder {
             total => format!("{} of {}", grouped(self.selected as u64 + 1), grouped(total as u64)),
         };
         canvas.ends(top_of(&mut area, 1), query, vec![faint(count)]);
-        top_of(&mut area, 1);
+        let gap = top_of(&mut area, 1);
+        if let Some(first) = self.found.limitations.first() {
+            let all = limitations(&self.found.limitations);
+            let more =
+                link("See all", act(move |app| app.open(Sheet::new("What this list may lack", all[1..].to_vec()))));
+            canvas.ends(gap, vec![piece(format!("! {first}"), Ink::Warning)], vec![more]);
+        }
         self.height = usize::from(area.height).max(1);
         self.top = self.top.clamp((self.selected + 1).saturating_sub(self.height), self.selected);
         for ((index, (pieces, action)), row) in self.found.rows.iter().enumerate().skip(self.top).zip(area.rows()) {
@@ -151,7 +173,7 @@ impl App {
         self.attempt("", work, move |app, result| {
             let mut found = result.unwrap_or_else(|report| {
                 app.fail(&report);
-                Listing { rows: Vec::new(), total: 0, next: None }
+                Listing::whole(Vec::new())
             });
             let finder = app.pages.iter_mut().find_map(|page| match page {
                 Page::Finder(finder) if Arc::ptr_eq(&finder.asking, &asking) => Some(finder),

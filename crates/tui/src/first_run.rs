@@ -45,6 +45,7 @@ impl App {
             let provider = provider.clone();
             let work = move |desk: &desk::Desk| Ok((desk.choose_provider(&provider, &key)?, desk.models()));
             app.run("Asking for its models", work, |app, (key, models)| {
+                app.check_key();
                 // A server may list no models and still run one, so the name can be typed.
                 let models = models.unwrap_or_else(|report| {
                     app.fail(&report);
@@ -68,7 +69,7 @@ impl App {
             rows.extend(models.map(|name| (vec![plain(name)], pick(name))));
             let is_new = !typed.is_empty() && chosen.models.iter().all(|name| name != typed);
             rows.extend(is_new.then(|| (vec![plain(typed), faint("  as typed")], pick(typed))));
-            Ok(Listing { total: rows.len(), rows, next: None })
+            Ok(Listing::whole(rows))
         });
         let title = match is_specialist {
             false => "The orchestrator's model: it plans and writes, and may be cheap",
@@ -91,7 +92,7 @@ impl App {
                 KeyKept::NoneGiven => None,
                 KeyKept::InKeychain => Some(faint("The key is in the system's keychain.")),
                 KeyKept::UntilClosed => Some(piece(
-                    "There is no keychain, so the key lasts until you leave. Next time, set REPROVE_API_KEY.",
+                    "There is no keychain, so the key lasts until you leave. /setup takes it again.",
                     Ink::Warning,
                 )),
             };

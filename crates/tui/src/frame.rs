@@ -37,6 +37,7 @@ impl App {
                 // Only this end is a link: the card's buttons come to stand at the other, where a double click would fall.
                 canvas.ends(row, bar, vec![piece("Ctrl-O opens", Ink::Warning).bold().to(act(App::open_card))]);
             }
+            self.draw_job(&mut area, &mut canvas);
             self.draw_error(&mut area, &mut canvas);
             self.draw_body(area, &mut canvas);
         }
@@ -83,10 +84,9 @@ impl App {
             }
             _ if self.aside.is_some() => return vec![("Enter", "run"), ("Esc", "cancel")],
             (Some(Page::Finder(finder)), _) => return finder.hints(),
+            (Some(Page::Work(page)), _) => return page.hints(),
             (Some(Page::Sheet(sheet)), _) => sheet.hints(),
-            (Some(Page::Function(_)), _) => {
-                vec![("Enter", "follow"), ("x", "references"), ("r", "rename"), ("Tab", "side"), ("z", "zoom")]
-            }
+            (Some(Page::Function(function)), _) => function.hints(),
             (Some(Page::Activity(_)), _) => vec![("↑↓", "move"), ("Enter", "open")],
             (None, Some(task)) if task.chat.pager.is_behind() => vec![("Esc", "back to the end"), ("Tab", "links")],
             (None, Some(task)) if task.view.running => vec![("Ctrl-C", "stop"), ("Tab", "links"), ("/", "commands")],
@@ -109,6 +109,7 @@ impl App {
             (_, Some(task)) => {
                 let placeholder = match &task.view {
                     view if !view.takes_messages() => "A clean-room task takes no messages",
+                    view if view.status == "waiting" => "Ctrl-O opens the card. A message here does not answer it",
                     view if view.running => "A message waits for the turn in progress",
                     _ => "Say more, and the task goes on",
                 };
@@ -133,13 +134,13 @@ impl App {
     }
 
     fn draw_error(&self, area: &mut Rect, canvas: &mut Canvas) {
-        let Some(error) = self.errors.get(self.errors_read) else { return };
-        let paras = failure(error).take(ERROR_ROWS + 1);
+        let Some(error) = self.unread_errors().next() else { return };
+        let paras = failure(&error.failure).take(ERROR_ROWS + 1);
         let bar = || piece("┃ ", Ink::Bad);
         let rows: Vec<Row> = paras.flat_map(|para| para.barred(bar()).rows(area.width.into())).collect();
         let height = rows.len().min(ERROR_ROWS).min(usize::from(area.height / 2));
         canvas.rows(bottom_of(area, height as u16), &rows);
-        let unread = self.errors.len() - self.errors_read;
+        let unread = self.unread_errors().count();
         let title = if unread > 1 { format!("Error 1 of {unread}") } else { "Error".into() };
         let mut title = vec![bar(), piece(title, Ink::Bad).bold()];
         title.extend((rows.len() > height).then(|| faint("  /errors shows it whole")));
@@ -148,7 +149,9 @@ impl App {
     }
 
     pub fn dismiss_error(&mut self) {
-        self.errors_read = self.errors.len().min(self.errors_read + 1);
+        if let Some(error) = self.errors.iter_mut().find(|error| !error.is_read) {
+            error.is_read = true;
+        }
     }
 
     fn draw_body(&mut self, mut area: Rect, canvas: &mut Canvas) {
@@ -161,6 +164,7 @@ impl App {
             }
             (Some(Page::Finder(finder)), _) => finder.draw(rule, area, canvas),
             (Some(Page::Function(function)), _) => function.draw(rule, area, canvas),
+            (Some(Page::Work(page)), _) => page.draw(rule, area, canvas),
             (Some(Page::Activity(log)), Some(task)) => {
                 canvas.rule(rule, title(&format!("All that {} did", log.agent.as_deref().unwrap_or_default())));
                 let (pager, entries) = log.with(&task.view);

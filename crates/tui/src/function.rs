@@ -1,7 +1,7 @@
 //! One function: its pseudocode beside its instructions, each side pointing at the other.
 
 use desk::text::counted;
-use desk::{FunctionView, Link};
+use desk::{Callee, FunctionView, Link, Place, Stand, Subject, callee_named};
 use ratatui::crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 
@@ -10,9 +10,10 @@ use crate::app::{App, Page};
 use crate::canvas::{Canvas, bottom_of, left_of};
 use crate::pager::{Motion, Pager, Source};
 use crate::para::{Para, faint, heading, link, para, piece, plain};
-use crate::rich::{limitations, span, spans};
+use crate::rich::{limitations, span, spans, stand};
 use crate::sheet::Sheet;
 use crate::theme::{Ground, Ink};
+use crate::workbench::work_on;
 
 const SOURCE: usize = 0;
 const INSTRUCTIONS: usize = 1;
@@ -29,6 +30,8 @@ pub struct FunctionPage {
 struct Shown {
     target: String,
     view: FunctionView,
+    /// It comes after the rest, since every check is read for it.
+    stand: Option<Stand>,
     side: usize,
     cursors: [usize; 2],
 }
@@ -41,16 +44,36 @@ impl From<FunctionPage> for Page {
     }
 }
 
-/// Opens a function of `target`.
-pub fn follow(target: &str, function: &str) -> Action {
-    let (target, function) = (target.to_owned(), function.to_owned());
+/// Opens a function of `target`, with the cursor on the place.
+pub fn follow(target: &str, place: Place) -> Action {
+    let target = target.to_owned();
     act(move |app| {
-        let (target, function) = (target.clone(), function.clone());
-        app.fetch("Decompiling", move |desk| {
-            let shown = Shown { view: desk.function(&target, &function)?, target, side: SOURCE, cursors: [0; 2] };
-            Ok(FunctionPage { shown, pagers: Default::default(), is_zoomed: false, has_moved: false })
+        let (target, place) = (target.clone(), place.clone());
+        app.moves += 1;
+        let moves = app.moves;
+        let make = move |desk: &desk::Desk| {
+            let view = desk.function(&target, &place.function)?;
+            desk.explore(&target, Some(&view.function.id));
+            let cursors = [view.line_of(&place), view.instruction_of(&place)].map(Option::unwrap_or_default);
+            let shown = Shown { view, stand: None, target, side: SOURCE, cursors };
+            Ok(FunctionPage { shown, pagers: Default::default(), is_zoomed: false, has_moved: true })
+        };
+        app.run("Decompiling", make, move |app, page| {
+            if app.moves == moves {
+                app.open(page);
+                app.read_stand(app.pages.len() - 1);
+            }
         });
     })
+}
+
+/// One row of a list of references.
+pub fn reference(target: &str, to: &Link) -> Para {
+    let name = match &to.place {
+        Some(place) => link(&to.label, follow(target, place.clone())),
+        None => plain(&to.label),
+    };
+    para([name, faint(format!("  {}", to.remark))]).indented(2)
 }
 
 impl Shown {
@@ -67,26 +90,16 @@ impl Shown {
         }
     }
 
-    fn callee(&self, name: &str) -> Option<&Link> {
-        self.view.callees.iter().find(|callee| callee.label == name)
+    /// The functions that the row at the cursor calls.
+    fn called(&self) -> Vec<&Callee> {
+        match self.side {
+            SOURCE => self.view.called_on(self.cursors[SOURCE]),
+            _ => self.view.called_by(self.cursors[INSTRUCTIONS]),
+        }
     }
 
-    /// The functions that the row at the cursor names.
-    fn called(&self) -> Vec<Link> {
-        let (view, at) = (&self.view, self.cursors[self.side]);
-        let text = match self.side {
-            SOURCE => view.source.get(at).map(|line| line.iter().map(|span| span.text.as_str()).collect()),
-            _ => view.instructions.get(at).map(|row| {
-                row.text.iter().map(|span| span.text.as_str()).chain([" "]).chain(row.comment.as_deref()).collect()
-            }),
-        };
-        let text: String = text.unwrap_or_default();
-        let is_name = |character: char| character.is_alphanumeric() || character == '_';
-        let is_named = |callee: &&Link| {
-            let mut places = text.match_indices(&callee.label);
-            places.any(|(at, name)| !text[..at].ends_with(is_name) && !text[at + name.len()..].starts_with(is_name))
-        };
-        view.callees.iter().filter(is_named).cloned().collect()
+    fn subject(&self) -> Subject {
+        Subject::Function { target: self.target.clone(), function: self.view.function.id.clone() }
     }
 }
 
@@ -103,8 +116,9 @@ impl Source for Side<'_> {
             _ => (" ", Ground::None),
         };
         let row = if side == SOURCE {
-            let linked = shown.view.source[index].iter().map(|part| match shown.callee(&part.text) {
-                Some(callee) => span(part).to(follow(&shown.target, &callee.function)),
+            let called = shown.view.called_on(index);
+            let linked = shown.view.source[index].iter().map(|part| match callee_named(&called, &part.text) {
+                Some(callee) => span(part).to(follow(&shown.target, callee.clone())),
                 None => span(part),
             });
             let digits = self.count().to_string().len();
@@ -141,18 +155,33 @@ impl FunctionPage {
         self.has_moved = true;
     }
 
+    pub fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        let mut hints = vec![("Enter", "follow"), ("x", "uses"), ("w", "rebuild")];
+        if self.shown.view.can_be_renamed {
+            hints.push(("r", "rename"));
+        }
+        hints.extend([("Tab", "side"), ("z", "zoom")]);
+        hints
+    }
+
     pub fn key(&mut self, key: KeyEvent) -> Option<Action> {
         let Shown { target, view, .. } = &self.shown;
         match key.code {
             KeyCode::Enter => match &self.shown.called()[..] {
                 [] => return Some(act(|app| app.tell("This line calls nothing. x lists all references."))),
-                [only] => return Some(follow(target, &only.function)),
-                several => return Some(self.references(&[("Called on this line", several)])),
+                [only] => return Some(follow(target, only.link.place.clone()?)),
+                several => {
+                    return Some(
+                        self.references(&[("Called on this line", several.iter().map(|it| &it.link).collect())]),
+                    );
+                }
             },
             KeyCode::Char('x') => {
-                return Some(self.references(&[("Used by", &view.callers), ("Calls", &view.callees)]));
+                let callees = view.callees.iter().map(|callee| &callee.link).collect();
+                return Some(self.references(&[("Used by", view.callers.iter().collect()), ("Calls", callees)]));
             }
-            KeyCode::Char('r') => {
+            KeyCode::Char('w') => return Some(work_on(self.shown.subject())),
+            KeyCode::Char('r') if view.can_be_renamed => {
                 let (target, function) = (target.clone(), view.function.clone());
                 return Some(act(move |app| app.rename(&target, &function.id, "")));
             }
@@ -162,16 +191,16 @@ impl FunctionPage {
         None
     }
 
-    fn references(&self, groups: &[(&str, &[Link])]) -> Action {
+    fn references(&self, groups: &[(&str, Vec<&Link>)]) -> Action {
         let Shown { target, view, .. } = &self.shown;
         let mut paras = Vec::new();
         for (name, links) in groups {
             paras.extend(heading(name));
-            paras.extend(links.iter().map(|to| para([link(&to.label, follow(target, &to.function))]).indented(2)));
+            paras.extend(links.iter().map(|to| reference(target, to)));
             paras.extend(links.is_empty().then(|| para([faint("None is known.")]).indented(2)));
         }
         paras.extend(limitations(&view.limitations));
-        let title = format!("References of {}", view.function.name);
+        let title = format!("References of {}", view.function.title());
         act(move |app| app.open(Sheet::new(&title, paras[1..].to_vec())))
     }
 
@@ -180,7 +209,10 @@ impl FunctionPage {
         let address = view.function.address.as_ref().map(|address| format!("  {address}")).unwrap_or_default();
         let facts =
             format!("{address}  {}, {}", counted(view.callers.len(), "use"), counted(view.callees.len(), "callee"));
-        canvas.rule(rule, vec![plain(&view.function.name).bold(), faint(facts)]);
+        let mut title = vec![plain(&view.function.own_name).bold(), plain("  ")];
+        title.extend(self.shown.stand.iter().flat_map(stand));
+        title.push(faint(format!("{facts}  {} {}", view.function.signature, view.function.whereabouts).trim_end()));
+        canvas.rule(rule, title);
         if let Some(first) = view.limitations.first() {
             let more = faint(format!("x shows {}", counted(view.limitations.len(), "limitation")));
             canvas.ends(bottom_of(&mut area, 1), vec![piece("! ", Ink::Warning), faint(first)], vec![more]);
@@ -224,8 +256,25 @@ impl App {
         });
     }
 
-    /// A new name shows in every list and function that is open.
-    fn reload_browser(&mut self) {
+    /// Reads where the function on that page stands. If the checks cannot be read, the workbench says why.
+    fn read_stand(&mut self, place: usize) {
+        let Some(Page::Function(page)) = self.pages.get(place) else { return };
+        let (subject, asked) = (page.shown.subject(), page.shown.subject());
+        self.attempt(
+            "",
+            move |desk| desk.stand(&asked),
+            move |app, stand| {
+                if let Some(Page::Function(page)) = app.pages.get_mut(place)
+                    && page.shown.subject() == subject
+                {
+                    page.shown.stand = stand.ok();
+                }
+            },
+        );
+    }
+
+    /// A new name or state shows in every list and function that is open.
+    pub fn reload_browser(&mut self) {
         let mut functions = Vec::new();
         for (place, page) in self.pages.iter_mut().enumerate() {
             match page {
@@ -237,6 +286,7 @@ impl App {
             }
         }
         for (place, target, id) in functions {
+            self.read_stand(place);
             let reload = move |desk: &desk::Desk| desk.function(&target, &id);
             self.run("Decompiling", reload, move |app, view| {
                 if let Some(Page::Function(page)) = app.pages.get_mut(place)

@@ -25,6 +25,7 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
         &[
             ("Ctrl-O", "Open the card that waits for you"),
             ("Ctrl-X", "Dismiss an error"),
+            ("Ctrl-G", "Stop a rebuild or a check, or go on from one that has ended"),
             ("Esc", "Go back a page"),
             ("Ctrl-L, Ctrl-Z", "Redraw; suspend"),
             ("Ctrl-D", "Leave"),
@@ -34,8 +35,20 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
         "In a function",
         &[
             ("Enter, x", "Follow the call on this line; list all references"),
+            ("w", "Work on its rebuild"),
             ("r", "Rename it"),
             ("Tab, z", "Change sides; show one side alone"),
+        ],
+    ),
+    (
+        "At the workbench",
+        &[
+            ("b", "Rebuild it, with no model"),
+            ("e, Ctrl-S, u", "Edit the source; save and check it; revert it"),
+            ("c", "Check it again, with fresh cases"),
+            ("f", "The next file of its rebuild"),
+            ("a, o", "Hand it to the agents; open it in the browser"),
+            ("Tab, z", "Change panes; show one alone"),
         ],
     ),
 ];
@@ -57,11 +70,11 @@ impl App {
 
     pub fn show_errors(&mut self) {
         let mut paras = Vec::new();
-        for error in self.errors.iter().rev() {
-            paras.extend(failure(error).map(|para| para.barred(piece("┃ ", Ink::Bad))).chain([blank()]));
+        for error in self.errors.iter_mut().rev() {
+            error.is_read = true;
+            paras.extend(failure(&error.failure).map(|para| para.barred(piece("┃ ", Ink::Bad))).chain([blank()]));
         }
         paras.extend(paras.is_empty().then(|| para([faint("There has been none.")])));
-        self.errors_read = self.errors.len();
         self.open(Sheet::new("Errors, the newest first", paras));
     }
 }

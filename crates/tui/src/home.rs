@@ -9,7 +9,7 @@ use crate::action::{Action, act};
 use crate::app::App;
 use crate::finder::{Finder, Found, Search};
 use crate::para::{Para, Piece, blank, faint, heading, lines, link, para, piece, plain};
-use crate::rich::status;
+use crate::rich::{limitations, status};
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 
@@ -55,6 +55,12 @@ impl App {
                 vec![link("/setup", act(App::welcome)), faint(" chooses one. Browsing a target needs none")],
             ),
         });
+        if let Some(missing) = &self.missing_key {
+            paras.push(row("", vec![piece(format!("{missing} "), Ink::Warning), link("/setup", act(App::welcome))]));
+        }
+        let rebuild = link("/rebuild", act(|app| app.rebuild_whole("")));
+        let progress = link("/progress", act(App::show_progress));
+        paras.push(row("No model", vec![rebuild, faint(" the whole file as C, and see its "), progress]));
         paras.extend(heading("Tasks").into_iter().filter(|_| !self.tasks.is_empty()));
         for (mut pieces, action) in self.tasks.iter().take(RECENT_TASKS).map(task_row) {
             pieces[0] = pieces[0].clone().inked(Ink::Accent).to(action);
@@ -62,8 +68,11 @@ impl App {
         }
         let all = link(format!("All {}", self.tasks.len()), act(|app| app.show_tasks("")));
         paras.extend((self.tasks.len() > RECENT_TASKS).then(|| para([all])));
-        paras.extend(heading("About the target").into_iter().filter(|_| !self.summary.is_empty()));
-        paras.extend(lines(&self.summary, Ink::Faint));
+        paras.extend(limitations(&self.summary.limitations));
+        if !self.summary.text.is_empty() {
+            paras.extend(heading("About the target"));
+        }
+        paras.extend(lines(&self.summary.text, Ink::Faint));
         paras
     }
 
@@ -89,8 +98,7 @@ impl App {
             let search: Search = Arc::new(move |_, query, _| {
                 let words = |row: &TaskRow| format!("{} {} {} {}", row.id, row.status, row.target, row.request);
                 let holds = |row: &&TaskRow| words(row).to_lowercase().contains(&query.to_lowercase());
-                let rows: Vec<_> = tasks.iter().filter(holds).map(task_row).collect();
-                Ok(Listing { total: rows.len(), rows, next: None })
+                Ok(Listing::whole(tasks.iter().filter(holds).map(task_row).collect()))
             });
             Ok(Finder::new(vec![("Tasks".into(), search)], 0, ""))
         });
@@ -98,13 +106,13 @@ impl App {
 
     pub fn show_projects(&mut self, folder: &str) {
         if !folder.is_empty() {
-            return self.enter_project(folder.into());
+            return self.enter_project(folder.into(), |_| {});
         }
         self.fetch("Reading the projects", |desk| {
             let mut paras = Vec::new();
             for (index, project) in desk.projects()?.into_iter().enumerate() {
                 let folder = project.folder.clone();
-                let name = link(&project.name, act(move |app| app.enter_project(folder.clone())));
+                let name = link(&project.name, act(move |app| app.enter_project(folder.clone(), |_| {})));
                 paras.push(para([name, faint(if index == 0 { "  (this one)" } else { "" })]));
                 let facts = [Some(project.folder.display().to_string()), project.target, project.goal];
                 paras.extend(facts.into_iter().flatten().map(|fact| para([faint(fact)]).indented(2)).chain([blank()]));
@@ -114,14 +122,19 @@ impl App {
         });
     }
 
-    fn enter_project(&mut self, folder: PathBuf) {
+    pub fn enter_project(&mut self, folder: PathBuf, then: impl FnOnce(&mut App) + Send + 'static) {
+        if !self.edits.is_empty() {
+            let checks: Vec<&str> = self.edits.keys().map(|(check, _)| check.as_str()).collect();
+            return self.tell(format!("First save or revert your edit for {}.", checks.join(", ")));
+        }
         self.run(
             "Opening the project",
             move |desk| desk.at(&folder),
             |app, desk| {
                 app.desk = desk;
-                (app.next, app.summary, app.tasks) = Default::default();
+                (app.next, app.summary, app.tasks, app.elsewhere) = Default::default();
                 app.go_home();
+                then(app);
             },
         );
     }

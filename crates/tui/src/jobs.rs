@@ -55,7 +55,12 @@ impl App {
             // Nobody listens once the user has left.
             let _ = news.send(News::Done(Box::new(move |app| {
                 app.jobs.running.retain(|(running, _)| *running != id);
+                if result.is_ok() {
+                    app.put_right(label);
+                }
+                app.cause = label;
                 then(app, result);
+                app.cause = "";
             })));
         });
     }

@@ -43,6 +43,7 @@ impl App {
             Event::Mouse(mouse) => self.mouse(mouse),
             _ => {}
         }
+        self.keep_edit();
     }
 
     fn paste(&mut self, text: &str) {
@@ -51,6 +52,7 @@ impl App {
             (Some(ask), _) => &mut ask.editor,
             _ if has_prompt => &mut self.editor,
             (_, Some(Page::Finder(finder))) => return finder.type_in(text),
+            (_, Some(Page::Work(page))) if page.takes_text() => return page.paste(text),
             _ => return self.tell("This page takes no text. Esc goes back."),
         };
         if editor.text().len() + text.len() > LIMIT {
@@ -84,6 +86,7 @@ impl App {
         match (control(key), key.code) {
             (Some('c'), _) => self.interrupt(was_leaving),
             (Some('d'), _) if self.ask.is_none() && self.editor.is_empty() => self.quit(was_leaving),
+            (Some('g'), _) => self.act_on_job(),
             (Some('l'), _) => self.wish = Some(Wish::Repaint),
             (Some('o'), _) => self.open_card(),
             (Some('x'), _) => self.dismiss_error(),
@@ -99,7 +102,7 @@ impl App {
 
     /// Takes back the nearest thing: a question, a page, what is typed, the running task, and last the program.
     fn interrupt(&mut self, was_leaving: bool) {
-        if self.ask.take().is_some() {
+        if self.cancel_ask() {
             return;
         }
         if self.aside.is_some() {
@@ -110,6 +113,8 @@ impl App {
             self.editor.take();
         } else if self.task.as_ref().is_some_and(|task| task.view.running) {
             self.stop();
+        } else if self.has_running_job() {
+            self.desk.stop_job();
         } else if was_leaving {
             self.quit(false);
         } else {
@@ -119,10 +124,12 @@ impl App {
     }
 
     fn key_for_ask(&mut self, key: KeyEvent) {
+        if key.code == KeyCode::Esc {
+            self.cancel_ask();
+        }
         let Some(mut ask) = self.ask.take() else { return };
         match key.code {
             _ if breaks_line(key) => ask.editor.insert("\n"),
-            KeyCode::Esc => return,
             KeyCode::Enter => return (ask.then)(self, ask.editor.text()),
             _ => ask.editor.key(key),
         }
@@ -169,6 +176,7 @@ impl App {
 
     fn key_for_page(&mut self, key: KeyEvent) {
         let action = match (self.pages.last_mut(), key.code) {
+            (Some(Page::Work(page)), _) if page.takes_text() => page.key(key),
             (_, KeyCode::Esc) => return self.back(),
             (Some(Page::Finder(finder)), _) => finder.key(key),
             (_, KeyCode::Char('q')) => return self.back(),
@@ -176,6 +184,7 @@ impl App {
             (_, KeyCode::Char('/')) => Some(Action::Fill("/".into())),
             (Some(Page::Sheet(sheet)), _) => sheet.key(key),
             (Some(Page::Function(function)), _) => function.key(key),
+            (Some(Page::Work(page)), _) => page.key(key),
             (_, KeyCode::Enter) => self.selection(),
             _ => return motion(key).into_iter().for_each(|motion| self.go(motion)),
         };
@@ -191,6 +200,7 @@ impl App {
             Some(Page::Sheet(sheet)) => sheet.go(motion),
             Some(Page::Finder(finder)) => finder.go(motion),
             Some(Page::Function(function)) => function.go(motion),
+            Some(Page::Work(page)) => page.go(motion),
             _ => drop(self.with_pager(|pager, source| pager.go(source, motion))),
         }
     }

@@ -21,6 +21,8 @@ mod keys;
 mod overview;
 mod pager;
 mod para;
+mod progress;
+mod rebuilding;
 mod rich;
 mod screen;
 mod settings;
@@ -28,6 +30,7 @@ mod sheet;
 mod tasks;
 mod theme;
 mod verdict;
+mod workbench;
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
@@ -59,6 +62,7 @@ pub fn run(working_folder: &Path, target: Option<String>) -> Result<()> {
     }
     let (sender, news) = channel();
     let mut app = App::new(desk::Desk::open(working_folder)?, Theme::wanted()?, sender.clone());
+    app.check_key();
     match target {
         Some(target) => app.open_target(&target),
         None if app.desk.is_first_run() => app.welcome(),

@@ -69,6 +69,7 @@ fn state(view: &TaskView, delegation: &Delegation) -> Piece {
         Some(Checked::Yes) => piece("✓ contract holds", Ink::Good),
         Some(Checked::No) => piece("✗ contract fails", Ink::Bad),
         Some(Checked::Skipped) => piece("! skipped", Ink::Warning),
+        None if view.status == "waiting" => piece("◆ waiting", Ink::Warning),
         None if view.running => piece("● working", Ink::Accent),
         None => piece("! unfinished", Ink::Warning),
     }

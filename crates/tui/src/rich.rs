@@ -1,7 +1,7 @@
 //! Markdown, code, citations and numbers as paragraphs and pieces.
 
-use desk::Failure;
 use desk::text::{Block, Inline, Line, Span, Token, cited};
+use desk::{Failure, Stand};
 use ratatui::style::Modifier;
 
 use crate::action::act;
@@ -142,6 +142,7 @@ pub fn standing(word: &str) -> (&'static str, Ink) {
         "differs" | "failed" => ("✗", Ink::Bad),
         "running" => ("●", Ink::Accent),
         "waiting" => ("◆", Ink::Warning),
+        "untouched" | "library" => ("○", Ink::Faint),
         _ => ("!", Ink::Warning),
     }
 }
@@ -149,6 +150,10 @@ pub fn standing(word: &str) -> (&'static str, Ink) {
 pub fn status(word: &str) -> Piece {
     let (mark, ink) = standing(word);
     piece(format!("{mark} {word}"), ink)
+}
+
+pub fn stand(stand: &Stand) -> Vec<Piece> {
+    [status(&stand.state)].into_iter().chain(stand.proved.then(|| piece(", proved", Ink::Good))).collect()
 }
 
 /// A bar of `width` cells that `parts` share. A part that is not zero always shows.

@@ -1,6 +1,6 @@
 //! The settings, the mounts with their toggles, and doctor's checks.
 
-use desk::{Desk, MountView, Setting};
+use desk::{Desk, MountView, SECTIONS, Setting, Takes};
 use miette::Result;
 
 use crate::action::{Action, act};
@@ -23,42 +23,45 @@ impl App {
             page("Mounts", App::show_mounts, "Other engines, and which agent has which tool"),
             page("Checks", App::show_doctor, "The sandbox, compilers and models"),
         ];
-        let mut last = String::new();
-        for Setting { name, value, of_project } in self.desk.settings() {
-            let (section, key) = name.split_once('.').unwrap_or(("", &name));
-            if std::mem::replace(&mut last, section.to_owned()) != section {
-                paras.extend(heading(section));
-            }
-            let (shown, whole) = (value.as_ref().map_or(faint("not set"), plain), name.clone());
-            let edit = link(key, act(move |app| app.edit_setting(&whole, value.as_deref().unwrap_or_default())));
-            let overridden = of_project.map(|chosen| faint(format!("  reprove.toml chooses {chosen} here")));
-            paras.push(
-                para([shown].into_iter().chain(overridden))
-                    .marked(plain("").column(22_usize.saturating_sub(key.len()).max(1)))
-                    .marked(edit)
-                    .indented(2),
-            );
+        let settings = self.desk.settings();
+        for (section, title) in SECTIONS {
+            paras.extend(heading(title));
+            paras.extend(settings.iter().filter(|one| one.described.section_and_key().0 == section).flat_map(setting));
         }
         self.open(Sheet::new("Settings", paras));
     }
 
     /// A value that is refused comes back to be corrected.
-    fn edit_setting(&mut self, name: &str, value: &str) {
-        let name = name.to_owned();
-        self.ask(format!("{name} (empty for the default)"), value, move |app, value| {
-            let before = app.desk.setting(&name);
-            if let Err(report) = app.desk.set(&name, &value) {
-                app.fail(&report);
-                return app.edit_setting(&name, &value);
-            }
-            if app.desk.setting(&name) == before
-                && before.is_some_and(|before| before != value.trim())
-                && !value.is_empty()
-            {
-                app.tell("Saved. A variable may override it.");
-            }
-            app.show_settings();
+    fn edit_setting(&mut self, setting: &Setting, typed: &str) {
+        let (setting, described) = (setting.clone(), setting.described);
+        if let Takes::OneOf(choices) = described.takes {
+            let choose = |words: &str, value: &'static str| {
+                let choose = act(move |app| {
+                    if app.set(described.name, value) {
+                        app.back();
+                        app.show_settings();
+                    }
+                });
+                para([link(words, choose)]).indented(2)
+            };
+            let mut paras = vec![para([faint(described.meaning)]), blank()];
+            paras.extend(choices.iter().map(|choice| choose(choice, choice)));
+            paras.push(choose("The default", ""));
+            return self.open(Sheet::new(described.label, paras));
+        }
+        let question = format!("{}: {}, or empty for the default", described.label, described.takes);
+        self.ask(question, typed, move |app, value| match app.set(described.name, &value) {
+            true => app.show_settings(),
+            false => app.edit_setting(&setting, &value),
         });
+    }
+
+    /// Returns whether it was saved.
+    fn set(&mut self, name: &'static str, value: &str) -> bool {
+        let saved = self.desk.set(name, value);
+        self.put_right(name);
+        self.check_key();
+        saved.map_err(|report| self.show_error(desk::failure(&report), name)).is_ok()
     }
 
     pub fn show_doctor(&mut self) {
@@ -68,6 +71,19 @@ impl App {
     pub fn show_mounts(&mut self) {
         self.fetch("Reading the mounts", mounts_sheet);
     }
+}
+
+fn setting(setting: &Setting) -> Vec<Para> {
+    const LABELS: usize = 22;
+    let (Setting { described, value, overridden }, own) = (setting, setting.clone());
+    let edit = link(described.label, act(move |app| app.edit_setting(&own, own.value.as_deref().unwrap_or_default())));
+    let mut shown = vec![value.as_ref().map_or(faint("not set"), plain)];
+    if let (Takes::Whole(unit) | Takes::Number(unit), Some(_)) = (described.takes, value) {
+        shown.push(faint(format!(" {unit}")));
+    }
+    shown.extend(overridden.iter().map(|why| piece(format!("  {why}"), Ink::Warning)));
+    let gap = plain("").column(LABELS.saturating_sub(edit.width()).max(1));
+    vec![para(shown).marked(gap).marked(edit).indented(2), para([faint(described.meaning)]).indented(LABELS + 2)]
 }
 
 fn mounts_sheet(desk: &Desk) -> Result<Sheet> {

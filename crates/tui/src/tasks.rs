@@ -12,6 +12,8 @@ use crate::para::Para;
 const REFRESH: Duration = Duration::from_millis(80);
 const LISTING: Duration = Duration::from_secs(2);
 const SENDING: &str = "Sending";
+/// The cause of the errors of the task that is followed.
+const TASK: &str = "the task";
 
 pub struct Followed {
     pub view: TaskView,
@@ -53,6 +55,7 @@ impl App {
     fn adopt(&mut self, view: TaskView) {
         // These pages belong to the task that was followed before.
         self.pages.retain(|page| !matches!(page, Page::Activity(_)));
+        self.put_right(TASK);
         let (chat, side) = (Log::new(&view, None), overview::side(&view));
         self.task = Some(Followed { view, chat, side, refreshed: Instant::now(), reported: [None, None] });
         self.list_soon();
@@ -62,7 +65,7 @@ impl App {
     pub fn refresh_task(&mut self) -> bool {
         let Some(task) = self.task.as_mut().filter(|task| task.refreshed.elapsed() >= REFRESH) else { return false };
         task.refreshed = Instant::now();
-        let refreshed = task.view.refresh().map_err(|report| Failure::from(&report));
+        let refreshed = task.view.refresh().map_err(|report| desk::failure(&report));
         let has_changed = refreshed == Ok(true);
         if has_changed {
             task.chat.follow(&task.view);
@@ -77,11 +80,14 @@ impl App {
         }
         let now = [task.view.failure.clone(), refreshed.err()];
         let before = std::mem::replace(&mut task.reported, now.clone());
-        let new: Vec<_> =
-            now.into_iter().zip(before).filter(|(now, before)| now != before).flat_map(|(now, _)| now).collect();
-        let has_failed = !new.is_empty();
-        new.into_iter().for_each(|failure| self.show_error(failure));
-        has_changed || has_failed
+        if now == before {
+            return has_changed;
+        }
+        self.put_right(TASK);
+        for failure in now.into_iter().flatten() {
+            self.show_error(failure, TASK);
+        }
+        true
     }
 
     pub fn list_soon(&mut self) {
@@ -96,18 +102,19 @@ impl App {
         let (started, folder) = (Instant::now(), self.desk.project().folder);
         self.attempt(
             "",
-            |desk| desk.tasks(),
+            |desk| Ok((desk.tasks()?, desk.waiting_elsewhere()?)),
             move |app, tasks| {
                 // However large the ledger, this takes no more than a tenth of the time.
                 app.tasks_due = Some(Instant::now() + LISTING.max(started.elapsed() * 9));
                 match tasks {
                     _ if folder != app.desk.project().folder => app.list_soon(),
-                    Ok(tasks) => {
+                    Ok((tasks, elsewhere)) => {
+                        app.elsewhere = elsewhere;
                         let typed = tasks.iter().rev().map(|row| row.typed.clone());
                         app.editor.begin_history(typed.filter(|typed| !typed.is_empty()));
                         app.tasks = tasks;
                     }
-                    Err(report) if app.errors.contains(&Failure::from(&report)) => {}
+                    Err(report) if app.errors.iter().any(|error| error.failure == desk::failure(&report)) => {}
                     Err(report) => app.fail(&report),
                 }
             },
@@ -173,6 +180,9 @@ impl App {
     }
 
     pub fn stop(&mut self) {
+        if self.has_running_job() && self.task.as_ref().is_none_or(|task| !task.view.running) {
+            return self.desk.stop_job();
+        }
         match self.view().map(|view| (view.id, view.running)) {
             Some((id, true)) => self.run("Stopping", move |desk| desk.stop(id), |_, ()| {}),
             Some(_) => self.tell("The task is not running."),

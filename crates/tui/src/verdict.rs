@@ -1,12 +1,12 @@
 //! A verdict as a picture: its branches on the pseudocode, its planted faults and its counterexample.
 
 use desk::text::grouped;
-use desk::{Mark, Picture};
+use desk::{Counterexample, Mark, MarkedFunction, Picture};
 
 use crate::action::act;
 use crate::app::App;
 use crate::para::{Para, Piece, blank, faint, heading, link, para, piece, plain};
-use crate::rich::{bar, code, limitations, status, under};
+use crate::rich::{bar, code, limitations, section, status, under};
 use crate::sheet::Sheet;
 use crate::theme::{Ground, Ink};
 
@@ -45,9 +45,17 @@ fn look(mark: Mark) -> (Piece, &'static str, Ink, Ground) {
 }
 
 pub fn paras(picture: &Picture) -> Vec<Para> {
-    let verdict = status(&picture.verdict.to_string()).bold();
-    let mut paras =
-        vec![para([verdict, plain(format!("  {}", picture.subject))]), para([faint(&picture.meaning)]), blank()];
+    let mut head = vec![status(&picture.state).bold()];
+    if picture.proved {
+        head.push(piece(", proved", Ink::Good).bold());
+    }
+    if !picture.is_current() {
+        head.push(faint(format!(", was {}", picture.verdict)));
+    }
+    head.push(plain(format!("  {}", picture.subject)));
+    let mut paras = vec![para(head), para([faint(&picture.meaning)])];
+    paras.extend(picture.counterexample.iter().flat_map(counterexample));
+    paras.push(blank());
     let row = |name: &str, mut pieces: Vec<Piece>, words: String| {
         pieces.push(plain(words));
         para(pieces).marked(faint(name).column(16))
@@ -62,35 +70,49 @@ pub fn paras(picture: &Picture) -> Vec<Para> {
             [(caught as f64, "█", Ink::Good), (harmless as f64, "▒", Ink::Faint), (survived as f64, "░", Ink::Bad)];
         row("Planted faults", bar(BAR, &parts), format!(" {caught} caught, {harmless} harmless, {survived} survived"))
     }));
-    if let Some(example) = &picture.counterexample {
-        paras.extend(heading("Counterexample"));
-        let sides = [
-            ("Input", &example.input, &example.input, Ink::Text),
-            ("Original", &example.original, &example.rebuild, Ink::Good),
-            ("Rebuild", &example.rebuild, &example.original, Ink::Bad),
-        ];
-        for (name, own, other, ink) in sides {
-            let line = |line: &String| if other.contains(line) { plain(line) } else { piece(line, ink).bold() };
-            paras.extend(under(faint(name).column(16), own.iter().map(|each| para([line(each)]).code()).collect()));
-        }
+    if !picture.spots.is_empty() {
+        let are_excused = picture.spots.iter().all(|spot| spot.mark == Mark::Excused);
+        paras.extend(heading(if are_excused { "Excused" } else { "Blind spots" }));
     }
+    paras.extend(picture.spots.iter().map(|spot| para([plain(&spot.text)]).marked(look(spot.mark).0)));
     for function in &picture.functions {
         let mut marks: Vec<Mark> = function.lines.iter().filter_map(|line| line.mark).collect();
         marks.sort();
         marks.dedup();
         let legend = marks.into_iter().map(look).flat_map(|(sign, word, ..)| [plain("   "), sign, faint(word)]);
         paras.extend([blank(), para([plain(&function.name).bold()].into_iter().chain(legend))]);
-        let digits = function.lines.len().to_string().len();
-        for (index, line) in function.lines.iter().enumerate() {
-            let (sign, _, ink, ground) = line.mark.map_or((plain("  "), "", Ink::Text, Ground::None), look);
-            paras.push(code(&line.spans).marked(faint(format!("{:>digits$} ", index + 1))).marked(sign).on(ground));
-            let note = |note: &String| para([piece(note, ink)]).marked(piece("└ ", ink)).indented(digits + 3);
-            paras.extend(line.notes.iter().map(note));
-        }
+        paras.extend(marked(function));
     }
-    paras.extend(heading("Elsewhere").into_iter().filter(|_| !picture.spots.is_empty()));
-    paras.extend(picture.spots.iter().map(|spot| para([plain(&spot.text)]).marked(look(spot.mark).0)));
+    paras.extend(section("Assumptions", faint("· "), &picture.assumptions));
     paras.extend(limitations(&picture.limitations));
     paras.extend(heading("The oracle's account").into_iter().chain(picture.account.iter().map(code)));
+    paras
+}
+
+fn counterexample(example: &Counterexample) -> Vec<Para> {
+    let mut paras = vec![para([plain("Counterexample").bold()])];
+    let sides = [
+        ("Input", &example.input, &example.input, Ink::Text),
+        ("Original", &example.original, &example.rebuild, Ink::Good),
+        ("Rebuild", &example.rebuild, &example.original, Ink::Bad),
+    ];
+    for (name, own, other, ink) in sides {
+        let line = |line: &String| if other.contains(line) { plain(line) } else { piece(line, ink).bold() };
+        paras.extend(under(faint(name).column(16), own.iter().map(|each| para([line(each)]).code()).collect()));
+    }
+    paras
+        .extend(example.first_difference.iter().map(|place| para([plain(place)]).marked(faint("First at").column(16))));
+    paras
+}
+
+pub fn marked(function: &MarkedFunction) -> Vec<Para> {
+    let digits = function.lines.len().to_string().len();
+    let mut paras = Vec::new();
+    for (index, line) in function.lines.iter().enumerate() {
+        let (sign, _, ink, ground) = line.mark.map_or((plain("  "), "", Ink::Text, Ground::None), look);
+        paras.push(code(&line.spans).marked(faint(format!("{:>digits$} ", index + 1))).marked(sign).on(ground));
+        let note = |note: &String| para([piece(note, ink)]).marked(piece("└ ", ink)).indented(digits + 3);
+        paras.extend(line.notes.iter().map(note));
+    }
     paras
 }

@@ -1,34 +1,44 @@
 //! The target browser: a list to search, and one function's pseudocode beside its instructions.
 
 use desk::text::{Token, counted, grouped};
-use desk::{FunctionView, Link, Listing};
+use desk::{Explored, FunctionView, Link, Listing, Place, Summary, callee_named};
 use maud::{Markup, html};
 use miette::Result;
 
-use super::{Screen, later, path_field};
+use super::{Screen, live, path_field};
 use crate::prose::{limitations, line, span};
 use crate::request::{Request, link};
 
+/// A string's further uses are folded away.
+const USES_UNFOLDED: usize = 6;
+
 pub(super) fn screen(request: &Request) -> Screen {
-    let own = request.project.usual_target().filter(|_| request.given("choose").is_none());
-    let Some(target) = request.given("target").map(String::from).or(own) else {
+    let desk = request.desk();
+    let explored = match request.given("target") {
+        Some(target) => Some(Explored { target: target.into(), function: request.given("function").map(String::from) }),
+        None if request.given("choose").is_some() => None,
+        None => {
+            desk.explored().or_else(|| Some(Explored { target: desk.shorten(&desk.own_target()?), function: None }))
+        }
+    };
+    let Some(Explored { target, function }) = explored else {
         return Screen { title: "Explore".into(), content: choice(request.field("was")) };
     };
-    let part = |only| link("browse", &[("target", &target), ("function", request.field("function")), ("only", only)]);
+    let place = Place { function: function.unwrap_or_default(), ..sought(request) };
     let content = html! {
         div.browser {
             div.finder {
-                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) { (target) } a href=(link("browse", &[("choose", "1"), ("was", &target)])) { "Change" } }
-                form data-finds=(part("list")) role="search" {
-                    input #search name="q" type="search" placeholder="Search" aria-label="Search" autofocus data-search autocomplete="off" spellcheck="false";
+                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) title=(target) { (target) } a href=(link("browse", &[("choose", "1"), ("was", &target)])) { "Change" } }
+                form data-finds=(link("browse", &[("target", &target), ("only", "list")])) role="search" {
+                    input #search name="q" type="search" placeholder="A name or an address" aria-label="Search" autofocus data-search autocomplete="off" spellcheck="false";
                     span.filter {
                         label { input type="radio" name="kind" value="functions" checked; "Functions" }
                         label { input type="radio" name="kind" value="strings"; "Strings" }
                     }
                 }
-                div #list.rows { (later(&part("list"), "Reading the target")) }
+                div #list.rows { p.waiting { "Reading the target" } }
             }
-            div #pane { (later(&part("pane"), "Reading the target")) }
+            div #pane data-shows=(to(&target, &place)) { p.waiting { "Reading the target" } }
         }
     };
     Screen { title: target, content }
@@ -38,7 +48,7 @@ fn choice(was: &str) -> Markup {
     html! {
         div.sheet {
             h1 { "Explore a target" }
-            p.quiet { "This needs no model, and never runs the target." }
+            p.quiet { "Read it, and rebuild a function or the whole file. This needs no model." }
             form.fields action="browse" {
                 label for="target" { "Target" small { "A path, a program or a system library that you own or may study" } }
                 (path_field("target", was, "libz.so.1", &["file", "folder"], true))
@@ -48,20 +58,36 @@ fn choice(was: &str) -> Markup {
     }
 }
 
-fn to(target: &str, function: &str) -> String {
-    link("browse", &[("target", target), ("function", function)])
+fn sought(request: &Request) -> Place {
+    let [function, at, text] = ["function", "at", "text"].map(|name| request.field(name).to_owned());
+    Place { function, at, text }
+}
+
+fn to(target: &str, place: &Place) -> String {
+    link("browse", &[("target", target), ("function", &place.function), ("at", &place.at), ("text", &place.text)])
+}
+
+fn reference(target: &str, found: &Link) -> Markup {
+    let words = html! { (found.label) @if !found.remark.is_empty() { " " small { (found.remark) } } };
+    html! {
+        @match &found.place {
+            Some(place) => a.code data-swap href=(to(target, place)) { (words) },
+            None => span.code { (words) },
+        }
+    }
 }
 
 pub(super) fn list(request: &Request) -> Result<Markup> {
     let (target, query, cursor) = (request.field("target"), request.field("q"), request.given("cursor"));
     Ok(if request.field("kind") == "strings" {
         page(request, "string", &request.desk().strings(target, query, cursor)?, |row| {
+            let (unfolded, folded) = row.uses.split_at(row.uses.len().min(USES_UNFOLDED));
             html! {
                 div.string {
-                    span.code { (format!("{:.300}", row.text)) }
-                    small {
-                        (row.address.as_deref().unwrap_or_default())
-                        @for function in row.functions.iter().take(6) { a data-swap href=(to(target, function)) { (function) } }
+                    span.code { (format!("{:.300}", row.text)) " " small { (row.address.as_deref().unwrap_or_default()) } }
+                    @for found in unfolded { (reference(target, found)) }
+                    @if !folded.is_empty() {
+                        details { summary { (counted(folded.len(), "more use")) } @for found in folded { (reference(target, found)) } }
                     }
                 }
             }
@@ -69,8 +95,10 @@ pub(super) fn list(request: &Request) -> Result<Markup> {
     } else {
         page(request, "function", &request.desk().functions(target, query, cursor)?, |row| {
             html! {
-                a.function data-swap href=(to(target, &row.id)) title=(row.name) {
-                    span.code.clipped { (row.name) } small.code { (row.address.as_deref().unwrap_or_default()) }
+                a.function data-swap href=(to(target, &Place::start_of(&row.id))) title={ (row.name) (row.signature) } {
+                    span.code.named { (row.own_name) span.quiet { (row.signature) } }
+                    @if row.signature.is_empty() { small.code { (row.address.as_deref().unwrap_or_default()) } }
+                    @if !row.whereabouts.is_empty() { small.clipped.whereabouts { (row.whereabouts) } }
                 }
             }
         })
@@ -80,7 +108,12 @@ pub(super) fn list(request: &Request) -> Result<Markup> {
 fn page<T>(request: &Request, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> Markup) -> Markup {
     let same = ["target", "q", "kind", "only"].map(|name| (name, request.field(name)));
     html! {
-        @if request.given("cursor").is_none() { p.caption { (counted(listing.total, noun)) } }
+        @if request.given("cursor").is_none() {
+            p.caption { (counted(listing.total, noun)) }
+            @if !listing.limitations.is_empty() {
+                details.limitation { summary { "This list may lack some" } (listing.limitations.join("\n")) }
+            }
+        }
         @for found in &listing.rows { (row(found)) }
         @if let Some(next) = &listing.next {
             button.more data-more=(link("browse", &[&same[..], &[("cursor", next)]].concat())) { "Show more" }
@@ -89,70 +122,85 @@ fn page<T>(request: &Request, noun: &str, listing: &Listing<T>, row: impl Fn(&T)
 }
 
 pub(super) fn pane(request: &Request) -> Result<Markup> {
-    let target = request.field("target");
-    match request.given("function") {
-        Some(name) => Ok(function(target, &request.desk().function(target, name)?)),
-        None => {
-            let summary = request.desk().summary(target)?;
-            *desk::locked(&request.project.explored) = Some(target.to_owned());
-            Ok(html! {
-                header { h1.clipped { (target) } a.button href=(link("start", &[("target", target)])) { "Start a task on it" } }
-                (overview(&summary))
-            })
-        }
-    }
+    let (desk, target) = (request.desk(), request.field("target"));
+    let markup = match request.given("function") {
+        Some(name) => function(target, &desk.function(target, name)?, &sought(request)),
+        None => overview(target, &desk.summary(target)?, &desk.usual_folder(target)),
+    };
+    desk.explore(target, request.given("function"));
+    Ok(markup)
 }
 
 /// `inspect` says one thing a line, as `name: value`, and indents what belongs to it.
-fn overview(summary: &str) -> Markup {
-    let lines: Vec<&str> = summary.lines().collect();
+fn overview(target: &str, summary: &Summary, folder: &str) -> Markup {
+    let lines: Vec<&str> = summary.text.lines().collect();
     html! {
-        dl.facts.overview {
-            @for (place, fact) in lines.chunk_by(|_, next| next.starts_with(' ')).enumerate() {
-                @let (name, value) = fact[0].split_once(':').filter(|(name, _)| name.len() < 40).unwrap_or(("", fact[0]));
-                @let rest = [value.trim()].into_iter().filter(|value| !value.is_empty()).chain(fact[1..].iter().copied());
-                @if place == 0 { h3 { (fact.join(" ")) } } @else { dt { (name) } dd.code { (rest.collect::<Vec<_>>().join("\n")) } }
+        header { h1.clipped { (target) } a.button href=(link("start", &[("target", target)])) { "Start a task on it" } }
+        div.overview {
+            @if !summary.limitations.is_empty() { p.limitation { (summary.limitations.join("\n")) } }
+            @if summary.is_native {
+                form.panel method="post" action=(link("rebuild", &[("target", target)])) data-refresh {
+                    h3 { label for="folder" { "Rebuild the whole file" } small { "As a project in C, in a new folder, with every function checked. It needs no model" } }
+                    span.joined { (path_field("folder", folder, "", &["folder"], false)) button.primary { "Rebuild" } }
+                }
+            }
+            dl.facts {
+                @for (place, fact) in lines.chunk_by(|_, next| next.starts_with(' ')).enumerate() {
+                    @let (name, value) = fact[0].split_once(':').filter(|(name, _)| name.len() < 40).unwrap_or(("", fact[0]));
+                    @let rest = [value.trim()].into_iter().filter(|value| !value.is_empty()).chain(fact[1..].iter().copied());
+                    @if place == 0 { h3 { (fact.join(" ")) } } @else { dt { (name) } dd.code { (rest.collect::<Vec<_>>().join("\n")) } }
+                }
             }
         }
     }
 }
 
-fn references(target: &str, title: &str, links: &[Link]) -> Markup {
+fn references<'a>(target: &str, title: &str, links: impl ExactSizeIterator<Item = &'a Link>) -> Markup {
     html! {
         div {
             small { (title) }
-            @for found in links { a.code data-swap href=(to(target, &found.function)) { (found.label) } }
-            @if links.is_empty() { span.quiet { "none" } }
+            @if links.len() == 0 { span.quiet { "none" } }
+            @else { span.links { @for found in links { (reference(target, found)) } } }
         }
     }
 }
 
-fn function(target: &str, view: &FunctionView) -> Markup {
+fn function(target: &str, view: &FunctionView, sought: &Place) -> Markup {
     let row = &view.function;
-    let callee = |name: &str| view.callees.iter().find(|callee| callee.label == name);
+    let fields = [("target", target), ("function", row.id.as_str())];
+    let (chosen_line, chosen_instruction) = (view.line_of(sought), view.instruction_of(sought));
     html! {
         header {
-            h1.code.clipped { (row.name) }
-            span.code.quiet { (row.address.as_deref().unwrap_or_default()) @if let Some(size) = row.size { " · " (grouped(size)) " bytes" } }
-            // Names are recorded by address, which only the target's own machine code has.
-            @if row.address.is_some() {
-                form.joined method="post" action=(link("rename", &[("target", target), ("function", &row.id)])) {
-                    input #name name="name" placeholder="New name (empty undoes)" aria-label="A new name" autocomplete="off" spellcheck="false";
+            h1.code.clipped title={ (row.name) (row.signature) } { (row.title()) }
+            span.code.quiet.clipped {
+                (row.whereabouts) " " (row.address.as_deref().unwrap_or_default())
+                @if let Some(size @ 1..) = row.size { " · " (grouped(size)) " bytes" }
+            }
+            @if view.can_be_renamed {
+                form.joined method="post" action=(link("rename", &fields)) data-renames {
+                    input #name name="name" placeholder="New name (empty undoes)" aria-label="A new name" autocomplete="off" spellcheck="false" data-clears;
                     button { "Rename" }
                 }
             }
         }
-        div.references { (references(target, "Used by", &view.callers)) (references(target, "Calls", &view.callees)) (limitations(&view.limitations)) }
+        @if !view.source.is_empty() { (live("stand", &link("work", &[&fields[..], &[("only", "stand")]].concat()), "Reading the checks")) }
+        div.references {
+            (references(target, "Used by", view.callers.iter()))
+            (references(target, "Calls", view.callees.iter().map(|callee| &callee.link)))
+            (limitations(&view.limitations))
+        }
         div.sides {
             div #pseudocode.source tabindex="0" role="group" aria-label="Pseudocode" {
                 @for (place, (spans, addresses)) in view.source.iter().zip(&view.addresses).enumerate() {
-                    div.row data-at=(addresses.join(" ")) {
+                    @let calls = spans.iter().any(|part| part.token == Token::Function);
+                    @let called = if calls { view.called_on(place) } else { Vec::new() };
+                    div.row.chosen[chosen_line == Some(place)] data-at=(addresses.join(" ")) {
                         span.gutter { (place + 1) }
                         code {
                             @for part in spans {
-                                @match callee(&part.text).filter(|_| part.token == Token::Function) {
-                                    Some(found) => a data-swap tabindex="-1" href=(to(target, &found.function)) { (span(part)) },
-                                    None => (span(part)),
+                                @match callee_named(&called, &part.text) {
+                                    Some(callee) if part.token == Token::Function => a data-swap tabindex="-1" href=(to(target, callee)) { (span(part)) },
+                                    _ => (span(part)),
                                 }
                             }
                         }
@@ -161,8 +209,8 @@ fn function(target: &str, view: &FunctionView) -> Markup {
             }
             @if !view.instructions.is_empty() {
                 div #instructions.source tabindex="0" role="group" aria-label="Disassembly" {
-                    @for instruction in &view.instructions {
-                        div.row data-at=(instruction.address) {
+                    @for (place, instruction) in view.instructions.iter().enumerate() {
+                        div.row.chosen[chosen_instruction == Some(place)] data-at=(instruction.address) {
                             span.gutter { (instruction.address.trim_start_matches("0x")) }
                             code { (line(&instruction.text)) @if let Some(comment) = &instruction.comment { span.t-comment { "  ; " (comment) } } }
                         }

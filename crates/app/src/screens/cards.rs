@@ -1,7 +1,7 @@
 //! What waits for the user. A card never takes the focus, and has no key of its own that could answer it.
 
 use desk::text::counted;
-use desk::{Card, PatchCard, Question, TaskId};
+use desk::{Card, PatchCard, Question, TaskId, label_of};
 use maud::{Markup, html};
 
 use crate::prose::{cited, diff};
@@ -32,14 +32,14 @@ fn question(question: &Question, action: impl Fn(&str) -> String) -> Markup {
                     @let hint = match &question.default {
                         Some(default) => format!("Empty for: {default}"),
                         None if word.is_empty() => "Your answer".into(),
-                        None => "Or describe another approach".into(),
+                        None => "Or say how to go about it".into(),
                     };
                     form.joined method="post" action=(action(word)) {
-                        input name="text" placeholder=(hint) aria-label=(hint) required[question.default.is_none()] autocomplete="off";
-                        button.primary { "Answer" }
+                        input name="text" placeholder=(hint) aria-label=(hint) required[question.default.is_none()] autocomplete="off" data-clears;
+                        button.primary { (label_of(choice)) }
                     }
                 } @else {
-                    form method="post" action=(action(word)) { button.word { (word) } }
+                    form method="post" action=(action(word)) { button { (label_of(choice)) } }
                 }
             }
         }

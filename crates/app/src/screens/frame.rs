@@ -1,8 +1,6 @@
 //! What is around every screen: the project, its tasks, and whatever waits for the user.
 
-use std::sync::Arc;
-
-use desk::TaskRow;
+use desk::{JobView, TaskRow};
 use maud::{DOCTYPE, Markup, html};
 use miette::Result;
 
@@ -12,13 +10,14 @@ use crate::request::{Request, link};
 
 const PLACES: [(&str, &str); 4] =
     [("start", "New task"), ("browse", "Explore"), ("progress", "Progress"), ("settings", "Settings")];
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 11] = [
     ("Alt 1 to 4", "New task, Explore, Progress, Settings"),
     ("Alt T", "The list of tasks"),
     ("Alt A", "The card that waits for you"),
     ("Alt S", "Stop or resume the task"),
-    ("/", "The message box, or the search"),
+    ("/", "The message box, the search or the source"),
     ("Enter", "Send. Shift Enter starts a new line"),
+    ("Ctrl S", "Save the source, and check it"),
     ("↑ ↓", "Move through a list"),
     ("Tab", "The next link, field or button"),
     ("Esc", "Close evidence, or leave a field"),
@@ -26,10 +25,12 @@ const KEYS: [(&str, &str); 10] = [
 ];
 /// Older ones are listed by `reprove tasks`.
 const MOST_TASKS: usize = 200;
+const MOST_WAITING: usize = 8;
 
 pub(super) fn around(request: &Request, screen: &Screen) -> Markup {
     let (project, tasks) = (request.desk().project(), request.desk().tasks().unwrap_or_default());
     let open = if request.page == "task" { request.field("id") } else { "" };
+    let ended = request.desk().jobs_ended().to_string();
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -43,7 +44,7 @@ pub(super) fn around(request: &Request, screen: &Screen) -> Markup {
                 script src="app.js" defer {}
             }
             body.app {
-                nav data-news=(link("news", &[("id", open)])) data-every="1000" {
+                nav data-news=(link("news", &[("id", open), ("ended", &ended)])) data-every="1000" {
                     a.project href="projects" title=(project.folder.display()) {
                         img src="icon.svg" alt="";
                         span { strong { (project.name) } small { "Change project" } }
@@ -59,6 +60,7 @@ pub(super) fn around(request: &Request, screen: &Screen) -> Markup {
                 }
                 div.stage {
                     div #pending role="status" { (pending(request, &tasks, open)) }
+                    div #job role="status" { (job(request.desk().job())) }
                     div #notes {}
                     main { (screen.content) }
                 }
@@ -88,30 +90,67 @@ fn list(tasks: &[TaskRow], open: &str) -> Markup {
     }
 }
 
-/// Of every project that has been opened, since their tasks run on. The open task shows its own cards.
+/// Of every project. The open task shows its own cards.
 fn pending(request: &Request, own: &[TaskRow], open: &str) -> Markup {
     let mut waiting = Vec::new();
-    for (place, project) in request.opened.iter().enumerate() {
-        let is_own = Arc::ptr_eq(project, &request.project);
-        let tasks = if is_own { own.to_vec() } else { project.desk.tasks().unwrap_or_default() };
-        let tasks = tasks.into_iter().filter(|task| task.cards > 0 && task.id.to_string() != open);
-        waiting.extend(tasks.map(|task| (format!("../{place}/task"), task)));
+    for task in own.iter().filter(|task| task.cards > 0 && task.id.to_string() != open) {
+        let page = link("task", &[("id", &task.id.to_string())]);
+        waiting.push(html! { a.clipped href=(page) { (task.id) " " (format!("{:.40}", task.request)) } });
+    }
+    for other in request.desk().waiting_elsewhere().unwrap_or_default() {
+        let action =
+            link("open", &[("folder", &other.project.folder.to_string_lossy()), ("id", &other.task.to_string())]);
+        waiting.push(html! {
+            form.clipped method="post" action=(action) {
+                button.link { (other.task) " in " (other.project.name) ": " (format!("{:.40}", other.request)) }
+            }
+        });
     }
     html! {
         @if !waiting.is_empty() {
-            p {
+            div {
                 "Waiting for you:"
-                @for (page, task) in waiting.iter().take(8) {
-                    a href=(link(page, &[("id", &task.id.to_string())])) { (task.id) " " (format!("{:.40}", task.request)) }
-                }
-                @if waiting.len() > 8 { "and " (waiting.len() - 8) " more" }
+                @for task in waiting.iter().take(MOST_WAITING) { (task) }
+                @if waiting.len() > MOST_WAITING { "and " (waiting.len() - MOST_WAITING) " more" }
             }
         }
     }
 }
 
+/// The buttons are children of their own, so that they stay in place while the words beside them change.
+fn job(job: Option<JobView>) -> Markup {
+    let Some(job) = job else { return html! {} };
+    html! {
+        (status(&job.status))
+        strong.clipped { (job.title) }
+        span.said.clipped[job.is_running()] { (job.said) }
+        @if let Some((step, total)) = job.steps { progress value=(step) max=(total) {} }
+        @if let Some(folder) = &job.made {
+            form method="post" action=(link("open", &[("folder", &folder.to_string_lossy()), ("progress", "1")])) {
+                button.primary { "Open the project" }
+            }
+        }
+        @if job.is_running() {
+            form method="post" action="stop-job" data-refresh { button { "Stop this" } }
+        } @else {
+            form method="post" action="dismiss-job" data-refresh="news" { button { "Dismiss" } }
+        }
+    }
+}
+
 pub(super) fn news(request: &Request) -> Result<News> {
-    let (tasks, open) = (request.desk().tasks()?, request.field("id"));
-    let replace = [("tasks", sealed(&list(&tasks, open))), ("pending", sealed(&pending(request, &tasks, open)))].into();
-    Ok(News { next: link("news", &[("id", open)]), replace, ..News::default() })
+    let (desk, open) = (request.desk(), request.field("id"));
+    let tasks = desk.tasks()?;
+    // Counted first, so that a job that ends meanwhile is noticed next time.
+    let ended = desk.jobs_ended().to_string();
+    let now = desk.job();
+    let hurry = now.as_ref().is_some_and(JobView::is_running);
+    let parts = [("tasks", list(&tasks, open)), ("pending", pending(request, &tasks, open)), ("job", job(now))];
+    Ok(News {
+        next: link("news", &[("id", open), ("ended", &ended)]),
+        replace: parts.map(|(id, markup)| (id, sealed(&markup))).into(),
+        refresh: ended != request.field("ended"),
+        hurry,
+        ..News::default()
+    })
 }

@@ -10,14 +10,15 @@ mod start;
 mod summary;
 mod task;
 mod welcome;
+mod workbench;
 
 use std::collections::BTreeMap;
 
-use desk::Failure;
 use maud::{Markup, html};
 use miette::{Result, miette};
 use serde::Serialize;
 
+use crate::page::status;
 use crate::prose;
 use crate::request::Request;
 
@@ -34,6 +35,10 @@ pub(crate) struct News {
     /// The new content of elements, by id.
     replace: BTreeMap<&'static str, String>,
     append: BTreeMap<&'static str, String>,
+    /// A job has ended, so the page's live parts are out of date.
+    refresh: bool,
+    /// A job is running, so it is worth asking again sooner.
+    hurry: bool,
 }
 
 /// The markup, and whether it is what was asked for rather than why that failed.
@@ -42,6 +47,8 @@ pub(crate) fn show(request: &Request) -> (bool, Markup) {
     let shown = match (request.page.as_str(), request.field("only")) {
         ("browse", "list") => screen("", browse::list(request)),
         ("browse", "pane") => screen("", browse::pane(request)),
+        ("work", "bench") => screen("", workbench::bench(request)),
+        ("work", "stand") => screen("", workbench::stand(request)),
         ("task", "earlier") => screen("", task::earlier(request)),
         ("progress", "overview") => screen("", start::overview(request)),
         ("welcome", "models") => screen("", Ok(welcome::models(request))),
@@ -51,10 +58,8 @@ pub(crate) fn show(request: &Request) -> (bool, Markup) {
         ("start", _) => screen("New task", start::new_task(request)),
         ("welcome", _) => screen("Welcome", Ok(welcome::step(request))),
         ("projects", _) => screen("Projects", start::projects(request)),
-        ("progress", _) => screen(
-            "Progress",
-            Ok(html! { div.sheet.broad { (later("progress?only=overview", "Reading the checks")) } }),
-        ),
+        ("progress", _) => screen("Progress", Ok(live("sheet broad", "progress?only=overview", "Reading the checks"))),
+        ("work", _) => Ok(workbench::screen(request)),
         ("settings", _) => screen("Settings", Ok(settings::all(request))),
         ("browse", _) => Ok(browse::screen(request)),
         ("task", _) => task::screen(request),
@@ -64,7 +69,7 @@ pub(crate) fn show(request: &Request) -> (bool, Markup) {
     let is_found = shown.is_ok();
     let screen = shown.unwrap_or_else(|report| Screen {
         title: "Error".into(),
-        content: html! { div.sheet { (prose::failure(&Failure::from(&report))) } },
+        content: html! { div.sheet { (prose::failure(&desk::failure(&report))) } },
     });
     (is_found, if request.given("only").is_some() { screen.content } else { frame::around(request, &screen) })
 }
@@ -78,8 +83,16 @@ fn later(address: &str, doing: &str) -> Markup {
     html! { p.waiting data-load=(address) { (doing) } }
 }
 
-fn status(word: &str) -> Markup {
-    html! { span class={ "status " (word) } { (word) } }
+/// As [`later`], for a part that shows states or verdicts, and is read again whenever a job starts or ends.
+fn live(class: &str, address: &str, doing: &str) -> Markup {
+    html! { div class=(class) data-live=(address) { p.waiting { (doing) } } }
+}
+
+/// Before a task is started, and not only once it has failed.
+fn missing_key(request: &Request) -> Markup {
+    html! {
+        @if let Some(missing) = request.desk().missing_key() { p.limitation { (missing) " " a href="welcome" { "Enter the key" } } }
+    }
 }
 
 /// A field for a path. In the desktop window it has buttons for the system's picker.

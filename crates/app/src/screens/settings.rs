@@ -1,39 +1,57 @@
 //! Settings, doctor's checks, and the mounts with their toggles.
 
-use desk::{Failure, MountView};
+use desk::{MountView, SECTIONS, Setting, Takes};
 use maud::{Markup, html};
 use miette::Result;
 
-use super::later;
+use super::{later, missing_key};
 use crate::prose;
 use crate::request::{Request, link};
 
 pub(super) fn all(request: &Request) -> Markup {
     let settings = request.desk().settings();
-    let section = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
     html! {
         div.sheet {
             h1 { "Settings" }
+            p.quiet { "They hold for every project. A change is saved as you leave its field." }
+            (missing_key(request))
             h2 { "Checks" a.button href="welcome" { "Provider, key and models" } }
             (later("settings?only=doctor", "Running the checks"))
             h2 { "Mounts" small { "Other engines, which agents reach only through reprove" } }
             @match request.desk().mounts() {
                 Ok(mounts) => @for view in &mounts { (mount(view)) },
-                Err(report) => (prose::failure(&Failure::from(&report))),
+                Err(report) => (prose::failure(&desk::failure(&report))),
             }
-            h2 { "Every setting" small { "A change is saved as you leave its field. A variable or the project's file wins over it" } }
-            @for group in settings.chunk_by(|one, other| section(&one.name) == section(&other.name)) {
+            @for (section, heading) in SECTIONS {
+                h2 { (heading) }
                 div.settings {
-                    @for setting in group {
-                        form method="post" action=(link("set", &[("name", &setting.name)])) data-auto {
-                            label.code for=(setting.name) {
-                                (setting.name)
-                                @if let Some(chosen) = &setting.of_project { small { " reprove.toml chooses " (chosen) " here" } }
-                            }
-                            input id=(setting.name) name="value" value=[&setting.value] placeholder="not set" spellcheck="false";
-                        }
-                    }
+                    @for one in settings.iter().filter(|one| one.described.section_and_key().0 == section) { (setting(one)) }
                 }
+            }
+        }
+    }
+}
+
+fn setting(Setting { described, value, overridden }: &Setting) -> Markup {
+    let name = described.name;
+    html! {
+        form method="post" action=(link("set", &[("name", name)])) data-auto {
+            label for=(name) {
+                (described.label) " " small.code { (name) }
+                small.meaning { (described.meaning) }
+                @if let Some(overridden) = overridden { small.overridden { "Overridden: " (overridden) } }
+            }
+            div {
+                @match described.takes {
+                    Takes::OneOf(choices) => select id=(name) name="value" {
+                        option value="" { "not set" }
+                        @for choice in choices { option selected[value.as_deref() == Some(choice)] { (choice) } }
+                    },
+                    _ => input id=(name) name="value" value=[value] placeholder="not set" spellcheck="false" autocomplete="off";,
+                }
+                @if let Takes::Whole(unit) | Takes::Number(unit) = described.takes { small { (unit) } }
+                small.if-saved { "saved" }
+                small.if-unsaved { "not saved" }
             }
         }
     }

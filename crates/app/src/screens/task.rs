@@ -11,6 +11,7 @@ use crate::prose;
 use crate::request::{Request, link};
 
 pub(super) fn screen(request: &Request) -> Result<Screen> {
+    let missing_key = super::missing_key(request);
     request.project.watching(request.task()?, |task| {
         let (id, thread) = (task.id.to_string(), Thread { task, agent: request.given("agent") });
         let content = html! {
@@ -24,10 +25,11 @@ pub(super) fn screen(request: &Request) -> Result<Screen> {
                             div #tail { (thread.tail()) }
                         }
                     }
+                    @if !task.running { div.column { (missing_key) } }
                     div #cards.column aria-live="polite" { (open_matters(task)) }
                     @if task.takes_messages() {
                         form.composer.column method="post" action=(link("say", &[("id", &id)])) {
-                            textarea #message name="text" rows="2" required autofocus data-keep data-search data-sends
+                            textarea #message name="text" rows="2" required autofocus data-clears data-search data-sends
                                 aria-label="Message" placeholder="Message the orchestrator. It waits for the turn in progress." {}
                             button.primary { "Send" }
                         }
@@ -84,7 +86,7 @@ fn heading(task: &TaskView) -> Markup {
             form method="post" action=(action("stop")) { button data-key="s" { "Stop" } }
         } @else if task.offers_resume() {
             form method="post" action=(action("resume")) {
-                button data-key="s" { @if task.is_at_cap() { "Raise the cap and resume" } @else { "Resume" } }
+                button data-key="s" { @if let Some(cap) = task.raised_cap() { "Raise the cap to " (cap) " and resume" } @else { "Resume" } }
             }
         }
     }

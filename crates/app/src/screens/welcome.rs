@@ -1,6 +1,6 @@
 //! The first run: a provider and its key, the models, and doctor's checks.
 
-use desk::{Failure, PROVIDERS};
+use desk::PROVIDERS;
 use maud::{Markup, html};
 
 use super::later;
@@ -55,7 +55,7 @@ pub(super) fn models(request: &Request) -> Markup {
                 p.quiet { "The provider lists " (desk::text::counted(models.len(), "model")) ". Type to search; both must be able to call tools." }
                 datalist #listed { @for model in models { option value=(model) {} } }
             }
-            Err(report) => (prose::failure(&Failure::from(report))),
+            Err(report) => (prose::failure(&desk::failure(report))),
         }
         form.fields method="post" action="models" {
             label for="orchestrator" { "Orchestrator" small { "Talks to you, plans and writes code. A cheap model will do" } }
