@@ -1,4 +1,4 @@
-"""What the benchmarks of the terminal UI and the app work on: a long task, and a target with many functions."""
+"""What the benchmarks of the terminal UI and the app work on: a long task, a large target and a large project."""
 
 import argparse
 import json
@@ -15,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 ROUNDS = 30
+PROJECT_FUNCTIONS = 2000
 REPLY = "Step {0} looks at **one more** function:\n\n```c\nint f(int x) {{ return x + {0}; }}\n```"
 
 
@@ -60,6 +61,16 @@ class Scale:
     def add(self, steps: range) -> None:
         with sqlite3.connect(self.folder / "home/ledger.sqlite") as ledger:
             ledger.executemany("INSERT INTO events (task, time, body) VALUES (1, 0, ?)", events(steps))
+
+    def project(self) -> Path:
+        """A whole rebuild. A quarter of its functions call another, and so are checked in place."""
+        bodies = (f"step_{at - 1:04}(x) + {at}" if at % 4 == 1 else f"x * {at + 3}" for at in range(PROJECT_FUNCTIONS))
+        source = "".join(f"int step_{at:04}(int x) {{ return {body}; }}\n" for at, body in enumerate(bodies))
+        (self.folder / "steps.c").write_text(source)
+        subprocess.run(["cc", "-O1", "-shared", "-fPIC", "steps.c", "-o", "steps.so"], cwd=self.folder, check=True)
+        rebuild = [self.reprove, "rebuild", "steps.so", "--out", "whole"]
+        subprocess.run(rebuild, cwd=self.folder, env=self.variables, capture_output=True, check=True)
+        return self.folder / "whole"
 
 
 @contextmanager

@@ -162,6 +162,9 @@ async function renew(element) {
 
 const refresh = () => all("[data-live]").forEach(renew);
 
+// Files may have been edited or checked in another window.
+addEventListener("focus", refresh);
+
 let holding;
 /** When one card comes or goes, the others move too. */
 function holdCards() {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use desk::text::{counted, grouped};
+use desk::text::{counted, file_name, grouped};
 use desk::{Desk, Picture, Stand};
 use maud::{Markup, html};
 use project::{FunctionState, Overview, Progress, Standing, State, Tally, Tracked};
@@ -85,7 +85,7 @@ fn checks(checks: &[&Standing], anchors: &HashMap<&String, String>, leads: Leads
             tbody {
                 @for check in checks.iter().take(MAX_ROWS) {
                     @let stand = Stand::of_check(check);
-                    @let file = check.original().and_then(|path| path.rsplit(['/', '\\']).next());
+                    @let file = check.original().map(file_name);
                     tr id=[anchors.get(&check.name)] {
                         td { (chip(check.state.into(), check.state, check.proved)) }
                         td.name {
@@ -130,7 +130,7 @@ fn figures(progress: &Progress) -> Markup {
                     p { strong { (format!("{by_count:.1}%")) } " of the functions" span.quiet { (grouped(done.count as u64)) " of " (grouped(total.count as u64)) } }
                     (bar(|tally| tally.count as u64))
                 }
-                @if proved > 0 { p { span.proved { "proved" } " " (grouped(proved as u64)) " of those, for every input" } }
+                @if proved > 0 { p { span.proved { "proved" } " " (grouped(proved as u64)) " of those" } }
                 @if progress.library.count > 0 {
                     p.quiet { "Library code is left out: " (grouped(progress.library.bytes)) " bytes in " (grouped(progress.library.count as u64)) " of the original's functions." }
                 }

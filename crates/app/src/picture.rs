@@ -69,12 +69,12 @@ pub(crate) fn picture(picture: &Picture) -> Markup {
             @if let Some(found) = &picture.counterexample {
                 h3 { "The input that separates them" }
                 pre.listing.whole { (found.input.join("\n")) }
+                @if let Some(place) = &found.first_difference { p { "The results first differ at " (place) "." } }
                 div.pair {
                     @for (name, own, other) in [("The original", &found.original, &found.rebuild), ("The rebuild", &found.rebuild, &found.original)] {
                         div { h3 { (name) } pre.listing.whole { @for field in own { @if other.contains(field) { (field) } @else { mark { (field) } } "\n" } } }
                     }
                 }
-                @if let Some(place) = &found.first_difference { p.caption { "They first differ at " (place) "." } }
             }
             (tallies(picture))
             @if !picture.spots.is_empty() {

@@ -16,7 +16,7 @@ const COUNTERPARTS: &[(&str, &str)] = &[
     (r"set the key with `reprove key set.*REPROVE_SPECIALIST_API_KEY\)", "enter the provider's key in Settings"),
     (r", or on a server put the key in REPROVE_API_KEY", ""),
     (r"`reprove status` shows where each stands.*", "Progress shows where each stands, and any one can be handed over"),
-    (r"^reprove .*", "`$0`"),
+    (r"^reprove (?:setup|approve) .*", "`$0`"),
     (r"`reprove resume \w+` carries on", "resume the task"),
     (r"`reprove status`", "Progress"),
     (r"`reprove tasks[^`]*`", "the list of tasks"),

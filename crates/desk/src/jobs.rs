@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tools::{Answer, Cancel, Failure};
 
 use crate::hints::{failure, reworded};
-use crate::text::counted;
+use crate::text::{counted, file_name};
 use crate::{Desk, locked};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -156,8 +156,7 @@ impl Desk {
     /// Where a whole rebuild goes unless the user says otherwise. Inside a declared project, its address comments
     /// would count as that project's.
     pub fn usual_folder(&self, target: &str) -> String {
-        let file = target.rsplit(['/', '!', '\\']).next().unwrap_or_default();
-        let stem = file.split('.').find(|part| !part.is_empty()).unwrap_or("target");
+        let stem = file_name(target).split('.').find(|part| !part.is_empty()).unwrap_or("target");
         let project = &self.context().settings.project;
         match project.folder.parent() {
             Some(above) if project.declared && project.folder != self.folder => {
@@ -175,7 +174,7 @@ impl Desk {
         }
         self.native(target)?;
         let work = Work::Whole { target: self.locate(target), out: self.path(folder.trim()) };
-        self.queue(format!("Rebuilding {}", self.shorten(target)), work);
+        self.queue(format!("Rebuild of {}", file_name(target)), work);
         Ok(())
     }
 
@@ -191,7 +190,7 @@ impl Desk {
         }
         let check = self.free_name(&function, "checks", "toml");
         let work = Work::Function { target: self.locate(target), address: function.address.to_string(), out, check };
-        self.queue(format!("Rebuilding {}", function.name), work);
+        self.queue(format!("Rebuild of {}", function.name), work);
         Ok(())
     }
 
@@ -205,17 +204,17 @@ impl Desk {
 
     /// Starts every check that is stale, and the workload.
     pub fn check_stale(&self) {
-        self.queue("Checking what is stale".into(), Work::Checks { names: Vec::new(), afresh: false });
+        self.queue("Check of what is stale".into(), Work::Checks { names: Vec::new(), afresh: false });
     }
 
     /// Starts one check, with fresh cases and a full search.
     pub fn check_again(&self, check: &str) {
-        self.queue(format!("Checking {check}"), Work::Checks { names: vec![check.to_owned()], afresh: true });
+        self.queue(format!("Check of {check}"), Work::Checks { names: vec![check.to_owned()], afresh: true });
     }
 
     /// Starts those of these checks that are stale.
     pub(crate) fn check_after_edit(&self, file: &str, names: Vec<String>) {
-        self.queue(format!("Checking {file}"), Work::Checks { names, afresh: false });
+        self.queue(format!("Check of {file}"), Work::Checks { names, afresh: false });
     }
 
     fn queue(&self, title: String, work: Work) {

@@ -7,6 +7,8 @@ use regex::Regex;
 use serde::Deserialize;
 use target::App;
 
+use crate::text::file_name;
+
 /// What stands before the last part of a type's name.
 static PACKAGE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?:[A-Za-z_]\w*\.)+").expect("patterns in the source are valid"));
@@ -38,10 +40,6 @@ fn split(name: &str) -> (&str, &str) {
     }
 }
 
-fn last_part(path: &str) -> &str {
-    path.rsplit(['/', '!']).next().unwrap_or(path)
-}
-
 /// The word by which source names a function or a field. For a constructor that is its class.
 pub(crate) fn word_for(name: &str) -> &str {
     let (class, own) = split(name);
@@ -63,13 +61,13 @@ impl FunctionRow {
 
     pub(crate) fn in_app(app: &App, place: u32) -> Result<FunctionRow> {
         let function = app.present(place)?;
-        let line = app.record(place)?.extent[0].line;
+        let start = app.record(place)?.extent[0];
         let is_module = function.kind == target::formats::FunctionKind::Module;
-        let (class, own) = if is_module { ("", last_part(&function.name)) } else { split(&function.name) };
+        let (class, own) = if is_module { ("", file_name(&function.name)) } else { split(&function.name) };
         let file = match (&function.original, app.file(place)) {
-            (Some(written), _) => last_part(written).to_owned(),
-            (None, Ok((path, _))) if line > 0 => format!("{}:{line}", last_part(path)),
-            (None, Ok((path, _))) => last_part(path).to_owned(),
+            (Some(written), _) => file_name(written).to_owned(),
+            (None, Ok((path, _))) if start.line > 0 => format!("{}:{start}", file_name(path)),
+            (None, Ok((path, _))) => file_name(path).to_owned(),
             (None, Err(_)) => String::new(),
         };
         let class = split(class).1;

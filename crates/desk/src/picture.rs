@@ -108,9 +108,8 @@ impl Desk {
             project::State::Stale => picture.overrule(&state, format!("This verdict is stale: {reason}.")),
             project::State::Failed => picture.overrule(&state, "The check cannot be run as it is now.".into()),
             _ if state != picture.state => picture.overrule(&state, reason),
-            _ => {}
+            _ => self.mark(&mut picture, &report, &record, function),
         }
-        self.mark(&mut picture, &report, &record, function);
         Ok(Some(picture))
     }
 

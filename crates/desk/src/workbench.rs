@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use miette::{Result, miette};
 use project::{FunctionState, Overview, Standing, State, Tracked};
-use target::Target;
+use target::{Address, Target};
 use tools::Failure;
 
 use crate::Desk;
@@ -97,13 +97,19 @@ impl Found {
 impl Desk {
     /// The project's checks, and the state of each function of its originals.
     pub fn progress(&self) -> Result<Progress> {
-        Ok(Progress { overview: self.overview()?, untracked: Overview::untracked(&self.context()) })
+        let context = self.fresh_context()?;
+        let overview = self.with_failures(project::overview(&context, None)?);
+        Ok(Progress { overview, untracked: Overview::untracked(&context) })
+    }
+
+    /// Every check, and the function at that address alone.
+    fn overview(&self, address: Option<Address>) -> Result<Overview> {
+        Ok(self.with_failures(Overview::around(&*self.fresh_context()?, address)?))
     }
 
     /// A check that a job could not run has no new verdict, and so is only stale to the ledger. Here it has failed,
     /// until one of its files changes again.
-    fn overview(&self) -> Result<Overview> {
-        let mut overview = project::overview(&*self.fresh_context()?, None)?;
+    fn with_failures(&self, mut overview: Overview) -> Overview {
         let failures = self.with_jobs(|jobs| jobs.failures.clone());
         for check in &mut overview.checks {
             if let Some((reason, tried)) = failures.get(&check.name)
@@ -122,7 +128,7 @@ impl Desk {
                 }
             }
         }
-        Ok(overview)
+        overview
     }
 
     pub(crate) fn native(&self, target: &str) -> Result<Arc<Target>> {
@@ -138,10 +144,10 @@ impl Desk {
     }
 
     fn find(&self, subject: &Subject) -> Result<Found> {
-        let overview = self.overview()?;
         match subject {
-            Subject::Function { target, function } => self.find_function(overview, target, function),
+            Subject::Function { target, function } => self.find_function(target, function),
             Subject::Check(name) => {
+                let overview = self.overview(None)?;
                 let check = overview.checks.iter().find(|check| check.name == *name).cloned();
                 let check =
                     check.ok_or_else(|| miette!(code = "unknown_check", "the project has no check {name:?}"))?;
@@ -158,9 +164,10 @@ impl Desk {
         Some((self.shorten(original), self.opened(original).ok()?.function(&wanted).ok()?))
     }
 
-    fn find_function(&self, overview: Overview, target: &str, wanted: &str) -> Result<Found> {
+    fn find_function(&self, target: &str, wanted: &str) -> Result<Found> {
         let opened = self.opened(target)?;
         let row = opened.function(wanted)?;
+        let overview = self.overview(row.address.as_ref().and_then(|address| address.parse().ok()))?;
         let path = self.context().target(target).map(|path| path.display().to_string()).unwrap_or_default();
         let on_target = overview.checks.iter().filter(|check| check.original() == Some(&path));
         let mut stand = Stand::unchecked(&FunctionState::Untouched.to_string(), "no check yet");
@@ -272,14 +279,14 @@ impl Desk {
 
     /// Writes an edited excerpt, and starts the checks that its file is part of. Returns the new stamp.
     pub fn save_source(&self, check: &str, part: &str, was: &str, text: &str) -> Result<String> {
-        let checks = self.overview()?.checks;
+        let checks = self.overview(None)?.checks;
         let own = checks.iter().find(|known| known.name == check);
         let own = own.ok_or_else(|| miette!(code = "unknown_check", "the project has no check {check:?}"))?;
         let (path, line) = self.part(own, part)?;
         let shown = self.shown(&path);
         let stamp = Excerpt::write(&path, &shown, line, was, text)?;
         // An edit of a whole file may have taken address comments out, or put some in.
-        let checks = if line.is_some() { checks } else { self.overview()?.checks };
+        let checks = if line.is_some() { checks } else { self.overview(None)?.checks };
         let on_file = checks.into_iter().filter(|check| check.files().contains(&path.as_path()));
         self.check_after_edit(&shown, on_file.map(|check| check.name).collect());
         Ok(stamp)

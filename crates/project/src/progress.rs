@@ -77,6 +77,11 @@ pub struct Overview {
 }
 
 impl Overview {
+    /// Every check, and of each original only the function at `address`. A large original then costs little.
+    pub fn around(context: &Context, address: Option<Address>) -> Result<Self> {
+        overview_of(context, None, &|tracked| Some(Address(tracked)) == address)
+    }
+
     /// Why the project's target has no progress of its own, if it has none.
     pub fn untracked(context: &Context) -> Option<String> {
         let name = context.settings.project.target.as_ref()?;
@@ -129,6 +134,11 @@ impl Tally {
 /// Every check, and the progress of each original that a check is about or that is the project's target.
 /// With `only`, the progress of that original alone.
 pub fn overview(context: &Context, only: Option<&str>) -> Result<Overview> {
+    overview_of(context, only, &|_| true)
+}
+
+/// `tracks` says by its address whether a function is wanted.
+fn overview_of(context: &Context, only: Option<&str>, tracks: &dyn Fn(u64) -> bool) -> Result<Overview> {
     let context = &context.steady();
     let mut all = Checks::of_project(context)?;
     let mut checks = all.standings(context, &all.names.clone())?;
@@ -152,7 +162,7 @@ pub fn overview(context: &Context, only: Option<&str>) -> Result<Overview> {
         let shop = open.map_or_else(|| all.workshops.place(context, &check, None), Ok)?;
         let about =
             checks.iter().filter(|check| check.about.place.as_ref().is_some_and(|(original, _)| *original == path));
-        originals.push(Progress::of(context, &all.workshops.all[shop], about.collect())?);
+        originals.push(Progress::of(context, &all.workshops.all[shop], about.collect(), tracks)?);
     }
     Ok(Overview { counts: standing::count(&checks), checks, originals })
 }
@@ -192,7 +202,12 @@ fn lost_source(context: &Context, workshop: &Workshop, address: u64) -> Result<O
 }
 
 impl Progress {
-    fn of(context: &Context, workshop: &Workshop, checks: Vec<&Standing>) -> Result<Self> {
+    fn of(
+        context: &Context,
+        workshop: &Workshop,
+        checks: Vec<&Standing>,
+        tracks: &dyn Fn(u64) -> bool,
+    ) -> Result<Self> {
         let (target, comments) = (&workshop.target, &workshop.comments);
         let mut by_address: HashMap<u64, Vec<&Standing>> = HashMap::new();
         for check in &checks {
@@ -209,6 +224,9 @@ impl Progress {
         let (mut all, mut library, mut parts) = (Vec::new(), Tally::default(), Vec::new());
         for function in target.functions(false, |_| true)? {
             let address = function.address.0;
+            if !tracks(address) {
+                continue;
+            }
             if function.kind == FunctionKind::Fragment && !by_address.contains_key(&address) {
                 parts.push(function);
                 continue;

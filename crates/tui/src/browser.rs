@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use desk::text::counted;
+use desk::text::{counted, file_name};
 use desk::{FunctionRow, Place, StringRow};
 
 use crate::action::act;
@@ -96,10 +96,6 @@ impl App {
     }
 }
 
-pub fn last_name(target: &str) -> &str {
-    target.rsplit('/').find(|part| !part.is_empty()).unwrap_or(target)
-}
-
 fn lists(target: &str, tab: usize, query: &str) -> Finder {
     let (of_functions, of_strings) = (target.to_owned(), target.to_owned());
     let functions: Search = Arc::new(move |desk, query, cursor| {
@@ -109,7 +105,7 @@ fn lists(target: &str, tab: usize, query: &str) -> Finder {
         Ok(desk.strings(&of_strings, query, cursor)?.map(|row| string(&of_strings, row)))
     });
     Finder::new(
-        vec![(format!("Functions of {:.40}", last_name(target)), functions), ("Strings".into(), strings)],
+        vec![(format!("Functions of {:.40}", file_name(target)), functions), ("Strings".into(), strings)],
         tab,
         query,
     )

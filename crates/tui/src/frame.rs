@@ -5,7 +5,6 @@ use ratatui::layout::{Margin, Rect};
 
 use crate::action::act;
 use crate::app::{App, Page};
-use crate::browser::last_name;
 use crate::canvas::{Canvas, bottom_of, left_of, right_of, top_of};
 use crate::overview;
 use crate::para::{Piece, Row, faint, para, piece, plain};
@@ -60,7 +59,7 @@ impl App {
             right.push(faint(if area.width >= 70 { &tokens } else { "  " }));
             right.push(faint(overview::cost(&usage)).to(act(App::show_plan)));
         } else if let Some(target) = self.target() {
-            left.extend([faint(" › "), plain(last_name(&target))]);
+            left.extend([faint(" › "), plain(desk::text::file_name(&target))]);
         }
         canvas.ends(area, left, right);
     }
@@ -109,7 +108,7 @@ impl App {
             (_, Some(task)) => {
                 let placeholder = match &task.view {
                     view if !view.takes_messages() => "A clean-room task takes no messages",
-                    view if view.status == "waiting" => "Ctrl-O opens the card. A message here does not answer it",
+                    view if view.status == "waiting" => "A message here does not answer the card",
                     view if view.running => "A message waits for the turn in progress",
                     _ => "Say more, and the task goes on",
                 };

@@ -27,7 +27,7 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
             ("Ctrl-X", "Dismiss an error"),
             ("Ctrl-G", "Stop a rebuild or a check, or go on from one that has ended"),
             ("Esc", "Go back a page"),
-            ("Ctrl-L, Ctrl-Z", "Redraw; suspend"),
+            ("Ctrl-L, Ctrl-Z", "Redraw, and read the checks again; suspend"),
             ("Ctrl-D", "Leave"),
         ],
     ),

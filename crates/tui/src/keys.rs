@@ -87,7 +87,10 @@ impl App {
             (Some('c'), _) => self.interrupt(was_leaving),
             (Some('d'), _) if self.ask.is_none() && self.editor.is_empty() => self.quit(was_leaving),
             (Some('g'), _) => self.act_on_job(),
-            (Some('l'), _) => self.wish = Some(Wish::Repaint),
+            (Some('l'), _) => {
+                self.wish = Some(Wish::Repaint);
+                self.reload_states();
+            }
             (Some('o'), _) => self.open_card(),
             (Some('x'), _) => self.dismiss_error(),
             (Some('z'), _) => self.wish = Some(Wish::Suspend),

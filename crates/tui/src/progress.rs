@@ -45,7 +45,7 @@ impl Listed {
     }
 
     fn check(check: &Standing) -> Listed {
-        let about = check.function.as_deref().or(check.original().map(crate::browser::last_name)).unwrap_or_default();
+        let about = check.function.as_deref().or(check.original().map(desk::text::file_name)).unwrap_or_default();
         Listed::new(&Stand::of_check(check), &check.name, about, Subject::Check(check.name.clone()))
     }
 
@@ -107,10 +107,7 @@ fn sheet(desk: &Desk, progress: &Progress) -> Sheet {
         }
         let proved = original.all.iter().filter(|function| function.proved).count();
         if proved > 0 {
-            paras.push(para([
-                link(format!("{} proved", grouped(proved as u64)), list(0, "proved")),
-                faint(", for every input"),
-            ]));
+            paras.push(para([link(format!("{} proved", grouped(proved as u64)), list(0, "proved"))]));
         }
         if !original.next.is_empty() {
             paras.extend(heading("Next to take"));

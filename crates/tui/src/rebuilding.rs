@@ -20,12 +20,17 @@ impl App {
     pub fn follow_job(&mut self) -> bool {
         let ended = self.desk.jobs_ended();
         if std::mem::replace(&mut self.jobs_ended, ended) != ended {
-            self.reload_work();
-            self.reload_progress();
-            self.reload_browser();
+            self.reload_states();
         }
         let now = self.desk.job();
         std::mem::replace(&mut self.job, now) != self.job
+    }
+
+    /// Reads again every page that shows a state or a verdict.
+    pub fn reload_states(&mut self) {
+        self.reload_work();
+        self.reload_progress();
+        self.reload_browser();
     }
 
     pub fn has_running_job(&self) -> bool {

@@ -94,7 +94,7 @@ fn mounts_sheet(desk: &Desk) -> Result<Sheet> {
         let state = if mount.enabled { piece("on   ", Ink::Good) } else { plain("off  ") };
         paras.push(para([faint(&mount.source)]).marked(state).marked(gap).marked(name));
     }
-    paras.extend([blank(), para([faint("`reprove mount add` adds one.")])]);
+    paras.extend([blank(), para([faint("In a shell, `reprove mount add` adds one.")])]);
     Ok(Sheet::new(MOUNTS, paras))
 }
 

@@ -56,18 +56,18 @@ pub fn paras(picture: &Picture) -> Vec<Para> {
     let mut paras = vec![para(head), para([faint(&picture.meaning)])];
     paras.extend(picture.counterexample.iter().flat_map(counterexample));
     paras.push(blank());
+    let good = if picture.is_current() { Ink::Good } else { Ink::Faint };
     let row = |name: &str, mut pieces: Vec<Piece>, words: String| {
         pieces.push(plain(words));
         para(pieces).marked(faint(name).column(16))
     };
     paras.extend(picture.cases.map(|cases| row("Cases", Vec::new(), grouped(cases))));
     paras.extend(picture.branches.map(|(taken, total)| {
-        let cells = bar(BAR, &[(taken as f64, "█", Ink::Good), (total.saturating_sub(taken) as f64, "░", Ink::Bad)]);
+        let cells = bar(BAR, &[(taken as f64, "█", good), (total.saturating_sub(taken) as f64, "░", Ink::Bad)]);
         row("Branches", cells, format!(" {taken} of {total} taken"))
     }));
     paras.extend(picture.faults.map(|(caught, harmless, survived)| {
-        let parts =
-            [(caught as f64, "█", Ink::Good), (harmless as f64, "▒", Ink::Faint), (survived as f64, "░", Ink::Bad)];
+        let parts = [(caught as f64, "█", good), (harmless as f64, "▒", Ink::Faint), (survived as f64, "░", Ink::Bad)];
         row("Planted faults", bar(BAR, &parts), format!(" {caught} caught, {harmless} harmless, {survived} survived"))
     }));
     if !picture.spots.is_empty() {

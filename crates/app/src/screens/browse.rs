@@ -1,6 +1,6 @@
 //! The target browser: a list to search, and one function's pseudocode beside its instructions.
 
-use desk::text::{Token, counted, grouped};
+use desk::text::{Token, counted, file_name, grouped};
 use desk::{Explored, FunctionView, Link, Listing, Place, Summary, callee_named};
 use maud::{Markup, html};
 use miette::Result;
@@ -28,7 +28,7 @@ pub(super) fn screen(request: &Request) -> Screen {
     let content = html! {
         div.browser {
             div.finder {
-                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) title=(target) { (target) } a href=(link("browse", &[("choose", "1"), ("was", &target)])) { "Change" } }
+                header { a.code.clipped data-swap href=(link("browse", &[("target", &target)])) title=(target) { (file_name(&target)) } a href=(link("browse", &[("choose", "1"), ("was", &target)])) { "Change" } }
                 form data-finds=(link("browse", &[("target", &target), ("only", "list")])) role="search" {
                     input #search name="q" type="search" placeholder="A name or an address" aria-label="Search" autofocus data-search autocomplete="off" spellcheck="false";
                     span.filter {
@@ -158,7 +158,7 @@ fn overview(target: &str, summary: &Summary, folder: &str) -> Markup {
 fn references<'a>(target: &str, title: &str, links: impl ExactSizeIterator<Item = &'a Link>) -> Markup {
     html! {
         div {
-            small { (title) }
+            small { (title) @if links.len() > 1 { " " (links.len()) } }
             @if links.len() == 0 { span.quiet { "none" } }
             @else { span.links { @for found in links { (reference(target, found)) } } }
         }

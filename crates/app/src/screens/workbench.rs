@@ -97,7 +97,7 @@ fn parts(request: &Request, bench: &Workbench) -> Markup {
         span.parts {
             @for (part, name) in &bench.parts {
                 a href=(address(request, part, "")) title=(name) aria-current=[(part == request.field("part")).then_some("page")] {
-                    (name.rsplit('/').next().unwrap_or(name))
+                    (desk::text::file_name(name))
                 }
             }
         }

@@ -10,10 +10,10 @@ use super::scene::*;
 use crate::bench::{Bench, Ran, assert_contains};
 
 /// A session bus and a keyring of this test's own.
-struct Keyring(Vec<Child>);
+pub struct Keyring(Vec<Child>);
 
 impl Keyring {
-    fn start(bench: &mut Bench) -> Keyring {
+    pub fn start(bench: &mut Bench) -> Keyring {
         let (home, mut keyring) = (bench.path("session"), Keyring(Vec::new()));
         let address = format!("unix:path={}/bus", home.display());
         // It lists no services, so the bus starts nothing by itself.

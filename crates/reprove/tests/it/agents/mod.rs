@@ -4,7 +4,7 @@ mod apps;
 mod claude;
 mod clean_room;
 mod contracts;
-mod keys;
+pub mod keys;
 mod long_runs;
 mod main_job;
 pub mod mcp;

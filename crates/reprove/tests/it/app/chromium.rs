@@ -13,6 +13,18 @@ use tools::{Cancel, DevTools, Endpoint};
 use crate::bench::Bench;
 
 pub const ALT: u8 = 1;
+pub const CONTROL: u8 = 2;
+
+const WIDE: u32 = 1360;
+/// Every screen must be usable at this width.
+const NARROW: u32 = 800;
+
+/// The elements that stick out sideways of what should hold them, or that have been squeezed to nothing.
+const MISFITS: &str = "[...document.querySelectorAll('body, main, #pane, .talk, header, #job')]
+    .filter(e => e.scrollWidth > e.clientWidth + 1)
+    .concat([...document.querySelectorAll('h1, textarea, .source, input:not([type])')]
+        .filter(e => e.checkVisibility() && e.clientWidth < 60))
+    .map(e => e.cloneNode().outerHTML).join()";
 
 /// Loading is not enough: a log scrolls to its end, and `autofocus` acts, only with a page's first frame.
 const DRAWN: &str = "document.readyState === 'complete' && performance.getEntriesByType('paint').length > 0";
@@ -28,7 +40,7 @@ const AIM: &str = "element => {
     for (const kind of ['mousedown', 'click']) addEventListener(kind, guard, true);
     window.aimedAt = element;
     element.scrollIntoView({block: 'nearest'});
-    return element.getBoundingClientRect().toJSON();
+    return element.getClientRects()[0].toJSON();
 }";
 
 pub struct Tab {
@@ -54,8 +66,7 @@ impl Tab {
             connect(&url[url.find("/devtools").unwrap()..]).call("Target.createTarget", json!({"url": "about:blank"}));
         let tools = connect(&format!("/devtools/page/{}", made.unwrap()["targetId"].as_str().unwrap()));
         let mut tab = Tab { browser, tools };
-        let size = json!({"width": 1360, "height": 820, "deviceScaleFactor": 1, "mobile": false});
-        tab.call("Emulation.setDeviceMetricsOverride", size);
+        tab.resize(WIDE);
         tab.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         for domain in ["Log", "Runtime", "Network"] {
             tab.call(&format!("{domain}.enable"), json!({}));
@@ -66,6 +77,11 @@ impl Tab {
 
     fn call(&mut self, method: &str, params: Value) -> Value {
         self.tools.call(method, params).unwrap()
+    }
+
+    fn resize(&mut self, width: u32) {
+        let size = json!({"width": width, "height": 820, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
     pub fn go(&mut self, address: &str) {
@@ -152,26 +168,41 @@ impl Tab {
 
     pub fn fill(&mut self, selector: &str, text: &str) {
         self.click(selector, "");
+        self.insert(text);
+    }
+
+    /// In the field that has the focus, and over its selection.
+    pub fn insert(&mut self, text: &str) {
         self.call("Input.insertText", json!({"text": text}));
+    }
+
+    pub fn replace(&mut self, selector: &str, text: &str) {
+        self.click(selector, "");
+        self.value("document.activeElement.select()");
+        self.insert(text);
+    }
+
+    pub fn field(&mut self, selector: &str) -> String {
+        self.sees(selector, "");
+        self.value(&format!("document.querySelector({}).value", json!(selector))).as_str().unwrap().to_owned()
     }
 
     pub fn scheme(&mut self, name: &str) {
         self.call("Emulation.setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": name}]}));
     }
 
-    /// Also asserts that nothing sticks out of the window sideways.
+    /// Asserts that the screen fits a narrow window and a wide one.
     #[track_caller]
     pub fn look(&mut self, name: &str) {
-        assert_eq!(
-            self.value("[...document.querySelectorAll('body, main')].every(e => e.scrollWidth <= e.clientWidth)"),
-            true
-        );
-        let Some(folder) = std::env::var_os("REPROVE_SCREENSHOTS") else { return };
-        for scheme in ["dark", "light"] {
-            self.scheme(scheme);
-            let shot = self.call("Page.captureScreenshot", json!({}));
-            let png = base64::engine::general_purpose::STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
-            std::fs::write(std::path::Path::new(&folder).join(format!("{name}-{scheme}.png")), png).unwrap();
+        for (width, scheme) in [(NARROW, "dark"), (WIDE, "light")] {
+            self.resize(width);
+            if let Some(folder) = std::env::var_os("REPROVE_SCREENSHOTS") {
+                self.scheme(scheme);
+                let shot = self.call("Page.captureScreenshot", json!({}));
+                let png = base64::engine::general_purpose::STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
+                std::fs::write(std::path::Path::new(&folder).join(format!("{name}-{width}.png")), png).unwrap();
+            }
+            assert_eq!(self.value(MISFITS), "", "{name} at {width} px");
         }
     }
 

@@ -57,7 +57,9 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     tab.look("target");
     tab.keys("compress2");
     tab.sees("#list .caption", "2 functions");
-    ["ArrowDown", "Enter"].iter().for_each(|key| tab.press(key, 0));
+    tab.press("ArrowDown", 0);
+    tab.until("document.activeElement.matches('#list a')");
+    tab.press("Enter", 0);
     tab.sees("#pane h1", "compress2");
     tab.click("#pseudocode .row", "= deflateInit_(");
     tab.sees("#instructions .chosen", "call");
@@ -73,7 +75,7 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     tab.sees("#pane h1", "deflateEnd");
 
     tab.click("label", "Strings");
-    tab.fill("#search", "header check");
+    tab.replace("#search", "header check");
     tab.sees("#list .caption", "1 string");
     tab.click(".string a", "inflate");
     tab.sees("#pseudocode", "incorrect header check");
@@ -135,6 +137,7 @@ fn a_weak_verdict_shows_its_missed_branch_on_the_pseudocode_and_in_the_progress(
         bench.shell(&format!("echo >> {file}"));
         tab.go(&app.page(&format!("evidence?id={evidence}")));
         tab.sees("main", &format!("This verdict is stale: the {side} changed"));
+        tab.sees(".judged .status", "stale");
     }
     tab.was_clean();
 }

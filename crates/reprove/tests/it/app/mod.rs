@@ -3,10 +3,15 @@
 mod chromium;
 mod door;
 mod exploring;
+mod keeping;
+mod links;
+mod progress;
 mod projects;
+pub mod scenes;
 mod staleness;
 mod tasks;
 mod window;
+mod workbench;
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;

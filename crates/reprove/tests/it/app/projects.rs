@@ -99,7 +99,7 @@ fn a_projects_model_stays_out_of_the_settings_and_waits_for_a_yes_on_its_card() 
     tab.sees(".card .asked", "theirs-too");
     assert!(model.requests().iter().all(|request| request.body["model"] == "mine"));
     assert!(model.sent_to(Role::Orchestrator).is_empty());
-    tab.click(".card button", "yes");
+    tab.click(".card button", "Allow");
     tab.sees(".reply", "That is how it works");
     assert_eq!(model.last(Role::Specialist).body["model"], "theirs-too");
     assert_contains(bench.run(&["approve", "list"]).exits(0).stdout, "theirs-too");

@@ -88,7 +88,7 @@ fn a_verdict_that_was_not_saved_is_stale_to_the_stop_hook_and_the_picture_alike(
     let result = subject.run("rebuild.c", &["--count", "3000", "--json"]).exits(0).json();
     let app = App::start(bench, &["--no-open"]);
     let picture = || app.evidence(result["evidence"].as_str().unwrap());
-    assert_contains(picture(), "No case separates them");
+    assert_contains(picture(), "class=\"status verified\"");
     assert_eq!(objection(bench), "");
     age(bench);
     assert_contains(picture(), "This verdict is stale: the oracle changed.");

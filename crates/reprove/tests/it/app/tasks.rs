@@ -64,13 +64,14 @@ fn a_task_goes_from_its_request_to_an_applied_patch() {
     tab.click("button", "Start");
     tab.sees("#notes", "no-such-target");
     tab.go(&app.address);
-    tab.click("#notes button", "Dismiss");
+    tab.sees("#notes", "no-such-target");
     assert_eq!(tab.value("request.value"), "Rebuild compressBound in C");
-    tab.fill("#target", "libz.so.1");
+    tab.replace("#target", "libz.so.1");
     tab.fill("#into", "mine");
     tab.keys("\n");
 
     tab.sees(".card .added", "(n >> 25) + 13");
+    assert_eq!(tab.count("#notes > *"), 0);
     tab.sees(".prose strong", "worst-case size");
     tab.sees(".prose .t-keyword", "return");
     tab.sees("aside", "Whether callers rely on it wrapping");
@@ -86,7 +87,7 @@ fn a_task_goes_from_its_request_to_an_applied_patch() {
     tab.look("differs");
     tab.press("Escape", 0);
     tab.click("a.verdict", "verified");
-    tab.sees("#drawer", "the cases passed their own test");
+    tab.sees("#drawer", "It is proved to do what the original does");
     tab.sees("#drawer .tallies", "planted faults caught");
     tab.press("Escape", 0);
 
@@ -147,7 +148,7 @@ fn a_run_is_watched_and_answered_and_typing_never_answers_its_card() {
     tab.fill("#folder", "elsewhere");
     tab.keys("\n");
     tab.sees("a.project", "elsewhere");
-    tab.click("#pending a", "t1");
+    tab.click("#pending button", "t1");
     tab.fill(".card input", "It is mine.");
     tab.keys("\n");
     tab.sees("#heading", "done");
@@ -175,9 +176,9 @@ fn a_task_stops_and_resumes_and_a_refusal_waits_for_the_user() {
     may_reply.open();
     tab.press("s", ALT);
     tab.sees(".card h3", "Refusal");
-    tab.sees(".card button", "skip");
+    tab.sees(".card button", "Skip this step");
     tab.look("refusal");
-    tab.click(".card button", "stop");
+    tab.click(".card button", "End the task");
     tab.sees("#heading", "inconclusive");
     assert_eq!(model.sent_to(Role::Specialist).len(), 1);
     tab.was_clean();
@@ -202,10 +203,10 @@ fn a_file_beside_the_target_reaches_the_specialist_only_after_a_yes_on_its_card(
     tab.sees(".card h3", "Target approval");
     tab.sees(".card .asked", "diary.txt");
     tab.look("approval");
-    tab.click(".card button", "no");
+    tab.click(".card button", "Deny");
     tab.sees(".card .asked", "manual.txt");
     assert!(model.sent_to(Role::Specialist).is_empty());
-    tab.click(".card button", "yes");
+    tab.click(".card button", "Allow");
     tab.sees(".reply", "That is how it works");
     assert_contains(model.last(Role::Specialist).all(), "Free to read.");
     assert!(model.requests().iter().all(|request| !request.all().contains("Kept to myself.")));
@@ -220,7 +221,7 @@ fn a_task_at_its_cap_is_given_as_much_again() {
     let app = App::start(&bench, &["--no-open"]);
     let mut tab = Tab::open(&bench, &app.page("task?id=t1"));
     tab.sees("aside .gauge", "3 of 3");
-    tab.click("#heading button", "Raise the cap and resume");
+    tab.click("#heading button", "Raise the cap to 6 turns and resume");
     tab.sees("#heading", "done");
     tab.sees("aside .gauge", "4 of 6");
     assert_eq!(model.requests().len(), 4);

@@ -93,7 +93,7 @@ fn a_projects_model_waits_for_its_card_and_is_not_offered_as_the_users_setting()
     tmux.enter(&format!("/target ~/work/{LIBRARY}"));
     tmux.enter("/settings");
     tmux.shows("Provider and key");
-    tmux.press(&["Down"; 16]);
+    tmux.press(&["PageDown"]);
     tmux.shows("not set  reprove.toml chooses theirs here");
     tmux.back();
     tmux.enter("Explain it.");

@@ -2,10 +2,12 @@
 
 mod browser;
 mod cards;
+mod keeping;
 mod settings;
 mod tasks;
 mod terminal;
 mod tmux;
+mod workbench;
 
 use crate::agents::scene::LIBRARY;
 use crate::bench::Bench;

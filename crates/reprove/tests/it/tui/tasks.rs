@@ -62,6 +62,7 @@ fn a_request_becomes_a_verified_patch_that_is_read_and_applied() {
         assert_contains(&chat, part);
     }
 
+    tmux.look("task");
     tmux.click_beside(" differs", -3);
     let picture = tmux.shows("Counterexample");
     assert!(["Input", "Original", "Rebuild", "◆ Patch"].iter().all(|part| picture.contains(part)), "{picture}");
@@ -176,7 +177,7 @@ fn a_task_that_run_began_is_found_and_answered_from_another_project() {
     });
     run(&bench, &[], 4);
     let tmux = Tmux::start(&bench, "mkdir ../other; cd ../other; $REPROVE");
-    assert!(!tmux.shows("New task").contains("t1"));
+    assert!(!tmux.shows("◆ t1 in work needs you").contains("Tasks"));
     tmux.enter("/projects");
     tmux.shows("(this one)");
     tmux.press(&["Down", "Down", "Enter"]);

@@ -85,6 +85,13 @@ impl Tmux {
         self.run(&["capture-pane", "-p", "-e"])
     }
 
+    /// With `REPROVE_SCREENSHOTS=FOLDER`, saves the screen with its colours.
+    pub fn look(&self, name: &str) {
+        if let Some(folder) = std::env::var_os("REPROVE_SCREENSHOTS") {
+            std::fs::write(PathBuf::from(folder).join(format!("{name}.ansi")), self.styled()).unwrap();
+        }
+    }
+
     /// What tmux knows of the pane, such as `#{alternate_on}`.
     pub fn state(&self, format: &str) -> String {
         self.run(&["display-message", "-p", format]).trim().to_owned()
