@@ -100,18 +100,26 @@ impl Translator {
     fn signature(&self, workbench: &Workbench, importer: &mut Importer, address: u64, shape: &Shape) -> Signature {
         let convention = &self.world.instructions.convention;
         let shape = &self.with_leading_parameters(workbench, address, shape).unwrap_or_else(|| shape.clone());
-        let exact = Prototype {
+        let mut exact = Prototype {
             result: exact_type(&result_type(convention, &shape.result)),
             parameters: shape.parameters.iter().map(|place| exact_type(&type_of(convention, *place))).collect(),
             is_open: shape.is_open,
         };
+        if shape.returns_in_memory {
+            exact.result = Type::Spelled("IN_MEMORY".into());
+            exact.parameters.remove(0);
+        }
         let mut variables = BTreeMap::new();
         for (name, kind) in workbench.stated_variables(self.shown(address)) {
             variables.extend(importer.kind(kind).map(|kind| (name.clone(), kind)));
         }
         let main = main_prototype();
         let own = workbench.stated_prototype(self.shown(address));
-        let stated = if self.startup.main == Some(address) { own.or(Some(&main)) } else { own };
+        let stated = match own {
+            _ if shape.returns_in_memory => None,
+            None if self.startup.main == Some(address) => Some(&main),
+            own => own,
+        };
         let result = stated.and_then(|stated| importer.kind(&stated.result));
         Signature {
             parameters: stated.map(|stated| self.parameters(importer, stated, shape, &exact)).unwrap_or_default(),

@@ -140,10 +140,10 @@ typedef struct {} IN_MEMORY;
 
 // CALL_FOR_STRUCT
 // The array makes the compiler put the stack pointer back, whatever the callee takes off.
-#define CALL_FOR_STRUCT(type, function, ...) ({ \
+#define CALL_FOR_STRUCT(call) ({ \
     char spare[(volatile int){16}]; \
     volatile uptr spare_address = (uptr)spare; \
-    ((type)(uptr)function)(__VA_ARGS__); })
+    call; })
 
 // SYSTEM_CALL
 // As the instruction: an error comes back as its negated number, and errno stays as it was.

@@ -9,7 +9,7 @@ use retype::{Name, Sources};
 use similar::{Algorithm, DiffOp};
 use target::{Address, Annotations, Note};
 
-use super::record::{Record, names_in, read_sources, sources_digest};
+use super::record::{Record, annotations_digest, names_in, read_sources, sources_digest};
 use super::tree::HEADER;
 use super::unwritable;
 use crate::Context;
@@ -157,6 +157,13 @@ impl Naming {
             self.is_annotated &= matches!(name, Name::Symbol(_));
         }
         self.sources.rename(&words).map_err(refusal)
+    }
+
+    /// What to do about the types and variables that the sources do not show.
+    pub fn what_is_left(&self, annotations: &Annotations, target: &str) -> Option<String> {
+        let command = format!("reprove rebuild {target} --out {}", self.folder.display());
+        (self.record.annotations != annotations_digest(annotations))
+            .then(|| format!("The project's sources get the annotated types and variables from `{command}`."))
     }
 
     /// Writes the files that changed, and gives their number.

@@ -97,7 +97,7 @@ impl Reader<'_> {
         for argument in arguments {
             match argument.value.as_variable() {
                 // It must name the parameter itself.
-                Some(variable) if name == "__builtin_va_start" => {
+                Some(variable) if ["__builtin_va_start", "RESULT_ADDRESS"].contains(&name) => {
                     self.function.variables[variable].is_pinned = true;
                     operands.push(argument.value);
                 }
@@ -119,7 +119,9 @@ impl Reader<'_> {
             "X87_ROUND" => (Type::Float(10), true),
             "LOAD" => (named.first()?.clone(), false),
             "va_arg" => (named.get(1)?.clone(), false),
-            "STACK_ARGUMENTS" | "UNSEEN" => (word, false),
+            "STACK_ARGUMENTS" | "UNSEEN" | "RESULT_ADDRESS" | "SYSTEM_CALL" => (word, false),
+            "RESULT_IN_MEMORY" => (Type::Void, true),
+            "CALL_FOR_STRUCT" => (arguments.first()?.kind.clone(), false),
             "alloca" | "alloca_with_align" => (Type::Void.pointer(), false),
             "STORE" | "NOT_REBUILT" | "LOCK" | "UNLOCK" | "trap" | "memcpy" | "va_start" | "va_end" => {
                 (Type::Void, false)

@@ -1,6 +1,7 @@
 //! `annotate`: names, comments and types that last and change later pseudocode.
 
 use miette::{Result, miette};
+use project::whole::Naming;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use target::{Address, Annotations, Declared, Note, Notebook, Target};
@@ -51,6 +52,8 @@ pub struct Recorded {
     pub(super) recorded: usize,
     /// How many addresses have annotations now.
     pub(super) total: usize,
+    /// How many files of a whole rebuild got the new names.
+    pub(super) rewritten: usize,
     pub(super) exported: Option<String>,
     /// What the call added; or all annotations, when it changed nothing.
     pub(super) annotations: String,
@@ -67,7 +70,7 @@ impl Tool for Annotate {
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
     const USER_ONLY: &[&str] = &["export"];
 
-    fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
+    fn call(&self, context: &Context, mut input: Input) -> Result<Self::Output> {
         // Saying how a file loads has it read as machine code.
         if input.processor.is_none()
             && input.base.is_none()
@@ -84,7 +87,12 @@ impl Tool for Annotate {
                 context.on_progress.clone(),
             )
         };
-        let (mut addition, mut limitations) = (Annotations::default(), Vec::new());
+        let mut addition = Annotations::default();
+        let mut limitations = Vec::new();
+        let mut naming = Naming::open(context, &sha256)?;
+        if let Some(naming) = &mut naming {
+            addition = input.rename_in(naming)?;
+        }
         let imported =
             input.import.as_deref().map(|file| import::text_of(context, file).map(|text| (file, text))).transpose()?;
         if let Some(file) = &input.import {
@@ -125,15 +133,20 @@ impl Tool for Annotate {
         let annotated = open(&addition)?;
         check(&annotated, &addition)?;
         let changes = addition != Annotations::default();
+        if let Some(naming) = &mut naming {
+            naming.take(&addition)?;
+            limitations.extend(naming.what_is_left(&annotated.annotations, &input.target));
+        }
         if changes {
             notebook.add(&target.name, &sha256, addition.clone())?;
         }
+        let rewritten = naming.map_or(Ok(0), Naming::save)?;
         if let Some(file) = &input.export {
             notebook.export(&target.name, &sha256, &host::typed_path(".".as_ref(), file))?;
         }
         let (recorded, total) = (addition.at.len(), annotated.annotations.at.len());
         let shown = match &input.at {
-            _ if changes || input.export.is_some() => addition,
+            _ if changes || rewritten > 0 || input.export.is_some() => addition,
             Some(at) => {
                 let address = annotated.address(at)?;
                 let at = annotated.annotations.at.get(&address).map(|note| (address, note.clone()));
@@ -154,7 +167,7 @@ impl Tool for Annotate {
             annotations.truncate(annotations.floor_char_boundary(most));
             annotations += "\n…\n";
         }
-        Ok(Recorded { recorded, total, exported: input.export, annotations, limitations })
+        Ok(Recorded { recorded, total, rewritten, exported: input.export, annotations, limitations })
     }
 }
 
@@ -188,6 +201,21 @@ pub(super) fn check_name(name: &str) -> Result<()> {
 }
 
 impl Input {
+    /// Takes out of the call what only a whole rebuild's sources can do: follow their header, or rename a struct or field.
+    fn rename_in(&mut self, naming: &mut Naming) -> Result<Annotations> {
+        let mut addition = Annotations::default();
+        if self.import.take_if(|file| naming.is_header(&host::typed_path(".".as_ref(), file))).is_some() {
+            addition = naming.follow_header()?;
+        }
+        if let (Some(place), Some(name)) = (&self.at, &self.name)
+            && naming.rename_type(place, name)?
+        {
+            self.at = None;
+            self.name = None;
+        }
+        Ok(addition)
+    }
+
     /// What the call says about one address, if anything.
     fn note(&self, target: &Target) -> Result<Option<(Address, Note)>> {
         let mut note =
@@ -271,7 +299,9 @@ impl Output for Recorded {
         // An export's first three lines say which target it is for.
         let heading = if self.annotations.starts_with("format = ") { 3 } else { 0 };
         let shown = self.annotations.splitn(heading + 1, '\n').last().unwrap_or_default().trim_start();
-        format!("{shown}annotated addresses: {}{exported}\n", self.total)
+        let rewritten =
+            if self.rewritten > 0 { format!("files with new names: {}\n", self.rewritten) } else { String::new() };
+        format!("{shown}{rewritten}annotated addresses: {}{exported}\n", self.total)
     }
 
     fn limitations(&self) -> Vec<String> {

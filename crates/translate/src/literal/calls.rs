@@ -94,7 +94,7 @@ impl<'a> Printer<'a> {
             }
             (_, Some(name)) if translator.calls_for_struct(self.code, index) => {
                 format!(
-                    "CALL_FOR_STRUCT({result} (*)({}), {name}, {})",
+                    "CALL_FOR_STRUCT((({result} (*)({}))(uptr){name})({}))",
                     shape.list(convention, false),
                     arguments.join(", ")
                 )

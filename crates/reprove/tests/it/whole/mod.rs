@@ -2,6 +2,7 @@
 
 mod decompiled;
 mod link;
+mod naming;
 mod structs;
 mod system;
 

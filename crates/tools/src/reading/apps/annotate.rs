@@ -47,5 +47,5 @@ pub(crate) fn annotate(context: &Context, app: &App, input: Input) -> Result<Rec
     let lines = all.into_iter().map(|one| Ok(heading(&app.present(one)?) + "\n")).collect::<Result<Vec<_>>>()?;
     let mut room = if context.caller.is_model() { Room::share(1) } else { Room::unbounded() };
     let annotations = room.fill(lines).concat();
-    Ok(Recorded { recorded, total, exported: input.export, annotations, limitations: Vec::new() })
+    Ok(Recorded { recorded, total, rewritten: 0, exported: input.export, annotations, limitations: Vec::new() })
 }
