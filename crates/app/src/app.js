@@ -29,6 +29,12 @@ function showNotes(list) {
 
 const note = (kind, text, cause) => showNotes([...notes().filter((old) => old.text !== text), { kind, text, cause }]);
 
+/** An action or a page, whatever it is for. Each setting is a cause of its own. */
+function causeOf(address) {
+  const { pathname, searchParams } = new URL(address, location);
+  return `${pathname} ${searchParams.get("name") ?? ""}`;
+}
+
 function putRight(...causes) {
   const rest = notes().filter((old) => !causes.includes(old.cause));
   if (rest.length < notes().length) showNotes(rest);
@@ -36,7 +42,7 @@ function putRight(...causes) {
 
 /** Resolves to null once the failure has been shown. */
 async function ask(address, read, options) {
-  const cause = options ? address : address.split("?")[0];
+  const cause = causeOf(address);
   try {
     const response = await fetch(address, options);
     const kind = response.headers.get("content-type") ?? "";
@@ -104,6 +110,7 @@ function wake(element) {
   const within = (selector) => [element, ...all(selector, element)].filter((one) => one.matches(selector));
   within("form").forEach(restore);
   within("#editor").forEach(number);
+  within(".original .row:is(.differs, .weak)").slice(0, 1).forEach(reveal);
   within("[data-live]").forEach(renew);
 }
 
@@ -118,7 +125,7 @@ function number(editor) {
 function revert(button) {
   sessionStorage.removeItem(draftOf(button.form));
   sources.delete(button.form);
-  putRight(button.form.getAttribute("action"));
+  putRight(causeOf(button.form.getAttribute("action")));
   refresh();
 }
 
@@ -139,11 +146,12 @@ const sourceOf = (element) => element.dataset.same ?? element.outerHTML;
 function reconcile(parent, markup) {
   const [before, fresh] = [[...parent.children], [...parse(markup).children]];
   const focused = document.activeElement;
-  const wanted = new Set(fresh.map(sourceOf));
+  const given = fresh.map(sourceOf);
+  const wanted = new Set(given);
   for (const child of before) if (!wanted.has(sources.get(child))) child.remove();
   fresh.forEach((child, place) => {
-    if (sources.get(parent.children[place]) === sourceOf(child)) return;
-    sources.set(child, sourceOf(child));
+    if (sources.get(parent.children[place]) === given[place]) return;
+    sources.set(child, given[place]);
     parent.insertBefore(child, parent.children[place] ?? null);
     wake(child);
   });
@@ -163,7 +171,7 @@ async function renew(element) {
 const refresh = () => all("[data-live]").forEach(renew);
 
 // Files may have been edited or checked in another window.
-addEventListener("focus", refresh);
+addEventListener("blur", () => addEventListener("focus", refresh, { once: true }));
 
 let holding;
 /** When one card comes or goes, the others move too. */
@@ -208,10 +216,13 @@ const only = (address, part) => `${address}&only=${part}`;
 async function show(address) {
   byId("pane").dataset.shows = address;
   if (!(await fill(byId("pane"), only(address, "pane")))) return;
-  for (const row of all(".sides .chosen")) {
-    const side = row.parentElement;
-    side.scrollTop += row.getBoundingClientRect().top - side.getBoundingClientRect().top - side.clientHeight / 3;
-  }
+  all(".sides .chosen").forEach(reveal);
+}
+
+/** Scrolls a row's own listing, and nothing around it. */
+function reveal(row) {
+  const side = row.parentElement;
+  side.scrollTop += row.getBoundingClientRect().top - side.getBoundingClientRect().top - side.clientHeight / 3;
 }
 
 let searching;

@@ -94,10 +94,8 @@ impl FunctionView {
     /// the nearest line that spells out what is sought wins.
     pub fn line_of(&self, place: &Place) -> Option<usize> {
         let by_position = self.line_at(&place.at);
-        if place.text.is_empty() {
-            return by_position;
-        }
-        let having = (0..self.source.len()).filter(|line| text_of(&self.source[*line]).contains(&place.text));
+        let holds = |line: String| place.text.lines().any(|spelling| !spelling.is_empty() && line.contains(spelling));
+        let having = (0..self.source.len()).filter(|line| holds(text_of(&self.source[*line])));
         having.min_by_key(|line| line.abs_diff(by_position.unwrap_or(0))).or(by_position)
     }
 

@@ -21,7 +21,7 @@ pub struct Place {
     pub function: String,
     /// An address, an offset in bytecode, or `line:column` in a script. Empty for the function's start.
     pub at: String,
-    /// What the line holds, if the source spells it out.
+    /// What the line holds, if the source spells it out. It has a line for each spelling.
     pub text: String,
 }
 
@@ -123,7 +123,9 @@ pub(crate) fn add_uses(target: &Target, rows: &mut [StringRow]) -> Result<()> {
         let size = target.string_at(Address(start))?.map_or(0, |text| text.size);
         ranges.push(start..start.saturating_add(size.into()));
     }
-    let texts: Vec<String> = rows.iter().map(|row| sought(&row.text)).collect();
+    // Where the decompiler does not quote a string, it makes a name of its address.
+    let spellings = |(row, range): (&StringRow, &Range<u64>)| format!("{}\ndata_{:x}", sought(&row.text), range.start);
+    let texts: Vec<String> = rows.iter().zip(&ranges).map(spellings).collect();
     for (row, uses) in rows.iter_mut().zip(native_uses(target, &ranges, &texts)?) {
         row.uses = uses;
     }

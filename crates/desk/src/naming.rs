@@ -64,12 +64,15 @@ impl FunctionRow {
         let start = app.record(place)?.extent[0];
         let is_module = function.kind == target::formats::FunctionKind::Module;
         let (class, own) = if is_module { ("", file_name(&function.name)) } else { split(&function.name) };
-        let file = match (&function.original, app.file(place)) {
-            (Some(written), _) => file_name(written).to_owned(),
-            (None, Ok((path, _))) if start.line > 0 => format!("{}:{start}", file_name(path)),
-            (None, Ok((path, _))) => file_name(path).to_owned(),
-            (None, Err(_)) => String::new(),
+        // A package may hold many builds of one source, so a script has its whole path.
+        let mut file = match app.file(place) {
+            Ok((path, _)) if start.line > 0 => format!("{path}:{start}"),
+            Ok((path, _)) => file_name(path).to_owned(),
+            Err(_) => String::new(),
         };
+        if let Some(written) = &function.original {
+            file += &format!(", from {}", file_name(written));
+        }
         let class = split(class).1;
         let is_said = class.is_empty() || file.starts_with(&format!("{class}."));
         Ok(FunctionRow {

@@ -274,7 +274,10 @@ impl Picture {
         let mut all_placed =
             report.blind_spots_total == report.blind_spots.len() && report.excused_total == report.excused.len();
         for (mark, spot) in blind.chain(report.excused.iter().map(|spot| (Mark::Excused, spot))) {
-            let oracle::Spot { kind, what, line, .. } = spot.clone();
+            let oracle::Spot { kind, mut what, line, .. } = spot.clone();
+            if kind == SpotKind::RebuildCondition && !what.contains("rebuild") {
+                what = format!("in the rebuild, {what}");
+            }
             let address = if kind == SpotKind::RebuildCondition { None } else { spot.address };
             let owner = line
                 .as_ref()
@@ -302,8 +305,11 @@ impl Picture {
                 format!("and {}, which the oracle lists as these are closed", counted(unlisted, "more blind spot"));
             self.spots.insert(report.blind_spots.len(), Spot { mark: Mark::Missed, text });
         }
-        // The oracle names the ways that were missed. The rest were taken only if every one of those is shown.
-        let rest_were_taken = all_placed && self.verdict != Verdict::Differs && self.branches.is_some();
+        // The oracle names the ways that were missed, unless a proof has made them moot. The rest were taken only if
+        // every one of those is shown.
+        let named = report.blind_spots.iter().filter(|spot| spot.kind == SpotKind::Condition).count();
+        let all_named = self.branches.is_some_and(|(taken, total)| taken + named as u64 >= total);
+        let rest_were_taken = all_placed && all_named && self.verdict != Verdict::Differs;
         for (index, view) in views.into_iter().enumerate() {
             let line = |(number, spans): (usize, Line)| {
                 let here = marks.remove(&(index, number)).unwrap_or_default();

@@ -173,8 +173,14 @@ fn deciding<'a>(checks: &[&'a Standing]) -> Option<&'a Standing> {
     let state = |check: &&Standing| FunctionState::from(check.state);
     let worst =
         |by_bytes: bool| checks.iter().copied().filter(|check| check.about.by_bytes == by_bytes).max_by_key(state);
-    worst(false)
-        .filter(|check| check.state == State::Differs)
+    // An address comment counts as a check of bytes, and may yet have been run in place.
+    let behaves_otherwise = |check: &&Standing| {
+        check.state == State::Differs && check.objection().is_some_and(|report| report.behaviour().is_some())
+    };
+    checks
+        .iter()
+        .copied()
+        .find(behaves_otherwise)
         .or([worst(true), worst(false)].into_iter().flatten().min_by_key(state))
 }
 

@@ -13,9 +13,6 @@ use crate::para::{Piece, faint, heading, lines, para, piece, plain};
 use crate::sheet::Sheet;
 use crate::theme::Ink;
 
-/// The width of the column for a method's class and file.
-const WHEREABOUTS: usize = 24;
-
 impl App {
     /// The target of the task that is followed, or else of the next one.
     pub fn target(&self) -> Option<String> {
@@ -117,11 +114,12 @@ fn address(address: &Option<String>) -> Option<Piece> {
 
 fn function(target: &str, row: FunctionRow) -> Found {
     let size = row.size.map(|size| faint(format!("{size:>6} B  ")));
-    let figures = address(&row.address).into_iter().chain(size);
-    let pieces = match row.signature.is_empty() {
-        true => figures.chain([plain(&row.own_name), faint(format!("  {}", row.whereabouts))]).collect(),
-        false => vec![faint(&row.whereabouts).column(WHEREABOUTS), plain("  "), plain(row.title())],
-    };
+    // A signature needs the room more than a size does.
+    let mut pieces = Vec::new();
+    if row.signature.is_empty() {
+        pieces.extend(address(&row.address).into_iter().chain(size));
+    }
+    pieces.extend([plain(row.title()), faint(format!("  {}", row.whereabouts))]);
     (pieces, follow(target, Place::start_of(&row.id)))
 }
 

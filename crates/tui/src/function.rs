@@ -48,7 +48,8 @@ impl From<FunctionPage> for Page {
 pub fn follow(target: &str, place: Place) -> Action {
     let target = target.to_owned();
     act(move |app| {
-        let (target, place) = (target.clone(), place.clone());
+        let target = target.clone();
+        let place = place.clone();
         app.moves += 1;
         let moves = app.moves;
         let make = move |desk: &desk::Desk| {
@@ -259,7 +260,8 @@ impl App {
     /// Reads where the function on that page stands. If the checks cannot be read, the workbench says why.
     fn read_stand(&mut self, place: usize) {
         let Some(Page::Function(page)) = self.pages.get(place) else { return };
-        let (subject, asked) = (page.shown.subject(), page.shown.subject());
+        let subject = page.shown.subject();
+        let asked = page.shown.subject();
         self.attempt(
             "",
             move |desk| desk.stand(&asked),

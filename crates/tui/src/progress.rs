@@ -79,7 +79,8 @@ fn sheet(desk: &Desk, progress: &Progress) -> Sheet {
     let Progress { overview, untracked } = progress;
     let lists = lists(desk, progress);
     let list = |tab: usize, query: &str| {
-        let (lists, query) = (lists.clone(), query.to_owned());
+        let lists = lists.clone();
+        let query = query.to_owned();
         act(move |app| app.open(Finder::new(lists.clone(), tab, &query).of_progress()))
     };
     let mut paras = Vec::new();
@@ -98,7 +99,8 @@ fn sheet(desk: &Desk, progress: &Progress) -> Sheet {
         let all = link(counted(original.total.count, "function"), list(0, ""));
         paras.extend([blank(), para([plain(&original.original).bold(), plain("  "), all])]);
         for (state, tally) in original.states.iter().filter(|(_, tally)| tally.count > 0) {
-            let (word, share) = (state.to_string(), tally.shares(&original.total).1);
+            let word = state.to_string();
+            let share = tally.shares(&original.total).1;
             let ink = if *state == FunctionState::Untouched { Ink::Faint } else { standing(&word).1 };
             let cells = bar(BAR, &[(share, "█", ink), (100.0 - share, "░", Ink::Rule)]);
             let figures = plain(format!(" {:>6}  {share:>5.1}% of the bytes", grouped(tally.count as u64)));

@@ -91,7 +91,9 @@ impl App {
     pub fn rebuild_function(&mut self, target: &str, function: &str, file: &str) {
         let asked = (target.to_owned(), function.to_owned());
         self.ask("A new file for its C", file, move |app, file| {
-            let ((target, function), asked, typed) = (asked.clone(), asked.clone(), file.clone());
+            let (target, function) = asked.clone();
+            let asked = asked.clone();
+            let typed = file.clone();
             let start = move |desk: &desk::Desk| desk.rebuild_function(&target, &function, &file);
             app.attempt("Starting the rebuild", start, move |app, result| {
                 if let Err(report) = result {
@@ -129,7 +131,8 @@ impl App {
             return self.tell("The agents need a model. /setup chooses one.");
         }
         let question = format!("Hand {about} to the agents. Anything more to say?");
-        let (target, key) = (target.to_owned(), question.clone());
+        let target = target.to_owned();
+        let key = question.clone();
         self.ask_keeping(key.clone(), question, move |app, request| {
             app.unsent.insert(key.clone(), request.clone());
             let order =

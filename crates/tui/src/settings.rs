@@ -33,7 +33,8 @@ impl App {
 
     /// A value that is refused comes back to be corrected.
     fn edit_setting(&mut self, setting: &Setting, typed: &str) {
-        let (setting, described) = (setting.clone(), setting.described);
+        let setting = setting.clone();
+        let described = setting.described;
         if let Takes::OneOf(choices) = described.takes {
             let choose = |words: &str, value: &'static str| {
                 let choose = act(move |app| {
@@ -75,7 +76,8 @@ impl App {
 
 fn setting(setting: &Setting) -> Vec<Para> {
     const LABELS: usize = 22;
-    let (Setting { described, value, overridden }, own) = (setting, setting.clone());
+    let Setting { described, value, overridden } = setting;
+    let own = setting.clone();
     let edit = link(described.label, act(move |app| app.edit_setting(&own, own.value.as_deref().unwrap_or_default())));
     let mut shown = vec![value.as_ref().map_or(faint("not set"), plain)];
     if let (Takes::Whole(unit) | Takes::Number(unit), Some(_)) = (described.takes, value) {

@@ -57,13 +57,14 @@ pub fn paras(picture: &Picture) -> Vec<Para> {
     paras.extend(picture.counterexample.iter().flat_map(counterexample));
     paras.push(blank());
     let good = if picture.is_current() { Ink::Good } else { Ink::Faint };
+    let missed = if picture.proved { Ink::Faint } else { Ink::Bad };
     let row = |name: &str, mut pieces: Vec<Piece>, words: String| {
         pieces.push(plain(words));
         para(pieces).marked(faint(name).column(16))
     };
     paras.extend(picture.cases.map(|cases| row("Cases", Vec::new(), grouped(cases))));
     paras.extend(picture.branches.map(|(taken, total)| {
-        let cells = bar(BAR, &[(taken as f64, "█", good), (total.saturating_sub(taken) as f64, "░", Ink::Bad)]);
+        let cells = bar(BAR, &[(taken as f64, "█", good), (total.saturating_sub(taken) as f64, "░", missed)]);
         row("Branches", cells, format!(" {taken} of {total} taken"))
     }));
     paras.extend(picture.faults.map(|(caught, harmless, survived)| {
@@ -115,4 +116,10 @@ pub fn marked(function: &MarkedFunction) -> Vec<Para> {
         paras.extend(line.notes.iter().map(note));
     }
     paras
+}
+
+/// Its place among the paragraphs of [`marked`].
+pub fn first_blind_spot(function: &MarkedFunction) -> Option<usize> {
+    let line = function.lines.iter().position(|line| line.mark >= Some(Mark::Survived))?;
+    Some(line + function.lines[..line].iter().map(|line| line.notes.len()).sum::<usize>())
 }

@@ -47,6 +47,8 @@ pub struct WorkPage {
     pane: Pane,
     is_editing: bool,
     is_zoomed: bool,
+    /// The original's first blind spot, until it has been brought into sight.
+    unseen: Option<usize>,
 }
 
 impl From<WorkPage> for Page {
@@ -80,6 +82,7 @@ impl WorkPage {
             pane: Pane::Verdict,
             is_editing: false,
             is_zoomed: false,
+            unseen: None,
         };
         page.lay_out();
         page
@@ -113,6 +116,7 @@ impl WorkPage {
         }
         self.original.1 = self.bench.original.as_ref().map(verdict::marked).unwrap_or_default();
         self.original.0.forget_from(0);
+        self.unseen = self.bench.original.as_ref().and_then(verdict::first_blind_spot);
         self.verdict = (Pager::default(), outcome(&self.bench));
     }
 
@@ -172,7 +176,8 @@ impl WorkPage {
             KeyCode::Char('f') => {
                 let parts = &self.bench.parts;
                 let now = parts.iter().position(|(part, _)| *part == self.part)?;
-                let (subject, next) = (self.subject.clone(), parts[(now + 1) % parts.len()].0.clone());
+                let subject = self.subject.clone();
+                let next = parts[(now + 1) % parts.len()].0.clone();
                 return Some(act(move |app| app.open_work(subject.clone(), next.clone())));
             }
             KeyCode::Char(letter @ ('a' | 'b' | 'o')) => {
@@ -217,6 +222,9 @@ impl WorkPage {
         match pane {
             Pane::Original => {
                 canvas.line(head, para([self.label(pane, "The original")]));
+                if let Some(item) = self.unseen.take() {
+                    self.original.0.reveal(&self.original.1, area, item);
+                }
                 canvas.pager(area, &mut self.original.0, &self.original.1);
             }
             Pane::Verdict => {
@@ -297,7 +305,7 @@ impl App {
     /// After every key and paste, so that no way of leaving the page loses an edit.
     pub fn keep_edit(&mut self) {
         let Some(Page::Work(page)) = self.pages.last() else { return };
-        let Some(key) = page.key_of_edit().filter(|_| page.saved.is_some()) else { return };
+        let (Some(key), Some(_)) = (page.key_of_edit(), &page.saved) else { return };
         match page.edit() {
             Some(edit) => self.edits.insert(key, edit),
             None => self.edits.remove(&key),
@@ -323,7 +331,8 @@ impl App {
         if self.jobs.is_doing(SAVING) {
             return self.tell("It is still being saved.");
         }
-        let (was, text) = (saved.stamp.clone(), page.text());
+        let was = saved.stamp.clone();
+        let text = page.text();
         let save =
             move |desk: &desk::Desk| Ok((Edit { stamp: desk.save_source(&key.0, &key.1, &was, &text)?, text }, key));
         self.run(SAVING, save, |app, (saved, key)| {

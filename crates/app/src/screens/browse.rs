@@ -122,7 +122,8 @@ fn page<T>(request: &Request, noun: &str, listing: &Listing<T>, row: impl Fn(&T)
 }
 
 pub(super) fn pane(request: &Request) -> Result<Markup> {
-    let (desk, target) = (request.desk(), request.field("target"));
+    let desk = request.desk();
+    let target = request.field("target");
     let markup = match request.given("function") {
         Some(name) => function(target, &desk.function(target, name)?, &sought(request)),
         None => overview(target, &desk.summary(target)?, &desk.usual_folder(target)),
@@ -168,7 +169,8 @@ fn references<'a>(target: &str, title: &str, links: impl ExactSizeIterator<Item 
 fn function(target: &str, view: &FunctionView, sought: &Place) -> Markup {
     let row = &view.function;
     let fields = [("target", target), ("function", row.id.as_str())];
-    let (chosen_line, chosen_instruction) = (view.line_of(sought), view.instruction_of(sought));
+    let chosen_line = view.line_of(sought);
+    let chosen_instruction = view.instruction_of(sought);
     html! {
         header {
             h1.code.clipped title={ (row.name) (row.signature) } { (row.title()) }

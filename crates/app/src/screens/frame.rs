@@ -139,7 +139,8 @@ fn job(job: Option<JobView>) -> Markup {
 }
 
 pub(super) fn news(request: &Request) -> Result<News> {
-    let (desk, open) = (request.desk(), request.field("id"));
+    let desk = request.desk();
+    let open = request.field("id");
     let tasks = desk.tasks()?;
     // Counted first, so that a job that ends meanwhile is noticed next time.
     let ended = desk.jobs_ended().to_string();

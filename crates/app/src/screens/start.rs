@@ -10,7 +10,8 @@ use crate::overview::Leads;
 use crate::request::{Request, link};
 
 pub(super) fn new_task(request: &Request) -> Result<Markup> {
-    let (desk, project) = (request.desk(), request.desk().project());
+    let desk = request.desk();
+    let project = request.desk().project();
     let usual = || desk.own_target().or_else(|| Some(desk.explored()?.target));
     let target = desk.shorten(&request.given("target").map(String::from).or_else(usual).unwrap_or_default());
     let handed = match request.handed()? {
@@ -65,7 +66,8 @@ fn for_functions(request: &Request, target: &str) -> Markup {
 }
 
 pub(super) fn overview(request: &Request) -> Result<Markup> {
-    let (desk, project) = (request.desk(), request.desk().project());
+    let desk = request.desk();
+    let project = request.desk().project();
     let Progress { overview, untracked } = desk.progress()?;
     let due = overview.checks.iter().filter(|check| check.state == CheckState::Stale).count();
     let is_empty = overview.checks.is_empty() && overview.originals.is_empty();

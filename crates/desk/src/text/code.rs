@@ -32,15 +32,19 @@ pub struct Span {
 
 pub type Line = Vec<Span>;
 
-fn lexer(comment: &str) -> Regex {
+/// `quoted` is how many characters may stand between single quotes. In C and Rust a longer run is no literal.
+fn lexer(comment: &str, quoted: &str) -> Regex {
     let source = format!(
-        r#"({comment})|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.){{1,4}}')|(\b[0-9][0-9A-Za-z_.]*)|([A-Za-z_$][A-Za-z0-9_$]*)"#
+        r#"({comment})|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.){quoted}')|(\b[0-9][0-9A-Za-z_.]*)|([A-Za-z_$][A-Za-z0-9_$]*)"#
     );
     Regex::new(&source).expect("patterns in the source are valid")
 }
 
-static C_LIKE: LazyLock<Regex> = LazyLock::new(|| lexer(r"//[^\n]*|(?s:/\*.*?\*/)"));
-static HASHED: LazyLock<Regex> = LazyLock::new(|| lexer(r"#[^\n]*"));
+const C_COMMENT: &str = r"//[^\n]*|(?s:/\*.*?\*/)";
+
+static C_LIKE: LazyLock<Regex> = LazyLock::new(|| lexer(C_COMMENT, "{1,4}"));
+static SCRIPT: LazyLock<Regex> = LazyLock::new(|| lexer(C_COMMENT, "*"));
+static HASHED: LazyLock<Regex> = LazyLock::new(|| lexer(r"#[^\n]*", "*"));
 static TYPE: LazyLock<Regex> = LazyLock::new(|| {
     let source = r"^(?:void|bool|boolean|u?char|u?short|u?int|u?long|u?longlong|float|double|(?:un)?signed|s?byte|[dq]?word|code|[iuf](?:8|16|32|64|128|size)|undefined\d*|\w+_t)$";
     Regex::new(source).expect("patterns in the source are valid")
@@ -53,6 +57,7 @@ pub fn highlight(code: &str, language: &str) -> Vec<Line> {
     let lexer = match language.to_lowercase().as_str() {
         "" | "text" | "txt" | "md" | "markdown" | "console" => None,
         "py" | "python" | "sh" | "bash" | "shell" | "toml" | "yaml" | "yml" => Some(&*HASHED),
+        "js" | "javascript" | "ts" | "typescript" => Some(&*SCRIPT),
         _ => Some(&*C_LIKE),
     };
     let (mut lines, mut done) = (vec![Line::new()], 0);

@@ -2,7 +2,8 @@
 
 use super::App;
 use super::chromium::{ALT, Tab};
-use super::scenes::{JAR, mixed_checks, shop};
+use super::scenes::{JAR, functions_file, mixed_checks, shop};
+use crate::bench::assert_contains;
 
 /// The last bytes of both results, as the ledger has them.
 const WHOLE: &str =
@@ -67,4 +68,40 @@ fn a_target_that_is_missing_or_not_tracked_is_named_as_such() {
         tab.sees(".limitation", &format!("The project's target, {target}, {said}"));
     }
     tab.was_clean();
+}
+
+#[test]
+fn a_function_that_differs_in_its_place_is_not_made_good_by_another_check() {
+    let bench = shop();
+    bench.json(&["rebuild", "libshop.so", "--out", "whole"], 0);
+    let file = functions_file(&bench, "whole");
+    bench.write(&file, bench.read(&file).replacen("return 0u;", "return 1u;", 1));
+    let inside = |line: &str| {
+        let mut command = bench.command(&line.split(' ').collect::<Vec<_>>());
+        command.current_dir(bench.path("whole")).output().unwrap().status.code()
+    };
+    assert_eq!(inside("rebuild ../libshop.so total --out copy.c --save copy"), Some(0));
+    assert_eq!(inside("recheck"), Some(1));
+    let app = App::start(&bench, &["--no-open"]);
+    let mut tab = Tab::open(&bench, &app.page("projects"));
+    tab.fill("#folder", "whole");
+    tab.keys("\n");
+    tab.sees("a.project", "whole");
+    tab.press("3", ALT);
+    tab.click("tr[data-state=differs] a", "total");
+    tab.click(".spot a", "copy");
+    tab.sees(".judged", "verified");
+    tab.was_clean();
+}
+
+#[test]
+fn a_proof_does_not_mark_a_way_that_no_case_can_take_as_taken() {
+    let bench = shop();
+    bench.write("dead.c", "int dead(int x) {\n if (x > 5) { if (x * 2L > 3) return x; return 2; }\n return 3;\n}\n");
+    bench.shell("cc -O0 -shared -fPIC -s dead.c -o libdead.so");
+    let result = bench.json(&["verify", "--original", "libdead.so", "--function", "dead", "--rebuild", "dead.c"], 0);
+    let picture = App::start(&bench, &["--no-open"]).evidence(result["evidence"].as_str().unwrap());
+    assert_eq!(result["proved"], true);
+    assert_contains(&picture, "3 of 4");
+    assert!(!picture.contains("both ways taken"), "{picture}");
 }

@@ -125,7 +125,8 @@ pub fn asking(request: &Request) -> Say {
 
 /// A bench with a model and no key.
 pub fn keyless() -> (Bench, Model) {
-    let (bench, model) = (Bench::new(), Model::start(|_| text("Seen.")));
+    let bench = Bench::new();
+    let model = Model::start(|_| text("Seen."));
     compile(&bench, 3);
     (bench, model)
 }

@@ -1,6 +1,11 @@
 //! `status`, the Stop hook and a verdict's picture go by one rule for staleness.
 
+use serde_json::json;
+
 use super::App;
+use super::scenes::rebuilding;
+use crate::agents::model::{Role, call};
+use crate::agents::scene::{run, scene};
 use crate::bench::{Bench, assert_contains};
 use crate::checking::Subject;
 use crate::matching::stale::{age, objection};
@@ -95,4 +100,17 @@ fn a_verdict_that_was_not_saved_is_stale_to_the_stop_hook_and_the_picture_alike(
     bench.shell("echo >> limit.h");
     assert_contains(picture(), "This verdict is stale: the oracle and the rebuild changed.");
     assert_contains(objection(bench), "is stale");
+}
+
+#[test]
+fn a_tasks_pass_is_stale_once_the_task_has_changed_its_file() {
+    let (bench, model) = scene(|request| match request.turn() {
+        1 => call("edit_file", json!({"path": "toy.c", "old": "+ 7", "new": "+ 8"})),
+        _ => rebuilding(request),
+    });
+    run(&bench, &["--into", "mine"], 3);
+    let pass = model.sent_to(Role::Orchestrator)[1].evidence().pop().unwrap();
+    let picture = App::start(&bench, &["--no-open"]).evidence(&pass);
+    assert_contains(&picture, "This verdict is stale: the rebuild changed.");
+    assert_contains(&picture, "was verified");
 }

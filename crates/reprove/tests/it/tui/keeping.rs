@@ -21,7 +21,7 @@ fn a_string_leads_to_its_own_overload_and_line_and_a_truncated_file_says_so() {
     tmux.run(&["resize-window", "-x", "160", "-y", "30"]);
     tmux.shows("Functions of");
     tmux.write("printHelp");
-    tmux.shows("HelpFormatter.class       printHelp(String, Options):void");
+    tmux.shows("printHelp(String, Options):void  HelpFormatter.class");
     tmux.look("overloads");
     tmux.press(&["C-u", "Tab"]);
     tmux.enter("cmdLineSyntax not provided");
