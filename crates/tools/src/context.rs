@@ -26,14 +26,15 @@ pub struct Context {
 impl Context {
     /// The context of the user at the command line, in `working_folder`.
     pub fn for_user(working_folder: &Path) -> Result<Context> {
-        let settings = Settings::load(working_folder)?;
-        let ledger = Ledger::of_project(&settings)?;
-        Context::new(settings, working_folder, ledger)
+        project::Context::for_user(working_folder).map(Self::around)
     }
 
     pub fn new(settings: Settings, working_folder: &Path, ledger: Ledger) -> Result<Context> {
-        let seen = project::Context::new(settings, working_folder, ledger)?;
-        Ok(Context { seen, ask: Arc::new(|_| Ok(false)), watched: None, connections: Connections::default() })
+        project::Context::new(settings, working_folder, ledger).map(Self::around)
+    }
+
+    fn around(seen: project::Context) -> Context {
+        Context { seen, ask: Arc::new(|_| Ok(false)), watched: None, connections: Connections::default() }
     }
 
     pub(crate) fn seeing(&self, seen: project::Context) -> Context {

@@ -32,7 +32,7 @@ use self::data::Data;
 use self::dynamic::Dynamic;
 pub use self::linked::link_difference;
 use self::names::Names;
-use self::prototypes::Prototypes;
+use self::prototypes::{Prototypes, Shape};
 pub use self::selection::selection;
 use self::startup::Startup;
 
@@ -165,7 +165,14 @@ impl Translator {
             }
         }
         let data = Data::divide(&world, &dynamic, &functions);
-        let prototypes = Prototypes::solve(&world, &functions, &data.escaping, BTreeMap::new());
+        // A compiler may change how any other function takes its arguments.
+        let mut stated = BTreeMap::new();
+        for address in data.escaping.iter().filter(|address| functions.contains_key(address)) {
+            let prototype = workbench.stated_prototype(world.original.shown(*address));
+            let shape = prototype.and_then(|prototype| Shape::stated(&world.instructions.convention, prototype));
+            stated.extend(shape.map(|shape| (*address, shape)));
+        }
+        let prototypes = Prototypes::solve(&world, &functions, &data.escaping, stated);
         let names = Names::choose(&world, &dynamic, &startup, &functions, workbench.annotations());
         Ok(Self { world, dynamic, startup, functions, prototypes, names, data, is_whole: true, typed: None })
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::closing::Closing;
 use super::goals::{Coverage, Goals};
+use super::hinted::Hinted;
 use super::judge::{Found, Judgement};
 use super::make::Values;
 use super::mutate::mutate;
@@ -65,6 +66,7 @@ pub struct Check {
     pub(super) found: Option<Found>,
     changes: Vec<Change>,
     pub(super) closing: Closing,
+    pub(super) hinted: Hinted,
     seed: u64,
     batches: usize,
     /// Ops that runs have taken.
@@ -96,6 +98,7 @@ impl Check {
             found: None,
             changes: Vec::new(),
             closing: Closing::default(),
+            hinted: Hinted::default(),
             seed,
             batches: 0,
             work: 0,
@@ -301,6 +304,7 @@ impl Check {
         }
         self.notes.guesses.extend(guesses);
         self.look_for_overread(&case, &reach);
+        self.hinted.add(&case, &hints, fuel_for(spent));
         if !met.is_empty() || self.corpus.is_empty() {
             for goal in &met {
                 self.goals.all[*goal].met_by = Some(self.corpus.len());

@@ -65,6 +65,11 @@ impl Check {
         if self.proof.is_none() {
             return self.batch(usize::MAX, false);
         }
+        if !self.is_late()
+            && let Some((case, fuel)) = self.hinted.take()
+        {
+            return self.try_case(&case, fuel, true).map(drop);
+        }
         if !self.closing.has_excused {
             self.excuse_stack_checks();
             let patience = if self.unmet() > self.pace.hopeless { self.pace.patience } else { FIRST_PATIENCE };

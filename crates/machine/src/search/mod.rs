@@ -6,6 +6,7 @@ mod declared;
 mod domains;
 mod follow;
 mod goals;
+mod hinted;
 mod judge;
 mod make;
 mod mutate;

@@ -16,7 +16,7 @@ use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 
 use crate::declarations::Declared;
-use crate::decode::{Flow, method_calls, truncating_stores};
+use crate::decode::{Flow, Use, method_calls, truncating_stores};
 use crate::discover::trace::{Body, Extent, Tracer};
 use crate::{Address, Annotations, Data, DebugTypes, Function, FunctionKind, Memory, Processor, Summary, Switch};
 pub use exact::{Exact, Piece, support};
@@ -219,8 +219,10 @@ impl Workbench {
                     }
                     Some(callee) if !leaves || to != function.address => {
                         request.tail_calls.extend(leaves.then_some(site + bias));
-                        // The trace saw one path to a call through a register. Ghidra follows them all.
-                        let is_guess = memory.processor.is_x86() && uses.is_empty() && callee.is_own();
+                        // The trace saw one path to a call through a register or a table. Ghidra follows them all.
+                        let is_slot = |to: u64| memory.region(to).is_some_and(|region| region.name.starts_with(".got"));
+                        let is_bound = uses.iter().any(|used| matches!(used, Use::Memory { to, .. } if is_slot(*to)));
+                        let is_guess = memory.processor.is_x86() && !is_bound && callee.is_own();
                         if step.indirect && !is_guess {
                             request.resolved_calls.push((site + bias, to + bias));
                         }

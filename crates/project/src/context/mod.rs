@@ -67,6 +67,13 @@ pub struct Context {
 }
 
 impl Context {
+    /// The context of the user at the command line, in `working_folder`.
+    pub fn for_user(working_folder: &Path) -> Result<Context> {
+        let settings = Settings::load(working_folder)?;
+        let ledger = Ledger::of_project(&settings)?;
+        Context::new(settings, working_folder, ledger)
+    }
+
     /// The user's context in `working_folder`.
     pub fn new(settings: Settings, working_folder: &Path, ledger: Ledger) -> Result<Context> {
         let sandboxes = Sandboxes::new(match settings.values.sandbox.backend {

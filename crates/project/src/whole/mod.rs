@@ -39,12 +39,15 @@ fn unwritable(path: &Path, why: impl std::fmt::Display) -> miette::Report {
 
 /// Writes the project, unless an earlier run has. No file that a person has changed is replaced.
 pub fn write(context: &Context, asked: &Asked) -> Result<()> {
-    let target = context.open_target(&asked.target)?;
+    let mut target = context.open_target(&asked.target)?;
     let mut is_renewed = false;
     if is_begun(asked, &target)? {
         asked.workload.iter().try_for_each(|command| set_workload(&asked.out, command))?;
         // It is written last.
         if asked.out.join(MAKEFILE).exists() {
+            // From now on it has annotations of its own.
+            let folder = asked.out.canonicalize().map_err(|error| unwritable(&asked.out, error))?;
+            target = Context::for_user(&folder)?.open_path(&context.target(&asked.target)?)?;
             is_renewed = has_new_types(&asked.out, &target)?;
             if !is_renewed {
                 return Ok(());
@@ -58,9 +61,10 @@ pub fn write(context: &Context, asked: &Asked) -> Result<()> {
         false => error,
     })?;
     let files = tree.files(&target, &draft, asked.workload.as_deref())?;
-    // Again, since that took a while.
-    if is_renewed && has_new_types(&asked.out, &target)? {
-        renew(&asked.out, &files)?;
+    // A person may have edited them meanwhile.
+    if is_renewed {
+        has_new_types(&asked.out, &target)?;
+        return renew(&asked.out, &files);
     }
     for (path, text) in files {
         let path = asked.out.join(path);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use matching::Recipe;
 use miette::Result;
 use settings::PROJECT_FILE;
-use target::{Form, Target};
+use target::{Annotations, Form, Notebook, Target};
 
 use super::draft::{Chosen, Draft};
 use super::record::{RECORD, Record, sources_of};
@@ -109,6 +109,10 @@ impl Tree {
         let filled = |template: &str| template.replace("@NAME@", &self.name).replace("@CC@", self.compiler);
 
         let mut files = vec![(PROJECT_FILE.to_owned(), settings)];
+        if target.annotations != Annotations::default() {
+            let text = Notebook::text(&target.name, &target.sha256, target.annotations.clone())?;
+            files.push((format!("annotations/{}.toml", self.name), text));
+        }
         let sources = self.sources(draft);
         let record = Record::new(&sources_of(sources.clone()), &target.annotations)?;
         files.extend(sources);

@@ -127,7 +127,11 @@ impl Reader<'_> {
                 (Type::Void, false)
             }
             "__atomic_thread_fence" | "__atomic_store_n" | "__atomic_compare_exchange_n" => (Type::Void, false),
-            _ if name.starts_with("__atomic_") => (arguments.first()?.kind.pointee()?.clone(), false),
+            _ if name.starts_with("__atomic_") => match arguments.first()?.kind.pointee()? {
+                // Unlike `u32`, `uint32_t` is aligned.
+                Type::Spelled(aligned) => (spelling::scalar(&aligned.replace("int", "").replace("_t", ""), 8)?, false),
+                kind => (kind.clone(), false),
+            },
             _ if MATHEMATICS.iter().any(|it| plain.starts_with(it)) && plain != name => {
                 (arguments.first()?.kind.clone(), true)
             }

@@ -11,10 +11,7 @@ pub(super) fn scalar(name: &str, word: u8) -> Option<Type> {
     if name == "uptr" {
         return Some(Type::Integer(word, Sign::Unsigned));
     }
-    let (letter, bits) = match name.strip_prefix("uint").and_then(|rest| rest.strip_suffix("_t")) {
-        Some(bits) => ("u", bits),
-        None => name.split_at_checked(1)?,
-    };
+    let (letter, bits) = name.split_at_checked(1)?;
     let size = match bits {
         "8" | "16" | "32" | "64" | "80" | "128" => bits.parse::<u8>().ok()? / 8,
         _ => return None,

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use fastrand::Rng;
 
-use super::{setting, typed};
-use crate::Manner;
+use super::{locate, setting, typed};
+use crate::{Manner, Name, Program, Sources};
 
 const KINDS: [&str; 8] = ["u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64"];
 const FUNCTIONS: usize = 150;
@@ -168,4 +168,25 @@ fn random_functions_do_the_same_when_typed() {
             assert_eq!(found[number], expected[number], "seed {seed}:\n{}\n{typed}", exact[number]);
         }
     }
+}
+
+#[test]
+fn mangled_functions_are_typed_or_refused_without_a_panic() {
+    let mut writer = Writer { random: Rng::with_seed(7), labels: 0 };
+    let mut refused = 0;
+    for _ in 0..200 {
+        let whole = writer.function(0);
+        let mut words: Vec<_> = whole.split_inclusive([' ', '(', ')', '\n']).collect();
+        for _ in 0..writer.random.usize(1..4) {
+            let [a, b] = [(); 2].map(|()| writer.random.usize(6..words.len()));
+            let odd = ["(f64)", "(u128)", "*(f32 *)", "data_1008 + ", "&", "0x7fffffffffffffffull * ", "puts(", "frame "];
+            words[a] = if writer.random.bool() { words[b] } else { writer.pick(&odd) };
+        }
+        let text = words.concat();
+        let mut program = Program::infer(setting(&[&whole]), &locate, [(text.as_str(), Manner::Bold)]);
+        refused += usize::from(program.function(&locate, &text, Manner::Bold).is_err());
+        let mut sources = Sources { header: program.records(), files: [("a.c".to_owned(), text)].into() };
+        sources.rename(&[(Name::read("struct constants"), "other".to_owned())].into()).unwrap();
+    }
+    assert!((1..200).contains(&refused), "{refused}");
 }

@@ -25,6 +25,9 @@ impl Solver<'_> {
             for place in &self.world.interface(*address).reads {
                 takes.add(convention, *place);
             }
+            for place in self.stated.get(address).iter().flat_map(|stated| &stated.parameters) {
+                takes.add(convention, *place);
+            }
             if convention.integers.is_empty() && self.escaping.contains(address) {
                 takes.integers.clear();
             }
@@ -62,7 +65,7 @@ impl Solver<'_> {
     /// A function that calls the unknown may hand on whatever a caller sets for it. True if that adds a parameter.
     fn accept_offer(&mut self, site: Site) -> bool {
         let Some(callee) = self.callee(site).filter(|callee| self.functions.contains_key(callee)) else { return false };
-        if !self.world.interface(callee).is_open {
+        if !self.world.interface(callee).is_open || self.stated.contains_key(&callee) {
             return false;
         }
         let convention = &self.world.instructions.convention;
@@ -183,6 +186,7 @@ impl Solver<'_> {
             Source::Own(writer) => !is_float || self.makes_float(code, writer),
             Source::Call(call) => self.given((function, call)).contains(&register),
             Source::Entry if self.takes[&function].places(convention).iter().any(|it| it.is_in(register)) => true,
+            Source::Entry if self.stated.contains_key(&function) => false,
             Source::Entry if !self.world.may_take(function).contains(&register) => false,
             Source::Entry if self.escaping.contains(&function) => {
                 // Two floats are enough for nearly every function that only hands its arguments on.

@@ -40,19 +40,19 @@ struct Solver<'a> {
     supplied: BTreeMap<u64, BTreeSet<Slot>>,
     /// The float registers that most calls of a function set.
     usual: BTreeSet<(u64, Slot)>,
-    stated: BTreeMap<u64, Vec<Slot>>,
+    stated: BTreeMap<u64, Shape>,
     gives: BTreeMap<u64, BTreeSet<Slot>>,
     /// What is taken from each call through a pointer.
     taken: BTreeMap<Site, BTreeSet<Slot>>,
 }
 
 impl Prototypes {
-    /// `stated` has the results that are known beforehand.
+    /// `stated` has the prototypes that are known beforehand.
     pub fn solve(
         world: &World,
         functions: &BTreeMap<u64, Code>,
         escaping: &BTreeSet<u64>,
-        stated: BTreeMap<u64, Vec<Slot>>,
+        stated: BTreeMap<u64, Shape>,
     ) -> Self {
         let mut solver = Solver {
             world,
@@ -109,7 +109,10 @@ impl Solver<'_> {
             let shape = Shape {
                 is_open: takes.is_none() || self.open.contains(address),
                 parameters: takes.unwrap_or_default().places(convention),
-                result: self.stated.get(address).cloned().unwrap_or_else(|| self.result_of(*address, &narrow)),
+                result: self
+                    .stated
+                    .get(address)
+                    .map_or_else(|| self.result_of(*address, &narrow), |it| it.result.clone()),
                 returns_in_memory: self.returns_in_memory(*address),
             };
             prototypes.functions.insert(*address, shape);

@@ -71,7 +71,8 @@ impl Solver<'_> {
 
     /// The registers that a function fills for no other reason.
     fn certain(&self, address: u64) -> BTreeSet<Slot> {
-        let certain = self.stated.get(&address).cloned().unwrap_or_else(|| self.world.results(address).certain);
+        let certain =
+            self.stated.get(&address).map_or_else(|| self.world.results(address).certain, |it| it.result.clone());
         let all = self.world.instructions.convention.results.iter().copied();
         all.filter(|register| certain.iter().any(|slot| slot.at == register.at)).collect()
     }

@@ -1,8 +1,9 @@
 //! A prototype as the places of its arguments and result, and as a type in C.
 
-use machine::code::convention::{Convention, Passed};
+use machine::code::convention::{Arguments, Convention, Passed};
 use machine::code::op::Slot;
 use machine::code::outline::Byte;
+use native::{Prototype, Type};
 
 /// What lies further up the stack is the caller's own, and no argument.
 pub(super) const MOST_WORDS: u64 = 8192;
@@ -112,6 +113,21 @@ pub fn result_type(convention: &Convention, result: &[Slot]) -> String {
 }
 
 impl Shape {
+    /// `None` if the result, or a parameter, is no number or pointer of up to 64 bits.
+    pub fn stated(convention: &Convention, prototype: &Prototype) -> Option<Self> {
+        let size = |kind: &Type| convention.scalar_size(kind).filter(|size| *size <= 8);
+        let is_float = |kind: &Type| matches!(kind, Type::Float(_));
+        let mut shape = Self::default();
+        let mut places = Arguments::default();
+        for (_, kind) in &prototype.parameters {
+            shape.parameters.extend(places.next(convention, is_float(kind), size(kind)?));
+        }
+        if prototype.result != Type::Void {
+            shape.result = convention.result(is_float(&prototype.result), size(&prototype.result)?.max(4));
+        }
+        (!prototype.variadic).then_some(shape)
+    }
+
     /// As the decompiler spells it: `u64(u64, f32)`.
     pub fn c_type(&self, convention: &Convention) -> String {
         format!("{}({})", result_type(convention, &self.result), self.list(convention, false))

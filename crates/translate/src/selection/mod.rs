@@ -17,7 +17,7 @@ use crate::data::{Block, Data};
 use crate::declarations::{named_addresses, words};
 use crate::dynamic::{Dynamic, Export};
 use crate::names::{Names, identifier};
-use crate::prototypes::Prototypes;
+use crate::prototypes::{Prototypes, Shape};
 use crate::startup::Startup;
 use crate::{Translator, load};
 
@@ -88,14 +88,14 @@ fn select(workbench: &mut Workbench, mut world: World, mut dynamic: Dynamic, ask
 impl Translator {
     fn for_selection(workbench: &Workbench, world: World, mut dynamic: Dynamic, reach: &Reach, asked: &Asked) -> Self {
         let convention = &world.instructions.convention;
-        let result = asked.prototype.as_ref().and_then(|prototype| wrapper::result_of(convention, prototype));
-        let is_wrapped = result.is_some();
+        let shape = asked.prototype.as_ref().and_then(|prototype| Shape::stated(convention, prototype));
+        let is_wrapped = shape.is_some();
         // With a wrapper the name is only reserved.
         let address = if is_wrapped { u64::MAX } else { asked.address };
         dynamic.exports = vec![Export { name: asked.symbol.clone(), address, is_function: true, ..Export::default() }];
 
         let functions = reach.functions.iter().map(|address| (*address, Code::read(&world, *address))).collect();
-        let stated = BTreeMap::from_iter(result.map(|result| (asked.address, result)));
+        let stated = BTreeMap::from_iter(shape.map(|shape| (asked.address, shape)));
         let prototypes = Prototypes::solve(&world, &functions, &reach.escaping, stated);
         let startup = Startup::default();
         let mut names = Names::choose(&world, &dynamic, &startup, &functions, workbench.annotations());

@@ -1,23 +1,10 @@
 //! A function with the prototype that the user gave, which hands its arguments to the one that was translated.
 
 use machine::code::convention::{Arguments, Convention, Passed};
-use machine::code::op::Slot;
 use native::declarations::spell;
 use native::{Prototype, Type};
 
 use crate::prototypes::{Shape, type_of};
-
-/// Where a prototype's result is. `None` if it, or a parameter, is no number or pointer of up to 64 bits.
-pub fn result_of(convention: &Convention, prototype: &Prototype) -> Option<Vec<Slot>> {
-    let size = |kind: &Type| convention.scalar_size(kind).filter(|size| *size <= 8);
-    if prototype.variadic || prototype.parameters.iter().any(|(_, kind)| size(kind).is_none()) {
-        return None;
-    }
-    match &prototype.result {
-        Type::Void => Some(Vec::new()),
-        kind => Some(convention.result(matches!(kind, Type::Float(_)), size(kind)?.max(4))),
-    }
-}
 
 /// The definition of `name`, which calls `callee`.
 pub fn wrapper(

@@ -106,17 +106,26 @@ fn floats_that_are_lost_from_a_list_of_arguments_differ_and_thread_locals_keep_t
     bench.write("program.c", include_str!("program.c"));
     bench.shell("cc -O2 -s program.c -o program");
     rebuild(&bench, "./program", &[]);
-    bench.shell("grep -q 'RAX = 8;' out/src/*.c && sed -i 's/RAX = 8;/RAX = 0;/' out/src/*.c");
+    bench.shell("grep -q '= xmm1.as_u128;' out/src/*.c && sed -i '/= xmm1.as_u128;/d' out/src/*.c");
     assert_eq!(inside(&bench, &["recheck"]).0, Some(1));
     bench.shell("echo '__thread int more;' >> out/src/data.c");
     assert_contains(bench.shell("! make -s -C out 2>&1"), "thread-local variables has changed");
 }
 
 #[test]
+fn a_wrong_call_for_the_last_name_of_a_table_differs() {
+    let bench = library();
+    rebuild(&bench, "./libtally.so.1", &[]);
+    // The function for the first name, whichever name is given.
+    bench.shell(r"sed -i -E 's/[a-z0-9]+->field_8\(/sub_1110(/' out/src/*.c && grep -q '= sub_1110(' out/src/*.c");
+    assert_eq!(inside(&bench, &["recheck"]).0, Some(1));
+}
+
+#[test]
 fn a_wrong_first_value_differs() {
     let bench = library();
     rebuild(&bench, "./libtally.so.1", &[]);
-    bench.shell("grep -q '{0x64}' out/src/data.c && sed -i 's/{0x64}/{0x65}/' out/src/data.c");
+    bench.shell("grep -q '= 100,' out/src/data.c && sed -i 's/= 100,/= 101,/' out/src/data.c");
     let (code, rechecked) = inside(&bench, &["recheck"]);
     assert_eq!(code, Some(1), "{rechecked}");
 }
