@@ -20,6 +20,8 @@ pub enum Goal<'a> {
     Value { sort: Sort, is_pointer: bool },
     /// Something that starts there, if possible of this type.
     Start(&'a Type),
+    /// The largest thing that starts there.
+    Outermost,
 }
 
 /// The best first.
@@ -69,6 +71,11 @@ impl Types {
         self.within(kind, offset, &terms, goal)
     }
 
+    /// As [`Self::path`], to a field of `record` and never to all of it.
+    pub(crate) fn path_to_field(&self, record: usize, offset: i64, factors: &[i64], goal: Goal) -> Option<Path> {
+        self.field(record, offset, &factors.iter().copied().enumerate().collect::<Vec<_>>(), goal)
+    }
+
     fn element(&self, kind: &Type, offset: i64, terms: &Terms, goal: Goal) -> Option<Path> {
         let size = self.size(kind).cast_signed();
         let constant = offset.checked_div_euclid(size)?;
@@ -98,9 +105,9 @@ impl Types {
     fn arrival(&self, kind: &Type, offset: i64, goal: Goal) -> Option<Path> {
         let own = self.sort(kind);
         let fit = match goal {
-            Goal::Start(_) if offset != 0 || matches!(kind, Type::Array(..)) => return None,
+            Goal::Start(_) | Goal::Outermost if offset != 0 || matches!(kind, Type::Array(..)) => return None,
             Goal::Start(wanted) if wanted == kind || *wanted == Type::Void => Fit::Exact,
-            Goal::Start(_) => Fit::Converted,
+            Goal::Start(_) | Goal::Outermost => Fit::Converted,
             Goal::Value { sort, is_pointer } if sort == own && offset == 0 => {
                 if is_pointer == kind.is_pointer() {
                     Fit::Exact

@@ -10,7 +10,10 @@ impl Solver<'_> {
     pub(super) fn adopt_callers(&mut self) {
         let mut others = BTreeMap::<usize, Vec<usize>>::new();
         for Flow { to, from, link } in &self.flows {
-            let Some(base) = from.base.filter(|_| self.nodes.is_pointer(*to) && *link != Link::Copy) else { continue };
+            let Some(base) = from.base else { continue };
+            if !self.nodes.is_pointer(*to) || *link == Link::Copy {
+                continue;
+            }
             let [own, other] = if *link == Link::Argument { [*to, base] } else { [base, *to] };
             if !self.nodes.class(own).has_shape() && self.nodes.class(other).has_shape() {
                 let is_plain = from.is_copy() && !self.nodes.values[other].is_object;

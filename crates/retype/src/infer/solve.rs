@@ -131,7 +131,9 @@ impl Solver<'_> {
             || !self.agree(classes, step)
             || is_doubtful && !self.have_like_fields([a, b])
         {
-            refused.extend((step == 0).then_some(attempt));
+            if step == 0 {
+                refused.insert(attempt);
+            }
             return false;
         }
         self.nodes.merge(a, b);
@@ -228,14 +230,14 @@ impl Solver<'_> {
         let mut is_changed = false;
         let flows = std::mem::take(&mut self.flows);
         for Flow { to, from, link } in &flows {
-            let Some(base) = from.base.filter(|_| self.nodes.is_pointer(*to)) else { continue };
+            let Some(base) = from.base else { continue };
             let is_generic = match link {
                 Link::Copy => false,
                 _ if self.stage < Stage::Calls => true,
                 Link::Argument => !self.nodes.class(*to).has_shape(),
                 Link::Result => !self.nodes.class(base).has_shape(),
             };
-            if is_generic {
+            if is_generic || !self.nodes.is_pointer(*to) {
                 continue;
             }
             if from.is_copy() && !self.nodes.values[base].is_object {
@@ -292,9 +294,8 @@ impl Solver<'_> {
             return false;
         }
         let factors: Vec<_> = from.factors().collect();
-        let outermost = Type::Spelled(String::new());
         let first = class.uses.spots.keys().find(|spot| spot.offset == 0).map(|spot| spot.sort);
-        let goals = [Some(Goal::Start(&outermost)), first.map(|sort| Goal::Value { sort, is_pointer: false })];
+        let goals = [Some(Goal::Outermost), first.map(|sort| Goal::Value { sort, is_pointer: false })];
         for goal in goals.into_iter().flatten() {
             let Some(path) = self.types().path(whole, from.constant, &factors, goal) else { continue };
             let is_block =

@@ -113,7 +113,9 @@ impl Uses {
         for (spot, usage) in &self.spots {
             if usage.is_firm || !is_any_firm && spot.size() > 0 {
                 outline.spots.push(Sketch { offset: spot.offset, size: spot.size(), stride: spot.stride() });
-                outline.stored.extend(usage.is_stored.then_some((spot.offset, spot.size())));
+                if usage.is_stored {
+                    outline.stored.insert((spot.offset, spot.size()));
+                }
             }
         }
         outline

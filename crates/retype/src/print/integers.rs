@@ -110,7 +110,7 @@ impl Printer<'_> {
 
     fn wrapping(&self, op: &Op, a: &Expr, b: &Expr, sign: Sign) -> Text {
         let size = a.size();
-        let constant = b.as_number().filter(|_| size <= 8);
+        let constant = if size <= 8 { b.as_number() } else { None };
         let below_zero = constant.map(|bits| signed(bits, size)).filter(|it| (-0x7fff_ffff..0).contains(it));
         let (symbol, right) = match (op, constant, below_zero) {
             (Op::Add, _, Some(less)) => ("-", number(less.unsigned_abs(), 8, Sign::Unsigned, Base::Natural)),

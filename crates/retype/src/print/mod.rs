@@ -1,9 +1,11 @@
 //! Prints a function with the types that were inferred, and with a cast only where C would otherwise do something else.
 
+mod accesses;
 mod integers;
 mod names;
 mod numbers;
 mod places;
+mod pointers;
 mod scopes;
 mod statements;
 mod text;

@@ -179,7 +179,8 @@ fn mangled_functions_are_typed_or_refused_without_a_panic() {
         let mut words: Vec<_> = whole.split_inclusive([' ', '(', ')', '\n']).collect();
         for _ in 0..writer.random.usize(1..4) {
             let [a, b] = [(); 2].map(|()| writer.random.usize(6..words.len()));
-            let odd = ["(f64)", "(u128)", "*(f32 *)", "data_1008 + ", "&", "0x7fffffffffffffffull * ", "puts(", "frame "];
+            let odd =
+                ["(f64)", "(u128)", "*(f32 *)", "data_1008 + ", "&", "0x7fffffffffffffffull * ", "puts(", "frame "];
             words[a] = if writer.random.bool() { words[b] } else { writer.pick(&odd) };
         }
         let text = words.concat();

@@ -197,7 +197,10 @@ fn arithmetic(value: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
     if let Some(simpler) = less_a_multiple(value, a, b) {
         return Some(simpler);
     }
-    let number = b.as_number().filter(|_| size <= 8)?;
+    if size > 8 {
+        return None;
+    }
+    let number = b.as_number()?;
     let plus = |base: &Expr, more: u64| Some(Expr::binary(Op::Add, base.clone(), Expr::number(more, size)));
     match (&value.op, &a.op, &a.operands[..]) {
         (Op::Add | Op::Or | Op::Xor | Op::ShiftLeft | Op::ShiftRight(_), ..) if number == 0 => Some(a.clone()),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Manner;
-use crate::tree::{Expr, Function, Object, Op, Sort, Variable, change_expressions, each_expression};
+use crate::tree::{Expr, Function, Object, Op, Sort, Variable, change_expressions, each_expression, each_statement};
 use crate::types::Sign;
 
 /// A local, and an offset in it.
@@ -64,7 +64,7 @@ fn free_slots(function: &Function, manner: Manner) -> Vec<(Slot, Sort)> {
         }
     });
     let mut is_returned = false;
-    crate::tree::each_statement(&function.body, &mut |statement| {
+    each_statement(&function.body, &mut |statement| {
         is_returned |= statement.expressions().into_iter().any(|value| slot_at(value).is_some());
     });
     if is_second_return_possible || is_returned {

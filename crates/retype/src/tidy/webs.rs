@@ -2,7 +2,7 @@
 //!
 //! A register or a decompiler's variable serves many purposes, and each purpose has a type of its own.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::is_final;
 use crate::Setting;
@@ -22,6 +22,7 @@ type Origins = Vec<Origin>;
 
 struct Walker<'a> {
     setting: &'a Setting,
+    variables: usize,
     /// For each variable. `None` where control cannot be.
     here: Option<Origins>,
     meetings: Vec<Vec<Origins>>,
@@ -42,6 +43,7 @@ struct Webs(HashMap<(usize, Origin), Origin>);
 pub fn split(function: &mut Function, setting: &Setting) {
     let mut walker = Walker {
         setting,
+        variables: function.variables.len(),
         here: Some(vec![Origin::Entry; function.variables.len()]),
         meetings: Vec::new(),
         labels: BTreeMap::new(),
@@ -51,7 +53,7 @@ pub fn split(function: &mut Function, setting: &Setting) {
         mentions: Vec::new(),
         reads: Vec::new(),
     };
-    walker.block(&mut function.body);
+    walker.statements(&mut function.body);
     let mut webs = walker.webs();
 
     let old = function.variables.clone();
@@ -90,7 +92,7 @@ impl Webs {
 impl Walker<'_> {
     fn webs(&self) -> Webs {
         let mut webs = Webs::default();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let mut pending: Vec<_> = self.reads.iter().map(|mention| self.mentions[*mention]).collect();
         while let Some((variable, origin)) = pending.pop() {
             let Origin::Meeting(meeting) = origin else { continue };
@@ -123,9 +125,9 @@ impl Walker<'_> {
     }
 
     /// Goes on from a meeting, to which more ways may be found.
-    fn land(&mut self, meeting: u32, variables: usize) {
+    fn land(&mut self, meeting: u32) {
         self.branch(meeting);
-        self.here = Some(vec![Origin::Meeting(meeting); variables]);
+        self.here = Some(vec![Origin::Meeting(meeting); self.variables]);
     }
 
     /// Goes on from a meeting whose ways are all known.
@@ -149,37 +151,32 @@ impl Walker<'_> {
         meeting
     }
 
-    fn block(&mut self, block: &mut [Stmt]) {
-        let variables = self.here.as_ref().map_or(0, Vec::len);
-        self.statements(block, variables);
-    }
-
-    fn statements(&mut self, block: &mut [Stmt], variables: usize) {
+    fn statements(&mut self, block: &mut [Stmt]) {
         for statement in block {
-            self.statement(statement, variables);
+            self.statement(statement);
             if is_final(statement, self.setting) {
                 self.here = None;
             }
         }
     }
 
-    fn statement(&mut self, statement: &mut Stmt, variables: usize) {
+    fn statement(&mut self, statement: &mut Stmt) {
         match statement {
             Stmt::Do(value) | Stmt::Return(Some(value)) => self.expression(value),
             Stmt::If { condition, then, otherwise } => {
                 let [other, end] = [self.meeting(), self.meeting()];
                 self.condition(condition, other);
-                self.statements(then, variables);
+                self.statements(then);
                 self.jump(Some(end));
                 self.join(other);
-                self.statements(otherwise, variables);
+                self.statements(otherwise);
                 self.join(end);
             }
             Stmt::While { condition, step, body } => {
                 let [start, end] = [self.meeting(), self.meeting()];
-                self.land(start, variables);
+                self.land(start);
                 self.condition(condition, end);
-                self.repeated(body, end, variables);
+                self.repeated(body, end);
                 if let Some(step) = step {
                     self.expression(step);
                 }
@@ -188,13 +185,13 @@ impl Walker<'_> {
             }
             Stmt::DoWhile { body, condition } => {
                 let [start, end] = [self.meeting(), self.meeting()];
-                self.land(start, variables);
-                self.repeated(body, end, variables);
+                self.land(start);
+                self.repeated(body, end);
                 self.condition(condition, end);
                 self.jump(Some(start));
                 self.join(end);
             }
-            Stmt::Switch { value, body } => self.switch(value, body, variables),
+            Stmt::Switch { value, body } => self.switch(value, body),
             Stmt::Case(_) => {
                 let case = self.meeting();
                 let dispatch = self.switches.last().map(|dispatch| self.meetings[*dispatch as usize].clone());
@@ -203,7 +200,7 @@ impl Walker<'_> {
             }
             Stmt::Label(name) => {
                 let meeting = self.label(name);
-                self.land(meeting, variables);
+                self.land(meeting);
             }
             Stmt::Goto(name) => {
                 let meeting = self.label(name);
@@ -215,17 +212,17 @@ impl Walker<'_> {
         }
     }
 
-    fn repeated(&mut self, body: &mut [Stmt], end: u32, variables: usize) {
+    fn repeated(&mut self, body: &mut [Stmt], end: u32) {
         let next = self.meeting();
         self.breaks.push(end);
         self.continues.push(next);
-        self.statements(body, variables);
+        self.statements(body);
         self.breaks.pop();
         self.continues.pop();
         self.join(next);
     }
 
-    fn switch(&mut self, value: &mut Expr, body: &mut [Stmt], variables: usize) {
+    fn switch(&mut self, value: &mut Expr, body: &mut [Stmt]) {
         let [dispatch, end] = [self.meeting(), self.meeting()];
         self.expression(value);
         if !body.iter().any(|statement| matches!(statement, Stmt::Case(None))) {
@@ -234,7 +231,7 @@ impl Walker<'_> {
         self.jump(Some(dispatch));
         self.breaks.push(end);
         self.switches.push(dispatch);
-        self.statements(body, variables);
+        self.statements(body);
         self.breaks.pop();
         self.switches.pop();
         self.join(end);
