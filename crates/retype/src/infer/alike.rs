@@ -25,7 +25,11 @@ impl Solver<'_> {
         let mut structs = Vec::new();
         for node in (0..self.nodes.values.len()).filter(|node| self.nodes.leader(*node) == *node) {
             let class = self.nodes.class(node);
-            if class.uses.spots.len() < FEWEST_SHARED || class.known.is_some() || self.nodes.values[node].is_object {
+            if class.uses.spots.len() < FEWEST_SHARED
+                || class.known.is_some()
+                || class.is_open_record
+                || self.nodes.values[node].is_object
+            {
                 continue;
             }
             let outline = class.uses.outline();

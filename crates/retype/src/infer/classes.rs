@@ -1,5 +1,7 @@
 //! The nodes, and the classes that pointers among them fall into.
 
+use std::collections::BTreeMap;
+
 use super::uses::Uses;
 use crate::tree::Sort;
 use crate::types::Type;
@@ -41,6 +43,8 @@ pub struct Class {
     pub is_text: bool,
     /// It is to give a stated record its fields.
     pub is_open_record: bool,
+    /// The structs of known types that lie in what it points to, by offset.
+    pub parts: BTreeMap<u64, Type>,
 }
 
 #[derive(Default)]

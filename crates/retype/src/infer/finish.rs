@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::uses::{Spot, Usage, Uses};
 use super::{Flow, Link, Solver};
+use crate::types::Type;
 
 impl Solver<'_> {
     /// A parameter or a result that is only handed on has its callers' type, if they all have one.
@@ -35,6 +36,9 @@ impl Solver<'_> {
             if is_copy || self.nodes.leader(base) == self.nodes.leader(to) || self.nodes.class(base).known.is_some() {
                 continue;
             }
+            if from.terms.is_empty() && self.add_part(base, from.constant, to) {
+                continue;
+            }
             let inner = &self.nodes.class(to).uses;
             let outline = inner.outline();
             let period = outline.period();
@@ -56,6 +60,23 @@ impl Solver<'_> {
                 self.nodes.class_mut(base).uses.absorb(&added);
             }
         }
+    }
+
+    /// Puts the struct that `pointer` is known to point to in a local. False if the local is used otherwise there.
+    fn add_part(&mut self, local: usize, offset: i64, pointer: usize) -> bool {
+        let Some(kind @ Type::Record(_)) = self.nodes.class(pointer).known.clone() else { return false };
+        let size = self.types().size(&kind).cast_signed();
+        let mut within = Uses::default();
+        for (spot, usage) in &self.nodes.class(local).uses.spots {
+            if (0..size).contains(&spot.offset.wrapping_sub(offset)) {
+                within.spots.insert(Spot { offset: spot.offset - offset, ..spot.clone() }, usage.clone());
+            }
+        }
+        let is_part = self.locals.contains(&local) && offset >= 0 && size > 0 && self.fits(&within, &kind);
+        if is_part {
+            self.nodes.class_mut(local).parts.entry(offset.cast_unsigned()).or_insert(kind);
+        }
+        is_part
     }
 
     /// A number that nothing reads by its sign takes that of its neighbours. Names go the same way.

@@ -269,21 +269,26 @@ impl<'a> Kinds<'a> {
         self.views([(spot.sort, usage.clone())].into()).into_iter().next()
     }
 
-    /// The fields that are stated, and those that the code shows between them.
     pub fn block(&mut self, node: usize, block: &Block) -> Vec<Field> {
+        let stated = block.stated.iter().filter_map(|(offset, it)| Some((*offset, it.kind.clone()?)));
+        self.fields_around(node, &stated.collect(), block.size)
+    }
+
+    /// The fields that are known, by offset, and those that the code shows between them.
+    fn fields_around(&mut self, node: usize, known: &BTreeMap<u64, Type>, size: u64) -> Vec<Field> {
         let mut uses = self.nodes.class(node).uses.clone();
         let mut stated: Vec<Field> = Vec::new();
-        for (offset, kind) in block.stated.iter().filter_map(|(offset, it)| Some((*offset, it.kind.as_ref()?))) {
+        for (&offset, kind) in known {
             let end = offset + self.types.size(kind);
             let is_free = stated.last().is_none_or(|last| last.offset + self.types.size(&last.kind) <= offset);
-            if is_free && offset < end && end <= block.size {
+            if is_free && offset < end && end <= size {
                 let is_within = |place: i64| (offset.cast_signed()..end.cast_signed()).contains(&place);
                 uses.spots.retain(|spot, _| !is_within(spot.offset) && !is_within(spot.end() - 1));
                 uses.mark(offset.cast_signed());
-                stated.push(Field::new(String::new(), offset, kind.clone()));
+                stated.push(Field::new(format!("field_{offset:x}"), offset, kind.clone()));
             }
         }
-        let mut fields = self.fields(&uses, Some(block.size));
+        let mut fields = self.fields(&uses, Some(size));
         for field in stated {
             let end = field.offset + self.types.size(&field.kind);
             fields.retain(|other| other.offset >= end || other.offset + self.types.size(&other.kind) <= field.offset);
@@ -295,10 +300,11 @@ impl<'a> Kinds<'a> {
 
     /// A register that is used in parts is a union of arrays. Anything longer is a struct.
     pub fn local(&mut self, node: usize, local: &Local) -> Type {
-        let uses = self.nodes.class(node).uses.clone();
+        let uses = &self.nodes.class(node).uses;
         let record = self.types.add(Record { size: local.size, ..Record::default() });
         if local.is_frame || local.size > 16 {
-            self.pending.push((record, uses, Some(local.size)));
+            let found = self.fields_around(node, &self.nodes.class(node).parts, local.size);
+            self.types.records[record].fields = fill_gaps(self.types, found, local.size, gap_name);
             return Type::Record(record);
         }
         let mut sorts: BTreeSet<_> =

@@ -47,19 +47,27 @@ impl Address {
 impl Solver<'_> {
     pub(super) fn solve(&mut self) {
         let mut refused = Refused::new();
-        for stage in [Stage::Copies, Stage::Steps, Stage::Calls, Stage::Fields, Stage::Stated, Stage::Guesses] {
+        for stage in [Stage::Copies, Stage::Steps, Stage::Calls, Stage::Fields] {
             self.settle(stage, &mut refused);
         }
-        for _ in 0..MOST_ROUNDS {
-            self.stage = Stage::Likeness;
-            if !self.join_alike(&mut refused) {
-                break;
-            }
-            self.settle(Stage::Guesses, &mut refused);
-        }
+        self.settle_likeness(Stage::Fields, &mut refused);
+        self.settle(Stage::Stated, &mut refused);
+        self.settle(Stage::Guesses, &mut refused);
+        self.settle_likeness(Stage::Guesses, &mut refused);
         self.adopt_callers();
         self.add_inner_uses();
         self.spread_votes();
+    }
+
+    /// Joins the structs that look alike, and settles what follows from that at `stage`.
+    fn settle_likeness(&mut self, stage: Stage, refused: &mut Refused) {
+        for _ in 0..MOST_ROUNDS {
+            self.stage = Stage::Likeness;
+            if !self.join_alike(refused) {
+                break;
+            }
+            self.settle(stage, refused);
+        }
     }
 
     fn settle(&mut self, stage: Stage, refused: &mut Refused) {
@@ -78,7 +86,7 @@ impl Solver<'_> {
     }
 
     /// Whether most of `uses` are of fields or elements of `kind`.
-    fn fits(&self, uses: &Uses, kind: &Type) -> bool {
+    pub(super) fn fits(&self, uses: &Uses, kind: &Type) -> bool {
         let mut total = 0;
         let mut missed = 0;
         for (spot, _) in uses.spots.iter().filter(|(_, usage)| usage.is_firm) {
@@ -93,7 +101,7 @@ impl Solver<'_> {
             return uses.outline().suits_number(self.types().size(kind), missed);
         }
         let size = self.types().size(kind).max(1);
-        3 * missed <= total && (total > 0 || uses.steps.iter().all(|step| step.is_multiple_of(size)))
+        6 * missed <= total && (total > 0 || uses.steps.iter().all(|step| step.is_multiple_of(size)))
     }
 
     pub(super) fn agree(&self, [a, b]: [&Class; 2], step: u64) -> bool {

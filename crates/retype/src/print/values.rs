@@ -27,6 +27,10 @@ impl Printer<'_> {
     }
 
     fn exactly(&self, value: &Expr, kind: &Type) -> Text {
+        // An atomic operation needs an aligned address, and the compiler must not see a type that says otherwise.
+        if matches!(kind.pointee(), Some(Type::Spelled(_))) {
+            return self.cast(&self.integer(value, Sign::Unsigned), kind);
+        }
         let text = self.converted(value, kind);
         if text.kind == *kind || !matches!(value.sort, Sort::Integer(_)) { text } else { self.cast(&text, kind) }
     }
