@@ -7,9 +7,10 @@ use std::process::Command;
 use native::{Function, FunctionKind, Workbench};
 use reprove_machine::{Check, Domain, Index, Loaded, Subject};
 
+const ZLIB: &str = "libz.so.1";
 const FLAGS: &str = "-O2 -g -w -fPIC -fno-builtin -fno-jump-tables -ffunction-sections -fdata-sections -c f.c";
 
-struct Zlib {
+struct Library {
     loaded: Loaded,
     /// The smaller functions, in a seeded order.
     functions: Vec<Function>,
@@ -17,13 +18,13 @@ struct Zlib {
     folder: tempfile::TempDir,
 }
 
-impl Zlib {
+impl Library {
     /// `change` alters the file that is checked, after it has been indexed and for the check alone.
-    fn open(change: impl FnOnce(&mut [u8], &native::Index)) -> Zlib {
-        let path = Command::new("cc").arg("-print-file-name=libz.so.1").output().unwrap().stdout;
+    fn open(name: &str, change: impl FnOnce(&mut [u8], &native::Index)) -> Library {
+        let path = Command::new("cc").arg(format!("-print-file-name={name}")).output().unwrap().stdout;
         let mut file = std::fs::read(String::from_utf8(path).unwrap().trim()).unwrap();
         let (index, memory) =
-            native::index("libz.so.1", file.clone(), Default::default(), &mut |_| None, &mut |_| {}).unwrap();
+            native::index(name, file.clone(), Default::default(), &mut |_| None, &mut |_| {}).unwrap();
         change(&mut file, &index);
         let parts = Index {
             summary: std::borrow::Cow::Borrowed(&index.summary),
@@ -39,7 +40,7 @@ impl Zlib {
         let native::Index { summary, functions: all, data, types, landmarks, .. } = index;
         let folder = tempfile::tempdir().unwrap();
         let subject = native::Subject { summary, memory, functions: all, data, types, landmarks };
-        Zlib { loaded, functions, workbench: Workbench::new(subject, folder.path().into()), folder }
+        Library { loaded, functions, workbench: Workbench::new(subject, folder.path().into()), folder }
     }
 
     fn check(&mut self, function: &Function) -> Option<Check> {
@@ -52,26 +53,28 @@ impl Zlib {
     }
 }
 
-/// `REPROVE_FAULTS` sets how many faults are tried. The benchmark takes 2,000.
+/// `REPROVE_FAULTS` sets how many faults are tried. The benchmark takes 2,000, which is more than zlib has.
 #[test]
 fn no_fault_that_a_state_shows_is_proved() {
     let wanted: usize = std::env::var("REPROVE_FAULTS").map_or(100, |count| count.parse().unwrap());
-    let mut zlib = Zlib::open(|_, _| {});
     let mut tried = 0;
     let mut proved_functions = 0;
-    for function in zlib.functions.clone() {
-        let Some(mut check) = zlib.check(&function) else { continue };
-        check.try_batch(usize::MAX);
-        // Only where the proof holds without the fault does its failing show anything.
-        if check.is_proved() {
-            let (count, proved) = check.prove_faults(wanted / 10);
-            assert_eq!(proved, [], "in {}", function.name);
-            tried += count;
-            proved_functions += 1;
-        }
-        if tried >= wanted {
-            println!("none of {tried} faults in {proved_functions} proved functions was proved");
-            return;
+    for name in [ZLIB, "liblzma.so.5"] {
+        let mut library = Library::open(name, |_, _| {});
+        for function in library.functions.clone() {
+            let Some(mut check) = library.check(&function) else { continue };
+            check.try_batch(usize::MAX);
+            // Only where the proof holds without the fault does its failing show anything.
+            if check.is_proved() {
+                let (count, proved) = check.prove_faults(wanted / 10);
+                assert_eq!(proved, [], "in {}", function.name);
+                tried += count;
+                proved_functions += 1;
+            }
+            if tried >= wanted {
+                println!("none of {tried} faults in {proved_functions} proved functions was proved");
+                return;
+            }
         }
     }
     panic!("only {tried} faults in {proved_functions} proved functions; is z3 installed?");
@@ -80,7 +83,7 @@ fn no_fault_that_a_state_shows_is_proved() {
 #[test]
 fn damaged_code_is_run_or_refused() {
     let mut rng = fastrand::Rng::with_seed(2);
-    let mut zlib = Zlib::open(|file, index| {
+    let mut zlib = Library::open(ZLIB, |file, index| {
         let text = index.summary.regions.iter().find(|region| region.name == ".text").unwrap();
         for _ in 0..text.size / 40 {
             file[(text.file_offset + rng.u64(..text.size)) as usize] = rng.u8(..);
@@ -98,7 +101,7 @@ fn damaged_code_is_run_or_refused() {
 
 #[test]
 fn odd_states_and_domains_are_read_or_refused() {
-    let mut zlib = Zlib::open(|_, _| {});
+    let mut zlib = Library::open(ZLIB, |_, _| {});
     let function = zlib.functions.iter().find(|function| function.name == "deflateEnd").unwrap().clone();
     let mut check = zlib.check(&function).unwrap();
     let pieces: Vec<_> =
