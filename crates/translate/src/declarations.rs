@@ -61,9 +61,7 @@ impl Translator {
         {
             let alias = format!("{name}_alias_{number}");
             let (attribute, label) = match &export.version {
-                Some(version) if export.is_superseded => {
-                    (format!(", symver(\"{}@{version}\")", export.name), String::new())
-                }
+                Some(_) if export.is_superseded => (format!(", symver(\"{}\")", export.versioned()), String::new()),
                 _ => (if export.is_weak { ", weak" } else { "" }.into(), label(&alias, &export.name)),
             };
             text +=

@@ -20,8 +20,20 @@ pub struct Export {
     pub is_function: bool,
     pub is_weak: bool,
     pub version: Option<String>,
-    /// Only programs that were linked against an earlier release get it.
+    /// Only an alias that names its version can give it: it is an older one, or shares its name and address with one.
     pub is_superseded: bool,
+    /// New programs are linked against it.
+    pub is_default: bool,
+}
+
+impl Export {
+    /// As an assembler writes it: `name@@VERSION` for the default, and `name@VERSION` for an older one.
+    pub fn versioned(&self) -> String {
+        match &self.version {
+            Some(version) => format!("{}{}{version}", self.name, if self.is_default { "@@" } else { "@" }),
+            None => self.name.clone(),
+        }
+    }
 }
 
 /// The first values of the thread-local variables.
@@ -168,8 +180,15 @@ impl Dynamic {
                     is_weak: symbol.is_weak(),
                     version,
                     is_superseded: index.is_hidden(),
+                    is_default: !index.is_hidden(),
                 });
             }
+        }
+        // The linker takes a plain symbol for an older version of itself that has the same address.
+        let older = self.exports.iter().filter(|export| !export.is_default);
+        let older: BTreeSet<_> = older.map(|export| (export.address, export.name.clone())).collect();
+        for export in self.exports.iter_mut().filter(|export| export.version.is_some()) {
+            export.is_superseded |= older.contains(&(export.address, export.name.clone()));
         }
         self.exports.sort_by_key(|export| (export.address, export.is_superseded, export.is_weak, export.name.clone()));
         let mut names = self.exports.iter().map(|export| &export.name).chain(&self.versions);

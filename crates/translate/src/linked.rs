@@ -116,10 +116,10 @@ impl Linked {
         for version in &dynamic.versions {
             facts.insert(format!("the version {version}"), "defined".into());
         }
-        for export in &dynamic.exports {
-            let at = if export.is_superseded { "@" } else { "@@" };
-            let version = export.version.as_ref().map(|version| format!("{at}{version}")).unwrap_or_default();
-            facts.insert(format!("the export {}{version}", export.name), self.place(export.address));
+        // The toolchain decides whether a program's start is exported.
+        let is_start = |address: u64| self.startup.main == Some(address) || self.startup.functions.contains(&address);
+        for export in dynamic.exports.iter().filter(|export| !is_start(export.address)) {
+            facts.insert(format!("the export {}", export.versioned()), self.place(export.address));
         }
         self.add_start_up(&mut facts);
         self.add_thread_locals(&mut facts);

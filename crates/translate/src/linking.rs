@@ -60,8 +60,11 @@ impl Translator {
 
     pub(crate) fn versions(&self) -> String {
         let exports = &self.dynamic.exports;
+        // The linker gives a plain symbol the first version that lists it, so only its default version may.
+        let defaults: BTreeSet<_> = exports.iter().filter(|it| !it.is_superseded).map(|it| &it.name).collect();
         let list = |version: Option<&String>| {
             let exports = exports.iter().filter(|export| export.version.as_ref() == version);
+            let exports = exports.filter(|export| !export.is_superseded || !defaults.contains(&export.name));
             let names: String = exports.map(|export| format!("        {};\n", export.name)).collect();
             if names.is_empty() { names } else { format!("    global:\n{names}") }
         };

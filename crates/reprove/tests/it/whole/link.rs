@@ -48,3 +48,24 @@ fn a_change_that_only_the_linked_file_shows_does_not_pass() {
     }
     assert_eq!(inside(&bench, &["recheck"]).1["link"]["outcome"], "agrees");
 }
+
+#[test]
+fn a_name_keeps_its_default_version_beside_an_older_one() {
+    let bench = Bench::new();
+    let versioned = |name: &str, [old, new]: [&str; 2]| {
+        format!(
+            r#"__attribute__((symver("{name}@{old}"))) int old_{name}(void) {{ return 1; }}
+            __attribute__((symver("{name}@@{new}"))) int new_{name}(void) {{ return 2; }}"#
+        )
+    };
+    let twice = r#"__attribute__((symver("same@A"), symver("same@@B"))) int both(void) { return 3; }"#;
+    // Whichever version comes first in the rebuild's script, it is the older of one name.
+    bench.write("library.c", versioned("up", ["A", "B"]) + &versioned("down", ["B", "A"]) + twice);
+    bench.write("versions", "A { global: up; down; same; local: *; }; B { global: up; down; same; };");
+    bench.shell("cc -O2 -shared -fPIC -s library.c -Wl,--version-script=versions -o library.so");
+    rebuild(&bench, "./library.so", &[]);
+    let exports = |file: &str| bench.shell(&format!("nm -D --defined-only {file} | cut -d' ' -f3 | sort"));
+    bench.shell("make -s -C out");
+    assert_contains(exports("library.so"), "up@@B");
+    assert_eq!(exports("out/build/library.so"), exports("library.so"));
+}
