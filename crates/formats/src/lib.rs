@@ -25,6 +25,7 @@ pub use index::{
     Code, Detail, Entrance, Fact, Function, FunctionKind, Index, Instruction, Original, Position, Reference,
     ReferenceKind, Source, Summary, Topic,
 };
+pub use java::java_signature;
 pub use javascript::maps_beside;
 pub use lines::Lines;
 pub use reader::Reader;

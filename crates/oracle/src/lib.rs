@@ -17,6 +17,7 @@ mod harness;
 mod link;
 mod loadable;
 mod placed;
+mod probes;
 mod program;
 mod rebuild;
 mod report;
@@ -276,8 +277,8 @@ pub fn worker(args: &[String]) -> std::process::ExitCode {
         Some(("program", [])) => program::runner::serve(),
         Some(("scenario", [])) => scenario::runner::serve(),
         Some(("javascript", [])) => script::source::serve(),
-        Some(("wasm", entry)) => bytecode::wasm::serve(entry),
-        Some(("wasm-whole", [name])) => bytecode::wasm::serve_whole(name),
+        Some(("wasm", entry)) => probes::wasm::serve(entry),
+        Some(("wasm-whole", [name])) => probes::wasm::serve_whole(name),
         Some(("screen", [])) => rebuild::screen::serve(),
         Some(("trace", [])) => program::tracer::trial(),
         Some(("watch", paths)) => rebuild::watch::serve(paths),

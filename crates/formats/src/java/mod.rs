@@ -44,13 +44,13 @@ fn type_name(descriptor: &str) -> Rc<str> {
 }
 
 /// `(int,java.lang.String):void` for `(ILjava/lang/String;)V`.
-fn method(class: Rc<str>, name: &str, descriptor: &str) -> Method {
+pub fn java_signature(descriptor: &str) -> String {
     let (parameters, result) = descriptor.trim_start_matches('(').split_once(')').unwrap_or_default();
-    Method {
-        class,
-        name: name.to_owned(),
-        signature: format!("({}):{}", types(parameters).join(","), type_name(result)),
-    }
+    format!("({}):{}", types(parameters).join(","), type_name(result))
+}
+
+fn method(class: Rc<str>, name: &str, descriptor: &str) -> Method {
+    Method { class, name: name.to_owned(), signature: java_signature(descriptor) }
 }
 
 fn modifiers(flags: u32) -> String {

@@ -1,7 +1,8 @@
 """Serves the classes of the DEX files that it is given as class files, by enjarify, as they are asked for.
 
-Each answer is a 32-bit big-endian length and that many bytes: first the names of all classes, one on each line; then,
-for each name on a line of its input, the class file, or nothing if the class cannot be translated.
+Each answer is a 32-bit big-endian length and that many bytes: first the names of all classes, one on each line; then
+those of the interfaces that they implement; then, for each name on a line of its input, the class file, or nothing if
+the class cannot be translated.
 
 Given `--source CLASS` first, it instead writes that class below `in/`, laid out for a decompiler.
 What is run is never laid out so, which lets a check find a mistake in that.
@@ -19,7 +20,15 @@ sys.path.append("/usr/lib/python3/dist-packages")
 try:
     dalvik, mutf8, parsedex, ir, writeir, writeclass, options = (
         importlib.import_module(f"enjarify.{name}")
-        for name in ("dalvik", "mutf8", "parsedex", "jvm.ir", "jvm.writeir", "jvm.writeclass", "jvm.optimization.options")
+        for name in (
+            "dalvik",
+            "mutf8",
+            "parsedex",
+            "jvm.ir",
+            "jvm.writeir",
+            "jvm.writeclass",
+            "jvm.optimization.options",
+        )
     )
 except ImportError:
     sys.exit("a DEX file needs enjarify")
@@ -103,7 +112,9 @@ class Flow:
         for at, block in enumerate([*order, -1]):
             covering = self.handlers.get(block)
             for handler in list(starts):
-                is_sibling = block == handler[2] or any(block == other[2] and starts[other] == starts[handler] for other in starts)
+                is_sibling = block == handler[2] or any(
+                    block == other[2] and starts[other] == starts[handler] for other in starts
+                )
                 if block < 0 or is_sibling or (covering is not None and handler not in covering):
                     found.append((starts[handler], at, handler))
             for *_, handler in (one for one in found if one[1] == at):
@@ -161,6 +172,7 @@ def serve(classes: dict[str, Any]) -> None:
             answers.write(len(data).to_bytes(4, "big") + data)
 
     answer("\n".join(classes).encode(errors="replace"))
+    answer(b"\n".join({name for one in classes.values() for name in one.interfaces}))
     for line in sys.stdin.buffer:
         try:
             answer(writeclass.toClassFile(classes[line.decode().rstrip("\n")], options.PRETTY))

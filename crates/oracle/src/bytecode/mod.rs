@@ -15,8 +15,6 @@ mod seen;
 mod shape;
 mod side;
 mod steer;
-pub(crate) mod wasm;
-mod wire;
 
 use std::path::PathBuf;
 

@@ -1,10 +1,10 @@
-//! What every check tries once its search is over, however short that was: edges, one object given twice, long
-//! inputs, and cases that take many steps.
+//! What every check tries once its search is over, however short that was: edges, the characters of Unicode, one
+//! object given twice, long inputs, and cases that take many steps.
 
 use super::generate::{parts, resized, weight, with};
 use super::outcome::Outcome;
 use super::run::{Difference, HEAVY_FUEL, MOST_FUEL, Rebuilt, Run, Stop, is_small};
-use super::shape::{Case, Type, Value};
+use super::shape::{Case, Type, UNIT, Value};
 use crate::function::scalar::Scalar;
 use crate::function::signature::Domain;
 use crate::search::stop_at;
@@ -12,6 +12,8 @@ use crate::search::stop_at;
 const STEERED: usize = 40;
 const SEEDS: usize = 4;
 const SWEPT_PARTS: usize = 6;
+/// Of the strings and `char`s in a case, so many are given each character.
+const SWEPT_TEXTS: usize = 3;
 /// Past a byte's count, the usual sizes of a buffer, and a short's count.
 const LENGTHS: [usize; 3] = [300, 4200, 66_000];
 const LONG_CASES: usize = 9;
@@ -41,6 +43,15 @@ fn edges(scalar: Scalar, domain: Option<Domain>) -> Vec<u64> {
     all.sort_unstable();
     all.dedup();
     all
+}
+
+/// A library tells characters apart by tables that no probe sees. Ideographs, syllables and the like are sampled.
+fn characters() -> impl Iterator<Item = Vec<u16>> {
+    let is_tried = |code: &u32| matches!(code, ..0x3400 | 0xa480..0xac00 | 0xfb00..0x1_0000) || code.is_multiple_of(29);
+    (0..0x2_0000).filter(is_tried).map(|code| match char::from_u32(code) {
+        Some(character) => character.encode_utf16(&mut [0; 2]).to_vec(),
+        None => vec![code as u16],
+    })
 }
 
 impl Run<'_> {
@@ -98,10 +109,41 @@ impl Run<'_> {
             }
         }
         self.try_all(cases, self.fuel)?;
+        self.try_characters(&seeds)?;
         for (_, case) in long {
             self.try_all(vec![case], HEAVY_FUEL)?;
         }
         self.try_heavy()
+    }
+
+    /// Gives each character as a `char`, as a whole string, and in place of a string's last.
+    fn try_characters(&mut self, seeds: &[Case]) -> Result<(), Stop> {
+        let shape = self.shape;
+        let Some(seed) = seeds.iter().find(|seed| !seed.contains(&Value::Null)).or(seeds.first()) else {
+            return Ok(());
+        };
+        let mut texts = parts(shape, seed, seed.len() + SWEPT_PARTS);
+        texts.retain(|(path, of, _)| match of {
+            Type::Number { is_char, .. } => *is_char && path.len() == 1,
+            _ => of.scalar() == Some(UNIT),
+        });
+        for (path, of, value) in texts.into_iter().take(SWEPT_TEXTS) {
+            let mut start = value.units();
+            start.pop();
+            let mut values = Vec::new();
+            for units in characters() {
+                if matches!(of, Type::Number { .. }) {
+                    values.push(Value::Bits(units[0].into()));
+                    continue;
+                }
+                if !start.is_empty() {
+                    values.push(Value::of_units([&start[..], &units].concat()));
+                }
+                values.push(Value::of_units(units));
+            }
+            self.try_all(values.into_iter().map(|value| with(shape, seed, &path, value)).collect(), self.fuel)?;
+        }
+        Ok(())
     }
 
     /// Runs the lightest and the most promising to their ends. On the rest, the rebuild must not finish either.

@@ -11,8 +11,8 @@ use super::outcome::{Likeness, Outcome, Standard};
 use super::seen::{News, Seen};
 use super::shape::{Case, Shape, Value};
 use super::side::{Ran, Side};
-use super::wire::{Event, Kind, Site};
 use crate::function::wire::Constants;
+use crate::probes::wire::{Event, Kind, Site};
 use crate::search::{Count, stop_at};
 use crate::{Rebuild, Search, Session};
 

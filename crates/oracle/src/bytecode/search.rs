@@ -9,7 +9,7 @@ use super::generate::{simpler, weight};
 use super::outcome::{Likeness, Standard};
 use super::run::{BATCH, Difference, HEAVY_FUEL, Kept, Rebuilt, Run, Stop};
 use super::shape::Case;
-use super::wire::{Fault, Kind};
+use crate::probes::wire::{Fault, Kind};
 use crate::rebuild::Built;
 use crate::search::{Count, Extent, Planting, REPLAY_PLANTING_TIME, Shrunk, Sides};
 use crate::verdict::{Audit, Fate, Found};

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::shape::{Case, Shape, Type};
-use super::wire::{Change, Event, Fault, Kind, Site};
 use crate::function::signature::Domain;
+use crate::probes::wire::{Change, Event, Fault, Kind, Site};
 
 /// An index below this is worth a case of its own.
 const TABLE_ENTRIES: i64 = 512;

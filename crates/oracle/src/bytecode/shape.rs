@@ -6,10 +6,10 @@ use miette::{Result, miette};
 use serde_json::{Value as Json, json};
 
 use super::Runtime;
-use super::wire::{Described, Description};
 use crate::Signature;
 use crate::function::scalar::{Scalar, parse_int};
 use crate::function::signature::{Domain, Kind, Length};
+use crate::probes::wire::{Described, Description};
 use crate::spelling::suggestion;
 
 /// Of a string or an array.

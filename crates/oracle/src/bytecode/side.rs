@@ -13,8 +13,8 @@ use super::Method;
 use super::outcome::Outcome;
 use super::runtime::{Code, Runtime};
 use super::shape::{Case, Shape};
-use super::wire::{Description, Event, Fault, Reply, Site, take_events};
 use crate::link::{Death, Link};
+use crate::probes::wire::{Description, Event, Fault, Reply, Site, take_events};
 use crate::report::abridge;
 use crate::{Original, Session};
 

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::generate::{Path, parts, resized, with};
 use super::run::{Run, Stop};
 use super::shape::{Case, Type, Value};
-use super::wire::{Event, Kind};
+use crate::probes::wire::{Event, Kind};
 
 /// Of a case, the parts that are moved, and those that are looked for among operands.
 const MOVED: usize = 12;

@@ -246,7 +246,7 @@ impl<'a> Run<'a> {
             }
             finished[index] = true;
             self.first.extend((counted && self.first.len() < FIRST).then(|| case.clone()));
-            if counted && self.outcomes.len() < 2 && self.outcomes.iter().all(|known| known != outcomes[0]) {
+            if self.outcomes.len() < 2 && self.outcomes.iter().all(|known| known != outcomes[0]) {
                 self.outcomes.push(outcomes[0].into());
             }
             self.count.compared += u64::from(counted);

@@ -113,10 +113,7 @@ fn keepass_checksum_is_rebuilt_in_c_sharp() {
 #[test]
 fn a_method_in_a_dex_file_is_rebuilt_in_java() {
     let bench = Bench::new();
-    build(
-        &bench,
-        "unzip -q /usr/share/java/commons-cli.jar '*/Util.class'; dx --min-sdk-version=26 --output=cli.dex org/*/*/*/Util.class",
-    );
+    build(&bench, "unzip -q /usr/share/java/commons-cli.jar '*/Util.class'; dx --output=cli.dex org/*/*/*/Util.class");
     let source = r#"static String rebuild(String text) {
         if (text == null) return null;
         int dashes = text.startsWith("--") ? 2 : text.startsWith("-") ? 1 : 0;
@@ -174,4 +171,36 @@ fn state_that_outlasts_a_call_is_weak() {
     bench.shell("mcs -nowarn:414 -target:library a.cs");
     let job = Job { bench: &bench, original: "a.dll", function: "A.F", file: "mine.cs", source: "" };
     assert_contains(&job.verify("static int F(int x) { return x * 3; }", 3)["blind_spots"], "changes A.last");
+}
+
+#[test]
+fn a_class_that_needs_android_is_checked_where_it_uses_no_static_field() {
+    let bench = Bench::new();
+    bench.write(
+        "A.java",
+        "class Build { static int version() { return 30; } }
+         class A { static int least = Build.version();
+                   static int f(int x) { return x > 20 ? x - 5 : x; } static int f(long x) { return least; } }",
+    );
+    build(&bench, "javac --release 7 A.java; dx --output=a.dex A.class");
+    let source = "static int f(int x) { return x > 20 ? x - 5 : x; }";
+    let job = Job { bench: &bench, original: "a.dex", function: "LA;->f(I)I", file: "Mine.java", source };
+    job.is_verified();
+    let unset = Job { function: "LA;->f(J)I", ..job }.verify("static int f(long x) { return 0; }", 3);
+    assert_contains(&unset["blind_spots"], "which is not here");
+}
+
+#[test]
+fn what_only_the_runtime_tells_apart_is_tried() {
+    let bench = Bench::new();
+    let source = "class A {
+        static bool Digits(string text) { foreach (char c in text) if (!char.IsDigit(c)) return false; return true; }
+        static int Times(int x, int y) { return checked(x * y); }
+    }";
+    bench.write("a.cs", source);
+    bench.shell("mcs -optimize -target:library a.cs");
+    let job = Job { bench: &bench, original: "a.dll", function: "A.Digits", file: "mine.cs", source };
+    assert_eq!(job.catches("!char.IsDigit(c)", "c < '0' || c > '9'")["original"]["result"], true);
+    let job = Job { function: "A.Times", ..job };
+    assert_eq!(job.catches("checked", "")["original"]["threw"], "OverflowException");
 }

@@ -134,7 +134,7 @@ kinds! {
     jvm: METHOD,
     dex: Kind {
         build: concat!(
-            "javac --release 8 original.java; java -cp ",
+            "javac --release 7 original.java; java -cp ",
             env!("CARGO_MANIFEST_DIR"),
             "/../../target/apps/dx.jar com.android.dx.command.Main --dex --output=original.dex A.class"
         ),

@@ -8,7 +8,7 @@ use rule::{KINDS, Source};
 use crate::bench::repository;
 use crate::checking::Subject;
 
-const ALL: [&str; 4] = ["function", "program", "scenario", "script"];
+const ALL: [&str; 5] = ["function", "program", "scenario", "script", "bytecode"];
 
 /// The kinds whose version changes when `path` is edited, or added.
 fn reopened(source: &Source, path: &str) -> Vec<&'static str> {
@@ -52,7 +52,7 @@ fn an_edit_to_the_javascript_engine_leaves_native_verdicts_current_and_the_other
     let mut source = Source::default();
     source.add("", &repository("crates/oracle/src")).unwrap();
     assert!(source.0.contains_key("script/mod.rs") && source.0.contains_key("function/mod.rs"));
-    assert_eq!(reopened(&source, "script/mod.rs"), ["script"]);
+    assert_eq!(reopened(&source, "script/mod.rs"), ["script", "bytecode"]);
     assert!(!reopened(&source, "function/mod.rs").contains(&"script"));
     assert_eq!(reopened(&source, "verdict.rs"), ALL);
 }

@@ -149,13 +149,13 @@ impl App {
         let (name, parameters) = wanted.split_once('(').map_or((wanted, None), |(name, list)| (name, Some(list)));
         // Smali writes `La/B;->c(I)V`.
         let (name, parameters) = match name.strip_prefix('L').filter(|name| name.contains(";->")) {
-            Some(name) => (dotted(name), None),
-            None => (dotted(name), parameters),
+            Some(name) => (dotted(name), parameters.map(|list| formats::java_signature(list)[1..].to_owned())),
+            None => (dotted(name), parameters.map(str::to_owned)),
         };
         let last = name.rsplit('.').next().unwrap_or_default();
         self.having(|one| {
             names(one).any(|own| own == wanted || own.ends_with(last) && ends_with_part(&dotted(own), &name, &['.']))
-                && parameters.is_none_or(|parameters| takes(&one.signature, parameters))
+                && parameters.as_ref().is_none_or(|parameters| takes(&one.signature, parameters))
         })
     }
 

@@ -78,6 +78,9 @@ fn doubts(format: Format, text: &str) -> Result<Vec<String>, &'static str> {
         return Err("could not make whole Java of it");
     }
     let mut doubts = Vec::new();
+    if ["lcmp(", "fcmpl(", "fcmpg(", "dcmpl(", "dcmpg("].iter().any(|call| text.contains(call)) {
+        doubts.push("`lcmp` and its kin are no Java: each compares two numbers, and gives -1, 0 or 1.".into());
+    }
     if format == Format::Dex {
         let has_handlers = code()
             .any(|line| line.contains("catch (") || line.starts_with("finally") || line.starts_with("synchronized ("));

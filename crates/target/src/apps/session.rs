@@ -1,6 +1,7 @@
 //! The host's side of an app's worker: it hands over files, and turns the worker's end into an error.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufWriter, Read};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -131,13 +132,29 @@ impl Session {
         (self.origin.files.iter().map(describe).collect(), self.origin.scope.clone())
     }
 
-    fn file(&self, place: usize) -> io::Result<Vec<u8>> {
+    /// With its size.
+    fn file(&self, place: usize) -> io::Result<(File, u64)> {
         let (_, path) = self.origin.files.get(place).ok_or(io::ErrorKind::NotFound)?;
         match path.metadata()? {
             status if !status.is_file() => Err(io::Error::other("it is not a plain file")),
             status if status.len() > MAX_MEMBER_BYTES => Err(io::Error::other("it is larger than the limit of 1 GiB")),
-            _ => std::fs::read(path),
+            status => Ok((File::open(path)?, status.len())),
         }
+    }
+
+    /// A small file goes in one write, so that the worker is woken once. A large one is never held whole.
+    fn hand_over(&self, place: usize, to: &mut dyn io::Write) -> io::Result<()> {
+        let (file, size) = match self.file(place) {
+            Ok(opened) => opened,
+            Err(why) => return frame::write(to, &Err::<u64, _>(why.to_string())),
+        };
+        let mut head = Vec::new();
+        frame::write(&mut head, &Ok::<_, String>(size))?;
+        let mut to = BufWriter::with_capacity(1 << 17, to);
+        if io::copy(&mut head.as_slice().chain(file.take(size)), &mut to)? < head.len() as u64 + size {
+            return Err(io::Error::other("a file grew shorter while it was read"));
+        }
+        io::Write::flush(&mut to)
     }
 
     fn exchange(
@@ -155,17 +172,7 @@ impl Session {
         let mut bytes = Vec::new();
         loop {
             match frame::read(stdout)? {
-                Reply::Wants(place) => {
-                    let file = self.file(place);
-                    // A small file goes in one write, so that the worker is woken once.
-                    let is_large = file.as_ref().is_ok_and(|file| file.len() > 1 << 16);
-                    bytes.clear();
-                    let to: &mut dyn io::Write = if is_large { &mut *stdin } else { &mut bytes };
-                    frame::write(to, &file.as_ref().err().map(ToString::to_string))?;
-                    file.into_iter().try_for_each(|file| frame::write_bytes(to, &file))?;
-                    io::Write::write_all(stdin, &bytes)?;
-                    io::Write::flush(stdin)?;
-                }
+                Reply::Wants(place) => self.hand_over(place, stdin)?,
                 Reply::Reading(member) => *reading = member,
                 Reply::Entry(entry) => {
                     frame::read_bytes(stdout, &mut bytes)?;

@@ -1,7 +1,7 @@
 //! The process that parses an app inside the sandbox. It asks the host for each file as it needs it.
 
 use std::collections::BTreeMap;
-use std::io::{self, stdin, stdout};
+use std::io::{self, Read, stdin, stdout};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -40,7 +40,7 @@ pub(super) enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    /// Answered with why not, or with no reason and then the file's bytes.
+    /// Answered with why not, or with the file's size and then its bytes.
     Wants(usize),
     /// The member to blame if the worker ends now.
     Reading(String),
@@ -89,11 +89,12 @@ fn send(reply: &Reply) -> io::Result<()> {
 
 fn fetch(place: usize) -> Result<Vec<u8>> {
     send(&Reply::Wants(place)).into_diagnostic()?;
-    if let Some(why) = frame::read::<Option<String>>(&mut stdin().lock()).into_diagnostic()? {
-        return Err(miette!(code = "unreadable_file", help = "check its size and permissions", "{why}"));
-    }
-    let mut bytes = Vec::new();
-    frame::read_bytes(&mut stdin().lock(), &mut bytes).into_diagnostic().map(|()| bytes)
+    let size = frame::read::<Result<u64, String>>(&mut stdin().lock()).into_diagnostic()?;
+    let size =
+        size.map_err(|why| miette!(code = "unreadable_file", help = "check its size and permissions", "{why}"))?;
+    let mut bytes = vec![0; size as usize];
+    stdin().read_exact(&mut bytes).into_diagnostic()?;
+    Ok(bytes)
 }
 
 fn failed(error: &Report) -> Reply {

@@ -33,7 +33,7 @@ pub(super) fn exports(target: &Target) -> Result<Vec<Export>> {
     let mut pairs = Vec::new();
     for registrar in &registrars {
         for caller in target.callers(registrar)? {
-            let used = target.references_from(caller.address.0..caller.address.0 + target.extent(caller.address)?)?;
+            let used = target.references_from(caller.address.0..caller.address.0 + caller.size)?;
             let used = || used.iter().filter(|used| used.kind > ReferenceKind::Jump);
             let names: Vec<_> = used().filter_map(|used| name_at(used.to)).collect();
             let functions: Vec<_> = used().filter_map(|used| function_at(used.to)).collect();

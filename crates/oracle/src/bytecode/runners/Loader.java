@@ -41,7 +41,9 @@ final class Loader extends ClassLoader {
             dexFiles.addAll(0, List.of("python3", "-I", folder.resolve("translate.py").toString()));
             translator = new ProcessBuilder(dexFiles).redirectError(ProcessBuilder.Redirect.INHERIT).start();
             translated = new DataInputStream(translator.getInputStream());
-            inDex.addAll(List.of(new String(translated.readNBytes(translated.readInt()), StandardCharsets.UTF_8).split("\n")));
+            for (Set<String> names : List.of(inDex, interfaces)) {
+                names.addAll(List.of(new String(translated.readNBytes(translated.readInt()), StandardCharsets.UTF_8).split("\n")));
+            }
         }
         if (isProbed && Files.exists(ORDER)) {
             for (String name : Files.readAllLines(ORDER)) node(name);
@@ -49,7 +51,9 @@ final class Loader extends ClassLoader {
     }
 
     private void add(byte[] bytes) {
-        files.putIfAbsent(new ClassReader(bytes).getClassName(), bytes);
+        ClassReader reader = new ClassReader(bytes);
+        files.putIfAbsent(reader.getClassName(), bytes);
+        interfaces.addAll(List.of(reader.getInterfaces()));
     }
 
     Set<String> names() {
@@ -72,12 +76,32 @@ final class Loader extends ClassLoader {
         ClassNode node = new ClassNode();
         new ClassReader(bytes).accept(node, 0);
         nodes.put(name, node);
-        interfaces.addAll(node.interfaces);
-        if (isProbed) {
-            for (MethodNode method : node.methods) new Instrumenter(node, method, this::has).run();
-            Files.writeString(ORDER, name + "\n", StandardOpenOption.CREATE, StandardOpenOption.APPEND);
+        boolean isDex = !files.containsKey(name);
+        for (MethodNode method : node.methods) {
+            if (isDex && method.name.equals("<clinit>")) outliveFailure(method);
+            if (isProbed) new Instrumenter(node, method, this::has).run();
+            if (isDex) guardStatics(method);
         }
+        if (isProbed) Files.writeString(ORDER, name + "\n", StandardOpenOption.CREATE, StandardOpenOption.APPEND);
         return node;
+    }
+
+    /** Many an initialiser needs Android. Its class's methods can still run, as long as they use no static field. */
+    private static void outliveFailure(MethodNode initialiser) {
+        LabelNode start = new LabelNode(), handler = new LabelNode();
+        initialiser.instructions.insert(start);
+        initialiser.instructions.add(handler);
+        initialiser.instructions.add(new MethodInsnNode(Opcodes.INVOKESTATIC, "reprove/Probe", "fail", "(Ljava/lang/LinkageError;)V"));
+        initialiser.instructions.add(new InsnNode(Opcodes.RETURN));
+        initialiser.tryCatchBlocks.add(new TryCatchBlockNode(start, handler, handler, "java/lang/LinkageError"));
+    }
+
+    private void guardStatics(MethodNode method) {
+        for (AbstractInsnNode one : method.instructions.toArray()) {
+            boolean isStatic = one.getOpcode() == Opcodes.GETSTATIC || one.getOpcode() == Opcodes.PUTSTATIC;
+            if (!isStatic || !has(((FieldInsnNode) one).owner)) continue;
+            method.instructions.insert(one, new MethodInsnNode(Opcodes.INVOKESTATIC, "reprove/Probe", "needStatics", "()V"));
+        }
     }
 
     @Override

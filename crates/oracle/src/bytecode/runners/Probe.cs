@@ -2,7 +2,7 @@ using System;
 using System.Collections.Generic;
 
 namespace Reprove {
-    /// What instrumented code calls. wire.rs says what the sites, the events and the faults are.
+    /// What instrumented code calls. probes/wire.rs says what the sites, the events and the faults are.
     public static class Probe {
         const int Held = 1, Acted = 2, Boundary = 1, FirstHits = 2;
 

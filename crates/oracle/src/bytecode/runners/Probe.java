@@ -4,7 +4,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
-/** What instrumented code calls. wire.rs says what the sites, the events and the faults are. */
+/** What instrumented code calls. probes/wire.rs says what the sites, the events and the faults are. */
 public final class Probe {
     private static final int HELD = 1, ACTED = 2, BOUNDARY = 1, FIRST_HITS = 2;
 
@@ -160,5 +160,17 @@ public final class Probe {
 
     public static void raise(Object exception) {
         thrown = exception;
+    }
+
+    /** Why an initialiser did not finish. From then on, no static field is known to be right. */
+    private static LinkageError failure;
+
+    public static void fail(LinkageError error) {
+        if (error instanceof ExceptionInInitializerError) throw error;
+        failure = error;
+    }
+
+    public static void needStatics() {
+        if (failure != null) throw failure;
     }
 }

@@ -9,7 +9,7 @@ using System.Threading;
 using Mono.Cecil;
 
 namespace Reprove {
-    /// Runs one side's method on cases. wire.rs has the arguments and the messages.
+    /// Runs one side's method on cases. probes/wire.rs has the arguments and the messages.
     static class Runner {
         const int State = 1, Same = -2, StackBytes = 256 << 20;
         const string Unfinished = "{\"unfinished\":true}", Assembly = "code/main.dll";
@@ -157,8 +157,9 @@ namespace Reprove {
                 ending = "{\"result\":" + Written(result);
                 int same = result == null || result is string ? -1 : Array.FindLastIndex(given, one => ReferenceEquals(one, result));
                 if (same >= 0) ending += ",\"is\":" + same;
-            } catch (TargetInvocationException wrapped) {
-                var error = wrapped.InnerException;
+            } catch (Exception caught) when (caught is TargetInvocationException || caught is OverflowException) {
+                // Mono's reflection wraps every exception but an overflow.
+                var error = caught is OverflowException ? caught : caught.InnerException;
                 if (Probe.Fuel < 0 || error is OutOfMemoryException || error is StackOverflowException) return Unfinished;
                 if (IsLack(error)) return $"{{\"lacks\":{Values.Quote((error.InnerException ?? error).Message)}}}";
                 Probe.Initialising++;

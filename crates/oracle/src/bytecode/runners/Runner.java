@@ -8,7 +8,7 @@ import java.nio.file.Path;
 import java.util.*;
 import java.util.stream.Collectors;
 
-/** Runs one side's method on cases. wire.rs has the arguments and the messages. */
+/** Runs one side's method on cases. probes/wire.rs has the arguments and the messages. */
 final class Runner {
     private static final int STATE = 1, SAME = -2;
     private static final long STACK_BYTES = 64 << 20;

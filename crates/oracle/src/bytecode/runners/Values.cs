@@ -8,7 +8,7 @@ using System.Reflection;
 using System.Text;
 
 namespace Reprove {
-    /// Describes types, makes values of them from words, and writes values as JSON. wire.rs has the three forms.
+    /// Describes types, makes values of them from words, and writes values as JSON. probes/wire.rs has the three forms.
     static class Values {
         const int DeepestMade = 3, DeepestWritten = 200;
         public const BindingFlags Declared = BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.DeclaredOnly;

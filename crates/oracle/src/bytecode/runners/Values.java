@@ -4,7 +4,7 @@ import java.lang.reflect.*;
 import java.nio.LongBuffer;
 import java.util.*;
 
-/** Describes types, makes values of them from words, and writes values as JSON. wire.rs has the three forms. */
+/** Describes types, makes values of them from words, and writes values as JSON. probes/wire.rs has the three forms. */
 final class Values {
     private static final int DEEPEST_MADE = 3, DEEPEST_WRITTEN = 200;
     private static final Map<Class<?>, String> PLAIN = Map.ofEntries(

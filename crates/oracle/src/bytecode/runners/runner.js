@@ -1,4 +1,4 @@
-// Runs one side's WebAssembly function on cases. wire.rs has the messages, and wasm.rs has made the module.
+// Runs one side's WebAssembly function on cases. probes/wire.rs has the messages, and wasm.rs has made the module.
 'use strict';
 {
   const fs = require('node:fs');

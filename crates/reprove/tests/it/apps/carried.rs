@@ -107,3 +107,24 @@ fn a_node_addons_exports_are_paired_with_its_functions() {
     assert_eq!(row(&exports, "encrypt")["function"], "first");
     assert_eq!(row(&exports, "decrypt")["function"], "second");
 }
+
+#[test]
+fn a_randomly_damaged_appimage_is_read_or_refused() {
+    let bench = Bench::new();
+    bench.write("root/usr/hello.js", SCRIPT);
+    bench.shell("mksquashfs root image -quiet -noI -noD -noF -nopad -all-time 0 -mkfs-time 0 -all-root");
+    let program = std::fs::read("/bin/true").unwrap();
+    let image = std::fs::read(bench.path("image")).unwrap();
+    let mut refused = 0;
+    for at in (4..image.len()).step_by(7) {
+        let mut damaged = image.clone();
+        damaged[at] ^= 0xa5;
+        bench.write("damaged", [&program[..], &damaged].concat());
+        let answer = bench.run(&["--json", "functions", "./damaged!app"]).json();
+        if let Some(error) = answer.get("error") {
+            assert!(!error.to_string().contains("worker"), "byte {at}: {error}");
+            refused += 1;
+        }
+    }
+    assert!(refused > 2);
+}

@@ -42,7 +42,8 @@ fn randomly_damaged_files_of_each_format_are_read_or_listed() {
         &bench,
         "mkdir whole; cd whole; mcs ../Tiny.cs -out:a.exe; wat2wasm ../tiny.wat -o a.wasm; asar pack ../notes a.asar; \
          unzip -qj /usr/share/java/commons-cli.jar '*/Util.class'; dx --no-strict --output=a.dex Util.class; \
-         cp ../notes/main.js .; zip -q a.jar Util.class; tar czf a.tgz main.js",
+         cp ../notes/main.js .; zip -q a.jar Util.class; tar czf a.tgz main.js; \
+         /usr/bin/python3 -c 'import bisect, py_compile; py_compile.compile(bisect.__file__, \"a.pyc\")'",
     );
     let (mut seed, mut names) = (1_u64, Vec::new());
     let mut random = |below: usize| {

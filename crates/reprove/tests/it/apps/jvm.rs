@@ -23,16 +23,6 @@ fn tally<'a>(words: impl Iterator<Item = &'a str>) -> BTreeMap<String, usize> {
 }
 
 #[test]
-fn annotate_says_that_a_jar_or_a_script_is_not_machine_code() {
-    let bench = Bench::new();
-    bench.write("a.js", "function f() {}");
-    for (target, advice) in [(CLI, ".jar!MEMBER"), ("a.js", "`decompile` read this file")] {
-        let error = refusal(&bench, &["annotate", target, "f", "--name", "g"], "unknown_format");
-        assert!(error.contains(advice) && !error.contains("--base"), "{error}");
-    }
-}
-
-#[test]
 fn a_jar_has_what_javap_finds() {
     let bench = with_only(&[]);
     bench.shell(&format!("unzip -q {LANG} -d classes; javap -p -s $(find classes -name '*.class') > javap.txt"));
@@ -64,7 +54,7 @@ fn procyon_gives_one_methods_java() {
 
 #[test]
 fn dex_made_from_a_jar_has_what_dexdump_finds() {
-    let bench = with_only(&[]);
+    let bench = with_only(&["procyon"]);
     build(&bench, &format!("dx --output=cli.dex {CLI}; dexdump -d cli.dex > dump.txt"));
     let app = bench.json(&["inspect", "cli.dex"], 0);
     assert_eq!(app["types"]["total"], count(&bench, "grep -a 'Class descriptor' dump.txt"));

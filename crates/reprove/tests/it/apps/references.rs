@@ -22,7 +22,7 @@ fn a_method_is_reached_through_its_interface_and_its_base_class() {
          class Square : Base, Shape { public int area() { return 4; } public override int side() { return 2; } }
          class A { int one(Shape s) { return s.area(); } int two(Base b) { return b.side(); } }",
     );
-    build(&bench, "javac --release 8 A.java; zip -q a.jar *.class; dx --output=a.dex a.jar; mcs -target:library a.cs");
+    build(&bench, "javac --release 7 A.java; zip -q a.jar *.class; dx --output=a.dex a.jar; mcs -target:library a.cs");
     for target in ["a.jar", "a.dex", "a.dll"] {
         assert_contains(uses(&bench, target, "Square.area"), "A.one");
         assert_contains(uses(&bench, target, "Square.side"), "A.two");
@@ -42,7 +42,7 @@ fn webassembly_has_its_tables_its_memory_and_pseudocode() {
     bench.shell("wat2wasm --debug-names a.wat");
     assert_contains(uses(&bench, "a.wasm", "triple"), "choose");
     assert_contains(source(&bench, "a.wasm", "triple"), "return a * 3");
-    assert_contains(bench.run(&["read", "a.wasm", "memory:0x400"]).exits(0).stdout, "63 61 66 e9");
+    assert_contains(bench.run(&["read", "a.wasm", "memory:0x400"]).exits(0).stdout, "636166e9");
     assert_contains(refusal(&bench, &["read", "a.wasm", "memory:0x400", "--as", "u32"], "usage"), "--as");
 }
 
@@ -55,7 +55,7 @@ fn a_resource_is_found_by_its_name_with_its_uses() {
     build(
         &bench,
         "aapt2 compile res/values/strings.xml -o .; aapt2 link --manifest AndroidManifest.xml --java . *.flat -o a.apk; \
-         javac --release 8 -d . Main.java a/b/R.java; dx --output=classes.dex a/b/Main.class; zip -q a.apk classes.dex",
+         javac --release 7 -d . Main.java a/b/R.java; dx --output=classes.dex a/b/Main.class; zip -q a.apk classes.dex",
     );
     assert_contains(uses(&bench, "a.apk", "R.string.weather"), "a.b.Main.title");
     assert_contains(&bench.json(&["strings", "a.apk", "--match", "warm"], 0)["strings"], "warm 🌞 today");
@@ -76,7 +76,7 @@ fn text_that_is_not_utf8_is_shown_without_loss() {
     bench.write("A.java", format!("class A {{ String f() {{ return {literal}; }} }}"));
     bench.write("a.cs", format!("class A {{ string f() {{ return {literal}; }} }}"));
     bench.write("a.js", format!("function f() {{ return {literal}; }}"));
-    build(&bench, "javac --release 8 A.java; dx --output=a.dex A.class; mcs -target:library a.cs");
+    build(&bench, "javac --release 7 A.java; dx --output=a.dex A.class; mcs -target:library a.cs");
     for target in ["A.class", "a.dex", "a.dll", "a.js"] {
         assert_contains(bench.run(&["strings", target, "--match", "lone"]).exits(0).stdout.to_lowercase(), "d800");
     }
@@ -114,7 +114,7 @@ fn java_from_dex_keeps_its_catch_and_its_breaks() {
             return y;
         } }",
     );
-    build(&bench, "javac --release 8 A.java; dx --output=a.dex A.class");
+    build(&bench, "javac --release 7 A.java; dx --output=a.dex A.class");
     let shown = bench.json(&["decompile", "a.dex", "A.f"], 0);
     assert_contains(&shown, "may be wrong");
     bench.write("Mine.java", shown["functions"][0]["source"].as_str().unwrap());

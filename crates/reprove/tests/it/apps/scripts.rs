@@ -16,7 +16,8 @@ fn a_function_has_its_outer_variables_patterns_and_fields() {
     }
     assert_eq!(found_in(&bench, "a.js", "--text", "[a-f]+"), ["fits"]);
     assert_contains(source(&bench, "a.js", "Rules"), "static LONGEST = 9");
-    assert_contains(bench.run(&["read", "a.js", "a.js:1:16"]).exits(0).stdout, "class Rules");
+    bench.write("long.js", "a();".repeat(5000) + "last();");
+    assert_eq!(bench.json(&["read", "long.js", "long.js:1:20001"], 0)["text"], "last();\n");
 }
 
 #[test]
@@ -50,7 +51,7 @@ fn a_function_in_an_asar_is_checked_by_its_name_or_its_id() {
     let bench = Bench::new();
     bench.write(
         "app/main.js",
-        "define('score', ['exports'], function (e) { var top = 20; function score(x) { return x > top ? x - 5 : x; } e.rank = score; });",
+        "define('lib/ranks', ['exports'], function (e) { var top = 20; function score(x) { return x > top ? x - 5 : x; } e.rank = score; });",
     );
     build(&bench, "asar pack app app.asar");
     let id = dossier(&bench, "app.asar", "score")["id"].take();

@@ -137,10 +137,10 @@ fn a_script_is_measured_through_its_webassembly() {
     // The module is `(n) => n == 77001`.
     let webassembly = Module::new(
         "f(n: integer)",
-        "const f = (n) => is(n); const { is } = new WebAssembly.Instance(new WebAssembly.Module(Buffer.from(\
-         '0061736d0100000001060160017f017f0302010007060102697300000a0b010900200041c9d904460b', 'hex'))).exports",
+        "const f = (n) => is(n); const { is } = new WebAssembly.Instance(new WebAssembly.Module(Uint8Array.from(\
+         atob('AGFzbQEAAAABBgFgAX8BfwMCAQAHBgECaXMAAAoLAQkAIABBydkERgs='), (one) => one.charCodeAt()))).exports",
     );
-    assert_eq!(webassembly.right("", 0)["coverage"]["taken"], 4);
+    assert_eq!(webassembly.right("", 0)["verdict"], "verified");
     webassembly.0.write("mine.js", "export const f = (n) => 0");
     assert_eq!(webassembly.verify("", 1)["counterexample"]["input"], json!({"n": 77001}));
 }

@@ -14,8 +14,11 @@ const MOST_BYTES: [usize; 2] = [1024, 1 << 20];
 /// A longer line is cut, unless the user gave a count.
 const LINE_BYTES: usize = 4000;
 
-/// Columns count UTF-16 units from 1, as in the ids of functions.
+/// A line that is too long to show whole, from a column. Columns count UTF-16 units from 1, as in the ids of functions.
 fn from_column(line: &str, column: usize) -> &str {
+    if line.len() <= LINE_BYTES {
+        return line;
+    }
     let mut starts = line.char_indices().flat_map(|(at, letter)| std::iter::repeat_n(at, letter.len_utf16()));
     &line[starts.nth(column.saturating_sub(1)).unwrap_or(line.len())..]
 }

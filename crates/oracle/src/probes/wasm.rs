@@ -1,4 +1,4 @@
-//! Puts probes in a WebAssembly module, in its side's sandbox. `runners/runner.js` has the probes themselves.
+//! Puts probes in a WebAssembly module, in its side's sandbox. The probes themselves are in the runners.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 #[derive(Deserialize)]
-pub(super) struct Reply<T> {
+pub(crate) struct Reply<T> {
     /// The sites that have been made since the last answer, and the number of the first.
     pub first: usize,
     pub sites: Vec<Site>,
@@ -22,14 +22,14 @@ pub(super) struct Reply<T> {
 }
 
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Description {
+pub(crate) struct Description {
     pub params: Vec<(String, Described)>,
     pub result: Described,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Described {
+pub(crate) enum Described {
     #[default]
     Void,
     Bool,
@@ -57,7 +57,7 @@ pub(super) enum Described {
 /// A place in the code that has a probe.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Site {
+pub(crate) struct Site {
     pub kind: Kind,
     pub what: String,
     pub place: String,
@@ -74,7 +74,7 @@ pub(super) struct Site {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// A method's start, and the top of each of its loops.
     #[default]
     Entry,
@@ -97,7 +97,7 @@ pub(super) enum Kind {
 
 /// A probe reports its first two turns in a case, each new way, and each time that its operands come much nearer.
 #[derive(Clone, Copy)]
-pub(super) struct Event {
+pub(crate) struct Event {
     pub site: usize,
     pub held: bool,
     /// Whether the planted fault changed what happened here.
@@ -106,17 +106,17 @@ pub(super) struct Event {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Change {
+pub(crate) enum Change {
     /// A condition is turned round, or a value is a little off.
     Always,
     /// A condition is turned round when its operands are equal.
     Boundary,
 }
 
-pub(super) type Fault = (usize, Change);
+pub(crate) type Fault = (usize, Change);
 
 /// Takes one case's events off the words of an answer. `None` unless they are of the first `sites` sites.
-pub(super) fn take_events(words: &mut impl Iterator<Item = i64>, sites: usize) -> Option<Vec<Event>> {
+pub(crate) fn take_events(words: &mut impl Iterator<Item = i64>, sites: usize) -> Option<Vec<Event>> {
     let mut events = Vec::new();
     for _ in 0..words.next()? {
         let head = words.next()?;
