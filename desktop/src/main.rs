@@ -36,7 +36,8 @@ fn show() -> Result<(), Box<dyn Error>> {
     std::io::stdin().read_line(&mut line)?;
     let address = Url::parse(line.trim())?;
     let builder = tauri::Builder::default().plugin(tauri_plugin_dialog::init()).setup(move |app| {
-        let (handle, origin) = (app.handle().clone(), address.origin());
+        let handle = app.handle().clone();
+        let origin = address.origin();
         WebviewWindowBuilder::new(app, WINDOW, WebviewUrl::External(address))
             .title("reprove")
             .inner_size(1360.0, 860.0)
@@ -65,7 +66,8 @@ fn show() -> Result<(), Box<dyn Error>> {
 
 fn pick(app: &AppHandle, request: &Url) {
     let asked = |name| request.query_pairs().find(|(known, _)| known == name).map(|(_, value)| value.into_owned());
-    let (window, field) = (app.get_webview_window(WINDOW), asked("field"));
+    let window = app.get_webview_window(WINDOW);
+    let field = asked("field");
     let answer = move |path: Option<FilePath>| {
         if let Some((window, path)) = window.zip(path) {
             drop(window.eval(format!("picked({}, {})", json!(field), json!(path.to_string()))));

@@ -7,8 +7,8 @@ use target::formats::{Format, HEAD_BYTES, HostFile, Reader, Tree};
 
 fn read(name: &str, bytes: &[u8]) -> Option<()> {
     let format = Format::of(name, &bytes[..bytes.len().min(HEAD_BYTES)]);
-    let (file, bytes) =
-        (HostFile { path: name.into(), size: bytes.len() as u64, format, executable: false }, bytes.to_vec());
+    let file = HostFile { path: name.into(), size: bytes.len() as u64, format, executable: false };
+let bytes = bytes.to_vec();
     let mut reader = Reader::new(Tree::new(vec![file], Box::new(move |_| Ok(bytes.clone()))), name).ok()?;
     reader.carried().ok();
     reader.inside(name).ok();

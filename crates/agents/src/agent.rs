@@ -28,7 +28,8 @@ impl Agent {
         if self.seat.conversation(|conversation| conversation.brief.is_some()) {
             return Ok(());
         }
-        let (agent, system) = (self.seat.name.clone(), system.to_owned());
+        let agent = self.seat.name.clone();
+        let system = system.to_owned();
         self.seat.run.record(Event::Briefed { agent, system, opening: opening()? })
     }
 
@@ -70,7 +71,9 @@ impl Agent {
 
     /// Gets one reply from the model.
     fn think(&self, endpoint: &Endpoint) -> Result<()> {
-        let (seat, run, agent) = (&self.seat, &self.seat.run, self.seat.name.clone());
+        let seat = &self.seat;
+        let run = &self.seat.run;
+        let agent = self.seat.name.clone();
         let tools: Vec<Tool> = self.catalog.offered_to(seat.context.caller).map(Tool::of).collect();
         self.make_room(chat::window(endpoint), tools.iter().map(Tool::bytes).sum())?;
         seat.context.progress(&format!("{agent}: waiting for {}", endpoint.model));
@@ -95,7 +98,8 @@ impl Agent {
         };
         if reply.cut_off && reply.content.is_empty() && reply.calls.is_empty() {
             run.record(Event::Spent { agent, usage })?;
-            let (help, model) = ("lower the role's effort, or choose another model", &endpoint.model);
+            let help = "lower the role's effort, or choose another model";
+            let model = &endpoint.model;
             return Err(miette!(
                 code = "provider_length",
                 help = help,
@@ -143,7 +147,8 @@ impl Agent {
     }
 
     fn carry_out(&self, index: usize, call: &Call) -> Result<()> {
-        let (seat, context) = (&self.seat, &self.seat.context_for_call());
+        let seat = &self.seat;
+        let context = &self.seat.context_for_call();
         context.progress(&format!("{}: {}", seat.name, call.name));
         let input = call.input().map_err(|error| {
             miette!(

@@ -42,7 +42,8 @@ agent_tool!(
 );
 
 fn ask(seat: &Seat, _: &Context, input: AskInput) -> Result<String> {
-    let (run, key) = (&seat.run, seat.key(&input));
+    let run = &seat.run;
+    let key = seat.key(&input);
     let labelled_technical = input.kind.is_none_or(|topic| topic == Topic::Technical);
     let mut kind = match labelled_technical && !wording::concerns_authority(&input.question) {
         true => Kind::Technical,
@@ -102,7 +103,8 @@ fn consult(seat: &Seat, package: &str, question: &str) -> Result<Triage> {
     let Some((call, input)) = reply.calls.first().and_then(|call| Some((call, call.input().ok()?))) else {
         return Ok(Triage::PassOn(Kind::Technical));
     };
-    let (answer, quote) = (input["answer"].as_str().unwrap_or_default(), input["quote"].as_str().unwrap_or_default());
+    let answer = input["answer"].as_str().unwrap_or_default();
+    let quote = input["quote"].as_str().unwrap_or_default();
     let grounded =
         call.name == "answer" && !answer.is_empty() && quote.trim().len() >= 4 && package.contains(quote.trim());
     Ok(if input["authorisation"] == true || wording::concerns_authority(answer) {

@@ -53,7 +53,8 @@ fn question_id(text: &str) -> String {
 impl Notes {
     /// What a task's checked reports hold.
     pub fn of(state: &State) -> Notes {
-        let (format, request) = (Some(settings::FORMAT), state.order.request.clone());
+        let format = Some(settings::FORMAT);
+        let request = state.order.request.clone();
         let mut notes = Notes { format, request, lessons: state.lessons.clone(), ..Notes::default() };
         let reports = state.delegations.iter().filter_map(|it| Some((&it.package, it.report.as_ref()?)));
         for (package, report) in reports.filter(|(_, report)| report.checked == Checked::Yes) {
@@ -159,7 +160,8 @@ impl Memory {
 
     /// Those that no analysis has closed since.
     pub fn open_questions(&self, state: &State) -> BTreeMap<String, String> {
-        let (own, mut open) = (Notes::of(state), self.all_questions(state));
+        let own = Notes::of(state);
+        let mut open = self.all_questions(state);
         open.retain(|id, _| !self.notes.iter().chain([&own]).any(|notes| notes.closes.contains(id)));
         open
     }
@@ -184,7 +186,9 @@ pub fn list_questions(questions: &BTreeMap<String, String>) -> String {
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {
-    let (mut text, mut seen, mut left_out) = (String::new(), BTreeSet::new(), 0);
+    let mut text = String::new();
+    let mut seen = BTreeSet::new();
+    let mut left_out = 0;
     for item in items.filter(|item| seen.insert(item.clone())) {
         if text.len() + item.len() <= SHOWN_BYTES { text += &format!("- {}\n", item.trim()) } else { left_out += 1 }
     }

@@ -42,8 +42,8 @@ agent_tool!(
 
 fn shell(seat: &Seat, _: &Context, input: ShellInput) -> Result<String> {
     let seconds = input.seconds.unwrap_or(60).clamp(1, 600);
-    let (sandbox, command) =
-        (seat.workspace.sandbox(), Command::shell(input.command).timeout(Duration::from_secs(seconds)));
+    let sandbox = seat.workspace.sandbox();
+    let command = Command::shell(input.command).timeout(Duration::from_secs(seconds));
     let (finished, result) = mpsc::channel();
     // On a thread, so that Ctrl-C or the time cap need not wait for it.
     std::thread::spawn(move || finished.send(sandbox.run(&command, b"")));
@@ -70,7 +70,8 @@ fn head_and_tail(text: &str) -> String {
     if text.len() <= PAGE_BYTES {
         return text.to_owned();
     }
-    let (head, tail) = (text.floor_char_boundary(PAGE_BYTES / 2), text.ceil_char_boundary(text.len() - PAGE_BYTES / 4));
+    let head = text.floor_char_boundary(PAGE_BYTES / 2);
+    let tail = text.ceil_char_boundary(text.len() - PAGE_BYTES / 4);
     let gap = format!("[{} bytes left out; send the output to a file and read that]", tail - head);
     format!("{}\n{gap}\n{}", &text[..head], &text[tail..])
 }
@@ -87,7 +88,8 @@ agent_tool!(ReadFile, "read_file", Read, read_file(ReadInput), "Read a text file
 
 fn read_file(seat: &Seat, _: &Context, input: ReadInput) -> Result<String> {
     let content = read_text(seat, &input.path)?;
-    let (total, mut text) = (content.lines().count(), String::new());
+    let total = content.lines().count();
+    let mut text = String::new();
     for (number, line) in (1..).zip(content.lines()).skip(input.line.unwrap_or(1).saturating_sub(1)) {
         if !text.is_empty() && text.len() + line.len() > PAGE_BYTES {
             return Ok(format!("{text}[{total} lines in all; go on at line {number}]"));

@@ -106,7 +106,9 @@ pub(crate) fn checks(
         let Some(earned) = passed.rfind(|earned| matches!(earned.verdict, Verdict::Exact | Verdict::Verified)) else {
             continue;
         };
-        let (original, function, rebuild) = (original.clone(), Some(planned.address.clone()), earned.rebuild.clone());
+        let original = original.clone();
+        let function = Some(planned.address.clone());
+        let rebuild = earned.rebuild.clone();
         let text = if let Some(Report::Bytes(matched)) = earned.report() {
             let cc = ByteCheck::deserialize(ledger.evidence(&earned.evidence)?.input).unwrap_or_default().cc;
             let symbol = Some(matched.report.symbol);

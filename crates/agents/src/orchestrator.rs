@@ -96,7 +96,8 @@ agent_tool!(
 );
 
 fn delegate(seat: &Seat, _: &Context, package: Package) -> Result<String> {
-    let (run, key) = (&seat.run, seat.key(&package));
+    let run = &seat.run;
+    let key = seat.key(&package);
     if let Some(claim) = wording::claim_of_authority(&package.render()) {
         let help = "leave that out: reprove itself quotes to the specialist whatever the user has said on it";
         return Err(miette!(

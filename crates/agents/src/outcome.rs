@@ -85,7 +85,8 @@ impl Outcome {
     }
 
     pub fn of(state: &State, running: bool) -> Outcome {
-        let (task, ending) = (state.id, state.ending.as_ref());
+        let task = state.id;
+        let ending = state.ending.as_ref();
         let finished = state.is_finished();
         let questions: Vec<Question> = state.pending_questions().filter(|_| !finished).cloned().collect();
         let patches: Vec<_> = state.patches.iter().map(|(patch, state)| PatchView::of(patch, *state)).collect();

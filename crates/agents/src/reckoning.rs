@@ -90,7 +90,8 @@ impl Reckoning {
         let (mut changes, mut unpatched) = patch::changes(ledger, &first, &last)?;
         // The specification goes with a clean-room rebuild, as it crossed and not as room B left it.
         if let Some((path, text)) = state.crossed.iter().find(|(what, _)| what == SPECIFICATION) {
-            let (before, after) = (first.hash(path).map(str::to_owned), Some(ledger.put_blob(text.as_bytes())?));
+            let before = first.hash(path).map(str::to_owned);
+            let after = Some(ledger.put_blob(text.as_bytes())?);
             changes.retain(|change| change.path != *path);
             changes.extend((before != after).then(|| Change {
                 path: path.clone(),

@@ -58,7 +58,8 @@ impl Seat {
             context.ledger = context.ledger.within(Scope::private(&format!("{task}/{name}")));
         }
         (context.caller, context.files) = (audience, workspace.clone());
-        let (asker, agent) = (run.clone(), name.to_owned());
+        let asker = run.clone();
+        let agent = name.to_owned();
         context.ask = Arc::new(move |target| {
             let text = format!("May the agents of this task study {target}? Their models would see what it holds.");
             Ok(asker.ask_user(format!("approval/{}", target.id()), &agent, Kind::Target, text)?.is_yes())
@@ -72,7 +73,8 @@ impl Seat {
     pub fn context_for_call(&self) -> Context {
         let compacted = self.conversation(|conversation| conversation.compacted);
         let task = self.run.state().id;
-        let (agent, request) = (format!("{}/{compacted}", self.name), self.run.order.request.clone());
+        let agent = format!("{}/{compacted}", self.name);
+        let request = self.run.order.request.clone();
         let mut context = self.context.clone();
         context.watched = Some(tools::Watched { conversation: task.to_string(), agent, request });
         context

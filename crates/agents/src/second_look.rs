@@ -23,7 +23,8 @@ pub const CASES: &str = "/cases";
 /// Adds a `differs` to the task's verdicts for each rebuild that an old counterexample or a vector still separates.
 /// `context` must reach both the targets and the files of `seat`.
 pub fn retry_known_inputs(seat: &Seat, context: &Context) -> Result<()> {
-    let (run, ledger) = (&seat.run, &context.ledger);
+    let run = &seat.run;
+    let ledger = &context.ledger;
     let task = run.state().id;
     let history = Recorded::all(ledger.task_verdicts(task)?);
     let vectors = vectors::checked(run)?;

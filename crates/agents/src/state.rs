@@ -218,7 +218,9 @@ impl State {
             Event::Replied { agent, reply, usage } => {
                 let spent = self.spent.entry(agent.clone()).or_default();
                 spent.turns += 1;
-                usage.iter().for_each(|usage| spent.add(usage));
+                for usage in usage.iter() {
+                    spent.add(usage);
+                }
                 self.conversation(&agent).push_reply(reply, usage.and_then(|usage| usage.input_tokens));
             }
             Event::Spent { agent, usage } => self.spent.entry(agent).or_default().add(&usage),
@@ -267,7 +269,9 @@ impl State {
                 self.patches.push((patch, PatchState::Pending));
             }
             Event::PatchDecided { patch, state } => {
-                self.patches.iter_mut().filter(|(known, _)| known.id == patch).for_each(|(_, slot)| *slot = state);
+                for (_, slot) in self.patches.iter_mut().filter(|(known, _)| known.id == patch) {
+                    *slot = state;
+                }
             }
             Event::Stopped { ending } => {
                 if !matches!(ending.status, Status::Failed | Status::Waiting) {

@@ -18,7 +18,8 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Queues a message for the orchestrator. A finished task that is resumed takes it up.
 pub fn say(context: &Context, task: TaskId, text: &str) -> Result<()> {
-    let (state, text) = (State::outline(&context.ledger, task)?, text.trim().to_owned());
+    let state = State::outline(&context.ledger, task)?;
+    let text = text.trim().to_owned();
     if text.is_empty() || text.len() > MAX_MESSAGE_BYTES {
         return Err(miette!(code = "usage", "a message must have 1 to {MAX_MESSAGE_BYTES} bytes of text"));
     }

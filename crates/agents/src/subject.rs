@@ -67,7 +67,8 @@ impl Subject {
             let entry =
                 entry.map_err(|error| miette!(code = "unreadable_file", help = "check its permissions", "{error}"))?;
             if count > MAX_FOLDER_ENTRIES {
-                let (help, path) = ("give a smaller folder, or one file", path.display());
+                let help = "give a smaller folder, or one file";
+                let path = path.display();
                 return Err(miette!(code = "too_large", help = help, "{path} holds over {MAX_FOLDER_ENTRIES} files"));
             }
             let name =

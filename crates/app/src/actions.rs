@@ -30,7 +30,8 @@ fn warn(warnings: Vec<String>) -> Done {
 }
 
 pub(crate) fn perform(site: &Site, request: &Request) -> Result<Done> {
-    let (desk, field) = (request.desk(), |name| request.field(name));
+    let desk = request.desk();
+    let field = |name| request.field(name);
     let is_on = |name| request.given(name).is_some();
     let stay = |()| Done::default();
     match request.page.as_str() {

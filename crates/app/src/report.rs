@@ -56,8 +56,8 @@ impl Tool for Report {
             if let Some(untracked) = untracked {
                 return Err(miette!(code = "unknown_check", help = "save a check with --save NAME", "{untracked}"));
             }
-            let (help, project) =
-                ("set `target` in reprove.toml, or save a check with --save NAME", context.project().display());
+            let help = "set `target` in reprove.toml, or save a check with --save NAME";
+            let project = context.project().display();
             return Err(miette!(
                 code = "unknown_check",
                 help = help,

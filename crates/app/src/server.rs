@@ -53,7 +53,8 @@ impl Server {
         })?;
         listener.set_nonblocking(true).into_diagnostic()?;
         let secret = || uuid::Uuid::new_v4().simple().to_string();
-        let (token, port) = (secret(), listener.local_addr().into_diagnostic()?.port());
+        let token = secret();
+        let port = listener.local_addr().into_diagnostic()?.port();
         let page = target.map_or("start".into(), |target| link("browse", &[("target", target)]));
         let door = Door {
             site: Site::new(desk),

@@ -57,7 +57,8 @@ impl Site {
 
     /// The place of the project in `folder`. Its settings are read afresh.
     pub fn open(&self, from: &Desk, folder: &Path) -> Result<usize> {
-        let (opened, mut projects) = (Project::new(from.at(folder)?), locked(&self.0));
+        let opened = Project::new(from.at(folder)?);
+        let mut projects = locked(&self.0);
         let known = projects.iter().position(|known| known.desk.project().folder == opened.desk.project().folder);
         let place = known.unwrap_or(projects.len());
         projects.splice(place..known.map_or(place, |place| place + 1), [opened]);

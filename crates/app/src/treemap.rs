@@ -26,17 +26,21 @@ struct Area {
 fn squarify(sizes: &[u64], mut area: Area) -> Vec<Area> {
     let scale = area.width * area.height / sizes.iter().sum::<u64>().max(1) as f64;
     let sizes: Vec<f64> = sizes.iter().map(|size| *size as f64 * scale).collect();
-    let (mut tiles, mut rest) = (Vec::new(), &sizes[..]);
+    let mut tiles = Vec::new();
+    let mut rest = &sizes[..];
     while let Some(&first) = rest.first() {
         let side = area.width.min(area.height).max(f64::EPSILON);
         let worst = |sum: f64, last: f64| (side * side * first / (sum * sum)).max(sum * sum / (side * side * last));
-        let (mut count, mut sum) = (1, first);
+        let mut count = 1;
+        let mut sum = first;
         while let Some(&next) =
             rest.get(count).filter(|next| worst(sum + **next, **next) <= worst(sum, rest[count - 1]))
         {
             (count, sum) = (count + 1, sum + next);
         }
-        let (depth, is_column, mut along) = ((sum / side).max(f64::EPSILON), area.width >= area.height, 0.0);
+        let depth = (sum / side).max(f64::EPSILON);
+        let is_column = area.width >= area.height;
+        let mut along = 0.0;
         for length in rest[..count].iter().map(|size| size / depth) {
             tiles.push(match is_column {
                 true => Area { y: area.y + along, width: depth, height: length, ..area },
@@ -116,7 +120,9 @@ pub(crate) fn treemap(functions: &[Tracked], link: impl Fn(&Tracked) -> Option<S
     let total = |tiles: &[Tile]| tiles.iter().map(|tile| tile.size).sum::<u64>();
     let mut files: Vec<_> = files.into_iter().collect();
     files.sort_by_key(|(_, tiles)| std::cmp::Reverse(total(tiles)));
-    files.iter_mut().for_each(|(_, tiles)| tiles.sort_by_key(|tile| std::cmp::Reverse(tile.size)));
+    for (_, tiles) in files.iter_mut() {
+        tiles.sort_by_key(|tile| std::cmp::Reverse(tile.size));
+    }
     let sizes: Vec<u64> = files.iter().map(|(_, tiles)| total(tiles)).collect();
     let areas = squarify(&sizes, Area { x: 0.0, y: 0.0, width: WIDTH, height: HEIGHT });
     let gap = if files.len() > 1 { 2.0 } else { 0.0 };

@@ -114,7 +114,8 @@ fn callee(callee: &Callee) -> String {
     let inferred = callee.inferred.as_ref();
     if let Some(prototype) = &callee.declared {
         let convention = Word(prototype.convention.as_deref().unwrap_or_default());
-        let (variadic, count) = (u8::from(prototype.variadic), prototype.parameters.len());
+        let variadic = u8::from(prototype.variadic);
+        let count = prototype.parameters.len();
         words.push(format!("declared {convention} {variadic} {} {count}", Words(&prototype.result)));
         words.extend(prototype.parameters.iter().enumerate().map(|(place, (name, kind))| match name.as_str() {
             "" => format!("param_{} {}", place + 1, Words(kind)),

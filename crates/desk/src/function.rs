@@ -116,6 +116,7 @@ impl Desk {
             }
             Opened::App(app) => {
                 let function = app.function(&view.function.id)?;
+                view.can_be_renamed = app.note_key(function).is_ok() && has_instructions;
                 let input = json!({"target": target, "to": view.function.id, "limit": MOST_USES});
                 let uses = view.take(self.page("xrefs", &input), "uses");
                 view.callers = links::app_callers(app, &view.function, &uses)?;

@@ -194,7 +194,8 @@ impl Desk {
         }
         std::thread::spawn(move || -> Result<()> {
             let mut state = State::load(&ledger, task)?;
-            let (was_stopping, is_stopped_since) = (state.stop_asked, Cell::new(false));
+            let was_stopping = state.stop_asked;
+            let is_stopped_since = Cell::new(false);
             let note = |_, event: &Event| is_stopped_since.update(|is| is || matches!(event, Event::StopAsked));
             while desk.is_running(&state)? {
                 std::thread::sleep(POLL);
@@ -237,7 +238,8 @@ impl Desk {
         let mut child =
             command.stdin(Stdio::piped()).spawn().map_err(|error| miette!("cannot start task {task}: {error}"))?;
         launch.runners.insert(task, None);
-        let (launch, lifeline) = (self.launch.clone(), child.stdin.take());
+        let launch = self.launch.clone();
+        let lifeline = child.stdin.take();
         std::thread::spawn(move || {
             let ended = match child.wait_with_output() {
                 Ok(output) if output.status.success() => Ok(()),

@@ -151,7 +151,8 @@ impl TaskView {
         // Asked first, so that a task never seems to have stopped without its last events.
         let was_running = self.desk.is_running(&self.state)?;
         let new = RefCell::new((false, self.state.queued.clone(), &mut self.entries));
-        let (desk, id) = (&self.desk, self.id);
+        let desk = &self.desk;
+        let id = self.id;
         self.state.catch_up(&ledger, &|_, event| {
             let (any, queue, entries) = &mut *new.borrow_mut();
             *any = true;

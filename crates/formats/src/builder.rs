@@ -48,7 +48,9 @@ impl Builder {
         if let Some(known) = self.imports.get(&id) {
             return *known;
         }
-        let (name, signature, kind) = (name.to_owned(), signature.to_owned(), FunctionKind::Import);
+        let name = name.to_owned();
+        let signature = signature.to_owned();
+        let kind = FunctionKind::Import;
         let import = self.function(Function { id: id.clone(), name, signature, kind, ..Function::default() });
         self.imports.insert(id, import);
         import
@@ -93,7 +95,9 @@ impl Builder {
             let places = &mut gathered.entry(format!("{} {:?}", fact.name, fact.details)).or_insert((fact, vec![])).1;
             places.extend((places.last() != Some(&place)).then_some(place));
         }
-        gathered.into_values().for_each(|(fact, places)| self.fact(topic, fact.list("at", places)));
+        for (fact, places) in gathered.into_values() {
+            self.fact(topic, fact.list("at", places));
+        }
     }
 }
 

@@ -13,7 +13,8 @@ pub struct Lines {
 impl Lines {
     pub fn of(text: &str) -> Self {
         let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at as u32 + 1);
-        let (mut excess, mut total) = (Vec::new(), 0);
+        let mut excess = Vec::new();
+        let mut total = 0;
         if !text.is_ascii() {
             for (at, letter) in text.char_indices().filter(|(_, letter)| !letter.is_ascii()) {
                 total += (letter.len_utf8() - letter.len_utf16()) as u32;
@@ -55,7 +56,8 @@ mod tests {
         for seed in 1..300_usize {
             let letters = ['a', '\n', 'é', '語', '😀', ' ', '\r'];
             let text: String = (0..seed % 50).map(|n| letters[(seed * 31 + n * n * seed / 3) % 7]).collect();
-            let (lines, mut expected) = (Lines::of(&text), Position { line: 1, column: 1 });
+            let lines = Lines::of(&text);
+            let mut expected = Position { line: 1, column: 1 };
             for (at, letter) in text.char_indices() {
                 assert_eq!(lines.position(at as u32), expected, "{text:?}");
                 assert_eq!(lines.offset(expected), Some(at as u32), "{text:?}");

@@ -74,7 +74,9 @@ pub(crate) fn conclude(
     is_electron: bool,
 ) -> String {
     let depth = |package: &Fact| package.detail("file").map(|file| file.matches(['/', '!']).count());
-    out.facts.get_mut(&Topic::Packages).into_iter().for_each(|packages| packages.sort_by_key(depth));
+    if let Some(packages) = out.facts.get_mut(&Topic::Packages) {
+        packages.sort_by_key(depth);
+    }
     for topic in [Topic::Packages, Topic::Modules, Topic::Members, Topic::Urls, Topic::Routes, Topic::Storage] {
         let is_borrowed = |fact: &Fact| {
             let first_place = fact.details.iter().find_map(|(key, detail)| match detail {
@@ -83,18 +85,24 @@ pub(crate) fn conclude(
             });
             fact.detail("file").or(first_place).unwrap_or(&fact.name).contains("node_modules/")
         };
-        out.facts.get_mut(&topic).into_iter().for_each(|facts| facts.sort_by_cached_key(is_borrowed));
+        if let Some(facts) = out.facts.get_mut(&topic) {
+            facts.sort_by_cached_key(is_borrowed);
+        }
     }
     if out.is_container && !out.facts.contains_key(&Topic::StartAt) {
         let mut sizes = vec![0_u64; out.code.files.len()];
-        out.code.functions.iter().filter_map(|function| function.file).for_each(|file| sizes[file as usize] += 1);
+        for file in out.code.functions.iter().filter_map(|function| function.file) {
+            sizes[file as usize] += 1;
+        }
         let mut largest: Vec<_> = sizes.into_iter().zip(&out.code.files).collect();
         largest.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
         let code = largest.iter().map(|(_, (path, _))| Fact::new(path).text("from", "it has the most functions"));
         let native = out.facts.get(&Topic::NativeLibraries).into_iter().flatten();
         let native = native.map(|fact| Fact::new(&fact.name).text("from", "it is machine code"));
         let starts: Vec<_> = code.take(3).chain(native.take(3)).collect();
-        starts.into_iter().for_each(|fact| out.fact(Topic::StartAt, fact));
+        for fact in starts {
+            out.fact(Topic::StartAt, fact);
+        }
     }
     let has = |format| contents.contains_key(&format);
     let kinds = [

@@ -118,7 +118,9 @@ impl Reader {
 
     /// Every member, through all nested archives, and the archives that could not be opened.
     pub fn members(&mut self) -> Result<(Members, Vec<Fact>)> {
-        let (mut members, mut failures, mut done) = (self.outermost()?, Vec::new(), 0);
+        let mut members = self.outermost()?;
+        let mut failures = Vec::new();
+        let mut done = 0;
         while let Some((path, format)) = members.get(done).map(|(path, member)| (path.clone(), member.format)) {
             done += 1;
             // Manuals and change logs come compressed, and are opened only when they are asked for.
@@ -151,10 +153,14 @@ impl Reader {
         reading: &mut dyn FnMut(&str),
     ) -> Result<Index> {
         let (members, failures) = self.members()?;
-        let (mut out, mut scripts, mut linker) = (Builder::default(), Scripts::default(), Linker::default());
+        let mut out = Builder::default();
+        let mut scripts = Scripts::default();
+        let mut linker = Linker::default();
         let mut contents = BTreeMap::new();
         (out.is_container, out.is_outline) = (self.single().is_none(), is_outline);
-        failures.into_iter().for_each(|fact| out.fact(Topic::Unparsed, fact));
+        for fact in failures {
+            out.fact(Topic::Unparsed, fact);
+        }
         for (path, member) in &members {
             *contents.entry(member.format).or_default() += 1;
             let fact = Fact::new(path).text("format", member.format.to_string()).number("size", member.size as usize);
@@ -184,7 +190,8 @@ impl Reader {
         list_urls(&mut out);
         let kind = packages::conclude(&mut out, self.format, &contents, is_electron);
         if let Some(unparsed) = out.facts.get(&Topic::Unparsed) {
-            let (count, first) = (unparsed.len(), &unparsed[0].name);
+            let count = unparsed.len();
+            let first = &unparsed[0].name;
             out.limitations.push(match count {
                 1 => format!("{first:.200} could not be read; `inspect` says why."),
                 _ => format!("{count} files could not be read, such as {first:.200}; `inspect` lists them."),
@@ -276,12 +283,14 @@ impl Reader {
     /// The most readable form that needs no outside program. `files` are all that hold code.
     pub fn source(&mut self, files: &[(String, Format)], function: &Function) -> Result<Source> {
         let file = function.file.and_then(|file| files.get(file as usize)).ok_or_else(|| miette!("it has no file"))?;
-        let (path, format) = (&file.0, file.1);
+        let path = &file.0;
+        let format = file.1;
         if format.is_script() {
             let printer = match self.printer.take().filter(|printer| printer.path == *path) {
                 Some(printer) => printer,
                 None => {
-                    let (bytes, full) = (self.bytes(path)?, format!("{}{path}", self.prefix));
+                    let bytes = self.bytes(path)?;
+                    let full = format!("{}{path}", self.prefix);
                     let map = guarded(|| javascript::map_of(&mut self.tree, &full, &bytes));
                     Printer::new(path, format, &bytes, map.ok().flatten())
                 }

@@ -62,7 +62,8 @@ impl<'a> Module<'a> {
             }
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
-                    let (import, kind) = (import?, FunctionKind::Import);
+                    let import = import?;
+                    let kind = FunctionKind::Import;
                     let name = format!("{}.{}", import.module, import.name);
                     let what = format!("{:?}", import.ty).split('(').next().unwrap_or_default().to_lowercase();
                     self.facts.push((Topic::Imports, Fact::new(&name).text("kind", what)));
@@ -190,7 +191,8 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
     }
     let Module { mut functions, signatures, bodies, facts, start, stored, strings, .. } =
         Module::parse(bytes).map_err(damaged)?;
-    let (file, first) = (out.file(path, Format::Wasm), out.code.functions.len() as u32);
+    let file = out.file(path, Format::Wasm);
+    let first = out.code.functions.len() as u32;
     for (function, place) in functions.iter_mut().zip(0..) {
         function.signature = signatures.get(function.token as usize).cloned().unwrap_or_default();
         (function.token, function.id) = (place, out.id_in(file, format!("func{place}")));
@@ -202,7 +204,8 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
     }
     let at_address: FxHashMap<_, _> =
         strings.iter().filter_map(|(text, _, address)| Some(((*address)?, text))).collect();
-    let (imports, mut uses) = (functions.iter().filter(|function| function.file.is_none()).count(), Vec::new());
+    let imports = functions.iter().filter(|function| function.file.is_none()).count();
+    let mut uses = Vec::new();
     for (place, body) in (imports..functions.len()).zip(bodies) {
         let mut hasher = FxHasher::default();
         let mut operators = body.get_operators_reader().map_err(damaged)?;
@@ -218,7 +221,9 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
                     match other {
                         Operator::I32Const { value } => {
                             word(ReferenceKind::Number, &value.to_string());
-                            at_address.get(&value).into_iter().for_each(|text| word(ReferenceKind::Text, text));
+                            if let Some(text) = at_address.get(&value) {
+                                word(ReferenceKind::Text, text);
+                            }
                         }
                         Operator::CallIndirect { type_index, .. } | Operator::ReturnCallIndirect { type_index, .. } => {
                             let signature = signatures.get(type_index as usize).map_or("", String::as_str);
@@ -238,7 +243,8 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
             callee.name.hash(&mut hasher);
             uses.push((place, offset, kind, first + to));
         }
-        let (function, range) = (&mut functions[place], body.range());
+        let function = &mut functions[place];
+        let range = body.range();
         (function.start, function.size) = (range.start as u32, (range.end - range.start) as u32);
         (function.address, function.fingerprint) = (Some(range.start), hasher.finish());
     }
@@ -246,13 +252,16 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
     let starts: Vec<_> =
         starts.map(|function| (Topic::StartAt, Fact::new(&function.name).text("id", &function.id))).collect();
     let holder = if out.is_container { path } else { "" };
-    starts.into_iter().chain(facts).for_each(|(topic, fact)| out.fact(topic, fact.text("file", holder)));
+    for (topic, fact) in starts.into_iter().chain(facts) {
+        out.fact(topic, fact.text("file", holder));
+    }
     let count = functions.len() as u32;
     out.code.functions.extend(functions);
     for (place, offset, kind, to) in uses {
         out.refer(first + place as u32, Position { line: 0, column: offset as u32 }, kind, to);
     }
-    let (id, kind) = (out.id_in(file, "data".into()), FunctionKind::Type);
+    let id = out.id_in(file, "data".into());
+    let kind = FunctionKind::Type;
     let data = out.function(Function { id, name: "(data)".into(), kind, file: Some(file), ..Function::default() });
     for (text, column, _) in strings {
         out.refer_to_word(data, Position { line: 0, column }, ReferenceKind::Text, &text);
@@ -268,7 +277,10 @@ pub(crate) fn index(out: &mut Builder, path: &str, bytes: &[u8]) -> Result<()> {
 fn hollowed(bytes: &[u8], start: usize) -> wasmparser::Result<(Vec<u8>, usize)> {
     // Always five bytes, as linkers write it.
     let number = |value: usize| [0, 7, 14, 21, 28].map(|by| (value >> by) as u8 & 0x7f | u8::from(by < 28) << 7);
-    let (mut section, mut code, mut moved, mut last_end) = (0..0, Vec::new(), 0, 0);
+    let mut section = 0..0;
+    let mut code = Vec::new();
+    let mut moved = 0;
+    let mut last_end = 0;
     for payload in Parser::new(0).parse_all(bytes) {
         match payload? {
             Payload::CodeSectionStart { count, unchecked_range: range, .. } => {
@@ -291,7 +303,9 @@ fn hollowed(bytes: &[u8], start: usize) -> wasmparser::Result<(Vec<u8>, usize)> 
 /// A function's lines of the module's text form. For `(data)`, the data and element segments.
 pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instruction>> {
     let (hollow, start) = hollowed(bytes, function.start as usize).map_err(damaged)?;
-    let (mut storage, mut offset, start) = (String::new(), 0, start as u32);
+    let mut storage = String::new();
+    let mut offset = 0;
+    let start = start as u32;
     let printer = wasmprinter::Config::new();
     let lines = printer.offsets_and_lines(&hollow, &mut storage).map_err(damaged)?.map(|(at, line)| {
         offset = at.map_or(offset, |at| at as u32);

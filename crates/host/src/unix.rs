@@ -94,9 +94,13 @@ pub fn end_group(child: &mut Child) {
 }
 
 /// From now on these signals do not end the process. Each is given to `handle`, on a thread of its own.
-pub fn on_signals(signals: &[i32], handle: impl FnMut(i32) + Send + 'static) -> io::Result<()> {
+pub fn on_signals(signals: &[i32], mut handle: impl FnMut(i32) + Send + 'static) -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new(signals)?;
-    std::thread::spawn(move || signals.forever().for_each(handle));
+    std::thread::spawn(move || {
+        for signal in signals.forever() {
+            handle(signal);
+        }
+    });
     Ok(())
 }
 
@@ -111,7 +115,8 @@ pub fn discard_typed() {
 
 /// Waits a tenth of a second for a line from stdin. The inner `None` is the end of input.
 pub fn typed_line() -> Option<Option<String>> {
-    let (stdin, a_while) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 100_000_000 });
+    let stdin = io::stdin();
+    let a_while = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
     let is_typed = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&a_while)).is_ok_and(|ready| ready > 0);
     is_typed.then(|| stdin.lines().next()?.ok())
 }

@@ -43,7 +43,8 @@ fn bytes_of<'a>(scene: Scene<'a>, piece: &Piece) -> &'a [u8] {
 
 /// Whether the piece is a string literal.
 pub(crate) fn is_literal(scene: Scene<'_>, piece: &Piece) -> bool {
-    let (section, bytes) = (&scene.unit.sections[piece.section], bytes_of(scene, piece));
+    let section = &scene.unit.sections[piece.section];
+    let bytes = bytes_of(scene, piece);
     let is_unnamed = scene.unit.names(piece).all(|symbol| symbol.name.starts_with("??_C"));
     let is_text = || text(bytes).is_some_and(|text| bytes[text.len()..].iter().all(|byte| *byte == 0));
     section.merge == Merge::Strings(1)
@@ -55,7 +56,8 @@ pub(crate) fn is_literal(scene: Scene<'_>, piece: &Piece) -> bool {
 }
 
 pub(crate) fn our_piece(scene: Scene<'_>, piece: &Piece, offset: i64) -> String {
-    let (section, bytes) = (&scene.unit.sections[piece.section], bytes_of(scene, piece));
+    let section = &scene.unit.sections[piece.section];
+    let bytes = bytes_of(scene, piece);
     if is_literal(scene, piece) {
         let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..)).unwrap_or(bytes);
         return quoted(rest.split(|byte| *byte == 0).next().unwrap_or_default(), 0);
@@ -109,7 +111,8 @@ pub(crate) fn float(bytes: &[u8]) -> Option<String> {
         4 => format!("{:?}", f32::from_bits(number(bytes) as u32)),
         8 => format!("{:?}", f64::from_bits(number(bytes))),
         10 => {
-            let (top, fraction) = (number(&bytes[8..]), number(&bytes[..8]) as f64);
+            let top = number(&bytes[8..]);
+            let fraction = number(&bytes[..8]) as f64;
             let size = fraction * 2_f64.powi((top & 0x7fff) as i32 - 16383 - 63);
             format!("{:?}", if top >> 15 == 1 { -size } else { size })
         }
@@ -122,10 +125,12 @@ fn both(verb: &str, ours: &str, theirs: &str) -> String {
 }
 
 fn data(scene: Scene<'_>, piece: &Piece, base: u64, offset: u64, line: Option<&Line>) -> String {
-    let (section, name) = (&scene.unit.sections[piece.section], our_piece(scene, piece, 0));
+    let section = &scene.unit.sections[piece.section];
+    let name = our_piece(scene, piece, 0);
     let verb = line.map_or("uses", |line| line.verb);
     if is_literal(scene, piece) {
-        let (ours, theirs) = (bytes_of(scene, piece), scene.original.read(base, piece.len() + 200));
+        let ours = bytes_of(scene, piece);
+        let theirs = scene.original.read(base, piece.len() + 200);
         let whole = |bytes: &[u8]| {
             let from = (offset as usize).min(bytes.len());
             let end = bytes[from..].iter().position(|byte| *byte == 0).map_or(bytes.len(), |end| from + end);
@@ -164,7 +169,8 @@ fn data(scene: Scene<'_>, piece: &Piece, base: u64, offset: u64, line: Option<&L
 /// The first comparison with a float that the two sides make with different values.
 fn comparison(ours: &[Line], theirs: &[Line]) -> Option<String> {
     let values = |lines: &[Line]| lines.iter().filter_map(|line| line.compared.clone()).collect::<Vec<_>>();
-    let (ours, theirs) = (values(ours), values(theirs));
+    let ours = values(ours);
+    let theirs = values(theirs);
     let (ours, theirs) = ours.iter().zip(&theirs).find(|(one, other)| one != other && ours.len() == theirs.len())?;
     Some(both("compares with", ours, theirs))
 }
@@ -173,12 +179,14 @@ pub(crate) fn difference(scene: Scene<'_>, mismatch: &Mismatch, root: (Piece, u6
     let Origin { function, instruction, holder } = mismatch.origin;
     let (ours, theirs) = function.map(|(piece, base)| listing::both(scene, piece, base)).unwrap_or_default();
     let at = |lines: &[Line]| lines.iter().rposition(|line| line.offset <= instruction);
-    let (our_line, their_line) = (at(&ours).map(|at| &ours[at]), at(&theirs).map(|at| &theirs[at]));
+    let our_line = at(&ours).map(|at| &ours[at]);
+    let their_line = at(&theirs).map(|at| &theirs[at]);
     let direct = our_line.filter(|_| holder.is_none());
     let what = match &mismatch.cause {
         Cause::Code => {
             let text = |line: Option<&Line>| line.map_or("nothing".into(), |line| format!("`{}`", line.text));
-            let (one, other) = (text(our_line), text(their_line));
+            let one = text(our_line);
+            let other = text(their_line);
             let spelling = if one == other { ", encoded in another way" } else { "" };
             comparison(&ours, &theirs).unwrap_or_else(|| both("has", &one, &other) + spelling)
         }

@@ -29,7 +29,9 @@ fn names_handler(processor: Processor, first: u64) -> bool {
 
 impl Frames {
     pub(crate) fn read(original: &Original) -> Self {
-        let (mut frames, memory, base) = (Self::default(), &original.memory, original.summary.base);
+        let mut frames = Self::default();
+        let memory = &original.memory;
+        let base = original.summary.base;
         let is_arm = original.processor() == Processor::Aarch64;
         let directory = memory.from(original.exceptions.start);
         let directory =
@@ -60,7 +62,8 @@ impl Frames {
         while let Some(entry) = entries.next()? {
             if let CieOrFde::Fde(partial) = entry {
                 let found = partial.parse(EhFrame::cie_from_offset)?;
-                let (table, personality) = (found.lsda().map(place), found.personality().map(place));
+                let table = found.lsda().map(place);
+                let personality = found.personality().map(place);
                 let frame = Frame { size: found.len(), table, personality, handles: table.is_some() };
                 self.0.insert(original.wrap(found.initial_address()), frame);
             }
@@ -105,7 +108,8 @@ pub(crate) fn handlers(unit: &Unit) -> Handlers {
         }
         let mut at = 0;
         while section.name.starts_with(".eh_frame") && at < section.bytes.len() as u64 {
-            let (end, back) = (at + 4 + word(at), word(at + 4));
+            let end = at + 4 + word(at);
+            let back = word(at + 4);
             if let ([start, table], Some(common), 1..) = (sites(at, end), (at + 4).checked_sub(back), back) {
                 let personality = sites(common, common + 4 + word(common)).first().copied();
                 handlers.extend(function(start).map(|function| (function, (*table, personality))));

@@ -38,7 +38,8 @@ pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORACLE_S
 
 /// The entry of `reprove __worker matching ARGS…`.
 pub fn worker(args: &[String]) -> ExitCode {
-    let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
+    let mut input = io::stdin().lock();
+    let mut output = io::BufWriter::new(io::stdout().lock());
     sandbox::exit_code(match args.first().map(String::as_str) {
         Some("compare") => worker::serve(&mut input, &mut output),
         Some("compile") if args.len() > 1 => source::compiler::serve(&args[1..], &mut input, &mut output),

@@ -45,14 +45,16 @@ struct Operand {
 
 /// The rebuild's lines, and the original's.
 pub(crate) fn both(scene: Scene<'_>, piece: Piece, base: u64) -> (Vec<Line>, Vec<Line>) {
-    let (unit, original) = (scene.unit, scene.original);
+    let unit = scene.unit;
+    let original = scene.original;
     let section = &unit.sections[piece.section];
     let code_end = unit.bodies.get(&piece.key()).map_or(piece.end, |body| body.code_end) - piece.start;
     let ours = |at: u64, length: u64, immediate: Option<u64>| {
         let site = section.sites[section.sites_in(piece.start + at..piece.start + at + length)].first()?;
         let landing = unit.landing(site);
         let held = landing.piece.filter(|_| site.via == Via::Direct).map(|it| {
-            let (section, start) = (&unit.sections[it.section], it.start.wrapping_add_signed(landing.offset));
+            let section = &unit.sections[it.section];
+            let start = it.start.wrapping_add_signed(landing.offset);
             if section.content == Content::Constant {
                 section.stored(start..start.saturating_add(16)).to_vec()
             } else {
@@ -71,7 +73,8 @@ pub(crate) fn both(scene: Scene<'_>, piece: Piece, base: u64) -> (Vec<Line>, Vec
     let size = known.unwrap_or(0).clamp(1, MAX_BYTES);
     let size = if known.is_some() { size } else { piece.len() };
     let theirs = |at: u64, length: u64, immediate: Option<u64>| {
-        let (from, references) = (base + at, &original.references);
+        let from = base + at;
+        let references = &original.references;
         let rest = &references[references.partition_point(|reference| reference.from < from)..];
         let patch = original.memory.patches_in(from..from + length).first().map(|patch| (patch.address, patch.value));
         let to = rest.iter().take_while(|it| it.from == from).map(|it| it.to).last().or(patch.map(|(_, to)| to))?;
@@ -133,12 +136,15 @@ fn element(size: MemorySize) -> Option<(u64, bool)> {
 }
 
 fn x86(processor: Processor, bytes: &[u8], base: u64, operands: Operands) -> Vec<Line> {
-    let (mut decoder, mut formatter, mut lines) = (x86_decoder(processor, base, bytes), x86_formatter(), Vec::new());
+    let mut decoder = x86_decoder(processor, base, bytes);
+    let mut formatter = x86_formatter();
+    let mut lines = Vec::new();
     // The float that each register was last given. The top of the x87 stack counts as one.
     let mut floats: HashMap<Register, Vec<u8>> = HashMap::new();
     while decoder.can_decode() {
         let mut instruction = decoder.decode();
-        let (offset, fields) = (instruction.ip() - base, decoder.get_constant_offsets(&instruction));
+        let offset = instruction.ip() - base;
+        let fields = decoder.get_constant_offsets(&instruction);
         let immediate = fields.has_immediate().then(|| offset + fields.immediate_offset() as u64);
         let mut operand = operands(offset, instruction.len() as u64, immediate);
         // On i386, four bytes may be an offset from the GOT, which the name stands for.
@@ -195,7 +201,8 @@ fn compared(
     value: Option<&[u8]>,
     floats: &mut HashMap<Register, Vec<u8>>,
 ) -> Option<String> {
-    let (first, second) = (instruction.op0_register(), instruction.op1_register());
+    let first = instruction.op0_register();
+    let second = instruction.op1_register();
     let is_x87 = mnemonic.starts_with('f');
     if mnemonic.contains("com") {
         let held = if is_x87 { floats.get(&Register::ST0) } else { floats.get(&second).or(floats.get(&first)) };
@@ -219,7 +226,8 @@ fn compared(
 fn aarch64(bytes: &[u8], operands: Operands) -> Vec<Line> {
     let decoder = yaxpeax_arm::armv8::a64::InstDecoder::default();
     let line = |(bytes, offset): (&[u8], u64)| {
-        let (word, operand) = (number(bytes), operands(offset, 4, None));
+        let word = number(bytes);
+        let operand = operands(offset, 4, None);
         let is_page = word & 0x9f00_0000 == 0x9000_0000;
         let address_bits = match word {
             _ if is_page || word & 0x9f00_0000 == 0x1000_0000 => 0x60ff_ffe0,
@@ -263,14 +271,17 @@ pub(crate) fn rows(ours: &[Line], theirs: &[Line], base: u64, first: u64, is_cod
         |lines: &[Line]| lines[alike..].iter().take(4 * ROWS.1).map(|line| line.shape.clone()).collect::<Vec<_>>();
     for step in similar::capture_diff_slices(Algorithm::Myers, &shapes(ours), &shapes(theirs)) {
         let mark = if matches!(step, DiffOp::Equal { .. }) { Mark::Same } else { Mark::Changed };
-        let (mut one, mut other) = (step.old_range().map(|at| at + alike), step.new_range().map(|at| at + alike));
+        let mut one = step.old_range().map(|at| at + alike);
+        let mut other = step.new_range().map(|at| at + alike);
         pairs.extend(std::iter::from_fn(|| {
             Some((one.next(), other.next(), mark)).filter(|pair| pair.0.or(pair.1).is_some())
         }));
     }
     let explained = pairs.iter().position(|(_, other, _)| other.is_some_and(|at| theirs[at].offset >= first));
     let explained = if is_code { alike } else { explained.unwrap_or(alike) };
-    pairs.get_mut(explained).into_iter().for_each(|pair| pair.2 = Mark::First);
+    if let Some(pair) = pairs.get_mut(explained) {
+        pair.2 = Mark::First;
+    }
     let text = |lines: &[Line], place: Option<usize>| place.map(|place| lines[place].text.clone()).unwrap_or_default();
     let row = |(one, other, mark): (Option<usize>, Option<usize>, Mark)| Row {
         address: other.map(|place| Address(base + theirs[place].offset)),

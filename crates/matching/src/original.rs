@@ -151,7 +151,8 @@ impl Original {
             }
         }
         self.addresses.insert("_TLS_MODULE_BASE_".into(), vec![(THREAD, true)]);
-        let (table, word) = (file.dynamic_symbol_table(), self.processor().word());
+        let table = file.dynamic_symbol_table();
+        let word = self.processor().word();
         for (address, relocation) in file.dynamic_relocations().into_iter().flatten() {
             let symbol = match (relocation.target(), &table) {
                 (RelocationTarget::Symbol(index), Some(table)) => table.symbol_by_index(index).ok(),
@@ -274,7 +275,8 @@ impl Original {
     /// The stored bytes from `address` on, and the room to the end of its region. The rest of that room is zero.
     pub(crate) fn view(&self, address: u64) -> Option<(&[u8], u64)> {
         if let Some(offset) = address.checked_sub(THREAD).filter(|offset| *offset < self.thread.size) {
-            let (place, stored) = (self.kept_at(address), &self.thread.stored);
+            let place = self.kept_at(address);
+            let stored = &self.thread.stored;
             let bytes = if stored.contains(&place) { self.memory.from(place) } else { &[] };
             let length = bytes.len().min(stored.end.saturating_sub(place) as usize);
             return Some((&bytes[..length], self.thread.size - offset));

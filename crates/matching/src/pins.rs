@@ -21,7 +21,9 @@ pub(crate) struct Pins(HashMap<String, Vec<Pin>>);
 
 impl Pins {
     pub(crate) fn add(&mut self, pins: Vec<Pin>) {
-        pins.into_iter().for_each(|pin| self.0.entry(pin.name.clone()).or_default().push(pin));
+        for pin in pins {
+            self.0.entry(pin.name.clone()).or_default().push(pin);
+        }
     }
 
     /// Those that hold for a symbol of a unit that was made from `files`.

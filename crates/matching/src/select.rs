@@ -44,7 +44,8 @@ impl Directory {
 
     /// The symbols that are spelt so, or else that have this qualified name, or else whose name ends in it.
     pub(crate) fn find(&self, scene: Scene<'_>, name: &str) -> Vec<usize> {
-        let (key, unit) = (names::key(name), scene.unit);
+        let key = names::key(name);
+        let unit = scene.unit;
         let listed = |name: &str| self.0.get(name).into_iter().flatten();
         let among = |name: &str, fits: &dyn Fn(usize, &str) -> bool| -> Vec<usize> {
             listed(name).filter(|(index, key)| fits(*index, key)).map(|(index, _)| *index).collect()
@@ -64,7 +65,8 @@ impl Directory {
 
     /// The symbol of a comment, and its address. `Ok(None)` if the unit does not define it.
     pub(crate) fn resolve(&self, scene: Scene<'_>, comment: &Comment) -> Result<Option<(usize, u64)>, String> {
-        let (unit, mut address) = (scene.unit, comment.address);
+        let unit = scene.unit;
+        let mut address = comment.address;
         let is_function = !matches!(comment.marker, Marker::Global | Marker::Declared | Marker::Vtable);
         let name = if comment.marker == Marker::Vtable {
             format!("{}::`vftable'", comment.name)
@@ -138,7 +140,9 @@ fn list(scene: Scene<'_>, symbols: &[usize]) -> String {
 /// The parameters in a demangled name, and whether it is a const method.
 fn parameters(full: &str) -> (Vec<String>, bool) {
     let Some((front, rest)) = full.rsplit_once(')') else { return (Vec::new(), false) };
-    let (mut depth, mut parts, mut end) = (0, Vec::new(), front.len());
+    let mut depth = 0;
+    let mut parts = Vec::new();
+    let mut end = front.len();
     for (at, character) in front.char_indices().rev() {
         match character {
             ')' | '>' => depth += 1,
@@ -167,7 +171,8 @@ fn likeness(demangled: &str, declared: &str) -> i32 {
             .map(str::to_owned)
             .collect()
     };
-    let (theirs, ours) = (words(demangled), words(declared));
+    let theirs = words(demangled);
+    let ours = words(declared);
     let is_type = |word: &&String| {
         ["*", "&", "unsigned", "signed", "long", "short", "char", "float", "double"].contains(&word.as_str())
     };

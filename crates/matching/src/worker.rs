@@ -143,7 +143,8 @@ fn fits(unit: Unit, original: &Original) -> Result<Unit, String> {
     if (unit.processor, unit.coff) == (original.processor(), original.is_pe()) {
         return Ok(unit);
     }
-    let (ours, theirs) = (kind(unit.processor, unit.coff), kind(original.processor(), original.is_pe()));
+    let ours = kind(unit.processor, unit.coff);
+    let theirs = kind(original.processor(), original.is_pe());
     Err(format!("is compiled to {ours}, and the original needs {theirs}"))
 }
 

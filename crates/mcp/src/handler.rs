@@ -42,7 +42,8 @@ impl ServerHandler for Handler {
         let (report, mut reports) = tokio::sync::watch::channel(String::new());
         let cancel = Cancel::default();
         let on_progress = Arc::new(move |message: &str| drop(report.send_replace(message.to_owned())));
-        let (offer, call) = (self.0.clone(), Call { cancel: cancel.clone(), on_progress });
+        let offer = self.0.clone();
+        let call = Call { cancel: cancel.clone(), on_progress };
         let input = request.arguments.unwrap_or_default().into();
         let mut work = tokio::task::spawn_blocking(move || offer.call(&request.name, input, call));
         let mut count = 0.0;

@@ -212,7 +212,8 @@ impl Image {
     /// Adds the region of imports and puts the patches in order.
     pub fn finish(&mut self) {
         if !self.imports.is_empty() {
-            let (address, size) = (self.imports_start, self.imports.len() as u64 * IMPORT_STRIDE);
+            let address = self.imports_start;
+            let size = self.imports.len() as u64 * IMPORT_STRIDE;
             let name = "(imports)".to_owned();
             self.regions.push(Region { name, kind: RegionKind::Imports, address, size, file_offset: 0, file_size: 0 });
         }

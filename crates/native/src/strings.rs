@@ -134,7 +134,9 @@ fn wide(memory: &Memory, region: &Region, used: &[u64], texts: &mut Vec<Text>) {
 
 /// Whether the units are ASCII mixed with one other script, and are not really narrow text.
 fn is_one_script(units: impl Iterator<Item = u16>) -> bool {
-    let (mut script, mut narrow, mut count) = (None, 0, 0);
+    let mut script = None;
+    let mut narrow = 0;
+    let mut count = 0;
     for unit in units {
         count += 1;
         narrow += usize::from(unit.to_le_bytes().iter().all(|byte| (9..0x7f).contains(byte)));

@@ -78,7 +78,9 @@ pub(crate) fn write(bytes: &[u8]) -> Json {
             return json!({ "hex": hex::encode(&bytes[..size]), "repeat": bytes.len() / size });
         }
     }
-    let (mut parts, mut from, mut at) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut from = 0;
+    let mut at = 0;
     for run in bytes.chunk_by(|a, b| a == b) {
         if run.len() >= LONG_RUN {
             parts.extend((from < at).then(|| plain(&bytes[from..at])));

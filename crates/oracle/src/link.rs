@@ -35,7 +35,8 @@ impl Link {
         let process = sandbox.spawn(command)?;
         let watch = Arc::new(Mutex::new(Watch::default()));
         // One thread for the link's life: one for each turn would cost more than a small batch does.
-        let (watched, handle) = (Arc::downgrade(&watch), process.handle.clone());
+        let watched = Arc::downgrade(&watch);
+        let handle = process.handle.clone();
         std::thread::spawn(move || {
             while let Some(watch) = watched.upgrade() {
                 let mut watch = watch.lock().unwrap_or_else(PoisonError::into_inner);
@@ -47,7 +48,8 @@ impl Link {
                 std::thread::sleep(WATCH_EVERY);
             }
         });
-        let (to, from) = (BufWriter::new(process.stdin), BufReader::new(process.stdout));
+        let to = BufWriter::new(process.stdin);
+        let from = BufReader::new(process.stdout);
         Ok(Self { to, from, stderr: process.stderr, handle: process.handle, watch })
     }
 

@@ -75,9 +75,11 @@ pub(crate) fn spells(symbol: &str, name: &str) -> bool {
 
 impl<'a> File<'a> {
     pub(crate) fn parse(data: &'a [u8]) -> Result<Self, String> {
-        let (parsed, mut file) = (object::File::parse(data).map_err(|error| error.to_string())?, Self::default());
+        let parsed = object::File::parse(data).map_err(|error| error.to_string())?;
+        let mut file = Self::default();
         for segment in parsed.segments().filter(|segment| segment.permissions().readable() && segment.size() > 0) {
-            let (rights, data) = (segment.permissions(), segment.data().map_err(|error| error.to_string())?);
+            let rights = segment.permissions();
+            let data = segment.data().map_err(|error| error.to_string())?;
             let range = segment.address()..segment.address().saturating_add(segment.size());
             let data = &data[..data.len().min(segment.size() as usize)];
             file.segments.push(Segment { range, data, executable: rights.executable(), writable: rights.writable() });
@@ -246,7 +248,8 @@ fn openable(data: &[u8], wide: bool, dynamic: (u64, u64), symbols: (u64, u64)) -
     fn part(copy: &mut [u8], (offset, size): (u64, u64)) -> &mut [u8] {
         copy.get_mut(offset as usize..offset.saturating_add(size) as usize).unwrap_or_default()
     }
-    let (mut copy, (word, symbol, info)) = (data.to_vec(), if wide { (8, 24, 4) } else { (4, 16, 12) });
+    let mut copy = data.to_vec();
+    let (word, symbol, info) = if wide { (8, 24, 4) } else { (4, 16, 12) };
     copy[TYPE_OFFSET] = object::elf::ET_DYN.0 as u8;
     for entry in part(&mut copy, dynamic).chunks_exact_mut(2 * word).filter(|entry| entry[..4] == DT_FLAGS_1) {
         entry[word + 3] &= !DF_1_PIE;

@@ -118,7 +118,8 @@ impl Counterexample {
     /// Where the results first part, if that is inside bytes too long to compare by eye.
     pub fn first_difference(&self) -> Option<String> {
         let (name, ours) = self.original.as_object()?.iter().find(|(name, ours)| self.rebuild[name] != **ours)?;
-        let (ours, theirs) = (crate::bytes_text::read(ours).ok()?, crate::bytes_text::read(&self.rebuild[name]).ok()?);
+        let ours = crate::bytes_text::read(ours).ok()?;
+        let theirs = crate::bytes_text::read(&self.rebuild[name]).ok()?;
         let at = ours.iter().zip(&theirs).take_while(|(one, other)| one == other).count();
         let byte = |bytes: &[u8]| bytes.get(at).map_or("its end".into(), |byte| format!("{byte:#04x}"));
         (ours.len().max(theirs.len()) > 32)

@@ -395,7 +395,9 @@ impl<S: Sides> Loop<'_, S> {
             if Instant::now() > deadline {
                 // A fault that was due a hunt is not called harmless without one.
                 if round == Round::Hunt {
-                    group.iter().for_each(|index| faults[*index].1 = Fate::Untried);
+                    for index in group.iter() {
+                        faults[*index].1 = Fate::Untried;
+                    }
                 }
                 continue;
             }

@@ -92,7 +92,8 @@ impl Check {
             let mixed = || usage("state, stubs and drivers are for functions", "leave them out");
             return (self.state == State::default()).then_some(located).ok_or_else(mixed);
         }
-        let (state, plain) = (&self.state, State::default());
+        let state = &self.state;
+        let plain = State::default();
         let calls = self.function.is_some() || state.driver.is_some();
         match (&self.function, &self.signature) {
             _ if calls && !(self.args.is_empty() && self.mask.is_empty()) => {

@@ -120,7 +120,8 @@ pub(crate) fn ledger_verdict(verdict: Verdict) -> ledger::Verdict {
 
 /// A spot that cannot be placed in pseudocode keeps its address and instruction, which say enough.
 fn add_pseudocode(context: &Context, original: &str, report: &mut Report) {
-    let (target, mut decompiled) = (LazyCell::new(|| context.open_target(original).ok()), BTreeMap::new());
+    let target = LazyCell::new(|| context.open_target(original).ok());
+    let mut decompiled = BTreeMap::new();
     let mut line_of = |address: Address| {
         let function = target.as_ref()?.function_around(address).ok()??;
         (decompiled.len() < DECOMPILED || decompiled.contains_key(&function.address)).then_some(())?;
@@ -204,7 +205,8 @@ impl fmt::Display for Checked {
         row("domain", self.domain.join(", "))?;
         row("with", self.state.describe())?;
         row("args", self.args.iter().map(|line| format!("{line:?}")).collect::<Vec<_>>().join(", "))?;
-        let (cases, oracle::Report { seconds, seed, count, .. }) = (grouped(report.cases), report);
+        let cases = grouped(report.cases);
+        let oracle::Report { seconds, seed, count, .. } = report;
         row(
             "cases",
             match (report.verdict, count) {

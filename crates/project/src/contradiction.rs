@@ -16,9 +16,9 @@ fn contradictions(standings: &[Standing]) -> BTreeMap<usize, String> {
         let Some((original, _)) = &standing.about.place else { continue };
         for binding in &standing.about.bindings {
             let keys = [Some(binding.name.clone()), binding.variable.then(|| binding.address.to_string())];
-            keys.into_iter()
-                .flatten()
-                .for_each(|key| groups.entry((original, key)).or_default().push((place, binding)));
+            for key in keys.into_iter().flatten() {
+                groups.entry((original, key)).or_default().push((place, binding));
+            }
         }
     }
     // What a check is about outweighs what another only infers, and a pass outweighs what is unsettled.
@@ -36,7 +36,8 @@ fn contradictions(standings: &[Standing]) -> BTreeMap<usize, String> {
                     && weight(other) >= weight(one)
             };
             if let Some((place, other)) = group.iter().find(clashes) {
-                let (ours, name) = (one.1, &standings[*place].name);
+                let ours = one.1;
+                let name = &standings[*place].name;
                 found.insert(
                     one.0,
                     format!(

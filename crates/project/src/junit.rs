@@ -17,8 +17,10 @@ fn escape(text: &str) -> String {
 /// A weak or unchecked check is a failure too: a skipped test would pass quietly.
 pub(crate) fn render(checks: &[Standing], seconds: &BTreeMap<String, f64>) -> String {
     let case = |check: &Standing| {
-        let (name, time) = (escape(&check.name), seconds.get(&check.name).copied().unwrap_or(0.0));
-        let (state, reason) = (check.state, escape(check.reason.as_deref().unwrap_or_default()));
+        let name = escape(&check.name);
+        let time = seconds.get(&check.name).copied().unwrap_or(0.0);
+        let state = check.state;
+        let reason = escape(check.reason.as_deref().unwrap_or_default());
         let inside = match state {
             State::Exact | State::Verified => String::new(),
             State::Failed => format!("<error type=\"{state}\" message=\"{reason}\"/>"),
@@ -27,7 +29,9 @@ pub(crate) fn render(checks: &[Standing], seconds: &BTreeMap<String, f64>) -> St
         format!("    <testcase classname=\"checks\" name=\"{name}\" time=\"{time:.3}\">{inside}</testcase>\n")
     };
     let count = |state| checks.iter().filter(|check| check.state == state).count();
-    let (tests, errors, cases) = (checks.len(), count(State::Failed), checks.iter().map(case).collect::<String>());
+    let tests = checks.len();
+    let errors = count(State::Failed);
+    let cases = checks.iter().map(case).collect::<String>();
     let counts = format!(
         "tests=\"{tests}\" failures=\"{}\" errors=\"{errors}\"",
         tests - errors - count(State::Verified) - count(State::Exact)

@@ -214,10 +214,13 @@ impl Progress {
         checks: Vec<&Standing>,
         tracks: &dyn Fn(u64) -> bool,
     ) -> Result<Self> {
-        let (target, comments) = (&workshop.target, &workshop.comments);
+        let target = &workshop.target;
+        let comments = &workshop.comments;
         let mut by_address: HashMap<u64, Vec<&Standing>> = HashMap::new();
         for check in &checks {
-            check.about.place.iter().for_each(|(_, address)| by_address.entry(*address).or_default().push(check));
+            for (_, address) in check.about.place.iter() {
+                by_address.entry(*address).or_default().push(check);
+            }
         }
         let exact = checks.iter().filter(|check| check.state == State::Exact);
         let covered: HashMap<u64, &Standing> =
@@ -227,7 +230,9 @@ impl Progress {
         let marked = comments.iter().filter(|it| it.marker == matching::Marker::Library).map(|it| it.address);
         let marked: HashSet<u64> = marked.chain(workshop.map.library.iter().copied()).collect();
 
-        let (mut all, mut library, mut parts) = (Vec::new(), Tally::default(), Vec::new());
+        let mut all = Vec::new();
+        let mut library = Tally::default();
+        let mut parts = Vec::new();
         for function in target.functions(false, |_| true)? {
             let address = function.address.0;
             if !tracks(address) {
@@ -284,7 +289,9 @@ impl Progress {
             let callees =
                 target.callees(&function)?.into_iter().filter_map(|callee| places.get(&callee.address.0).copied());
             all[place].0.callees = callees.filter(|callee| *callee != place).collect();
-            all[place].0.callees.clone().into_iter().for_each(|callee| all[callee].0.callers += 1);
+            for callee in all[place].0.callees.clone() {
+                all[callee].0.callers += 1;
+            }
         }
         let all: Vec<Tracked> = all.into_iter().map(|(tracked, _)| tracked).collect();
         let mut states: BTreeMap<_, _> =
@@ -339,10 +346,13 @@ impl Progress {
 
     /// For each function, a number that it shares with those that it both reaches and is reached by (Kosaraju).
     fn circles(&self) -> Vec<usize> {
-        let (mut order, mut seen) = (Vec::new(), vec![false; self.all.len()]);
+        let mut order = Vec::new();
+        let mut seen = vec![false; self.all.len()];
         let mut callers = vec![Vec::new(); self.all.len()];
         for (start, function) in self.all.iter().enumerate() {
-            function.callees.iter().for_each(|callee| callers[*callee].push(start));
+            for callee in function.callees.iter() {
+                callers[*callee].push(start);
+            }
             let mut stack = vec![(start, false)];
             while let Some((place, is_finished)) = stack.pop() {
                 if is_finished {

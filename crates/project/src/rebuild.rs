@@ -99,7 +99,8 @@ fn refuse_app(context: &Context, target: &str) -> Result<()> {
 
 pub fn call(context: &Context, input: Input) -> Result<Rebuilt> {
     let name = input.out.as_ref().map_or("the decompiled C".into(), |out| out.display().to_string());
-    let (function, signature) = (input.function.clone(), input.signature);
+    let function = input.function.clone();
+    let signature = input.signature;
     let check = Check {
         original: input.target,
         function,

@@ -53,7 +53,8 @@ fn samples(context: &Context, folder: &str) -> Result<Vec<Vec<u8>>> {
     if names.is_empty() || names.len() > MOST_SAMPLES {
         return Err(bad(format!("{folder} is not a folder of samples: it holds {} plain files", names.len())));
     }
-    let (mut samples, mut total) = (Vec::new(), 0);
+    let mut samples = Vec::new();
+    let mut total = 0;
     for name in names {
         let bytes = context.files.read(&format!("{folder}/{name}"))?;
         total += bytes.len();

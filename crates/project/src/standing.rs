@@ -348,7 +348,9 @@ fn shortened(reason: String, report: &Report) -> String {
 
 pub(crate) fn count(standings: &[Standing]) -> BTreeMap<State, usize> {
     let mut counts = BTreeMap::new();
-    standings.iter().for_each(|standing| *counts.entry(standing.state).or_default() += 1);
+    for standing in standings.iter() {
+        *counts.entry(standing.state).or_default() += 1;
+    }
     counts
 }
 

@@ -76,7 +76,8 @@ impl<'a> Call<'a> {
 
     /// The strings of the input, at any depth, whose key is wanted.
     pub(crate) fn strings(&self, wanted: impl Fn(&str) -> bool) -> Vec<&'a str> {
-        let (mut found, mut open) = (Vec::new(), vec![("", self.input)]);
+        let mut found = Vec::new();
+        let mut open = vec![("", self.input)];
         while let Some((key, value)) = open.pop() {
             match value {
                 Value::Object(fields) => open.extend(fields.iter().map(|(key, value)| (key.as_str(), value))),

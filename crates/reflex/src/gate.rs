@@ -62,7 +62,8 @@ impl Moment<'_> {
     }
 
     fn weigh_run(&mut self, call: &Call) {
-        let (facts, project) = (self.session.facts, &self.session.settings.project);
+        let facts = self.session.facts;
+        let project = &self.session.settings.project;
         let prompts = || self.past.records.iter().filter(|record| record.reflex == "route");
         let mut declared: Vec<String> = prompts().flat_map(|record| record.declared.clone()).collect();
         if let Some(name) = project.located_target() {

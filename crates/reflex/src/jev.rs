@@ -86,7 +86,8 @@ impl Jev {
     pub fn of(settings: &Settings) -> Result<Jev> {
         let (provider, key) = settings.jev()?;
         let reflex = &settings.values.reflex;
-        let (model, patience) = (reflex.jev_model.clone(), Duration::from_secs_f64(reflex.jev_seconds));
+        let model = reflex.jev_model.clone();
+        let patience = Duration::from_secs_f64(reflex.jev_seconds);
         Ok(Jev { url: format!("{}/systemone", provider.base_url), model, key, patience })
     }
 

@@ -122,7 +122,9 @@ pub fn stats(data: &Path) -> BTreeMap<String, Stats> {
         let (stats, times) = all.entry(record.reflex).or_default();
         times.push(record.microseconds);
         *stats.decisions.entry(record.decision).or_default() += 1;
-        record.rules.into_iter().for_each(|rule| *stats.rules.entry(rule).or_default() += 1);
+        for rule in record.rules {
+            *stats.rules.entry(rule).or_default() += 1;
+        }
         if let Some(usage) = record.jev {
             stats.jev_calls += 1;
             stats.jev_failures += usize::from(usage.failed);

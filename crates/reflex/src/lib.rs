@@ -115,7 +115,8 @@ impl Session<'_> {
     /// A conversation starts, or has been compacted. Either way, earlier results may be out of sight.
     pub fn start(&self) -> Result<Decision> {
         self.decide("start", |moment| {
-            let (settings, reflex) = (self.settings, &self.settings.values.reflex);
+            let settings = self.settings;
+            let reflex = &self.settings.values.reflex;
             let target =
                 settings.project.target.as_ref().map_or("none declared".into(), |name| format!("{name:.120?}"));
             let jev = if reflex.jev.is_some() { "on" } else { "off" };
@@ -152,7 +153,8 @@ impl Session<'_> {
     }
 
     fn decide(&self, reflex: &str, rules: impl FnOnce(&mut Moment) -> Result<()>) -> Result<Decision> {
-        let (started, mode) = (Instant::now(), self.settings.values.reflex.mode);
+        let started = Instant::now();
+        let mode = self.settings.values.reflex.mode;
         if mode == Mode::Off {
             return Ok(Decision::default());
         }

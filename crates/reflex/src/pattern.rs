@@ -50,7 +50,8 @@ pub(crate) fn find(source: &str, text: &str) -> Option<String> {
 
 /// `text` with `stand_in` for each match, in which `$1` is the first group.
 pub(crate) fn replace(pattern: &Regex, text: &[u8], stand_in: &str) -> Vec<u8> {
-    let (mut done, mut from) = (Vec::with_capacity(text.len()), 0);
+    let mut done = Vec::with_capacity(text.len());
+    let mut from = 0;
     for groups in pattern.captures_iter(text) {
         let Some(found) = groups.get_match() else { continue };
         done.extend_from_slice(&text[from..found.start()]);

@@ -8,7 +8,8 @@ const STEM: usize = 6;
 /// A score for each text. It is zero where no word is shared.
 pub fn rank_by_words(query: &str, texts: &[impl AsRef<str>]) -> Vec<f64> {
     let texts: Vec<Vec<String>> = texts.iter().map(|text| words(text.as_ref())).collect();
-    let (count, mut scores) = (texts.len() as f64, vec![0.0; texts.len()]);
+    let count = texts.len() as f64;
+    let mut scores = vec![0.0; texts.len()];
     let mean = (texts.iter().map(Vec::len).sum::<usize>() as f64 / count).max(1.0);
     for word in words(query).into_iter().collect::<std::collections::BTreeSet<_>>() {
         let uses: Vec<f64> =

@@ -15,7 +15,8 @@ const GAP: &str = " […] ";
 /// `text` redacted, and then as its head and tail in at most `most` characters.
 pub fn fit(text: &str, most: usize) -> String {
     let text = secrets::mask(text);
-    let (count, room) = (text.chars().count(), most.saturating_sub(GAP.chars().count()));
+    let count = text.chars().count();
+    let room = most.saturating_sub(GAP.chars().count());
     if count <= most {
         return text;
     }

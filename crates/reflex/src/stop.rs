@@ -33,10 +33,8 @@ pub fn citations(text: &str) -> Vec<&str> {
 impl Moment<'_> {
     pub(crate) fn stop(&mut self, message: &str, continuing: bool) -> Result<()> {
         self.record.key = hash(message);
-        let (records, cited) = (
-            &self.past.records,
-            citations(message).into_iter().filter(|id| id.len() >= PLAUSIBLE_ID).collect::<Vec<_>>(),
-        );
+        let records = &self.past.records;
+        let cited = citations(message).into_iter().filter(|id| id.len() >= PLAUSIBLE_ID).collect::<Vec<_>>();
         // Other work has its own words for a match.
         if cited.is_empty()
             && !records.iter().any(|record| record.reflex == "score" || record.rules.iter().any(|rule| rule == "route"))

@@ -41,7 +41,9 @@ pub fn run(working_folder: &Path, command: Command) -> Result<Reply> {
 }
 
 fn list(settings: &Settings) -> Result<Reply> {
-    let (values, file, project) = (settings.values.flattened(), settings.folders.config_file(), &settings.project);
+    let values = settings.values.flattened();
+    let file = settings.folders.config_file();
+    let project = &settings.project;
     let mut text = format!("# {}\n", file.display());
     for (name, value) in &values {
         text += &if value.is_null() { format!("# {name} is not set\n") } else { format!("{name} = {value}\n") };

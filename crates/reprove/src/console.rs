@@ -22,7 +22,11 @@ impl Console {
         }
         let (questions, queue) = mpsc::channel();
         let context = context.clone();
-        std::thread::spawn(move || queue.iter().for_each(|(task, question)| prompt(&context, task, &question)));
+        std::thread::spawn(move || {
+            for (task, question) in queue {
+                prompt(&context, task, &question);
+            }
+        });
         Console { questions: Some(questions) }
     }
 }

@@ -137,8 +137,8 @@ fn providers(settings: &Settings, live: bool) -> [Check; 2] {
 
 fn scratch(backend: Backend) -> Result<String> {
     let folder = std::env::temp_dir();
-    let (name, fix) =
-        (folder.display(), "mount it writable and with exec (docker run --tmpfs /tmp:exec), or set TMPDIR");
+    let name = folder.display();
+    let fix = "mount it writable and with exec (docker run --tmpfs /tmp:exec), or set TMPDIR";
     tempfile::tempfile().map_err(|error| miette!(help = fix, "{name} cannot be written: {error}"))?;
     #[cfg(not(target_os = "linux"))]
     let is_noexec = false;
@@ -186,7 +186,8 @@ fn registrations() -> Vec<Check> {
         none => return vec![Check::of("registrations", none.map(|_| "no MCP client was found".into()))],
     };
     let check = |step: setup::Step| {
-        let (fix, file) = (format!("reprove setup --client {}", step.client), step.file.display());
+        let fix = format!("reprove setup --client {}", step.client);
+        let file = step.file.display();
         let tried = match (step.error, step.action, step.registered) {
             (Some(failure), ..) => return Check::failed(step.client, failure),
             (_, Action::Add, _) | (.., None) => Err(absent(&fix, &format!("reprove is not registered in {file}"))),
@@ -201,7 +202,8 @@ fn registrations() -> Vec<Check> {
 }
 
 fn mount(context: &Context, mount: &Mount) -> Check {
-    let (name, health) = (format!("mount {}", mount.name), mount.health(context));
+    let name = format!("mount {}", mount.name);
+    let health = mount.health(context);
     match health.failure {
         Some(failure) => Check::failed(&name, failure),
         None if health.target.is_some() && !health.approved => {

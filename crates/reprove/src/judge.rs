@@ -78,7 +78,8 @@ struct Judged {
 
 impl Source {
     fn text(&self) -> Result<String> {
-        let (file, most) = (&self.file, if self.force { tools::MAX_FILE_BYTES } else { USUAL_BYTES });
+        let file = &self.file;
+        let most = if self.force { tools::MAX_FILE_BYTES } else { USUAL_BYTES };
         let unreadable = |error: &dyn std::fmt::Display| {
             miette!(
                 code = "unreadable_file",
@@ -129,7 +130,9 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
                 Err(_) => {
                     let scores =
                         reflex::rank_by_words(&question, &items.iter().map(|judged| &judged.item).collect::<Vec<_>>());
-                    items.iter_mut().zip(scores).for_each(|(judged, score)| judged.score = score);
+                    for (judged, score) in items.iter_mut().zip(scores) {
+                        judged.score = score;
+                    }
                     ("words", 0.0)
                 }
             };
@@ -157,7 +160,8 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
                     "there must be 2 to 255 different labels"
                 ));
             }
-            let (mut items, options) = (items.items()?, Vec::from_iter(options));
+            let mut items = items.items()?;
+            let options = Vec::from_iter(options);
             let cost = each(context, &jev?, &mut items, "", |key| {
                 Question::Which(format!("Which fits `{key}` best?"), options.clone())
             })?;
@@ -187,7 +191,8 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
             let state = json!({"text": fit(&text.text()?, TEXT)});
             let (answer, cost) =
                 one(&jev?, state, Question::Whether(format!("Of `text`: {}", fit(&question, QUESTION))))?;
-            let (word, probability) = (if answer.value >= 0.5 { "yes" } else { "no" }, answer.value);
+            let word = if answer.value >= 0.5 { "yes" } else { "no" };
+            let probability = answer.value;
             let json =
                 json!({"answer": word, "probability": probability, "confidence": answer.confidence, "cost": cost});
             Reply::done(json, format!("{word} (the probability of yes is {probability:.2})"))
@@ -208,7 +213,8 @@ fn each(
     question: &str,
     ask: impl Fn(&str) -> Question,
 ) -> Result<f64> {
-    let (mut cost, total) = (0.0, items.len());
+    let mut cost = 0.0;
+    let total = items.len();
     for (batch, items) in items.chunks_mut(ITEMS_AT_ONCE).enumerate() {
         context.cancel.check()?;
         context.progress(&format!("asking Jev: {} of {total}", batch * ITEMS_AT_ONCE));
@@ -217,10 +223,9 @@ fn each(
         let questions: Vec<_> = state.keys().map(|key| ask(key)).collect();
         state.insert("question".into(), fit(question, QUESTION).into());
         let (answers, usage) = jev.ask(state.into(), &questions)?;
-        items
-            .iter_mut()
-            .zip(answers)
-            .for_each(|(judged, answer)| (judged.score, judged.label) = (answer.value, answer.choice));
+        for (judged, answer) in items.iter_mut().zip(answers) {
+            (judged.score, judged.label) = (answer.value, answer.choice);
+        }
         cost += usage.cost;
     }
     Ok(cost)

@@ -49,7 +49,8 @@ pub fn run(context: &Context, command: Command) -> Result<Reply> {
         }
         Command::Show(which) => {
             let (task, patch, state) = which.find(context)?;
-            let (view, diff) = (PatchView::of(&patch, state), patch.diff(&context.ledger)?);
+            let view = PatchView::of(&patch, state);
+            let diff = patch.diff(&context.ledger)?;
             let mut reply = Reply::done(&view, &diff)?;
             reply.json["diff"] = diff.into();
             Ok(Reply { footer: Some(summary(context, task, &view)?), ..reply })

@@ -58,12 +58,14 @@ fn family(command: &Command) -> Vec<Command> {
 
 /// One page for all commands, so that `man reprove` can be searched.
 fn man(command: &Command) -> std::io::Result<String> {
-    let (mut page, top) = (Vec::new(), clap_mangen::Man::new(command.clone()));
+    let mut page = Vec::new();
+    let top = clap_mangen::Man::new(command.clone());
     top.render_title(&mut page)?;
     top.render_name_section(&mut page)?;
     let mut page = String::from_utf8_lossy(&page).into_owned();
     for command in family(command) {
-        let (name, mut part) = (command.get_bin_name().unwrap_or("reprove").to_uppercase(), Vec::new());
+        let name = command.get_bin_name().unwrap_or("reprove").to_uppercase();
+        let mut part = Vec::new();
         let man = clap_mangen::Man::new(command);
         man.render_synopsis_section(&mut part)?;
         man.render_description_section(&mut part)?;
@@ -82,7 +84,8 @@ fn tools(catalog: &Catalog) -> String {
         page += &format!("\n## {}\n\n{}\n", entry.name, entry.description);
         for (place, (name, field)) in schema["properties"].as_object().into_iter().flatten().enumerate() {
             let is_required = schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
-            let (bold, kind) = (if is_required { "**" } else { "" }, field["type"].as_str().unwrap_or("any"));
+            let bold = if is_required { "**" } else { "" };
+            let kind = field["type"].as_str().unwrap_or("any");
             let meaning = meaning(field).replace('\n', " ").replace('|', "\\|");
             page += if place == 0 { "\n| Field | Type | Meaning |\n|---|---|---|\n" } else { "" };
             page += &format!("| {bold}`{name}`{bold} | {kind} | {meaning} |\n");

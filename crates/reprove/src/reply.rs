@@ -39,7 +39,9 @@ pub fn deliver(result: Result<Reply>, as_json: bool) -> ExitCode {
         Ok(reply) if as_json => print_json(&reply.json, reply.status),
         Ok(reply) => {
             let status = print(&terminal::harmless(&reply.text), reply.status);
-            reply.footer.iter().for_each(|footer| terminal::note(footer));
+            for footer in reply.footer.iter() {
+                terminal::note(footer);
+            }
             status
         }
         Err(report) => fail(&Failure::from(&report), as_json),

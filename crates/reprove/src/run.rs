@@ -86,7 +86,8 @@ pub fn start(context: &Context, catalog: &Catalog, arguments: Start) -> Result<R
     // One word alone is the request, unless --next stands for that and the project has no target.
     let is_target = request.is_some() || (next.is_some() && context.settings.project.target.is_none());
     let (target, text) = if is_target { (target, request) } else { (None, target) };
-    let (text, next) = (text.unwrap_or_default(), next.map(usize::from));
+    let text = text.unwrap_or_default();
+    let next = next.map(usize::from);
     let request = Request { target, text, into, clean_room, allow_names: allow_name, next };
     outcome::conclude(&agents::start(context, request, flags.manner(context, catalog))?)
 }

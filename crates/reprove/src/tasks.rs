@@ -56,7 +56,8 @@ pub fn show(context: &Context, arguments: Tasks) -> Result<Reply> {
 
 fn list(context: &Context, paging: &Paging) -> Result<Reply> {
     let (ids, page) = paging.page(context, context.ledger.tasks()?.into_iter().rev().collect())?;
-    let (mut tasks, mut text) = (Vec::new(), String::new());
+    let mut tasks = Vec::new();
+    let mut text = String::new();
     for id in ids {
         let Outcome { task, status, target, request, .. } = Outcome::load(&context.ledger, id)?;
         text += &format!("{task:5} {status:12} {target}: {:.80}\n", request.replace('\n', " "));

@@ -48,7 +48,8 @@ pub fn release(ending: &str) {
 
 /// Shows `message` in place of the previous one, when stderr is a terminal.
 pub fn progress(message: &str) {
-    let (held, mut stderr) = (held(), std::io::stderr());
+    let held = held();
+    let mut stderr = std::io::stderr();
     if held.is_none() && stderr.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") {
         let line = harmless(message).replace(['\n', '\t'], " ");
         // With wrapping off, a long message stays on the one line that is erased later.

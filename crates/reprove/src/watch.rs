@@ -57,7 +57,9 @@ pub fn run(first: &Context, catalog: &Catalog, arguments: &ArgMatches, folder: &
     let json = arguments.get_flag("json");
     loop {
         let noting = Arc::new(Noting { files: first.files.clone(), folder: folder.to_owned(), seen: Mutex::default() });
-        [settings::PROJECT_FILE, "symbols.txt"].iter().for_each(|file| noting.note(&first.project().join(file)));
+        for file in [settings::PROJECT_FILE, "symbols.txt"].iter() {
+            noting.note(&first.project().join(file));
+        }
         let answer = settings::Settings::load(folder).and_then(|settings| {
             let mut context = first.clone();
             (context.settings, context.files) = (Arc::new(settings), noting.clone());

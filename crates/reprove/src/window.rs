@@ -29,10 +29,13 @@ pub struct Arguments {
 
 pub fn run(working_folder: &Path, arguments: &Arguments) -> Result<Reply> {
     let server = app::Server::bind(desk::Desk::open(working_folder)?, arguments.port, arguments.target.as_deref())?;
-    let (closed, (address, ticket)) = (Cancel::default(), (server.address(), server.ticket()));
+    let closed = Cancel::default();
+    let address = server.address();
+    let ticket = server.ticket();
     note(&format!("the app is at {address}\nwhoever has that address can act as you; Ctrl-C closes the app"));
     if !arguments.no_open {
-        let (window, closed) = (window().filter(|_| !arguments.browser), closed.clone());
+        let window = window().filter(|_| !arguments.browser);
+        let closed = closed.clone();
         std::thread::spawn(move || {
             if window.is_some_and(|program| show(&program, &address)) {
                 closed.request();

@@ -45,7 +45,8 @@ impl Places {
 /// Replaces whole leading parts of the paths in a command or a message, in one pass.
 fn replace<'a>(text: &str, pairs: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> String {
     let in_name = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
-    let (mut done, mut from) = (String::new(), 0);
+    let mut done = String::new();
+    let mut from = 0;
     for (at, _) in text.match_indices('/') {
         let word = text[..at].rsplit(|letter| !in_name(letter) && letter != '/').next().unwrap_or_default();
         // A path starts a word, or follows a flag such as -I.

@@ -117,7 +117,9 @@ impl Process {
         let (open, closed) = mpsc::channel::<()>();
         let streams = [stdout, stderr].map(|stream| {
             let kept = Arc::new(Mutex::new(Vec::new()));
-            let (into, handle, open) = (Arc::clone(&kept), handle.clone(), open.clone());
+            let into = Arc::clone(&kept);
+            let handle = handle.clone();
+            let open = open.clone();
             thread::spawn(move || {
                 collect(stream, &into, limit, &handle);
                 drop(open);

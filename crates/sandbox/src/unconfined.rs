@@ -64,7 +64,9 @@ impl Backend for Unconfined {
 impl Drop for Unconfined {
     fn drop(&mut self) {
         let children = self.children.get_mut().unwrap_or_else(PoisonError::into_inner);
-        children.iter().filter_map(Weak::upgrade).for_each(|worker| worker.kill());
+        for worker in children.iter().filter_map(Weak::upgrade) {
+            worker.kill();
+        }
     }
 }
 

@@ -99,7 +99,8 @@ impl Sandbox {
         let command = Command::worker("sandbox").args(args.iter().copied());
         let output = self.spawn(&command)?.finish(input, command.timeout, limit.max(4096));
         if !output.success() {
-            let (path, why) = (args[1], output.complaint());
+            let path = args[1];
+            let why = output.complaint();
             return Err(miette!(code = "sandbox_file", "cannot {verb} {path} in the sandbox: {why}"));
         }
         Ok(output.stdout)

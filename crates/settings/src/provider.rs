@@ -200,7 +200,8 @@ impl Settings {
     /// The built-in specialist's model, which is the orchestrator's where nothing else is set.
     /// `None` when the specialist is Claude Code.
     pub fn specialist(&self) -> Result<Option<Endpoint>> {
-        let (mut own, other) = (self.values.specialist.clone(), &self.values.orchestrator);
+        let mut own = self.values.specialist.clone();
+        let other = &self.values.orchestrator;
         if own.kind == SpecialistKind::Claude {
             return Ok(None);
         }

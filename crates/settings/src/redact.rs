@@ -35,7 +35,8 @@ impl Secret {
     pub fn typed(text: &str) -> Result<Secret> {
         let key = text.trim();
         if key.is_empty() || text.len() > Secret::MAX_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let (help, most) = ("give the key alone, on one line", Secret::MAX_BYTES);
+            let help = "give the key alone, on one line";
+            let most = Secret::MAX_BYTES;
             return Err(miette!(code = "bad_key", help = help, "a key is 1 to {most} ASCII characters with no spaces"));
         }
         Ok(Secret::new(key))
@@ -94,8 +95,16 @@ pub fn redact_json(value: &mut Value) {
                 *text = masked;
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(redact_json),
-        Value::Object(fields) => fields.values_mut().for_each(redact_json),
+        Value::Array(items) => {
+            for item in items {
+                redact_json(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                redact_json(field);
+            }
+        }
         _ => {}
     }
 }

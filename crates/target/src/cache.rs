@@ -66,6 +66,8 @@ impl Cache {
             entry.path() != self.0 && age.is_some_and(|age| age.as_secs() > 24 * 3600)
         };
         let others = self.0.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-        others.filter(is_old).for_each(|entry| drop(std::fs::remove_dir_all(entry.path())));
+        for entry in others.filter(is_old) {
+            drop(std::fs::remove_dir_all(entry.path()));
+        }
     }
 }

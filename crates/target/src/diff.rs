@@ -39,14 +39,13 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn new(target: &'a Target) -> Result<Self> {
-        let (records, callees) = (target.records()?, target.call_graph()?);
+        let records = target.records()?;
+        let callees = target.call_graph()?;
         let mut callers: HashMap<_, Vec<_>> = HashMap::new();
         for caller in 0..records.len() {
-            callees
-                .get(&caller)
-                .into_iter()
-                .flatten()
-                .for_each(|callee| callers.entry(*callee).or_default().push(caller));
+            for callee in callees.get(&caller).into_iter().flatten() {
+                callers.entry(*callee).or_default().push(caller);
+            }
         }
         Ok(Self { target, records, callees, callers, partners: vec![None; records.len()] })
     }
@@ -84,7 +83,8 @@ struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     /// Pairs two functions, unless their names say that they are different ones.
     fn pair(&mut self, old: usize, new: usize) {
-        let (left, right) = (&self.old.records[old], &self.new.records[new]);
+        let left = &self.old.records[old];
+        let right = &self.new.records[new];
         let disagree = left.is_named
             && right.is_named
             && left.name != right.name
@@ -110,25 +110,33 @@ impl<'a> Matcher<'a> {
         let mut groups: HashMap<K, [Vec<usize>; 2]> = HashMap::new();
         for (half, (side, places)) in [(&self.old, old), (&self.new, new)].into_iter().enumerate() {
             for place in side.unpaired(places.iter().copied()) {
-                key(side, place).into_iter().for_each(|key| groups.entry(key).or_default()[half].push(place));
+                if let Some(key) = key(side, place) {
+                    groups.entry(key).or_default()[half].push(place);
+                }
             }
         }
         let even = groups.into_values().filter(|[old, new]| old.len() == new.len() && old.len() <= most);
         let mut pairs: Vec<_> = even.flat_map(|[old, new]| old.into_iter().zip(new)).collect();
         pairs.sort_unstable();
-        pairs.into_iter().for_each(|(old, new)| self.pair(old, new));
+        for (old, new) in pairs {
+            self.pair(old, new);
+        }
     }
 
     /// Pairs functions that stand in the same relation to a pair: equal ones, then the rest if they line up.
     fn pair_relatives(&mut self, old: &[usize], new: &[usize]) {
         self.pair_by(old, new, usize::MAX, |side, place| Some(side.records[place].fingerprint));
-        let (old, new) = (self.old.unpaired(old.iter().copied()), self.new.unpaired(new.iter().copied()));
+        let old = self.old.unpaired(old.iter().copied());
+        let new = self.new.unpaired(new.iter().copied());
         let are_alike = |(old, new): (&usize, &usize)| {
-            let (left, right) = (self.old.records[*old].instructions, self.new.records[*new].instructions);
+            let left = self.old.records[*old].instructions;
+            let right = self.new.records[*new].instructions;
             left.max(right) <= 2 * left.min(right) + 8
         };
         if old.len() == new.len() && old.iter().zip(&new).all(are_alike) {
-            old.into_iter().zip(new).for_each(|(old, new)| self.pair(old, new));
+            for (old, new) in old.into_iter().zip(new) {
+                self.pair(old, new);
+            }
         }
     }
 
@@ -153,7 +161,8 @@ impl<'a> Matcher<'a> {
 
     fn change(&self, old: usize, new: usize) -> Change {
         let callees = |side: &Side, place| side.callees.get(&place).cloned().unwrap_or_default();
-        let (before, after) = (callees(&self.old, old), callees(&self.new, new));
+        let before = callees(&self.old, old);
+        let after = callees(&self.new, new);
         // A callee that found no partner on either side is no evidence of a different call.
         let agree = |(old, new): (&usize, &usize)| {
             self.old.partners[*old]

@@ -45,7 +45,8 @@ impl Target {
 
     /// For each of `texts`, which are sorted, the functions that use it, directly or through one pointer in data.
     pub fn users_of(&self, texts: &[&Text]) -> Result<Vec<Vec<String>>> {
-        let (references, records) = (self.references()?, self.records()?);
+        let references = self.references()?;
+        let records = self.records()?;
         let span = texts
             .first()
             .zip(texts.last())
@@ -62,7 +63,8 @@ impl Target {
             slots.binary_search_by_key(&reference.to, |(slot, _)| *slot).ok().map(|found| slots[found].1)
         };
         let indirect = references.iter().filter_map(|reference| Some((reference, through(reference)?)));
-        let (mut users, mut seen) = (vec![Vec::new(); texts.len()], HashSet::new());
+        let mut users = vec![Vec::new(); texts.len()];
+        let mut seen = HashSet::new();
         for (reference, place) in direct.iter().copied().chain(indirect) {
             let user = function_containing(records, reference.from).filter(|user| seen.insert((place, user.address)));
             users[place].extend(user.map(|user| self.name_of(user).to_owned()));
@@ -78,8 +80,9 @@ impl Target {
     /// The functions that `function` calls or jumps to, with those of its moved parts.
     pub fn callees(&self, function: &Function) -> Result<Vec<Function>> {
         let records = self.records()?;
-        let (mut parts, mut seen, mut callees) =
-            (vec![function.clone()], HashSet::from([function.address.0]), Vec::new());
+        let mut parts = vec![function.clone()];
+        let mut seen = HashSet::from([function.address.0]);
+        let mut callees = Vec::new();
         let mut recurses = false;
         while let Some(part) = parts.pop() {
             for call in self
@@ -145,7 +148,8 @@ impl Target {
     /// Each function's callees, by their places in the index.
     pub(crate) fn call_graph(&self) -> Result<Edges> {
         let records = self.records()?;
-        let (mut edges, mut seen) = (Edges::new(), HashSet::new());
+        let mut edges = Edges::new();
+        let mut seen = HashSet::new();
         for call in self.references()?.iter().filter(|reference| is_call(reference)) {
             if let Some((from, to)) = Self::place_of(records, call.from)
                 .zip(Self::place_of(records, call.to))
@@ -165,7 +169,8 @@ impl Target {
             return Ok(None);
         };
         let edges = self.call_graph()?;
-        let (mut reached_from, mut queue) = (HashMap::from([(start, None)]), VecDeque::from([start]));
+        let mut reached_from = HashMap::from([(start, None)]);
+        let mut queue = VecDeque::from([start]);
         while let Some(caller) = queue.pop_front().filter(|_| !reached_from.contains_key(&goal)) {
             for callee in edges.get(&caller).into_iter().flatten() {
                 reached_from.entry(*callee).or_insert_with(|| {

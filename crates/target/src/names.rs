@@ -61,7 +61,8 @@ impl Target {
 
     pub(crate) fn present(&self, record: &native::Function) -> Function {
         let native::Function { address, size, kind, is_exported: exported, never_returns, thumb, .. } = *record;
-        let (id, name) = (format!("fn_{address:x}"), self.name_of(record).to_owned());
+        let id = format!("fn_{address:x}");
+        let name = self.name_of(record).to_owned();
         Function { id, name, address: Address(address), size, kind, exported, never_returns, thumb }
     }
 

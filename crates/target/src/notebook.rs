@@ -224,7 +224,8 @@ impl Notebook {
     /// Annotations in the form of a file.
     pub fn text(name: &str, sha256: &str, Annotations { load, types, at }: Annotations) -> Result<String> {
         let at = at.into_iter().map(|(address, note)| (address.to_string(), note)).collect();
-        let (target, sha256) = (Some(name.to_owned()), sha256.to_owned());
+        let target = Some(name.to_owned());
+        let sha256 = sha256.to_owned();
         toml::to_string(&Document {
             format: FORMAT,
             target,

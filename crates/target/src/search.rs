@@ -122,10 +122,12 @@ impl Pattern {
 impl Target {
     /// Where each pattern is, in order of address, and whether there are more than were returned.
     pub fn search(&self, patterns: &[Pattern]) -> Result<(Vec<(Address, &'static str)>, bool)> {
-        let (file, processor) = (self.analysis.file()?, self.summary.machine.processor);
+        let file = self.analysis.file()?;
+        let processor = self.summary.machine.processor;
         // Pieces overlap by enough for any pattern, and for the instructions that build a number.
         let overlap = patterns.iter().map(|pattern| pattern.bytes.len()).max().unwrap_or(0) + 4096;
-        let (mut hits, mut piece) = (Vec::new(), vec![0; PIECE_BYTES + overlap]);
+        let mut hits = Vec::new();
+        let mut piece = vec![0; PIECE_BYTES + overlap];
         for region in self.summary.regions.iter().filter(|region| region.kind != RegionKind::Imports) {
             let stored = region.file_size.min(self.size.saturating_sub(region.file_offset)) as usize;
             for start in (0..stored).step_by(PIECE_BYTES) {

@@ -206,7 +206,8 @@ impl Analysis {
     }
 
     fn index(&self, slot: &mut Option<Worker>, progress: &Progress) -> Result<Provenance> {
-        let (file, mut wanted) = (self.bytes()?, Vec::new());
+        let file = self.bytes()?;
+        let mut wanted = Vec::new();
         let is_slow = self.size > 8 << 20;
         let parts = self.open(slot, |process| {
             frame::write(&mut process.stdin, &Opening::Index { name: self.name.clone(), load: self.load })?;
@@ -245,7 +246,8 @@ impl Analysis {
 
     /// The worker advises reading an unknown file as a raw image, which is wrong for an archive, a script or bytecode.
     fn unless_an_app(&self, error: Report) -> Report {
-        let (format, name) = (format_of(&self.path), &self.name);
+        let format = format_of(&self.path);
+        let name = &self.name;
         if format == Format::Data || error.code().is_none_or(|code| code.to_string() != "unknown_format") {
             return error;
         }

@@ -112,7 +112,9 @@ impl Target {
         if length > MAX_READ {
             return Err(miette!(code = "too_large", help = "read it in parts", "{length} bytes are more than 16 MiB"));
         }
-        let (file, mut bytes, mut done) = (self.analysis.file()?, vec![0; length], 0);
+        let file = self.analysis.file()?;
+        let mut bytes = vec![0; length];
+        let mut done = 0;
         while done < length {
             let at = Address(address.0.saturating_add(done as u64));
             let region = self.region(at).filter(|region| region.kind != RegionKind::Imports).ok_or_else(|| {

@@ -180,7 +180,9 @@ fn index(input: &mut impl Read, output: &mut impl Write, name: &str, load: Load)
 fn resume(input: &mut impl Read) -> io::Result<Subject> {
     let file = bytes(input)?;
     let summary: Summary = frame::read(input)?;
-    let (functions, data, patches) = (frame::read(input)?, frame::read(input)?, frame::read(input)?);
+    let functions = frame::read(input)?;
+    let data = frame::read(input)?;
+    let patches = frame::read(input)?;
     let memory = Memory::new(summary.machine.processor, file, summary.regions.clone(), patches);
     Ok(Subject { summary, memory, functions, data, types: frame::read(input)?, landmarks: frame::read(input)? })
 }

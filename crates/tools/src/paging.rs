@@ -51,7 +51,8 @@ impl Paging {
         let total = items.len();
         let start = self.start(total)?;
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         for item in items.into_iter().skip(start).take(limit) {
             if bounded {
                 bytes += serde_json::to_vec(&item).map_or(0, |json| json.len() + 1);

@@ -38,7 +38,8 @@ impl Tool for Recall {
 
     fn call(&self, context: &Context, input: Input) -> Result<Recalled> {
         let evidence = context.ledger.evidence(&input.id)?;
-        let (text, total) = (&evidence.text, evidence.text.len());
+        let text = &evidence.text;
+        let total = evidence.text.len();
         if input.offset > total {
             return Err(miette!(code = "bad_cursor", "{} has only {total} bytes of text", input.id));
         }

@@ -146,7 +146,9 @@ fn load(subject: &native::Subject, references: &[Reference]) -> Result<(World, D
     // A copied variable may have several symbols, and the checks know it by one.
     for (range, name) in &mut dynamic.copies {
         let known = world.original.data.iter().find(|data| data.address == range.start);
-        known.into_iter().for_each(|data| name.clone_from(&data.name));
+        if let Some(data) = known {
+            name.clone_from(&data.name);
+        }
     }
     Ok((world, dynamic))
 }

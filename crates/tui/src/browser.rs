@@ -59,7 +59,8 @@ impl App {
 
     /// Makes `name` the next task's target at once, and takes that back if it cannot be read.
     pub fn inspect(&mut self, name: &str, then: impl FnOnce(&mut App, String) + Send + 'static) {
-        let (target, asked) = (self.desk.locate(name), self.desk.locate(name));
+        let target = self.desk.locate(name);
+        let asked = self.desk.locate(name);
         let before = (std::mem::replace(&mut self.next.target, target.clone()), std::mem::take(&mut self.summary));
         self.attempt(
             "Reading the target",
@@ -94,7 +95,8 @@ impl App {
 }
 
 fn lists(target: &str, tab: usize, query: &str) -> Finder {
-    let (of_functions, of_strings) = (target.to_owned(), target.to_owned());
+    let of_functions = target.to_owned();
+    let of_strings = target.to_owned();
     let functions: Search = Arc::new(move |desk, query, cursor| {
         Ok(desk.functions(&of_functions, query, cursor)?.map(|row| function(&of_functions, row)))
     });

@@ -49,7 +49,9 @@ impl Canvas<'_> {
     }
 
     pub fn divider(&mut self, area: Rect) {
-        area.rows().for_each(|row| self.line(row, para([piece("│", Ink::Rule)])));
+        for row in area.rows() {
+            self.line(row, para([piece("│", Ink::Rule)]));
+        }
     }
 }
 

@@ -115,9 +115,11 @@ impl App {
 }
 
 fn answer(task: TaskId, id: &str, text: &str) -> Action {
-    let (id, text) = (id.to_owned(), text.to_owned());
+    let id = id.to_owned();
+    let text = text.to_owned();
     act(move |app| {
-        let (id, text) = (id.clone(), text.clone());
+        let id = id.clone();
+        let text = text.clone();
         app.close_card(&id);
         app.run("Answering", move |desk| desk.answer(task, &id, &text), |_, ()| {});
     })
@@ -152,7 +154,8 @@ fn question_sheet(title: String, task: TaskId, question: &Question) -> Sheet {
 
 fn patch_sheet(title: String, task: TaskId, patch: &PatchCard) -> Sheet {
     let count = |kind| patch.lines.iter().filter(|line| line.kind == kind).count();
-    let (added, removed) = (count(DiffKind::Added), count(DiffKind::Removed));
+    let added = count(DiffKind::Added);
+    let removed = count(DiffKind::Removed);
     let size = format!("{}, {} added, {removed} removed", counted(patch.files.len(), "file"), counted(added, "line"));
     let mut paras =
         [field("Changes", 8, &size), field("In", 8, &patch.root), field("Verdict", 8, &patch.standing)].concat();

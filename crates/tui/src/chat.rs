@@ -67,7 +67,8 @@ impl Source for Entries<'_> {
 
 impl Entries<'_> {
     fn in_progress(&self) -> Vec<Para> {
-        let (view, mut paras) = (self.view, Vec::new());
+        let view = self.view;
+        let mut paras = Vec::new();
         for (agent, text) in view.drafts(self.agent) {
             paras.push(blank());
             paras.extend(reply(text));
@@ -133,7 +134,8 @@ pub fn entry_paras(view: &TaskView, entry: &Entry) -> Vec<Para> {
         }
         EntryKind::Verdict => {
             let (word, subject) = text.split_once(':').unwrap_or((text, ""));
-            let ((mark, ink), id) = (standing(word), entry.evidence.clone().unwrap_or_default());
+            let (mark, ink) = standing(word);
+            let id = entry.evidence.clone().unwrap_or_default();
             let picture = link("See why", act(move |app| app.show_evidence(&id)));
             vec![
                 para([piece(word, ink).bold(), plain(format!(":{subject}  ")), picture])

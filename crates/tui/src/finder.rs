@@ -162,13 +162,18 @@ impl App {
         let wants_more = cursor.is_some() && finder.selected + AHEAD >= finder.found.rows.len();
         if is_current && std::mem::take(&mut finder.opens_first) {
             let first = finder.found.rows.first().map(|(_, action)| action.clone());
-            return first.into_iter().for_each(|action| self.perform(action));
+            if let Some(action) = first {
+                self.perform(action);
+            }
+            return;
         }
         if Arc::strong_count(&finder.asking) > 1 || is_current && !wants_more {
             return;
         }
-        let (search, asking) = (finder.tabs[finder.tab].1.clone(), finder.asking.clone());
-        let (query, asked) = (finder.query.clone(), (finder.tab, finder.query.clone()));
+        let search = finder.tabs[finder.tab].1.clone();
+        let asking = finder.asking.clone();
+        let query = finder.query.clone();
+        let asked = (finder.tab, finder.query.clone());
         let work = move |desk: &Desk| search(desk, &query, cursor.as_deref());
         self.attempt("", work, move |app, result| {
             let mut found = result.unwrap_or_else(|report| {

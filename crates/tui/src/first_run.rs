@@ -54,16 +54,20 @@ impl App {
                 app.pick_model(false, Chosen { models: Arc::new(models), key });
             });
         });
-        self.ask.iter_mut().for_each(|ask| ask.editor = Editor::new(Vec::new()).masked());
+        for ask in self.ask.iter_mut() {
+            ask.editor = Editor::new(Vec::new()).masked();
+        }
     }
 
     fn pick_model(&mut self, is_specialist: bool, chosen: Chosen) {
         let search: Search = Arc::new(move |_, query, _| {
             let pick = |name: &str| {
-                let (name, chosen) = (name.to_owned(), chosen.clone());
+                let name = name.to_owned();
+                let chosen = chosen.clone();
                 act(move |app| app.take_model(is_specialist, &name, chosen.clone()))
             };
-            let (typed, mut rows) = (query.trim(), Vec::new());
+            let typed = query.trim();
+            let mut rows = Vec::new();
             rows.extend((is_specialist && typed.is_empty()).then(|| (vec![plain("The same model")], pick(""))));
             let models = chosen.models.iter().filter(|name| name.to_lowercase().contains(&typed.to_lowercase()));
             rows.extend(models.map(|name| (vec![plain(name)], pick(name))));

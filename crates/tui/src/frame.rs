@@ -52,7 +52,8 @@ impl App {
         let mut left = vec![name, faint("  "), faint(self.desk.project().name)];
         let mut right = Vec::new();
         if let Some(task) = &self.task {
-            let (view, usage) = (&task.view, task.view.usage());
+            let view = &task.view;
+            let usage = task.view.usage();
             left.extend([faint(" › "), plain(&view.target)]);
             let tokens = format!("  {} tokens  ", thousands(usage.tokens_in + usage.tokens_out));
             right.extend([plain(format!("{} ", view.id)).bold(), status(&view.status)]);

@@ -136,7 +136,8 @@ impl Source for Side<'_> {
 
 impl FunctionPage {
     pub fn go(&mut self, motion: Motion) {
-        let (side, shown) = (self.shown.side, &mut self.shown);
+        let side = self.shown.side;
+        let shown = &mut self.shown;
         let rows = match motion {
             Motion::Link(_) => {
                 shown.side = if shown.view.instructions.is_empty() { SOURCE } else { 1 - side };
@@ -183,7 +184,8 @@ impl FunctionPage {
             }
             KeyCode::Char('w') => return Some(work_on(self.shown.subject())),
             KeyCode::Char('r') if view.can_be_renamed => {
-                let (target, function) = (target.clone(), view.function.clone());
+                let target = target.clone();
+                let function = view.function.clone();
                 return Some(act(move |app| app.rename(&target, &function.id, "")));
             }
             KeyCode::Char('z') => (self.is_zoomed, self.has_moved) = (!self.is_zoomed, true),
@@ -226,7 +228,8 @@ impl FunctionPage {
             panes = vec![(SOURCE, left), (INSTRUCTIONS, area)];
         }
         for (side, area) in panes {
-            let (pager, source) = (&mut self.pagers[side], Side(&self.shown, side));
+            let pager = &mut self.pagers[side];
+            let source = Side(&self.shown, side);
             if self.has_moved {
                 pager.forget_from(0);
                 pager.reveal(&source, area, self.shown.cursors[side]);
@@ -242,7 +245,9 @@ impl App {
     fn rename(&mut self, target: &str, id: &str, typed: &str) {
         let place = (target.to_owned(), id.to_owned());
         self.ask("New name (empty for the original one)", typed, move |app, name| {
-            let ((target, id), place, typed) = (place.clone(), place.clone(), name.clone());
+            let (target, id) = place.clone();
+            let place = place.clone();
+            let typed = name.clone();
             app.attempt(
                 "Renaming",
                 move |desk| desk.rename(&target, &id, &name),

@@ -28,7 +28,8 @@ impl App {
     pub fn home_paras(&self) -> Vec<Para> {
         let row = |name: &str, pieces: Vec<Piece>| para(pieces).marked(faint(name).column(12));
         let fill = |command: &str| link(command, Action::Fill(format!("{command} ")));
-        let (project, mut paras) = (self.desk.project(), vec![para([plain("New task").bold()])]);
+        let project = self.desk.project();
+        let mut paras = vec![para([plain("New task").bold()])];
         paras.extend(project.goal.map(|goal| row("Goal", vec![plain(goal)])));
         paras.push(match self.target() {
             Some(target) => {

@@ -45,7 +45,9 @@ impl App {
         then: impl FnOnce(&mut App, Result<T>) + Send + 'static,
     ) {
         self.jobs.started += 1;
-        let (id, news, desk) = (self.jobs.started, self.jobs.news.clone(), self.desk.clone());
+        let id = self.jobs.started;
+        let news = self.jobs.news.clone();
+        let desk = self.desk.clone();
         self.jobs.running.push((id, label));
         std::thread::spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(|| work(&desk))).unwrap_or_else(|panic| {

@@ -140,8 +140,10 @@ impl App {
     }
 
     fn key_for_prompt(&mut self, key: KeyEvent) {
-        let (suggestions, suggested) = (self.suggestions(), std::mem::take(&mut self.suggested));
-        let (count, suggestion) = (suggestions.len(), suggestions.get(suggested));
+        let suggestions = self.suggestions();
+        let suggested = std::mem::take(&mut self.suggested);
+        let count = suggestions.len();
+        let suggestion = suggestions.get(suggested);
         match (key.code, suggestion) {
             _ if breaks_line(key) => self.editor.insert("\n"),
             (KeyCode::Up, Some(_)) => self.suggested = (suggested + count - 1) % count,
@@ -156,7 +158,9 @@ impl App {
                 None => {
                     // An argument is what was typed, unless the user has moved to a suggestion.
                     let is_meant = suggested > 0 || !self.editor.text().contains(' ');
-                    suggestion.into_iter().filter(|_| is_meant).for_each(|chosen| self.editor.set(&chosen.line));
+                    for chosen in suggestion.into_iter().filter(|_| is_meant) {
+                        self.editor.set(&chosen.line);
+                    }
                     return self.submit();
                 }
             },
@@ -189,9 +193,16 @@ impl App {
             (Some(Page::Function(function)), _) => function.key(key),
             (Some(Page::Work(page)), _) => page.key(key),
             (_, KeyCode::Enter) => self.selection(),
-            _ => return motion(key).into_iter().for_each(|motion| self.go(motion)),
+            _ => {
+                if let Some(motion) = motion(key) {
+                    self.go(motion);
+                }
+                return;
+            }
         };
-        action.into_iter().for_each(|action| self.perform(action));
+        if let Some(action) = action {
+            self.perform(action);
+        }
     }
 
     fn selection(&mut self) -> Option<Action> {

@@ -23,12 +23,16 @@ impl App {
             all.concat().split_off(1)
         };
         let sheet = self.view().map(|view| Sheet::live(&format!("Task {}", view.id), view, make));
-        sheet.into_iter().for_each(|sheet| self.open(sheet));
+        if let Some(sheet) = sheet {
+            self.open(sheet);
+        }
     }
 
     pub fn show_findings(&mut self) {
         let sheet = self.view().map(|view| Sheet::live("Findings and open questions", view, findings));
-        sheet.into_iter().for_each(|sheet| self.open(sheet));
+        if let Some(sheet) = sheet {
+            self.open(sheet);
+        }
     }
 }
 
@@ -38,7 +42,8 @@ pub fn side(view: &TaskView) -> Vec<Para> {
 
 /// The plan in one line.
 pub fn step(view: &TaskView) -> Vec<Piece> {
-    let (plan, done) = (view.plan(), view.plan().iter().filter(|step| step.done).count());
+    let plan = view.plan();
+    let done = view.plan().iter().filter(|step| step.done).count();
     let next = plan.iter().find(|step| !step.done).map(|step| faint(format!("  {}", step.text)));
     let count = link(format!("Plan {done}/{}", plan.len()), act(App::show_plan));
     if plan.is_empty() { Vec::new() } else { [count].into_iter().chain(next).collect() }
@@ -53,7 +58,8 @@ fn more(count: usize) -> Option<Para> {
 }
 
 fn plan(view: &TaskView, most: usize) -> Vec<Para> {
-    let (plan, mut paras) = (view.plan(), heading("Plan").to_vec());
+    let plan = view.plan();
+    let mut paras = heading("Plan").to_vec();
     let done = plan.iter().take_while(|step| step.done).count();
     paras.extend(plan.iter().skip(done.min(plan.len().saturating_sub(most))).take(most).map(|step| match step.done {
         true => para([faint(&step.text)]).marked(piece("✓ ", Ink::Good)),
@@ -76,7 +82,8 @@ fn state(view: &TaskView, delegation: &Delegation) -> Piece {
 }
 
 fn delegations(view: &TaskView, most: usize) -> Vec<Para> {
-    let (all, mut paras) = (view.delegations(), heading("Delegations").to_vec());
+    let all = view.delegations();
+    let mut paras = heading("Delegations").to_vec();
     paras.extend(more(all.len().saturating_sub(most)));
     for delegation in &all[all.len().saturating_sub(most)..] {
         let name = link(&delegation.agent, open_delegation(&delegation.agent));
@@ -99,7 +106,8 @@ fn usage(view: &TaskView, width: usize) -> Vec<Para> {
         let cells = bar(width, &[(used.min(cap), "━", ink), ((cap - used).max(0.0), "─", Ink::Rule)]);
         para(cells.into_iter().chain([plain(format!(" {words}"))])).marked(faint(name).column(8))
     };
-    let (turns, minutes) = (usage.caps.turns, usage.caps.minutes);
+    let turns = usage.caps.turns;
+    let minutes = usage.caps.minutes;
     let mut paras = heading("Spent").to_vec();
     paras.extend([
         gauge("Cost", usage.cost, usage.caps.cost, cost(&usage)),
@@ -158,12 +166,15 @@ pub fn open_delegation(agent: &str) -> Action {
         let name = agent.clone();
         let make = move |view: &TaskView| view.delegation(&name).map(|own| delegation(view, own)).unwrap_or_default();
         let sheet = app.view().map(|view| Sheet::live(&agent, view, make));
-        sheet.into_iter().for_each(|sheet| app.open(sheet));
+        if let Some(sheet) = sheet {
+            app.open(sheet);
+        }
     })
 }
 
 fn delegation(view: &TaskView, delegation: &Delegation) -> Vec<Para> {
-    let (package, agent) = (&delegation.package, delegation.agent.clone());
+    let package = &delegation.package;
+    let agent = delegation.agent.clone();
     let mut paras = vec![para([state(view, delegation).bold()])];
     paras.extend(heading("Package: all that it was told"));
     let questions = package.questions.iter().enumerate().map(|(index, text)| (format!("Q{}", index + 1), text.clone()));
@@ -185,7 +196,9 @@ fn delegation(view: &TaskView, delegation: &Delegation) -> Vec<Para> {
     paras.extend(latest.into_iter().rev().flat_map(|entry| entry_paras(view, entry)));
     let all = act(move |app| {
         let log = app.view().map(|view| Log::new(view, Some(agent.clone())));
-        log.into_iter().for_each(|log| app.open(Page::Activity(log)));
+        if let Some(log) = log {
+            app.open(Page::Activity(log));
+        }
     });
     paras.push(para([link("All that it did", all)]));
 

@@ -229,13 +229,15 @@ impl Pager {
     /// Returns where the links were drawn.
     pub fn draw(&mut self, source: &dyn Source, area: Rect, buffer: &mut Buffer, theme: Theme) -> Vec<(Rect, Action)> {
         self.fit(area);
-        let (seen, mut links) = (self.seen(source), Vec::new());
+        let seen = self.seen(source);
+        let mut links = Vec::new();
         for (place, row) in seen.iter().zip(area.rows()) {
             let selected = self.selected.filter(|(at, _)| at == place).map(|(_, piece)| piece);
             let row = Rect { width: row.width.saturating_sub(2), ..row };
             links.extend(self.rows(source, place.0)[place.1].draw(row, buffer, theme, selected));
         }
-        let (at_start, at_end) = (self.before(source, self.top, 1) == self.top, self.is_at_end(source));
+        let at_start = self.before(source, self.top, 1) == self.top;
+        let at_end = self.is_at_end(source);
         if !(area.is_empty() || at_start && at_end) {
             let last = usize::from(area.height - 1);
             let within = self.top.1 * last / self.rows(source, self.top.0).len().max(1);
@@ -277,7 +279,8 @@ mod tests {
 
     #[test]
     fn a_scrolled_log_stays_put_as_it_grows_and_lays_out_only_what_is_seen() {
-        let (mut pager, mut source) = (Pager::log(), Numbers { count: 50_000, laid_out: Cell::new(0) });
+        let mut pager = Pager::log();
+        let mut source = Numbers { count: 50_000, laid_out: Cell::new(0) };
         assert_eq!(first_row(&mut pager, &source, 40), "item 49995");
         pager.go(&source, Motion::Page(-1));
         assert_eq!(first_row(&mut pager, &source, 40), "item 49991");
@@ -291,7 +294,8 @@ mod tests {
 
     #[test]
     fn the_selection_visits_every_link_in_order() {
-        let (mut pager, source) = (Pager::default(), Numbers { count: 30, laid_out: Cell::new(0) });
+        let mut pager = Pager::default();
+        let source = Numbers { count: 30, laid_out: Cell::new(0) };
         first_row(&mut pager, &source, 40);
         for index in (0..30).chain([29]) {
             pager.go(&source, Motion::Link(1));

@@ -219,7 +219,8 @@ impl Row {
     /// Draws the row at the top of `area`, and returns where its links are.
     pub fn draw(&self, area: Rect, buffer: &mut Buffer, theme: Theme, selected: Option<usize>) -> Vec<(Rect, Action)> {
         let area = Rect { height: area.height.min(1), ..area }.intersection(buffer.area);
-        let (mut x, mut links) = (area.x, Vec::new());
+        let mut x = area.x;
+        let mut links = Vec::new();
         if area.is_empty() {
             return links;
         }
@@ -261,7 +262,8 @@ mod tests {
         };
         for _ in 0..2000 {
             let text: String = (0..below(40)).map(|_| alphabet[below(alphabet.len())]).collect();
-            let (whole, width) = (para([plain(&text)]), 4 + below(30));
+            let whole = para([plain(&text)]);
+            let width = 4 + below(30);
             for fitted in [whole.clone(), whole.clone().code(), whole.clone().one_row()] {
                 for row in fitted.rows(width) {
                     assert!(row.pieces.iter().map(Piece::width).sum::<usize>() <= width, "{text:?} in {width}");

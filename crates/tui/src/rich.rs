@@ -46,7 +46,9 @@ fn inlines(runs: &[Inline], ink: Ink, all: Modifier) -> Vec<Vec<Piece>> {
                 Inline { code: true, .. } => piece(text, Ink::Literal),
                 _ => piece(text, ink),
             };
-            lines.last_mut().into_iter().for_each(|line| line.push(styled.clone().with(modifier)));
+            if let Some(line) = lines.last_mut() {
+                line.push(styled.clone().with(modifier));
+            }
         }
     }
     lines
@@ -71,7 +73,8 @@ pub fn under(mark: Piece, paras: Vec<Para>) -> Vec<Para> {
 }
 
 pub fn markdown(text: &str) -> Vec<Para> {
-    let (mut paras, mut was_listed) = (Vec::new(), false);
+    let mut paras = Vec::new();
+    let mut was_listed = false;
     for block in desk::text::markdown(text) {
         let is_listed = matches!(block, Block::Paragraph { depth: 1.., .. });
         if !(paras.is_empty() || is_listed && was_listed) {
@@ -162,7 +165,9 @@ pub fn bar(width: usize, parts: &[(f64, &str, Ink)]) -> Vec<Piece> {
     let share = |amount: f64| if amount > 0.0 { ((amount / total * width as f64).round() as usize).max(1) } else { 0 };
     let mut cells: Vec<usize> = parts.iter().map(|(amount, ..)| share(*amount)).collect();
     let used: usize = cells.iter().sum();
-    cells.iter_mut().max().into_iter().for_each(|most| *most = (*most + width).saturating_sub(used));
+    if let Some(most) = cells.iter_mut().max() {
+        *most = (*most + width).saturating_sub(used);
+    }
     parts.iter().zip(cells).map(|((_, cell, ink), count)| piece(cell.repeat(count), *ink)).collect()
 }
 

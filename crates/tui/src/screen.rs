@@ -16,7 +16,8 @@ pub struct Screen {
 
 impl Screen {
     pub fn enter() -> io::Result<Screen> {
-        let (drawing, report) = (std::thread::current().id(), std::panic::take_hook());
+        let drawing = std::thread::current().id();
+        let report = std::panic::take_hook();
         // The message must come after the screen is left, or it goes with it. Any other thread's
         // panic is caught, and shown as an error.
         std::panic::set_hook(Box::new(move |panic| {

@@ -122,14 +122,16 @@ fn change_mount(
 ) -> Action {
     let name = name.to_owned();
     act(move |app| {
-        let (name, change) = (name.clone(), change.clone());
+        let name = name.clone();
+        let change = change.clone();
         if app.jobs.is_doing(CHECKING) {
             return app.tell("The last change is still being checked.");
         }
-        let (moves, work) = (app.moves, move |desk: &Desk| {
+        let moves = app.moves;
+        let work = move |desk: &Desk| {
             let warnings = change(desk, &name)?;
             Ok((mounts_sheet(desk)?, mount_sheet(desk.check_mount(&name)?, &warnings), warnings))
-        });
+        };
         app.run(CHECKING, work, move |app, (list, page, warnings)| {
             let old = app.pages.iter_mut().rev().find_map(|page| match page {
                 Page::Sheet(sheet) if sheet.title == MOUNTS => Some(sheet),

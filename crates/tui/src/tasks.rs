@@ -56,7 +56,8 @@ impl App {
         // These pages belong to the task that was followed before.
         self.pages.retain(|page| !matches!(page, Page::Activity(_)));
         self.put_right(TASK);
-        let (chat, side) = (Log::new(&view, None), overview::side(&view));
+        let chat = Log::new(&view, None);
+        let side = overview::side(&view);
         self.task = Some(Followed { view, chat, side, refreshed: Instant::now(), reported: [None, None] });
         self.list_soon();
     }
@@ -99,7 +100,8 @@ impl App {
         if self.tasks_due.take_if(|due| *due <= Instant::now()).is_none() {
             return;
         }
-        let (started, folder) = (Instant::now(), self.desk.project().folder);
+        let started = Instant::now();
+        let folder = self.desk.project().folder;
         self.attempt(
             "",
             |desk| Ok((desk.tasks()?, desk.waiting_elsewhere()?)),
@@ -143,7 +145,9 @@ impl App {
             }
             task => {
                 self.outbox.push_back((task.as_ref().map(|task| task.view.id), message.to_owned()));
-                self.task.iter_mut().for_each(|task| task.chat.pager.follow_end());
+                for task in self.task.iter_mut() {
+                    task.chat.pager.follow_end();
+                }
                 return true;
             }
         };
@@ -165,7 +169,9 @@ impl App {
         self.attempt(SENDING, work, move |app, result| match result {
             Ok(None) => {}
             Ok(Some(view)) => {
-                app.outbox.iter_mut().for_each(|(task, _)| *task = task.or(Some(view.id)));
+                for (task, _) in app.outbox.iter_mut() {
+                    *task = task.or(Some(view.id));
+                }
                 if app.task.is_none() {
                     app.adopt(view);
                 }

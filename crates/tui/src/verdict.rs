@@ -23,7 +23,8 @@ impl App {
             [only] => self.show_evidence(&only.evidence),
             several => {
                 let rows = several.iter().map(|earned| {
-                    let (id, subject) = (earned.evidence.clone(), earned.function.as_ref().unwrap_or(&earned.original));
+                    let id = earned.evidence.clone();
+                    let subject = earned.function.as_ref().unwrap_or(&earned.original);
                     let open =
                         link(format!("{} against {subject}", earned.rebuild), act(move |app| app.show_evidence(&id)));
                     para([open]).marked(status(&earned.verdict.to_string()).column(13))

@@ -33,7 +33,8 @@ const LAST_WORD: Duration = Duration::from_secs(5);
 
 /// Runs Claude Code until it has replied, and records the reply.
 pub fn work(agent: &Agent) -> Result<()> {
-    let (seat, run) = (&agent.seat, &agent.seat.run);
+    let seat = &agent.seat;
+    let run = &agent.seat.run;
     let options = &run.context.settings.values.specialist;
     agent.make_room(options.context_tokens.unwrap_or(DEFAULT_CONTEXT_TOKENS), 0)?;
     seat.context.progress(&format!("{}: starting Claude Code", seat.name));
@@ -65,7 +66,8 @@ pub fn work(agent: &Agent) -> Result<()> {
             std::thread::spawn(move || mcp::serve_socket(serving, connection));
         }
     });
-    let (lines, complaint) = (follow(child.stdout.take()), follow(child.stderr.take()));
+    let lines = follow(child.stdout.take());
+    let complaint = follow(child.stderr.take());
     let mut transcript = Transcript::default();
     let watched = watch(agent, &offer, &lines, &mut transcript);
 
@@ -106,7 +108,8 @@ fn follow(stream: Option<impl Read + Send + 'static>) -> Receiver<String> {
 
 /// Reads Claude Code's output until it ends or must be stopped.
 fn watch(agent: &Agent, offer: &AgentOffer, lines: &Receiver<String>, transcript: &mut Transcript) -> Result<()> {
-    let (seat, run) = (&agent.seat, &agent.seat.run);
+    let seat = &agent.seat;
+    let run = &agent.seat.run;
     let task = run.state().id;
     while !offer.is_closed() && transcript.result.is_none() && transcript.refusal.is_none() {
         run.check_time()?;

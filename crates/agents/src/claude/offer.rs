@@ -61,7 +61,8 @@ impl AgentOffer {
     }
 
     fn carry_out(&self, name: &str, input: &Value) -> Result<Option<CallResult>> {
-        let (seat, run) = (&self.agent.seat, &self.agent.seat.run);
+        let seat = &self.agent.seat;
+        let run = &self.agent.seat.run;
         let id = format!("call_{}", seat.conversation(|conversation| conversation.steps.len()));
         let reply =
             Reply { calls: vec![Call { id, name: name.into(), arguments: input.to_string() }], ..Reply::default() };

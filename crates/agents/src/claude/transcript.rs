@@ -50,7 +50,8 @@ impl Transcript {
             None => &self.requests,
         };
         let sum = |field: &str| parts.iter().map(|usage| usage[field].as_u64()).sum::<Option<u64>>();
-        let (read, written) = (sum("cache_read_input_tokens"), sum("cache_creation_input_tokens"));
+        let read = sum("cache_read_input_tokens");
+        let written = sum("cache_creation_input_tokens");
         Some(Usage {
             input_tokens: sum("input_tokens").map(|fresh| fresh + read.unwrap_or(0) + written.unwrap_or(0)),
             output_tokens: sum("output_tokens"),

@@ -68,7 +68,8 @@ impl Filter {
         };
         for file in files {
             let path = context.target(file)?;
-            let (bytes, format) = (std::fs::read(&path).into_diagnostic()?, target::format_of(&path));
+            let bytes = std::fs::read(&path).into_diagnostic()?;
+            let format = target::format_of(&path);
             // An archive's bytes are compressed, so its members' are what must not be copied.
             if let Some(app) = format.is_archive().then(|| context.open_app(file)).transpose()?.flatten() {
                 filter
@@ -117,7 +118,9 @@ impl Filter {
     fn leaks_among(&self, text: &str, shared: &Shared) -> Vec<String> {
         let mut leaks = BTreeSet::new();
         for found in WORD.find_iter(text) {
-            let (word, before, after) = (found.as_str(), &text[..found.start()], &text[found.end()..]);
+            let word = found.as_str();
+            let before = &text[..found.start()];
+            let after = &text[found.end()..];
             let as_code = after.starts_with('(') || (before.ends_with('`') && after.starts_with('`'));
             let is_function = word != "main" && self.functions.contains(word) && (as_code || is_identifier(word));
             let is_shared = shared.words.contains(word.as_bytes()) && is_identifier(word) && !STANDARD.is_match(word);
@@ -144,7 +147,8 @@ impl Filter {
     fn without_allowed(&self, text: &str) -> String {
         let in_word = |character: char| character.is_ascii_alphanumeric() || character == '_';
         self.allowed.iter().filter(|name| !name.is_empty()).fold(text.to_owned(), |text, name| {
-            let (mut kept, mut from) = (String::new(), 0);
+            let mut kept = String::new();
+            let mut from = 0;
             for (at, _) in text.match_indices(name.as_str()) {
                 let end = at + name.len();
                 let joined = (name.starts_with(in_word) && text[..at].ends_with(in_word))

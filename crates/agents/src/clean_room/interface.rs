@@ -45,7 +45,8 @@ impl Interface {
             if let Some(signature) = &mut callee.signature {
                 *signature = rename(signature, &name);
             }
-            let (domain, vectors) = (function.domain.clone(), vectors(Some(&function.name)));
+            let domain = function.domain.clone();
+            let vectors = vectors(Some(&function.name));
             parts.push(Part { name: Some(name), callee, domain, command_lines: Vec::new(), vectors });
         }
         if !contract.command_lines.is_empty() {

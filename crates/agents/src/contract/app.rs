@@ -33,7 +33,8 @@ impl Within {
 
     /// Whether their code has this string or number. A script's function includes those written inside it.
     pub fn uses(&self, value: &str, is_text: bool) -> Result<bool> {
-        let (code, is_it) = (self.app.code()?, target::number_test(value));
+        let code = self.app.code()?;
+        let is_it = target::number_test(value);
         // A script's minus sign is not part of its number.
         let is_its_size = target::number_test(value.trim_start_matches('-'));
         let holds = |outer: &Function, inner: &Function| {

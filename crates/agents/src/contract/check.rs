@@ -17,7 +17,8 @@ const NOT_OBSERVATIONS: [&str; 8] =
     ["check_spec", "write_file", "edit_file", "ask", "request_network", "request_names", "decline", "delegate"];
 
 pub fn check(seat: &Seat, package: &Package, text: String) -> Result<Report> {
-    let (run, context) = (&seat.run, &seat.context);
+    let run = &seat.run;
+    let context = &seat.context;
     let selected = run.subject.select(&package.files)?;
     let files: Vec<String> = selected.keys().filter(|name| !is_companion(name, &selected)).cloned().collect();
     let hashes = selected.iter().map(|(name, path)| (name.clone(), context.file_hash(path).unwrap_or_default()));

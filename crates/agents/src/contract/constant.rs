@@ -161,7 +161,8 @@ impl Constant {
                 ));
             }
             let which = if cited.len() > 1 { format!("element {index} ") } else { String::new() };
-            let (value, real) = (&self.values()[index], decode(form, width, &real));
+            let value = &self.values()[index];
+            let real = decode(form, width, &real);
             return Err(miette!("{which}is cited as {value}, but the bytes at {address:#x} say {real}"));
         }
         Ok(())

@@ -139,7 +139,9 @@ impl Contract {
         let read = || {
             let mut json = Value::deserialize(&mut serde_json::Deserializer::from_str(&report[at + fence.len()..]))
                 .map_err(|error| miette!("the contract is not JSON: {error}"))?;
-            json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+            if let Some(fields) = json.as_object_mut() {
+                fields.retain(|_, field| !field.is_null());
+            }
             if let Some(Value::Array(vectors)) = json.get_mut("vectors") {
                 crate::vectors::expand(context, vectors)?;
             }
@@ -201,12 +203,18 @@ impl Report {
 /// Drops the fields that say nothing. Vectors are left as they are.
 fn prune(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(prune),
+        Value::Array(items) => {
+            for item in items {
+                prune(item);
+            }
+        }
         Value::Object(fields) => {
             fields.retain(|_, field| {
                 !field.is_null() && *field != false && field.as_array().is_none_or(|items| !items.is_empty())
             });
-            fields.iter_mut().filter(|(name, _)| *name != "vectors").for_each(|(_, field)| prune(field));
+            for (_, field) in fields.iter_mut().filter(|(name, _)| *name != "vectors") {
+                prune(field);
+            }
         }
         _ => {}
     }

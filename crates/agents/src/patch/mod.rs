@@ -74,9 +74,12 @@ fn text(ledger: &Ledger, hash: Option<&str>) -> Result<Option<String>> {
 
 /// The changes to text files between two snapshots, and the changed paths that a patch cannot carry.
 pub fn changes(ledger: &Ledger, before: &Snapshot, after: &Snapshot) -> Result<(Vec<Change>, Vec<String>)> {
-    let (mut changes, mut left_out) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut left_out = Vec::new();
     for path in before.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
-        let (old, new, item) = (before.hash(path), after.hash(path), after.0.get(path));
+        let old = before.hash(path);
+        let new = after.hash(path);
+        let item = after.0.get(path);
         if before.0.get(path) == item {
             continue;
         }

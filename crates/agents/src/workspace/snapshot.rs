@@ -96,7 +96,9 @@ impl Snapshot {
                 _ => unfit.push(left_out(&host::slashed(path), "not a plain file of at most 8 MiB with a UTF-8 name")),
             }
             if total > MAX_BYTES / 2 || files.len() > MAX_FILES / 2 {
-                let (path, megabytes, files) = (folder.display(), MAX_BYTES >> 21, MAX_FILES / 2);
+                let path = folder.display();
+                let megabytes = MAX_BYTES >> 21;
+                let files = MAX_FILES / 2;
                 let help = "give --into a smaller folder, or list what is not source in its .gitignore";
                 return Err(miette!(
                     code = "too_large",

@@ -74,7 +74,8 @@ pub(super) fn fetch(
     converse(sandbox, "save", |to, from| {
         frame::write(to, &(&known, skipped.collect::<BTreeSet<_>>())).and_then(|()| to.flush()).into_diagnostic()?;
         let mut from = from.take(MAX_BYTES + (64 << 20));
-        let (mut snapshot, mut bytes) = (Snapshot::default(), Vec::new());
+        let mut snapshot = Snapshot::default();
+        let mut bytes = Vec::new();
         while let Some((path, mut item, follows)) = frame::read::<Header>(&mut from).into_diagnostic()? {
             match &mut item {
                 Item::File { sha256, .. } if follows => {
@@ -116,7 +117,8 @@ fn converse<T>(
 
 /// The entry of `reprove __worker workspace save|restore`.
 pub fn worker(arguments: &[String]) -> ExitCode {
-    let (mut from, mut to) = (io::stdin().lock(), BufWriter::new(io::stdout().lock()));
+    let mut from = io::stdin().lock();
+    let mut to = BufWriter::new(io::stdout().lock());
     let done = if arguments == ["save"] { save(&mut from, &mut to) } else { restore(&mut from) };
     done.map_or_else(
         |error| {
@@ -149,7 +151,9 @@ fn restore(from: &mut impl Read) -> io::Result<()> {
 
 fn save(from: &mut impl Read, to: &mut impl Write) -> io::Result<()> {
     let (known, skipped): (BTreeSet<String>, BTreeSet<String>) = frame::read(from)?;
-    let (root, mut total, mut count) = (sandbox::inside(sandbox::WORK), 0, 0);
+    let root = sandbox::inside(sandbox::WORK);
+    let mut total = 0;
+    let mut count = 0;
     for entry in walkdir::WalkDir::new(&root).min_depth(1).into_iter().filter_entry(|entry| is_kept(entry.path())) {
         let entry = entry?;
         let path = entry.path().strip_prefix(&root).ok().and_then(Path::to_str);

@@ -78,7 +78,9 @@ fn reference(target: &str, found: &Link) -> Markup {
 }
 
 pub(super) fn list(request: &Request) -> Result<Markup> {
-    let (target, query, cursor) = (request.field("target"), request.field("q"), request.given("cursor"));
+    let target = request.field("target");
+    let query = request.field("q");
+    let cursor = request.given("cursor");
     Ok(if request.field("kind") == "strings" {
         page(request, "string", &request.desk().strings(target, query, cursor)?, |row| {
             let (unfolded, folded) = row.uses.split_at(row.uses.len().min(USES_UNFOLDED));

@@ -28,7 +28,8 @@ const MOST_TASKS: usize = 200;
 const MOST_WAITING: usize = 8;
 
 pub(super) fn around(request: &Request, screen: &Screen) -> Markup {
-    let (project, tasks) = (request.desk().project(), request.desk().tasks().unwrap_or_default());
+    let project = request.desk().project();
+    let tasks = request.desk().tasks().unwrap_or_default();
     let open = if request.page == "task" { request.field("id") } else { "" };
     let ended = request.desk().jobs_ended().to_string();
     html! {

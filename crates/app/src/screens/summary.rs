@@ -74,7 +74,8 @@ fn spending(task: &TaskView) -> Markup {
     let gauge = |name: &str, used: f64, cap: f64, text: String| {
         html! { label.gauge { span { (name) } span.quiet { (text) } progress value=(used) max=(cap) {} } }
     };
-    let (at_least, caps) = (if usage.cost_is_partial { "at least " } else { "" }, &usage.caps);
+    let at_least = if usage.cost_is_partial { "at least " } else { "" };
+    let caps = &usage.caps;
     html! {
         section {
             h3 { "Spent" }

@@ -13,7 +13,8 @@ use crate::request::{Request, link};
 pub(super) fn screen(request: &Request) -> Result<Screen> {
     let missing_key = super::missing_key(request);
     request.project.watching(request.task()?, |task| {
-        let (id, thread) = (task.id.to_string(), Thread { task, agent: request.given("agent") });
+        let id = task.id.to_string();
+let thread = Thread { task, agent: request.given("agent") };
         let content = html! {
             div.workspace data-news=(next(&thread)) data-every="200" {
                 div.talk {
@@ -49,7 +50,9 @@ pub(super) fn earlier(request: &Request) -> Result<Markup> {
 
 fn next(thread: &Thread) -> String {
     let Thread { task, agent } = thread;
-    let (id, revision, from) = (task.id.to_string(), task.revision.to_string(), task.entries.len().to_string());
+    let id = task.id.to_string();
+    let revision = task.revision.to_string();
+    let from = task.entries.len().to_string();
     link("task-news", &[("id", &id), ("agent", agent.unwrap_or_default()), ("revision", &revision), ("from", &from)])
 }
 

@@ -48,7 +48,8 @@ fn provider(request: &Request) -> Markup {
 }
 
 pub(super) fn models(request: &Request) -> Markup {
-    let (listed, chosen) = (request.desk().models(), |role| request.desk().setting(&format!("{role}.model")));
+    let listed = request.desk().models();
+    let chosen = |role| request.desk().setting(&format!("{role}.model"));
     html! {
         @match &listed {
             Ok(models) => {

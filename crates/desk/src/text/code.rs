@@ -60,19 +60,19 @@ pub fn highlight(code: &str, language: &str) -> Vec<Line> {
         "js" | "javascript" | "ts" | "typescript" => Some(&*SCRIPT),
         _ => Some(&*C_LIKE),
     };
-    let (mut lines, mut done) = (vec![Line::new()], 0);
+    let mut lines = vec![Line::new()];
+    let mut done = 0;
     let mut add = |text: &str, token| {
         for (place, part) in text.split('\n').enumerate() {
             lines.extend((place > 0).then(Line::new));
-            lines
-                .last_mut()
-                .into_iter()
-                .filter(|_| !part.is_empty())
-                .for_each(|line| line.push(Span { text: part.into(), token }));
+            for line in lines.last_mut().into_iter().filter(|_| !part.is_empty()) {
+                line.push(Span { text: part.into(), token });
+            }
         }
     };
     for found in lexer.into_iter().flat_map(|lexer| lexer.captures_iter(code)) {
-        let (whole, group) = (found.get_match(), (1..=4).find(|group| found.get(*group).is_some()));
+        let whole = found.get_match();
+        let group = (1..=4).find(|group| found.get(*group).is_some());
         let token = match (group, whole.as_str()) {
             (Some(1), _) => Token::Comment,
             (Some(2), _) => Token::String,
@@ -112,7 +112,9 @@ pub struct DiffLine {
 
 /// A unified diff in git's form. Each line is coloured alone, so that no comment can grey out the lines after it.
 pub fn diff(text: &str) -> Vec<DiffLine> {
-    let (mut lines, mut language, mut numbers) = (Vec::<DiffLine>::new(), "", None);
+    let mut lines = Vec::<DiffLine>::new();
+    let mut language = "";
+    let mut numbers = None;
     let plain = |kind, text: &str| DiffLine { kind, number: None, spans: highlight(text, "text").concat() };
     for line in text.split_terminator('\n') {
         if let Some(paths) = line.strip_prefix("diff --git a/") {

@@ -37,7 +37,9 @@ pub fn cited(text: &str) -> Vec<Inline> {
 }
 
 fn split(text: &str, style: &Inline) -> Vec<Inline> {
-    let (text, mut runs, mut done) = (harmless(text).replace("\r\n", "\n").replace('\t', "    "), Vec::new(), 0);
+    let text = harmless(text).replace("\r\n", "\n").replace('\t', "    ");
+    let mut runs = Vec::new();
+    let mut done = 0;
     let ids = reflex::citations(&text);
     for (at, _) in text.match_indices("ev_") {
         if let Some(id) = ids.iter().filter(|id| at >= done && text[at..].starts_with(**id)).max_by_key(|id| id.len()) {
@@ -70,7 +72,9 @@ struct Reader {
 pub fn markdown(text: &str) -> Vec<Block> {
     let mut reader = Reader::default();
     let events = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS);
-    events.for_each(|event| reader.take(event));
+    for event in events {
+        reader.take(event);
+    }
     reader.end_paragraph();
     reader.blocks
 }
@@ -102,7 +106,9 @@ impl Reader {
             Event::Start(Tag::TableHead | Tag::TableRow) => self.rows.push(Vec::new()),
             Event::End(TagEnd::TableCell) => {
                 let cell = self.finish();
-                self.rows.last_mut().into_iter().for_each(|row| row.push(cell.clone()));
+                if let Some(row) = self.rows.last_mut() {
+                    row.push(cell.clone());
+                }
             }
             Event::End(TagEnd::Table) => self.blocks.push(Block::Table(std::mem::take(&mut self.rows))),
             Event::End(TagEnd::Heading(_)) => {

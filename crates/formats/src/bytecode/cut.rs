@@ -4,7 +4,8 @@ use crate::{Function, FunctionKind};
 
 /// The types of a list of parameters, with what is in brackets left out.
 fn parameters(list: &str) -> Vec<String> {
-    let (mut all, mut depth) = (vec![String::new()], 0);
+    let mut all = vec![String::new()];
+    let mut depth = 0;
     for letter in list.chars() {
         match letter {
             ')' if depth == 0 => break,
@@ -13,8 +14,11 @@ fn parameters(list: &str) -> Vec<String> {
             ',' if depth == 0 => all.push(String::new()),
             _ => {}
         }
-        if depth == 0 && !",>)".contains(letter) {
-            all.last_mut().into_iter().for_each(|last| last.push(letter));
+        if depth == 0
+            && !",>)".contains(letter)
+            && let Some(last) = all.last_mut()
+        {
+            last.push(letter);
         }
     }
     all.retain(|one| !one.trim().is_empty());

@@ -143,7 +143,9 @@ impl Linker {
                 Operand::Text(text) => out.refer_to_word(from, at, ReferenceKind::Text, &text),
                 Operand::Number(number) => out.refer_to_word(from, at, ReferenceKind::Number, &number),
                 Operand::Numbers(all) => {
-                    all.iter().for_each(|one| out.refer_to_word(from, at, ReferenceKind::Number, one))
+                    for one in all.iter() {
+                        out.refer_to_word(from, at, ReferenceKind::Number, one);
+                    }
                 }
                 Operand::Name(kind, name) => out.refer_to_word(from, at, kind, &name),
                 Operand::Several(all) => self.uses(

@@ -112,7 +112,8 @@ fn tar(from: impl Read, budget: &mut Budget) -> Result<Members> {
     let mut members = Members::new();
     for entry in tar::Archive::new(from).entries().map_err(damaged)? {
         let entry = entry.map_err(damaged)?;
-        let (size, kind) = (entry.size(), entry.header().entry_type());
+        let size = entry.size();
+        let kind = entry.header().entry_type();
         budget.admit(size)?;
         let name = text::from_bytes(&entry.path_bytes());
         let to = text::from_bytes(&entry.link_name_bytes().unwrap_or_default());
@@ -140,7 +141,8 @@ fn tar(from: impl Read, budget: &mut Budget) -> Result<Members> {
 fn ar(bytes: &Bytes, budget: &mut Budget) -> Result<Members> {
     let member = |entry: object::Result<object::read::archive::ArchiveMember>| {
         let entry = entry.map_err(damaged)?;
-        let (name, (start, size)) = (text::from_bytes(entry.name()), entry.file_range());
+        let name = text::from_bytes(entry.name());
+        let (start, size) = entry.file_range();
         let content = bytes.slice(start, size).ok_or_else(|| damaged(format!("it ends in the middle of {name}")))?;
         budget.admit(0)?;
         let member = Member::holding(&name, content);

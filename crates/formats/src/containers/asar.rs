@@ -31,7 +31,8 @@ pub(super) fn members(
     let word = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |word| u32::from_le_bytes(*word));
     let header = bytes.slice(16, word(12).into()).ok_or_else(|| damaged("it ends in the middle of its header"))?;
     let root: Entry = serde_json::from_slice(&header).map_err(|error| damaged(format!("its header: {error}")))?;
-    let (mut members, mut pending) = (Vec::new(), vec![(String::new(), root)]);
+    let mut members = Vec::new();
+    let mut pending = vec![(String::new(), root)];
     while let Some((path, entry)) = pending.pop() {
         let missing = |why: &str| Member::new(0, Format::Data, Content::Missing(why.into()));
         let member = match (entry.files, entry.link) {

@@ -56,8 +56,10 @@ pub(super) fn decode(names: &mut Names, method: &MethodDefRaw, declarations: boo
         ops.push(op);
     }
     for handler in &body.exception_handlers {
-        let (from, at) = (handler.try_offset, handler.handler_offset);
-        let (to, end) = (from.wrapping_add(handler.try_length), at.wrapping_add(handler.handler_length));
+        let from = handler.try_offset;
+        let at = handler.handler_offset;
+        let to = from.wrapping_add(handler.try_length);
+        let end = at.wrapping_add(handler.handler_length);
         let text = format!(".try {from:04x} to {to:04x} {} {at:04x} to {end:04x}", handler.flags.kind().as_str());
         let caught = handler.is_catch().then(|| Operand::Name(ReferenceKind::Type, names.kind(handler.filter_offset)));
         ops.push(Op { operand: caught.unwrap_or(Operand::None), ..Op::plain(at, text) });
@@ -123,7 +125,9 @@ fn named(names: &mut Names, offset: u32, mnemonic: &'static str, token: u32) -> 
             text.map(|text| crate::text::from_units(text.as_slice().iter().copied())).unwrap_or_default().into(),
         )
     } else if let Some(method) = names.method(token) {
-        generic_arguments(names, token).into_iter().for_each(|all| op.text = format!("{mnemonic} <{all}>").into());
+        if let Some(all) = generic_arguments(names, token) {
+            op.text = format!("{mnemonic} <{all}>").into();
+        }
         let kind = match mnemonic {
             "ldftn" | "ldvirtftn" => ReferenceKind::Callback,
             "ldtoken" => ReferenceKind::Address,

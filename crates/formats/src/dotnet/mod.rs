@@ -30,9 +30,11 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
     for row in names.rows::<InterfaceImplRaw>() {
         interfaces.entry(row.class).or_default().push(row.interface.token.value());
     }
-    let (mut added, mut undecoded) = (FxHashMap::default(), 0);
+    let mut added = FxHashMap::default();
+    let mut undecoded = 0;
     for row in names.rows::<TypeDefRaw>() {
-        let (token, name) = (TYPE | row.rid, names.kind(TYPE | row.rid));
+        let token = TYPE | row.rid;
+        let name = names.kind(TYPE | row.rid);
         let bases = (row.extends.row != 0).then_some(row.extends.token.value());
         let bases = bases.into_iter().chain(interfaces.remove(&row.rid).unwrap_or_default());
         let bases = bases.map(|base| names.definition(base)).collect();
@@ -105,8 +107,8 @@ fn describe(out: &mut Builder, path: &str, view: &CilAssemblyView, names: &Names
     for row in names.rows::<ImplMapRaw>() {
         let Some(&function) = added.get(&row.member_forwarded.token.value()) else { continue };
         let library = names.row::<ModuleRefRaw>(row.import_scope).map_or("", |module| names.string(module.name));
-        let (symbol, Function { name, id, .. }) =
-            (names.string(row.import_name), &out.code.functions[function as usize]);
+        let symbol = names.string(row.import_name);
+        let Function { name, id, .. } = &out.code.functions[function as usize];
         out.fact(Topic::Pinvoke, Fact::new(name).text("library", library).text("symbol", symbol).text("id", id));
         let import = out.import(&format!("{library}.{symbol}"), "");
         out.refer(function, Position::default(), ReferenceKind::Call, import);
@@ -134,7 +136,8 @@ fn embedded<'a>(view: &'a CilAssemblyView, names: &Names<'a>) -> Vec<(&'a str, O
 
 pub(crate) fn resources(bytes: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
     let view = parse(bytes)?;
-    let (all, mut room) = (embedded(&view, &Names::new(&view)?), bytes.len());
+    let all = embedded(&view, &Names::new(&view)?);
+    let mut room = bytes.len();
     // Resources that overlap could make a small file into a great deal.
     let fitting = all.into_iter().filter_map(|(name, bytes)| {
         room = room.checked_sub(bytes?.len())?;
@@ -145,7 +148,8 @@ pub(crate) fn resources(bytes: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
 
 pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instruction>> {
     let view = parse(bytes)?;
-    let (mut names, row) = (Names::new(&view)?, function.token & 0xff_ffff);
+    let mut names = Names::new(&view)?;
+    let row = function.token & 0xff_ffff;
     if function.kind != FunctionKind::Type {
         let method = names.row::<MethodDefRaw>(row).ok_or_else(|| damaged("the method is not in its table"))?;
         return Ok(listed(il::decode(&mut names, &method, true).map_err(damaged)?.0));
@@ -156,7 +160,8 @@ pub(crate) fn listing(bytes: &[u8], function: &Function) -> Result<Vec<Instructi
     }
     for method in names.methods_of(row) {
         if let (Some(row), Some(named)) = (names.row::<MethodDefRaw>(method), names.method(METHOD | method)) {
-            let (flags, token) = (names::modifiers(row.flags), METHOD | method);
+            let flags = names::modifiers(row.flags);
+            let token = METHOD | method;
             ops.push(Op::plain(0, format!(".method {flags}{}{}  // {token:#010x}", named.name, named.signature)));
         }
     }

@@ -116,7 +116,8 @@ impl<'a> Names<'a> {
         let rows = self.firsts[kind as usize - 1].1..self.firsts[kind as usize].1;
         let field = |row: u32| {
             let field = self.row::<FieldRaw>(row)?;
-            let (name, signature) = (self.string(field.name), parse_field_signature(self.blob(field.signature)));
+            let name = self.string(field.name);
+            let signature = parse_field_signature(self.blob(field.signature));
             let kind = signature.map_or("?".into(), |signature| self.spell(&signature.base));
             let operand = self.constants.get(&(FIELD | row)).map_or(Operand::None, |constant| self.constant(constant));
             let op = Op { operand, ..Op::plain(0, format!(".field {}{kind} {name}", modifiers(field.flags))) };

@@ -23,7 +23,8 @@ fn code<'a>(method: &'a MethodInfo<'a>) -> Option<&'a CodeData<'a>> {
 
 pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &[u8]) -> Result<()> {
     let class = cafebabe::parse_class(bytes).map_err(damaged)?;
-    let (file, name) = (Some(out.file(path, Format::Class)), class_name(&class.this_class));
+    let file = Some(out.file(path, Format::Class));
+    let name = class_name(&class.this_class);
     let bases = class.super_class.iter().chain(&class.interfaces).map(|base| class_name(base)).collect();
     let about = Function { id: name.to_string(), name: name.to_string(), file, ..Function::default() };
     let own = linker.class(out, about, bases, class.methods.len());
@@ -33,7 +34,8 @@ pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &
         list_field(out, &name, &field.name, &kind, &constant_value(&field.attributes));
     }
     for (info, token) in class.methods.iter().zip(0..) {
-        let (flags, descriptor) = (u32::from(info.access_flags.bits()), info.descriptor.to_string());
+        let flags = u32::from(info.access_flags.bits());
+        let descriptor = info.descriptor.to_string();
         let kind = if code(info).is_some() { FunctionKind::Function } else { FunctionKind::Declaration };
         let size = code(info).map_or(0, |code| code.code.len() as u32);
         let function = Function { file, token, kind, size, exported: flags & PUBLIC != 0, ..Function::default() };
@@ -73,7 +75,8 @@ fn constant_value(attributes: &[AttributeInfo]) -> Operand {
 
 fn fields(class: &ClassFile) -> Vec<Op> {
     let declared = class.fields.iter().map(|field| {
-        let (flags, kind) = (modifiers(field.access_flags.bits().into()), type_name(&field.descriptor.to_string()));
+        let flags = modifiers(field.access_flags.bits().into());
+        let kind = type_name(&field.descriptor.to_string());
         Op {
             operand: constant_value(&field.attributes),
             ..Op::plain(0, format!(".field {flags}{kind} {}", field.name))
@@ -114,7 +117,8 @@ fn ops(class: &ClassFile, info: &MethodInfo) -> Vec<Op> {
     let mut ops = Vec::new();
     for (offset, opcode) in code.bytecode.iter().flat_map(|bytecode| &bytecode.opcodes) {
         use Opcode::*;
-        let (offset, (mnemonic, plain)) = (*offset as u32, spell(opcode));
+        let offset = *offset as u32;
+        let (mnemonic, plain) = spell(opcode);
         let label = |jump: &i32| format!("{:04x}", offset.wrapping_add_signed(*jump));
         let field = |kind, member: &MemberRef| {
             Operand::Name(kind, format!("{}.{}", class_name(&member.class_name), member.name_and_type.name).into())

@@ -56,7 +56,8 @@ impl<'a> Names<'a> {
     }
 
     pub fn method(&mut self, place: u32) -> Rc<Method> {
-        let (dex, id) = (self.dex, self.dex.method(place));
+        let dex = self.dex;
+        let id = self.dex.method(place);
         let class = self.class(id.class_idx);
         let spell = || Rc::new(method(class, dex.string(id.name_idx), &dex.proto_desc(id.proto_idx)));
         self.methods.entry(place).or_insert_with(spell).clone()
@@ -82,7 +83,8 @@ impl<'a> Names<'a> {
     /// The code at this offset of the file. Offsets in it count 16-bit units, as dexdump's do.
     pub fn ops(&mut self, offset: u32) -> Vec<Op> {
         let Some(code) = (offset != 0).then(|| self.dex.code_at(offset)).flatten() else { return Vec::new() };
-        let (total, inputs) = (code.registers_size, code.ins_size);
+        let total = code.registers_size;
+        let inputs = code.ins_size;
         let mut ops = vec![Op::plain(0, format!(".registers {total}, of which the last {inputs} are the arguments"))];
         for insn in &code.insns {
             use InsnKind::*;
@@ -144,7 +146,8 @@ impl<'a> Names<'a> {
             let Some(handler) = code.handlers.get(range.handler_idx) else { continue };
             let typed = handler.catches.iter().map(|(kind, at)| (self.kind(*kind), *at));
             ops.extend(typed.chain(handler.catch_all.map(|at| (Operand::None, at))).map(|(operand, at)| {
-                let (start, end) = (range.start_addr, range.start_addr.wrapping_add(range.insn_count));
+                let start = range.start_addr;
+                let end = range.start_addr.wrapping_add(range.insn_count);
                 Op { operand, ..Op::plain(at, format!(".try {start:04x} to {end:04x} catch at {at:04x}")) }
             }));
         }

@@ -54,19 +54,23 @@ fn declared((name, kind, flags, operand): (String, String, u32, Operand)) -> Op 
 
 pub(crate) fn index(out: &mut Builder, linker: &mut Linker, path: &str, bytes: &[u8]) -> Result<()> {
     let dex = parse(bytes)?;
-    let (file, mut names) = (Some(out.file(path, Format::Dex)), Names::new(&dex));
+    let file = Some(out.file(path, Format::Dex));
+    let mut names = Names::new(&dex);
     for (class, token) in dex.class_defs.iter().zip(0..) {
-        let (name, data) = (names.class(class.class_idx), dex.class_data(class));
+        let name = names.class(class.class_idx);
+        let data = dex.class_data(class);
         let bases = std::iter::once(class.superclass_idx).filter(|base| *base != NO_INDEX);
         let bases = bases.chain(dex.interfaces_of(class)).map(|base| names.class(base)).collect();
         let about = Function { id: name.to_string(), name: name.to_string(), file, token, ..Function::default() };
-        let (own, fields) = (linker.class(out, about, bases, methods(&data).count()), fields(&dex, class, &data));
+        let own = linker.class(out, about, bases, methods(&data).count());
+        let fields = fields(&dex, class, &data);
         for (field, kind, _, operand) in &fields {
             list_field(out, &name, field, kind, operand);
         }
         linker.uses(out, own, fields.into_iter().map(declared).collect());
         for encoded in methods(&data) {
-            let (token, method) = (encoded.code_off, (*names.method(encoded.method_idx)).clone());
+            let token = encoded.code_off;
+            let method = (*names.method(encoded.method_idx)).clone();
             let kind = if token == 0 { FunctionKind::Declaration } else { FunctionKind::Function };
             let size = dex.code_stats(token).filter(|_| token != 0).map_or(0, |(_, units)| units.saturating_mul(2));
             let exported = encoded.access_flags & PUBLIC != 0;

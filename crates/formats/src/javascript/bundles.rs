@@ -102,7 +102,8 @@ impl<'a> Visit<'a> for Webpack<'_> {
     }
 
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
-        let (first, member) = (it.arguments.first().and_then(Argument::as_expression), it.callee.get_member_expr());
+        let first = it.arguments.first().and_then(Argument::as_expression);
+        let member = it.callee.get_member_expr();
         let method = member.and_then(MemberExpression::static_property_name);
         if let Expression::FunctionExpression(function) = &it.callee {
             let parameter = function.params.items.first().and_then(|one| one.pattern.get_binding_identifier());
@@ -145,7 +146,8 @@ impl Bundle {
     }
 
     pub fn of(program: &Program, scoping: &Scoping) -> Self {
-        let (text, mut bundle) = (program.source_text, Self::default());
+        let text = program.source_text;
+        let mut bundle = Self::default();
         if text.contains("exports") || text.contains("([[") {
             let (functions, tables, loaded, chunks, requires) = Default::default();
             let mut found = Webpack { scoping, functions, tables, loaded, chunks, requires };
@@ -196,7 +198,8 @@ impl Walk<'_> {
 
     /// The exports that this call loads, if it is some kind of `require`.
     pub fn required(&mut self, call: &CallExpression) -> Option<Node> {
-        let (id, is_bundled) = (call.callee.get_identifier_reference()?, self.is_webpack_require(&call.callee));
+        let id = call.callee.get_identifier_reference()?;
+        let is_bundled = self.is_webpack_require(&call.callee);
         match &call.arguments[..] {
             _ if !is_bundled && !["require", "__require"].contains(&id.name.as_str()) => None,
             [Argument::StringLiteral(name)] => Some(self.want(name.span.start, &name.value, is_bundled)),
@@ -248,7 +251,8 @@ impl Walk<'_> {
             for element in &list.elements {
                 let ArrayExpressionElement::ObjectExpression(object) = element else { return };
                 let Some(((key, function), class)) = described_member(object).zip(self.symbol_of(id)) else { return };
-                let (class, function) = (self.symbol(class), self.literal(function.span()));
+                let class = self.symbol(class);
+                let function = self.literal(function.span());
                 let holder = if is_static { class } else { self.scripts.values.child(class, "prototype") };
                 let method = self.scripts.values.child(holder, key);
                 self.scripts.assignments.push((method, function));
@@ -324,7 +328,8 @@ impl Walk<'_> {
             return;
         }
         self.module = self.scripts.values.root("module", Value::Unknown);
-        let (module, exports) = (self.module, self.global("exports"));
+        let module = self.module;
+        let exports = self.global("exports");
         if bundler == "AMD" && !handed.contains(&Given::Exports) && !handed.contains(&Given::Module) {
             let factory = self.literal(span);
             let returned = self.scripts.values.child(factory, "()");
@@ -361,7 +366,8 @@ impl Walk<'_> {
         if self.bundle.markers.is_empty() && self.map.is_none() || statements.len() < 2 {
             return;
         }
-        let (mut runs, mut from) = (Vec::<(String, Span)>::new(), None);
+        let mut runs = Vec::<(String, Span)>::new();
+        let mut from = None;
         for span in statements.iter().filter(|one| !matches!(one, Statement::EmptyStatement(_))).map(GetSpan::span) {
             let markers = &self.bundle.markers;
             let last = markers[..markers.partition_point(|marker| marker.0 <= span.start)].last();

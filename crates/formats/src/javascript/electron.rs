@@ -75,9 +75,12 @@ impl Electron {
     pub fn follow_wrappers(&mut self, scripts: &mut Scripts, calls: &[Site<Place>]) {
         let Scripts { values, parameters, .. } = scripts;
         let unnamed: Vec<_> = self.channels.extract_if(.., |(name, ..), _| name == COMPUTED).collect();
-        let (mut callers, mut room) = (BTreeMap::<u32, Vec<&Site<Place>>>::new(), WRAPPERS.1);
+        let mut callers = BTreeMap::<u32, Vec<&Site<Place>>>::new();
+        let mut room = WRAPPERS.1;
         for site in calls.iter().filter(|_| !unnamed.is_empty()) {
-            values.function(site.callee).into_iter().for_each(|callee| callers.entry(callee).or_default().push(site));
+            if let Some(callee) = values.function(site.callee) {
+                callers.entry(callee).or_default().push(site);
+            }
         }
         for ((_, to_main, is_answered), sides) in unnamed {
             let mut pending: Vec<_> =
@@ -119,9 +122,12 @@ impl Electron {
         if !is_electron && self.windows.is_empty() && self.bridges.is_empty() {
             return false;
         }
-        self.windows.iter().for_each(|window| self.list_window(scripts, out, window));
+        for window in self.windows.iter() {
+            self.list_window(scripts, out, window);
+        }
         for (place, name, api) in &self.bridges {
-            let (mut members, mut pending) = (Vec::new(), vec![(name.clone(), *api)]);
+            let mut members = Vec::new();
+            let mut pending = vec![(name.clone(), *api)];
             while let Some((path, node)) = pending.pop().filter(|_| members.len() < 1000) {
                 let inner = if path.matches('.').count() < 4 { scripts.values.properties(node) } else { Vec::new() };
                 let function = scripts.values.function(node);
@@ -165,16 +171,16 @@ impl Electron {
 
     fn list_window(&self, scripts: &mut Scripts, out: &mut Builder, (place, class, options): &(Place, String, Node)) {
         let at = out.place(place.function, place.at);
-        let (mut fact, preferences) =
-            (Fact::new(class).text("at", &at), scripts.values.child(*options, "webPreferences"));
+        let mut fact = Fact::new(class).text("at", &at);
+        let preferences = scripts.values.child(*options, "webPreferences");
         let title = scripts.values.child(*options, "title");
         fact = fact.text("title", scripts.values.text(title).unwrap_or_default());
-        let ((given, are_all_given), (own, are_all_own)) =
-            (scripts.values.known_properties(*options), scripts.values.known_properties(preferences));
+        let (given, are_all_given) = scripts.values.known_properties(*options);
+        let (own, are_all_own) = scripts.values.known_properties(preferences);
         let has_any = given.iter().any(|option| &*scripts.values.key(*option) == "webPreferences");
         for preference in own {
-            let (key, text) =
-                (scripts.values.key(preference), scripts.values.text(preference).unwrap_or(COMPUTED.into()));
+            let key = scripts.values.key(preference);
+            let text = scripts.values.text(preference).unwrap_or(COMPUTED.into());
             let text = if &*key == "preload" { locate(scripts, out, *place, &text) } else { text };
             if &*key == "preload" {
                 out.fact(Topic::Preloads, Fact::new(&text).text("window", &at));
@@ -201,7 +207,8 @@ impl Electron {
 }
 
 fn encloses(out: &Builder, function: u32, place: Place) -> bool {
-    let (outer, inner) = (&out.code.functions[function as usize], &out.code.functions[place.function as usize]);
+    let outer = &out.code.functions[function as usize];
+    let inner = &out.code.functions[place.function as usize];
     outer.file == inner.file && (outer.extent[0]..outer.extent[1]).contains(&place.at)
 }
 

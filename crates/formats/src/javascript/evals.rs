@@ -25,7 +25,8 @@ pub(super) fn unquote(bundle: &str) -> Option<(String, Vec<(u32, u32)>)> {
     static CALL: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?mR)^eval\((?:__webpack_require__\.ts\()?"(.*//# sourceURL=webpack.*)"\)+;?$"#));
     memchr::memmem::find(bundle.as_bytes(), br"\n//# sourceURL=webpack")?;
-    let (mut code, mut shifts) = (String::with_capacity(bundle.len()), Vec::new());
+    let mut code = String::with_capacity(bundle.len());
+    let mut shifts = Vec::new();
     for (call, quoted) in CALL.captures_iter(bundle).filter_map(|found| found.get(0).zip(found.get(1))) {
         code += &bundle[code.len()..call.start()];
         let mut rest = quoted.as_str();

@@ -13,7 +13,8 @@ const MAX_DEPTH: u32 = 24;
 
 /// A short dotted name for an expression. Empty if it has none.
 pub(super) fn spell(expression: &Expression) -> String {
-    let (mut parts, mut rest) = (Vec::new(), expression.get_inner_expression());
+    let mut parts = Vec::new();
+    let mut rest = expression.get_inner_expression();
     while let Some(member) = rest.get_member_expr().filter(|_| parts.len() < 4) {
         parts.extend(member.static_property_name());
         rest = member.object().get_inner_expression();
@@ -36,7 +37,8 @@ impl Walk<'_> {
     }
 
     pub fn symbol(&mut self, symbol: SymbolId) -> Node {
-        let (values, name) = (&mut self.scripts.values, self.scoping.symbol_name(symbol));
+        let values = &mut self.scripts.values;
+        let name = self.scoping.symbol_name(symbol);
         *self.symbols[symbol.index()].get_or_insert_with(|| values.root(name, Value::Unknown))
     }
 
@@ -87,7 +89,8 @@ impl Walk<'_> {
 
     fn value_within(&mut self, expression: &Expression, depth: u32) -> Option<Node> {
         use Expression::*;
-        let (expression, depth) = (expression.get_inner_expression(), depth.checked_sub(1)?);
+        let expression = expression.get_inner_expression();
+        let depth = depth.checked_sub(1)?;
         match expression {
             Identifier(id) => Some(self.identifier(id)),
             ThisExpression(_) => self.this,
@@ -137,7 +140,8 @@ impl Walk<'_> {
         if let Some(known) = self.literals.get(&call.span).copied().or_else(|| self.required(call)) {
             return Some(known);
         }
-        let (first, name) = (call.arguments.first().and_then(Argument::as_expression), spell(&call.callee));
+        let first = call.arguments.first().and_then(Argument::as_expression);
+        let name = spell(&call.callee);
         let last = name.rsplit('.').next().unwrap_or_default();
         // Helpers that adapt one module system to another give back what they are given, near enough.
         let adapts = ["__toESM", "__toCommonJS", "__importStar", "__importDefault", "Object.freeze"].contains(&&*name)
@@ -147,7 +151,8 @@ impl Walk<'_> {
             (Some(first), _) if adapts => self.value_within(first, depth),
             (_, Some(member)) if last == "bind" => self.value_within(member.object(), depth),
             (Some(first), Some(member)) if last == "n" && self.is_webpack_require(member.object()) => {
-                let (getter, exports) = (self.literal(call.span), self.value_within(first, depth)?);
+                let getter = self.literal(call.span);
+                let exports = self.value_within(first, depth)?;
                 let got = self.scripts.values.child(getter, "()");
                 self.scripts.values.set(got, Value::Alias(exports));
                 Some(getter)
@@ -188,10 +193,12 @@ impl Walk<'_> {
                     self.bind(&property.value, node.map_or(Value::Ambiguous, Value::Alias));
                 }
             }
-            _ => pattern.get_symbol_ids().into_iter().for_each(|symbol| {
-                let symbol = self.symbol(symbol);
-                self.scripts.values.set(symbol, Value::Ambiguous);
-            }),
+            _ => {
+                for symbol in pattern.get_symbol_ids() {
+                    let symbol = self.symbol(symbol);
+                    self.scripts.values.set(symbol, Value::Ambiguous);
+                }
+            }
         }
     }
 
@@ -204,7 +211,9 @@ impl Walk<'_> {
         };
         for (parameter, argument) in parameters.items.iter().zip(arguments.iter().map_while(Argument::as_expression)) {
             let value = self.assigned(argument);
-            value.into_iter().for_each(|value| self.bind(&parameter.pattern, value));
+            if let Some(value) = value {
+                self.bind(&parameter.pattern, value);
+            }
         }
     }
 
@@ -219,7 +228,8 @@ impl Walk<'_> {
                 Some(self.identifier(id))
             }
             other => other.as_member_expression().and_then(|member| {
-                let (this, key) = (self.value(member.object()), member.static_property_name().unwrap_or_default());
+                let this = self.value(member.object());
+                let key = member.static_property_name().unwrap_or_default();
                 self.hint(&assignment.right, this, |_| {
                     // A minified variable adds nothing to a property's own name.
                     let owner = Some(spell(member.object())).filter(|owner| owner.len() > 2 || key.len() <= 2);

@@ -28,14 +28,17 @@ pub(super) fn fill(
     marks.extend(comments.iter().map(|comment| (comment.span, Mark::Comment)));
     marks.sort_by_key(|(span, _)| span.start);
     let mut states = vec![(FxHasher::default(), FxHashMap::default()); functions.len()];
-    let (text, mut marks) = (text.as_bytes(), marks.into_iter().peekable());
+    let text = text.as_bytes();
+    let mut marks = marks.into_iter().peekable();
     let ends = spans.runs.iter().skip(1).map(|run| run.0).chain([text.len() as u32]);
     for (&(mut at, function), end) in spans.runs.iter().zip(ends) {
         let (hasher, numbers) = &mut states[(function - spans.first) as usize];
         while at < end {
             let mark = marks.next_if(|(span, _)| span.start < end);
             let plain = &text[at as usize..mark.map_or(end, |(span, _)| span.start.max(at)) as usize];
-            plain.iter().filter(|byte| !byte.is_ascii_whitespace()).for_each(|byte| hasher.write_u8(*byte));
+            for byte in plain.iter().filter(|byte| !byte.is_ascii_whitespace()) {
+                hasher.write_u8(*byte);
+            }
             match mark {
                 Some((span, Mark::Verbatim)) => hasher.write(&text[span.start as usize..span.end as usize]),
                 Some((_, Mark::Minified(symbol))) => {
@@ -47,5 +50,7 @@ pub(super) fn fill(
             at = mark.map_or(end, |(span, _)| span.end.max(at));
         }
     }
-    functions.iter_mut().zip(states).for_each(|(function, (hasher, _))| function.fingerprint = hasher.finish());
+    for (function, (hasher, _)) in functions.iter_mut().zip(states) {
+        function.fingerprint = hasher.finish();
+    }
 }

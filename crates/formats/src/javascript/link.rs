@@ -35,10 +35,13 @@ impl Scripts {
         let outside = self.join_modules(out);
         // An object may get its value after its properties do, so all are assigned twice.
         let assignments = std::mem::take(&mut self.assignments);
-        assignments.iter().chain(&assignments).for_each(|(property, value)| self.values.assign(*property, *value));
+        for (property, value) in assignments.iter().chain(&assignments) {
+            self.values.assign(*property, *value);
+        }
         self.name_by_properties(out, &assignments);
-        let (calls, mut electron, mut web) =
-            (std::mem::take(&mut self.found.calls), Electron::default(), web::Seen::default());
+        let calls = std::mem::take(&mut self.found.calls);
+        let mut electron = Electron::default();
+        let mut web = web::Seen::default();
         let mut paths: FxHashMap<Node, String> = FxHashMap::default();
         for Site { place, callee, arguments } in &calls {
             let callee = self.values.resolve(*callee);
@@ -51,7 +54,9 @@ impl Scripts {
         }
         // Only now is it known what the bridges put in each page's `window`.
         electron.follow_wrappers(&mut self, &calls);
-        calls.iter().for_each(|site| self.refer_to_callee(out, site));
+        for site in calls.iter() {
+            self.refer_to_callee(out, site);
+        }
         for (Place { function, at }, kind, node) in std::mem::take(&mut self.found.mentions) {
             if let Some(to) = self.definition(node) {
                 let is_class = out.code.functions[to as usize].kind == FunctionKind::Type;
@@ -59,7 +64,9 @@ impl Scripts {
             }
         }
         self.link_variables(out);
-        self.found.objects.iter().for_each(|site| web.note_object(&mut self.values, out, site));
+        for site in self.found.objects.iter() {
+            web.note_object(&mut self.values, out, site);
+        }
         self.list_entry_points(out);
         let is_electron = outside.iter().any(|(_, name)| name.split('/').next() == Some("electron"));
         let names = outside.iter().filter(|(_, name)| !name.starts_with(['.', '/'])).map(|(function, name)| {
@@ -106,7 +113,8 @@ impl Scripts {
     fn name_by_properties(&mut self, out: &mut Builder, assignments: &[(Node, Node)]) {
         let mut modules: Vec<Node> = self.files.values().map(|(_, module)| *module).collect();
         modules.sort_unstable();
-        let (mut stored, mut whole) = (Vec::from_iter(assignments.iter().map(|one| one.0)), FxHashSet::default());
+        let mut stored = Vec::from_iter(assignments.iter().map(|one| one.0));
+        let mut whole = FxHashSet::default();
         for module in modules {
             let exports = self.values.child(module, "exports");
             stored.extend(self.values.properties(exports));
@@ -115,7 +123,8 @@ impl Scripts {
         let mut renamed = Vec::new();
         for property in stored {
             let Some(function) = self.definition(property) else { continue };
-            let (key, holder) = (self.values.key(property), self.values.parent(property));
+            let key = self.values.key(property);
+            let holder = self.values.parent(property);
             let function = &mut out.code.functions[function as usize];
             function.exported |=
                 &*key == "exports" || holder.is_some_and(|holder| whole.contains(&self.values.resolve(holder)));
@@ -147,7 +156,8 @@ impl Scripts {
     }
 
     fn refer_to_callee(&mut self, out: &mut Builder, site: &Site<Place>) {
-        let (Place { function, at }, callee) = (site.place, self.values.resolve(site.callee));
+        let Place { function, at } = site.place;
+        let callee = self.values.resolve(site.callee);
         if let Value::Function(to) = self.values.value(callee) {
             return out.refer(function, at, ReferenceKind::Call, *to);
         }

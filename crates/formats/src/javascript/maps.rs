@@ -64,7 +64,8 @@ impl Indexed {
         for Section { offset, map } in self.sections {
             let mut parts = SourceMap::from_json(map).map_err(damaged)?.into_parts();
             for token in parts.tokens.iter_mut().take_while(|token| token.get_dst_line() == 0) {
-                let (column, line) = (token.get_dst_col().saturating_add(offset.column), token.get_src_line());
+                let column = token.get_dst_col().saturating_add(offset.column);
+                let line = token.get_src_line();
                 *token = Token::new(0, column, line, token.get_src_col(), token.get_source_id(), token.get_name_id());
             }
             whole.add_sourcemap_owned(SourceMap::from_parts(parts), offset.line);

@@ -161,7 +161,8 @@ impl Scripts {
         map: Result<Option<Map>>,
     ) -> Result<()> {
         let page = host::lossy_text(bytes);
-        let (script, allocator) = (Script::of(format, &page), Allocator::default());
+        let script = Script::of(format, &page);
+        let allocator = Allocator::default();
         let Script { text, lines, linked } = &script;
         if format == Format::Html && linked.is_empty() && text.trim().is_empty() {
             return Ok(());
@@ -176,7 +177,8 @@ impl Scripts {
             let error = "it does not fit the script, so only its sources are read";
             out.fact(Topic::Unparsed, Fact::new(format!("{path}'s source map")).text("error", error));
         }
-        let (file, first) = (out.file(path, format), out.code.functions.len());
+        let file = out.file(path, format);
+        let first = out.code.functions.len();
         let mut walk = Walk::new(self, out, file, &program, &scoping, lines, map.as_ref());
         let top = walk.add(Span::new(0, text.len() as u32), path.to_owned(), FunctionKind::Module);
         walk.scripts.files.insert(path.to_owned(), (top, walk.module));
@@ -258,7 +260,9 @@ impl Spans {
     fn of(functions: &[Function], first: u32) -> Self {
         let mut order: Vec<_> = (first..).zip(functions).collect();
         order.sort_by_key(|(_, one)| (one.start, std::cmp::Reverse(one.size), one.kind != FunctionKind::Module));
-        let (mut runs, mut parents, mut open) = (Vec::new(), vec![None; functions.len()], Vec::<(u32, u32)>::new());
+        let mut runs = Vec::new();
+        let mut parents = vec![None; functions.len()];
+        let mut open = Vec::<(u32, u32)>::new();
         let close = |open: &mut Vec<(u32, u32)>, runs: &mut Vec<_>, offset: u32| {
             while let [.., (outer, _), (_, end)] = open[..]
                 && end <= offset

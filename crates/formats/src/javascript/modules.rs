@@ -18,8 +18,16 @@ pub(super) type Package = Vec<(&'static str, String)>;
 fn leaves(json: &Json, into: &mut Vec<String>) {
     match json {
         Json::String(text) => into.push(text.clone()),
-        Json::Array(all) => all.iter().for_each(|one| leaves(one, into)),
-        Json::Object(all) => all.values().for_each(|one| leaves(one, into)),
+        Json::Array(all) => {
+            for one in all.iter() {
+                leaves(one, into);
+            }
+        }
+        Json::Object(all) => {
+            for one in all.values() {
+                leaves(one, into);
+            }
+        }
         _ => {}
     }
 }
@@ -79,10 +87,9 @@ impl Scripts {
         }
         let mut pages: Vec<_> = self.files.keys().filter(is_own).filter(|path| path.ends_with(".html")).collect();
         pages.sort_by_key(|path| (path.len(), *path));
-        pages
-            .into_iter()
-            .take(10)
-            .for_each(|page| out.fact(Topic::StartAt, Fact::new(page).text("from", "it is a page")));
+        for page in pages.into_iter().take(10) {
+            out.fact(Topic::StartAt, Fact::new(page).text("from", "it is a page"));
+        }
     }
 
     /// `outside` has each function's imports that lead out of the target.
@@ -100,7 +107,8 @@ impl Scripts {
         };
         let mut imports: BTreeMap<u32, BTreeSet<&str>> = BTreeMap::new();
         for used in out.code.references.iter().filter(|used| used.kind.is_to_function()) {
-            let (from, to) = (&functions[used.from as usize], &functions[used.to as usize]);
+            let from = &functions[used.from as usize];
+            let to = &functions[used.to as usize];
             let is_hoisted = to.module.is_some() && to.file == from.file && to.module != from.module;
             if (to.kind == FunctionKind::Module || is_hoisted)
                 && let Some((from, to)) = module_of(used.from).zip(module_of(used.to))
@@ -110,7 +118,9 @@ impl Scripts {
             }
         }
         for (function, name) in &outside {
-            module_of(*function).into_iter().for_each(|module| imports.entry(module).or_default().extend([&**name]));
+            if let Some(module) = module_of(*function) {
+                imports.entry(module).or_default().extend([&**name]);
+            }
         }
         let modules =
             (0..).zip(functions).filter(|(place, one)| one.kind == FunctionKind::Module && canonical(*place) == *place);
@@ -119,6 +129,8 @@ impl Scripts {
             fact.number("size", module.size as usize).list("imports", imports.remove(&place).unwrap_or_default())
         };
         let facts: Vec<_> = modules.map(fact).collect();
-        facts.into_iter().for_each(|fact| out.fact(Topic::Modules, fact));
+        for fact in facts {
+            out.fact(Topic::Modules, fact);
+        }
     }
 }

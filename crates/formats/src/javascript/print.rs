@@ -57,7 +57,9 @@ fn as_it_is(text: &str, column: usize) -> (String, Vec<(u32, u32)>) {
     // Spaces in a template are part of its value.
     let inner = text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(indent).min();
     let shared = inner.filter(|_| !text.contains('`')).unwrap_or(0).min(column);
-    let (mut shown, mut offsets, mut offset) = (String::new(), Vec::new(), 0);
+    let mut shown = String::new();
+    let mut offsets = Vec::new();
+    let mut offset = 0;
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         offsets.extend((!line.trim().is_empty()).then_some((number, (offset + indent(line)) as u32)));
         shown += line[shared.min(indent(line))..].trim_end_matches(['\r', '\n']);
@@ -72,13 +74,16 @@ fn lay_out(
     text: &str,
     &(before, after, skipped): &(&str, &str, usize),
 ) -> Option<(String, Vec<(u32, u32)>)> {
-    let (allocator, wrapped) = (Allocator::default(), format!("{before}{text}\n{after}"));
+    let allocator = Allocator::default();
+    let wrapped = format!("{before}{text}\n{after}");
     let mut program = parse(&allocator, &wrapped, source_type(path)).ok()?;
     super::unfold::unfold(&allocator, &mut program);
-    let (indent_char, source_map_path) = (IndentChar::Space, Some(path.into()));
+    let indent_char = IndentChar::Space;
+    let source_map_path = Some(path.into());
     let options = CodegenOptions { indent_char, indent_width: 2, source_map_path, ..CodegenOptions::default() };
     let printed = Codegen::new().with_options(options).build(&program);
-    let (lines, all) = (Lines::of(&wrapped), printed.code.lines().collect::<Vec<_>>());
+    let lines = Lines::of(&wrapped);
+    let all = printed.code.lines().collect::<Vec<_>>();
     let kept = all.get(skipped..all.len().checked_sub(skipped)?)?;
     let mut offsets: Vec<(u32, u32)> = Vec::new();
     for token in printed.map?.get_tokens() {

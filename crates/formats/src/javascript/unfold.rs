@@ -20,7 +20,8 @@ impl<'a> Unfold<'a> {
     /// Puts a lone statement in braces.
     fn brace(&self, body: &mut Statement<'a>) {
         if !matches!(body, Statement::BlockStatement(_) | Statement::EmptyStatement(_)) {
-            let (span, only) = (body.span(), ArenaVec::from_value_in(body.take_in(&self.0), &self.0));
+            let span = body.span();
+            let only = ArenaVec::from_value_in(body.take_in(&self.0), &self.0);
             *body = Statement::new_block_statement(span, only, &self.0);
         }
     }
@@ -40,7 +41,9 @@ impl<'a> Unfold<'a> {
             && !sequence.expressions.iter().any(Expression::is_string_literal)
             && let Some(last) = sequence.expressions.pop()
         {
-            sequence.expressions.drain(..).for_each(|earlier| self.spread(self.statement(earlier), into));
+            for earlier in sequence.expressions.drain(..) {
+                self.spread(self.statement(earlier), into);
+            }
             *value = last;
             if let Statement::ExpressionStatement(one) = &mut statement {
                 one.span = one.expression.span();
@@ -49,7 +52,8 @@ impl<'a> Unfold<'a> {
         if let Statement::ExpressionStatement(one) = &mut statement {
             let branches = match &mut one.expression {
                 Expression::LogicalExpression(both) if !both.operator.is_coalesce() => {
-                    let (test, at) = (both.left.take_in(&self.0), both.span);
+                    let test = both.left.take_in(&self.0);
+                    let at = both.span;
                     let negated = |test| Expression::new_unary_expression(at, UnaryOperator::LogicalNot, test, &self.0);
                     Some((if both.operator.is_or() { negated(test) } else { test }, both.right.take_in(&self.0), None))
                 }
@@ -82,7 +86,9 @@ impl<'a> VisitMut<'a> for Unfold<'a> {
             Statement::IfStatement(one) => {
                 self.brace(&mut one.consequent);
                 let otherwise = one.alternate.as_mut().filter(|other| !matches!(other, Statement::IfStatement(_)));
-                otherwise.into_iter().for_each(|other| self.brace(other));
+                if let Some(other) = otherwise {
+                    self.brace(other);
+                }
             }
             Statement::ForStatement(one) => self.brace(&mut one.body),
             Statement::ForInStatement(one) => self.brace(&mut one.body),

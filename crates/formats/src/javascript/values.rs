@@ -128,7 +128,10 @@ impl Values {
 
     /// The same, and whether the object has no others.
     pub fn known_properties(&mut self, node: Node) -> (Vec<Node>, bool) {
-        let (mut all, mut keys, mut is_whole, mut pending) = (Vec::new(), FxHashSet::default(), true, vec![node]);
+        let mut all = Vec::new();
+        let mut keys = FxHashSet::default();
+        let mut is_whole = true;
+        let mut pending = vec![node];
         for _ in 0..FUEL {
             let Some(object) = pending.pop().map(|node| self.resolve(node)) else { break };
             let own = self.listed.get(&object);
@@ -168,7 +171,8 @@ impl Values {
     }
 
     fn property(&mut self, holder: Node, key: u32, fuel: &mut u32) -> Node {
-        let (mut owner, mut waiting) = (Some(holder), Vec::new());
+        let mut owner = Some(holder);
+        let mut waiting = Vec::new();
         while let Some(at) = owner.filter(|_| *fuel > 0) {
             match self.children.get(&(at, key)) {
                 Some(known) if *self.value(*known) != Value::Unknown => return *known,

@@ -73,7 +73,8 @@ impl<'w> Walk<'w> {
         lines: &'w Lines,
         map: Option<&'w Map>,
     ) -> Self {
-        let (text, module) = (program.source_text, scripts.values.root("module", Value::Unknown));
+        let text = program.source_text;
+        let module = scripts.values.root("module", Value::Unknown);
         let is_classic = !program.source_type.is_module() && !text.contains("require(") && !text.contains("exports");
         Self {
             bundle: Bundle::of(program, scoping),
@@ -105,7 +106,9 @@ impl<'w> Walk<'w> {
     pub fn add(&mut self, span: Span, name: String, kind: FunctionKind) -> u32 {
         let extent = [span.start, span.end].map(|offset| self.lines.position(offset));
         let original = self.map.filter(|_| kind != FunctionKind::Module).and_then(|map| map.origin(extent));
-        let (file, start, size) = (Some(self.file), span.start, span.size());
+        let file = Some(self.file);
+        let start = span.start;
+        let size = span.size();
         self.out.function(crate::Function { name, kind, file, start, size, extent, original, ..Default::default() })
     }
 
@@ -151,7 +154,8 @@ impl<'w> Walk<'w> {
         is_arrow: bool,
         body: impl FnOnce(&mut Self),
     ) {
-        let (hint, node) = (self.hints.remove(&span.start).unwrap_or_default(), self.literal(span));
+        let hint = self.hints.remove(&span.start).unwrap_or_default();
+        let node = self.literal(span);
         let outer = (self.module, self.this, self.function, self.is_outermost);
         let (name, aliases) = self.names(id, &hint);
         let name = if self.bundle.getters.contains(&span.start) { format!("get {name}") } else { name };
@@ -168,7 +172,9 @@ impl<'w> Walk<'w> {
         // What wraps several modules was written in none of them.
         added.original.take_if(|_| self.is_outermost && self.map.is_some_and(|map| map.source(added.extent).is_none()));
         self.scripts.values.set(node, Value::Function(function));
-        id.into_iter().for_each(|id| self.declare(id, node));
+        if let Some(id) = id {
+            self.declare(id, node);
+        }
         self.enter_module(span, function, parameters);
         for (place, parameter) in parameters.items.iter().enumerate() {
             let Some(id) = parameter.pattern.get_binding_identifier() else { continue };
@@ -206,7 +212,9 @@ impl<'w> Walk<'w> {
         for (place, argument) in arguments.iter().enumerate() {
             let Some(argument) = argument.as_expression() else { continue };
             let node = self.value(argument);
-            nodes.get_mut(place).into_iter().for_each(|slot| *slot = node);
+            if let Some(slot) = nodes.get_mut(place) {
+                *slot = node;
+            }
             if argument.is_function() {
                 let name = if spell(callee).is_empty() { String::new() } else { label(self) };
                 self.hints.insert(argument.span().start, Hint { name, is_callback: true, ..Hint::default() });
@@ -247,7 +255,9 @@ impl<'w> Walk<'w> {
         let key = key.name().unwrap_or("[computed]".into());
         let value = value.get_inner_expression();
         self.hint(value, Some(object), |_| if owner.is_empty() { key.to_string() } else { format!("{owner}.{key}") });
-        self.hints.get_mut(&value.span().start).into_iter().for_each(|hint| hint.start = start);
+        if let Some(hint) = self.hints.get_mut(&value.span().start) {
+            hint.start = start;
+        }
         let value = self.assigned(value).unwrap_or_default();
         self.scripts.values.define(object, &key, value);
     }
@@ -255,7 +265,8 @@ impl<'w> Walk<'w> {
 
 /// The name and the function in `{key: "name", value: function () {}}`, which is a method as Babel writes it.
 pub(super) fn described_member<'b, 'a>(object: &'b ObjectExpression<'a>) -> Option<(&'b str, &'b Expression<'a>)> {
-    let (key, value) = (object.properties.first()?.as_property()?, object.properties.get(1)?.as_property()?);
+    let key = object.properties.first()?.as_property()?;
+    let value = object.properties.get(1)?.as_property()?;
     let Expression::StringLiteral(name) = &key.value else { return None };
     let is_member = ["value", "get", "set"].iter().any(|kind| value.key.is_specific_static_name(kind));
     (key.key.is_specific_static_name("key") && is_member && value.value.is_function())
@@ -279,24 +290,31 @@ impl<'a> Visit<'a> for Walk<'_> {
 
     fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
         self.enter(it.span, None, &it.params, true, |this| {
-            it.get_expression().into_iter().for_each(|value| this.returns(value));
+            if let Some(value) = it.get_expression() {
+                this.returns(value);
+            }
             walk::walk_arrow_function_expression(this, it);
         });
     }
 
     fn visit_return_statement(&mut self, it: &ReturnStatement<'a>) {
-        it.argument.iter().for_each(|value| self.returns(value));
+        for value in it.argument.iter() {
+            self.returns(value);
+        }
         walk::walk_return_statement(self, it);
     }
 
     fn visit_class(&mut self, it: &Class<'a>) {
-        let (hint, class) = (self.hints.remove(&it.span.start).unwrap_or_default(), self.literal(it.span));
-        let ((name, aliases), instance) =
-            (self.names(it.id.as_ref(), &hint), self.scripts.values.child(class, "prototype"));
+        let hint = self.hints.remove(&it.span.start).unwrap_or_default();
+        let class = self.literal(it.span);
+        let (name, aliases) = self.names(it.id.as_ref(), &hint);
+        let instance = self.scripts.values.child(class, "prototype");
         let added = self.add(it.span, name.clone(), FunctionKind::Type);
         self.out.code.functions[added as usize].aliases = aliases;
         self.scripts.classes.insert(class, added);
-        it.id.iter().for_each(|id| self.declare(id, class));
+        for id in it.id.iter() {
+            self.declare(id, class);
+        }
         if let Some(base) = it.heritage_expression().and_then(|base| self.value(base)) {
             let inherited = self.scripts.values.child(base, "prototype");
             self.scripts.values.inherit(class, base);
@@ -307,7 +325,8 @@ impl<'a> Visit<'a> for Walk<'_> {
             match element {
                 ClassElement::MethodDefinition(method) => {
                     let key = method.key.name().unwrap_or("[computed]".into());
-                    let (name, start) = (format!("{name}.{key}"), Some(method.span.start));
+                    let name = format!("{name}.{key}");
+                    let start = Some(method.span.start);
                     self.hints
                         .insert(method.value.span.start, Hint { name, this: Some(object), start, is_callback: false });
                     let function = self.literal(method.value.span);
@@ -316,7 +335,9 @@ impl<'a> Visit<'a> for Walk<'_> {
                     }
                 }
                 ClassElement::PropertyDefinition(field) => {
-                    field.value.iter().for_each(|value| self.member(object, &name, &field.key, value, None));
+                    for value in field.value.iter() {
+                        self.member(object, &name, &field.key, value, None);
+                    }
                     if field.r#static
                         && let Some(key) = field.key.name()
                     {
@@ -333,7 +354,8 @@ impl<'a> Visit<'a> for Walk<'_> {
     }
 
     fn visit_object_expression(&mut self, it: &ObjectExpression<'a>) {
-        let (hint, object) = (self.hints.remove(&it.span.start).unwrap_or_default(), self.literal(it.span));
+        let hint = self.hints.remove(&it.span.start).unwrap_or_default();
+        let object = self.literal(it.span);
         self.scripts.values.open_literal(object);
         let described = described_member(it).map(|(key, _)| key);
         for property in &it.properties {
@@ -368,7 +390,9 @@ impl<'a> Visit<'a> for Walk<'_> {
                 self.note_variable(id.span.start, id.symbol_id(), true);
             }
             let value = self.assigned(init);
-            value.into_iter().for_each(|value| self.bind(&it.id, value));
+            if let Some(value) = value {
+                self.bind(&it.id, value);
+            }
         }
         walk::walk_variable_declarator(self, it);
     }

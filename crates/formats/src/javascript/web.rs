@@ -25,8 +25,8 @@ fn is_route(text: &str) -> bool {
 impl Seen {
     pub fn note(&mut self, values: &mut Values, out: &Builder, call: &Call) {
         let [Some(first), second, third] = call.arguments else { return };
-        let (place, (receiver, method)) =
-            (|| out.place(call.place.function, call.place.at), call.receiver_and_method());
+        let place = || out.place(call.place.function, call.place.at);
+        let (receiver, method) = call.receiver_and_method();
         let store = match (receiver, method) {
             ("localStorage" | "sessionStorage", "getItem" | "setItem" | "removeItem")
             | ("indexedDB" | "caches", "open")
@@ -58,7 +58,8 @@ impl Seen {
     }
 
     pub fn note_object(&mut self, values: &mut Values, out: &Builder, site: &Site<Place>) {
-        let (path, properties) = (values.child(site.callee, "path"), values.properties(site.callee));
+        let path = values.child(site.callee, "path");
+        let properties = values.properties(site.callee);
         if properties.iter().any(|property| ROUTE_KEYS.contains(&&*values.key(*property)))
             && let Some(path) = values.text(path).filter(|path| is_route(path))
         {

@@ -50,8 +50,11 @@ fn follows_declarator(tokens: &[Token], at: usize) -> bool {
 /// Where `text` first has assembly of its own, as `file:line`. A toolchain's headers may have what they like, and
 /// anyone may have an empty statement as a barrier, or give a declaration its symbol.
 pub(super) fn find(name: &str, text: &str, trust_markers: bool) -> Option<String> {
-    let (mut code, mut places, mut in_macros) = (Vec::new(), Vec::new(), BTreeSet::new());
-    let (mut file, mut shift) = (name, 0_isize);
+    let mut code = Vec::new();
+    let mut places = Vec::new();
+    let mut in_macros = BTreeSet::new();
+    let mut file = name;
+    let mut shift = 0_isize;
     for token in tokens(text) {
         let is_own = !(trust_markers && is_toolchains(file));
         match (token.class, marked_file(token.text)) {

@@ -75,8 +75,8 @@ impl Recipe {
         if self.is_whole() {
             return vec![format!("FLAGS={}; {}", quote(&self.options().replace('\'', "")), self.cc)];
         }
-        let (start, output) =
-            (format!("{} {}", self.cc, self.options()), if self.is_cl() { "\"-Fo$OUT\"" } else { "-o \"$OUT\"" });
+        let start = format!("{} {}", self.cc, self.options());
+        let output = if self.is_cl() { "\"-Fo$OUT\"" } else { "-o \"$OUT\"" };
         let apart = (!self.is_cl()).then(|| format!("{start} -fdata-sections -c \"$IN\" {output}"));
         [format!("{start} -c \"$IN\" {output}"), format!("{start} -E \"$IN\"")].into_iter().chain(apart).collect()
     }

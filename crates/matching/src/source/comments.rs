@@ -43,7 +43,8 @@ const ATTRIBUTES: [&str; 7] =
 fn marker(text: &str) -> Option<Option<(Marker, &str, u64, &str)>> {
     let (word, rest) = text.trim_start_matches('/').trim().split_once(':')?;
     let mut words = rest.split_whitespace();
-    let (module, address) = (words.next()?, words.next()?);
+    let module = words.next()?;
+    let address = words.next()?;
     let Address(address) = address.parse().ok()?;
     let marker = match word.trim_end() {
         "FUNCTION" | "TEMPLATE" | "SYNTHETIC" => Marker::Function,
@@ -65,19 +66,24 @@ pub fn comments(file: &str, bytes: &[u8]) -> Vec<Comment> {
         return Vec::new();
     }
     let text = super::decode(bytes);
-    let (tokens, mut found) = (tokens(&text), Vec::new());
+    let tokens = tokens(&text);
+    let mut found = Vec::new();
     // The namespace or class that each open brace belongs to.
-    let (mut scopes, mut statement) = (Vec::<Option<String>>::new(), 0);
+    let mut scopes = Vec::<Option<String>>::new();
+    let mut statement = 0;
     for (at, token) in tokens.iter().enumerate() {
         match (token.class, token.text) {
             (Class::Mark, "{") => scopes.push(scope_name(&code(&tokens[statement..at]))),
             (Class::Mark, "}") => drop(scopes.pop()),
             (Class::Comment, text) => {
                 let Some(Some((marker, module, address, extra))) = marker(text) else { continue };
-                let (file, module, line) = (file.to_owned(), module.to_owned(), token.line);
+                let file = file.to_owned();
+                let module = module.to_owned();
+                let line = token.line;
                 let base = Some(extra.to_owned())
                     .filter(|base| marker == Marker::Vtable && !base.is_empty() && base != "SYMBOL");
-                let (name, parameters) = (String::new(), None);
+                let name = String::new();
+                let parameters = None;
                 let mut comment = Comment {
                     marker,
                     module,
@@ -185,7 +191,8 @@ impl Comment {
     }
 
     fn function(&mut self, head: &[Token]) -> Option<String> {
-        let (mut at, mut found) = (0, None);
+        let mut at = 0;
+        let mut found = None;
         while at < head.len() && !(found.is_some() && [":", "-", "="].contains(&head[at].text)) {
             if head[at].text == "operator" {
                 let open = at + 2 + head.get(at + 2..)?.iter().position(|token| token.text == "(")?;
@@ -197,8 +204,9 @@ impl Comment {
                 at += 1;
                 continue;
             }
-            let (before, close, next) =
-                (head[at - 1], closing(head, at), head.get(at + 1).map_or("", |token| token.text));
+            let before = head[at - 1];
+            let close = closing(head, at);
+            let next = head.get(at + 1).map_or("", |token| token.text);
             // A function that returns a pointer to a function has its name inside.
             if next == "*" && found.is_none() {
                 at += 1;
@@ -220,7 +228,9 @@ impl Comment {
             at = close + 1;
         }
         let (name, open) = found?;
-        let (close, mut depth, mut parameters) = (closing(head, open), 0, vec![String::new()]);
+        let close = closing(head, open);
+        let mut depth = 0;
+        let mut parameters = vec![String::new()];
         for token in head.get(open + 1..close)? {
             depth +=
                 i32::from(["(", "<", "["].contains(&token.text)) - i32::from([")", ">", "]"].contains(&token.text));

@@ -150,7 +150,8 @@ fn build(job: &Job, scripts: &[String], root: &Path, folder: &Path) -> io::Resul
         return Ok(Outcome::Assembly(place));
     }
     let told = || {
-        let (script, unit) = (scripts.get(2)?, Unit::read(&object).ok().filter(Unit::is_vague)?);
+        let script = scripts.get(2)?;
+        let unit = Unit::read(&object).ok().filter(Unit::is_vague)?;
         start(script, "reprove.ignored", "reprove.ignored").ok()?.wait().ok().filter(|status| status.success())?;
         unit.told_by(&Unit::read(&read(folder.join(OBJECT)).ok()?).ok()?, &object).ok()
     };

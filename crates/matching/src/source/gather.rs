@@ -58,7 +58,8 @@ impl Source {
     fn new(path: &str, bytes: Vec<u8>) -> Self {
         use sha2::Digest;
         let is_text = !["o", "obj"].contains(&extension(path).as_str());
-        let (text, mut named) = (if is_text { super::decode(&bytes) } else { String::new() }, Vec::new());
+        let text = if is_text { super::decode(&bytes) } else { String::new() };
+        let mut named = Vec::new();
         for directive in tokens(&text).iter().filter(|token| token.class == Class::Directive) {
             let text = directive.text.trim_start();
             let name = text.split(['"', '<', '>']).nth(1).unwrap_or_default().replace("\\\\", "/").replace('\\', "/");
@@ -116,7 +117,8 @@ impl<'a> Folder<'a> {
         let first = self.file(&main)?;
         let mut sources = Sources { files: BTreeMap::from([(main.clone(), first.clone())]), main: main.clone() };
         let forced = recipe.forced().into_iter().filter(|name| !name.starts_with('/')).collect();
-        let (mut pending, mut size) = (vec![(main.clone(), first.named.clone()), (String::new(), forced)], 0);
+        let mut pending = vec![(main.clone(), first.named.clone()), (String::new(), forced)];
+        let mut size = 0;
         // Microsoft's compiler also looks beside the files that did the including.
         let outermost = Path::new(&main).parent().unwrap_or(Path::new(""));
         while let Some((file, named)) = pending.pop() {

@@ -27,8 +27,10 @@ fn size(word: &str) -> Option<Result<u64, &str>> {
 }
 
 pub fn parse_map(file: &str, bytes: &[u8]) -> Result<SymbolMap> {
-    let (text, mut map) = (super::decode(bytes), SymbolMap::default());
-    let (mut addresses, mut sizes) = (HashMap::new(), HashMap::new());
+    let text = super::decode(bytes);
+    let mut map = SymbolMap::default();
+    let mut addresses = HashMap::new();
+    let mut sizes = HashMap::new();
     for (number, line) in (1..).zip(text.lines()) {
         let malformed = |why: String| {
             let help = "each line is `name = 0x401000`, and may end in `// size:0x10` or `// library`";

@@ -30,7 +30,8 @@ fn logical_line(text: &str) -> usize {
 
 /// An unclosed literal ends with its line.
 fn literal(text: &str) -> usize {
-    let (bytes, mut at) = (text.as_bytes(), 1);
+    let bytes = text.as_bytes();
+    let mut at = 1;
     while at < bytes.len() && bytes[at] != bytes[0] && bytes[at] != b'\n' {
         at += if bytes[at] == b'\\' { 2 } else { 1 };
     }
@@ -45,7 +46,10 @@ fn raw_literal(text: &str) -> Option<usize> {
 }
 
 pub(super) fn tokens(text: &str) -> Vec<Token<'_>> {
-    let (mut tokens, mut at, mut line, mut opens_line) = (Vec::<Token>::new(), 0, 1, true);
+    let mut tokens = Vec::<Token>::new();
+    let mut at = 0;
+    let mut line = 1;
+    let mut opens_line = true;
     while let Some(&first) = text.as_bytes().get(at) {
         let rest = &text[at..];
         let is_raw = || {

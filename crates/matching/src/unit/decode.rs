@@ -30,7 +30,8 @@ pub(crate) fn padding_length(processor: Processor, bytes: &[u8], traps: bool) ->
         let is_filler = |word: u64| word == AARCH64_NOP || (traps && [0, 0xd4d4_d4d4, 0xcccc_cccc].contains(&word));
         return 4 * bytes.chunks_exact(4).take_while(|word| is_filler(number(word))).count();
     }
-    let (mut decoder, mut length) = (x86_decoder(processor, 0, bytes), 0);
+    let mut decoder = x86_decoder(processor, 0, bytes);
+    let mut length = 0;
     while decoder.can_decode() {
         let instruction = decoder.decode();
         let rest = &bytes[decoder.position()..];
@@ -113,7 +114,8 @@ impl Sweep<'_> {
     /// Gives the end of the last instruction that is not padding.
     fn x86(&mut self, piece: &Piece, body: &mut Body) -> u64 {
         let bytes = self.section.stored(piece.range()).to_vec();
-        let (mut decoder, mut worked_until) = (x86_decoder(self.processor, piece.start, &bytes), piece.start);
+        let mut decoder = x86_decoder(self.processor, piece.start, &bytes);
+        let mut worked_until = piece.start;
         let mut furthest_branch = piece.start;
         while decoder.can_decode() && decoder.ip() < body.code_end {
             let at = decoder.ip();
@@ -132,7 +134,8 @@ impl Sweep<'_> {
                 continue;
             }
             let instruction = decoder.decode();
-            let (next, fields) = (decoder.ip(), decoder.get_constant_offsets(&instruction));
+            let next = decoder.ip();
+            let fields = decoder.get_constant_offsets(&instruction);
             if instruction.mnemonic() != Mnemonic::Int3 {
                 worked_until = next;
                 let stops = [FlowControl::Return, FlowControl::UnconditionalBranch, FlowControl::IndirectBranch];
@@ -147,7 +150,8 @@ impl Sweep<'_> {
                 if is_exact { Access::Exact(reads) } else { Access::Open }
             };
             let displacement = fields.has_displacement().then(|| at + fields.displacement_offset() as u64);
-            let (sites, mut table) = (self.section.sites_in(at..next), None);
+            let sites = self.section.sites_in(at..next);
+            let mut table = None;
             let is_filled = |field: u64| self.section.sites[sites.clone()].iter().all(|site| site.offset != field);
             let relative = match displacement {
                 _ if is_branch => {
@@ -241,6 +245,8 @@ impl Sweep<'_> {
 }
 
 fn bare(offset: u64, form: Form) -> Site {
-    let (via, target, access) = (Via::Direct, Target::Section(0), Access::Open);
+    let via = Via::Direct;
+    let target = Target::Section(0);
+    let access = Access::Open;
     Site { offset, width: 4, form, via, target, addend: 0, origin: 0, access, instruction: offset, relaxable: false }
 }

@@ -51,7 +51,8 @@ impl Unit {
         });
         let data = sections.filter(|(_, section)| section.content != Content::Code).flat_map(|(_, it)| &it.pieces);
         code.chain(data.flat_map(|piece| {
-            let (section, name) = (&self.sections[piece.section], piece.symbol.map_or("", |it| &self.symbols[it].name));
+            let section = &self.sections[piece.section];
+            let name = piece.symbol.map_or("", |it| &self.symbols[it].name);
             let sites = section.sites[section.sites_in(piece.range())].iter();
             sites.map(move |site| (piece.section, site, (Holder::Datum(name), site.offset - piece.start)))
         }))
@@ -95,7 +96,8 @@ impl Unit {
     /// Where a site that means no named data arrives, if that is past all of the datum that seems to hold it.
     fn cut(&self, site: &Site, lengths: &HashMap<&str, u64>) -> Option<(usize, u64)> {
         let landing = self.landing(site);
-        let (piece, offset) = (landing.piece.filter(|piece| !piece.sized)?, u64::try_from(landing.offset).ok()?);
+        let piece = landing.piece.filter(|piece| !piece.sized)?;
+        let offset = u64::try_from(landing.offset).ok()?;
         let length = *lengths.get(self.symbols[piece.symbol?].name.as_str())?;
         (length.max(1)..piece.len()).contains(&offset).then_some((piece.section, piece.start + offset))
     }
@@ -142,9 +144,13 @@ impl Unit {
             (site.target, site.addend) = (Target::Symbol(symbol), site.addend - start.cast_signed());
         }
         for &(section, offset) in &meanings.cuts {
-            self.sections.get_mut(section).into_iter().for_each(|section| section.cuts.push(offset));
+            if let Some(section) = self.sections.get_mut(section) {
+                section.cuts.push(offset);
+            }
         }
-        self.sections.iter_mut().for_each(|section| section.cuts.sort_unstable());
+        for section in self.sections.iter_mut() {
+            section.cuts.sort_unstable();
+        }
         self.is_told = meanings.is_whole;
     }
 }

@@ -49,7 +49,9 @@ pub(crate) struct Landing {
 impl Unit {
     pub(super) fn cut_into_pieces(&mut self) {
         for (index, symbol) in self.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_section) {
-            symbol.place.iter().for_each(|(section, offset)| self.sections[*section].labels.push((*offset, index)));
+            for (section, offset) in symbol.place.iter() {
+                self.sections[*section].labels.push((*offset, index));
+            }
         }
         for (index, section) in self.sections.iter_mut().enumerate() {
             section.labels.sort_by_key(|(offset, symbol)| (*offset, !self.symbols[*symbol].global));
@@ -93,7 +95,9 @@ impl Unit {
                 Target::Symbol(symbol) => self.symbols[symbol].place,
             })
             .collect();
-        landings.into_iter().for_each(|(section, offset)| self.sections[section].landings.push(offset));
+        for (section, offset) in landings {
+            self.sections[section].landings.push(offset);
+        }
         for section in &mut self.sections {
             section.landings.sort_unstable();
             section.landings.dedup();
@@ -131,7 +135,8 @@ impl Unit {
 
     /// The symbols at the start of a piece, global ones first.
     pub(crate) fn names(&self, piece: &Piece) -> impl Iterator<Item = &Symbol> + use<'_> {
-        let (labels, start) = (&self.sections[piece.section].labels, piece.start);
+        let labels = &self.sections[piece.section].labels;
+        let start = piece.start;
         let rest = &labels[labels.partition_point(|(offset, _)| *offset < start)..];
         let there = rest.iter().take_while(move |(offset, _)| *offset == start);
         there.map(|(_, symbol)| &self.symbols[*symbol]).filter(|symbol| !symbol.is_label())
@@ -187,7 +192,8 @@ impl Unit {
             (_, Merge::Entries(size), _) => anonymous(at - at % size, (at - at % size + size).min(section.size), true),
             (_, Merge::Strings(width), _) => {
                 let is_end = |at: &u64| section.stored(*at..at + width).iter().all(|byte| *byte == 0);
-                let (step, at) = (width as usize, at - at % width);
+                let step = width as usize;
+                let at = at - at % width;
                 let start = (0..at / width).rev().map(|n| n * width).find(is_end).map_or(0, |end| end + width);
                 let end = (at..section.size).step_by(step).find(is_end).map_or(section.size, |end| end + width);
                 anonymous(if is_end(&at) { at } else { start }, end.min(section.size), true)

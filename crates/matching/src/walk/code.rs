@@ -24,17 +24,22 @@ type Read = Vec<(usize, Seen)>;
 impl Walk<'_> {
     /// Compares every byte that is no address, and reads those that are. Also gives the last byte compared.
     pub(super) fn read_code(&self, piece: Piece, base: u64) -> Step<(Read, Option<u64>)> {
-        let (unit, original) = (self.scene.unit, self.scene.original);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
         let section = &unit.sections[piece.section];
-        let (ours, theirs) = (section.stored(piece.range()), original.memory.from(base));
+        let ours = section.stored(piece.range());
+        let theirs = original.memory.from(base);
         let at = |instruction: usize| Origin {
             function: Some((piece, base)),
             instruction: instruction as u64,
             holder: None,
         };
-        let (mut read, mut accounted, mut first) = (Vec::new(), vec![false; ours.len()], None);
+        let mut read = Vec::new();
+        let mut accounted = vec![false; ours.len()];
+        let mut first = None;
         for index in section.sites_in(piece.range()) {
-            let (site, offset) = (&section.sites[index], (section.sites[index].offset - piece.start) as usize);
+            let site = &section.sites[index];
+            let offset = (section.sites[index].offset - piece.start) as usize;
             if accounted.get(offset) != Some(&false) {
                 continue;
             }
@@ -68,7 +73,8 @@ impl Walk<'_> {
     }
 
     pub(super) fn code(&mut self, Job { piece, base, origin: from, .. }: Job) -> Step {
-        let (unit, original) = (self.scene.unit, self.scene.original);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
         let section = &unit.sections[piece.section];
         if piece.len() == 0 || !original.memory.is_code(base) {
             let ours =
@@ -101,7 +107,8 @@ impl Walk<'_> {
         }
         for (index, seen) in read {
             let site = &section.sites[index];
-            let (place, from) = (base + (site.offset - piece.start), origin(site));
+            let place = base + (site.offset - piece.start);
+            let from = origin(site);
             let step = match seen {
                 Seen::Low(low, via) => self.with_pages(site, own_pages, from).into_iter().try_for_each(|page| {
                     self.follow((piece.section, index), Seen::Address(page + low, via), place, from)

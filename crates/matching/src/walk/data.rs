@@ -15,7 +15,8 @@ impl Walk<'_> {
     pub(super) fn is_variable(&self, piece: &Piece) -> bool {
         // Old compilers keep string literals among the variables.
         let is_literal = |symbol: &Symbol| symbol.name.starts_with("$SG");
-        let (unit, section) = (self.scene.unit, &self.scene.unit.sections[piece.section]);
+        let unit = self.scene.unit;
+        let section = &self.scene.unit.sections[piece.section];
         matches!(section.content, Content::Variable | Content::Thread)
             && !section.is_exception_table()
             && !unit.names(piece).any(|symbol| names::is_compilers_own(&symbol.name))
@@ -23,7 +24,9 @@ impl Walk<'_> {
     }
 
     pub(super) fn refer_to_data(&mut self, mut job: Job, landing: &Landing, symbols: &[Symbol]) -> Step {
-        let (piece, base, origin) = (job.piece, job.base, job.origin);
+        let piece = job.piece;
+        let base = job.base;
+        let origin = job.origin;
         if let Access::Exact(size) = job.access {
             let used = piece.start.saturating_add_signed(landing.offset) + size;
             job.piece.firm = piece.firm.max(used.min(piece.end));
@@ -39,12 +42,15 @@ impl Walk<'_> {
             let first = *self.placed.entry(piece.key()).or_insert(base);
             if first != base && !self.surveying {
                 let name = explain::our_piece(self.scene, &piece, landing.offset);
-                let (now, then) = (base.wrapping_add_signed(landing.offset), first.wrapping_add_signed(landing.offset));
+                let now = base.wrapping_add_signed(landing.offset);
+                let then = first.wrapping_add_signed(landing.offset);
                 return origin
                     .says(format!("uses {name}, which the original has at {then:#x}; the original uses {now:#x}"));
             }
             if !job.named {
-                symbols.iter().for_each(|symbol| self.bind(symbol, base, true));
+                for symbol in symbols.iter() {
+                    self.bind(symbol, base, true);
+                }
                 self.variables.push(job);
             }
         }
@@ -57,13 +63,16 @@ impl Walk<'_> {
 
     /// The offset of the first byte of `piece` that is no address, and that the original lacks at `base`.
     pub(super) fn first_difference(&self, piece: &Piece, base: u64) -> Option<u64> {
-        let (section, original) = (&self.scene.unit.sections[piece.section], self.scene.original);
-        let (ours, (theirs, room)) = (section.stored(piece.range()), original.view(base).unwrap_or_default());
+        let section = &self.scene.unit.sections[piece.section];
+        let original = self.scene.original;
+        let ours = section.stored(piece.range());
+        let (theirs, room) = original.view(base).unwrap_or_default();
         let base = original.kept_at(base);
         let stored = (ours.len().max(theirs.len()) as u64).min(piece.len()).min(room);
         let sites = section.sites[section.sites_in(piece.range())].iter();
         let fields = sites.map(|site| site.offset - piece.start..site.end() - piece.start);
-        let (mut from, byte) = (0, |bytes: &[u8], at: u64| bytes.get(at as usize).copied().unwrap_or(0));
+        let mut from = 0;
+        let byte = |bytes: &[u8], at: u64| bytes.get(at as usize).copied().unwrap_or(0);
         for field in fields.chain(std::iter::once(piece.len()..piece.len())) {
             let plain = from..field.start.min(stored);
             let patch = || original.memory.patches_in(base.wrapping_add(from)..base.wrapping_add(field.start)).first();
@@ -79,7 +88,8 @@ impl Walk<'_> {
 
     /// As [`Self::first_difference`], passing over zeros that only pad the piece.
     pub(super) fn firm_difference(&self, piece: &Piece, base: u64) -> Option<u64> {
-        let (first, firm) = (self.first_difference(piece, base)?, piece.firm - piece.start);
+        let first = self.first_difference(piece, base)?;
+        let firm = piece.firm - piece.start;
         let original = self.scene.original;
         let is_outside = original.view(base).is_some_and(|(_, room)| first >= room);
         let is_another = || {
@@ -106,8 +116,10 @@ impl Walk<'_> {
 
     pub(super) fn data(&mut self, job: Job) -> Step {
         let Job { piece, base, origin, .. } = job;
-        let (unit, original) = (self.scene.unit, self.scene.original);
-        let (section, kind) = (&unit.sections[piece.section], self.kind_of(&piece));
+        let unit = self.scene.unit;
+        let original = self.scene.original;
+        let section = &unit.sections[piece.section];
+        let kind = self.kind_of(&piece);
         if original.view(base).is_none() || (section.content == Content::Thread) != (base >= THREAD) {
             let theirs = explain::original_thing(self.scene, base);
             return origin.fails(Cause::Operand(explain::our_piece(self.scene, &piece, 0), theirs));
@@ -130,10 +142,12 @@ impl Walk<'_> {
         self.data.push(job);
 
         let fields = sites.clone().last().map_or(0, |last| section.sites[last].end() - piece.start);
-        let (ours, theirs) = (section.stored(piece.range()), original.read(base, fields));
+        let ours = section.stored(piece.range());
+        let theirs = original.read(base, fields);
         for index in sites {
             let site = &section.sites[index];
-            let (offset, at) = (site.offset - piece.start, (piece.section, index));
+            let offset = site.offset - piece.start;
+            let at = (piece.section, index);
             let origin = Origin { holder: Some((piece, offset)), ..origin };
             let Some((seen, _)) = self.read_field(&Field { site, at: offset as usize, ours, theirs: &theirs, base })
             else {
@@ -153,7 +167,8 @@ impl Walk<'_> {
     /// A constant in place of a variable holds the same at the start, and not later.
     fn check_writing(&self, job: &Job) -> Step {
         let Some(region) = self.scene.original.memory.region(job.base).filter(|_| !job.named) else { return Ok(()) };
-        let (ours, name) = (self.content(&job.piece), explain::our_piece(self.scene, &job.piece, 0));
+        let ours = self.content(&job.piece);
+        let name = explain::our_piece(self.scene, &job.piece, 0);
         // These hold constants that the loader writes first.
         let may_be_constant = region.name.starts_with("segment") || region.name.starts_with(".data.rel.ro");
         match region.kind {
@@ -170,7 +185,8 @@ impl Walk<'_> {
     /// An object file may give only a section and an offset. `table[i - 100]` then seems to mean whatever lies
     /// before the table, so the data around is held to the same distance wherever it could be what is meant.
     fn neighbours(&mut self, job: Job, landing: &Landing) -> Step {
-        let (unit, piece) = (self.scene.unit, job.piece);
+        let unit = self.scene.unit;
+        let piece = job.piece;
         let section = &unit.sections[piece.section];
         let is_plain = section.merge == Merge::No && section.content != Content::Code && !section.is_exception_table();
         if unit.is_told || !is_plain || self.kind_of(&piece) == Kind::JumpTable {
@@ -224,8 +240,8 @@ impl Walk<'_> {
                 return job.origin.fails(Cause::Data { piece: other, base, offset });
             }
             if is_alike || is_likely {
-                let (this, that) =
-                    (explain::our_piece(self.scene, &piece, 0), explain::our_piece(self.scene, &other, 0));
+                let this = explain::our_piece(self.scene, &piece, 0);
+                let that = explain::our_piece(self.scene, &other, 0);
                 let advice = if anchored { "keep the file's data in its order" } else { "-fdata-sections would tell" };
                 let what =
                     format!("the use of {this} may reach {that}, which the original lacks at that distance; {advice}");

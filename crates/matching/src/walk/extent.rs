@@ -12,7 +12,8 @@ const LOOK_AHEAD: u64 = 4096;
 
 impl Walk<'_> {
     pub(super) fn check_end(&mut self, piece: Piece, base: u64) -> Step {
-        let (unit, original) = (self.scene.unit, self.scene.original);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
         let end = base + piece.len();
         let body = unit.bodies.get(&piece.key()).cloned().unwrap_or_default();
         let pinned = unit.names(&piece).flat_map(|symbol| self.pins(symbol)).find_map(|pin| pin.size);
@@ -48,8 +49,10 @@ impl Walk<'_> {
     /// A table that is too short agrees with the original as far as it goes.
     pub(super) fn check_length(&mut self, job: &Job) -> Step {
         let Job { piece, base, origin, .. } = *job;
-        let (unit, original) = (self.scene.unit, self.scene.original);
-        let (name, kind) = (explain::our_piece(self.scene, &piece, 0), self.kind_of(&piece));
+        let unit = self.scene.unit;
+        let original = self.scene.original;
+        let name = explain::our_piece(self.scene, &piece, 0);
+        let kind = self.kind_of(&piece);
         if let Some(size) = job.size {
             let fits = if piece.sized {
                 piece.len() == size
@@ -69,7 +72,8 @@ impl Walk<'_> {
             return Ok(());
         }
         if kind == Kind::JumpTable {
-            let (size, what) = (piece.firm - piece.start, "the original has more cases in it");
+            let size = piece.firm - piece.start;
+            let what = "the original has more cases in it";
             let goes_on = original.next_landmark(base + size) > base + size && self.has_another_case(job);
             return if goes_on { origin.says(format!("ends {name} after {size} bytes; {what}")) } else { Ok(()) };
         }
@@ -96,9 +100,11 @@ impl Walk<'_> {
             self.unsettled(origin, what, entry(size));
             return Ok(());
         }
-        let (end, room) = (base + piece.len(), original.view(base).map_or(0, |(_, room)| room));
+        let end = base + piece.len();
+        let room = original.view(base).map_or(0, |(_, room)| room);
         let from = if piece.sized { end } else { base + (piece.firm - piece.start).max(1) };
-        let (landmark, last) = (original.next_landmark(from), base + room);
+        let landmark = original.next_landmark(from);
+        let last = base + room;
         let gap = landmark.min(last).saturating_sub(end);
         let rest = original.read(end, gap.min(LOOK_AHEAD));
         let ends =
@@ -155,7 +161,8 @@ impl Walk<'_> {
 
     /// Whether the entry after a jump table's last leads into the same function.
     fn has_another_case(&self, Job { piece, base, origin, .. }: &Job) -> bool {
-        let (section, original) = (&self.scene.unit.sections[piece.section], self.scene.original);
+        let section = &self.scene.unit.sections[piece.section];
+        let original = self.scene.original;
         let (Some(last), Some((function, start))) =
             (section.sites[section.sites_in(piece.range())].last(), origin.function)
         else {
@@ -186,7 +193,8 @@ impl Walk<'_> {
 
     /// Whether what follows a datum in the unit is at `address` in the original.
     fn is_next_at(&self, job: &Job, address: u64) -> bool {
-        let (unit, section) = (self.scene.unit, &self.scene.unit.sections[job.piece.section]);
+        let unit = self.scene.unit;
+        let section = &self.scene.unit.sections[job.piece.section];
         let starts = section.pieces.iter().map(|other| other.start).chain(section.landings.iter().copied());
         let next = starts.filter(|start| (job.piece.end..section.size).contains(start)).min();
         let next = next.map(|start| unit.piece_at(job.piece.section, start.cast_signed(), Access::Open));
@@ -196,7 +204,8 @@ impl Walk<'_> {
     /// Whether the bytes that follow a datum in the original are another of the unit's: the one that follows it there,
     /// or one that a linker is free to put after it.
     fn is_another_datum(&self, Job { piece, base, .. }: &Job, rest: &[u8], first: usize) -> bool {
-        let (unit, found) = (self.scene.unit, base + piece.len() + first as u64);
+        let unit = self.scene.unit;
+        let found = base + piece.len() + first as u64;
         let has_byte = |section: &Section, at: u64| {
             let is_field = section.sites[section.sites_in(at.saturating_sub(7)..at + 1)].iter().any(|it| at < it.end());
             at < section.size && (is_field || section.byte(at) == rest[first])

@@ -46,7 +46,8 @@ impl Field<'_> {
 impl Walk<'_> {
     /// What the original has there, and the bytes that this accounts for. `None` if its instruction is another.
     pub(super) fn read_field(&self, field: &Field) -> Option<(Seen, Range<usize>)> {
-        let (site, at) = (field.site, field.at);
+        let site = field.site;
+        let at = field.at;
         let span = at..at + usize::from(site.width);
         if site.relaxable && at >= 2 && field.ours.get(at - 2..at) != field.theirs.get(at - 2..at) {
             return self.read_relaxed(field);
@@ -131,11 +132,14 @@ impl Walk<'_> {
 
     /// The rewrites of a load from the global offset table that the x86 supplements allow a linker.
     fn read_relaxed(&self, field: &Field) -> Option<(Seen, Range<usize>)> {
-        let (at, site) = (field.at, field.site);
+        let at = field.at;
+        let site = field.site;
         let (&[opcode, operands], theirs) = (field.ours.get(at - 2..at)?, field.theirs.get(at - 2..at + 4)?) else {
             return None;
         };
-        let (register, value, span) = (operands >> 3 & 7, field.value(at, 4)?, at - 2..at + 4);
+        let register = operands >> 3 & 7;
+        let value = field.value(at, 4)?;
+        let span = at - 2..at + 4;
         let relative = |end: usize, value: i64| field.base.wrapping_add(end as u64).wrapping_add_signed(value);
         let is_slot = site.via == Via::Slot;
         let branch = match (opcode, register) {
@@ -173,19 +177,23 @@ impl Walk<'_> {
             return Some((seen, span));
         }
         // The register moves to another field, and its high bit with it. A move need not be wide any more.
-        let (prefix, now) = (*field.ours.get(at.checked_sub(3)?)?, field.theirs[at - 3]);
+        let prefix = *field.ours.get(at.checked_sub(3)?)?;
+        let now = field.theirs[at - 3];
         let moved = prefix & !5 | (prefix & 4) >> 2;
         (prefix >> 4 == 4 && (now == moved || (opcode == 0x8b && is_slot && now == moved & !8)))
             .then_some((seen, at - 3..at + 4))
     }
 
     fn read_aarch64(&self, field: &Field) -> Option<Seen> {
-        let (site, place) = (field.site, field.place());
+        let site = field.site;
+        let place = field.place();
         let word = |bytes: &[u8], at: usize| bytes.get(at..at.checked_add(4)?).map(number);
-        let (ours, theirs) = (word(field.ours, field.at)?, word(field.theirs, field.at)?);
+        let ours = word(field.ours, field.at)?;
+        let theirs = word(field.theirs, field.at)?;
         let same = |bits: u64| ours & !bits == theirs & !bits;
         let is_adr = |word: u64, like: u64| word & 0x9f00_001f == 0x1000_0000 | like & 0x1f;
-        let (adr, low) = (place.wrapping_add_signed(adr_distance(theirs)), theirs >> 10 & 0xfff);
+        let adr = place.wrapping_add_signed(adr_distance(theirs));
+        let low = theirs >> 10 & 0xfff;
         Some(match site.form {
             Form::Words { low, bits } if same(((1 << bits) - 1) << low) => {
                 Seen::Address(place.wrapping_add_signed(sign_extend(theirs >> low, bits.into()) * 4), site.via)

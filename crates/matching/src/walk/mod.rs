@@ -196,11 +196,13 @@ impl<'a> Walk<'a> {
 
     fn begin(&mut self, piece: Piece, base: u64) -> Step {
         let function = (self.content(&piece) == Content::Code).then_some((piece, base));
-        let (origin, mut size) = (Origin { function, ..Origin::default() }, None);
+        let origin = Origin { function, ..Origin::default() };
+        let mut size = None;
         for symbol in self.scene.unit.names(&piece) {
             let pins = self.pins(symbol);
             if let Some(other) = pins.iter().find(|pin| !self.scene.original.through(pin.address).contains(&base)) {
-                let (name, other) = (self.name(symbol), other.address);
+                let name = self.name(symbol);
+                let other = other.address;
                 return origin.says(format!("{name} is compared with {base:#x}, but the project has it at {other:#x}"));
             }
             size = size.or(pins.iter().find_map(|pin| pin.size));
@@ -244,7 +246,8 @@ impl<'a> Walk<'a> {
             self.check_end(piece, base)?;
         }
         self.settle_variables()?;
-        let (lengths, mut measured) = (std::mem::take(&mut self.lengths), HashSet::new());
+        let lengths = std::mem::take(&mut self.lengths);
+        let mut measured = HashSet::new();
         let is_new = |job: &&Job| measured.insert((job.piece.key(), job.base));
         lengths.iter().filter(is_new).try_for_each(|job| self.check_length(job))?;
         std::mem::take(&mut self.data).iter().try_for_each(|job| self.check_alignment(job))

@@ -25,7 +25,8 @@ enum Named {
 impl<'a> Walk<'a> {
     /// What the project says of a symbol.
     pub(super) fn pins(&mut self, symbol: &Symbol) -> Vec<&'a Pin> {
-        let (bare, scene) = (self.bare(symbol), self.scene);
+        let bare = self.bare(symbol);
+        let scene = self.scene;
         let plain = names::plain(bare);
         let mut spellings = vec![symbol.name.as_str(), bare];
         // Functions are overloaded, so their plain name does not tell them apart.
@@ -39,7 +40,8 @@ impl<'a> Walk<'a> {
 
     /// Where the original's own names put a symbol, and whether it states that.
     pub(super) fn stated(&self, symbol: &Symbol) -> Vec<(u64, bool)> {
-        let (bare, whole) = (self.bare(symbol), symbol.name.as_str());
+        let bare = self.bare(symbol);
+        let whole = symbol.name.as_str();
         // A DLL may export `_f@4` or `f@4`. But the symbol `_exit` is C's `exit`, and not the export `_exit`.
         let marked = [whole, whole.strip_prefix('_').unwrap_or(whole)]
             .into_iter()
@@ -58,7 +60,8 @@ impl<'a> Walk<'a> {
     fn named(&mut self, symbol: &Symbol, chain: &[u64], origin: Origin) -> Step<Named> {
         let original = self.scene.original;
         let is_there = |address: u64| original.through(address).last() == chain.last();
-        let (pins, stated) = (self.pins(symbol), self.stated(symbol));
+        let pins = self.pins(symbol);
+        let stated = self.stated(symbol);
         let mut claims =
             pins.iter().map(|pin| pin.address).chain(stated.iter().filter(|it| it.1).map(|it| it.0).take(1));
         // A library may keep several versions of one name.
@@ -86,7 +89,8 @@ impl<'a> Walk<'a> {
 
     /// `place` is the field's address in the original.
     pub(super) fn follow(&mut self, at: SiteAt, seen: Seen, place: u64, origin: Origin) -> Step {
-        let (unit, original) = (self.scene.unit, self.scene.original);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
         let site = &unit.sections[at.0].sites[at.1];
         let differs = |theirs: String| origin.fails(Cause::Operand(explain::ours(self.scene, site), theirs));
         let (address, via) = match (seen, self.got) {
@@ -137,8 +141,10 @@ impl<'a> Walk<'a> {
     }
 
     fn thread_slot(&mut self, at: SiteAt, slot: u64, origin: Origin) -> Step {
-        let (unit, original) = (self.scene.unit, self.scene.original);
-        let (site, word) = (&unit.sections[at.0].sites[at.1], u64::from(unit.processor.word()));
+        let unit = self.scene.unit;
+        let original = self.scene.original;
+        let site = &unit.sections[at.0].sites[at.1];
+        let word = u64::from(unit.processor.word());
         let ours = unit.landing(site).symbol.map(|symbol| &unit.symbols[symbol]);
         let address = match original.bound.get(&slot) {
             Some(bound) => match bound.name.as_deref() {
@@ -173,7 +179,9 @@ impl<'a> Walk<'a> {
 
     /// Holds the rebuild to meaning, at `site`, what the original has at `address`.
     pub(super) fn refer(&mut self, site: &Site, at: Option<(SiteAt, u64)>, address: u64, origin: Origin) -> Step {
-        let (unit, original, scene) = (self.scene.unit, self.scene.original, self.scene);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
+        let scene = self.scene;
         let landing = self.landing(site, origin);
         let mut base = original.wrap(address.wrapping_add_signed(landing.offset.wrapping_neg()));
         let differs = |theirs: u64| {
@@ -209,7 +217,8 @@ impl<'a> Walk<'a> {
             (shown, base) = (import, import);
         }
 
-        let (chain, mut size) = (original.through(base), None);
+        let chain = original.through(base);
+        let mut size = None;
         let mut contradicted = false;
         for symbol in
             symbols.iter().filter(|symbol| !names::is_clone(&symbol.name) && !names::is_compilers_own(&symbol.name))
@@ -251,7 +260,9 @@ impl<'a> Walk<'a> {
                 if original.memory.is_import(base) {
                     return differs(shown);
                 }
-                symbols.iter().for_each(|symbol| self.bind(symbol, base, false));
+                for symbol in symbols.iter() {
+                    self.bind(symbol, base, false);
+                }
                 self.placed.insert(piece.key(), base);
                 self.push(job(piece, base));
                 Ok(())
@@ -287,7 +298,8 @@ impl<'a> Walk<'a> {
 
     /// MinGW's runtime replaces the address of an import's slot by what the slot holds, at the places in a list.
     fn is_filled_at_start(&self, slot: u64, place: u64) -> bool {
-        let (memory, base) = (&self.scene.original.memory, self.scene.original.summary.base);
+        let memory = &self.scene.original.memory;
+        let base = self.scene.original.summary.base;
         let entry = (place.wrapping_sub(base) << 32 | slot.wrapping_sub(base) & 0xffff_ffff).to_le_bytes();
         let mut constants = memory.regions.iter().filter(|region| region.kind == RegionKind::Constant);
         constants.any(|region| memchr::memmem::find(memory.contents(region), &entry).is_some())
@@ -302,7 +314,8 @@ impl<'a> Walk<'a> {
         origin: Origin,
         site: &Site,
     ) -> Step {
-        let (original, name) = (self.scene.original, self.name(symbol));
+        let original = self.scene.original;
+        let name = self.name(symbol);
         // An import by number has a name that reprove made up.
         let is_numbered = |other: &str| {
             original.is_pe() && other.rsplit_once('_').is_some_and(|(_, number)| number.parse::<u16>().is_ok())

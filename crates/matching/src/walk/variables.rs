@@ -22,7 +22,8 @@ impl Walk<'_> {
         if ours.is_empty() {
             return Ok(());
         }
-        let (mut survey, scene) = (self.survey(), self.scene);
+        let mut survey = self.survey();
+        let scene = self.scene;
         let is_unseen = |job: &&Job| survey.variables.iter().all(|witness| witness.piece.key() != job.piece.key());
         let doubtful: Vec<&Job> = ours.iter().filter(is_unseen).collect();
         if !doubtful.is_empty() {
@@ -50,7 +51,9 @@ impl Walk<'_> {
             for witness in &survey.variables {
                 let user = witness.origin.function.and_then(|(piece, _)| scene.name_of(&piece));
                 let user = user.unwrap_or_else(|| "other data".into());
-                let (ours, theirs, here) = (name(job), name(witness), job.base);
+                let ours = name(job);
+                let theirs = name(witness);
+                let here = job.base;
                 match (witness.piece.key() == job.piece.key(), witness.base == job.base) {
                     (true, true) => is_witnessed = true,
                     (true, false) => {
@@ -94,7 +97,8 @@ impl Walk<'_> {
         let is_computed = move |reference: &Reference| {
             let holds = |(piece, base): &&(Piece, u64)| (*base..base + piece.len()).contains(&reference.from);
             let Some((piece, base)) = survey.found.functions.iter().find(holds) else { return false };
-            let (section, at) = (&unit.sections[piece.section], piece.start + (reference.from - base));
+            let section = &unit.sections[piece.section];
+            let at = piece.start + (reference.from - base);
             (unit.is_x86() || (reference.kind == ReferenceKind::Address && !unit.anchored))
                 && section.sites[section.sites_in(at..at + 15)].iter().all(|site| site.instruction != at)
         };
@@ -104,7 +108,8 @@ impl Walk<'_> {
 
     /// Why the original's variable may be shared with code that was not compared.
     fn other_use(&self, job: &Job, survey: &Self) -> Option<String> {
-        let (unit, original) = (self.scene.unit, self.scene.original);
+        let unit = self.scene.unit;
+        let original = self.scene.original;
         if let Some((name, _)) = original.stated_around(job.base) {
             return Some(format!("the original calls it {name}"));
         }
@@ -147,7 +152,8 @@ impl Walk<'_> {
     /// Goes on to the functions that no name leads to, such as constructors and those that are not exported. One is
     /// found by its bytes: as far from a known function as it is in the unit, or else as the only one with such bytes.
     fn survey_unnamed(&self, survey: &mut Self, doubtful: &[&Job]) {
-        let (scene, functions) = (self.scene, &self.scene.original.functions);
+        let scene = self.scene;
+        let functions = &self.scene.original.functions;
         let known: Vec<(Piece, u64)> = self.found.functions.iter().chain(&survey.found.functions).copied().collect();
         let is_free = |survey: &Self, piece: &Piece| {
             self.content(piece) == Content::Code

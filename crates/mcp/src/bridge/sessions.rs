@@ -81,7 +81,8 @@ impl Shared {
             return Err(Refusal::Full);
         }
         let (process, socket) = sessions.spawn().map_err(Refusal::Failed)?;
-        let (id, (input, mut lines)) = (uuid::Uuid::new_v4().simple().to_string(), mpsc::channel(MOST_WAITING));
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        let (input, mut lines) = mpsc::channel(MOST_WAITING);
         sessions.open.insert(id.clone(), Session { process, input, calls: HashMap::new(), used: Instant::now() });
         let (from, mut to) = socket.into_split();
         tokio::spawn(async move {
@@ -89,7 +90,8 @@ impl Shared {
                 && to.write_all(String::as_bytes(&line)).await.is_ok()
             {}
         });
-        let (shared, session) = (self.clone(), id.clone());
+        let shared = self.clone();
+        let session = id.clone();
         tokio::spawn(async move {
             let mut lines = BufReader::new(from).lines();
             while let Ok(Some(line)) = lines.next_line().await {
@@ -161,7 +163,8 @@ impl Sessions {
     }
 
     fn spawn(&mut self) -> io::Result<(Pid, tokio::net::UnixStream)> {
-        let (folder, (ours, theirs)) = (TempDir::with_prefix_in("session-", &self.folder)?, UnixStream::pair()?);
+        let folder = TempDir::with_prefix_in("session-", &self.folder)?;
+        let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let ours = tokio::net::UnixStream::from_std(ours)?;
         let mut command = Command::new(std::env::current_exe()?);

@@ -115,7 +115,8 @@ pub(super) fn step(at: &mut Site, word: u32) -> Option<Step> {
         }
         _ if word & 0xffe0_ffe0 == 0xaa00_03e0 => at.state.set(to, at.state.get(other)),
         _ if word & 0x0a00_0000 == 0x0800_0000 => {
-            let (loads, is_pair) = (bits(word, 22, 1) == 1, bits(word, 28, 1) == 0);
+            let loads = bits(word, 22, 1) == 1;
+            let is_pair = bits(word, 28, 1) == 0;
             let writes_back = if is_pair { bits(word, 23, 1) == 1 } else { word & 0x0020_0400 == 0x400 };
             if writes_back {
                 at.state.set(base, None);

@@ -8,7 +8,8 @@ pub(super) fn step(at: &mut Site, word: u32) -> Option<Step> {
     let [to, base] = [21, 16].map(|low| bits(word, low, 5) as usize);
     let offset = signed_bits(word, 0, 16);
     let start = if base == 0 { Some(0) } else { at.state.get(base) };
-    let (links, always) = (word & 1 == 1, to & 0x14 == 0x14);
+    let links = word & 1 == 1;
+    let always = to & 0x14 == 0x14;
     let mut step = Step { length: 4, shape: word.into(), ..Step::default() };
     let count = at.uses.len();
     match (word >> 26, bits(word, 1, 10)) {

@@ -31,7 +31,8 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
 
 fn narrow(at: &mut Site, step: &mut Step, half: u32) {
     let [low, middle, high] = [0, 3, 8].map(|place| bits(half, place, 3) as usize);
-    let (any_to, any_from) = (low | (bits(half, 7, 1) as usize) << 3, bits(half, 3, 4) as usize);
+    let any_to = low | (bits(half, 7, 1) as usize) << 3;
+    let any_from = bits(half, 3, 4) as usize;
     let literal = ((at.address + 4) & !3) + u64::from(bits(half, 0, 8)) * 4;
     match half {
         0xbf00 | 0x46c0 | 0 => step.is_padding = true,
@@ -96,7 +97,9 @@ fn wide(at: &mut Site, step: &mut Step, word: u32) {
         0xf3af_8000 => step.is_padding = true,
         _ if word & 0xfff0_f000 == 0xf7f0_a000 => step.flow = Flow::Stop,
         _ if word & 0xf800_8000 == 0xf000_8000 => {
-            let (sign, j1, j2) = (bits(word, 26, 1), bits(word, 13, 1), bits(word, 11, 1));
+            let sign = bits(word, 26, 1);
+            let j1 = bits(word, 13, 1);
+            let j2 = bits(word, 11, 1);
             let far = sign << 24
                 | (1 ^ j1 ^ sign) << 23
                 | (1 ^ j2 ^ sign) << 22

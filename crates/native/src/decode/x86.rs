@@ -78,7 +78,8 @@ pub(super) fn step(at: &mut Site, bytes: &[u8]) -> Option<Step> {
     let immediate = (0..instruction.op_count()).find_map(|operand| instruction.try_immediate(operand).ok());
     if let Some(value) = immediate {
         let offsets = decoder.get_constant_offsets(&instruction);
-        let (size, stored_at) = (offsets.immediate_size() as u8, at.address + offsets.immediate_offset() as u64);
+        let size = offsets.immediate_size() as u8;
+        let stored_at = at.address + offsets.immediate_offset() as u64;
         let moves = matches!(mnemonic, Mnemonic::Mov | Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Add);
         let finds_table = mnemonic == Mnemonic::Add
             && size == 4
@@ -214,7 +215,8 @@ fn place_of(at: &Site, instruction: &Instruction) -> (Option<u64>, bool) {
     {
         return (None, false);
     }
-    let (base, displacement) = (instruction.memory_base(), instruction.memory_displacement64());
+    let base = instruction.memory_base();
+    let displacement = instruction.memory_displacement64();
     let indexed = instruction.memory_index() != Register::None;
     match number_of(base).and_then(|base| at.state.get(base)).filter(|base| *base > 0xff) {
         Some(base) => (Some(at.wrap(base.wrapping_add(displacement))), indexed),
@@ -262,7 +264,8 @@ pub fn formatter() -> IntelFormatter {
 
 /// The length and text of the instruction at `address`.
 pub(crate) fn text(memory: &Memory, address: u64) -> Option<(u8, String)> {
-    let (instruction, mut text) = (decoder(memory.processor, address, memory.from(address)).decode(), String::new());
+    let instruction = decoder(memory.processor, address, memory.from(address)).decode();
+    let mut text = String::new();
     formatter().format(&instruction, &mut text);
     (!instruction.is_invalid()).then_some((instruction.len() as u8, text))
 }

@@ -9,7 +9,9 @@ use crate::{Memory, Processor, RegionKind};
 /// The x87 integer stores, among the instructions at `addresses`, that run with rounding set toward zero.
 /// A C cast compiles to: set both rounding bits in a copy of the control word, load it, store, load the old one.
 pub(crate) fn truncating_stores(memory: &Memory, addresses: impl Iterator<Item = u64>) -> Vec<u64> {
-    let (mut prepared, mut toward_zero, mut stores) = (false, false, Vec::new());
+    let mut prepared = false;
+    let mut toward_zero = false;
+    let mut stores = Vec::new();
     for address in addresses {
         let instruction = decoder(memory.processor, address, memory.from(address)).decode();
         let high_byte = matches!(instruction.op0_register(), Register::AH | Register::BH | Register::CH | Register::DH);

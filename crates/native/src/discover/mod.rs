@@ -142,8 +142,8 @@ impl<'a> Discovery<'a> {
             let calls = body.references.iter().filter(|reference| reference.kind == ReferenceKind::Call);
             let callees: Vec<_> = calls.map(|call| call.to).filter(|_| !body.is_invalid).collect();
             self.learned.tables.extend(&body.tables);
-            let (memory, reads) =
-                (self.memory(), body.references.iter().filter(|reference| reference.kind == ReferenceKind::Read));
+            let memory = self.memory();
+            let reads = body.references.iter().filter(|reference| reference.kind == ReferenceKind::Read);
             self.literals.extend(reads.map(|read| read.to).filter(|to| memory.is_code(*to)));
             self.functions.entry(start).and_modify(|found| found.body = body);
             for callee in callees {

@@ -114,7 +114,8 @@ impl<'a> Tracer<'a> {
         let inner = State { frame: Frame::Built, ..self.decoder.entry_state(0, self.extent.thumb) };
         self.pending.extend(self.extent.entries.iter().map(|entry| (*entry, inner.clone())));
         self.pending.push((self.extent.start, state));
-        let (mut hole, mut probes) = (self.extent.start, 0);
+        let mut hole = self.extent.start;
+        let mut probes = 0;
         loop {
             while let Some((address, state)) = self.pending.pop() {
                 self.follow(address, state, false);

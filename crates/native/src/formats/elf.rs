@@ -118,7 +118,9 @@ fn use_sections(image: &mut Image, file: &object::File, relro: std::ops::Range<u
     let mut false_ones = 0;
     for section in file.sections() {
         let SectionFlags::Elf { sh_type, sh_flags } = section.flags() else { continue };
-        let (address, size, name) = (section.address(), section.size(), section.name().unwrap_or_default());
+        let address = section.address();
+        let size = section.size();
+        let name = section.name().unwrap_or_default();
         let thread_local_zeros = sh_flags.0 & 0x400 != 0 && section.file_range().is_none();
         if sh_flags.0 & 2 == 0 || size == 0 || thread_local_zeros {
             continue;
@@ -216,7 +218,8 @@ impl<'a> Dynamic<'a> {
     /// The symbol table does not state its length; the hash tables imply it.
     fn symbol_count(&self) -> Option<u64> {
         let Some(table) = self.tag(GNU_HASH) else { return self.number(self.tag(HASH)?, 4, 4) };
-        let (buckets, first) = (self.number(table, 0, 4)?, self.number(table, 4, 4)?);
+        let buckets = self.number(table, 0, 4)?;
+        let first = self.number(table, 4, 4)?;
         let start = 16 + self.number(table, 8, 4)? * u64::from(self.image.word());
         let last = (0..buckets).map_while(|bucket| self.number(table, start + 4 * bucket, 4)).max()?;
         let chain = start + 4 * (buckets + last.checked_sub(first)?);
@@ -268,7 +271,8 @@ impl<'a> Dynamic<'a> {
     }
 
     fn relocate(&mut self, table: u64, size: u64, has_addends: bool) -> Option<()> {
-        let (table, word) = (self.tag(table)?, self.image.word());
+        let table = self.tag(table)?;
+        let word = self.image.word();
         let field = u64::from(word);
         let stride = field * if has_addends { 3 } else { 2 };
         for offset in (0..self.tag(size)? / stride).map(|place| place * stride) {
@@ -329,7 +333,8 @@ impl<'a> Dynamic<'a> {
 
     /// Packed relative relocations: an address, then bitmaps of the words that follow it.
     fn relocate_packed(&mut self, table: u64, size: u64) -> Option<()> {
-        let (table, word) = (self.tag(table)?, self.image.word());
+        let table = self.tag(table)?;
+        let word = self.image.word();
         let field = u64::from(word);
         let mut next = 0;
         for place in 0..self.tag(size)? / field {
@@ -346,8 +351,10 @@ impl<'a> Dynamic<'a> {
 
     /// MIPS has no relocations for its table of addresses: the table follows the symbols' order.
     fn fill_mips_table(&mut self) -> Option<()> {
-        let (table, word) = (self.tag(PLTGOT)?, self.image.word());
-        let (locals, first) = (self.tag(MIPS_LOCAL_GOTNO)?, self.tag(MIPS_GOTSYM)?);
+        let table = self.tag(PLTGOT)?;
+        let word = self.image.word();
+        let locals = self.tag(MIPS_LOCAL_GOTNO)?;
+        let first = self.tag(MIPS_GOTSYM)?;
         for place in 2..locals.checked_add(self.tag(MIPS_SYMTABNO)?.checked_sub(first)?)? {
             let own = self.number(table, place * u64::from(word), word)?;
             let value = if place < locals { own } else { self.address_of(first + (place - locals))? };

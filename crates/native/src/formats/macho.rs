@@ -17,7 +17,8 @@ pub(super) fn universal(name: &str, file: &[u8], wanted: Option<Processor>) -> R
     let names = processors.iter().map(Processor::to_string).collect::<Vec<_>>().join(", ");
     let Some((chosen, slice)) = slices.into_iter().find(|(found, _)| wanted.is_none_or(|wanted| wanted == *found))
     else {
-        let (help, wanted) = (format!("it has: {names}"), wanted.map_or("a known processor".into(), String::from));
+        let help = format!("it has: {names}");
+        let wanted = wanted.map_or("a known processor".into(), String::from);
         return Err(miette!(code = "unsupported_processor", help = help, "{name} has no program for {wanted}"));
     };
     if slice.end > file.len() {
@@ -100,7 +101,8 @@ fn bind(image: &mut Image, slot: u64, symbol: &[u8], addend: i64) {
 }
 
 fn follow_commands<Mach: MachHeader>(image: &mut Image, macho: &MachOFile<Mach>, file: &[u8]) -> object::Result<()> {
-    let (endian, word) = (macho.endian(), image.word());
+    let endian = macho.endian();
+    let word = image.word();
     let segments: Vec<_> = macho.segments().collect();
     let place = |segment: u8, offset| {
         segments.get(usize::from(segment)).map_or(0, |found| found.address().wrapping_add(offset))
@@ -118,7 +120,9 @@ fn follow_commands<Mach: MachHeader>(image: &mut Image, macho: &MachOFile<Mach>,
             for rebase in info.rebases(endian, file, word)?.take(most) {
                 let rebase = rebase?;
                 let slot = place(rebase.segment_index, rebase.segment_offset);
-                image.stored(file, slot, word).into_iter().for_each(|value| image.point(slot, value, false));
+                if let Some(value) = image.stored(file, slot, word) {
+                    image.point(slot, value, false);
+                }
             }
             for import in info.binds(endian, file, word)?.chain(info.lazy_binds(endian, file, word)?).take(most) {
                 let import = import?;
@@ -135,9 +139,11 @@ fn follow_commands<Mach: MachHeader>(image: &mut Image, macho: &MachOFile<Mach>,
                     let slot = segment.address().wrapping_add(offset);
                     match fixup {
                         Fixup::Rebase(own) => image.point(slot, image.base.wrapping_add(own.target_offset), false),
-                        Fixup::Bind(bound) => imports.get(bound.ordinal as usize).into_iter().for_each(|import| {
-                            bind(image, slot, import.name, import.addend.wrapping_add(bound.addend.into()));
-                        }),
+                        Fixup::Bind(bound) => {
+                            if let Some(import) = imports.get(bound.ordinal as usize) {
+                                bind(image, slot, import.name, import.addend.wrapping_add(bound.addend.into()));
+                            }
+                        }
                         _ => image.limit("The kernel cache's pointers were not applied."),
                     }
                 }

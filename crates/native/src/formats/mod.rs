@@ -57,7 +57,9 @@ fn single(name: &str, file: &[u8], slice: std::ops::Range<usize>) -> Result<Imag
         Ok(_) => return Err(damaged(name, "it holds a format that reprove does not read")),
         Err(error) => return Err(damaged(name, error)),
     };
-    image.regions.iter_mut().for_each(|region| region.file_offset += slice.start as u64);
+    for region in image.regions.iter_mut() {
+        region.file_offset += slice.start as u64;
+    }
     image.slice = slice;
     Ok(image)
 }

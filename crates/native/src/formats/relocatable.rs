@@ -109,11 +109,15 @@ pub(crate) fn lay_out(name: &str, file: &object::File, bytes: &[u8], placement: 
         image.regions.push(Region { name, kind, address, size: section.size(), file_offset, file_size });
     }
     // The table of addresses that a linker would build. It has at most a slot for each symbol.
-    let (table, size) = (end.next_multiple_of(64), 8 * (file.symbols().count() as u64 + 1).min(1 << 20));
-    let (name, file_offset) = (".got".to_owned(), bytes.len() as u64);
+    let table = end.next_multiple_of(64);
+    let size = 8 * (file.symbols().count() as u64 + 1).min(1 << 20);
+    let name = ".got".to_owned();
+    let file_offset = bytes.len() as u64;
     image.regions.push(Region { name, kind: RegionKind::Tables, address: table, size, file_offset, file_size: 0 });
     image.settle_regions(bytes.len());
-    image.regions.iter_mut().filter(|region| region.address == table).for_each(|region| region.file_size = size);
+    for region in image.regions.iter_mut().filter(|region| region.address == table) {
+        region.file_size = size;
+    }
     add_symbols(&mut image, file, |symbol| Some(symbol.address().wrapping_add(*shifts.get(&symbol.section_index()?)?)));
 
     let mut linker = Linker { image, file, bytes, shifts, table, slots: HashMap::new(), placement, uses: Vec::new() };
@@ -268,7 +272,8 @@ impl Linker<'_> {
             self.image.patches.push(Patch { address, value, size: 4, is_pointer: false, is_fixed: false });
             return Some(());
         }
-        let (mut kind, mut size) = (relocation.kind(), relocation.size() / 8);
+        let mut kind = relocation.kind();
+        let mut size = relocation.size() / 8;
         match (relocation.flags(), self.image.machine.processor) {
             (RelocationFlags::Elf { r_type }, Processor::X86_64) if matches!(r_type.0, 41 | 42) => {
                 (kind, size) = (RelocationKind::GotRelative, 4)

@@ -117,7 +117,9 @@ pub fn index(
         limitations,
         ..
     } = image;
-    let (kind, debug, entry) = (kind.to_owned(), debug.map(String::from), entry.map(|entry| processor.split(entry).0));
+    let kind = kind.to_owned();
+    let debug = debug.map(String::from);
+    let entry = entry.map(|entry| processor.split(entry).0);
     let summary = Summary {
         format,
         kind,

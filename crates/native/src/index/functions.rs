@@ -160,11 +160,11 @@ pub(super) fn mix_in_strings(functions: &mut [Function], references: &[Reference
             .filter_map(|reference| memory.text(reference.to));
         let mut hasher = DefaultHasher::new();
         function.fingerprint.hash(&mut hasher);
-        texts
-            .filter(|text| {
-                text.len() > 1 && !text.contains(|letter: char| letter.is_control() && !letter.is_whitespace())
-            })
-            .for_each(|text| text.hash(&mut hasher));
+        for text in texts.filter(|text| {
+            text.len() > 1 && !text.contains(|letter: char| letter.is_control() && !letter.is_whitespace())
+        }) {
+            text.hash(&mut hasher);
+        }
         function.fingerprint = hasher.finish();
     }
 }

@@ -38,7 +38,8 @@ fn functions(memory: &Memory, table: u64) -> Option<Vec<Symbol>> {
     };
     let field = |place: u64| memory.number(entries.checked_add(place * u64::from(width))?, width);
     let function = |place: u64| {
-        let (start, end) = (field(2 * place)?, field(2 * place + 2)?);
+        let start = field(2 * place)?;
+        let end = field(2 * place + 2)?;
         let name = memory.number(records.checked_add(field(2 * place + 1)?)?.checked_add(width.into())?, 4)?;
         let name = memory.text(names.checked_add(name)?)?;
         let address = text.checked_add(start).filter(|address| memory.is_code(*address))?;

@@ -31,7 +31,8 @@ fn read_streams<'a>(
 ) -> pdb2::Result<()> {
     let information = pdb.type_information()?;
     let mut reader = Reader { finder: information.finder(), sizes: HashMap::new(), word: image.word() };
-    let (mut records, mut complete) = (information.iter(), Vec::new());
+    let mut records = information.iter();
+    let mut complete = Vec::new();
     while let Some(record) = records.next()? {
         reader.finder.update(&records);
         let (name, size, fields) = match record.parse() {

@@ -13,7 +13,9 @@ pub(crate) fn read(image: &mut Image, memory: &Memory) {
         let bytes = memory.from(symbol.address);
         Some((symbol.address, &bytes[..bytes.len().min(symbol.size as usize)]))
     };
-    let (header, index, directory) = (table(".eh_frame_hdr"), table(".ARM.exidx"), table(".pdata"));
+    let header = table(".eh_frame_hdr");
+    let index = table(".ARM.exidx");
+    let directory = table(".pdata");
     let before = image.starts.len();
     // ARM's frames do not say whether code is Thumb, so there they add nothing to calls and pointers.
     if !memory.processor.is_arm() {
@@ -79,9 +81,11 @@ fn read_directory(image: &mut Image, memory: &Memory, bytes: &[u8]) {
         return image.starts.extend(bytes.chunks_exact(8).map(|entry| (field(entry, 0), 0)));
     }
     for entry in bytes.chunks_exact(12) {
-        let (start, end) = (field(entry, 0), field(entry, 1));
+        let start = field(entry, 0);
+        let end = field(entry, 1);
         let flags = memory.number(field(entry, 2), 1).unwrap_or(0);
-        let (has_handler, is_chained) = (flags & 0x18 != 0, flags & 0x20 != 0);
+        let has_handler = flags & 0x18 != 0;
+        let is_chained = flags & 0x20 != 0;
         image.handling.extend(has_handler.then_some(start));
         match image.starts.last_mut() {
             Some((first, size)) if is_chained && first.wrapping_add(*size) == start => {

@@ -17,7 +17,8 @@ const REACH: u64 = 1024;
 
 /// The data that code may reach from `address`. Nothing if that is not data.
 pub(super) fn extent(known: &Knowledge, address: u64) -> Option<Range<u64>> {
-    let (memory, landmarks) = (&known.subject.memory, &known.subject.landmarks);
+    let memory = &known.subject.memory;
+    let landmarks = &known.subject.landmarks;
     let holds = |address: u64| memory.region(address).filter(|region| region.is_data());
     let region = holds(address).or_else(|| holds(address.checked_sub(1)?))?;
     let next =
@@ -84,7 +85,8 @@ impl Blocks {
     /// The declarations and the definitions. `pointer` spells an address that the data holds.
     pub fn write(&self, known: &Knowledge, pointer: impl Fn(u64) -> String) -> (String, String) {
         let memory = &known.subject.memory;
-        let (mut declarations, mut definitions) = (String::new(), String::new());
+        let mut declarations = String::new();
+        let mut definitions = String::new();
         for (&start, &end) in &self.0 {
             let has_pointers = memory.patches_in(start..end).iter().any(|patch| patch.is_pointer);
             let (kind, width, row) = if has_pointers { ("uptr", memory.processor.word(), 4) } else { ("u8", 1, 16) };

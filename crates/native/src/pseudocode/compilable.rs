@@ -119,7 +119,8 @@ impl Workbench {
 
     /// Refuses at once a function that calls most of a large program.
     fn check_reach(&self, function: &Function) -> Result<()> {
-        let (mut pending, mut seen) = (vec![function.clone()], BTreeSet::new());
+        let mut pending = vec![function.clone()];
+        let mut seen = BTreeSet::new();
         while let Some(next) = pending.pop() {
             let callees = self.survey(&next).1.into_iter().filter_map(|callee| self.known.function(callee));
             pending.extend(callees.filter(|callee| callee.is_own() && seen.insert(callee.address)).cloned());
@@ -215,7 +216,8 @@ impl Workbench {
 
     /// The function that an address stands for: past any thunk, and for an import at any offset.
     fn function_for(&self, address: u64) -> Option<&Function> {
-        let (functions, memory) = (&self.known.subject.functions, &self.known.subject.memory);
+        let functions = &self.known.subject.functions;
+        let memory = &self.known.subject.memory;
         if memory.is_import(address) {
             return functions[..functions.partition_point(|function| function.address <= address)].last();
         }
@@ -243,7 +245,8 @@ impl Workbench {
     }
 
     fn assemble(&self, unit: Unit, prototype: Option<&Prototype>) -> Result<Compilable, String> {
-        let (known, root) = (&self.known, &unit.functions[0]);
+        let known = &self.known;
+        let root = &unit.functions[0];
         let exported = identifier(known.symbol_of(&root.function));
         let wrapper = prototype.and_then(|prototype| wrapper(&exported, prototype, &root.c_type));
         let mut names = BTreeMap::new();
@@ -322,7 +325,8 @@ impl Workbench {
 fn wrapper(name: &str, prototype: &Prototype, c_type: &str) -> Option<(String, String)> {
     let count = if c_type.ends_with("(void)") { 0 } else { c_type.matches(',').count() + 1 };
     (count == prototype.parameters.len() && !prototype.variadic).then_some(())?;
-    let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
+    let mut parameters = Vec::new();
+    let mut arguments = Vec::new();
     for (place, (name, kind)) in prototype.parameters.iter().enumerate() {
         let name = if name.is_empty() { format!("param_{}", place + 1) } else { name.clone() };
         parameters.push(spell(kind, &name)?);

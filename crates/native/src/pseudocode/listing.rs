@@ -46,7 +46,8 @@ impl Workbench {
     }
 
     fn text(&mut self, address: u64, function: &Function) -> Option<(u8, String)> {
-        let (memory, bias) = (&self.known.subject.memory, self.known.bias);
+        let memory = &self.known.subject.memory;
+        let bias = self.known.bias;
         if memory.processor.is_x86() {
             return x86_text(memory, address);
         }

@@ -192,10 +192,13 @@ impl Workbench {
 
     /// What the engine needs to know of `function`, and its callees. Moved parts count as the function's own.
     fn survey(&self, function: &Function) -> (Request, Vec<u64>) {
-        let (known, bias) = (&self.known, self.known.bias);
+        let known = &self.known;
+        let bias = self.known.bias;
         let memory = &known.subject.memory;
         let mut request = Request { address: function.address + bias, ..Request::default() };
-        let (mut callees, mut parts, mut done) = (Vec::new(), vec![function.clone()], 0);
+        let mut callees = Vec::new();
+        let mut parts = vec![function.clone()];
+        let mut done = 0;
         while let Some(part) = parts.get(done).cloned() {
             done += 1;
             let body = self.trace(&part);

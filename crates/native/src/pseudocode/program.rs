@@ -58,7 +58,8 @@ impl Knowledge {
             .types
             .iter()
             .try_for_each(|text| declarations.read(text).map_err(|error| format!("the annotated types, {error}")))?;
-        let (mut typed, mut variables) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut typed = BTreeMap::new();
+        let mut variables = HashMap::<_, Vec<_>>::new();
         for (address, note) in &annotations.at {
             let mut read =
                 |text: &str| declarations.one(text).map_err(|error| format!("the annotation at {address}, {error}"));
@@ -91,7 +92,9 @@ impl Knowledge {
         let shifted = |range: std::ops::Range<u64>| range.start + self.bias..range.end + self.bias;
         let mut mapped: Vec<_> = memory.regions.iter().map(|region| shifted(region.range())).collect();
         // The address just past a table is a common bound for a loop.
-        mapped.iter_mut().for_each(|range| range.end += u64::from(self.bias != 0));
+        for range in mapped.iter_mut() {
+            range.end += u64::from(self.bias != 0);
+        }
         let is_flat = self.subject.summary.format == crate::Format::Dos;
         let constant = memory
             .regions
@@ -293,7 +296,8 @@ impl View<'_> {
 
 impl Program for View<'_> {
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool {
-        let (memory, bias) = (&self.known.subject.memory, self.known.bias);
+        let memory = &self.known.subject.memory;
+        let bias = self.known.bias;
         let address = address.wrapping_sub(bias);
         if memory.region(address).is_none_or(|region| region.kind == RegionKind::Imports) {
             return false;
@@ -337,7 +341,8 @@ impl Program for View<'_> {
     fn format_arguments(&self, address: u64, style: FormatStyle) -> Option<Vec<Type>> {
         let machine = self.known.subject.summary.machine;
         let word = machine.processor.word();
-        let (mut rest, mut arguments) = (self.known.literal(address.wrapping_sub(self.known.bias))?, Vec::new());
+        let mut rest = self.known.literal(address.wrapping_sub(self.known.bias))?;
+        let mut arguments = Vec::new();
         while let Some((_, specification)) = rest.split_once('%') {
             let (flags, after) =
                 specification.split_at(specification.find(|letter| !"-+ #0123456789.*'hlLqjztI".contains(letter))?);

@@ -57,10 +57,12 @@ impl Workbench {
                 .copied()
                 .unwrap_or(Address(function.address));
         }
-        let (mut text, mut lines) = (Vec::new(), Vec::new());
+        let mut text = Vec::new();
+        let mut lines = Vec::new();
         for (line, addresses) in output.lines.into_iter().skip_while(|(line, _)| line.is_empty()) {
             let addresses: Vec<_> = addresses.iter().map(|address| Address(address.wrapping_sub(bias))).collect();
-            let (indent, is_first) = (&line[..line.len() - line.trim_start().len()], text.is_empty());
+            let indent = &line[..line.len() - line.trim_start().len()];
+            let is_first = text.is_empty();
             let belongs = |(address, _): &mut (Address, &str)| {
                 addresses.contains(address) || is_first && address.0 == function.address
             };

@@ -96,12 +96,18 @@ impl Shape {
             value.bits = value.bits % ALIGNMENT / element.size() as u64 * element.size() as u64;
             repeat_to(&mut value.bytes, count * element.size());
             match (kind, self.ranges[index]) {
-                (Kind::Text { .. }, _) => value.bytes.iter_mut().for_each(|byte| *byte = (*byte).max(1)),
+                (Kind::Text { .. }, _) => {
+                    for byte in value.bytes.iter_mut() {
+                        *byte = (*byte).max(1);
+                    }
+                }
                 (_, None) if element != Scalar::Bool => {}
-                (_, range) => value.bytes.chunks_exact_mut(element.size()).for_each(|bytes| {
-                    let bits = element.load(bytes);
-                    element.store(range.map_or(bits, |range| range.clamp(element, bits)), bytes);
-                }),
+                (_, range) => {
+                    for bytes in value.bytes.chunks_exact_mut(element.size()) {
+                        let bits = element.load(bytes);
+                        element.store(range.map_or(bits, |range| range.clamp(element, bits)), bytes);
+                    }
+                }
             }
         }
         for &index in &self.signature.strings {

@@ -47,7 +47,8 @@ pub(crate) fn read(signature: &Signature, json: &Json) -> Result<Case, String> {
     }
     for (index, param) in params.iter().enumerate() {
         let (Kind::Buffer { element, length, .. }, Some(value)) = (param.kind, &values[index]) else { continue };
-        let (bytes, null) = (value.bytes.len(), value.bits == NULL);
+        let bytes = value.bytes.len();
+        let null = value.bits == NULL;
         let count = match length {
             Length::Fixed(count) => count as u64,
             Length::Argument(of) => {
@@ -241,7 +242,8 @@ mod tests {
         let prototype = "void f(int64_t a, uint8_t b, float c, double d, const float v[n], short n, bool t, \
                          char o[3], const char *_Nullable s, uint64_t u, const uint8_t p[_Nullable n])";
         let signature = Signature::parse(prototype, &["n=0..90".into(), "d=-1.5..1e9".into()]).unwrap();
-        let (shape, mut values) = (Shape::new(&signature), Values::new(3));
+        let shape = Shape::new(&signature);
+        let mut values = Values::new(3);
         let mut case = Case::new();
         for _ in 0..3000 {
             values.fresh_case(&shape, &mut case);

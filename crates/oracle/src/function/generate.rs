@@ -71,7 +71,9 @@ impl Generator {
     pub(super) fn new(pair: &Pair, literals: &Constants, seed: u64) -> Self {
         let mut values = Values::new(seed);
         values.add_constants(literals);
-        pair.sides.iter().for_each(|side| values.add_constants(&side.constants));
+        for side in pair.sides.iter() {
+            values.add_constants(&side.constants);
+        }
         Self {
             shape: Shape::new(&pair.signature),
             corpus: Corpus::default(),
@@ -96,10 +98,12 @@ impl Generator {
     }
 
     pub(super) fn plan(&mut self, traced: bool) -> Planned {
-        let (mut batch, mut probes) = (Batch::default(), Vec::new());
+        let mut batch = Batch::default();
+        let mut probes = Vec::new();
         let (size, bytes) =
             if traced { (self.size, BATCH_BYTES) } else { (self.size * PLAIN_FACTOR, BATCH_BYTES * PLAIN_FACTOR) };
-        let (signature, mut case) = (&self.shape.signature, Case::new());
+        let signature = &self.shape.signature;
+        let mut case = Case::new();
         if traced {
             for _ in 0..(size / CASES_PER_PROBE).max(1) {
                 let fresh = self.corpus.fresh.pop().filter(|_| batch.bytes.len() < bytes / 4);
@@ -107,21 +111,25 @@ impl Generator {
                 if case::size(base) <= bytes / 16 || batch.len() == 0 && self.values.chance(4) {
                     let probe = Probe::new(&mut self.values, &self.shape, base);
                     let first = batch.len();
-                    probe.cases.iter().for_each(|case| batch.push(signature, case, wire::LOG));
+                    for case in probe.cases.iter() {
+                        batch.push(signature, case, wire::LOG);
+                    }
                     probes.push((first, probe));
                 }
             }
             self.values.rng.shuffle(&mut self.aimed);
             // Levelling one comparison may upset an earlier one, which a second probe can then mend.
             self.corpus.fresh.extend(self.aimed.iter().take(size / CASES_PER_PROBE / 3).cloned().map(Rc::new));
-            let (room, space) = (batch.len() + size / 2, batch.bytes.len() + bytes / 2);
+            let room = batch.len() + size / 2;
+            let space = batch.bytes.len() + bytes / 2;
             for case in std::mem::take(&mut self.aimed) {
                 if batch.len() < room && batch.bytes.len() < space && !self.is_likely_slow(&case) {
                     batch.push(signature, &case, 0);
                 }
             }
         }
-        let (room, space) = (batch.len() + size / 4, batch.bytes.len() + bytes / 4);
+        let room = batch.len() + size / 4;
+        let space = batch.bytes.len() + bytes / 4;
         while batch.len() < room && batch.bytes.len() < space {
             match self.walking.pop() {
                 Some(case) if self.is_likely_slow(&case) => {}
@@ -135,7 +143,8 @@ impl Generator {
                 },
             }
         }
-        let (size, bytes) = (size.max(batch.len() + size / 4), bytes.max(batch.bytes.len() + bytes / 4));
+        let size = size.max(batch.len() + size / 4);
+        let bytes = bytes.max(batch.bytes.len() + bytes / 4);
         while batch.len() < size && batch.bytes.len() < bytes {
             let rng = &mut self.values.rng;
             match (rng.u32(..if traced { 5 } else { 3 }), self.corpus.pick(rng)) {
@@ -160,7 +169,8 @@ impl Generator {
 
     /// Learns from a batch that has been run.
     pub(super) fn absorb(&mut self, planned: &Planned, exchange: &Exchange) {
-        let (batch, signature) = (&planned.batch, &self.shape.signature);
+        let batch = &planned.batch;
+        let signature = &self.shape.signature;
         if !exchange.slow.is_empty() || !self.slowness.is_empty() {
             // After its last slow case a runner may have run no more.
             for index in 0..exchange.slow.last().map_or(batch.len().min(64), |last| last + 1) {

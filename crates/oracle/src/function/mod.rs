@@ -79,7 +79,8 @@ pub(crate) fn observe(
     rebuild: Option<&Rebuild>,
     cases: &[Json],
 ) -> Result<Vec<Json>> {
-    let (signature, cases) = (&function.signature, read_cases(&function.signature, &Given::numbered(cases))?);
+    let signature = &function.signature;
+    let cases = read_cases(&function.signature, &Given::numbered(cases))?;
     let (mut side, mut built) =
         match rebuild.map(|rebuild| start_both(session, original, function, rebuild)).transpose()? {
             Some(([_, side], built)) => (side, Some(built)),

@@ -20,7 +20,9 @@ pub(super) fn walk(shape: &Shape, case: &Case) -> Vec<Case> {
             steps.push(changed);
         };
         if let (Kind::Value(scalar), None) = (shape.kind(index), shape.signature.measures(index)) {
-            (0..scalar.size() * 8).for_each(|bit| step(&|value| value.bits ^= 1 << bit));
+            for bit in 0..scalar.size() * 8 {
+                step(&|value| value.bits ^= 1 << bit);
+            }
         }
         for at in (0..value.bytes.len()).filter(|at| *at < WALKED_BYTES || value.bytes.len() - at <= WALKED_BYTES) {
             step(&|value| value.bytes[at] ^= 0x80);
@@ -51,7 +53,8 @@ impl Values {
     }
 
     fn mutate_value(&mut self, shape: &Shape, case: &Case, index: usize, scalar: Scalar) -> u64 {
-        let (bits, peer) = (case[index].bits, self.rng.usize(..case.len()));
+        let bits = case[index].bits;
+        let peer = self.rng.usize(..case.len());
         if shape.signature.measures(index).is_some() {
             return match self.rng.u32(..8) {
                 0..=2 => self.fresh_value(shape, index),
@@ -77,7 +80,8 @@ impl Values {
 
     /// A value near `bits`, in one sense or another.
     fn vary(&mut self, scalar: Scalar, bits: u64) -> u64 {
-        let (width, value) = (scalar.size() as u32 * 8, scalar.float(bits));
+        let width = scalar.size() as u32 * 8;
+        let value = scalar.float(bits);
         let varied = match (self.rng.u32(..10), scalar.is_float()) {
             (0 | 1, _) => scalar.step(bits, [1, -1, 1, -1, 2, -2][self.rng.usize(..6)]),
             (2..=5, _) => scalar.step(bits, self.distance(width)),
@@ -90,7 +94,8 @@ impl Values {
             (7, false) => [bits.wrapping_neg(), !bits, bits << 1, bits >> 1, bits.swap_bytes() >> (64 - width)]
                 [self.rng.usize(..5)],
             (8, false) => {
-                let (field, shift) = ([0xff, 0xffff, 0xffff_ffff][self.rng.usize(..3)], self.rng.u32(..width / 8) * 8);
+                let field = [0xff, 0xffff, 0xffff_ffff][self.rng.usize(..3)];
+                let shift = self.rng.u32(..width / 8) * 8;
                 let with = [0, u64::MAX, self.known_int()][self.rng.usize(..3)];
                 bits & !(field << shift) | (with & field) << shift
             }
@@ -109,8 +114,10 @@ impl Values {
     }
 
     fn mutate_pointer(&mut self, shape: &Shape, case: &mut Case, index: usize, other: &[u8]) {
-        let (kind, peer) = (shape.kind(index), self.rng.usize(..case.len()));
-        let (element, size) = (kind.scalar(), kind.scalar().size());
+        let kind = shape.kind(index);
+        let peer = self.rng.usize(..case.len());
+        let element = kind.scalar();
+        let size = kind.scalar().size();
         let count = case[index].bytes.len() / size;
         let choice = self.rng.u32(..24);
         if choice < 2 || case[index].bits == NULL {
@@ -128,7 +135,8 @@ impl Values {
         let bits = if self.chance(8) { 9 } else { 3 };
         let run = self.magnitude(bits) as usize * size;
         let bytes = &mut case[index].bytes;
-        let (end, mut piece) = ((at + run).min(bytes.len()), Vec::new());
+        let end = (at + run).min(bytes.len());
+        let mut piece = Vec::new();
         match choice {
             _ if let Some(text) = self.known_text(10).filter(|_| size == 1) => {
                 let replaced = [0..bytes.len(), at..at, at..(at + text.len()).min(bytes.len())];

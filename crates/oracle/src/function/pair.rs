@@ -110,11 +110,9 @@ impl Pair {
     pub(super) fn send(&mut self, traced: bool, batch: &Batch) -> Sent {
         let modes =
             self.fuel.map(|fuel| if traced { Mode::Traced { fuel } } else { Mode::Plain { patience_ms: USUAL_MS } });
-        self.sides
-            .iter_mut()
-            .zip(modes)
-            .filter(|(side, _)| !side.is_script())
-            .for_each(|(side, mode)| side.send(mode, &batch.bytes));
+        for (side, mode) in self.sides.iter_mut().zip(modes).filter(|(side, _)| !side.is_script()) {
+            side.send(mode, &batch.bytes);
+        }
         Sent(modes)
     }
 
@@ -122,9 +120,11 @@ impl Pair {
         let (ours, our_feedback) = self.sides[ORIGINAL].receive(modes[ORIGINAL], batch)?;
         let (theirs, their_feedback) = if self.sides[REBUILD].is_script() {
             let mut batch = batch.clone();
-            (0..ours.len())
-                .filter(|index| matches!(ours.get(*index).status(), Status::Hung | Status::Skipped))
-                .for_each(|index| batch.skip(index));
+            for index in
+                (0..ours.len()).filter(|index| matches!(ours.get(*index).status(), Status::Hung | Status::Skipped))
+            {
+                batch.skip(index);
+            }
             (self.sides[REBUILD].run(modes[REBUILD], &batch)?, Feedback::default())
         } else {
             self.sides[REBUILD].receive(modes[REBUILD], batch)?
@@ -132,7 +132,9 @@ impl Pair {
         if our_feedback.wrote_globals && !self.notes.wrote_globals {
             // From here on every case starts from the globals as loaded, this batch's too.
             self.notes.wrote_globals = true;
-            self.sides.iter_mut().for_each(|side| side.fresh_globals = true);
+            for side in self.sides.iter_mut() {
+                side.fresh_globals = true;
+            }
             let mut again = self.exchange(matches!(modes[ORIGINAL], Mode::Traced { .. }), batch)?;
             for (again, first) in again.feedback.iter_mut().zip([our_feedback, their_feedback]) {
                 again.claims.splice(..0, first.claims);
@@ -141,7 +143,8 @@ impl Pair {
         }
         let mut exchange = Exchange { feedback: [our_feedback, their_feedback], ..Exchange::default() };
         for index in 0..batch.len() {
-            let (ours, theirs) = (ours.get(index), theirs.get(index));
+            let ours = ours.get(index);
+            let theirs = theirs.get(index);
             exchange.tried += 1;
             if ours.status() == Status::Returned && ours == theirs {
                 self.notes.returned = true;
@@ -239,7 +242,9 @@ impl Pair {
     pub(super) fn look_for_undeclared_arguments<'a>(&mut self, cases: impl Iterator<Item = &'a Case>) -> Result<()> {
         let mut batch = Batch::default();
         for case in cases.take(256) {
-            [0, JUMBLE, 0].into_iter().for_each(|flags| batch.push(&self.signature, case, flags));
+            for flags in [0, JUMBLE, 0] {
+                batch.push(&self.signature, case, flags);
+            }
         }
         let outcomes = self.sides[ORIGINAL].run(Mode::Plain { patience_ms: PATIENT_MS }, &batch)?;
         let depends = |first: &usize| {

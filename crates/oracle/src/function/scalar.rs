@@ -98,7 +98,8 @@ impl Scalar {
 
     /// The value `steps` places further on.
     pub(crate) fn step(self, bits: u64, steps: i128) -> u64 {
-        let (rank, sign) = (self.rank(bits).wrapping_add(steps), 1 << (self.size() * 8 - 1));
+        let rank = self.rank(bits).wrapping_add(steps);
+        let sign = 1 << (self.size() * 8 - 1);
         match self.is_float() {
             true => (rank.unsigned_abs() as u64 & (sign - 1)) | if rank < 0 { sign } else { 0 },
             false => self.wrap(rank as u64),

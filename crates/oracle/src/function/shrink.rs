@@ -55,7 +55,8 @@ fn simpler_values(scalar: Scalar, bits: u64) -> Vec<u64> {
             .map(|it| scalar.float_bits(it))
             .collect();
     }
-    let (value, sign) = (scalar.int(bits), scalar.int(bits).signum());
+    let value = scalar.int(bits);
+    let sign = scalar.int(bits).signum();
     let nearer =
         (1..64).flat_map(|shift| [value - sign * (value.abs() >> shift), sign * (value.abs() & !(1 << (64 - shift)))]);
     let low_bits = [8, 16, 32].map(|bits| value & ((1 << bits) - 1));
@@ -73,17 +74,17 @@ pub(crate) fn candidates(shape: &Shape, case: &Case) -> Vec<Case> {
     };
     for (index, value) in case.iter().enumerate() {
         let kind = shape.kind(index);
-        let (size, count) = (kind.scalar().size(), value.bytes.len() / kind.scalar().size());
+        let size = kind.scalar().size();
+        let count = value.bytes.len() / kind.scalar().size();
         if *value == case::Value::default() {
             continue;
         }
         if let Kind::Value(scalar) = kind {
             let mut simpler = simpler_values(scalar, value.bits);
             simpler.dedup();
-            simpler
-                .into_iter()
-                .filter(|bits| *bits != value.bits)
-                .for_each(|bits| add(&|case| case[index].bits = bits));
+            for bits in simpler.into_iter().filter(|bits| *bits != value.bits) {
+                add(&|case| case[index].bits = bits);
+            }
             continue;
         }
         add(&|case| case[index].bits = 0);
@@ -106,9 +107,9 @@ pub(crate) fn candidates(shape: &Shape, case: &Case) -> Vec<Case> {
                         .iter_mut()
                         .enumerate()
                         .filter(|(index, _)| matches!(shape.kind(*index), Kind::Text { .. }));
-                    texts
-                        .filter(|(_, text)| range.end <= text.bytes.len())
-                        .for_each(|(_, text)| drop(text.bytes.drain(range.clone())));
+                    for (_, text) in texts.filter(|(_, text)| range.end <= text.bytes.len()) {
+                        drop(text.bytes.drain(range.clone()));
+                    }
                 });
                 for byte in [plain_byte(kind), value.bytes[range.start.saturating_sub(1)], 0xff] {
                     add(&|case| case[index].bytes[range.clone()].fill(byte));

@@ -139,7 +139,8 @@ impl Side {
             Ok(answer) => return Ok(answer),
             Err(death) => Some(death),
         };
-        let (mut outcomes, mut feedback) = (Outcomes::default(), Feedback::default());
+        let mut outcomes = Outcomes::default();
+        let mut feedback = Feedback::default();
         if batch.len() > 1 {
             self.replace(death.take())?;
         }

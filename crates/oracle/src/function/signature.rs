@@ -132,7 +132,8 @@ impl Signature {
             .split_once('=')
             .and_then(|(name, range)| Some((name.trim(), range.split_once("..")?)))
             .ok_or_else(|| bad("it is not a name and a range".into()))?;
-        let (low, high) = (low.trim(), high.trim_start_matches('=').trim());
+        let low = low.trim();
+        let high = high.trim_start_matches('=').trim();
         let names: Vec<_> = self.params.iter().map(|param| param.name.clone()).collect();
         let named: Vec<usize> = (0..names.len()).filter(|index| is_named(&names[*index], name)).collect();
         if named.is_empty() {
@@ -143,7 +144,8 @@ impl Signature {
 
     fn restrict_one(&mut self, index: usize, low: &str, high: &str, bad: &dyn Fn(String) -> Report) -> Result<()> {
         let name = self.params[index].name.clone();
-        let (kind, largest) = (self.params[index].kind, MAX_BUFFER_BYTES as i128);
+        let kind = self.params[index].kind;
+        let largest = MAX_BUFFER_BYTES as i128;
         let domain = if kind.scalar().is_float() {
             let number = |text: &str| text.parse::<f64>().ok().filter(|number| !number.is_nan());
             let exact = |number| kind.scalar().float(kind.scalar().float_bits(number));

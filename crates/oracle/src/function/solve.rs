@@ -50,10 +50,9 @@ impl Knob {
         let lengths: Vec<_> = case.iter().map(|value| value.bytes.len()).collect();
         shape.settle(&mut case);
         if self.zeros {
-            case.iter_mut()
-                .zip(lengths)
-                .filter_map(|(value, old)| value.bytes.get_mut(old..))
-                .for_each(|grown| grown.fill(0));
+            for grown in case.iter_mut().zip(lengths).filter_map(|(value, old)| value.bytes.get_mut(old..)) {
+                grown.fill(0);
+            }
             shape.settle(&mut case);
         }
         case
@@ -75,7 +74,8 @@ impl Probe {
         let mut probe = Self { cases: vec![base.clone()], knobs: Vec::new() };
         for _ in 0..KNOBS.min(base.len() * 2) {
             let Some(knob) = pick_knob(values, shape, base) else { continue };
-            let (scalar, bits) = (knob.scalar, knob.get(base));
+            let scalar = knob.scalar;
+            let bits = knob.get(base);
             let moved = match (scalar.is_float(), values.rng.u32(..4)) {
                 (true, 0) => scalar.float_bits(scalar.float(bits) + 1.0),
                 (true, _) => scalar.step(bits, 1 << values.rng.u32(..scalar.size() as u32 * 5 + 2)),
@@ -123,7 +123,8 @@ impl Probe {
             let mut moved: Vec<_> =
                 pairs.filter(|(before, after)| (before.left, before.right) != (after.left, after.right)).collect();
             values.rng.shuffle(&mut moved);
-            let (from, to) = (knob.get(base), knob.get(case));
+            let from = knob.get(base);
+            let to = knob.get(case);
             let mut solutions: Vec<u64> = Vec::new();
             for (before, after) in moved.into_iter().take(AIMS).filter(|_| from != to) {
                 for solution in solve(knob.scalar, from, to, before, after).into_iter().flatten() {
@@ -148,7 +149,8 @@ impl Probe {
 
 fn pick_knob(values: &mut Values, shape: &Shape, case: &Case) -> Option<Knob> {
     let param = values.rng.usize(..case.len());
-    let (kind, length) = (shape.kind(param), case[param].bytes.len());
+    let kind = shape.kind(param);
+    let length = case[param].bytes.len();
     let size = kind.scalar().size();
     let scalar = match kind {
         Kind::Value(scalar) => return Some(Knob { param, scalar, word: None, zeros: values.rng.bool() }),
@@ -166,13 +168,15 @@ fn solve(knob: Scalar, from: u64, to: u64, before: &Comparison, after: &Comparis
     let scalar = before.scalar;
     if knob.is_float() || scalar.is_float() {
         let gap = |it: &Comparison| scalar.float(it.left) - scalar.float(it.right);
-        let (start, end) = (knob.float(from), knob.float(to));
+        let start = knob.float(from);
+        let end = knob.float(to);
         let root = start - gap(before) * (end - start) / (gap(after) - gap(before));
         return [root.is_finite().then(|| knob.float_bits(root)), None, None];
     }
     let gap = |it: &Comparison| scalar.wrap(it.left.wrapping_sub(it.right));
-    let (step, slope, missing) =
-        (to.wrapping_sub(from), scalar.wrap(gap(after).wrapping_sub(gap(before))), gap(before).wrapping_neg());
+    let step = to.wrapping_sub(from);
+    let slope = scalar.wrap(gap(after).wrapping_sub(gap(before)));
+    let missing = gap(before).wrapping_neg();
     let wide = |bits: u64| i128::from(bits as i64);
     let straight = (wide(missing) * wide(step)).checked_div(wide(slope)).map(|distance| distance as u64);
     let zeros = slope.trailing_zeros();
@@ -181,7 +185,8 @@ fn solve(knob: Scalar, from: u64, to: u64, before: &Comparison, after: &Comparis
         let period = 64 - (scalar.size() as u32 * 8 - zeros);
         (((steps << period) as i64 >> period) as u64).wrapping_mul(step)
     });
-    let (flipped, echoed) = (from ^ to, scalar.wrap(before.left ^ before.right ^ after.left ^ after.right));
+    let flipped = from ^ to;
+    let echoed = scalar.wrap(before.left ^ before.right ^ after.left ^ after.right);
     let wrong = (before.left ^ before.right) & u64::MAX >> (64 - scalar.size() * 8);
     let turn = flipped.trailing_zeros().wrapping_sub(echoed.trailing_zeros()) % 64;
     let exclusive = (echoed.rotate_left(turn) == flipped).then(|| from ^ wrong.rotate_left(turn));
@@ -269,8 +274,10 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(5);
         for round in 0..5000 {
             let scalar = Scalar::Int { bytes: [4, 8][rng.usize(..2)], signed: true };
-            let (factor, offset, secret, from) =
-                (rng.u64(..) << rng.u32(..8), rng.u64(..), rng.u64(..), scalar.wrap(rng.u64(..)));
+            let factor = rng.u64(..) << rng.u32(..8);
+            let offset = rng.u64(..);
+            let secret = rng.u64(..);
+            let from = scalar.wrap(rng.u64(..));
             let mix = |x: u64| {
                 scalar.wrap(if round % 2 == 0 { x.wrapping_mul(factor).wrapping_add(offset) } else { x ^ offset })
             };

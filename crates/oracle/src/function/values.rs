@@ -238,7 +238,11 @@ impl Values {
                     bytes.push(if self.chance(3) { self.rng.digit(10) as u8 } else { self.byte() });
                 }
             }
-            8 => (0..short).for_each(|_| bytes.push(self.byte())),
+            8 => {
+                for _ in 0..short {
+                    bytes.push(self.byte());
+                }
+            }
             _ => {
                 let alphabet = ALPHABETS[self.rng.usize(..ALPHABETS.len())];
                 bytes.extend((0..short).map(|_| alphabet[self.rng.usize(..alphabet.len())]));
@@ -249,7 +253,8 @@ impl Values {
 
     /// Draws a pointer argument anew, for the lengths that the case has.
     pub(super) fn fresh_pointer(&mut self, shape: &Shape, case: &mut Case, index: usize) {
-        let (kind, range) = (shape.kind(index), shape.ranges[index]);
+        let kind = shape.kind(index);
+        let range = shape.ranges[index];
         let (count, range) = match kind {
             Kind::Buffer { length: Length::Fixed(count), .. } => (count, range),
             Kind::Buffer { length: Length::Argument(of), .. } => (case[of].bits as usize, range),

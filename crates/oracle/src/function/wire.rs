@@ -31,7 +31,9 @@ pub(crate) struct Batch {
 impl Batch {
     pub(crate) fn of<'a>(signature: &Signature, cases: impl IntoIterator<Item = &'a Case>) -> Self {
         let mut batch = Self::default();
-        cases.into_iter().for_each(|case| batch.push(signature, case, 0));
+        for case in cases {
+            batch.push(signature, case, 0);
+        }
         batch
     }
 
@@ -157,7 +159,8 @@ pub(crate) struct Outcomes {
 impl Outcomes {
     /// `None` unless the bytes are exactly `count` well-formed outcomes.
     pub(crate) fn parse(bytes: Vec<u8>, count: usize) -> Option<Self> {
-        let (mut starts, mut at) = (Vec::with_capacity(count), 0);
+        let mut starts = Vec::with_capacity(count);
+        let mut at = 0;
         while at < bytes.len() {
             let length = u32::from_le_bytes(bytes.get(at..at + 4)?.try_into().ok()?) as usize;
             bytes

@@ -37,7 +37,8 @@ fn text_in(bytes: &[u8]) -> Option<Vec<u8>> {
 /// The texts that a table at `start` points to, as a table of names and values does.
 fn table_texts(start: u64, word: usize, pointed_to: impl Fn(u64) -> Option<Vec<u8>>) -> Vec<Vec<u8>> {
     let is_name = |text: &Vec<u8>| text.iter().all(|byte| (b' '..=b'~').contains(byte));
-    let (mut texts, mut gap) = (Vec::new(), 0);
+    let mut texts = Vec::new();
+    let mut gap = 0;
     for at in (start..=u64::MAX).step_by(word).take(TABLE_WORDS) {
         match pointed_to(at).filter(is_name) {
             Some(text) => {
@@ -52,7 +53,10 @@ fn table_texts(start: u64, word: usize, pointed_to: impl Fn(u64) -> Option<Vec<u
 }
 
 pub(super) fn constants(Runner { traced, start, original, .. }: &Runner) -> Constants {
-    let (image, mut ints, mut floats, mut texts) = (&traced.image, BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let image = &traced.image;
+    let mut ints = BTreeSet::new();
+    let mut floats = BTreeSet::new();
+    let mut texts = BTreeSet::new();
     let text_at = |at: u64| if image.is_constant(at) { text_in(image.read(at, LONGEST_TEXT)) } else { None };
     // On 32 bits, any offset from a register is taken for one from the offset table, and may lead to any bytes.
     let is_sure = start.platform.word() == 8;

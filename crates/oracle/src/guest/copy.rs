@@ -88,7 +88,8 @@ impl Traced {
         image.text.clone().iter().try_for_each(|range| image.guest.protect(range, READ_WRITE))?;
         let (flow, ways, comparisons, placed, judged, sites) = Default::default();
         // Site 0 watches the instruction of a planted fault.
-        let (owners, unsent) = (vec![NOBODY], vec![0; SITE_BYTES]);
+        let owners = vec![NOBODY];
+        let unsent = vec![0; SITE_BYTES];
         let mut traced =
             Self { image, flow, ways, comparisons, owners, placed, judged, sites, unsent, table, veneer, abort };
         for (slot, function) in traced.image.entries.clone() {
@@ -126,8 +127,8 @@ impl Traced {
         let found = self.flow.explore(&self.image, root);
         let setters = found.iter().filter(|at| self.flow.nodes[at].instruction.condition.is_some());
         self.judged.extend(setters.filter_map(|at| Some(self.flow.flag_setter(*at)?.address)));
-        let (mut code, mut starts) =
-            (Code { start: self.image.free, bytes: Vec::new(), loose: Vec::new() }, Vec::new());
+        let mut code = Code { start: self.image.free, bytes: Vec::new(), loose: Vec::new() };
+        let mut starts = Vec::new();
         for (index, &address) in found.iter().enumerate() {
             starts.push(code.bytes.len());
             self.placed.insert(address, (code.at(), Vec::new()));
@@ -204,7 +205,9 @@ impl Traced {
         watched: bool,
         following: Option<u64>,
     ) -> Option<()> {
-        let (isa, start, it) = (self.image.isa, code.bytes.len(), self.flow.nodes.get(&address)?.instruction.clone());
+        let isa = self.image.isa;
+        let start = code.bytes.len();
+        let it = self.flow.nodes.get(&address)?.instruction.clone();
         if let Some(read) = it.read {
             let site = self.site((address, Probe::Read, 0), [read, NONE], |_| 0);
             self.probe(code, site);
@@ -267,15 +270,19 @@ impl Traced {
 
     /// Counts both ways. A branch goes on to its target where the condition held; all else goes on here.
     fn count(&mut self, code: &mut Code, it: &Instruction, variant: Variant) {
-        let (isa, [passed, held]) = (self.image.isa, [0, 1].map(|way| self.way(it.address, way, 0)));
-        let (probe, jump) = (isa.probe(0, 0, 0).len(), isa.jump(0, 0, false).len());
+        let isa = self.image.isa;
+        let [passed, held] = [0, 1].map(|way| self.way(it.address, way, 0));
+        let probe = isa.probe(0, 0, 0).len();
+        let jump = isa.jump(0, 0, false).len();
         let target = if let Step::Branch(target) = it.step { Some(target) } else { None };
         code.bytes.extend(isa.skip_if(&self.image, it.address, variant, probe + jump));
         self.probe(code, passed);
         let over = jump + probe + target.map_or(0, |_| jump);
         code.bytes.extend(isa.jump(code.at(), code.at() + over as u64, false));
         self.probe(code, held);
-        target.into_iter().for_each(|target| self.go(code, target, false));
+        if let Some(target) = target {
+            self.go(code, target, false);
+        }
     }
 
     fn after(&mut self, code: &mut Code, it: &Instruction, watched: bool) {
@@ -292,7 +299,8 @@ impl Traced {
 
     /// A table's ways are the sites just after its jump's.
     fn follow(&mut self, code: &mut Code, address: u64, target: Operand, call: bool, targets: &[u64]) {
-        let (isa, cell) = (self.image.isa, self.image.area);
+        let isa = self.image.isa;
+        let cell = self.image.area;
         let right = Operand { base: isa.follow(0, cell, target, call).1, ..Operand::number(targets.len() as u64) };
         // What is called may be a comparison of strings, which logs under this site.
         let site = self.logging(address, Probe::Jump, Compared { left: target, right, scalar: WORDS, masked: false });

@@ -92,7 +92,9 @@ impl Flow {
             return known;
         }
         self.returns.insert(start, true);
-        let (mut returns, mut seen, mut pending) = (false, BTreeSet::new(), vec![(start, None)]);
+        let mut returns = false;
+        let mut seen = BTreeSet::new();
+        let mut pending = vec![(start, None)];
         while let Some((address, from)) = pending.pop() {
             if !seen.insert(address) {
                 continue;
@@ -181,7 +183,9 @@ impl Flow {
 
     /// The bytes that each `ret` of a function takes off the stack.
     pub(super) fn pops(&self, start: u64) -> BTreeSet<u16> {
-        let (mut pending, mut seen, mut pops) = (vec![start], BTreeSet::new(), BTreeSet::new());
+        let mut pending = vec![start];
+        let mut seen = BTreeSet::new();
+        let mut pops = BTreeSet::new();
         while let Some(address) = pending.pop() {
             let Some(node) = self.nodes.get(&address).filter(|_| seen.insert(address)) else { continue };
             if let Step::Return(bytes) = node.instruction.step {
@@ -201,7 +205,8 @@ impl Flow {
 
     /// If `start` leads, with no further choice, to something that does not return: its name, which may be empty.
     pub(super) fn fatal_end(&self, start: u64) -> Option<&str> {
-        let (mut node, mut doomed) = (self.nodes.get(&start)?, false);
+        let mut node = self.nodes.get(&start)?;
+        let mut doomed = false;
         for _ in 0..PLAIN_INSTRUCTIONS {
             doomed |= !node.goes_on || node.instruction.step == Step::Stop;
             let inside = node.callee.filter(|_| !node.goes_on);

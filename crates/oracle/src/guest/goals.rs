@@ -110,7 +110,9 @@ impl Goals {
 pub(super) fn thinned(sites: &[Site], log: &[Logged]) -> Vec<Comparison> {
     let log = || log.iter().filter_map(|logged| Some((logged, *sites.get(logged.site as usize)?)));
     let mut turns = vec![(0, 0); sites.len()];
-    log().for_each(|(logged, _)| turns[logged.site as usize].1 += 1);
+    for (logged, _) in log() {
+        turns[logged.site as usize].1 += 1;
+    }
     let kept = log().filter_map(|(logged, site)| {
         let (done, total) = &mut turns[logged.site as usize];
         let turn = if *done < FIRST_TURNS { *done } else { *done - *total };

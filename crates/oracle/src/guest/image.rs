@@ -72,7 +72,8 @@ impl Image {
         let driver = driver.as_deref().map(File::parse).transpose().map_err(Error::other)?;
         let called: Vec<String> = driver.iter().flat_map(|it| &it.slots).map(|slot| slot.name.clone()).collect();
         let harness = &Harness { stubs: harness.stubbed(&called).cloned().collect(), ..harness.clone() };
-        let (mut guest, original) = (Guest::start(*platform, preload)?, matches!(entry, Entry::Original { .. }));
+        let mut guest = Guest::start(*platform, preload)?;
+        let original = matches!(entry, Entry::Original { .. });
         let base = place(&mut guest, &file, path)?;
         let moved = |range: &Range<u64>| range.start.wrapping_add(base)..range.end.wrapping_add(base);
         let extent = moved(&file.extent());
@@ -253,7 +254,8 @@ impl Image {
 
     /// Code in the area that jumps anywhere.
     pub(super) fn veneer(&mut self, to: u64) -> io::Result<u64> {
-        let (veneer, code) = (self.free, self.isa.far_jump(self.free, to));
+        let veneer = self.free;
+        let code = self.isa.far_jump(self.free, to);
         self.free += code.len().next_multiple_of(16) as u64;
         self.guest.poke(veneer, ALL, &code).map(|()| veneer)
     }
@@ -281,7 +283,8 @@ impl Image {
                 };
                 return Err(Error::other(format!("it has no writable global {name} of {size} bytes; {how}")));
             };
-            let (start, word) = (self.at(start), self.guest.platform.word() as u64);
+            let start = self.at(start);
+            let word = self.guest.platform.word() as u64;
             self.guest.point(self.guest.offers["places"] + index * word, READ_WRITE, start)?;
             self.globals.push(start..start + size);
         }
@@ -401,7 +404,8 @@ fn place(guest: &mut Guest, file: &File<'_>, path: &str) -> io::Result<u64> {
         }
         return guest.open(&path, if file.is_c_library() { Opening::Apart } else { Opening::OwnFirst });
     }
-    let (extent, word) = (file.extent(), guest.platform.word());
+    let extent = file.extent();
+    let word = guest.platform.word();
     let base = guest.map(extent.start, extent.end - extent.start, 0)?.wrapping_sub(extent.start);
     if base != 0 && file.relocations.is_empty() && extent.start != 0 {
         return Err(Error::other(format!("it must lie at {:#x}, which is taken", extent.start)));

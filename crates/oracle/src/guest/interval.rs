@@ -73,7 +73,8 @@ impl Known {
     /// Whether the low `size` bytes of both can be the same.
     pub(super) fn may_equal(self, other: Self, size: usize) -> bool {
         let overlap = |signed| {
-            let (ours, theirs) = (self.view(size, signed), other.view(size, signed));
+            let ours = self.view(size, signed);
+            let theirs = other.view(size, signed);
             ours.0 <= theirs.1 && theirs.0 <= ours.1
         };
         let (low, high) = other.view(size, false);
@@ -121,8 +122,9 @@ impl Known {
             {
                 let size = ours.max(theirs);
                 let hull = |signed| {
-                    let (old, new, all) =
-                        (self.view(size, signed), other.view(size, signed), Self::Nothing.view(size, signed));
+                    let old = self.view(size, signed);
+                    let new = other.view(size, signed);
+                    let all = Self::Nothing.view(size, signed);
                     let far = if new.0 >= 0 { 0 } else { all.0 };
                     let low = if new.0 >= old.0 {
                         old.0
@@ -162,7 +164,8 @@ mod tests {
 
     fn holds(known: Known, value: u64, size: usize) -> bool {
         let spare = 64 - size * 8;
-        let ((low, high), (least, most)) = (known.view(size, false), known.view(size, true));
+        let (low, high) = known.view(size, false);
+        let (least, most) = known.view(size, true);
         (low..=high).contains(&(value << spare >> spare).into())
             && (least..=most).contains(&((value << spare) as i64 >> spare).into())
     }
@@ -179,9 +182,11 @@ mod tests {
             (Known::between(low, high, bytes), if bytes < 4 { value | rng.u64(..) << (bytes * 8) } else { value })
         };
         for _ in 0..200_000 {
-            let ((known, value), (other, other_value), size) =
-                (sample(&mut rng), sample(&mut rng), 1 << rng.usize(..4));
-            let (joined, mask) = (known.join(other, rng.bool()), u64::MAX >> (64 - size * 8));
+            let (known, value) = sample(&mut rng);
+            let (other, other_value) = sample(&mut rng);
+            let size = 1 << rng.usize(..4);
+            let joined = known.join(other, rng.bool());
+            let mask = u64::MAX >> (64 - size * 8);
             let exact = i128::from(value & mask);
             let narrowed = known.narrowed((exact, exact), size);
             let without = known.without(i128::from(value.wrapping_add(1 + rng.u64(..2)) & mask), size);

@@ -42,7 +42,8 @@ pub(super) struct Operand {
 
 impl Operand {
     pub(super) const fn number(offset: u64) -> Self {
-        let (base, index) = (NO_REGISTER, NO_REGISTER);
+        let base = NO_REGISTER;
+        let index = NO_REGISTER;
         Self { source: Source::Value, size: 8, base, index, shift: 0, extend: Extend::Whole, offset }
     }
 

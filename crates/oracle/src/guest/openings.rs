@@ -82,7 +82,9 @@ pub(super) fn settle<Node>(
     if nodes.len() > MAX_INSTRUCTIONS {
         return None;
     }
-    let (mut states, mut pending, mut open) = (BTreeMap::<u64, (State, u32)>::new(), BTreeSet::new(), Open::default());
+    let mut states = BTreeMap::<u64, (State, u32)>::new();
+    let mut pending = BTreeSet::new();
+    let mut open = Open::default();
     loop {
         for (address, state) in arrivals.into_iter().filter(|(address, _)| nodes.contains_key(address)) {
             if let Some((old, joins)) = states.get_mut(&address) {

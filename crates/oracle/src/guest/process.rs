@@ -162,7 +162,8 @@ fn words_of(manner: Manner) -> [u64; 4] {
 impl Guest {
     /// `preload` is the sanitizers' libraries, for a file that needs them.
     pub(super) fn start(platform: Platform, preload: Option<&str>) -> io::Result<Self> {
-        let (scratch, program) = (sandbox::inside(SCRATCH), sandbox::inside(GUEST));
+        let scratch = sandbox::inside(SCRATCH);
+        let program = sandbox::inside(GUEST);
         std::fs::create_dir_all(&scratch)?;
         let words: Vec<&OsStr> = platform.emulator().iter().map(OsStr::new).chain([program.as_os_str()]).collect();
         let mut command = Command::new(words[0]);
@@ -177,7 +178,8 @@ impl Guest {
         let (to, from) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         widen(&to);
         widen(&from);
-        let (to, from) = (BufWriter::with_capacity(BUFFER_BYTES, to), BufReader::with_capacity(BUFFER_BYTES, from));
+        let to = BufWriter::with_capacity(BUFFER_BYTES, to);
+        let from = BufReader::with_capacity(BUFFER_BYTES, from);
         let mut guest = Self { platform, offers: BTreeMap::new(), child, to, from };
         while let (address @ 1.., name) = guest.answer()? {
             guest.offers.insert(name, address);

@@ -46,7 +46,8 @@ fn fresh(traced: &Traced, abi: &'static Abi) -> State {
 }
 
 fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
-    let (harness, mut signature) = (&runner.start.harness, runner.start.load.signature.clone());
+    let harness = &runner.start.harness;
+    let mut signature = runner.start.load.signature.clone();
     for &(index, _) in &signature.repeats {
         let param = &mut signature.params[index];
         param.domain.get_or_insert(Domain::Int(0, param.kind.scalar().limits().1));
@@ -59,7 +60,8 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
             Known::between(if nullable { 0 } else { 4096 }, if abi.word == 4 { 0xffff_f000 } else { 1 << 56 }, 8),
         ),
     };
-    let (mut state, arguments) = (fresh(&runner.traced, abi), harness.arguments.iter().map(known));
+    let mut state = fresh(&runner.traced, abi);
+    let arguments = harness.arguments.iter().map(known);
     match (runner.start.platform.processor, runner.start.platform.windows) {
         (Processor::X86_64, false) => return State::with_arguments(&arguments.collect::<Vec<_>>()),
         (Processor::X86_64, true) => {
@@ -71,10 +73,13 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
             }
         }
         (Processor::Aarch64, _) => {
-            arguments.filter(|(float, _)| !float).zip(abi.arguments).for_each(|((_, known), at)| state.set(*at, known));
+            for ((_, known), at) in arguments.filter(|(float, _)| !float).zip(abi.arguments) {
+                state.set(*at, known);
+            }
         }
         (Processor::X86, _) => {
-            let (mut registers, mut offset) = ([1, 2].into_iter().take(harness.in_registers), 4);
+            let mut registers = [1, 2].into_iter().take(harness.in_registers);
+            let mut offset = 4;
             for (argument, (float, known)) in harness.arguments.iter().zip(arguments) {
                 let params = &runner.start.load.signature.params;
                 let wide = matches!(*argument, Argument::Number(param) if params[param].kind.scalar().size() == 8);
@@ -95,14 +100,16 @@ fn entry(runner: &Runner, abi: &'static Abi, domains: bool) -> State {
 }
 
 fn analyse(traced: &Traced, abi: &'static Abi, entry: Option<State>) -> Option<Open> {
-    let (Traced { flow, image, .. }, mut factory) = (traced, InstructionInfoFactory::new());
+    let Traced { flow, image, .. } = traced;
+    let mut factory = InstructionInfoFactory::new();
     let called = |root: &u64| matches!(image.entries[..], [(_, entry)] if entry == *root) && image.linked.is_empty();
     let start = |root: &u64| entry.clone().filter(|_| called(root)).unwrap_or_else(|| fresh(traced, abi));
     let starts =
         flow.roots.iter().map(|root| (*root, if called(root) { start(root) } else { State::unknown(abi) })).collect();
     let x86 = X86::of(image);
     openings::settle(&flow.nodes, starts, |node, mut state, open| {
-        let (address, mut arrivals) = (node.instruction.address, Vec::new());
+        let address = node.instruction.address;
+        let mut arrivals = Vec::new();
         if let Some(condition) = node.instruction.condition {
             let mut judged = state.clone();
             // `cbz` and `tbz` make a comparison of their own, and leave the flags alone.
@@ -160,19 +167,23 @@ fn popped(traced: &Traced, call: &Node) -> Option<u16> {
 
 /// An AArch64 instruction that does not branch.
 fn apply(state: &mut State, word: Word) {
-    let (size, to) = (usize::from(word.size()), word.bits(0, 5) as usize);
+    let size = usize::from(word.size());
+    let to = word.bits(0, 5) as usize;
     let read = |state: &State, operand: Operand| match operand.base {
         NO_REGISTER => Known::exactly(0, size),
         register => state.get(register.into()).cut(size),
     };
-    let (first, second, on_stack) =
-        (read(state, word.register(5)), read(state, word.register(16)), word.bits(5, 5) == 31);
+    let first = read(state, word.register(5));
+    let second = read(state, word.register(16));
+    let on_stack = word.bits(5, 5) == 31;
     if word.sets_flags() || word.is(0xffff_ffe0, 0xd51b_4200) {
         *state = state.clone().without_flags();
         let immediate = word.arithmetic_immediate().filter(|_| word.is(0x7f80_0000, 0x7100_0000));
         let right =
             immediate.map(|value| Known::exactly(value, size)).or(word.is(0x7fe0_fc00, 0x6b00_0000).then_some(second));
-        right.filter(|_| !on_stack).into_iter().for_each(|right| state.compare(word.bits(5, 5) as usize, right, size));
+        if let Some(right) = right.filter(|_| !on_stack) {
+            state.compare(word.bits(5, 5) as usize, right, size);
+        }
     }
     let known = match () {
         () if word.is(0x7fe0_ffe0, 0x2a00_03e0) => second,
@@ -185,15 +196,16 @@ fn apply(state: &mut State, word: Word) {
             Known::between(0, first.view(size, false).1.min(mask.into()), size)
         }
         () if let Some(by) = word.arithmetic_immediate().filter(|_| !on_stack) => {
-            let ((low, high), by) = (first.span(size), i128::from(by) * if word.bits(30, 1) == 1 { -1 } else { 1 });
+            let (low, high) = first.span(size);
+            let by = i128::from(by) * if word.bits(30, 1) == 1 { -1 } else { 1 };
             Known::between(low + by, high + by, size)
         }
         () if word.computes() => Known::any(size),
         () => Known::Nothing,
     };
     let memory = word.is(0x0a00_0000, 0x0800_0000);
-    let (single, pair) =
-        (word.is(0x3a00_0000, 0x3800_0000) && !word.is(0x3b20_0400, 0x3820_0400), word.is(0x3a00_0000, 0x2800_0000));
+    let single = word.is(0x3a00_0000, 0x3800_0000) && !word.is(0x3b20_0400, 0x3820_0400);
+    let pair = word.is(0x3a00_0000, 0x2800_0000);
     let atomic = word.is(0x3b20_0c00, 0x3820_0000);
     let loads = word.load().is_some() && word.bits(26, 1) == 0;
     let written: &[(u32, bool)] = match () {

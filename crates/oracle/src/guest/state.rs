@@ -90,7 +90,9 @@ impl State {
 
     pub(super) fn with_arguments(arguments: &[(bool, Known)]) -> Self {
         let mut entry = Self::start(&SYSTEM_V);
-        let (mut ints, mut floats, mut stacked) = (SYSTEM_V.arguments.iter().copied(), XMM0..XMM0 + 8, 0);
+        let mut ints = SYSTEM_V.arguments.iter().copied();
+        let mut floats = XMM0..XMM0 + 8;
+        let mut stacked = 0;
         for &(float, known) in arguments {
             match if float { floats.next() } else { ints.next() } {
                 Some(register) => entry.registers[register] = known,
@@ -119,9 +121,11 @@ impl State {
         };
         let leaked = self.leaked || other.leaked || lost(self) || lost(other);
         let flags = self.flags.filter(|_| self.flags == other.flags).or_else(|| {
-            let (ours, theirs) = (self.flags?, other.flags?);
+            let ours = self.flags?;
+            let theirs = other.flags?;
             let same = (ours.size, ours.float, ours.place) == (theirs.size, theirs.float, theirs.place);
-            let (left, right) = (ours.left.join(theirs.left, widen), ours.right.join(theirs.right, widen));
+            let left = ours.left.join(theirs.left, widen);
+            let right = ours.right.join(theirs.right, widen);
             same.then_some(Compared { left, right, unequal: ours.unequal && theirs.unequal, ..ours })
         });
         Self { abi: self.abi, registers, slots: self.slots.iter().filter_map(slot).collect(), leaked, flags }
@@ -184,9 +188,9 @@ impl State {
     }
 
     pub(super) fn after_call(&mut self) {
-        (0..32)
-            .filter(|index| !self.abi.saved.contains(index))
-            .for_each(|index| self.registers[index] = Known::Nothing);
+        for index in (0..32).filter(|index| !self.abi.saved.contains(index)) {
+            self.registers[index] = Known::Nothing;
+        }
         let top = if let (Known::Stack(top), false) = (self.registers[RSP], self.leaked) { top } else { i64::MAX };
         self.slots.retain(|offset, _| *offset >= top);
         self.flags = None;
@@ -196,7 +200,9 @@ impl State {
     pub(super) fn given(&self, nibble: u8) -> Option<Self> {
         let mut state = self.clone();
         let Some(flags) = &mut state.flags else { return Some(state) };
-        let (left, right, size) = (flags.left, flags.right, flags.size);
+        let left = flags.left;
+        let right = flags.right;
+        let size = flags.size;
         let name = conditions::name(nibble);
         if flags.float {
             let (Known::Float { low, high, .. }, Known::Float { low: least, high: most, .. }) = (left, right) else {
@@ -216,7 +222,8 @@ impl State {
             return open.then_some(state);
         }
         let signed = matches!(name, "l" | "le" | "g" | "ge" | "s" | "ns");
-        let ((low, high), (least, most)) = (left.view(size, signed), right.view(size, signed));
+        let (low, high) = left.view(size, signed);
+        let (least, most) = right.view(size, signed);
         let (low, high) = match name {
             "e" if !flags.may_tie() => return None,
             "e" => (low.max(least), high.min(most)),
@@ -269,7 +276,8 @@ impl State {
             (Some(Known::Stack(offset)), None) => Known::Stack(offset.wrapping_add(displacement)),
             (base, index) => {
                 let [base, index] = [base, index].map(|part| part.map_or((0, 0), |known| known.span(word)));
-                let (scale, displacement) = (i128::from(instruction.memory_index_scale()), i128::from(displacement));
+                let scale = i128::from(instruction.memory_index_scale());
+                let displacement = i128::from(displacement);
                 Known::between(base.0 + index.0 * scale + displacement, base.1 + index.1 * scale + displacement, word)
             }
         }
@@ -304,7 +312,8 @@ impl State {
 
     fn read_float(&self, instruction: &Instruction, operand: u32, scalar: Scalar, constants: Constants<'_>) -> Known {
         let fixed = fixed_address(instruction).filter(|_| instruction.op_kind(operand) == OpKind::Memory);
-        let (bytes, constant) = (scalar.size(), fixed.and_then(|at| constants(at, scalar.size())));
+        let bytes = scalar.size();
+        let constant = fixed.and_then(|at| constants(at, scalar.size()));
         let known = constant.map_or_else(|| self.read(instruction, operand, bytes), |bits| Known::exactly(bits, bytes));
         match known.view(bytes, false) {
             (bits, same) if bits == same && !scalar.float(bits as u64).is_nan() => {
@@ -343,7 +352,8 @@ impl State {
         };
         let same =
             instruction.op1_kind() == OpKind::Register && instruction.op0_register() == instruction.op1_register();
-        let (count, mask) = (instruction.try_immediate(1).ok(), size as u64 * 8 - 1);
+        let count = instruction.try_immediate(1).ok();
+        let mask = size as u64 * 8 - 1;
         Some(match (instruction.mnemonic(), instruction.op_count()) {
             (Xor | Sub | Pxor | Xorps | Xorpd, 2) if same => Known::exactly(0, size),
             (Movss, 2) => self.read_float(instruction, 1, Scalar::F32, constants).cut(4),
@@ -376,8 +386,8 @@ impl State {
                 Known::between(low << count, high << count, size)
             }
             (Shr | Sar, 2) => {
-                let ((low, high), count) =
-                    (read(0).view(size, instruction.mnemonic() == Sar), count.filter(|count| *count <= mask)?);
+                let (low, high) = read(0).view(size, instruction.mnemonic() == Sar);
+                let count = count.filter(|count| *count <= mask)?;
                 Known::between(low >> count, high >> count, size)
             }
             _ => return None,
@@ -420,7 +430,8 @@ impl State {
         if instruction.rflags_modified() != 0 {
             self.flags = None;
         }
-        let (top, moved) = (self.registers[RSP], i64::from(instruction.stack_pointer_increment()));
+        let top = self.registers[RSP];
+        let moved = i64::from(instruction.stack_pointer_increment());
         let word = self.abi.word;
         match (instruction.mnemonic(), top, self.place(instruction, 0)) {
             (Mnemonic::Push, Known::Stack(top), _) if moved == -(word as i64) => {

@@ -51,8 +51,11 @@ fn impossible_ways(runner: &Runner, ruled_out: &RuledOut) -> Option<BTreeSet<usi
 
 pub(super) fn survey(runner: &Runner, trust_domains: bool, ruled_out: RuledOut) -> Survey {
     let (impossible, ruled_out) = impossible_ways(runner, &ruled_out).map(|ways| (ways, ruled_out)).unwrap_or_default();
-    let (traced, mut survey, mut half_excused) = (&runner.traced, Survey::default(), BTreeSet::new());
-    let (flow, own) = (&traced.flow, |address: u64| address.wrapping_sub(traced.image.base));
+    let traced = &runner.traced;
+    let mut survey = Survey::default();
+    let mut half_excused = BTreeSet::new();
+    let flow = &traced.flow;
+    let own = |address: u64| address.wrapping_sub(traced.image.base);
     let openings = ranges::openings(runner, trust_domains);
     for (index, &(address, way)) in traced.ways.iter().enumerate() {
         let node = &flow.nodes[&address];
@@ -100,7 +103,8 @@ pub(super) fn survey(runner: &Runner, trust_domains: bool, ruled_out: RuledOut) 
         survey.notes.push(KEEPS_STATE.into());
     }
     for node in nodes().filter(|_| runner.original) {
-        let (it, excused) = (&node.instruction, half_excused.contains(&node.instruction.address));
+        let it = &node.instruction;
+        let excused = half_excused.contains(&node.instruction.address);
         let mut add = |change, text| survey.faults.push(Fault { address: own(it.address), change, text });
         if let Some(condition) = it.condition {
             add(Change::SwapBranches, format!("{}, with its branches swapped", shown(traced, node)));
@@ -156,13 +160,16 @@ fn undeclared_named(runner: &Runner, node: &Node) -> Option<u64> {
 }
 
 fn add_unmeasured<'a>(runner: &Runner, nodes: impl Iterator<Item = &'a Node>, survey: &mut Survey) {
-    let (image, mut imports) = (&runner.traced.image, BTreeSet::new());
+    let image = &runner.traced.image;
+    let mut imports = BTreeSet::new();
     let own = |address: u64| address.wrapping_sub(image.base);
     let mut first_users = BTreeMap::new();
     for node in nodes {
         let address = node.instruction.address;
         let mut add = |why: String| survey.unmeasured.push((own(address), why));
-        node.instruction.unmeasured.into_iter().for_each(|why| add(why.into()));
+        if let Some(why) = node.instruction.unmeasured {
+            add(why.into());
+        }
         imports.extend(node.import.as_ref().filter(|_| node.goes_on));
         let targets = runner.targets.get(&address).filter(|_| node.is_open());
         imports.extend(targets.into_iter().flatten().filter_map(|target| image.outside.get(target)));

@@ -60,7 +60,8 @@ pub(super) fn add_to(
     half_excused: &BTreeSet<u64>,
     never_read: &BTreeSet<u64>,
 ) {
-    let (Traced { image, flow, .. }, mut planted) = (&runner.traced, BTreeSet::new());
+    let Traced { image, flow, .. } = &runner.traced;
+    let mut planted = BTreeSet::new();
     let jump_tables: Vec<_> = flow
         .nodes
         .values()

@@ -70,8 +70,8 @@ impl Runner {
             let Some(trace) = second.filter(|second| first.is_some_and(|first| first.outcome == second.outcome)) else {
                 continue;
             };
-            let (ways, read) =
-                (trace.ways.iter().map(|(way, _)| *way).collect(), trace.reads.iter().map(|(_, at)| *at).collect());
+            let ways = trace.ways.iter().map(|(way, _)| *way).collect();
+            let read = trace.reads.iter().map(|(_, at)| *at).collect();
             clean.push(Clean { index, bytes: jobs[index].cases.clone(), trace, ways, read });
         }
         clean.sort_by_key(|case| case.trace.fuel);
@@ -90,7 +90,9 @@ impl Runner {
 
     /// The ways, one of which a case must take to reach `address`; `None` if it need take none.
     fn ways_to(&self, address: u64, trial: &Trial) -> Option<BTreeSet<usize>> {
-        let (mut ways, mut seen, mut pending) = (BTreeSet::new(), BTreeSet::from([address]), vec![address]);
+        let mut ways = BTreeSet::new();
+        let mut seen = BTreeSet::from([address]);
+        let mut pending = vec![address];
         while let Some(address) = pending.pop() {
             (!self.traced.flow.roots.contains(&address)).then_some(())?;
             for edge in trial.edges.get(&address).into_iter().flatten() {

@@ -97,7 +97,8 @@ pub(crate) fn runner(
 
 fn build(session: Session<'_>, harness: &Harness, platform: Platform) -> Result<Products> {
     (session.progress)(&format!("building the runner for {platform}"));
-    let (sandbox, (compiler, packages)) = (session.sandboxes.open(Spec::default())?, platform.compiler());
+    let sandbox = session.sandboxes.open(Spec::default())?;
+    let (compiler, packages) = platform.compiler();
     let missing = |why: String| {
         let help = format!("install them for the whole system: apt install {packages}");
         miette!(code = "missing_program", help = help, "running {platform} code needs {packages}:\n{why}")
@@ -140,7 +141,8 @@ fn build(session: Session<'_>, harness: &Harness, platform: Platform) -> Result<
     for file in harness.header.iter().chain(harness.included.iter().filter(is_below)).chain([driver]) {
         sandbox.put(&format!("given/{}", file.name), &file.bytes, false)?;
     }
-    let (flags, name) = (annotations(platform.processor), shlex::try_quote(&driver.name).unwrap_or_default());
+    let flags = annotations(platform.processor);
+    let name = shlex::try_quote(&driver.name).unwrap_or_default();
     let compile = format!(
         "cd given && {cc} {layout} {flags} -O1 -fPIC -fno-builtin -I.. -shared -xc ./{name} -o ../driver.so -lm"
     );

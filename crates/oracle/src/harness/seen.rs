@@ -122,19 +122,22 @@ pub(crate) fn flatten(signature: &Signature, given: &Map<String, Json>) -> Map<S
         let has_parts = signature.params.iter().any(|param| is_behind(&param.name, &path));
         match json {
             Json::Object(fields) if has_parts => {
-                fields.iter().for_each(|(name, json)| add(signature, format!("{path}.{name}"), json, flat));
+                for (name, json) in fields.iter() {
+                    add(signature, format!("{path}.{name}"), json, flat);
+                }
             }
             Json::Array(items) if has_parts => {
-                items
-                    .iter()
-                    .enumerate()
-                    .for_each(|(index, json)| add(signature, format!("{path}[{index}]"), json, flat));
+                for (index, json) in items.iter().enumerate() {
+                    add(signature, format!("{path}[{index}]"), json, flat);
+                }
             }
             _ => drop(flat.insert(path, json.clone())),
         }
     }
     let mut flat = Map::new();
-    given.iter().for_each(|(name, json)| add(signature, name.clone(), json, &mut flat));
+    for (name, json) in given.iter() {
+        add(signature, name.clone(), json, &mut flat);
+    }
     flat.retain(|name, _| !signature.unreached.iter().any(|it| name == it || is_behind(name, it)));
     for param in signature.strings.iter().map(|index| &signature.params[*index]) {
         if let Kind::Buffer { length: Length::Fixed(length), .. } = param.kind

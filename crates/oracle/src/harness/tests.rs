@@ -87,7 +87,9 @@ fn a_header_reads_the_same_however_it_was_saved() {
 #[test]
 fn generated_state_reads_back_as_it_was_written() {
     let signature = declare(GAME, UPDATE).unwrap().0;
-    let (shape, mut values, mut case) = (Shape::new(&signature), Values::new(7), Case::new());
+    let shape = Shape::new(&signature);
+    let mut values = Values::new(7);
+    let mut case = Case::new();
     for _ in 0..2000 {
         values.fresh_case(&shape, &mut case);
         let written = case_text::write(&signature, &case);
@@ -126,7 +128,8 @@ fn jumbled_declarations_are_read_or_refused() {
         "struct A { } ; int const * [ ] ( ) , n void 9 é _Nullable __counted_by(n) typedef enum __attribute__"
             .split(' ')
             .collect();
-    let (mut rng, mut read) = (fastrand::Rng::with_seed(2), 0);
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut read = 0;
     for _ in 0..3000 {
         let mut words: Vec<&str> =
             "struct A { int n ; struct A * _Nullable a ; int ( * g ) ( int b [ 9 ] ) ; } ;".split(' ').collect();

@@ -35,7 +35,10 @@ fn multiply(a: u32, mut b: u32) -> u32 {
 /// field implies, so one pass with a table finds every range.
 pub(super) fn find(bytes: &[u8]) -> Vec<Checksum> {
     let over_x = |value: u32| if value >> 31 == 1 { (value ^ POLYNOMIAL) << 1 | 1 } else { value << 1 };
-    let (mut register, mut back, mut starts, mut found) = (0, 1 << 31, HashMap::new(), Vec::new());
+    let mut register = 0;
+    let mut back = 1 << 31;
+    let mut starts = HashMap::new();
+    let mut found = Vec::new();
     for (end, field) in bytes.array_windows::<4>().enumerate().take(SEARCHED_BYTES) {
         for (big_endian, value) in [(false, u32::from_le_bytes(*field)), (true, u32::from_be_bytes(*field))] {
             let start = starts.get(&multiply(!value ^ register, back)).filter(|_| value != 0 && value != u32::MAX);

@@ -39,10 +39,13 @@ impl Code {
 
     /// `None` if the program is not native. Each library is given the name by which the loader will ask for it.
     fn read(start: &Start) -> io::Result<Option<Self>> {
-        let (mut files, mut needed, mut named) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut files = Vec::new();
+        let mut needed = BTreeSet::new();
+        let mut named = BTreeSet::new();
         let paths = [&start.file].into_iter().chain(start.libraries.iter().map(|[copy, _]| copy));
         for (number, path) in paths.enumerate().filter(|_| start.own) {
-            let (data, name) = (fs::read(path)?, path.rsplit('/').next().unwrap_or_default());
+            let data = fs::read(path)?;
+            let name = path.rsplit('/').next().unwrap_or_default();
             let (Some(sites), Ok(elf)) = (Sites::read(&data, number), ElfFile64::<Endianness>::parse(&*data)) else {
                 if start.libraries.is_empty() {
                     return Ok(None);
@@ -76,7 +79,9 @@ impl Code {
 
     pub(crate) fn reached(&self) -> Reached {
         let mut reached = Reached { other_libraries: self.others.clone(), ..Reached::default() };
-        self.files.iter().for_each(|sites| sites.survey(&mut reached));
+        for sites in self.files.iter() {
+            sites.survey(&mut reached);
+        }
         reached
     }
 }

@@ -35,10 +35,9 @@ impl Pair {
     /// Runs each side's own cases, side by side. A case marked `true` is traced too.
     fn each(&mut self, cases: [Vec<(Invocation, bool)>; 2], patience_ms: u64) -> Result<[Vec<Answer>; 2]> {
         let counts = cases.each_ref().map(Vec::len);
-        self.sides
-            .iter_mut()
-            .zip(cases)
-            .for_each(|(side, cases)| side.tell(&Request::Run { cases, patience_ms, fault: None }));
+        for (side, cases) in self.sides.iter_mut().zip(cases) {
+            side.tell(&Request::Run { cases, patience_ms, fault: None });
+        }
         let mut answers = |side: usize| (0..counts[side]).map(|_| self.sides[side].receive()).collect::<Result<_>>();
         Ok([answers(0)?, answers(1)?])
     }
@@ -55,7 +54,9 @@ impl Pair {
                 self.wrote_differently += u64::from(differed);
                 self.read_back(&mut answers, [first, second], *trace, patience_ms)?;
             } else {
-                answers.iter_mut().for_each(|answer| self.loosen(&mut answer.ran));
+                for answer in answers.iter_mut() {
+                    self.loosen(&mut answer.ran);
+                }
                 self.rejected_differently += u64::from(differed && answers[0].ran == answers[1].ran);
             }
             results.push(answers);
@@ -77,7 +78,9 @@ impl Pair {
         for (answer, read) in answers.iter_mut().zip(&mut read) {
             answer.news.append(&mut read[0].news);
             answer.constants.append(&mut read[0].constants);
-            read.iter_mut().for_each(|read| self.loosen(&mut read.ran));
+            for read in read.iter_mut() {
+                self.loosen(&mut read.ran);
+            }
         }
         let pairings = [
             (read[0].get(1), "the original read what the rebuild wrote"),

@@ -51,7 +51,11 @@ pub(super) fn tweak(values: &mut Values, bytes: &mut Vec<u8>, other: &[u8]) {
         14 => bytes.truncate(at),
         15 => bytes.extend(other),
         16 => bytes.extend(&other[..other.len().min(near + 1)]),
-        17 => (0..=near).for_each(|_| bytes.push(values.byte())),
+        17 => {
+            for _ in 0..=near {
+                bytes.push(values.byte());
+            }
+        }
         18 => drop(bytes.drain(at..end)),
         _ => bytes.insert(at, values.byte()),
     }

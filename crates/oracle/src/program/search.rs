@@ -293,8 +293,10 @@ impl<'a> Run<'a> {
         }
         let lines = self.lines();
         let rng = &mut self.values.rng;
-        let (choice, line, parent, other) =
-            (rng.u32(..16), rng.usize(..lines.max(1)), rng.choice(&self.corpus), rng.choice(&self.corpus));
+        let choice = rng.u32(..16);
+        let line = rng.usize(..lines.max(1));
+        let parent = rng.choice(&self.corpus);
+        let other = rng.choice(&self.corpus);
         match (choice, parent) {
             (8.., Some((parent, _))) => {
                 let other = other.map(|(other, _)| other).filter(|other| other.template == parent.template);

@@ -49,7 +49,8 @@ fn holds(nibble: u8, [carry, parity, zero, sign, overflow]: [bool; 5]) -> bool {
 }
 
 fn flags_of_comparing(left: u64, right: u64, size: usize) -> [bool; 5] {
-    let (left, right) = (left << (64 - size * 8), right << (64 - size * 8));
+    let left = left << (64 - size * 8);
+    let right = right << (64 - size * 8);
     let (difference, overflow) = (left as i64).overflowing_sub(right as i64);
     [left < right, false, left == right, difference < 0, overflow]
 }
@@ -76,7 +77,8 @@ impl Site {
         let flags = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
         let held = holds(self.nibble, flags);
         let hinged = self.setter.filter(|_| self.readable).and_then(|setter| {
-            let (compared, other) = (setter.op0_register(), with_other_immediate(&setter)?.try_immediate(1).ok()?);
+            let compared = setter.op0_register();
+            let other = with_other_immediate(&setter)?.try_immediate(1).ok()?;
             Some(
                 holds(
                     self.nibble,
@@ -101,10 +103,12 @@ impl Sites {
             .ok()
             .filter(|elf| elf.architecture() == object::Architecture::X86_64)?;
         let section = elf.section_by_name(".text")?;
-        let (start, text) =
-            (tag + section.address(), section.data().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_vec());
-        let (mut all, mut indirect, mut armed, mut setter) =
-            (BTreeMap::new(), Vec::new(), text.clone(), None::<Instruction>);
+        let start = tag + section.address();
+        let text = section.data().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_vec();
+        let mut all = BTreeMap::new();
+        let mut indirect = Vec::new();
+        let mut armed = text.clone();
+        let mut setter = None::<Instruction>;
         let instructions = || Decoder::with_ip(64, &text, start, DecoderOptions::NONE).into_iter();
         let transfers = Vec::from_iter(instructions().filter(|it| it.flow_control() != FlowControl::Next));
         let entry = instructions().skip_while(|it| it.ip() != elf.entry());
@@ -145,7 +149,8 @@ impl Sites {
 
     /// Takes in one run's events. Gives those that are new, and the constants of newly reached comparisons.
     pub(crate) fn absorb(&mut self, events: &BTreeMap<u64, [bool; 4]>) -> (Vec<(u64, Event)>, Vec<u64>) {
-        let (mut news, mut constants) = (Vec::new(), Vec::new());
+        let mut news = Vec::new();
+        let mut constants = Vec::new();
         for (&address, happened) in events {
             let Some(site) = self.all.get_mut(&address) else { continue };
             constants.extend(
@@ -183,7 +188,8 @@ impl Sites {
         }
         let site = self.all.get(&fault.address)?;
         let mut bytes = self.own_bytes(&site.instruction).to_vec();
-        let (offset, swap) = (conditions::nibble_offset(&bytes)?, fault.change == Change::SwapBranches);
+        let offset = conditions::nibble_offset(&bytes)?;
+        let swap = fault.change == Change::SwapBranches;
         bytes[offset] =
             bytes[offset] & 0xf0 | if swap { site.nibble ^ 1 } else { conditions::off_by_one(site.nibble)? };
         Some((fault.address, bytes))
@@ -191,7 +197,8 @@ impl Sites {
 
     /// Adds this file's part.
     pub(crate) fn survey(&self, reached: &mut Reached) {
-        let (mut run, tag) = (None::<usize>, self.base >> FILE_SHIFT << FILE_SHIFT);
+        let mut run = None::<usize>;
+        let tag = self.base >> FILE_SHIFT << FILE_SHIFT;
         for (&address, site) in &self.all {
             if !site.seen.contains(&true) {
                 reached.unreached += 1;
@@ -203,10 +210,8 @@ impl Sites {
                 continue;
             }
             run = None;
-            let (condition, protector) = (
-                conditions::show_with(site.setter.as_ref(), &site.instruction, tag),
-                site.setter.as_ref().is_some_and(conditions::checks_stack),
-            );
+            let condition = conditions::show_with(site.setter.as_ref(), &site.instruction, tag);
+            let protector = site.setter.as_ref().is_some_and(conditions::checks_stack);
             for held in [false, true] {
                 let missed = if protector { Standing::StackProtector } else { Standing::Missed };
                 let standing = if site.seen[usize::from(held)] { Standing::Seen } else { missed };

@@ -30,7 +30,8 @@ impl Tally {
     }
 
     pub(super) fn spot(&self, line: &str, program: &Program) -> Option<Spot> {
-        let (all, alike) = (self.inputs.len(), self.results.values().copied().max().unwrap_or(0));
+        let all = self.inputs.len();
+        let alike = self.results.values().copied().max().unwrap_or(0);
         let for_files = !program.samples.is_empty() || program.round_trip.is_some();
         let what = if self.accepted * FEW < all {
             format!("rejected nearly every input to {line:?}: it accepted {} of {all}", self.accepted)

@@ -156,7 +156,8 @@ impl Template {
 
     /// The template whose only holes are a given invocation's inputs, and the case that fills them.
     pub(super) fn around(invocation: &Invocation) -> (Self, Case) {
-        let (mut parts, mut case) = (Parts::default(), Case::new());
+        let mut parts = Parts::default();
+        let mut case = Case::new();
         for (name, bytes) in invocation.files.iter().chain([(&String::new(), &invocation.stdin)]) {
             parts.input(name.clone(), bytes.len().clamp(LONGEST_INPUT, MAX_BUFFER_BYTES));
             case.extend([
@@ -246,13 +247,18 @@ impl Template {
 }
 
 pub(super) fn lines(values: &mut Values, length: usize) -> Vec<u8> {
-    let (mut text, rare) = (Vec::new(), [4, 16, 1000][values.rng.usize(..3)]);
+    let mut text = Vec::new();
+    let rare = [4, 16, 1000][values.rng.usize(..3)];
     while text.len() < length {
         match values.rng.u32(..10) {
             _ if values.chance(rare) => {
                 text.push(if values.rng.bool() { values.rng.u8(..0x20) } else { values.byte() })
             }
-            0..=2 => (0..values.rng.usize(1..9)).for_each(|_| text.push(values.rng.lowercase() as u8)),
+            0..=2 => {
+                for _ in 0..values.rng.usize(1..9) {
+                    text.push(values.rng.lowercase() as u8);
+                }
+            }
             3 => text.extend(values.distance(12).to_string().bytes()),
             4 => text.push(b"abAB,.:;=\"'#"[values.rng.usize(..12)]),
             5 | 6 => text.push(b' '),
@@ -270,7 +276,8 @@ mod tests {
     #[test]
     fn holes_are_filled_within_their_bounds_and_invocations_read_back() {
         let template = Template::parse("-w {int:-3..99} '{-d|}' \"a b\"={text} {path} {file} {{x}", &[]).unwrap();
-        let (mut values, mut lengths) = (Values::new(6), std::collections::BTreeSet::new());
+        let mut values = Values::new(6);
+        let mut lengths = std::collections::BTreeSet::new();
         for _ in 0..500 {
             let invocation = template.fill(&template.fresh(&mut values, None));
             let [.., text, path, file, braces] = &invocation.args[..] else { panic!("{invocation:?}") };

@@ -284,7 +284,8 @@ impl Rebuild {
         let guide = guide.map(|builder| builder.get(&format!("{OUT}.guide"), MAX_BYTES)).transpose()?;
         guide.iter().try_for_each(|guide| sandbox.put(&format!("{place}.guide"), guide, true))?;
         let watch = (!screened.hide.is_empty()).then(|| Watch::start(&sandbox, &screened.hide)).transpose()?;
-        let (rebuild, original) = (self.clone(), original.name.clone());
+        let rebuild = self.clone();
+        let original = original.name.clone();
         Ok((Built { rebuild, builder, screened, watch, guided: guide.is_some(), platform, place, original }, sandbox))
     }
 }
@@ -305,7 +306,8 @@ impl Built {
                 "a script cannot be given state, stubs or a driver"
             ));
         }
-        let ((mut names, guess), main) = (self.rebuild.names(function), self.rebuild.place(&self.rebuild.main));
+        let (mut names, guess) = self.rebuild.names(function);
+        let main = self.rebuild.place(&self.rebuild.main);
         names.extend(self.screened.names.iter().filter(|_| guess).cloned());
         let setup = json!({
             "signature": describe(&function.signature), "names": names, "guess": guess, "refusal": REFUSAL,
@@ -319,7 +321,8 @@ impl Built {
                 Command::new("node").args(["-e", include_str!("runner.js")])
             }
             _ => {
-                let (file, guide) = (self.place.clone(), self.guided.then(|| format!("{}.guide", self.place)));
+                let file = self.place.clone();
+                let guide = self.guided.then(|| format!("{}.guide", self.place));
                 let load =
                     Load { signature: function.signature.clone(), file, guide, entry: Entry::Rebuild { names, guess } };
                 let platform = self.platform.unwrap_or(Platform::HOST);
@@ -361,7 +364,8 @@ impl Built {
     pub(crate) fn program(&self) -> (String, Vec<String>) {
         let start = "import os, sys; main, sys.argv = sys.argv[1], sys.argv[2:]; sys.path[0] = os.path.dirname(main); \
                      exec(compile(open(main, 'rb').read(), main, 'exec'), {'__name__': '__main__', '__file__': main})";
-        let (main, name) = (self.rebuild.place(&self.rebuild.main), self.original.as_str());
+        let main = self.rebuild.place(&self.rebuild.main);
+        let name = self.original.as_str();
         let (file, words) = match self.rebuild.language() {
             Some(Language::Python) => ("python3", vec!["python3", "-B", "-c", start, &main, name]),
             Some(Language::JavaScript | Language::TypeScript) => ("node", vec!["node", &self.place]),

@@ -8,7 +8,8 @@ use super::language::Language;
 
 /// Candidates, relative to the folder that `file` is relative to.
 pub(super) fn named(language: Language, file: &Path, bytes: &[u8]) -> Vec<PathBuf> {
-    let (text, folder) = (String::from_utf8_lossy(bytes), file.parent().unwrap_or(Path::new("")));
+    let text = String::from_utf8_lossy(bytes);
+    let folder = file.parent().unwrap_or(Path::new(""));
     let captures = |pattern: &str| -> Vec<String> {
         let pattern = Regex::new(pattern).expect("the patterns below are valid");
         pattern.captures_iter(&text).map(|found| found[1].to_owned()).collect()

@@ -16,7 +16,8 @@ impl Rebuild {
         let pattern = r#"(?-u)"([^"\n\\]{2,128})"|'([^'\n\\]{2,128})'|\b(0[xX][0-9a-fA-F_]+|[0-9][0-9_]*)"#;
         let pattern = Regex::new(pattern).expect("the pattern is valid");
         let sources = self.files.values().filter(|_| matches!(self.kind, Kind::Source(_)));
-        let (mut texts, mut ints) = (BTreeSet::new(), BTreeSet::new());
+        let mut texts = BTreeSet::new();
+        let mut ints = BTreeSet::new();
         for found in sources.flat_map(|source| pattern.captures_iter(source)) {
             texts.extend(found.get(1).or(found.get(2)).map(|text| text.as_bytes().to_vec()));
             ints.extend(

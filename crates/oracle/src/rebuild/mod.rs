@@ -61,8 +61,9 @@ pub struct Rebuild {
 impl Rebuild {
     /// Reads a file and the local files that it includes or imports; or, with `build`, a folder.
     pub fn gather(from: &dyn Files, path: &str, symbol: Option<&str>, build: Option<&str>) -> Result<Self> {
-        let (name, symbol, kind) =
-            (path.to_owned(), symbol.map(str::to_owned), build.map(|build| Kind::Command(build.into())));
+        let name = path.to_owned();
+        let symbol = symbol.map(str::to_owned);
+        let kind = build.map(|build| Kind::Command(build.into()));
         let mut rebuild = Self {
             name,
             kind: Kind::Ready,

@@ -67,7 +67,8 @@ pub(crate) fn serve() -> io::Result<()> {
 /// The strings of the dynamic section's entries with this tag.
 pub(crate) fn dynamic(elf: &Elf<'_>, tag: u64) -> Vec<String> {
     let data = |name| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default();
-    let (strings, entries) = (data(".dynstr"), data(".dynamic").as_chunks::<8>().0.as_chunks::<2>().0);
+    let strings = data(".dynstr");
+    let entries = data(".dynamic").as_chunks::<8>().0.as_chunks::<2>().0;
     let string = |offset: u64| {
         Some(std::ffi::CStr::from_bytes_until_nul(strings.get(offset as usize..)?).ok()?.to_string_lossy().into_owned())
     };

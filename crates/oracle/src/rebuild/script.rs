@@ -43,7 +43,8 @@ impl Rebuild {
 
     /// Runs a command that writes `$OUT`, among these files.
     fn bundle(&self, sandbox: &Sandbox, script: &str, input: &str) -> Result<String> {
-        let (main, folder) = (self.place(&self.main), self.place(Path::new("")));
+        let main = self.place(&self.main);
+        let folder = self.place(Path::new(""));
         let command = Command::shell(format!("cd '{folder}' && {script}")).env("MAIN", main).env("OUT", OUT);
         let output = sandbox.run(&command, input.as_bytes())?;
         if output.exit == sandbox::Exit::Code(127) && script.starts_with(ESBUILD) {
@@ -127,7 +128,8 @@ impl Rebuild {
         let bundle = self.bundle(&sandbox, &command, "")?;
         let (text, map) =
             bundle.rsplit_once(MAP).map_or((bundle.as_str(), None), |(text, map)| (text, Some(map.trim().to_owned())));
-        let (own, theirs) = (String::from_utf8_lossy(script.sources.main_text()), required(text));
+        let own = String::from_utf8_lossy(script.sources.main_text());
+        let theirs = required(text);
         let is_original = |name: &&&str| {
             let package =
                 script.own_names.first().is_some_and(|own| **name == own || name.starts_with(&format!("{own}/")));
@@ -136,8 +138,8 @@ impl Rebuild {
         if let Some(name) = theirs.iter().find(is_original) {
             return Err(refusal(&format!("imports {name}, which is the original")));
         }
-        let (text, guess) =
-            (text.strip_prefix("#!").map_or(text.into(), |rest| format!("//{rest}")), self.symbol.is_none());
+        let text = text.strip_prefix("#!").map_or(text.into(), |rest| format!("//{rest}"));
+        let guess = self.symbol.is_none();
         Ok((
             Loadable {
                 text,

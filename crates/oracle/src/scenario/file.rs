@@ -137,7 +137,8 @@ impl Setting {
 
     /// Checks the steps, and gives each key a step of its own.
     fn spell_out(&self, steps: Vec<Step>) -> Result<Vec<Step>, String> {
-        let (mut all, mut size) = (Vec::new(), self.size);
+        let mut all = Vec::new();
+        let mut size = self.size;
         for (number, step) in (1..).zip(steps) {
             let wrong = |why: String| format!("step {number}: {why}");
             let places = match &step {

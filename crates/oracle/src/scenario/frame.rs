@@ -112,7 +112,8 @@ impl Frame {
     }
 
     fn odd_pixels(&self, other: &Self) -> Vec<(usize, usize, u32)> {
-        let (width, pairs) = (self.pixels.width.max(1), self.pixels.all().into_iter().zip(other.pixels.all()));
+        let width = self.pixels.width.max(1);
+        let pairs = self.pixels.all().into_iter().zip(other.pixels.all());
         pairs.enumerate().filter(|(_, (a, b))| a != b).map(|(at, (own, _))| (at % width, at / width, own)).collect()
     }
 

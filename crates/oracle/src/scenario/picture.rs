@@ -11,13 +11,16 @@ const GAP: [u32; 8] = [0x40_60ff; 8];
 const ODD: u32 = 0xff_0000;
 
 fn chunk(png: &mut Vec<u8>, kind: &[u8; 4], data: &[u8]) {
-    let (body, mut crc) = ([kind, data].concat(), Crc::new());
+    let body = [kind, data].concat();
+    let mut crc = Crc::new();
     crc.update(&body);
     png.extend([&(data.len() as u32).to_be_bytes()[..], &body, &crc.sum().to_be_bytes()].concat());
 }
 
 pub(super) fn draw(original: &Pixels, rebuild: &Pixels) -> io::Result<Vec<u8>> {
-    let (width, ours, mut theirs) = (original.width.max(1), original.all(), rebuild.all());
+    let width = original.width.max(1);
+    let ours = original.all();
+    let mut theirs = rebuild.all();
     theirs.resize(ours.len(), 0);
     let mut data = ZlibEncoder::new(Vec::new(), Compression::default());
     for (ours, theirs) in ours.chunks_exact(width).zip(theirs.chunks_exact(width)) {

@@ -28,7 +28,8 @@ fn descendants() -> Vec<(i32, u64)> {
         Some((pid, fields[1].parse::<i32>().ok()?, ticks * 10))
     };
     let mut others: Vec<_> = numbered("/proc").into_iter().filter_map(about).collect();
-    let (mut found, mut next) = (vec![(getpid().as_raw(), 0)], 0);
+    let mut found = vec![(getpid().as_raw(), 0)];
+    let mut next = 0;
     while let Some(&(parent, _)) = found.get(next) {
         found.extend(others.extract_if(.., |(_, theirs, _)| *theirs == parent).map(|(pid, _, ms)| (pid, ms)));
         next += 1;

@@ -48,7 +48,8 @@ pub(super) trait Stage {
 }
 
 pub(crate) fn serve() -> io::Result<()> {
-    let (mut input, mut output) = (io::stdin().lock(), io::BufWriter::new(io::stdout().lock()));
+    let mut input = io::stdin().lock();
+    let mut output = io::BufWriter::new(io::stdout().lock());
     let (launcher, mut code) = Launcher::greet(&mut input, &mut output)?;
     // What a program leaves running stays a descendant, to be waited for and ended.
     nix::sys::prctl::set_child_subreaper(true)?;
@@ -147,7 +148,9 @@ fn act(
     end: &OnceLock<io::Result<End>>,
 ) -> io::Result<Seen> {
     step.map(|step| stage.act(step)).transpose()?;
-    let (started, mut waited, mut in_vain) = (Instant::now(), Duration::ZERO, None);
+    let started = Instant::now();
+    let mut waited = Duration::ZERO;
+    let mut in_vain = None;
     loop {
         waited += settle(stage, pace)?;
         match step {
@@ -179,8 +182,12 @@ fn act(
 
 /// Waits until the program has nothing more to do. Gives the time for which it slept or ran.
 fn settle(stage: &mut dyn Stage, pace: Pace) -> io::Result<Duration> {
-    let (started, first, quiet) = (Instant::now(), processes::activity(), Duration::from_millis(pace.quiet));
-    let (mut before, mut slept, mut still) = (first, Duration::ZERO, Duration::ZERO);
+    let started = Instant::now();
+    let first = processes::activity();
+    let quiet = Duration::from_millis(pace.quiet);
+    let mut before = first;
+    let mut slept = Duration::ZERO;
+    let mut still = Duration::ZERO;
     loop {
         let heard = stage.listen()?;
         if !heard {

@@ -83,7 +83,8 @@ fn stuck(steps: &[Step], played: &Played) -> Option<String> {
     let text = frame.facts.get(IN_VAIN)?;
     let rows: Vec<_> = frame.rows.iter().map(|row| frame::text(row)).collect();
     let shown = if rows.is_empty() { format!("the titles {:?}", frame.facts.get("title")?) } else { rows.join("\n") };
-    let (when, program) = (moment(steps, played.frames.len() - 1), frame.facts.get("program")?);
+    let when = moment(steps, played.frames.len() - 1);
+    let program = frame.facts.get("program")?;
     Some(format!("the original never showed {text:?} ({when}; {program}). It showed:\n{}", shown.trim_end()))
 }
 
@@ -132,14 +133,17 @@ impl<'a> Run<'a> {
 
     fn compare(&mut self, world: World, steps: &[Step]) -> Result<Compared, Stop> {
         self.enter(world);
-        let (mut careful, mut unstable) = (Vec::new(), Vec::new());
+        let mut careful = Vec::new();
+        let mut unstable = Vec::new();
         loop {
             (self.session.progress)(&format!("playing {} steps", steps.len()));
             let mut ours = self.ours.play(steps, WHOLE, Manner { careful: &careful, ..Manner::default() })?;
             if let Some(why) = stuck(steps, &ours) {
                 return Ok(Compared::Stuck(why));
             }
-            unstable.iter().for_each(|index: &usize| ours.frames[*index] = None);
+            for index in unstable.iter() {
+                ours.frames[*index] = None;
+            }
             let manner = Manner { like: Some(&ours), careful: &careful, ..Manner::default() };
             let theirs = self.theirs.play(steps, WHOLE, manner)?;
             let is_drawn_unlike = ours.drawn.is_unlike(theirs.drawn);
@@ -150,7 +154,9 @@ impl<'a> Run<'a> {
                     let what = format!("nothing was compared {} or later", moment(steps, alike));
                     self.spots.push(Spot::new(SpotKind::Unfinished, what));
                 }
-                ours.frames.iter_mut().skip(alike).for_each(|frame| *frame = None);
+                for frame in ours.frames.iter_mut().skip(alike) {
+                    *frame = None;
+                }
                 self.count.compared += ours.frames.iter().flatten().count() as u64;
                 return Ok(Compared::Alike(ours, careful));
             };
@@ -191,7 +197,8 @@ impl<'a> Run<'a> {
     /// One frame of the original, of the rebuild, and of the original again a little later. Only this can call a difference.
     fn look_again(&mut self, steps: &[Step], index: usize, careful: &[usize]) -> Result<Option<[Frame; 3]>> {
         (self.session.progress)(&format!("looking again {}", moment(steps, index)));
-        let (started, manner) = (Instant::now(), Manner { careful, ..Manner::default() });
+        let started = Instant::now();
+        let manner = Manner { careful, ..Manner::default() };
         let first = self.ours.play(steps, index, manner)?;
         let taken = Instant::now();
         let theirs = self.theirs.play(steps, index, manner)?;

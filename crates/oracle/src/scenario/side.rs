@@ -68,7 +68,8 @@ impl Side<'_> {
         let mut setting = self.scenario.setting.clone();
         setting.invocation.world = self.world;
         self.runner.tell(&Request::Begin { setting, trace, fault: fault.cloned() });
-        let (mut played, mut whole) = (Played::default(), last > steps.len());
+        let mut played = Played::default();
+        let mut whole = last > steps.len();
         for (index, step) in [None].into_iter().chain(steps.iter().map(Some)).enumerate().take_while(|it| it.0 <= last)
         {
             let mut pace = if hasty { HASTY } else { USUAL };

@@ -75,7 +75,10 @@ impl Window {
 /// From the XWD format: a header of big-endian words, a colour map, and rows of 32-bit pixels.
 fn pixels(dump: &[u8]) -> Option<Pixels> {
     let word = |index: usize| Some(u32::from_be_bytes(*dump.get(index * 4..)?.first_chunk()?) as usize);
-    let (start, width, height, row) = (word(0)? + word(19)? * 12, word(4)?, word(5)?, word(12)?);
+    let start = word(0)? + word(19)? * 12;
+    let width = word(4)?;
+    let height = word(5)?;
+    let row = word(12)?;
     let mut all = Vec::with_capacity(width * height);
     for y in 0..height {
         let row = dump.get(start + y * row..)?.get(..width * 4)?;

@@ -103,7 +103,8 @@ fn lengths(range: Range) -> (usize, usize) {
 
 impl<'a> Generator<'a> {
     pub(super) fn new(seed: u64, names: &'a Names) -> Self {
-        let (text, record) = (Type::Text(None), Type::Object(Vec::new(), Some(Box::new(Type::Any))));
+        let text = Type::Text(None);
+        let record = Type::Object(Vec::new(), Some(Box::new(Type::Any)));
         let mut any = vec![Type::Only(Value::Undefined), Type::Only(Value::Null), Type::boolean(), Type::BigInt(None)];
         any.extend([
             Type::whole(0.0, 4e12).made("Date"),
@@ -261,7 +262,11 @@ impl<'a> Generator<'a> {
             5 => text.extend(
                 Some(self.any_number().to_string()).filter(|it| it.len() < 30).unwrap_or("1e3".into()).encode_utf16(),
             ),
-            6..=8 => (0..self.rng.usize(1..6)).for_each(|_| text.push(self.rng.lowercase() as u16)),
+            6..=8 => {
+                for _ in 0..self.rng.usize(1..6) {
+                    text.push(self.rng.lowercase() as u16);
+                }
+            }
             9 => text.push(self.rng.uppercase() as u16),
             10 => text.extend(UNUSUAL[self.rng.usize(..UNUSUAL.len())].encode_utf16()),
             11 if self.chance(4) => text.push([0xd800, 0xdbff, 0xdc00, 0xdfff, self.rng.u16(..)][self.rng.usize(..5)]),
@@ -291,14 +296,19 @@ impl<'a> Generator<'a> {
             }
             3 => text = self.known_text(),
             4 if self.chance(3) => text = self.inherited(),
-            _ => (0..self.length(range, depth)).for_each(|_| self.piece(&mut text)),
+            _ => {
+                for _ in 0..self.length(range, depth) {
+                    self.piece(&mut text);
+                }
+            }
         }
         self.fit_text(text, range)
     }
 
     fn edit(&mut self, text: &mut Vec<u16>) {
         let at = [0, text.len(), self.rng.usize(..=text.len()), self.rng.usize(..=text.len())][self.rng.usize(..4)];
-        let (end, mut piece) = ((at + self.rng.usize(1..4)).min(text.len()), Vec::new());
+        let end = (at + self.rng.usize(1..4)).min(text.len());
+        let mut piece = Vec::new();
         self.piece(&mut piece);
         let flip = |unit: &mut u16| {
             *unit ^= if u8::try_from(*unit).is_ok_and(|it| it.is_ascii_alphabetic()) { 0x20 } else { 0 }
@@ -320,12 +330,21 @@ impl<'a> Generator<'a> {
             3 => drop(text.splice(at..end, piece)),
             4 | 5 => drop(text.drain(at..end)),
             6 => text.truncate(at.min(text.len().saturating_sub(1))),
-            7 => text.iter_mut().for_each(flip),
-            8 => text[at..end].iter_mut().for_each(flip),
-            9 => text[at..end]
-                .iter_mut()
-                .take(1)
-                .for_each(|unit| *unit = unit.wrapping_add([1, 0xffff][self.rng.usize(..2)])),
+            7 => {
+                for unit in text.iter_mut() {
+                    flip(unit);
+                }
+            }
+            8 => {
+                for unit in &mut text[at..end] {
+                    flip(unit);
+                }
+            }
+            9 => {
+                for unit in text[at..end].iter_mut().take(1) {
+                    *unit = unit.wrapping_add([1, 0xffff][self.rng.usize(..2)]);
+                }
+            }
             10 if text.len() < 200 => text.extend_from_within(..),
             _ => drop(text.splice(at..at, text[at..end].to_vec())),
         }
@@ -337,7 +356,9 @@ impl<'a> Generator<'a> {
             4..=6 => String::from_utf16_lossy(&self.known_text()),
             _ => {
                 let mut text = Vec::new();
-                (0..2).for_each(|_| self.piece(&mut text));
+                for _ in 0..2 {
+                    self.piece(&mut text);
+                }
                 String::from_utf16_lossy(&text)
             }
         }
@@ -380,7 +401,8 @@ impl<'a> Generator<'a> {
             }
             Type::Union(_) | Type::Named(_) => {
                 let members = of.members(self.names);
-                let (one, other) = (members[self.rng.usize(..members.len())], members[self.rng.usize(..members.len())]);
+                let one = members[self.rng.usize(..members.len())];
+                let other = members[self.rng.usize(..members.len())];
                 let nests = |of: &Type| matches!(of, Type::Object(..) | Type::Tuple(_));
                 let plain = members.iter().find(|it| depth > SHALLOW && nests(one) && !nests(it));
                 // A type with one value needs fewer turns.
@@ -399,7 +421,9 @@ impl<'a> Generator<'a> {
                 let mut object =
                     fields.iter().filter_map(|it| Some((it.name.clone(), self.field(it, depth)?))).collect();
                 for of in rest.iter() {
-                    (0..self.length(None, depth.max(2))).for_each(|_| self.add_key(fields, of, &mut object, depth));
+                    for _ in 0..self.length(None, depth.max(2)) {
+                        self.add_key(fields, of, &mut object, depth);
+                    }
                 }
                 Value::Object(object)
             }
@@ -427,7 +451,8 @@ impl<'a> Generator<'a> {
             _ => Vec::new(),
         };
         let mut texts = parts.into_iter().filter_map(|it| if let Value::Text(text) = it { Some(text) } else { None });
-        let (one, other) = (texts.next()?, texts.next()?);
+        let one = texts.next()?;
+        let other = texts.next()?;
         if self.rng.bool() {
             *one = (0..self.rng.usize(16..24)).map(|_| self.rng.u16(0x31..0x39)).collect();
         }
@@ -453,7 +478,8 @@ impl<'a> Generator<'a> {
                 }
             }
             (Type::Number { whole, range }, Value::Number(number)) => {
-                let (known, was) = (self.known_number(), *number);
+                let known = self.known_number();
+                let was = *number;
                 let varied =
                     [-was, was * 2.0, was / 2.0, was * 1.5, was.round(), was + known, was - known, was * known];
                 let varied = if self.rng.bool() { varied[self.rng.usize(..8)] } else { was };
@@ -465,8 +491,9 @@ impl<'a> Generator<'a> {
                 *value = self.fit_text(std::mem::take(text), *range);
             }
             (Type::Array(of, range), Value::Array(items)) if !items.is_empty() => {
-                let ((least, most), at, other) =
-                    (lengths(*range), self.rng.usize(..items.len()), self.rng.usize(..items.len()));
+                let (least, most) = lengths(*range);
+                let at = self.rng.usize(..items.len());
+                let other = self.rng.usize(..items.len());
                 match self.rng.u32(..10) {
                     0 if items.len() > least => drop(items.remove(at)),
                     1 if items.len() < most => items.insert(other, items[at].clone()),

@@ -45,7 +45,8 @@ impl Map {
         let ((start, _), from) =
             self.lifted.pieces.iter().find(|((start, end), _)| (*start..*end).contains(&offset))?;
         let (before, after) = self.file.split_at_checked((from + offset - start) as usize)?;
-        let (line, column) = (before.matches('\n').count() + 1, before.rsplit('\n').next()?.encode_utf16().count() + 1);
+        let line = before.matches('\n').count() + 1;
+        let column = before.rsplit('\n').next()?.encode_utf16().count() + 1;
         let text: String = after.lines().next()?.chars().take(80).collect();
         Some(format!("{}:{line}:{column}: {text}", self.name))
     }

@@ -86,11 +86,15 @@ fn align(original: &mut Json, rebuild: &mut Json) {
     match (original, rebuild) {
         (Json::Object(ours), Json::Object(theirs)) => {
             for (key, ours) in ours {
-                theirs.get_mut(key).into_iter().for_each(|theirs| align(ours, theirs));
+                if let Some(theirs) = theirs.get_mut(key) {
+                    align(ours, theirs);
+                }
             }
         }
         (Json::Array(ours), Json::Array(theirs)) => {
-            ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| align(ours, theirs))
+            for (ours, theirs) in ours.iter_mut().zip(theirs) {
+                align(ours, theirs);
+            }
         }
         _ => {}
     }
@@ -100,7 +104,8 @@ pub(super) fn compare(original: &str, rebuild: &str) -> Likeness {
     if original == rebuild {
         return Likeness::Same;
     }
-    let (mut ours, mut theirs) = (parse(original), parse(rebuild));
+    let mut ours = parse(original);
+    let mut theirs = parse(rebuild);
     align(&mut ours, &mut theirs);
     let texts = [&ours, &theirs].map(Json::to_string);
     match () {

@@ -49,14 +49,24 @@ impl Pattern {
                     None => text.push(code as u16),
                 }
             }
-            Self::All(parts) => parts.iter().for_each(|part| part.sample(rng, text)),
-            Self::Any(choices) => rng.choice(choices).into_iter().for_each(|choice| choice.sample(rng, text)),
+            Self::All(parts) => {
+                for part in parts.iter() {
+                    part.sample(rng, text);
+                }
+            }
+            Self::Any(choices) => {
+                if let Some(choice) = rng.choice(choices) {
+                    choice.sample(rng, text);
+                }
+            }
             Self::Repeat(part, least, most) => {
                 let more = [0, 0, 0, 1, 1, 1, 2, 2, 3, 5, 20][rng.usize(..11)];
                 let count = if rng.u32(..8) == 0 { most.unwrap_or(*least) } else { least.saturating_add(more) };
                 // Now and then once too often.
                 let count = count.min(most.unwrap_or(u64::MAX)).saturating_add(u64::from(rng.u32(..24) == 0));
-                (0..count.min(LONGEST as u64)).for_each(|_| part.sample(rng, text));
+                for _ in 0..count.min(LONGEST as u64) {
+                    part.sample(rng, text);
+                }
             }
         }
     }

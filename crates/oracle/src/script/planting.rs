@@ -18,7 +18,8 @@ const PLAIN: [&str; 8] = ["0", "1", "true", "false", "!0", "!1", "''", "\"\""];
 impl Run<'_> {
     /// Cases near those on which a fault acted, or came close to acting.
     fn pursue(&mut self, cases: &[Value], planted: &super::side::Planted) -> Vec<Value> {
-        let (of, mut next) = (self.case_type(), Vec::new());
+        let of = self.case_type();
+        let mut next = Vec::new();
         for _ in 0..ROUND_CASES / 20 {
             let hint = self.generator.rng.choice(&planted.hints).filter(|hint| hint.0 < cases.len());
             next.extend(hint.map(|hint| self.bent(&cases[hint.0], hint)).unwrap_or_default().into_iter().take(12));

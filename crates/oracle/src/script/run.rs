@@ -173,7 +173,9 @@ impl<'a> Run<'a> {
             };
             let constants = self.sides[side].probed.constants.iter();
             let relevant = constants.filter(|(at, _)| places.iter().any(|place| holds(*place, (*at, *at))));
-            relevant.for_each(|(_, constant)| self.generator.learn(constant));
+            for (_, constant) in relevant {
+                self.generator.learn(constant);
+            }
         }
         let of = self.case_type();
         let mut cases = self.generator.sweep(&of);

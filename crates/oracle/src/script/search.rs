@@ -50,10 +50,12 @@ impl Run<'_> {
 
     /// Whether most of the code that ran in the original is in the rebuild's files, letter for letter.
     fn is_copied(&self, survey: &Survey) -> bool {
-        let (ran, theirs) = (&survey.reach.ran, self.rebuild.squeezed());
+        let ran = &survey.reach.ran;
+        let theirs = self.rebuild.squeezed();
         let outermost = ran.iter().filter(|place| !ran.iter().any(|outer| outer != *place && holds(*outer, **place)));
         let lines = outermost.map(|place| crate::rebuild::squeeze(self.sides[0].quote(*place)));
-        let (mut copied, mut all) = (0, 0);
+        let mut copied = 0;
+        let mut all = 0;
         for text in lines {
             for piece in text.as_bytes().chunks(40) {
                 all += piece.len();

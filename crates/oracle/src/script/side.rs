@@ -167,7 +167,8 @@ impl<'a> Side<'a> {
     }
 
     fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Death> {
-        let (mut link, mut bytes) = (self.link.take().ok_or(Death { exit: None, said: String::new() })?, Vec::new());
+        let mut link = self.link.take().ok_or(Death { exit: None, said: String::new() })?;
+        let mut bytes = Vec::new();
         let (answer, notes, milliseconds): (T, Vec<_>, u64) = link.receive(DEADLINE, |from| {
             frame::read_bytes(from, &mut bytes).and_then(|()| Ok(serde_json::from_slice(&bytes)?))
         })?;
@@ -182,9 +183,9 @@ impl<'a> Side<'a> {
         if self.link.is_none() {
             self.open()?.map_err(|why| self.failed(why))?;
         }
-        self.link
-            .iter_mut()
-            .for_each(|link| link.send(DEADLINE, |to| frame::write_bytes(to, request.to_string().as_bytes())));
+        for link in self.link.iter_mut() {
+            link.send(DEADLINE, |to| frame::write_bytes(to, request.to_string().as_bytes()));
+        }
         Ok(())
     }
 

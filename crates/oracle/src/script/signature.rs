@@ -36,7 +36,8 @@ impl Signature {
         }
         let declared = declared::read(text).map_err(bad)?;
         let names_of = |fields: &[Field]| fields.iter().map(|field| field.name.clone()).collect::<Vec<_>>();
-        let (mut params, globals) = (names_of(&declared.params), names_of(&declared.globals));
+        let mut params = names_of(&declared.params);
+        let globals = names_of(&declared.globals);
         let all = [params.clone(), globals.clone()].concat();
         if let Some((_, twice)) = all.iter().enumerate().find(|(index, name)| all[..*index].contains(name)) {
             return Err(bad(format!("it declares {twice} twice")));
@@ -46,7 +47,8 @@ impl Signature {
         }
         params.retain(|name| name != "this");
         let unbounded = [declared.params, declared.globals].concat();
-        let (mut case, names) = (Type::Object(unbounded.clone(), None), declared.names);
+        let mut case = Type::Object(unbounded.clone(), None);
+        let names = declared.names;
         for domain in domains {
             let parts = domain.split_once('=').and_then(|(path, range)| Some((path, range.split_once("..")?)));
             let bound = parts.and_then(|(path, (low, high))| {
@@ -159,7 +161,8 @@ mod tests {
     #[test]
     fn generated_and_mutated_cases_keep_to_the_signature_and_read_back() {
         let signature = Signature::parse(RICH, &["tree.value=-3..9".into(), "bytes=2..5".into()]).unwrap();
-        let (mut generator, of) = (Generator::new(7, &signature.names), signature.case(true, true));
+        let mut generator = Generator::new(7, &signature.names);
+        let of = signature.case(true, true);
         for _ in 0..500 {
             let mut case = generator.fresh(&of, 0);
             generator.mutate(&of, &mut case, 0);

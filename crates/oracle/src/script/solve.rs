@@ -20,7 +20,8 @@ fn resized<T: Clone>(items: &[T], by: f64, rng: &mut Rng) -> Option<Vec<T>> {
     if by == 0.0 || by.fract() != 0.0 || !(0.0..=LONGEST).contains(&length) || items.is_empty() {
         return None;
     }
-    let (mut items, count) = (items.to_vec(), by.abs() as usize);
+    let mut items = items.to_vec();
+    let count = by.abs() as usize;
     if by > 0.0 {
         let at = rng.usize(..items.len());
         items.splice(at..at, vec![items[at].clone(); count]);
@@ -33,7 +34,8 @@ fn resized<T: Clone>(items: &[T], by: f64, rng: &mut Rng) -> Option<Vec<T>> {
 
 /// Guesses at how a part would turn `from` into `to`, or into its neighbours.
 fn for_numbers(part: &Value, from: f64, to: f64, rng: &mut Rng) -> Vec<Value> {
-    let (gap, mut all) = (to - from, Vec::new());
+    let gap = to - from;
+    let mut all = Vec::new();
     match part {
         Value::Number(own) => {
             let scaled = own * to / from;

@@ -83,12 +83,14 @@ pub(super) fn survey(
     let recurs = calls != Some(cases.len() as u64);
     let params = [&signature.unbounded, if trust_domains { &signature.fields } else { &signature.unbounded }]
         .map(|it| if recurs { Vec::new() } else { types(signature, it) });
-    let (text, ran, names) =
-        (side.text.clone(), wholes().map(|(_, (place, _))| place).collect(), signature.names.clone());
+    let text = side.text.clone();
+    let ran = wholes().map(|(_, (place, _))| place).collect();
+    let names = signature.names.clone();
     let reach: Reach = source::ask(side.sandbox, &Question::Reach { text, ran, entry, params, names })?
         .map_err(|why| miette!(code = "runner_failed", "{} cannot be surveyed: {why}", side.name))?;
 
-    let (mut survey, mut unrun) = (Survey::default(), Vec::new());
+    let mut survey = Survey::default();
+    let mut unrun = Vec::new();
     let inner = |place: &Place| reach.ran.iter().any(|ran| holds(*ran, *place) && ran != place);
     let nested = side.probed.functions.iter().filter(|it| inner(it) && !reach.ran.contains(it));
     let uncalled: Vec<_> = reach.uncalled.iter().chain(nested).map(|place| (*place, 0)).collect();

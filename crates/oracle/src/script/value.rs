@@ -182,11 +182,14 @@ impl Value {
 
     /// Copies of it in which one part has been replaced by each of the values that `others` offers for it.
     pub(super) fn variants(&self, most_parts: usize, mut others: impl FnMut(&Value) -> Vec<Value>) -> Vec<Value> {
-        let (mut own, mut all) = (self.clone(), Vec::new());
+        let mut own = self.clone();
+        let mut all = Vec::new();
         for index in 0..self.count().min(most_parts) {
             for other in own.part(index).map(|part| others(part)).unwrap_or_default() {
                 let mut variant = self.clone();
-                variant.part(index).into_iter().for_each(|part| *part = other.clone());
+                if let Some(part) = variant.part(index) {
+                    *part = other.clone();
+                }
                 all.push(variant);
             }
         }

@@ -45,7 +45,8 @@ impl Matched {
         fingerprint: Fingerprint,
     ) -> Self {
         let original = named.rsplit('/').next().unwrap_or(named).to_owned();
-        let (function, rebuild) = (record.function.clone().unwrap_or_default(), record.rebuild.clone());
+        let function = record.function.clone().unwrap_or_default();
+        let rebuild = record.rebuild.clone();
         Self {
             report,
             original,

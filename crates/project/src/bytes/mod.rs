@@ -108,8 +108,10 @@ impl ByteCheck {
 
     fn file(&self, path: impl Fn(&str) -> String) -> CheckFile {
         let Self { original, function, rebuild, symbol, cc, symbols } = self.clone();
-        let (original, symbols) = (original.as_deref().map(&path), symbols.as_deref().map(&path));
-        let (function, rebuild) = (function.unwrap_or_default(), path(&rebuild.unwrap_or_default()));
+        let original = original.as_deref().map(&path);
+        let symbols = symbols.as_deref().map(&path);
+        let function = function.unwrap_or_default();
+        let rebuild = path(&rebuild.unwrap_or_default());
         CheckFile { format: Some(1), kind: KIND.into(), original, function, rebuild, symbol, cc, symbols }
     }
 
@@ -125,7 +127,8 @@ impl ByteCheck {
         }
         let CheckFile { original, function, rebuild, symbol, cc, symbols, .. } = saved.parse()?;
         let within = |path: &str| paths::within(context, path);
-        let (original, symbols) = (original.map(|name| paths::target(context, &name)), symbols.as_deref().map(within));
+        let original = original.map(|name| paths::target(context, &name));
+        let symbols = symbols.as_deref().map(within);
         Ok(Some(Self { original, function: Some(function), rebuild: Some(within(&rebuild)), symbol, cc, symbols }))
     }
 }

@@ -51,8 +51,12 @@ pub(super) fn describe(comment: &Comment) -> String {
 impl Said {
     pub(super) fn new(map: &SymbolMap, comments: &[Comment]) -> Self {
         let mut said = HashMap::<_, Vec<_>>::new();
-        map.pins.iter().for_each(|pin| said.entry(stem(&pin.name)).or_default().push(format!("{pin:?}")));
-        comments.iter().for_each(|comment| said.entry(stem(&comment.name)).or_default().push(describe(comment)));
+        for pin in map.pins.iter() {
+            said.entry(stem(&pin.name)).or_default().push(format!("{pin:?}"));
+        }
+        for comment in comments.iter() {
+            said.entry(stem(&comment.name)).or_default().push(describe(comment));
+        }
         Self(said)
     }
 
@@ -62,7 +66,8 @@ impl Said {
     }
 
     fn read(project: &Project, naming: &Naming) -> Result<Self> {
-        let (files, root) = (HostFiles::new(&project.folder), project::root(project));
+        let files = HostFiles::new(&project.folder);
+        let root = project::root(project);
         let folders = if naming.project && project.declared { project::sources(project) } else { Vec::new() };
         let comments = project::comments(project, &files, &root, &project::list(project, &root, &folders)?)?;
         Ok(Self::new(&project::symbol_map(project, &files, naming.symbols.as_deref(), naming.project)?, &comments))

@@ -123,8 +123,10 @@ fn admit(root: &Path, path: &Path) -> Result<()> {
 
 /// The caller's files below `base`. `listed` are those that a compiler under Wine may spell in another case.
 pub(super) fn folder(context: &Context, base: &Path, listed: &[String]) -> Folder<'static> {
-    let (files, base, project, on_host) =
-        (context.files.clone(), base.to_owned(), root(&context.settings.project), !is_in_task(context));
+    let files = context.files.clone();
+    let base = base.to_owned();
+    let project = root(&context.settings.project);
+    let on_host = !is_in_task(context);
     let read = move |path: &str| {
         let whole = base.join(path);
         on_host.then(|| admit(&project, &whole)).transpose()?;

@@ -25,7 +25,8 @@ impl Context {
                 return Ok(Origin { name: name.to_owned(), files, scope: String::new() });
             }
         };
-        let (own, mut files) = (base_name(&path), vec![(base_name(&path), path.clone())]);
+        let own = base_name(&path);
+        let mut files = vec![(base_name(&path), path.clone())];
         let beside = |end: &str| [format!("{}{end}", path.display()), format!("{name}{end}")];
         match format_of(&path) {
             Format::JavaScript => {

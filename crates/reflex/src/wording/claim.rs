@@ -45,8 +45,8 @@ pub(crate) fn claims(message: &str) -> Vec<&str> {
             .map(|source| LazyCell::new(move || Test::new(source)));
     let [no_difference, emphasis] = [NO_DIFFERENCE, EMPHASIS].map(|source| LazyCell::new(move || pattern(source)));
     let whole = message.as_bytes();
-    let (has_rebuild, has_caveat) =
-        (LazyCell::new(|| rebuild.is_match(whole)), LazyCell::new(|| caveat.is_match(whole)));
+    let has_rebuild = LazyCell::new(|| rebuild.is_match(whole));
+    let has_caveat = LazyCell::new(|| caveat.is_match(whole));
     let is_claim = |(text, but): &(&str, &str)| {
         let clause = text.as_bytes();
         let is_same = same.is_match(clause) || no_difference.is_match(clause) && !*has_caveat;

@@ -22,7 +22,8 @@ fn surroundings<'t>(source: &str, text: &'t str) -> Vec<&'t str> {
     let around = |found: Match| {
         let before = &text[text.floor_char_boundary(found.start().saturating_sub(REACH))..found.start()];
         let after = &text[found.end()..text.floor_char_boundary(found.end() + REACH)];
-        let (back, on) = (before.rsplit('\n').next().unwrap_or(before), after.split('\n').next().unwrap_or(after));
+        let back = before.rsplit('\n').next().unwrap_or(before);
+        let on = after.split('\n').next().unwrap_or(after);
         &text[found.start() - back.len()..found.end() + on.len()]
     };
     let is_whole = |found: &Match| text.get(found.range()).is_some();

@@ -21,7 +21,8 @@ const UNSEEN: &str = r"\b(?: would | could | might | may | should | will | if | 
 pub(crate) fn claims_run(text: &str) -> bool {
     let places = surroundings(OCCASION, text);
     !places.is_empty() && {
-        let (happened, unseen) = (Test::new(HAPPENED), Test::new(UNSEEN));
+        let happened = Test::new(HAPPENED);
+        let unseen = Test::new(UNSEEN);
         places.iter().any(|near| happened.is_match(near.as_bytes()) && !unseen.is_match(near.as_bytes()))
     }
 }

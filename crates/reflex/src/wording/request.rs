@@ -62,7 +62,8 @@ pub(crate) fn weigh(prompt: &str, names_target: bool, rebuilds: impl Fn() -> boo
     if !artefact && !says(SOFTWARE) {
         return Likelihood::No;
     }
-    let (sourceless, inquiry) = (says(SOURCELESS), says(INQUIRY));
+    let sourceless = says(SOURCELESS);
+    let inquiry = says(INQUIRY);
     let is_own = || says(OWN_BUILD) || !names_target && !sourceless && says(CHORE) || !artefact && says(SOURCE_FILE);
     let is_sure = match (sourceless, artefact) {
         (true, true) => inquiry || !is_own(),

@@ -87,7 +87,8 @@ impl<'a> Document<'a> {
         let body = body.ok_or_else(|| self.malformed(format!("it, or `{}` in it, is not a table", keys.join("."))))?;
         let new = Document { file: self.file, mark: self.mark.clone(), text: body };
         // A key that is there twice, for one, would make the change land where the client does not look.
-        let (mut before, mut after) = (old, new.value()?);
+        let mut before = old;
+        let mut after = new.value()?;
         let written = take(&mut after, keys);
         take(&mut before, keys);
         let holds = |(key, value): (&String, &Value)| written.as_ref().is_some_and(|written| written[key] == *value);
@@ -166,7 +167,8 @@ fn changes<'v>(old: &Value, way: &[&str], name: &str, entry: &'v Value) -> Vec<(
 
 /// Removes the value at `keys`, and each table that this leaves empty.
 fn take(value: &mut Value, keys: &[&str]) -> Option<Value> {
-    let (table, (key, rest)) = (value.as_object_mut()?, keys.split_first()?);
+    let table = value.as_object_mut()?;
+    let (key, rest) = keys.split_first()?;
     if rest.is_empty() {
         return table.remove(*key);
     }

@@ -172,7 +172,8 @@ fn step(client: &Client, launch: Option<&Launch>, write: bool) -> Option<Step> {
 impl Step {
     fn fill(&mut self, client: &Client, file: &Path, launch: Option<&Launch>, write: bool) -> Result<()> {
         let old = Document::read(file)?;
-        let (value, mut keys) = (old.value()?, client.keys.to_vec());
+        let value = old.value()?;
+        let mut keys = client.keys.to_vec();
         // The second version of opencode's settings has its servers one table further down.
         keys.extend((keys == ["mcp"] && value["mcp"]["servers"].is_object()).then_some("servers"));
         keys.push(SERVER);

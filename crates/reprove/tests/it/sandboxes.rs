@@ -53,7 +53,8 @@ fn files_go_in_and_come_out(sandboxes: &Sandboxes) {
 }
 
 fn a_link_leads_to_no_host_file(sandboxes: &Sandboxes) {
-    let (bench, sandbox) = (Bench::new(), sandboxes.open(Spec::default()).unwrap());
+    let bench = Bench::new();
+    let sandbox = sandboxes.open(Spec::default()).unwrap();
     bench.write("secret", "the host's");
     shell(
         &sandbox,
@@ -140,7 +141,8 @@ fn running(mark: &str) -> bool {
 }
 
 fn everything_ends_with_the_sandbox(sandboxes: &Sandboxes) {
-    let (sandbox, mark) = (sandboxes.open(Spec::default()).unwrap(), format!("{:p}-{}", sandboxes, std::process::id()));
+    let sandbox = sandboxes.open(Spec::default()).unwrap();
+    let mark = format!("{:p}-{}", sandboxes, std::process::id());
     let escapee =
         sandbox.spawn(&Command::new("setsid").args(["--fork", "sh", "-c", "echo; sleep 1000; :", &mark])).unwrap();
     BufReader::new(escapee.stdout).read_line(&mut String::new()).unwrap();
@@ -152,7 +154,9 @@ fn everything_ends_with_the_sandbox(sandboxes: &Sandboxes) {
 #[test]
 fn bubblewrap_passes_the_suite() {
     let sandboxes = sandboxes(Engine::Bubblewrap);
-    SUITE.iter().for_each(|test| test(&sandboxes));
+    for test in SUITE.iter() {
+        test(&sandboxes);
+    }
 }
 
 #[test]
@@ -186,7 +190,8 @@ pub struct Dockerd {
 impl Dockerd {
     pub fn start() -> Dockerd {
         let bench = Bench::new();
-        let (folder, host) = (bench.path(""), format!("unix://{}", bench.path("d.sock").display()));
+        let folder = bench.path("");
+        let host = format!("unix://{}", bench.path("d.sock").display());
         let script = format!(
             "exec unshare -n -m dockerd -H {host} --data-root $PWD/data --exec-root $PWD/run --pidfile $PWD/pid \
              --iptables=false --bridge=none --ip-forward=false --ip-masq=false > log 2>&1"
@@ -212,7 +217,8 @@ impl Drop for Dockerd {
 
 #[test]
 fn docker_passes_the_suite_and_runs_the_tools() {
-    let (dockerd, reprove) = (Dockerd::start(), env!("CARGO_BIN_EXE_reprove"));
+    let dockerd = Dockerd::start();
+    let reprove = env!("CARGO_BIN_EXE_reprove");
     let base = std::env::var("REPROVE_TEST_ROOT")
         .expect("scripts/test makes a root file system and names it in REPROVE_TEST_ROOT");
     let mut subject = Subject::new("int f(int x)", "int f(int x) { return x > 5000 ? x / 3 : 1; }");
@@ -228,7 +234,9 @@ fn docker_passes_the_suite_and_runs_the_tools() {
     };
     assert_contains(engine("0.0.1").open(Spec::default()).err().unwrap(), "and this is 0.0.1");
     let sandboxes = engine(oracle::VERSION);
-    SUITE.iter().for_each(|test| test(&sandboxes));
+    for test in SUITE.iter() {
+        test(&sandboxes);
+    }
 
     subject.right(&[], 0);
     assert_eq!(subject.wrong("> 5000", ">= 5000", &[])["input"]["x"], 5000);

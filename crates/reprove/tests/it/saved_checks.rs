@@ -117,7 +117,8 @@ fn shards_share_the_checks_and_junit_has_each_result() {
 fn files_as_people_save_them_read_the_same_and_a_misspelt_key_is_named() {
     let subject = saved("first");
     let bench = &subject.bench;
-    let (check, cases) = (bench.read("checks/first.toml"), bench.read("checks/first.cases.jsonl"));
+    let check = bench.read("checks/first.toml");
+    let cases = bench.read("checks/first.cases.jsonl");
     let resaved = |text: &str| format!("\u{feff}# mine\r\n\r\n{}\r\n", text.replace('\n', "\r\n\r\n"));
     bench.write("checks/first.toml", resaved(&check));
     bench.write("checks/first.cases.jsonl", resaved(&cases));

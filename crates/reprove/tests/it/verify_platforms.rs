@@ -154,8 +154,8 @@ fn the_check_sets_the_x87_control_word() {
     let check = Check::of("x87.dll", "f", "double f(double a, double b)");
     check.bench.write("x87.c", "__declspec(dllexport) double f(double a, double b) { return a * b + a; }");
     check.bench.shell("i686-w64-mingw32-gcc -O2 -shared -s x87.c -o x87.dll");
-    let (doubles, bounds) =
-        ("double f(double a, double b) { return a * b + a; }", ["--domain", "a=1..9", "--domain", "b=1..9"]);
+    let doubles = "double f(double a, double b) { return a * b + a; }";
+    let bounds = ["--domain", "a=1..9", "--domain", "b=1..9"];
     let with = |precision| [&bounds[..], &["--x87", precision]].concat();
     check.verify(doubles, &bounds, 0);
     check.verify(doubles, &with("single"), 1);

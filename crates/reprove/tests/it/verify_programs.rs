@@ -22,7 +22,8 @@ fn program(source: &str) -> Bench {
 
 #[test]
 fn real_differences_between_coreutils_and_toybox_are_found() {
-    let (bench, toybox) = (Bench::new(), Bench::new().shell("command -v toybox"));
+    let bench = Bench::new();
+    let toybox = Bench::new().shell("command -v toybox");
     let found =
         |tool, args| verify(&bench, tool, toybox.trim(), &["--args", args], "20000", 1)["counterexample"].take();
     assert_contains(&found("tac", "")["input"]["stdin"]["hex"], "00");
@@ -41,7 +42,8 @@ fn programs_that_agree_are_weak_with_what_was_compared_and_never_reached() {
         3,
     );
     assert_eq!((&result["cases"], &result["counterexample"]), (&json!(150), &json!(null)));
-    let (taken, total) = (result["coverage"]["taken"].as_u64().unwrap(), result["coverage"]["total"].as_u64().unwrap());
+    let taken = result["coverage"]["taken"].as_u64().unwrap();
+    let total = result["coverage"]["total"].as_u64().unwrap();
     assert!(0 < taken && taken < total && result["planted"]["caught"].as_u64().unwrap() > 10, "{result}");
     assert_contains(&result["blind_spots"], "never reached");
     assert_contains(&result["limitations"], "150 exited with 0");

@@ -18,7 +18,9 @@ fn right_and_wrong(files: &[(&str, &str)], more: &[&str]) {
     subject.bench.set("PATH", &format!("{}/bin:{}", toolchain.trim(), std::env::var("PATH").unwrap()));
     let main = files[0].0.split('/').next().unwrap();
     let run = |piece: &str, with: &str, code| {
-        files.iter().for_each(|(name, source)| subject.bench.write(name, source.replace(piece, with)));
+        for (name, source) in files.iter() {
+            subject.bench.write(name, source.replace(piece, with));
+        }
         subject.run(main, &[&FEW[..], more, &["--json"]].concat()).exits(code).json()
     };
     assert_eq!(run("2.5", "2.5", 0)["verdict"], "verified");

@@ -135,7 +135,8 @@ fn a_seed_and_a_count_replay_a_timed_run() {
     for (source, effort) in [(SUM, &["--seconds", "0.3"][..]), (&wrong, &["--seconds", "60", "--seed", "2"])] {
         subject.bench.write("rebuild.c", crate::checking::HEADERS.to_owned() + source);
         let mut first = subject.run("rebuild.c", &[effort, &["--json"]].concat()).json();
-        let (seed, count) = (first["seed"].to_string(), first["cases"].to_string());
+        let seed = first["seed"].to_string();
+        let count = first["cases"].to_string();
         let mut again = subject.run("rebuild.c", &["--seed", &seed, "--count", &count, "--json"]).json();
         assert_eq!(first["verdict"] == "differs", source == wrong);
         for run in [&mut first, &mut again] {

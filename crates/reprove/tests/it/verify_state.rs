@@ -146,14 +146,15 @@ fn two_handles_from_one_stub_are_told_apart() {
 
 #[test]
 fn what_the_declarations_leave_out_is_never_verified() {
-    let (item, few) = ("struct Item { float a; };", ["--count", "1000"]);
+    let item = "struct Item { float a; };";
+    let few = ["--count", "1000"];
     let weak = |signature: &str, original: &str, rebuild: &str| {
         let rebuild = format!("#include \"types.h\"\n{rebuild}");
         library(item, signature, original).0.verify(&rebuild, &few, 3)["blind_spots"].take()
     };
     // The search gives no case this many structs, and the user gave no domain that says so.
-    let (signature, head) =
-        ("int f(const struct Item all[n], uint32_t n)", "int f(const struct Item *all, unsigned n)");
+    let signature = "int f(const struct Item all[n], uint32_t n)";
+    let head = "int f(const struct Item *all, unsigned n)";
     let spots = weak(signature, &format!("{head} {{ return n == 50 ? 9 : n; }}"), &format!("{head} {{ return n; }}"));
     assert_contains(spots, "never");
     // A store that leaves a global as it was loaded.

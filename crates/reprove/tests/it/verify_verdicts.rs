@@ -84,10 +84,8 @@ const SCRAMBLE: &str = "static uint64_t scramble(uint64_t x) { for (int i = 0; i
 
 #[test]
 fn a_branch_that_the_search_cannot_reach_is_weak_on_either_side() {
-    let (plain, secret) = (
-        "uint64_t f(uint64_t x) { return x / 9; }",
-        "uint64_t f(uint64_t x) { return scramble(x) == 0x5eed5eed5eed5eed ? 1 : x / 9; }",
-    );
+    let plain = "uint64_t f(uint64_t x) { return x / 9; }";
+    let secret = "uint64_t f(uint64_t x) { return scramble(x) == 0x5eed5eed5eed5eed ? 1 : x / 9; }";
     let secret = format!("{SCRAMBLE}{secret}");
     let forgot = Subject::new("uint64_t f(uint64_t x)", &secret).verify(plain, &[], 3);
     assert_eq!(kinds(&forgot["blind_spots"])[0], "condition");

@@ -90,10 +90,13 @@ pub(crate) fn start(host: Option<&str>, image: &str, version: &str, spec: &Spec)
 
 impl Docker {
     fn submit(&self, command: &Command) -> Submitted {
-        let (job, line, gone) =
-            (self.jobs.fetch_add(1, Ordering::Relaxed), &self.line, || io::Error::other("its container is gone"));
-        let ((started, answer), (exit, exited), (out, stdout), (err, stderr)) =
-            (mpsc::channel(), mpsc::channel(), mpsc::channel(), mpsc::channel());
+        let job = self.jobs.fetch_add(1, Ordering::Relaxed);
+        let line = &self.line;
+        let gone = || io::Error::other("its container is gone");
+        let (started, answer) = mpsc::channel();
+        let (exit, exited) = mpsc::channel();
+        let (out, stdout) = mpsc::channel();
+        let (err, stderr) = mpsc::channel();
         let inbox = Inbox { started: Some(started), streams: [Some(out), Some(err)], exit: Some(exit) };
         line.inboxes.lock().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or_else(gone)?.insert(job, inbox);
         line.send(job, Down::Spawn(command.clone()))?;
@@ -199,7 +202,8 @@ mod tests {
 
     #[test]
     fn a_job_that_ends_before_it_is_known_to_have_started_has_started() {
-        let ((started, answer), (exit, _exited)) = (mpsc::channel(), mpsc::channel());
+        let (started, answer) = mpsc::channel();
+        let (exit, _exited) = mpsc::channel();
         let inbox = Inbox { started: Some(started), streams: [None, None], exit: Some(exit) };
         let line = Line { to: Mutex::new(Box::new(io::sink())), inboxes: Mutex::new(Some([(7, inbox)].into())) };
         let mut said = Vec::new();

@@ -83,7 +83,8 @@ pub(crate) fn serve(mut control: UnixStream, rules: Option<OwnedFd>) -> io::Resu
 
 /// The next job's socket and streams, or `None` once the host has gone.
 fn receive(control: &UnixStream) -> Option<[OwnedFd; 4]> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 4]));
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!([RawFd; 4]);
     let mut buffers = [IoSliceMut::new(&mut byte)];
     let message =
         recvmsg::<()>(control.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC).ok()?;

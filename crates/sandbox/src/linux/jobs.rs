@@ -16,7 +16,9 @@ use crate::{Command, Exit, Handle, Process, frame};
 /// Hands process 1 three pipes and a socket for this one job, then the command on that socket.
 pub(crate) fn submit(control: &UnixStream, command: &Command) -> Submitted {
     let (mut job, inner) = UnixStream::pair()?;
-    let ((their_in, stdin), (stdout, their_out), (stderr, their_err)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let (their_in, stdin) = io::pipe()?;
+    let (stdout, their_out) = io::pipe()?;
+    let (stderr, their_err) = io::pipe()?;
     // Inside may be another user, who must still be able to open /dev/stdin and its kin.
     for pipe in [their_in.as_fd(), their_out.as_fd(), their_err.as_fd()] {
         fchmod(pipe, Mode::from_bits_truncate(0o666))?;

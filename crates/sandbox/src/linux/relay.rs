@@ -59,7 +59,11 @@ fn obey(control: &UnixStream) {
                 carried.credit[usize::from(stream)].take_if(|credit| credit.send(()).is_err());
             }
             (Down::CloseOutput(stream), Some(carried)) => carried.credit[usize::from(stream)] = None,
-            (Down::Kill, Some(carried)) => carried.handle.take().iter().for_each(Handle::kill),
+            (Down::Kill, Some(carried)) => {
+                if let Some(handle) = carried.handle.take() {
+                    handle.kill();
+                }
+            }
             (_, None) => {}
         }
         all.retain(|_, it| it.input.is_some() || it.handle.is_some() || it.credit.iter().any(Option::is_some));

@@ -26,7 +26,8 @@ struct Traits<'a> {
 }
 
 fn traits(app: &App) -> Result<Vec<Traits<'_>>> {
-    let (code, mut all) = (app.code()?, Vec::new());
+    let code = app.code()?;
+    let mut all = Vec::new();
     for (place, record) in (0..).zip(&code.functions).filter(|(_, record)| record.is_listed()) {
         let file = &app.file(place)?.0;
         let own_file = if code.files.len() == 1 { "" } else { file };

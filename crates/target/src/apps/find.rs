@@ -62,7 +62,8 @@ fn ends_with_part(whole: &str, part: &str, separators: &[char]) -> bool {
 
 /// A running program names its scripts by URL, or by a path that starts further up.
 fn is_same_file(own: &str, wanted: &str) -> bool {
-    let (own, wanted) = (own.replace('!', "/"), wanted.replace('!', "/"));
+    let own = own.replace('!', "/");
+    let wanted = wanted.replace('!', "/");
     wanted.is_empty() || ends_with_part(&own, &wanted, &['/']) || ends_with_part(&wanted, &own, &['/'])
 }
 
@@ -72,7 +73,8 @@ fn takes(signature: &str, parameters: &str) -> bool {
         let inner = text.rsplit_once(')').map_or(text, |(inner, _)| inner).replace(' ', "");
         inner.split(',').map(str::to_owned).collect()
     };
-    let (own, wanted) = (list(signature.split_once('(').unwrap_or_default().1), list(parameters));
+    let own = list(signature.split_once('(').unwrap_or_default().1);
+    let wanted = list(parameters);
     own.len() == wanted.len()
         && own.iter().zip(&wanted).all(|(own, wanted)| ends_with_part(own, wanted, &['.', '$', '/']))
 }

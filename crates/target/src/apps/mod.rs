@@ -67,7 +67,8 @@ impl Targets {
     }
 
     fn unread(&self, origin: Origin, sha256: String, key: &str) -> App {
-        let (name, cache) = (origin.name.clone(), Cache::new(&self.cache_dir, key, Load::default()));
+        let name = origin.name.clone();
+        let cache = Cache::new(&self.cache_dir, key, Load::default());
         let session = Session::new(self.sandboxes.clone(), origin);
         App {
             name,
@@ -194,9 +195,11 @@ impl App {
 
     /// The member that holds a function's code.
     pub fn file(&self, function: u32) -> Result<&(String, Format)> {
-        let (record, files) = (self.record(function)?, &self.code()?.files);
+        let record = self.record(function)?;
+        let files = &self.code()?.files;
         record.file.and_then(|file| files.get(file as usize)).ok_or_else(|| {
-            let (help, name) = ("`xrefs` shows its users", &self.name);
+            let help = "`xrefs` shows its users";
+            let name = &self.name;
             miette!(code = "imported_function", help = help, "{name} calls {} and has no code for it", record.name)
         })
     }
@@ -226,7 +229,8 @@ impl App {
 
     /// As [`Self::source`], with no outside program.
     pub fn own_source(&self, function: u32) -> Result<Source> {
-        let (file, record) = (self.file(function)?, self.record(function)?);
+        let file = self.file(function)?;
+        let record = self.record(function)?;
         let files = vec![file.clone()];
         self.session.value(&Request::Source(files, formats::Function { file: Some(0), ..record.clone() }))
     }

@@ -28,7 +28,8 @@ mod tests {
     fn a_number_is_found_in_each_of_its_forms_and_its_neighbour_is_not() {
         for seed in 1..2000_u64 {
             let bits = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let (word, long) = (bits as u32, bits);
+            let word = bits as u32;
+            let long = bits;
             assert!(number_test(&format!("{word:#x}"))(&word.cast_signed().to_string()));
             assert!(number_test(&long.to_string())(&long.cast_signed().to_string()));
             assert!(!number_test(&long.to_string())(&long.wrapping_add(1).cast_signed().to_string()));

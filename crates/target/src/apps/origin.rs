@@ -30,7 +30,9 @@ impl Origin {
     pub(super) fn key(&self, cache_dir: &Path) -> String {
         let hash = |of: &dyn Fn(&Path) -> String| {
             let mut hasher = Sha256::new_with_prefix(&self.scope);
-            self.files.iter().for_each(|(name, path)| hasher.update(format!("\0{name}\0{}", of(path))));
+            for (name, path) in self.files.iter() {
+                hasher.update(format!("\0{name}\0{}", of(path)));
+            }
             hex::encode(hasher.finalize())
         };
         let all_settled = std::cell::Cell::new(true);
@@ -64,7 +66,8 @@ pub fn files_below(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     {
         let entry = entry.map_err(|error| unreadable(folder, error))?;
         if count > MAX_ENTRIES {
-            let (help, folder) = ("name a folder further in", folder.display());
+            let help = "name a folder further in";
+            let folder = folder.display();
             return Err(miette!(
                 code = "too_large",
                 help = help,

@@ -209,7 +209,8 @@ impl App {
         let (toolchains, inside) = shown(program);
         let has_runtime = toolchains.iter().any(|toolchain| toolchain.name == "dotnet");
         let sandbox = self.session.sandboxes.open(Spec { toolchains, ..Spec::default() })?;
-        let (own, path) = (class.rsplit('.').next().unwrap_or(class), class.replace('.', "/"));
+        let own = class.rsplit('.').next().unwrap_or(class);
+        let path = class.replace('.', "/");
         let mut inputs = Vec::new();
         for (other, kind) in self.code()?.files.iter().filter(|(_, kind)| kind == format) {
             let Some(name) = other.strip_prefix(folder).filter(|name| !name.contains(['/', '!'])) else { continue };

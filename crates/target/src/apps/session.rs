@@ -98,7 +98,8 @@ impl Session {
     }
 
     fn talk(&self, mut worker: Worker, request: &Request, write: &mut Write) -> Result<(Worker, Vec<Vec<u8>>)> {
-        let (handle, seconds) = (worker.process.handle.clone(), SECONDS.0 + SECONDS.1 * (self.size() >> 20));
+        let handle = worker.process.handle.clone();
+        let seconds = SECONDS.0 + SECONDS.1 * (self.size() >> 20);
         let mut reading = String::new();
         let talked =
             handle.within(Duration::from_secs(seconds), || self.exchange(&mut worker, request, &mut reading, write));

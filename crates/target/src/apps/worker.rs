@@ -191,7 +191,8 @@ fn search(reader: &mut Reader, patterns: Vec<Vec<Option<u8>>>) -> Result<(Vec<Hi
                     let at = text.floor_char_boundary(offset);
                     let before = &text[text.floor_char_boundary(at.saturating_sub(40))..at];
                     let after = &text[at..text.floor_char_boundary(at + 80)];
-                    let (before, after) = (before.rsplit('\n').next(), after.lines().next());
+                    let before = before.rsplit('\n').next();
+                    let after = after.lines().next();
                     (
                         lines.position(at as u32),
                         [before, after].into_iter().flatten().collect::<String>().trim().to_owned(),
@@ -212,7 +213,8 @@ fn extract(reader: &mut Reader, write: &mut Write) -> Result<()> {
             Some(to) => Err(format!("it is a link to {to}")),
             None => reader.bytes(&path).map_err(|error| error.to_string()),
         };
-        let (executable, problem) = (member.executable, bytes.as_ref().err().cloned());
+        let executable = member.executable;
+        let problem = bytes.as_ref().err().cloned();
         write(Entry { path, executable, problem }, bytes.as_deref().unwrap_or_default())?;
     }
     Ok(())

@@ -180,7 +180,8 @@ impl Serialize for Shown<'_> {
 }
 
 fn read(process: &Process, address: Address, form: Form, count: Option<usize>) -> Result<Vec<Item>> {
-    let (width, is_text) = (form.width(process.processor), matches!(form, Form::String | Form::Utf16));
+    let width = form.width(process.processor);
+    let is_text = matches!(form, Form::String | Form::Utf16);
     let count = count.unwrap_or(if is_text {
         1024
     } else if form == Form::Bytes {
@@ -197,7 +198,8 @@ fn read(process: &Process, address: Address, form: Form, count: Option<usize>) -
         vec![value_at(process, address, Some(form.value(width, &text)))]
     } else if form == Form::Bytes {
         let row = |(row, bytes): (usize, &[u8])| {
-            let (address, digits) = (at(16 * row), hex::encode(bytes));
+            let address = at(16 * row);
+            let digits = hex::encode(bytes);
             item(json!({"address": address, "bytes": digits}), dump(address, &digits))
         };
         bytes.chunks(16).enumerate().map(row).collect()

@@ -86,7 +86,9 @@ impl Process {
         };
         let maps = std::fs::read(format!("/proc/{pid}/maps")).map_err(failed)?;
         let mut process = Process { memory, processor, regions: Vec::new(), modules: Vec::new() };
-        String::from_utf8_lossy(&maps).lines().filter_map(region).for_each(|region| process.add(region));
+        for region in String::from_utf8_lossy(&maps).lines().filter_map(region) {
+            process.add(region);
+        }
         Ok(process)
     }
 
@@ -101,7 +103,9 @@ impl Process {
         } else if region.name.is_empty() {
             region.module = follows.filter(|last| last.permissions.contains('w')).and_then(|last| last.module);
         }
-        region.module.into_iter().for_each(|module| self.modules[module].end = region.end);
+        if let Some(module) = region.module {
+            self.modules[module].end = region.end;
+        }
         self.regions.push(region);
     }
 
@@ -180,6 +184,7 @@ fn region(line: &str) -> Option<Region> {
     let mut fields = line.splitn(6, ' ');
     let (start, end) = fields.next()?.split_once('-')?;
     let address = |digits| u64::from_str_radix(digits, 16).ok().map(Address);
-    let (permissions, name) = (fields.next()?.to_owned(), fields.nth(3).unwrap_or_default().trim().to_owned());
+    let permissions = fields.next()?.to_owned();
+    let name = fields.nth(3).unwrap_or_default().trim().to_owned();
     Some(Region { start: address(start)?, end: address(end)?, permissions, name, module: None })
 }

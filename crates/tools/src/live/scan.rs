@@ -39,7 +39,8 @@ pub(super) struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub fn new(process: &'a Process, form: Form, value: &str) -> Result<Scan<'a>> {
-        let (processor, width) = (process.processor, form.width(process.processor));
+        let processor = process.processor;
+        let width = form.width(process.processor);
         let bad = || {
             let help =
                 "give a number that fits, or LOW..HIGH; with `within`, also changed, unchanged, increased or decreased";
@@ -97,7 +98,8 @@ impl<'a> Scan<'a> {
             let help = "scan for a value or a range first, and give that scan's evidence id as `within`";
             return Err(miette!(code = "bad_input", help = help, "there is no earlier scan to compare with"));
         }
-        let (mut hits, is_bytes) = (Vec::new(), matches!(self.wanted, Wanted::Bytes(..)));
+        let mut hits = Vec::new();
+        let is_bytes = matches!(self.wanted, Wanted::Bytes(..));
         sweep(
             self.process,
             |region| is_bytes || is_writable(region),
@@ -186,7 +188,9 @@ pub(super) fn chains(process: &Process, goal: Address, depth: usize, cancel: &Ca
         }
     })?;
     pointers.sort_unstable();
-    let (mut found, mut seen, mut open) = (Vec::new(), BTreeSet::new(), VecDeque::from([(goal.0, String::new(), 0)]));
+    let mut found = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut open = VecDeque::from([(goal.0, String::new(), 0)]);
     while let Some((address, rest, steps)) = open.pop_front().filter(|(.., steps)| *steps < depth) {
         let near = pointers[..pointers.partition_point(|(to, _)| *to <= address)].iter().rev();
         for (to, at) in near.take_while(|(to, _)| address - to <= LARGEST_OFFSET) {

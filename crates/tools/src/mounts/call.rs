@@ -48,7 +48,8 @@ impl Tool for CallMounted {
             let help = "find_mounted lists those that are; only the user can turn on more, with `reprove mount allow`";
             return Err(miette!(code = "denied", help = help, "{tool:?} of {name} is not turned on for you"));
         }
-        let (mut arguments, mut named) = (Value::Object(arguments), Vec::new());
+        let mut arguments = Value::Object(arguments);
+        let mut named = Vec::new();
         match mount.preset.map(|preset| preset.identify) {
             // IDA's headless server would answer from another database than the one that was approved.
             Some(Identify::IdaDatabase) if arguments.get(ida::DATABASE).is_some() => {

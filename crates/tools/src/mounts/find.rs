@@ -48,10 +48,12 @@ impl Tool for FindMounted {
     const AUDIENCES: &[Audience] = Audience::CHECKERS;
 
     fn call(&self, context: &Context, input: Input) -> Result<Findings> {
-        let (mut findings, mut candidates) = (Findings::default(), Vec::new());
+        let mut findings = Findings::default();
+        let mut candidates = Vec::new();
         for mount in Roster::load(&context.settings.folders)?.mounts.iter().filter(|mount| mount.stated.enabled) {
             let offered = mount.connected(context, |connection| Ok(connection.link.tools.clone()));
-            let (failure, on) = (offered.as_ref().err().map(Failure::from), mount.tools(context.caller));
+            let failure = offered.as_ref().err().map(Failure::from);
+            let on = mount.tools(context.caller);
             let offered: Vec<_> = offered.into_iter().flatten().filter(|tool| on.contains(&tool.name)).collect();
             let tools = offered.iter().map(|tool| tool.name.clone()).collect();
             findings.mounts.push(Status { mount: mount.name.clone(), tools, failure });

@@ -41,7 +41,8 @@ impl Mount {
             let status =
                 self.status_tool().map(|tool| self.call(&mut connection.link, tool, json!({}), &context.cancel));
             if let Some(said) = status.transpose()?.filter(|said| said.failed) {
-                let (name, text) = (&self.name, said.text);
+                let name = &self.name;
+                let text = said.text;
                 return Err(miette::miette!(
                     code = "mount_down",
                     help = self.hint(),

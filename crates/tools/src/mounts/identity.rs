@@ -81,8 +81,10 @@ impl Mount {
         Ok(Some(match (self.preset.map(|preset| preset.identify), &self.stated.identify) {
             (Some(Identify::NamedFiles), _) => return Ok(None),
             (Some(Identify::AttachedProcess), _) => {
-                let (process, modules) = (ask("get_process_info")?, ask("enum_modules")?);
-                let (name, pid) = (fact(&process, "/process_name")?, fact(&process, "/process_id")?);
+                let process = ask("get_process_info")?;
+                let modules = ask("enum_modules")?;
+                let name = fact(&process, "/process_name")?;
+                let pid = fact(&process, "/process_id")?;
                 let facts = [("name", name), ("pid", pid), ("executable", fact(&modules, "/modules/0/path")?)];
                 Approval::new(&self.name, "process", facts)
             }
@@ -90,7 +92,8 @@ impl Mount {
             (None, Some(tool)) => {
                 let said = link.call(tool, json!({}), cancel)?;
                 let text = fact(&Some(said.text).filter(|_| !said.failed).into(), "")?;
-                let (name, sha256) = (format!("{text:.200}"), ledger::sha256(text.as_bytes()));
+                let name = format!("{text:.200}");
+                let sha256 = ledger::sha256(text.as_bytes());
                 Approval::new(&self.name, "target", [("name", name), ("server", self.source()), ("sha256", sha256)])
             }
             (None, None) => Approval::new(

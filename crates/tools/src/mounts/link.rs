@@ -54,8 +54,10 @@ struct Server {
 
 impl Link {
     pub fn open(mount: &Mount, cancel: &Cancel) -> Result<Link> {
-        let ((outgoing, to_send), (received, incoming)) = (mpsc::channel(), mpsc::sync_channel(16));
-        let (name, hint) = (mount.name.clone(), mount.hint());
+        let (outgoing, to_send) = mpsc::channel();
+        let (received, incoming) = mpsc::sync_channel(16);
+        let name = mount.name.clone();
+        let hint = mount.hint();
         let mut link = Link { name, hint, outgoing, incoming, sent: 0, broken: false, server: None, tools: Vec::new() };
         if let Some(url) = mount.url.clone() {
             let token = mount.stated.token_variable.as_deref().and_then(Secret::from_variable);

@@ -194,7 +194,9 @@ impl Roster {
                 let decor = slot.as_value().map(|old| old.decor().clone());
                 if value(slot).is_none_or(|old| Some(old) != value(item)) {
                     *slot = item.clone();
-                    slot.as_value_mut().into_iter().zip(decor).for_each(|(new, decor)| *new.decor_mut() = decor);
+                    for (new, decor) in slot.as_value_mut().into_iter().zip(decor) {
+                        *new.decor_mut() = decor;
+                    }
                 }
             }
             Ok(())

@@ -86,7 +86,8 @@ impl Arguments {
         let bad = |why: String| miette!(code = "bad_input", help = "name a function of a script in TARGET", "{why}");
         let app = app.ok_or_else(|| bad(format!("{wanted} must be in a JavaScript target")))?;
         let function = app.function(wanted)?;
-        let (record, (script, format)) = (app.present(function)?, app.file(function)?);
+        let record = app.present(function)?;
+        let (script, format) = app.file(function)?;
         if record.kind != FunctionKind::Function || !format.is_script() {
             return Err(bad(format!("{} is not a JavaScript function", record.name)));
         }

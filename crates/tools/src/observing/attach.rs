@@ -31,7 +31,8 @@ pub(super) fn observe(context: &Context, input: &Input, endpoint: &str, mut seen
         let help = "ask the user to run it, or run the script in the sandbox";
         return Err(miette!(code = "denied", help = help, "the arguments in a running app are for the user alone"));
     }
-    let (time, idle) = (super::duration(input.seconds)?, super::duration(input.idle)?);
+    let time = super::duration(input.seconds)?;
+    let idle = super::duration(input.idle)?;
     let app = input.target.as_deref().map(|name| context.open_app(name)).transpose()?.flatten();
     let arguments = Arguments::wanted(input, app.as_deref())?;
     let consent = if context.caller.is_model() { Some(Consent::stored(context, &endpoint)?) } else { None };

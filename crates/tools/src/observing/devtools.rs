@@ -77,8 +77,8 @@ impl DevTools {
         let limits = WebSocketConfig::default()
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES));
-        let (deadline, mut step) =
-            (Instant::now() + CALL_DEADLINE, tungstenite::client::client_with_config(url, stream, Some(limits)));
+        let deadline = Instant::now() + CALL_DEADLINE;
+        let mut step = tungstenite::client::client_with_config(url, stream, Some(limits));
         loop {
             cancel.check()?;
             step = match step {
@@ -121,7 +121,8 @@ impl DevTools {
 
     /// A command's result. If the other side refuses it, the error's code is `devtools_refused`.
     pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
-        let (id, deadline) = (self.send(method, params)?, Instant::now() + CALL_DEADLINE);
+        let id = self.send(method, params)?;
+        let deadline = Instant::now() + CALL_DEADLINE;
         while Instant::now() < deadline {
             if let Some(mut reply) = self.receive()?.filter(|reply| reply["id"] == id) {
                 return match reply["error"]["message"].as_str() {

@@ -242,7 +242,8 @@ impl Observation {
         recording: Recording,
         ran: Vec<Ran>,
     ) -> Result<()> {
-        let (accepts, mut functions) = (matcher(input.pattern.as_deref())?, Vec::new());
+        let accepts = matcher(input.pattern.as_deref())?;
+        let mut functions = Vec::new();
         let mut files: BTreeMap<String, Option<String>> = BTreeMap::new();
         for Ran { url, at, name, calls } in ran {
             context.cancel.check()?;
@@ -290,7 +291,8 @@ impl Observation {
             "It lacked a module. To run a script with the files around it, name it as FOLDER!MEMBER.".to_owned()
         }));
         for (name, text, parts) in [("stdout", &mut run.stdout, 3), ("stderr", &mut run.stderr, 6)] {
-            let (total, mut end) = (text.len(), text.len().min(crate::PAGE_BYTES));
+            let total = text.len();
+            let mut end = text.len().min(crate::PAGE_BYTES);
             while !Room::share(scale * parts).takes(&&text[..text.floor_char_boundary(end)]) {
                 end = end * 7 / 8;
             }

@@ -38,7 +38,8 @@ struct Stream(Arc<Mutex<Vec<u8>>>, JoinHandle<()>);
 impl Stream {
     fn of(mut from: Box<dyn Read + Send>) -> Self {
         let kept = Arc::new(Mutex::new(Vec::new()));
-        let (into, mut chunk) = (kept.clone(), vec![0; 64 << 10]);
+        let into = kept.clone();
+        let mut chunk = vec![0; 64 << 10];
         let reader = std::thread::spawn(move || {
             while let Ok(count @ 1..) = from.read(&mut chunk) {
                 let mut kept = into.lock().unwrap_or_else(PoisonError::into_inner);
@@ -96,7 +97,8 @@ fn install(context: &Context, sandbox: &Sandbox, name: &str) -> Result<(String, 
             "observe runs programs, jars, .NET programs and Node scripts, and {name} is {format}"
         ));
     }
-    let (path, is_script) = (context.target(name)?, format == Format::JavaScript);
+    let path = context.target(name)?;
+    let is_script = format == Format::JavaScript;
     if inner.is_empty() {
         // One program can have many names, and act by the one that it is given.
         let own = if is_script { &outer.name } else { name.rsplit('/').next().unwrap_or(name) };
@@ -114,7 +116,8 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str, mut seen: Ob
     let time = super::duration(input.seconds)?.unwrap_or(DEFAULT_TIME);
     let sandbox = context.sandboxes.open(Spec::default())?;
     let (path, format, app) = install(context, &sandbox, name)?;
-    let (is_script, arguments) = (format == Format::JavaScript, Arguments::wanted(input, app.as_deref())?);
+    let is_script = format == Format::JavaScript;
+    let arguments = Arguments::wanted(input, app.as_deref())?;
     if input.minus.is_some() && !is_script {
         return Err(miette!(code = "usage", help = "leave it out", "--minus is for JavaScript, which {name} is not"));
     }
@@ -149,7 +152,9 @@ pub(super) fn observe(context: &Context, input: &Input, name: &str, mut seen: Ob
     }
     let sandbox::Process { mut stdin, stdout, stderr, handle } =
         sandbox.spawn(&Command::new(&line[0]).args(&line[1..]))?;
-    let (stdout, stderr, given) = (Stream::of(stdout), Stream::of(stderr), input.stdin.clone().unwrap_or_default());
+    let stdout = Stream::of(stdout);
+    let stderr = Stream::of(stderr);
+    let given = input.stdin.clone().unwrap_or_default();
     std::thread::spawn(move || stdin.write_all(given.as_bytes()));
     let waiter = handle.clone();
     let exit = std::thread::spawn(move || waiter.wait());

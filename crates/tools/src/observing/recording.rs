@@ -175,7 +175,8 @@ impl Recording {
             "Log.entryAdded" => say(text(&params["entry"]["level"]), text(&params["entry"]["text"])),
             "Debugger.scriptParsed" if self.scripts.len() < MOST => {
                 let number = |key: &str| params[key].as_u64().unwrap_or_default();
-                let (url, map) = (text(&params["url"]), text(&params["sourceMapURL"]));
+                let url = text(&params["url"]);
+                let map = text(&params["sourceMapURL"]);
                 let start = Position { line: number("startLine") as u32, column: number("startColumn") as u32 };
                 let source_map = if map.starts_with("data:") { "(inline)".into() } else { map };
                 if !url.is_empty() && !url.starts_with("node:") && !url.starts_with("evalmachine") {
@@ -183,9 +184,9 @@ impl Recording {
                 }
             }
             "Network.requestWillBeSent" | "Network.webSocketCreated" if self.requests.len() < MOST => {
-                request
-                    .into_iter()
-                    .for_each(|place| self.requests[place].status = params["redirectResponse"]["status"].as_u64());
+                if let Some(place) = request {
+                    self.requests[place].status = params["redirectResponse"]["status"].as_u64();
+                }
                 self.request_places.insert(text(&params["requestId"]), self.requests.len());
                 let (method, url, kind) = match params.get("request") {
                     Some(sent) => (text(&sent["method"]), text(&sent["url"]), text(&params["type"]).to_lowercase()),
@@ -194,16 +195,20 @@ impl Recording {
                 self.requests.push(Request { method, url, kind, status: None, error: String::new() });
             }
             "Network.responseReceived" => {
-                request
-                    .into_iter()
-                    .for_each(|place| self.requests[place].status = params["response"]["status"].as_u64());
+                if let Some(place) = request {
+                    self.requests[place].status = params["response"]["status"].as_u64();
+                }
             }
             "Network.loadingFailed" => {
-                request.into_iter().for_each(|place| self.requests[place].error = text(&params["errorText"]))
+                if let Some(place) = request {
+                    self.requests[place].error = text(&params["errorText"]);
+                }
             }
             "Runtime.bindingCalled" if params["name"] == BINDING && self.requests.len() < MOST => {
                 if let [kind, method, url] = text(&params["payload"]).splitn(3, ' ').collect::<Vec<_>>()[..] {
-                    let (method, url, kind) = (method.into(), url.into(), kind.into());
+                    let method = method.into();
+                    let url = url.into();
+                    let kind = kind.into();
                     self.requests.push(Request { method, url, kind, status: None, error: String::new() });
                 }
             }
@@ -250,7 +255,8 @@ impl Recording {
 
     /// The functions that ran, those that ran least often first. An action's own code runs once or twice.
     pub fn finish(&mut self) -> Result<Vec<Ran>> {
-        let (mut ran, mut sources) = (Vec::new(), HashMap::new());
+        let mut ran = Vec::new();
+        let mut sources = HashMap::new();
         for (id, offset, name, calls) in self.take_coverage()? {
             if self.background.contains(&(id, offset)) {
                 continue;

@@ -66,7 +66,8 @@ fn strings(arguments: &str) -> Vec<String> {
 impl Trace {
     /// `restate` turns a path that the kernel saw into the sandbox's name for it.
     pub fn parse(log: &str, restate: impl Fn(&str) -> String) -> Self {
-        let (mut trace, mut has_started) = (Self::default(), false);
+        let mut trace = Self::default();
+        let mut has_started = false;
         for line in log.lines() {
             let Some(((head, arguments), (_, result))) = line.split_once('(').zip(line.rsplit_once(" = ")) else {
                 continue;

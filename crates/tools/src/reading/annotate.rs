@@ -78,7 +78,8 @@ impl Tool for Annotate {
         {
             return super::apps::annotate::annotate(context, &app, input);
         }
-        let (path, notebook) = (context.target(&input.target)?, context.notebook());
+        let path = context.target(&input.target)?;
+        let notebook = context.notebook();
         let sha256 = context.targets.sha256(&path)?;
         let open = |addition: &Annotations| {
             context.targets.open_with(
@@ -144,7 +145,8 @@ impl Tool for Annotate {
         if let Some(file) = &input.export {
             notebook.export(&target.name, &sha256, &host::typed_path(".".as_ref(), file))?;
         }
-        let (recorded, total) = (addition.at.len(), annotated.annotations.at.len());
+        let recorded = addition.at.len();
+        let total = annotated.annotations.at.len();
         let shown = match &input.at {
             _ if changes || rewritten > 0 || input.export.is_some() => addition,
             Some(at) => {

@@ -133,7 +133,8 @@ impl Dossier {
             }
         }
         let names = |functions: Vec<Function>| functions.into_iter().map(|function| function.name).collect::<Vec<_>>();
-        let (mut callers, mut callees) = (names(target.callers(&function)?), names(target.callees(&function)?));
+        let mut callers = names(target.callers(&function)?);
+        let mut callees = names(target.callees(&function)?);
         let counts = [
             ("callers", callers.len()),
             ("callees", callees.len()),
@@ -155,10 +156,13 @@ impl Dossier {
 
     /// Cuts the source at line ends. The first part keeps the lists.
     fn in_parts(mut self) -> Vec<Self> {
-        let (source, mut lines) =
-            (std::mem::take(&mut self.source), std::mem::take(&mut self.lines).into_iter().peekable());
-        let (function, language) = (self.function.clone(), self.language);
-        let (mut parts, mut part, mut bytes) = (Vec::new(), self, 0);
+        let source = std::mem::take(&mut self.source);
+        let mut lines = std::mem::take(&mut self.lines).into_iter().peekable();
+        let function = self.function.clone();
+        let language = self.language;
+        let mut parts = Vec::new();
+        let mut part = self;
+        let mut bytes = 0;
         for (line, number) in source.split_inclusive('\n').zip(1..) {
             if bytes > PART_BYTES {
                 let (callers, callees, strings, constants, limitations) = Default::default();

@@ -58,7 +58,8 @@ impl Tool for Diff {
     const AUDIENCES: &[Audience] = Audience::ANALYSTS;
 
     fn call(&self, context: &Context, input: Input) -> Result<Self::Output> {
-        let (old, new) = (context.open_target(&input.old)?, context.open_target(&input.new)?);
+        let old = context.open_target(&input.old)?;
+        let new = context.open_target(&input.new)?;
         let mut pairings = old.diff(&new)?;
         let count = |change| pairings.iter().filter(|pairing| pairing.change == change).count();
         let [same, changed, added, removed] =

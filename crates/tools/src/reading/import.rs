@@ -62,7 +62,9 @@ pub(super) fn symbols(
     text: &str,
     limitations: &mut Vec<String>,
 ) -> Result<BTreeMap<Address, Note>> {
-    let (mut notes, mut outside, mut repeated) = (BTreeMap::new(), 0, 0);
+    let mut notes = BTreeMap::new();
+    let mut outside = 0;
+    let mut repeated = 0;
     let listed = target::parse_symbols(text)
         .map_err(|error| bad(format!("in {file}, {error}"), "write an address with 0x and a name on each line"))?;
     for (address, name) in listed {

@@ -71,7 +71,8 @@ impl Tool for Read {
         target.read(address, 1)?;
         let room = target.region(address).map_or(0, |region| region.range().end - address.0).min(8 << 20) as usize;
         let processor = target.summary.machine.processor;
-        let (form, is_text) = (input.form, matches!(input.form, Form::String | Form::Utf16));
+        let form = input.form;
+        let is_text = matches!(input.form, Form::String | Form::Utf16);
         let width = form.width(processor);
         let wanted = input.count.unwrap_or(if form == Form::Bytes { 64 } else { 1 });
         let most = if context.caller.is_model() { MOST[0] / if form == Form::Bytes { 1 } else { 4 } } else { MOST[1] };
@@ -79,7 +80,8 @@ impl Tool for Read {
             address,
             if is_text { room.min(crate::PAGE_BYTES / 4) } else { wanted.min(most).min(room / width) * width },
         )?;
-        let (mut values, mut done) = (Vec::new(), 0);
+        let mut values = Vec::new();
+        let mut done = 0;
         while form != Form::Bytes && values.len() < wanted.min(most) && done + width <= bytes.len() {
             let units = bytes[done..].chunks_exact(width).map(|unit| processor.number(unit));
             let units: Vec<u64> =

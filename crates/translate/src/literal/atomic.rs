@@ -18,7 +18,12 @@ impl Printer<'_> {
         let load = match (find(|op| matches!(op, Op::Load { .. })), find(|op| matches!(op, Op::Store { .. }))) {
             (Some(load), Some(_)) => load,
             (None, None) => return self.say(format!("__atomic_thread_fence({ORDER});")),
-            _ => return instruction.for_each(|index| self.ordered(index)),
+            _ => {
+                for index in instruction {
+                    self.ordered(index);
+                }
+                return;
+            }
         };
         let Op::Load { out, address } = ops[load] else { return };
         for index in instruction.start..load {

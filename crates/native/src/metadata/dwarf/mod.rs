@@ -115,7 +115,8 @@ impl<'a> Reader<'a> {
     fn placed_entries(&self, unit: usize) -> gimli::Result<Vec<(Place, u64)>> {
         let (dwarf, units) = &self.parts[0];
         let unit = units[unit].unit_ref(dwarf);
-        let (mut entries, mut placed) = (unit.entries(), Vec::new());
+        let mut entries = unit.entries();
+        let mut placed = Vec::new();
         while let Some(entry) = entries.next_dfs()? {
             let address = match (entry.tag(), entry.attr_value(gimli::DW_AT_location)) {
                 (gimli::DW_TAG_subprogram, _) => unit.die_ranges(entry)?.next()?.map(|range| range.begin),
@@ -316,7 +317,8 @@ impl<'a> Reader<'a> {
 
     fn define(&mut self, place: Place) -> Option<Definition> {
         let size = u32::try_from(self.number(place, gimli::DW_AT_byte_size)?).ok()?;
-        let (mut fields, mut values) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut values = Vec::new();
         for (child, tag) in self.children(place) {
             let name = self.text(child, gimli::DW_AT_name);
             let skipped = [gimli::DW_AT_bit_size, gimli::DW_AT_declaration]

@@ -42,12 +42,13 @@ fn held(image: &Image, address: u64, register: u32, before: Before<'_>) -> Optio
 fn table(image: &Image, address: u64, target: Operand, before: Before<'_>) -> Option<Step> {
     let (at, sum) =
         writer(image, address, target.base.into(), before).filter(|(_, it)| it.is(0xff00_0000, 0x8b00_0000))?;
-    let (base, (loaded, load)) =
-        (held(image, at, sum.bits(5, 5), before)?, writer(image, at, sum.bits(16, 5), before)?);
-    let (start, width) = (held(image, loaded, load.bits(5, 5), before)?, u64::from(load.load()?.size));
+    let base = held(image, at, sum.bits(5, 5), before)?;
+    let (loaded, load) = writer(image, at, sum.bits(16, 5), before)?;
+    let start = held(image, loaded, load.bits(5, 5), before)?;
+    let width = u64::from(load.load()?.size);
     let extended = sum.bits(21, 1) == 1;
-    let (shift, signed) =
-        (sum.bits(10, if extended { 3 } else { 6 }), extended && sum.bits(15, 1) == 1 || load.bits(23, 1) == 1);
+    let shift = sum.bits(10, if extended { 3 } else { 6 });
+    let signed = extended && sum.bits(15, 1) == 1 || load.bits(23, 1) == 1;
     let (branch, bound) = earlier(image, loaded, before).take(24).find(|(_, it)| it.is(0xff00_0010, 0x5400_0000))?;
     let limit = earlier(image, branch, before).find(|(_, it)| it.sets_flags())?.1.arithmetic_immediate()?;
     let count = match bound.bits(0, 4) {
@@ -77,7 +78,8 @@ impl Isa for Aarch64 {
             () if word.is(0x7e00_0000, 0x3600_0000) => (Step::Branch(to(5, 14)), None),
             () if word.is(0xffff_0000, 0xd65f_0000) => (Step::Return(0), None),
             () if word.is(0xffdf_fc1f, 0xd61f_0000) => {
-                let (target, call) = (word.register(5), word.bits(21, 1) == 1);
+                let target = word.register(5);
+                let call = word.bits(21, 1) == 1;
                 let slot = writer(image, address, word.bits(5, 5), before).and_then(|(at, load)| fixed(at, load));
                 let table = (!call).then(|| table(image, address, target, before)).flatten();
                 (table.unwrap_or(Step::Indirect { target, call, slot }), None)
@@ -178,7 +180,8 @@ impl Isa for Aarch64 {
     }
 
     fn skip_if(&self, image: &Image, address: u64, variant: Variant, distance: usize) -> Vec<u8> {
-        let (word, words) = (Word::at(image, address).varied(variant), distance as u32 / 4 + 1);
+        let word = Word::at(image, address).varied(variant);
+        let words = distance as u32 / 4 + 1;
         bytes(&[match word.condition_field() {
             Some(field) => 0x5400_0000 | words << 5 | word.bits(field, 4),
             None => word.with(5, if word.bits(25, 1) == 1 { 14 } else { 19 }, words).0,
@@ -216,13 +219,15 @@ impl Isa for Aarch64 {
 
 /// The number that a `mov` gives, with the `movk`s that have followed it so far.
 fn assembled(image: &Image, address: u64, word: Word, before: Before<'_>) -> u64 {
-    let (part, shift) = (u64::from(word.bits(5, 16)) << (16 * word.bits(21, 2)), 16 * word.bits(21, 2));
+    let part = u64::from(word.bits(5, 16)) << (16 * word.bits(21, 2));
+    let shift = 16 * word.bits(21, 2);
     let moves =
         earlier(image, address, before).take(12).filter(|(_, it)| it.is(0x1f80_001f, 0x1280_0000 | word.bits(0, 5)));
     match word.bits(29, 2) {
         0 => !part,
         3 => {
-            let (mut value, mut filled) = (part, 0xffff << shift);
+            let mut value = part;
+            let mut filled = 0xffff << shift;
             for (_, earlier) in moves {
                 let shift = 16 * earlier.bits(21, 2);
                 value |= u64::from(earlier.bits(5, 16)) << shift & !filled;

@@ -43,7 +43,8 @@ impl Word {
     }
 
     fn name(self, low: u32) -> String {
-        let (width, number) = (if self.size() == 8 { 'x' } else { 'w' }, self.bits(low, 5));
+        let width = if self.size() == 8 { 'x' } else { 'w' };
+        let number = self.bits(low, 5);
         if number == 31 { format!("{width}zr") } else { format!("{width}{number}") }
     }
 
@@ -74,9 +75,10 @@ impl Word {
 
     pub(crate) fn mask(self) -> Option<u64> {
         let length = (self.bits(22, 1) << 6 | !self.bits(10, 6) & 0x3f).checked_ilog2().filter(|length| *length > 0)?;
-        let (width, levels) = (1u32 << length, (1u32 << length) - 1);
-        let (ones, turn) =
-            (Some(self.bits(10, 6) & levels).filter(|ones| *ones != levels)? + 1, self.bits(16, 6) & levels);
+        let width = 1u32 << length;
+        let levels = (1u32 << length) - 1;
+        let ones = Some(self.bits(10, 6) & levels).filter(|ones| *ones != levels)? + 1;
+        let turn = self.bits(16, 6) & levels;
         let run = (1u128 << ones) - 1;
         let element = ((run >> turn | run << (width - turn)) & ((1 << width) - 1)) as u64;
         Some((0..u32::from(self.size()) * 8).step_by(width as usize).fold(0, |mask, shift| mask | element << shift))
@@ -145,7 +147,8 @@ impl Word {
             () if self.is(0x3b00_0000, 0x3900_0000) => i64::from(self.bits(10, 12)) << scale,
             () if self.is(0x3b20_0000, 0x3800_0000) => self.signed(12, 9) * i64::from(self.bits(10, 2) != 1),
             () if self.is(0x3b20_0c00, 0x3820_0800) => {
-                let (index, shift) = (self.register(16).base, (scale * self.bits(12, 1)) as u8);
+                let index = self.register(16).base;
+                let shift = (scale * self.bits(12, 1)) as u8;
                 return Some(Operand { index, shift, extend: extension(self.bits(13, 3)), ..base });
             }
             () => return None,
@@ -154,7 +157,8 @@ impl Word {
     }
 
     pub(in crate::guest) fn compared(self) -> Option<Compared> {
-        let (left, int) = (self.register(5), Scalar::Int { bytes: self.size(), signed: true });
+        let left = self.register(5);
+        let int = Scalar::Int { bytes: self.size(), signed: true };
         let with = |right, masked| Some(Compared { left, right, scalar: int, masked });
         let second = |shift: u32, extend| Operand {
             index: self.register(16).base,
@@ -211,7 +215,9 @@ impl Word {
     }
 
     pub(crate) fn text(self, target: u64) -> String {
-        let (to, from, second) = (self.name(0), self.name(5), self.name(16));
+        let to = self.name(0);
+        let from = self.name(5);
+        let second = self.name(16);
         let condition = self.condition_field().map_or("", |field| NAMES[self.bits(field, 4) as usize]);
         let pick = |names: &[&'static str], low, count| names[self.bits(low, count) as usize];
         let operation = |name: &str, right: String| match name {
@@ -229,8 +235,8 @@ impl Word {
             }
             _ => format!("{name} {to}, {from}, {right}"),
         };
-        let (arithmetic, logic) =
-            (pick(&["add", "adds", "sub", "subs"], 29, 2), pick(&["and", "orr", "eor", "ands"], 29, 2));
+        let arithmetic = pick(&["add", "adds", "sub", "subs"], 29, 2);
+        let logic = pick(&["and", "orr", "eor", "ands"], 29, 2);
         let shifted = || match self.bits(10, 6) {
             0 => second.clone(),
             shift => format!("{second}, {} #{shift}", pick(&["lsl", "lsr", "asr", "ror"], 22, 2)),

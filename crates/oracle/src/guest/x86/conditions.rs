@@ -52,7 +52,8 @@ pub(crate) fn show(instruction: &Instruction, base: u64) -> String {
     } else if shown.is_ip_rel_memory_operand() {
         shown.set_memory_displacement64(shown.memory_displacement64().wrapping_sub(base));
     }
-    let (mut formatter, mut text) = (IntelFormatter::new(), String::new());
+    let mut formatter = IntelFormatter::new();
+    let mut text = String::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
     options.set_hex_suffix("");

@@ -9,7 +9,8 @@ pub(crate) fn with_other_immediate(instruction: &Instruction) -> Option<Instruct
     let mut changed = *instruction;
     let framed = |register| matches!(register, Register::RSP | Register::ESP | Register::RIP);
     if instruction.mnemonic() == Mnemonic::Lea {
-        let (base, displacement) = (instruction.memory_base(), instruction.memory_displacement64());
+        let base = instruction.memory_base();
+        let displacement = instruction.memory_displacement64();
         let local = matches!(base, Register::RBP | Register::EBP) && (displacement as i32) < 0;
         changed.set_memory_displacement64(displacement ^ 1);
         return (displacement != 0 && !framed(base) && !local && !framed(instruction.op0_register()))

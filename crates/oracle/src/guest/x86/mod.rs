@@ -31,7 +31,8 @@ fn number(register: Register) -> u8 {
 }
 
 fn operand(raw: &Raw, index: u32) -> Option<Operand> {
-    let (register, size) = (raw.op_register(index), operand_size(raw, index).min(8) as u8);
+    let register = raw.op_register(index);
+    let size = operand_size(raw, index).min(8) as u8;
     Some(match raw.op_kind(index) {
         OpKind::Register if is_high_byte(register) => {
             Operand { extend: Extend::HighByte, ..Operand::register(Source::Value, number(register), 1) }
@@ -65,7 +66,8 @@ fn compared(raw: &Raw) -> Option<Compared> {
         }
         _ => operands::compared(raw)?,
     };
-    let (left, right) = (operand(raw, first)?, operand(raw, first + 1)?);
+    let left = operand(raw, first)?;
+    let right = operand(raw, first + 1)?;
     Some(Compared { left, right, scalar, masked: raw.mnemonic() == Test })
 }
 
@@ -154,7 +156,8 @@ impl X86 {
         let earlier = || self.earlier(image, jump.ip(), before);
         let indexed = |raw: &Raw| raw.memory_index().is_gpr() && raw.mnemonic() != Mnemonic::Lea;
         let load = std::iter::once(*jump).chain(earlier().take(8)).find(indexed)?;
-        let (offset, width) = (load.memory_displacement64(), load.memory_size().size() as u64);
+        let offset = load.memory_displacement64();
+        let width = load.memory_size().size() as u64;
         let (start, base) = match load.memory_base() {
             Register::None => (offset, 0),
             _ if self.bits == 32 => (self.address_with_got(image, &load)?, image.got?),
@@ -226,8 +229,10 @@ impl X86 {
 
 impl Isa for X86 {
     fn decode(&self, image: &Image, address: u64, before: Before<'_>) -> Instruction {
-        let (raw, mut factory) = (self.raw(image, address), InstructionInfoFactory::new());
-        let (info, target) = (factory.info(&raw), raw.near_branch_target());
+        let raw = self.raw(image, address);
+        let mut factory = InstructionInfoFactory::new();
+        let info = factory.info(&raw);
+        let target = raw.near_branch_target();
         let (step, unmeasured) = match raw.flow_control() {
             _ if raw.is_invalid() => (Step::Stop, Some(NOT_AN_INSTRUCTION)),
             _ if matches!(raw.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3) => (Step::Stop, None),
@@ -254,7 +259,8 @@ impl Isa for X86 {
         let read = memory.filter(|index| probed(info.op_access(*index)));
         let read = read
             .filter(|_| matches!(step, Step::Next | Step::Indirect { .. }) && number(raw.memory_base()) != 4 && !local);
-        let (changed, nibble) = (self.changed(image, &raw).filter(|_| step == Step::Next), conditions::nibble(&raw));
+        let changed = self.changed(image, &raw).filter(|_| step == Step::Next);
+        let nibble = conditions::nibble(&raw);
         let other = nibble.filter(|_| conditions::nibble_offset(image.read(address, raw.len())).is_some());
         let condition = Condition { nibble, off_by_one: other.and_then(conditions::off_by_one).map(conditions::name) };
         let immediates = (0..raw.op_count()).filter_map(|index| raw.try_immediate(index).ok());
@@ -314,7 +320,8 @@ impl Isa for X86 {
     }
 
     fn skip_if(&self, image: &Image, address: u64, variant: Variant, distance: usize) -> Vec<u8> {
-        let (raw, distance) = (self.raw(image, address), (distance as u32).to_le_bytes());
+        let raw = self.raw(image, address);
+        let distance = (distance as u32).to_le_bytes();
         let Some(nibble) = conditions::nibble(&raw) else {
             // `loop` and `jecxz` reach only 127 bytes, so they hop to a full jump.
             let hop: &[u8] = if variant == Variant::Swapped { &[5, 0xe9] } else { &[2, 0xeb, 5, 0xe9] };

@@ -20,7 +20,8 @@ fn address_terms(instruction: &Instruction) -> Vec<(Register, u64)> {
 /// The same for what an instruction gives, if that is such a sum.
 fn terms(instruction: &Instruction) -> Option<Vec<(Register, u64)>> {
     use Mnemonic::*;
-    let (first, second) = (instruction.op0_register(), instruction.op1_register());
+    let first = instruction.op0_register();
+    let second = instruction.op1_register();
     let last = instruction.op_count().checked_sub(1)?;
     Some(match (instruction.mnemonic(), instruction.op1_kind(), instruction.try_immediate(last)) {
         (Lea, ..) => address_terms(instruction),

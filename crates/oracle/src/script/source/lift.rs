@@ -51,10 +51,9 @@ impl<'a> Lift<'_, 'a> {
         let inner = self.references[from..].iter().take_while(|(at, ..)| at.start < span.end);
         for (_, node, symbol) in inner.copied().collect::<Vec<_>>() {
             self.follow_import(node, symbol);
-            symbol
-                .filter(|it| !span.contains_inclusive(self.code.0.scoping().symbol_span(*it)))
-                .into_iter()
-                .for_each(|it| self.need(it));
+            if let Some(it) = symbol.filter(|it| !span.contains_inclusive(self.code.0.scoping().symbol_span(*it))) {
+                self.need(it);
+            }
         }
         Piece::Copied(span)
     }
@@ -74,14 +73,17 @@ impl<'a> Lift<'_, 'a> {
             let named =
                 self.references[from..].iter().take_while(|(at, ..)| at.start < span.end).filter_map(|(.., it)| *it);
             let own = |it: &SymbolId| self.code.owner(scoping.symbol_declaration(*it)) == self.bodies[body].owner;
-            named.filter(own).collect::<Vec<_>>().into_iter().for_each(|it| self.need(it));
+            for it in named.filter(own).collect::<Vec<_>>() {
+                self.need(it);
+            }
         }
     }
 
     /// The function and the position of a parameter.
     fn parameter(&self, symbol: SymbolId) -> Option<(NodeId, usize)> {
         let node = self.code.0.scoping().symbol_declaration(symbol);
-        let (function, span) = (self.code.owner(node)?, self.code.0.scoping().symbol_span(symbol));
+        let function = self.code.owner(node)?;
+        let span = self.code.0.scoping().symbol_span(symbol);
         Some((function, params(self.code.kind(function))?.items.iter().position(|it| it.span == span)?))
     }
 
@@ -131,7 +133,8 @@ impl<'a> Lift<'_, 'a> {
 
     /// The call that runs a function where it stands, and how many of its arguments come before the function's own.
     fn invocation(&self, function: NodeId) -> Option<(&'a CallExpression<'a>, usize)> {
-        let (holder, span) = (self.code.parent(function), self.code.span(function));
+        let holder = self.code.parent(function);
+        let span = self.code.span(function);
         match (self.code.kind(holder), self.code.kind(self.code.parent(holder))) {
             (AstKind::CallExpression(call), _) if call.callee.span().contains_inclusive(span) => Some((call, 0)),
             (AstKind::StaticMemberExpression(method), AstKind::CallExpression(call))
@@ -194,11 +197,13 @@ impl<'a> Lift<'_, 'a> {
     }
 
     fn need(&mut self, symbol: SymbolId) {
-        let (code, scoping) = (self.code, self.code.0.scoping());
+        let code = self.code;
+        let scoping = self.code.0.scoping();
         if !self.needed.insert(symbol) {
             return;
         }
-        let (name, declaration) = (code.text(scoping.symbol_span(symbol)), scoping.symbol_declaration(symbol));
+        let name = code.text(scoping.symbol_span(symbol));
+        let declaration = scoping.symbol_declaration(symbol);
         let parameter =
             self.parameter(symbol).filter(|(function, _)| self.bodies.iter().any(|body| body.owner == Some(*function)));
         if let Some((function, index)) = parameter {
@@ -219,7 +224,9 @@ impl<'a> Lift<'_, 'a> {
                 .filter(in_body)
                 .collect();
             self.free.extend(units.is_empty().then(|| name.into()));
-            units.into_iter().for_each(|unit| self.keep(unit));
+            for unit in units {
+                self.keep(unit);
+            }
         }
         for node in scoping.get_resolved_references(symbol).map(|it| it.node_id()) {
             self.set_up(symbol, node);
@@ -235,10 +242,13 @@ impl<'a> Lift<'_, 'a> {
 
     /// Keeps the unit of one use of a needed variable, if that use is part of setting it up.
     fn set_up(&mut self, symbol: SymbolId, node: NodeId) -> Option<()> {
-        let (code, usage, changes) = (self.code, self.code.usage(node), self.code.changes(node));
+        let code = self.code;
+        let usage = self.code.usage(node);
+        let changes = self.code.changes(node);
         self.changes.extend(changes.then_some((usage.whole, symbol)));
         let at = units::locate(&self.bodies, usage.whole)?;
-        let (span, form) = (self.bodies[at.0].units[at.1].span, self.bodies[at.0].units[at.1].form.clone());
+        let span = self.bodies[at.0].units[at.1].span;
+        let form = self.bodies[at.0].units[at.1].form.clone();
         let level = self.bodies[at.0].owner;
         let holds_target = self.bodies.get(at.0 + 1).is_some_and(|next| span.contains_inclusive(next.span));
         let wanted = match (code.owner(node), code.kind(usage.parent)) {
@@ -309,7 +319,9 @@ impl<'a> Lift<'_, 'a> {
             }
             Target::Value(span, members) => {
                 let scoping = code.0.scoping();
-                scoping.symbol_ids().filter(|it| scoping.symbol_span(*it) == span).for_each(|it| self.need(it));
+                for it in scoping.symbol_ids().filter(|it| scoping.symbol_span(*it) == span) {
+                    self.need(it);
+                }
                 pieces.extend([
                     new(format!("{hook}.take([{{ it: ")),
                     self.copy(span),
@@ -317,7 +329,8 @@ impl<'a> Lift<'_, 'a> {
                 ]);
             }
             Target::Function(function) => {
-                let (span, holder) = (code.span(function), code.parent(function));
+                let span = code.span(function);
+                let holder = code.parent(function);
                 let uses_this = code.text(span).contains("this");
                 let method = match code.kind(holder) {
                     AstKind::MethodDefinition(it) => {
@@ -364,7 +377,8 @@ impl<'a> Lift<'_, 'a> {
         let Some(body) = self.bodies.get(index) else { return entry };
         let arguments =
             body.owner.filter(|_| !body.is_block).and_then(|it| self.arguments.remove(&it)).unwrap_or_default();
-        let (names, is_block) = (arguments.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "), body.is_block);
+        let names = arguments.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        let is_block = body.is_block;
         let strict = if body.strict { "'use strict';" } else { "" };
         let mut pieces = vec![new(if is_block { "{\n".into() } else { format!("(function ({names}) {{{strict}\n") })];
         for (id, (module, table)) in self.modules.iter().filter(|(_, (_, table))| self.holder(*table) == Some(index)) {

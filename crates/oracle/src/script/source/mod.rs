@@ -198,8 +198,8 @@ pub(crate) fn serve() -> io::Result<()> {
 struct Code<'s, 'a>(&'s Semantic<'a>);
 
 fn parsed<T>(text: &str, work: impl FnOnce(Code<'_, '_>) -> T) -> Result<T, String> {
-    let (allocator, options) =
-        (Allocator::new(), ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() });
+    let allocator = Allocator::new();
+    let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
     let parsed = Parser::new(&allocator, text, SourceType::unambiguous()).with_options(options).parse();
     if let Some(error) = parsed.diagnostics.iter().next() {
         return Err(format!("it does not parse as JavaScript: {error}"));

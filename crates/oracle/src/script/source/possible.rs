@@ -110,7 +110,8 @@ impl<'a> Analysis<'_, 'a> {
 
     /// The one value that a variable is ever given, if it is sure to have it at `at`.
     fn initial(&self, symbol: SymbolId, at: Span) -> Option<&'a Expression<'a>> {
-        let (scoping, node) = (self.code.0.scoping(), self.code.0.scoping().symbol_declaration(symbol));
+        let scoping = self.code.0.scoping();
+        let node = self.code.0.scoping().symbol_declaration(symbol);
         let (AstKind::VariableDeclarator(declarator), AstKind::VariableDeclaration(declaration)) =
             (self.code.kind(node), self.code.kind(self.code.parent(node)))
         else {
@@ -175,7 +176,8 @@ impl<'a> Analysis<'_, 'a> {
                 Some([kept, self.values(&both.right, lower, depth)?].concat())
             }
             Expression::Identifier(name) if let Some(symbol) = self.code.symbol(name) => {
-                let (scoping, node) = (self.code.0.scoping(), self.code.0.scoping().symbol_declaration(symbol));
+                let scoping = self.code.0.scoping();
+                let node = self.code.0.scoping().symbol_declaration(symbol);
                 let AstKind::FormalParameter(param) = self.code.kind(node) else {
                     return self.values(self.initial(symbol, name.span)?, lower, depth);
                 };
@@ -224,7 +226,8 @@ impl<'a> Analysis<'_, 'a> {
 
     fn compared(&self, binary: &BinaryExpression<'a>, depth: u32) -> Option<bool> {
         use BinaryOperator::*;
-        let (left, right) = (self.values(&binary.left, false, depth)?, self.values(&binary.right, false, depth)?);
+        let left = self.values(&binary.left, false, depth)?;
+        let right = self.values(&binary.right, false, depth)?;
         let below = |a: &Type, b: &Type| {
             let (a, b) = bounds(a).zip(bounds(b))?;
             (a.1 < b.0 || a.0 >= b.1).then_some(a.1 < b.0)
@@ -248,8 +251,8 @@ impl<'a> Analysis<'_, 'a> {
                 self.test(&unary.argument, out).map(|it| !it)
             }
             Expression::LogicalExpression(both) if both.operator != LogicalOperator::Coalesce => {
-                let (sides, ends) =
-                    ([self.test(&both.left, out), self.test(&both.right, out)], both.operator == LogicalOperator::Or);
+                let sides = [self.test(&both.left, out), self.test(&both.right, out)];
+                let ends = both.operator == LogicalOperator::Or;
                 if sides.contains(&Some(ends)) { Some(ends) } else { agreed(sides.into_iter()) }
             }
             inner => {
@@ -278,7 +281,8 @@ impl<'a> Analysis<'_, 'a> {
     }
 
     fn switch(&self, node: NodeId, switch: &SwitchStatement<'a>, out: &mut RuledOut) -> Option<()> {
-        let (mut left, mut entered) = (self.values(&switch.discriminant, false, 0)?, Vec::new());
+        let mut left = self.values(&switch.discriminant, false, 0)?;
+        let mut entered = Vec::new();
         for case in &switch.cases {
             let Some(test) = &case.test else {
                 entered.push(None);

@@ -94,7 +94,8 @@ impl<'a> Prober<'_, 'a> {
 
     /// Gives the number of the first.
     fn marks(&mut self, span: Span, marks: impl IntoIterator<Item = (Role, String)>) -> usize {
-        let (probe, owner) = (self.probed.marks.len(), self.owners.last().copied().map(place));
+        let probe = self.probed.marks.len();
+        let owner = self.owners.last().copied().map(place);
         self.probed.marks.extend(marks.into_iter().map(|(role, what)| Mark {
             place: place(span),
             owner,
@@ -140,7 +141,9 @@ impl<'a> Prober<'_, 'a> {
             }
             Expression::BinaryExpression(binary) if is_comparison(binary) => self.binary(binary),
             Expression::SequenceExpression(sequence) if let [first @ .., last] = &sequence.expressions[..] => {
-                first.iter().for_each(|it| self.visit_expression(it));
+                for it in first.iter() {
+                    self.visit_expression(it);
+                }
                 self.test(last);
             }
             inner => {
@@ -165,7 +168,12 @@ impl<'a> Prober<'_, 'a> {
     /// An expression whose value is not used. Each store and call in it can be dropped.
     fn effect(&mut self, effect: &Expression<'a>) {
         let dropped = match effect.without_parentheses() {
-            Expression::SequenceExpression(all) => return all.expressions.iter().for_each(|it| self.effect(it)),
+            Expression::SequenceExpression(all) => {
+                for expression in &all.expressions {
+                    self.effect(expression);
+                }
+                return;
+            }
             Expression::LogicalExpression(both) if both.operator != LogicalOperator::Coalesce => {
                 self.test(&both.left);
                 return self.effect(&both.right);
@@ -202,11 +210,13 @@ impl<'a> Prober<'_, 'a> {
     }
 
     fn binary(&mut self, binary: &BinaryExpression<'a>) {
-        let (operator, other, compares) =
-            (binary.operator.as_str(), other_operator(binary.operator), is_comparison(binary));
+        let operator = binary.operator.as_str();
+        let other = other_operator(binary.operator);
+        let compares = is_comparison(binary);
         let changed =
             other.map_or((Role::Unused, String::new()), |other| (Role::Fault, format!("with {other} for {operator}")));
-        let (probe, mut shift) = (self.probed.marks.len(), 0.0);
+        let probe = self.probed.marks.len();
+        let mut shift = 0.0;
         if compares {
             self.ways(binary.span, ["it was never false", "it was never true", "negated"]);
             // The tie shows one side of a threshold. This shows the value next to it, on the other side.
@@ -222,7 +232,9 @@ impl<'a> Prober<'_, 'a> {
             let shifted =
                 (if shift == 0.0 { Role::Unused } else { Role::Fault }, "with its threshold moved by one".into());
             self.marks(binary.span, [changed, shifted]);
-            self.probed.marks[probe..].iter_mut().for_each(|mark| mark.probe = probe);
+            for mark in self.probed.marks[probe..].iter_mut() {
+                mark.probe = probe;
+            }
         } else if other.is_some() {
             self.marks(binary.span, [changed]);
         } else {
@@ -419,7 +431,9 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
     }
 
     fn visit_catch_clause(&mut self, clause: &CatchClause<'a>) {
-        clause.param.iter().for_each(|it| self.visit_catch_parameter(it));
+        for it in clause.param.iter() {
+            self.visit_catch_parameter(it);
+        }
         let signpost = self.signpost(clause.body.span);
         self.insert(clause.body.span.start + 1, &format!("{signpost};"));
         self.visit_statements(&clause.body.body);
@@ -444,7 +458,9 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
     fn visit_if_statement(&mut self, statement: &IfStatement<'a>) {
         self.test(&statement.test);
         self.visit_statement(&statement.consequent);
-        statement.alternate.iter().for_each(|it| self.visit_statement(it));
+        for it in statement.alternate.iter() {
+            self.visit_statement(it);
+        }
     }
 
     fn visit_while_statement(&mut self, statement: &WhileStatement<'a>) {
@@ -458,9 +474,15 @@ impl<'a> Visit<'a> for Prober<'_, 'a> {
     }
 
     fn visit_for_statement(&mut self, statement: &ForStatement<'a>) {
-        statement.init.iter().for_each(|it| self.visit_for_statement_init(it));
-        statement.test.iter().for_each(|it| self.test(it));
-        statement.update.iter().for_each(|it| self.visit_expression(it));
+        for it in statement.init.iter() {
+            self.visit_for_statement_init(it);
+        }
+        for it in statement.test.iter() {
+            self.test(it);
+        }
+        for it in statement.update.iter() {
+            self.visit_expression(it);
+        }
         self.visit_statement(&statement.body);
     }
 

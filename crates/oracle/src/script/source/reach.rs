@@ -66,19 +66,24 @@ impl<'a> Walk<'_, 'a> {
                 AstKind::CallExpression(_) | AstKind::NewExpression(_)
             );
             self.reach.uncalled.extend(uncalled.filter(|_| held).map(|it| place(self.code.span(it))));
-            symbol.into_iter().for_each(|symbol| self.read(node, symbol));
+            if let Some(symbol) = symbol {
+                self.read(node, symbol);
+            }
         }
     }
 
     /// Follows a use of a variable that outlives a call.
     fn read(&mut self, node: NodeId, symbol: SymbolId) {
-        let (code, member) = (self.code, self.code.usage(node).members.first().copied().flatten());
+        let code = self.code;
+        let member = self.code.usage(node).members.first().copied().flatten();
         if !self.seen.insert((symbol, member)) {
             return;
         }
         let declaration = code.0.scoping().symbol_declaration(symbol);
         if let AstKind::VariableDeclarator(declarator) = code.kind(declaration) {
-            declarator.init.iter().for_each(|init| self.add(init, code.owner(declaration), member));
+            for init in declarator.init.iter() {
+                self.add(init, code.owner(declaration), member);
+            }
         }
         for other in code.0.scoping().get_resolved_references(symbol).map(|it| it.node_id()) {
             let usage = code.usage(other);
@@ -128,12 +133,15 @@ pub(super) fn reach(
     let functions: Vec<_> =
         code.0.nodes().iter().filter(|node| is_function(node.kind())).map(|node| node.id()).collect();
     let mut by_end = HashMap::<u32, Vec<NodeId>>::new();
-    functions.iter().for_each(|it| by_end.entry(code.span(*it).end).or_default().push(*it));
+    for it in functions.iter() {
+        by_end.entry(code.span(*it).end).or_default().push(*it);
+    }
     // V8 starts a method at its name. Of arrows that end together, the first is the outermost.
     let find = |(start, end): &Place| by_end.get(end)?.iter().copied().find(|it| code.span(*it).start >= *start);
-    let (ran, entry) = (ran.iter().filter_map(find).collect(), entry.as_ref().and_then(find));
-    let (read_params, entry) =
-        (entry.map(|it| read_params(code, it)).unwrap_or_default(), entry.map(|it| code.span(it)));
+    let ran = ran.iter().filter_map(find).collect();
+    let entry = entry.as_ref().and_then(find);
+    let read_params = entry.map(|it| read_params(code, it)).unwrap_or_default();
+    let entry = entry.map(|it| code.span(it));
     let mut walk =
         Walk { code, references: code.references(), functions, ran, seen: BTreeSet::new(), reach: Reach::default() };
 

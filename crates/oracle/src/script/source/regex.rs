@@ -46,7 +46,8 @@ fn unknown() -> Pattern {
 
 impl Walk<'_> {
     fn vary(&mut self, span: Span, with: &str) {
-        let (start, end) = (span.start as usize, span.end as usize);
+        let start = span.start as usize;
+        let end = span.end as usize;
         let (Some(before), Some(old), Some(after)) =
             (self.source.get(..start), self.source.get(start..end), self.source.get(end..))
         else {
@@ -91,9 +92,10 @@ impl Walk<'_> {
                 nothing
             }
             Term::Quantifier(repeat) => {
-                let (least, most) = (repeat.min, repeat.max);
-                let (span, lazy) =
-                    (Span::new(repeat.body.span().end, repeat.span.end), if repeat.greedy { "" } else { "?" });
+                let least = repeat.min;
+                let most = repeat.max;
+                let span = Span::new(repeat.body.span().end, repeat.span.end);
+                let lazy = if repeat.greedy { "" } else { "?" };
                 let more = most.map(|most| most.max(least.saturating_add(1)).to_string()).unwrap_or_default();
                 self.vary(span, &format!("{{{},{more}}}{lazy}", least.saturating_add(1)));
                 let fewer = most.map_or(least.max(1), |most| most.saturating_sub(1));
@@ -107,12 +109,14 @@ impl Walk<'_> {
                 Pattern::Class(ranges, negated)
             }
             Term::CharacterClass(class) => {
-                let (mut ranges, mut followed) = (Vec::new(), !self.flags.contains('v'));
+                let mut ranges = Vec::new();
+                let mut followed = !self.flags.contains('v');
                 for item in &class.body {
                     match item {
                         CharacterClassContents::Character(one) => ranges.push((one.value, one.value)),
                         CharacterClassContents::CharacterClassRange(range) => {
-                            let (low, high) = (range.min.value, range.max.value);
+                            let low = range.min.value;
+                            let high = range.max.value;
                             if low < high && high <= 0xffff {
                                 self.vary(range.min.span, &format!("\\u{:04x}", low + 1));
                                 self.vary(range.max.span, &format!("\\u{:04x}", high - 1));
@@ -148,7 +152,8 @@ impl Walk<'_> {
 }
 
 pub(super) fn analyse(source: &str, flags: &str) -> Analysed {
-    let (allocator, mut walk) = (Allocator::new(), Walk { source, flags, found: Analysed::default() });
+    let allocator = Allocator::new();
+    let mut walk = Walk { source, flags, found: Analysed::default() };
     let Ok(parsed) = LiteralParser::new(&allocator, source, Some(flags), Options::default()).parse() else {
         return walk.found;
     };

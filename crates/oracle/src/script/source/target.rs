@@ -17,7 +17,8 @@ pub(super) enum Target<'a> {
 
 fn own_name(code: Code<'_, '_>, function: NodeId) -> Vec<String> {
     let key = |key: &oxc::ast::ast::PropertyKey<'_>| key.static_name().map(String::from);
-    let (own, holder) = (code.kind(function), code.parent(function));
+    let own = code.kind(function);
+    let holder = code.parent(function);
     let own = if let AstKind::Function(it) = own { it.id.as_ref().map(|id| id.name.to_string()) } else { None };
     let bound = match code.kind(holder) {
         AstKind::VariableDeclarator(declarator) => Some(code.text(declarator.id.span()).to_owned()),

@@ -40,14 +40,18 @@ fn add(units: &mut Vec<Unit>, span: Span, form: Form) {
 }
 
 fn add_declarators(units: &mut Vec<Unit>, declaration: &VariableDeclaration<'_>) {
-    declaration.declarations.iter().for_each(|it| add(units, it.span, Form::Declarator(declaration.kind.as_str())));
+    for it in declaration.declarations.iter() {
+        add(units, it.span, Form::Declarator(declaration.kind.as_str()));
+    }
 }
 
 /// Minifiers join statements with commas.
 fn add_expression(units: &mut Vec<Unit>, expression: &Expression<'_>) {
     match expression.without_parentheses() {
         Expression::SequenceExpression(sequence) => {
-            sequence.expressions.iter().for_each(|it| add_expression(units, it))
+            for it in sequence.expressions.iter() {
+                add_expression(units, it);
+            }
         }
         single => add(units, single.span(), Form::Expression),
     }
@@ -57,7 +61,11 @@ fn add_statement(units: &mut Vec<Unit>, statement: &Statement<'_>, hook: &str) {
     match statement {
         Statement::VariableDeclaration(declaration) => add_declarators(units, declaration),
         Statement::ExpressionStatement(it) => add_expression(units, &it.expression),
-        Statement::ReturnStatement(it) => it.argument.iter().for_each(|it| add_expression(units, it)),
+        Statement::ReturnStatement(it) => {
+            for it in it.argument.iter() {
+                add_expression(units, it);
+            }
+        }
         Statement::ExportDeclaration(export) => match &export.declaration {
             Declaration::VariableDeclaration(declaration) => add_declarators(units, declaration),
             other => add(units, other.span(), Form::Statement),

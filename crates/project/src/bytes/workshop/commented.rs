@@ -13,7 +13,8 @@ impl Workshop {
         if places.is_empty() {
             return Ok(());
         }
-        let (asked, mut pins) = (places.iter().map(|place| self.comments[*place].clone()).collect(), Vec::new());
+        let asked = places.iter().map(|place| self.comments[*place].clone()).collect();
+        let mut pins = Vec::new();
         for (place, resolved) in places.into_iter().zip(self.comparer()?.resolve(&loaded, asked)?) {
             let found = match resolved {
                 Resolved::Symbols(symbols, address) => {
@@ -88,8 +89,8 @@ impl Workshop {
                     "" => "no declaration follows the address comment".into(),
                     name => format!("no object has {name}; it may have been inlined, or never used"),
                 };
-                let (why, help) =
-                    (found.and_then(Result::err).unwrap_or(absent), "give its symbol in a comment on the next line");
+                let why = found.and_then(Result::err).unwrap_or(absent);
+                let help = "give its symbol in a comment on the next line";
                 return Err(miette!(code = "unknown_symbol", help = help, "{}:{}: {why}", comment.file, comment.line));
             }
         };

@@ -87,7 +87,8 @@ impl Workshop {
             miette!(code = "usage", help = "give --original, or set `target` in reprove.toml", "no original was given")
         })?;
         let target = context.open_target(&original)?;
-        let (root, is_about) = (project::root(&context.settings.project), project::is_about(context, &target.path));
+        let root = project::root(&context.settings.project);
+        let is_about = project::is_about(context, &target.path);
         if let Some(wanted) = context.settings.project.sha256.as_ref().filter(|it| is_about && **it != target.sha256) {
             let help = "put that file back, or point `target` in reprove.toml to a copy of it";
             return Err(miette!(
@@ -113,7 +114,8 @@ impl Workshop {
             included.filter_map(|folder| project::list(settings, top, std::slice::from_ref(folder)).ok()).flatten();
         let folder = project::folder(context, &base, &headers.chain(files.clone()).collect::<Vec<_>>());
 
-        let (said, mut about) = (Said::new(&map, &comments), HashMap::<_, Vec<_>>::new());
+        let said = Said::new(&map, &comments);
+        let mut about = HashMap::<_, Vec<_>>::new();
         let symbols = check.symbols.as_deref().map(|path| paths::relative(context, path));
         for (place, comment) in comments.iter().enumerate() {
             about.entry(stem(&comment.name)).or_default().push(place);
@@ -190,13 +192,12 @@ impl Workshop {
         if let Some(comparer) = self.comparer.take() {
             return Ok(self.comparer.insert(comparer));
         }
-        let (target, summary) = (&self.target, &self.target.summary);
+        let target = &self.target;
+        let summary = &self.target.summary;
         let is_read = matches!(summary.machine.processor, Processor::X86 | Processor::X86_64 | Processor::Aarch64);
         if !is_read || !matches!(summary.format, Format::Elf | Format::Pe) || summary.kind == "object" {
-            let (name, help) = (
-                &target.name,
-                "`match` takes a linked ELF or PE file for x86, x86-64 or AArch64; `verify` compares behaviour",
-            );
+            let name = &target.name;
+            let help = "`match` takes a linked ELF or PE file for x86, x86-64 or AArch64; `verify` compares behaviour";
             return Err(miette!(
                 code = "unsupported_original",
                 help = help,

@@ -66,12 +66,14 @@ fn a_specialist_sees_a_large_folder_as_one_app_but_only_its_listed_files() {
         _ => plainly(request),
     });
     write_app(&bench);
-    (0..700).for_each(|n| bench.write(&format!("app/lib/{n}.js"), "exports.n = 1;"));
+    for n in 0..700 {
+        bench.write(&format!("app/lib/{n}.js"), "exports.n = 1;");
+    }
     assert_eq!(bench.json(&["run", "app", "Explain it."], 0)["delegations"][0]["contract"], "checked");
     let seen = model.last(Role::Specialist).all();
-    ["lib/crc.js:2:15  sum(text)", "has no member \"private/key.js\"", "702"]
-        .iter()
-        .for_each(|part| assert_contains(&seen, part));
+    for part in ["lib/crc.js:2:15  sum(text)", "has no member \"private/key.js\"", "702"].iter() {
+        assert_contains(&seen, part);
+    }
     assert!(!seen.contains("hidden()"));
 }
 

@@ -14,7 +14,8 @@ pub struct Keyring(Vec<Child>);
 
 impl Keyring {
     pub fn start(bench: &mut Bench) -> Keyring {
-        let (home, mut keyring) = (bench.path("session"), Keyring(Vec::new()));
+        let home = bench.path("session");
+        let mut keyring = Keyring(Vec::new());
         let address = format!("unix:path={}/bus", home.display());
         // It lists no services, so the bus starts nothing by itself.
         let policy = "<policy context='default'><allow send_destination='*'/>\
@@ -46,7 +47,9 @@ impl Keyring {
 
 impl Drop for Keyring {
     fn drop(&mut self) {
-        self.0.iter_mut().rev().for_each(|child| drop((child.kill(), child.wait())));
+        for child in self.0.iter_mut().rev() {
+            drop((child.kill(), child.wait()));
+        }
     }
 }
 
@@ -85,7 +88,8 @@ fn with_no_keychain_the_error_points_to_the_environment() {
 
 #[test]
 fn a_key_goes_only_to_its_own_provider() {
-    let ((mut bench, first), second) = (scene(plainly), Model::start(plainly));
+    let (mut bench, first) = scene(plainly);
+    let second = Model::start(plainly);
     bench.set("REPROVE_SPECIALIST_BASE_URL", &format!("{}/v1", second.url));
     bench.set("OPENROUTER_API_KEY", "sk-for-openrouter-alone");
     run(&bench, &[], 0);

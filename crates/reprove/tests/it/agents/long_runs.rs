@@ -66,7 +66,9 @@ fn an_overflow_that_the_provider_reports_is_compacted_too() {
 
 #[test]
 fn delegations_run_side_by_side_up_to_the_limit() {
-    let (active, most, pair) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)), Barrier::new(2));
+    let active = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
+    let pair = Barrier::new(2);
     let seen = most.clone();
     let (bench, model) = scene(move |request| match (request.role(), request.turn()) {
         (Role::Orchestrator, 0) => {
@@ -110,7 +112,8 @@ fn after_a_kill_at_any_point_resume_carries_on_and_repeats_nothing_finished() {
     let mut kills = 0;
     // Each process is killed a seeded while after its first request, so kills land in every kind of step.
     for seed in 1.. {
-        let (sent, mut child) = (model.requests().len(), spawn(&bench, &arguments));
+        let sent = model.requests().len();
+        let mut child = spawn(&bench, &arguments);
         wait_until("it sent a request or ended", || {
             model.requests().len() > sent || child.try_wait().unwrap().is_some()
         });

@@ -131,10 +131,12 @@ impl Model {
     pub fn start(script: impl Fn(&Request) -> Say + Send + Sync + 'static) -> Model {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let model = Model { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let (requests, script) = (model.requests.clone(), Arc::new(script));
+        let requests = model.requests.clone();
+        let script = Arc::new(script);
         std::thread::spawn(move || {
             for mut connection in listener.incoming().map(Result::unwrap) {
-                let (requests, script) = (requests.clone(), script.clone());
+                let requests = requests.clone();
+                let script = script.clone();
                 std::thread::spawn(move || {
                     let response =
                         read(&connection).filter(Request::is_chat).map_or("404 Not Found\r\n\r\n".into(), |request| {
@@ -165,7 +167,8 @@ impl Model {
 
 /// One HTTP request. Its body is null where it has none.
 pub fn read(connection: impl Read) -> Option<Request> {
-    let (mut reader, mut head) = (BufReader::new(connection), String::new());
+    let mut reader = BufReader::new(connection);
+    let mut head = String::new();
     while reader.read_line(&mut head).ok()? > 2 {}
     let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];

@@ -63,7 +63,8 @@ fn openings(bench: &Bench, model: &Model) -> (String, String) {
 #[test]
 fn a_project_sets_the_target_the_goal_and_each_roles_model() {
     let (_bench, model) = studied();
-    let (orchestrator, specialist) = (model.last(Role::Orchestrator), model.last(Role::Specialist));
+    let orchestrator = model.last(Role::Orchestrator);
+    let specialist = model.last(Role::Specialist);
     assert_contains(orchestrator.all(), "A port.");
     assert_eq!((&orchestrator.body["model"], orchestrator.body.get("reasoning_effort")), (&json!("scripted"), None));
     assert_eq!((&specialist.body["model"], &specialist.body["reasoning_effort"]), (&json!("strong"), &json!("high")));

@@ -143,7 +143,8 @@ fn at_a_terminal_the_question_is_asked_there() {
     terminal.args(["-qec", &line, "/dev/null"]).current_dir(bench.path("")).env_clear();
     terminal.envs(reprove.get_envs().map(|(name, value)| (name, value.unwrap())));
     let mut child = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut keys, mut screen) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    let mut keys = child.stdin.take().unwrap();
+    let mut screen = child.stdout.take().unwrap();
     let mut shown = Vec::new();
     while !shown.ends_with(b"TEXT\r\n> ") {
         let mut byte = [0];

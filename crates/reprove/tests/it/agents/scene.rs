@@ -21,7 +21,8 @@ pub const BOUND_IN_C: &str =
 
 /// A bench that holds the library, with `script` as its model.
 pub fn scene(script: impl Fn(&Request) -> Say + Send + Sync + 'static) -> (Bench, Model) {
-    let (mut bench, model) = (Bench::new(), Model::start(script));
+    let mut bench = Bench::new();
+    let model = Model::start(script);
     bench.set("REPROVE_BASE_URL", &format!("{}/v1", model.url));
     bench.set("REPROVE_MODEL", "scripted");
     bench.set("REPROVE_API_KEY", KEY);

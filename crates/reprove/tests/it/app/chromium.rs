@@ -163,7 +163,9 @@ impl Tab {
     }
 
     pub fn keys(&mut self, text: &str) {
-        text.chars().for_each(|key| self.press(&if key == '\n' { "Enter".into() } else { key.to_string() }, 0));
+        for key in text.chars() {
+            self.press(&if key == '\n' { "Enter".into() } else { key.to_string() }, 0);
+        }
     }
 
     pub fn fill(&mut self, selector: &str, text: &str) {

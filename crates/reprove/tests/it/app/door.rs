@@ -10,7 +10,8 @@ use crate::bench::{Bench, assert_contains};
 /// The whole response. `headers` may say `{host}`.
 pub(super) fn ask(method: &str, address: &str, headers: &str) -> String {
     let (host, path) = address.strip_prefix("http://").unwrap().split_once('/').unwrap();
-    let (mut stream, mut response) = (TcpStream::connect(host).unwrap(), String::new());
+    let mut stream = TcpStream::connect(host).unwrap();
+    let mut response = String::new();
     let headers = headers.replace("{host}", host).replace('\n', "\r\n");
     write!(stream, "{method} /{path} HTTP/1.1\r\n{headers}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").unwrap();
     stream.read_to_string(&mut response).unwrap();
@@ -20,10 +21,12 @@ pub(super) fn ask(method: &str, address: &str, headers: &str) -> String {
 #[test]
 fn only_the_apps_own_pages_with_this_launchs_token_are_answered() {
     let bench = Bench::new();
-    let (app, other) = (App::start(&bench, &["--no-open"]), App::start(&bench, &["--no-open"]));
+    let app = App::start(&bench, &["--no-open"]);
+    let other = App::start(&bench, &["--no-open"]);
     assert!(app.address.starts_with("http://127.0.0.1:"));
     let token = |app: &App| app.address.split('/').nth(3).unwrap().to_owned();
-    let (page, action) = (app.page("projects"), app.page("set?name=caps.cost&value=7"));
+    let page = app.page("projects");
+    let action = app.page("set?name=caps.cost&value=7");
     let refusals = [
         ("GET", page.replace(&token(&app), &token(&other)), "Host: {host}", 401),
         ("GET", page.replace(&token(&app), ""), "Host: {host}", 401),
@@ -53,7 +56,8 @@ fn the_browser_is_started_with_an_address_that_works_once() {
     bench.set("PATH", bench.path("bin").to_str().unwrap());
     let app = App::start(&bench, &["--browser"]);
     wait_until("the browser was started", || bench.path("opened").exists());
-    let (ticket, path) = (bench.read("opened"), app.address.splitn(4, '/').last().unwrap());
+    let ticket = bench.read("opened");
+    let path = app.address.splitn(4, '/').last().unwrap();
     assert!(!ticket.contains(&path[..32]));
     assert_contains(ask("GET", ticket.trim(), "Host: {host}"), &format!("location: /{path}"));
     assert_contains(ask("GET", ticket.trim(), "Host: {host}"), "HTTP/1.1 401");

@@ -10,7 +10,8 @@ use crate::bench::{Bench, assert_contains};
 
 #[test]
 fn the_first_run_takes_a_provider_a_key_and_models_and_shows_the_checks() {
-    let (bench, model) = (Bench::new(), Model::start(|_| text("Nothing to say.")));
+    let bench = Bench::new();
+    let model = Model::start(|_| text("Nothing to say."));
     compile(&bench, 3);
     let app = App::start(&bench, &["--no-open"]);
     let mut tab = Tab::open(&bench, &app.address);
@@ -99,7 +100,9 @@ fn with_no_model_a_target_is_searched_followed_and_renamed_by_keyboard() {
     bench.write("fee.js", "function fee(sum) { return sum / 100; }\n");
     tab.go(&app.page("browse?target=fee.js&function=fee"));
     tab.sees("#pseudocode", "sum / 100");
-    assert_eq!(tab.count("#name"), 0);
+    tab.fill("#name", "percent");
+    tab.keys("\n");
+    tab.sees("#pane h1", "percent");
     tab.was_clean();
 }
 

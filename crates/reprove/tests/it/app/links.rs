@@ -27,7 +27,7 @@ fn a_link_in_bytecode_opens_its_own_overload_at_its_line() {
     tab.look("java");
     tab.click("#pseudocode .row", "printUsage(pw, width, cmdLineSyntax);");
     tab.sees("#instructions .chosen", "printUsage(java.io.PrintWriter,int,java.lang.String):void");
-    assert_eq!((tab.count("#instructions .chosen"), tab.count("#name")), (1, 0));
+    assert_eq!((tab.count("#instructions .chosen"), tab.count("#name")), (1, 1));
     tab.click("#pseudocode .chosen a", "printUsage");
     tab.sees("#pane h1", "printUsage(PrintWriter, int, String):void");
     tab.click(".references a", "printHelp");
@@ -41,7 +41,7 @@ fn a_link_in_bytecode_opens_its_own_overload_at_its_line() {
     tab.click(".string a", "Substring(int, int)");
     tab.sees("#pseudocode .chosen", "Index and length must refer");
     tab.until(IN_SIGHT);
-    assert_eq!(tab.count("#instructions, #name"), 0);
+    assert_eq!(tab.count("#instructions"), 0);
     tab.look("dotnet");
     tab.was_clean();
 }

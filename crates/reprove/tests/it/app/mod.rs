@@ -29,7 +29,11 @@ impl App {
             Running(bench.command(&[&["app"], arguments].concat()).stderr(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.next().unwrap().strip_prefix("the app is at ").unwrap().to_owned();
-        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        std::thread::spawn(move || {
+            for line in lines {
+                eprintln!("{line}");
+            }
+        });
         App { _process: process, address }
     }
 

@@ -103,7 +103,9 @@ fn a_task_goes_from_its_request_to_an_applied_patch() {
     assert!(!bench.path("mine/bound.c").exists());
     tab.press("a", ALT);
     tab.press("Enter", 0);
-    ["Tab", "Tab", "Enter"].iter().for_each(|key| tab.press(key, 0));
+    for key in ["Tab", "Tab", "Enter"].iter() {
+        tab.press(key, 0);
+    }
     tab.until("!document.querySelector('.card')");
     assert_eq!(bench.read("mine/bound.c"), BOUND_IN_C);
 

@@ -35,9 +35,9 @@ const ESBUILD: &str = "esbuild src/index.js --bundle --log-level=error --charset
 
 pub fn project() -> Bench {
     let bench = Bench::new();
-    [("crc.js", CRC), ("pad.cjs", PAD), ("index.js", INDEX)]
-        .iter()
-        .for_each(|(name, text)| bench.write(&format!("src/{name}"), text));
+    for (name, text) in [("crc.js", CRC), ("pad.cjs", PAD), ("index.js", INDEX)].iter() {
+        bench.write(&format!("src/{name}"), text);
+    }
     bench
 }
 

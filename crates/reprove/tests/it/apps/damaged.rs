@@ -45,7 +45,8 @@ fn randomly_damaged_files_of_each_format_are_read_or_listed() {
          cp ../notes/main.js .; zip -q a.jar Util.class; tar czf a.tgz main.js; \
          /usr/bin/python3 -c 'import bisect, py_compile; py_compile.compile(bisect.__file__, \"a.pyc\")'",
     );
-    let (mut seed, mut names) = (1_u64, Vec::new());
+    let mut seed = 1_u64;
+    let mut names = Vec::new();
     let mut random = |below: usize| {
         seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (seed >> 33) as usize % below
@@ -55,7 +56,8 @@ fn randomly_damaged_files_of_each_format_are_read_or_listed() {
         .map(|entry| entry.unwrap().path())
         .collect::<std::collections::BTreeSet<_>>()
     {
-        let (whole, name) = (std::fs::read(&file).unwrap(), file.file_name().unwrap().to_str().unwrap());
+        let whole = std::fs::read(&file).unwrap();
+        let name = file.file_name().unwrap().to_str().unwrap();
         for round in 0..25 {
             let mut bytes = whole[..if round < 5 { 32 + random(whole.len() / 2 - 16) } else { whole.len() }].to_vec();
             for _ in 0..if round < 5 { 0 } else { 1 + random(6) } {

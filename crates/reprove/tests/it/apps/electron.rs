@@ -171,7 +171,9 @@ fn preferences_are_followed_through_spreads_and_unknown_ones_are_owned_up_to() {
         exports.open = (given) => new BrowserWindow({ webPreferences: { ...safe, ...given } });",
     );
     let mut windows = list(&bench, "main.js", "windows");
-    windows.as_array_mut().unwrap().iter_mut().for_each(|one| drop(one.as_object_mut().unwrap().shift_remove("at")));
+    for one in windows.as_array_mut().unwrap().iter_mut() {
+        drop(one.as_object_mut().unwrap().shift_remove("at"));
+    }
     let known = json!({"name": "BrowserWindow", "nodeIntegration": true, "sandbox": true});
     let open =
         json!({"name": "BrowserWindow", "nodeIntegration": false, "sandbox": true, "other_preferences": "(computed)"});
@@ -182,7 +184,8 @@ fn preferences_are_followed_through_spreads_and_unknown_ones_are_owned_up_to() {
 fn a_script_saved_on_windows_reads_the_same() {
     let bench = notes();
     let functions = |bench: &Bench| column(&bench.json(&["functions", "notes"], 0)["functions"], "id");
-    let (clean, text) = (functions(&bench), source(&bench, "notes", "checksum"));
+    let clean = functions(&bench);
+    let text = source(&bench, "notes", "checksum");
     let windows = format!("\u{feff}{}", STORE.replace('\n', "\r\n"));
     bench.write("notes/package.json", format!("\u{feff}{}", bench.read("notes/package.json")));
     for bytes in [windows.clone().into_bytes(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
@@ -195,7 +198,8 @@ fn a_script_saved_on_windows_reads_the_same() {
 
 #[test]
 fn the_example_follows_a_click_from_the_page_to_the_disk() {
-    let (bench, run) = (Bench::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/electron/run"));
+    let bench = Bench::new();
+    let run = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/electron/run");
     let settings = format!("REPROVE={} REPROVE_HOME={}", env!("CARGO_BIN_EXE_reprove"), bench.home().display());
     let shown = build(&bench, &format!("{settings} {run} 2>/dev/null"));
     for part in [

@@ -18,7 +18,9 @@ fn mnemonics(sources: &[String]) -> BTreeMap<String, usize> {
 
 fn tally<'a>(words: impl Iterator<Item = &'a str>) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    words.for_each(|word| *counts.entry(word.to_owned()).or_default() += 1);
+    for word in words {
+        *counts.entry(word.to_owned()).or_default() += 1;
+    }
     counts
 }
 

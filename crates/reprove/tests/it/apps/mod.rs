@@ -29,7 +29,8 @@ pub fn package(name: &str) -> String {
 
 /// Runs a shell command with the installed npm programs and `dx` at hand.
 pub fn build(bench: &Bench, script: &str) -> String {
-    let (programs, dx) = (package(".bin"), format!("java -cp {INSTALLED}/dx.jar com.android.dx.command.Main --dex"));
+    let programs = package(".bin");
+    let dx = format!("java -cp {INSTALLED}/dx.jar com.android.dx.command.Main --dex");
     bench.shell(&format!("export PATH={programs}:$PATH NODE_PATH={programs}/..; dx() {{ {dx} \"$@\"; }}; {script}"))
 }
 

@@ -314,7 +314,8 @@ fn a_client_watches_only_the_site_that_the_user_approved() {
 
 #[test]
 fn an_endpoint_that_is_not_loopback_is_refused_with_no_connection() {
-    let (bench, own) = (Bench::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let bench = Bench::new();
+    let own = TcpListener::bind("127.0.0.1:0").unwrap();
     // This address is not loopback, and a connection to it would still end at the test's own listener.
     let endpoint = format!("0.0.0.0:{}", own.local_addr().unwrap().port());
     refusal(&bench, &["observe", "--endpoint", &endpoint], "not_loopback");

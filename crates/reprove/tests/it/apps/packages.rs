@@ -7,7 +7,8 @@ use crate::bench::assert_contains;
 
 #[test]
 fn typescript_is_parsed_whole_and_every_default_answer_fits_a_page() {
-    let (bench, typescript) = (Bench::new(), package("typescript"));
+    let bench = Bench::new();
+    let typescript = package("typescript");
     let app = bench.json(&["inspect", &typescript], 0);
     assert_eq!((&app["start_at"][0]["name"], app.get("unparsed")), (&json!("lib/typescript.js"), None));
     assert_eq!(app["contents"]["javascript"], 2 + count(&bench, &format!("find {typescript} -name '*.js'")));
@@ -37,7 +38,8 @@ fn typescript_is_parsed_whole_and_every_default_answer_fits_a_page() {
 
 #[test]
 fn lodashs_modules_call_each_other() {
-    let (bench, lodash) = (Bench::new(), package("lodash"));
+    let bench = Bench::new();
+    let lodash = package("lodash");
     let modules = list(&bench, &lodash, "modules");
     assert_eq!(modules.as_array().unwrap().len() as u64, count(&bench, &format!("find {lodash} -name '*.js'")));
     assert_eq!(row(&modules, "chunk.js")["imports"], json!(["_baseSlice.js", "_isIterateeCall.js", "toInteger.js"]));
@@ -51,7 +53,8 @@ fn lodashs_modules_call_each_other() {
 
 #[test]
 fn lodash_still_works_once_it_is_laid_out() {
-    let (bench, small) = (Bench::new(), package("lodash/lodash.min.js"));
+    let bench = Bench::new();
+    let small = package("lodash/lodash.min.js");
     let whole = bench.json(&["decompile", &small, "lodash.min.js", "--limit", "0"], 0);
     let text = whole["functions"][0]["source"].as_str().unwrap();
     assert!(text.lines().count() > 3000 && !text.contains("!0"));

@@ -24,8 +24,8 @@ fn a_module_answers_each_verb() {
     assert_eq!(column(&app["imports"]["first"], "name"), ["host.say"]);
     assert_eq!(column(&app["exports"]["first"], "name"), ["memory", "greet"]);
     assert_eq!(app["functions"], count(&bench, "wasm-objdump -d greeter.wasm | grep ' func\\['"));
-    let (shown, start) =
-        (dossier(&bench, "greeter.wasm", "scale"), bench.shell("wasm-objdump -d greeter.wasm | grep '<scale>:'"));
+    let shown = dossier(&bench, "greeter.wasm", "scale");
+    let start = bench.shell("wasm-objdump -d greeter.wasm | grep '<scale>:'");
     assert_eq!(shown["address"], format!("{:#x}", u32::from_str_radix(&start[..6], 16).unwrap()));
     assert_eq!(
         shown["source"],

@@ -49,7 +49,8 @@ fn what_nothing_settles_is_unchecked_until_the_symbol_map_says_where_it_is() {
          __attribute__((noinline, noipa, visibility(\"hidden\"))) int q(int x) { return x * 5; }
          int f(int x) { return p(x) + 1; } int g(int x) { return q(x) + 1; }",
     );
-    let (p, q) = (address(&bench, "full.so", "p"), address(&bench, "full.so", "q"));
+    let p = address(&bench, "full.so", "p");
+    let q = address(&bench, "full.so", "q");
     let source = "int p(int); int f(int x) { return p(x) + 1; }";
     assert_eq!(compare(&bench, "f", source, &[], 3)["unsettled"][0]["entry"], format!("p = {p}"));
     compare(&bench, "f", &source.replace("p(", &format!("sub_{}(", &p[2..])), &[], 0);
@@ -182,7 +183,8 @@ fn a_callee_that_is_an_array_of_bytes_is_refused() {
 
 #[test]
 fn one_function_of_a_pe_file_is_matched_without_the_data_that_lay_between_its_own() {
-    let (bench, cc) = (Bench::new(), "x86_64-w64-mingw32-gcc -O2");
+    let bench = Bench::new();
+    let cc = "x86_64-w64-mingw32-gcc -O2";
     let f = "static const int t[] = {3, 5, 8}; int f(int i, double x) { return t[i] + (x >= 128.0); }";
     bench.write("original.c", format!("double g(double x) {{ return x * 1.1; }} {f}"));
     bench.shell(&format!("{cc} -shared -s original.c -o original.dll"));
@@ -196,7 +198,8 @@ fn one_function_of_a_pe_file_is_matched_without_the_data_that_lay_between_its_ow
 
 #[test]
 fn a_posix_name_is_the_windows_runtimes_and_exit_is_not_underscore_exit() {
-    let (bench, cc) = (Bench::new(), "i686-w64-mingw32-gcc -O2");
+    let bench = Bench::new();
+    let cc = "i686-w64-mingw32-gcc -O2";
     let source = "int close(int); void _exit(int); void f(int x) { _exit(close(x)); }";
     bench.write("f.c", source);
     bench.shell(&format!("{cc} -shared -s f.c -o original.dll"));
@@ -228,7 +231,8 @@ fn bad_input_is_named_and_a_damaged_object_never_passes_or_crashes() {
 
     bench.shell(&format!("{CC} -c f.c; sed s/bb/bc/ f.c | {CC} -c -xc - -o wrong.o"));
     assert_contains(run(&["--rebuild", "f.o"]).exits(0).stdout, "The rebuild is an object");
-    let (object, mut seed) = (std::fs::read(bench.path("wrong.o")).unwrap(), 9_u64);
+    let object = std::fs::read(bench.path("wrong.o")).unwrap();
+    let mut seed = 9_u64;
     for _ in 0..40 {
         let mut damaged = object.clone();
         for _ in 0..6 {

@@ -44,7 +44,9 @@ int play(Square *other) {
 fn game(cc: &str, link: &str, symbols: [(&str, &str); 7], addresses: impl Fn(&Bench, &str) -> String) -> Bench {
     let bench = Bench::new();
     let files = [("include/shapes.h", SHAPES_H), ("src/shapes.cpp", SHAPES), ("src/game.cpp", GAME)];
-    files.iter().for_each(|(name, text)| bench.write(name, text));
+    for (name, text) in files.iter() {
+        bench.write(name, text);
+    }
     bench.shell(&format!("{cc} -Iinclude -O2 -c src/shapes.cpp -o shapes.o; {cc} -Iinclude -O1 -DSTEP=3 -c src/game.cpp -o game.o; {link}"));
     for (name, text) in files {
         let filled = symbols.iter().fold(text.to_owned(), |text, (mark, symbol)| match text.contains(mark) {

@@ -38,14 +38,17 @@ fn whatever_makes_an_exact_verdict_stale_does_so_for_the_stop_hook_too() {
          int f(int x) {{ return p(x) + q(x); }}"
     ));
     bench.set("REPROVE_REFLEX_MODE", "enforce");
-    let (p, q) = (address(&bench, "full.so", "p"), address(&bench, "full.so", "q"));
+    let p = address(&bench, "full.so", "p");
+    let q = address(&bench, "full.so", "q");
     let files = [
         ("reprove.toml", format!("target = \"original.so\"\n[match]\ncc = \"{CC}\"\n"), "-O2", "-O1"),
         ("symbols.txt", format!("p = {p}\n"), &*p, &*q),
         ("q.c", format!("// STUB: MAIN {q}\nint q(int x) {{ return 0; }}\n"), &*q, &*p),
         ("f.c", "int p(int), q(int); int f(int x) { return p(x) + q(x); }".into(), "+", "-"),
     ];
-    files.iter().for_each(|(name, text, ..)| bench.write(name, text));
+    for (name, text, ..) in files.iter() {
+        bench.write(name, text);
+    }
     let words = ["match", "--function", "f", "--rebuild", "f.c"];
     bench.json(&[&words[..], &["--cc", "gcc -O0"]].concat(), 1);
     assert_contains(objection(&bench), "is differs");

@@ -19,9 +19,11 @@ impl Random {
             // Most of a small file is zeros between its parts, so aim near bytes that are not.
             let reach = [bytes.len(), bytes.len().min(1024)][self.below(2)];
             let near = (0..20).map(|_| self.below(reach)).find(|place| bytes[*place] != 0).unwrap_or(0);
-            let (length, fill) =
-                ([1, 1, 2, 4, 8][self.below(5)], [0, 0xff, 0x7f, 0x80, self.below(256) as u8][self.below(5)]);
-            bytes.iter_mut().skip(near / length * length).take(length).for_each(|byte| *byte = fill);
+            let length = [1, 1, 2, 4, 8][self.below(5)];
+            let fill = [0, 0xff, 0x7f, 0x80, self.below(256) as u8][self.below(5)];
+            for byte in bytes.iter_mut().skip(near / length * length).take(length) {
+                *byte = fill;
+            }
         }
         bytes.truncate(if self.below(8) == 0 { self.below(bytes.len()) } else { usize::MAX });
         bytes
@@ -70,7 +72,8 @@ fn randomly_damaged_files_of_each_format_are_read_in_part_or_refused() {
         let accepted = (0..300).filter(|_| index(random.damage(&whole), Load::default(), None)).count();
         assert!((30..300).contains(&accepted), "{name}: {accepted}");
     }
-    let (library, pdb) = (read("i686-pc-windows-msvc.bin"), read("i686-pc-windows-msvc.aside"));
+    let library = read("i686-pc-windows-msvc.bin");
+    let pdb = read("i686-pc-windows-msvc.aside");
     assert!((0..200).all(|_| index(library.clone(), Load::default(), Some(random.damage(&pdb)))));
 }
 

@@ -94,7 +94,8 @@ fn functions_are_found_without_symbols_or_unwind_tables() {
     let starts = |file| column(&bench.json(&["functions", file, "--limit", "0"], 0)["functions"], "address");
     assert_eq!(bench.json(&["inspect", library], 0)["debug_information"], "separate DWARF");
     assert!(bench.json(&["inspect", "bare.so"], 0)["debug_information"].is_null());
-    let (truth, found) = (starts(library), starts("bare.so"));
+    let truth = starts(library);
+    let found = starts("bare.so");
     let right = found.iter().filter(|start| truth.contains(start)).count();
     assert!(
         truth.len() > 600 && 100 * right >= 95 * truth.len().max(found.len()),

@@ -19,7 +19,9 @@ const SAMPLES: &[(&str, &str)] = &[
 /// A bench whose working folder holds the samples.
 fn workshop() -> Bench {
     let bench = Bench::new();
-    SAMPLES.iter().for_each(|(name, text)| bench.write(name, text));
+    for (name, text) in SAMPLES.iter() {
+        bench.write(name, text);
+    }
     bench
 }
 

@@ -72,7 +72,8 @@ fn a_dossier_has_callers_callees_strings_constants_and_line_addresses() {
     let bench = workshop();
     let library = build(&bench, "shop.c", "x86_64-linux-gnu");
     let dossiers = bench.json(&["decompile", &library, "receipt", "taxed"], 0);
-    let (receipt, constant) = (&dossiers["functions"][0], &dossiers["functions"][1]["constants"][0]);
+    let receipt = &dossiers["functions"][0];
+    let constant = &dossiers["functions"][1]["constants"][0];
     assert_eq!(receipt["callers"], json!(["choose"]));
     assert_eq!(receipt["callees"].as_array().unwrap()[..2], [json!("total"), json!("printf")]);
     assert_eq!(column(&receipt["strings"], "text"), ["you owe %d coins\n"]);

@@ -21,7 +21,9 @@ fn a_prompt_is_routed_by_its_words_and_its_file_and_others_get_silence() {
     let bench = bench("");
     bench.shell(&format!("cp {LIBRARY} 'odd name.dat'"));
     let note = prompt(&bench, "How does \"odd name.dat\" scramble a word? Rewrite it in Rust.");
-    ["is an ELF binary", "then verify", "Reading the target"].iter().for_each(|part| assert_contains(&note, part));
+    for part in ["is an ELF binary", "then verify", "Reading the target"].iter() {
+        assert_contains(&note, part);
+    }
     assert_contains(prompt(&bench, "Decompile it and see what network traffic it makes"), "need the target to run");
     for other in
         ["Reverse this linked list", "Add a binary search to util.rs", &format!("Add {LIBRARY} to .gitignore"), ""]
@@ -34,8 +36,8 @@ fn a_prompt_is_routed_by_its_words_and_its_file_and_others_get_silence() {
 #[test]
 fn a_repeated_inspection_is_denied_until_something_changes() {
     let bench = bench("");
-    let (input, reordered) =
-        (json!({"target": LIBRARY, "functions": ["f"]}), json!({"functions": ["f"], "target": LIBRARY}));
+    let input = json!({"target": LIBRARY, "functions": ["f"]});
+    let reordered = json!({"functions": ["f"], "target": LIBRARY});
     let changes: [&dyn Fn(); 4] = [
         &|| drop(score(&bench, "mcp__reprove__annotate", &json!({}), RESULT)),
         &|| drop(gate(&bench, "Bash", &json!({"command": "reprove annotate x f --name g"}))),

@@ -33,7 +33,8 @@ fn ok(body: &str) -> Say {
 }
 
 fn with_jev(script: impl Fn(&Request) -> Say + Send + Sync + 'static) -> (Bench, Model) {
-    let (mut bench, jev) = (Bench::new(), Model::start(script));
+    let mut bench = Bench::new();
+    let jev = Model::start(script);
     bench.set("REPROVE_JEV", &format!("{}/v1", jev.url));
     bench.set("REPROVE_JEV_API_KEY", KEY);
     bench.set("REPROVE_JEV_SECONDS", "8");

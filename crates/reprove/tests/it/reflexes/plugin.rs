@@ -11,7 +11,8 @@ use crate::serving::{CLAUDE, agent, offline, script_claude};
 
 #[test]
 fn it_and_the_rules_name_no_tool_that_the_catalog_lacks() {
-    let (catalog, plugin) = (tools::catalog(), repository("plugin"));
+    let catalog = tools::catalog();
+    let plugin = repository("plugin");
     // In these files a single word in backticks is a tool.
     let script = format!(
         "cd {} && grep -rhoP '(?<=`)[a-z_]+(?=`)|(?<=_reprove__)\\w+' skills agents commands",
@@ -37,7 +38,8 @@ fn it_validates_and_installs_and_every_hook_fires_and_an_unearned_done_is_stoppe
             3 => text("Done. The rebuild matches the original."),
             _ => text("I have not checked any rebuild."),
         });
-        let (mut bench, plugin) = (Bench::new(), repository("plugin").display().to_string());
+        let mut bench = Bench::new();
+        let plugin = repository("plugin").display().to_string();
         compile(&bench, 3);
         script_claude(&mut bench, &model.url);
         bench.set("REPROVE_REFLEX_MODE", "enforce");

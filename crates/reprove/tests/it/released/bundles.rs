@@ -13,7 +13,8 @@ fn exported() -> (Bench, String, String) {
 
 #[test]
 fn evidence_moves_to_another_machine_whole_and_once() {
-    let ((from, id, bundle), to) = (exported(), Bench::new());
+    let (from, id, bundle) = exported();
+    let to = Bench::new();
     to.write("all.jsonl", format!("\u{feff}{}", bundle.replace('\n', "\r\n")));
     assert_eq!(to.json(&["evidence", "import", "all.jsonl"], 0)["new"], 2);
     assert_eq!(to.json(&["evidence", "import", "all.jsonl"], 0)["new"], 0);
@@ -24,7 +25,8 @@ fn evidence_moves_to_another_machine_whole_and_once() {
 
 #[test]
 fn a_bundle_that_was_changed_or_cut_imports_nothing() {
-    let ((_, _, bundle), to) = (exported(), Bench::new());
+    let (_, _, bundle) = exported();
+    let to = Bench::new();
     let lines: Vec<_> = bundle.lines().collect();
     let damaged = [
         (bundle.replace("incorrect header", "corrected header"), "line 3 of the bundle does not match its hash"),

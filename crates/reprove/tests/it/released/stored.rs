@@ -12,7 +12,8 @@ sqlite3.connect('ledger.sqlite').executescript(text)";
 
 pub(super) fn restored() -> Bench {
     let bench = Bench::new();
-    let (home, work) = (bench.home().display().to_string(), bench.path("").display().to_string());
+    let home = bench.home().display().to_string();
+    let work = bench.path("").display().to_string();
     bench.write("../load.py", LOAD);
     bench.shell(&format!(
         "cp -r {HERE}/stored-1/project/. .; cp -r {HERE}/stored-1/home {home}; cd {home}; python3 ../load.py {work}"

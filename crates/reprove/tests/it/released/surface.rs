@@ -13,10 +13,15 @@ use crate::bench::{Bench, assert_contains};
 fn shape(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
     let kind = match value {
         Value::Object(fields) => {
-            return fields.iter().for_each(|(name, field)| shape(&format!("{path}.{name}"), field, lines));
+            for (name, field) in fields {
+                shape(&format!("{path}.{name}"), field, lines);
+            }
+            return;
         }
         Value::Array(items) => {
-            items.iter().for_each(|item| shape(&format!("{path}[]"), item, lines));
+            for item in items.iter() {
+                shape(&format!("{path}[]"), item, lines);
+            }
             " array"
         }
         Value::Null => "",
@@ -28,7 +33,9 @@ fn shape(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
 }
 
 fn surface() -> BTreeSet<String> {
-    let ((bench, _model), mut lines, mut command) = (scene(plainly), BTreeSet::new(), "");
+    let (bench, _model) = scene(plainly);
+    let mut lines = BTreeSet::new();
+    let mut command = "";
     let commands = bench.run(&["reference", "commands"]).exits(0).stdout;
     for line in commands.lines() {
         command = line.strip_prefix("## ").unwrap_or(command);
@@ -37,7 +44,8 @@ fn surface() -> BTreeSet<String> {
     }
     lines.remove("");
     for tool in Client::start(&bench, &[]).ask("tools/list", json!({}))["tools"].as_array().unwrap() {
-        let (name, schema) = (tool["name"].as_str().unwrap(), &tool["inputSchema"]);
+        let name = tool["name"].as_str().unwrap();
+        let schema = &tool["inputSchema"];
         lines.insert(format!("tool {name} requires {}", schema.get("required").unwrap_or(&json!([]))));
         for (field, about) in schema["properties"].as_object().unwrap() {
             lines.insert(format!("tool {name} {field} {}", about["type"].as_str().unwrap_or("any")));
@@ -77,7 +85,8 @@ fn surface() -> BTreeSet<String> {
 
 #[test]
 fn no_command_flag_tool_or_field_has_gone() {
-    let (path, now) = (format!("{HERE}/surface.txt"), surface());
+    let path = format!("{HERE}/surface.txt");
+    let now = surface();
     let pinned: BTreeSet<String> = std::fs::read_to_string(&path).unwrap().lines().map(String::from).collect();
     assert_eq!(pinned.difference(&now).collect::<Vec<_>>(), Vec::<&String>::new());
     if std::env::var_os("REPROVE_PIN").is_some() {
@@ -111,5 +120,7 @@ fn bash_completes_a_flag_and_man_shows_every_command() {
     assert_eq!(bench.shell(&format!("bash -c '{complete}'")), "--signature\n");
     bench.write("reprove.1", bench.run(&["reference", "man"]).exits(0).stdout);
     let shown = bench.shell("groff -man -Tascii -P-cbou reprove.1");
-    ["REPROVE PATCH APPLY", "--signature", "EXIT STATUS"].iter().for_each(|part| assert_contains(&shown, part));
+    for part in ["REPROVE PATCH APPLY", "--signature", "EXIT STATUS"].iter() {
+        assert_contains(&shown, part);
+    }
 }

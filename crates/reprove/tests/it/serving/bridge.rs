@@ -33,7 +33,8 @@ impl Bridge {
         let mut command = bench.command(&[&["serve", "--listen", "127.0.0.1:0"], flags].concat());
         command.env("REPROVE_BRIDGE_TOKEN", TOKEN).env("TMPDIR", bench.path("..")).envs(variables.iter().copied());
         let mut server = command.stderr(Stdio::piped()).spawn().unwrap();
-        let (mut log, mut line) = (BufReader::new(server.stderr.take().unwrap()), String::new());
+        let mut log = BufReader::new(server.stderr.take().unwrap());
+        let mut line = String::new();
         log.read_line(&mut line).unwrap();
         let address = line.split('/').nth(2).unwrap_or_else(|| panic!("{line}")).to_owned();
         Bridge { bench, server, log, address }
@@ -41,7 +42,8 @@ impl Bridge {
 
     /// `changes` replace the usual headers, and an empty one removes its header.
     fn open(&self, request: &str, changes: &[(&str, &str)], body: &str) -> TcpStream {
-        let (bearer, length) = (format!("Bearer {TOKEN}"), body.len().to_string());
+        let bearer = format!("Bearer {TOKEN}");
+        let length = body.len().to_string();
         let usual = [
             ("Host", self.address.as_str()),
             ("Authorization", &bearer),
@@ -123,7 +125,9 @@ fn request(method: &str, params: Value) -> String {
 fn it_does_not_start_with_a_weak_token_or_a_setting_that_it_cannot_use() {
     let refusal = |variables: &[(&str, &str)]| {
         let mut bench = Bench::new();
-        variables.iter().for_each(|(name, value)| bench.set(name, value));
+        for (name, value) in variables.iter() {
+            bench.set(name, value);
+        }
         bench.json(&["serve", "--listen", "127.0.0.1:0"], 2)["error"]["message"].to_string()
     };
     assert_contains(refusal(&[]), "REPROVE_BRIDGE_TOKEN must hold at least 32");
@@ -136,7 +140,8 @@ fn it_does_not_start_with_a_weak_token_or_a_setting_that_it_cannot_use() {
 #[test]
 fn each_wrong_request_gets_its_status_and_starts_no_session() {
     let mut bridge = Bridge::start(&[("REPROVE_BRIDGE_MAX_BODY_BYTES", "2000")], &[]);
-    let (longer, shorter) = (format!("Bearer {TOKEN}x"), format!("Bearer {}", &TOKEN[..32]));
+    let longer = format!("Bearer {TOKEN}x");
+    let shorter = format!("Bearer {}", &TOKEN[..32]);
     for (header, value, status) in [
         ("Authorization", "", 401),
         ("Authorization", &longer, 401),
@@ -193,7 +198,8 @@ fn reas_names_are_read_and_only_a_star_turns_the_host_check_off() {
 #[test]
 fn a_session_sees_nothing_of_another_nor_of_the_bridge_whatever_the_roots() {
     let bridge = Bridge::start(&[("REA_BRIDGE_TOKEN", "a-second-made-up-value")], &["--root", "/"]);
-    let (one, other) = (bridge.session(), bridge.session());
+    let one = bridge.session();
+    let other = bridge.session();
     bridge.call(&one, "annotate", json!({"target": LIBRARY, "at": "scramble_word", "name": "only_mine"}));
     let listed = bridge.call(&one, "functions", json!({"target": LIBRARY}));
     let id = listed.rsplit(' ').next().unwrap();

@@ -17,7 +17,8 @@ cat <&3"#;
 
 #[test]
 fn the_image_serves_hardened_and_a_child_reaches_neither_the_server_nor_another_session() {
-    let (dockerd, targets) = (Dockerd::start(), Bench::new());
+    let dockerd = Dockerd::start();
+    let targets = Bench::new();
     let base = std::env::var("REPROVE_TEST_ROOT").expect("scripts/test names a root file system in REPROVE_TEST_ROOT");
     let script = in_repository("scripts/build-image");
     dockerd.docker(&format!(

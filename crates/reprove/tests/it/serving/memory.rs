@@ -101,7 +101,8 @@ fn a_value_is_found_by_narrowing_and_its_chain_holds_in_another_run() {
 #[test]
 fn a_client_reads_only_the_process_that_the_user_approved() {
     let bench = Bench::new();
-    let (game, other) = (Game::start(&bench), Game::start(&bench));
+    let game = Game::start(&bench);
+    let other = Game::start(&bench);
     let mut client = Client::start(&bench, &[]);
     let mut modules = |game: &Game| client.call("memory", json!({"pid": game.process.id(), "action": "modules"})).1;
     assert_contains(modules(&game), &format!("reprove approve process {}", game.pid));

@@ -203,7 +203,8 @@ fn a_process_is_approved_by_name_pid_and_path_and_its_server_gets_no_key() {
         )
     };
     attach(10);
-    let (script, folder) = (in_repository(STAND_IN), bench.path(""));
+    let script = in_repository(STAND_IN);
+    let folder = bench.path("");
     bench.json(
         &[
             "mount",
@@ -235,7 +236,8 @@ fn a_process_is_approved_by_name_pid_and_path_and_its_server_gets_no_key() {
 #[test]
 fn any_server_can_be_mounted_and_each_file_that_it_is_handed_is_approved() {
     // Each command opens a session of the bridge, so with two places it must also end it.
-    let (mut bench, bridge) = (Bench::new(), Bridge::start(&[("REPROVE_BRIDGE_MAX_SESSIONS", "2")], &["--root", "/"]));
+    let mut bench = Bench::new();
+    let bridge = Bridge::start(&[("REPROVE_BRIDGE_MAX_SESSIONS", "2")], &["--root", "/"]);
     compile(&bench, 3);
     bench.write("../outside", "private");
     bench.set("MADE_UP_TOKEN", TOKEN);
@@ -253,7 +255,8 @@ fn any_server_can_be_mounted_and_each_file_that_it_is_handed_is_approved() {
         0,
     );
     bench.shell("sed -i 's/^enabled = false/& # mine/' ../home/mounts.toml");
-    let (mut client, library) = (Client::start(&bench, &[]), json!({"target": bench.path(LIBRARY)}));
+    let mut client = Client::start(&bench, &[]);
+    let library = json!({"target": bench.path(LIBRARY)});
     for name in ["near", "far"] {
         bench.json(&["mount", "enable", name], 0);
         assert_contains(mounted(&mut client, name, "inspect", library.clone()), "not turned on for you");

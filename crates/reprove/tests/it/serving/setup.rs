@@ -52,7 +52,9 @@ fn comments_entries_marks_links_and_modes_are_kept_and_removal_restores_each_byt
     for spell in [|text: &str| text.to_owned(), |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
         let bench = home();
         let files = [("../.config/zed/settings.json", spell(zed)), ("linked.toml", spell(codex))];
-        files.iter().for_each(|(file, text)| bench.write(file, text));
+        for (file, text) in files.iter() {
+            bench.write(file, text);
+        }
         bench.shell("chmod 640 linked.toml; mkdir ../.codex; ln -s ../work/linked.toml ../.codex/config.toml");
         let reply = bench.json(&["setup", "--yes"], 0);
         assert_eq!(actions(&reply), ["codex add", "zed add"]);
@@ -63,7 +65,9 @@ fn comments_entries_marks_links_and_modes_are_kept_and_removal_restores_each_byt
         }
         assert_eq!(bench.shell("stat -c %a linked.toml; readlink ../.codex/config.toml"), "640\n../work/linked.toml\n");
         bench.json(&["setup", "--yes", "--remove"], 0);
-        files.iter().for_each(|(file, text)| assert_eq!(&bench.read(file), text));
+        for (file, text) in files.iter() {
+            assert_eq!(&bench.read(file), text);
+        }
     }
 }
 

@@ -28,7 +28,7 @@ fn a_string_leads_to_its_own_overload_and_line_and_a_truncated_file_says_so() {
     tmux.click("printHelp(PrintWriter");
     let page = tmux.shows("•000f ldc");
     assert_contains(row_at_cursor(&page), "cmdLineSyntax not provided");
-    assert!(!page.contains("rename"), "{page}");
+    assert_contains(&page, "rename");
     tmux.look("java");
 
     tmux.enter("/open bundle.js");

@@ -45,7 +45,8 @@ fn provider(gate: Gate) -> String {
 
 #[test]
 fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_shown_or_written() {
-    let (bench, gate) = (Bench::new(), Gate::default());
+    let bench = Bench::new();
+    let gate = Gate::default();
     compile(&bench, 3);
     let tmux = Tmux::start(&bench, "$REPROVE");
     tmux.shows("Choose a provider");

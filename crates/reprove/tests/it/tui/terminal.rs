@@ -110,7 +110,8 @@ fn a_panic_gives_the_terminal_back_with_its_message() {
         std::io::Read::read_exact(&mut std::io::stdin(), &mut [0]).unwrap();
         panic!("the roof fell in");
     }
-    let (bench, program) = (Bench::new(), std::env::current_exe().unwrap());
+    let bench = Bench::new();
+    let program = std::env::current_exe().unwrap();
     let line = format!(
         "PANIC_ON_THE_SCREEN=1 {} a_panic_gives_the_terminal --nocapture; echo left with $?",
         program.display()

@@ -111,7 +111,8 @@ impl Tmux {
     /// A frame can be caught half drawn, so the screen must hold twice.
     #[track_caller]
     fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let (started, mut held) = (Instant::now(), false);
+        let started = Instant::now();
+        let mut held = false;
         loop {
             let screen = self.screen();
             if std::mem::replace(&mut held, holds(&screen)) && held {

@@ -65,7 +65,9 @@ pub(crate) fn serve(mut control: UnixStream) -> io::Result<()> {
 }
 
 fn rules(reach: &Reach) -> Result<RulesetCreated, Box<dyn std::error::Error>> {
-    let (all, read, for_files) = (AccessFs::from_all(NEEDED), AccessFs::from_read(NEEDED), AccessFs::from_file(NEEDED));
+    let all = AccessFs::from_all(NEEDED);
+    let read = AccessFs::from_read(NEEDED);
+    let for_files = AccessFs::from_file(NEEDED);
     let mut rules = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(all)?

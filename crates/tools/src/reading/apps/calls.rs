@@ -64,11 +64,13 @@ impl ForApps for Calls {
     }
 
     fn answer(context: &Context, app: &App, input: Input) -> Result<Shown> {
-        let (depth, starts) = (input.depth()?, app.functions_called(&input.function)?);
+        let depth = input.depth()?;
+        let starts = app.functions_called(&input.function)?;
         let mut notes =
             vec!["A call on an object of unknown type, or to an override, is not followed; see `xrefs`.".to_owned()];
         let path = input.to.as_ref().map(|to| shortest(app, &starts, &app.functions_called(to)?)).transpose()?;
-        let (mut all, mut seen) = (path.clone().unwrap_or_default(), HashSet::new());
+        let mut all = path.clone().unwrap_or_default();
+        let mut seen = HashSet::new();
         for direction in [Direction::Callers, Direction::Callees] {
             if path.is_none() && [Direction::Both, direction].contains(&input.direction) {
                 let near =
@@ -83,7 +85,8 @@ impl ForApps for Calls {
         let room = Room::share(if input.format.is_some() { 2 } else { 1 });
         let (calls, rest) = page(context, &input.paging, &all, room, |call| {
             let id = |function: u32| app.record(function).map(|record| clip(&record.id));
-            let (caller, callee) = (label(app, call.from)?, label(app, call.to)?);
+            let caller = label(app, call.from)?;
+            let callee = label(app, call.to)?;
             Ok(Call {
                 caller,
                 caller_id: id(call.from)?,

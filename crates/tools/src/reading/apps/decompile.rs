@@ -56,7 +56,9 @@ fn some(mut places: Vec<u32>, show: impl Fn(u32) -> Result<String>) -> Result<(V
 
 impl Dossier {
     fn of(app: &App, function: u32) -> Result<Self> {
-        let (mut source, code, own) = (app.source(function)?, app.code()?, app.references_from(function)?);
+        let mut source = app.source(function)?;
+        let code = app.code()?;
+        let own = app.references_from(function)?;
         let stand_ins = app.stand_ins(&[function])?;
         let calls = || code.references.iter().filter(|used| used.kind.is_call());
         let callers = calls().filter(|used| used.to == function);
@@ -99,10 +101,13 @@ impl Dossier {
             let Original { file: name, first_line, .. } = original;
             self.limitations.push(format!("Its original is long: `read` has it at {file}!{name}:{first_line}."));
         }
-        let (source, positions) = (std::mem::take(&mut self.source), std::mem::take(&mut self.positions));
+        let source = std::mem::take(&mut self.source);
+        let positions = std::mem::take(&mut self.positions);
         let (callers, callees, strings, uses, limitations) = Default::default();
         let later = Self { original_source: None, callers, callees, strings, uses, limitations, ..self.clone() };
-        let (mut parts, mut positions, mut room) = (Vec::new(), positions.into_iter().peekable(), Room::share(1));
+        let mut parts = Vec::new();
+        let mut positions = positions.into_iter().peekable();
+        let mut room = Room::share(1);
         room.takes(&self);
         for (mut line, number) in source.split_inclusive('\n').zip(1..) {
             let mut position = positions.next_if(|(mapped, _)| *mapped == number);
@@ -165,7 +170,8 @@ impl ForApps for Decompile {
                 functions.len()
             ));
         }
-        let (is_whole, mut dossiers) = (input.paging.limit == Some(0) && !context.caller.is_model(), Vec::new());
+        let is_whole = input.paging.limit == Some(0) && !context.caller.is_model();
+        let mut dossiers = Vec::new();
         for function in functions {
             context.cancel.check()?;
             let dossier = Dossier::of(app, function)?;

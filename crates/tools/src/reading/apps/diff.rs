@@ -34,7 +34,8 @@ fn word(change: Change) -> String {
 }
 
 fn files(old: &App, new: &App) -> Result<Vec<File>> {
-    let (before, after) = (old.hashes()?, new.hashes()?);
+    let before = old.hashes()?;
+    let after = new.hashes()?;
     if old.single()?.is_some() && new.single()?.is_some() {
         let is_changed = !before.values().eq(after.values());
         return Ok(is_changed.then(|| File { change: Change::Changed, name: new.name.clone() }).into_iter().collect());
@@ -64,13 +65,16 @@ impl ForApps for Diff {
         match input.function.as_deref().map(|name| (old.functions_called(name), new.functions_called(name))) {
             Some((Err(error), Err(_))) => return Err(error),
             Some((before, after)) => {
-                let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
+                let before = before.unwrap_or_default();
+                let after = after.unwrap_or_default();
                 let is_among = |one: Option<u32>, all: &[u32]| one.is_some_and(|one| all.contains(&one));
                 pairings.retain(|pairing| is_among(pairing.old, &before) || is_among(pairing.new, &after));
             }
             None => pairings.retain(|pairing| pairing.change != Change::Same),
         }
-        let (files, mut room, mut shown) = (files(old, &new)?, Room::share(1), 0);
+        let files = files(old, &new)?;
+        let mut room = Room::share(1);
+        let mut shown = 0;
         let listed = Room::share(5).fill(&files);
         room.takes(&listed);
         let rows = page(context, &input.paging, &pairings, room, |pairing| {
@@ -93,7 +97,8 @@ impl ForApps for Diff {
                 }
                 _ => None,
             };
-            let (old, new) = (pairing.old.map(|one| old.present(one)), pairing.new.map(|one| new.present(one)));
+            let old = pairing.old.map(|one| old.present(one));
+            let new = pairing.new.map(|one| new.present(one));
             Ok(Difference { change: pairing.change, old: old.transpose()?, new: new.transpose()?, diff })
         })?;
         let has_hidden = rows.0.iter().any(|row| row.change == Change::Changed && row.diff.is_none());

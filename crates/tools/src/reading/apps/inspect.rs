@@ -93,7 +93,8 @@ impl ForApps for Inspect {
         shown = shown.with("kind", &summary.kind).with("size", summary.size).with("functions", summary.functions);
         shown = shown.with("contents", &summary.contents).with("start_at", json!([]));
         for (topic, facts, rows) in topics {
-            let (name, total) = (name_of(topic), facts.len());
+            let name = name_of(topic);
+            let total = facts.len();
             let more = if rows.len() < total { format!("; all with --list {name}") } else { String::new() };
             shown.text += &format!("{} ({total}{more}):\n", name.replace('_', " "));
             shown.text.extend(rows.iter().map(|row| format!("  {}", line(row))));

@@ -57,7 +57,8 @@ impl ForApps for disassemble::Disassemble {
         let found = app.functions_called(&input.function)?;
         if app.file(found[0])?.1.is_script() {
             // A script is its own lowest form, so this shows where each line is.
-            let (functions, paging) = (vec![input.function], input.paging);
+            let functions = vec![input.function];
+            let paging = input.paging;
             let request = crate::reading::decompile::Input {
                 target: input.target,
                 functions,
@@ -67,7 +68,8 @@ impl ForApps for disassemble::Disassemble {
             };
             return crate::reading::decompile::Decompile::answer(context, app, request);
         }
-        let (function, all) = (app.present(found[0])?, app.disassemble(found[0])?);
+        let function = app.present(found[0])?;
+        let all = app.disassemble(found[0])?;
         let clipped = |one: &Instruction| Ok(Instruction { offset: one.offset, text: format!("{:.4000}", one.text) });
         let instructions = page(context, &input.paging, &all, Room::share(1), clipped)?;
         let others =
@@ -100,7 +102,8 @@ impl ForApps for strings::Strings {
     }
 
     fn answer(context: &Context, app: &App, input: strings::Input) -> Result<Shown> {
-        let (accepts, code) = (matcher(input.pattern.as_deref())?, app.code()?);
+        let accepts = matcher(input.pattern.as_deref())?;
+        let code = app.code()?;
         let mut uses: BTreeMap<u32, Vec<&Reference>> = BTreeMap::new();
         for used in code.references.iter().filter(|used| used.kind == ReferenceKind::Text) {
             uses.entry(used.to).or_default().push(used);

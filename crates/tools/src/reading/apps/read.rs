@@ -51,7 +51,8 @@ impl ForApps for Read {
         })?;
         let offset = place.parse::<Address>().ok();
         let Some(text) = offset.is_none().then(|| app.text(&member)).transpose()?.flatten() else {
-            let (bytes, start) = (app.bytes(&member)?, offset.unwrap_or_default().0 as usize);
+            let bytes = app.bytes(&member)?;
+            let start = offset.unwrap_or_default().0 as usize;
             let rest = bytes.get(start..).ok_or_else(|| {
                 miette!(
                     code = "unmapped_address",
@@ -68,10 +69,12 @@ impl ForApps for Read {
             };
             let answer =
                 Shown::new(shown.chunks(16).zip((start..).step_by(16)).map(row).collect()).with("member", &member);
-            let (address, end) = (Address(start as u64), Address((start + shown.len()) as u64));
+            let address = Address(start as u64);
+            let end = Address((start + shown.len()) as u64);
             return Ok(answer.with("address", address).with("bytes", hex::encode(shown)).with("end", end));
         };
-        let (first, total) = (place.parse().unwrap_or(1_usize).max(1), text.lines().count());
+        let first = place.parse().unwrap_or(1_usize).max(1);
+        let total = text.lines().count();
         if first > total.max(1) {
             return Err(miette!(code = "bad_input", help = "give an earlier line", "{member} has only {total} lines"));
         }

@@ -35,8 +35,10 @@ impl ForApps for Search {
     }
 
     fn answer(context: &Context, app: &App, input: Input) -> Result<Shown> {
-        let (patterns, code) = (input.patterns(Processor::X86_64)?, app.code()?);
-        let (text, is_number) = (input.text.as_deref(), input.number.as_deref().map(number_test));
+        let patterns = input.patterns(Processor::X86_64)?;
+        let code = app.code()?;
+        let text = input.text.as_deref();
+        let is_number = input.number.as_deref().map(number_test);
         let format_of = |function: u32| code.functions[function as usize].file.map(|file| &code.files[file as usize]);
         let used = code.references.iter().filter(|used| match (used.kind, text, &is_number) {
             (ReferenceKind::Text, Some(text), _) => code.words[used.to as usize].contains(text),
