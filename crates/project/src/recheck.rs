@@ -42,7 +42,7 @@ pub struct Rechecked {
     /// The names of those that passed before, and do not now.
     reopened: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    link: Option<Link>,
+    link: Option<Box<Link>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workload: Option<Workload>,
     #[serde(skip)]
@@ -95,7 +95,7 @@ pub fn call(context: &Context, input: Input, gate: Gate<'_>) -> Result<Rechecked
     let is_first_share = input.shard.as_ref().is_none_or(|shard| shard.trim().starts_with("1/"));
     if input.names.is_empty() && is_first_share {
         if let Some(workshop) = checks.workshops.all.iter_mut().find(|workshop| workshop.checks_in_place()) {
-            rechecked.link = Link::check(context, workshop, input.all)?;
+            rechecked.link = Link::check(context, workshop, input.all)?.map(Box::new);
         }
         rechecked.workload = Workload::run(context, &rechecked.checks, &rechecked.rerun, input.all)?;
     }
@@ -219,7 +219,7 @@ fn speaking_for(context: &Context, name: &str) -> Context {
 
 impl Rechecked {
     pub fn worst(&self) -> Option<State> {
-        let whole = [self.link.as_ref().map(Link::state), self.workload.as_ref().map(Workload::state)];
+        let whole = [self.link.as_deref().map(Link::state), self.workload.as_ref().map(Workload::state)];
         self.counts.keys().copied().chain(whole.into_iter().flatten()).max()
     }
 

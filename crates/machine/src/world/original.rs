@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::layout::Layout;
 use crate::code::op::Slot;
 
+type Registers = Rc<Vec<Slot>>;
+
 /// A thread-local variable has no address, so a name gives its offset from here.
 pub const THREAD_LOCAL: u64 = 1 << 62;
 
@@ -49,7 +51,7 @@ pub struct Original {
     pub thread_slots: BTreeMap<u64, u64>,
     callers: OnceCell<BTreeMap<u64, Vec<u64>>>,
     /// As [`super::World::may_take`] found, by function and depth. It holds for every check.
-    pub may_take: RefCell<BTreeMap<(u64, u32), Rc<Vec<Slot>>>>,
+    pub may_take: RefCell<BTreeMap<(u64, u32), Registers>>,
 }
 
 impl Original {
