@@ -60,7 +60,7 @@ impl Generator {
 
     pub(super) fn learn(&mut self, constants: &Constants) {
         self.values.add_constants(constants);
-        self.texts.learn(constants);
+        self.texts.learn(&constants.texts, &constants.ints);
     }
 
     fn number(&mut self, scalar: Scalar, domain: Option<Domain>) -> Value {

@@ -4,7 +4,6 @@ use super::generate::Generator;
 use super::source::Constant;
 use super::types::{LONGEST, Names, Type};
 use super::value::Value;
-use crate::function::wire::Constants;
 
 static NO_NAMES: Names = Names::new();
 
@@ -15,11 +14,11 @@ impl Texts {
         Self(Generator::new(seed, &NO_NAMES))
     }
 
-    pub(crate) fn learn(&mut self, constants: &Constants) {
-        for text in &constants.texts {
+    pub(crate) fn learn(&mut self, texts: &[Vec<u8>], ints: &[u64]) {
+        for text in texts {
             self.0.learn(&Constant::Text(String::from_utf8_lossy(text).into()));
         }
-        for int in &constants.ints {
+        for int in ints {
             self.0.learn(&Constant::Number(int.cast_signed() as f64));
         }
     }
