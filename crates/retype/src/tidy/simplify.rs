@@ -163,6 +163,7 @@ fn equality(value: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
     }
     match (&a.op, &a.operands[..]) {
         (Op::Subtract, [x, y]) => again([x.clone(), y.clone()]),
+        (Op::Add, [x, y]) if y.size() <= 8 => again([x.clone(), Expr::number(y.as_number()?.wrapping_neg(), y.size())]),
         (Op::Comma, [first, last]) => {
             let compared = simple(again([last.clone(), b.clone()])?);
             Some(Expr::new(Op::Comma, value.sort, [first.clone(), compared]))
@@ -204,6 +205,7 @@ fn arithmetic(value: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
     let plus = |base: &Expr, more: u64| Some(Expr::binary(Op::Add, base.clone(), Expr::number(more, size)));
     match (&value.op, &a.op, &a.operands[..]) {
         (Op::Add | Op::Or | Op::Xor | Op::ShiftLeft | Op::ShiftRight(_), ..) if number == 0 => Some(a.clone()),
+        (Op::Xor, ..) if number == 1 && a.is_truth() => Some(Expr::new(Op::LogicalNot, value.sort, [a.clone()])),
         (Op::Multiply, ..) if number == 1 => Some(a.clone()),
         (Op::And, ..) if number == mask(size) => Some(a.clone()),
         (Op::And, ..) if number == mask(4) => Some(resized(a, 4, Sign::Unsigned).resized(size, Sign::Unsigned)),
