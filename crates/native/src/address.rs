@@ -9,6 +9,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
 
+/// The names that decompilers make up, such as `sub_1a40`, say where they are.
+pub fn address_in_name(name: &str) -> Option<u64> {
+    let digits = ["sub_", "data_", "FUN_", "DAT_"].iter().find_map(|start| name.strip_prefix(start))?;
+    u64::from_str_radix(digits, 16).ok()
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.pad(&format!("{:#x}", self.0))

@@ -19,7 +19,7 @@ mod processor;
 mod pseudocode;
 mod strings;
 
-pub use address::Address;
+pub use address::{Address, address_in_name};
 pub use annotations::{Annotations, Load, Note};
 pub use decode::{is_program_counter_thunk, x86_decoder, x86_formatter};
 pub use decompiler::{Definition, Field, Prototype, Shape, Storage, Type};

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use matching::Marker;
 use miette::{Result, miette};
 use sandbox::{Command, Spec, WORK};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use target::Meanings;
 
 use crate::bytes::Workshop;
 use crate::fingerprint::digest;
@@ -114,7 +116,8 @@ impl Link {
             return Ok(None);
         }
         let files = Files::read(context)?;
-        let path = files.kept(context, json!(["link", workshop.target.sha256, env!("CARGO_PKG_VERSION")]));
+        let path =
+            files.kept(context, json!(["link", workshop.target.sha256, workshop.names(), env!("CARGO_PKG_VERSION")]));
         if !afresh
             && let Some(earlier) = earlier::<Self>(&path)
             && earlier.outcome != Outcome::Failed
@@ -132,8 +135,11 @@ impl Link {
     }
 
     fn compare(workshop: &Workshop, built: Vec<u8>) -> Self {
-        let own = workshop.comments.iter().filter(|comment| comment.marker != matching::Marker::Library);
-        let names = own.map(|comment| (comment.name.clone(), comment.address)).collect();
+        let checked = workshop.comments.iter().filter(|it| matches!(it.marker, Marker::Function | Marker::Global));
+        let names = Meanings {
+            checked: checked.map(|comment| (comment.name.clone(), comment.address)).collect(),
+            given: workshop.names().into_iter().map(|name| (name.name, name.address)).collect(),
+        };
         match workshop.target.link_difference(built, names) {
             Ok(None) => Self { outcome: Outcome::Agrees, reason: None },
             Ok(reason) => Self { outcome: Outcome::Differs, reason },

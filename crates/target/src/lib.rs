@@ -42,7 +42,7 @@ pub use search::Pattern;
 use session::Analysis;
 pub use symbol_list::parse_symbols;
 pub use target::{DECOMPILE_DEADLINE, Target};
-pub use translate::{Form, Listed, Rest, Written as WrittenFunction};
+pub use translate::{Form, Listed, Meanings, Rest, Written as WrittenFunction};
 pub use translation::Typed;
 pub use worker::worker;
 

@@ -1,10 +1,9 @@
 //! The whole target as C, a function at a time, so that one which stops the decompiler does not cost the rest.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use miette::{Result, miette};
-use translate::{Form, Listed, Rest, Written};
+use translate::{Form, Listed, Meanings, Rest, Written};
 
 use crate::session::unexpected;
 use crate::worker::{Reply, Request};
@@ -91,8 +90,8 @@ impl Target {
         typed.infer().map(|()| typed)
     }
 
-    /// The first way in which `built` is linked otherwise than this file. `names` are the rebuild's address comments.
-    pub fn link_difference(&self, built: Vec<u8>, names: HashMap<String, u64>) -> Result<Option<String>> {
+    /// The first way in which `built` is linked otherwise than this file.
+    pub fn link_difference(&self, built: Vec<u8>, names: Meanings) -> Result<Option<String>> {
         match self.ask(&Request::Link(self.references()?.to_vec(), built, names), WHOLE_DEADLINE)? {
             Some(Reply::Link(difference)) => Ok(difference),
             Some(other) => Err(unexpected(other)),

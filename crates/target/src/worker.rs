@@ -38,7 +38,7 @@ pub(crate) enum Request {
         functions: String,
     },
     /// With the file that a whole rebuild's `make` gave, and the addresses that its comments give its names.
-    Link(Vec<native::Reference>, Vec<u8>, std::collections::HashMap<String, u64>),
+    Link(Vec<native::Reference>, Vec<u8>, translate::Meanings),
 }
 
 #[derive(Serialize, Deserialize)]

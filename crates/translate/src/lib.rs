@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use self::code::Code;
 use self::data::Data;
 use self::dynamic::Dynamic;
-pub use self::linked::link_difference;
+pub use self::linked::{Meanings, link_difference};
 use self::names::Names;
 use self::prototypes::{Prototypes, Shape};
 pub use self::selection::selection;

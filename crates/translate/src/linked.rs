@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use machine::world::World;
 use miette::Result;
-use native::{Reference, Subject};
+use native::{FunctionKind, Reference, Subject};
 use object::{Object, ObjectSymbol};
+use serde::{Deserialize, Serialize};
 
 use crate::REFUSED;
 use crate::data::pointers_in;
@@ -25,17 +26,28 @@ struct Linked {
     startup: Startup,
     /// For a rebuild: where the original has each of its symbols that stands under an address comment.
     meant: Option<BTreeMap<u64, u64>>,
+    /// For a rebuild: each symbol that it defines.
+    defined: Vec<(String, u64)>,
 }
 
-/// The first way in which the file `built` is linked otherwise than the original. `names` are its address comments.
+/// What a project's names mean, as addresses of the original's.
+#[derive(Serialize, Deserialize)]
+pub struct Meanings {
+    /// Of the functions and variables that are checked, each under its address comment.
+    pub checked: HashMap<String, u64>,
+    /// Of all that an annotation, a symbol map or a comment names.
+    pub given: Vec<(String, u64)>,
+}
+
+/// The first way in which the file `built` is linked otherwise than the original.
 pub fn link_difference(
     original: &Subject,
     references: &[Reference],
     built: Vec<u8>,
-    names: &HashMap<String, u64>,
+    names: &Meanings,
 ) -> Result<Option<String>> {
     let ours = Linked::read(original, references)?;
-    let mut theirs = match Linked::of_rebuild(built, names) {
+    let mut theirs = match Linked::of_rebuild(built, &names.checked) {
         Ok(theirs) => theirs,
         // The original was not refused, so this is a difference.
         Err(error) => return Ok(Some(error.to_string().replace(REFUSED, "unlike the original, "))),
@@ -44,7 +56,7 @@ pub fn link_difference(
     theirs.dynamic.needed.retain(|library| ours.dynamic.needed.contains(library));
     let facts = [ours.facts(), theirs.facts()];
     let differs = |key: &&String| facts[0].get(*key) != facts[1].get(*key);
-    let Some(key) = facts.iter().flat_map(Facts::keys).find(differs) else { return Ok(None) };
+    let Some(key) = facts.iter().flat_map(Facts::keys).find(differs) else { return Ok(theirs.stand_in(&ours, names)) };
     let [a, b] = facts.each_ref().map(|facts| facts.get(key).map_or("missing", String::as_str));
     Ok(Some(format!("{key} is {a} in the original, and {b} in the rebuild")))
 }
@@ -56,7 +68,7 @@ fn list(items: &[String]) -> String {
 impl Linked {
     fn read(subject: &Subject, references: &[Reference]) -> Result<Self> {
         let (world, dynamic) = crate::load(subject, references)?;
-        Ok(Self { startup: Startup::find(&world, &dynamic)?, world, dynamic, meant: None })
+        Ok(Self { startup: Startup::find(&world, &dynamic)?, world, dynamic, meant: None, defined: Vec::new() })
     }
 
     fn of_rebuild(file: Vec<u8>, names: &HashMap<String, u64>) -> Result<Self> {
@@ -69,6 +81,7 @@ impl Linked {
         for symbol in file.symbols().filter(ObjectSymbol::is_definition) {
             let name = symbol.name().unwrap_or_default();
             let address = linked.world.original.loaded(symbol.address());
+            linked.defined.push((name.to_owned(), address));
             // A symbol that C cannot spell is given to a C name by a label.
             match names.get(name).or_else(|| names.get(&crate::names::identifier(name))) {
                 Some(original) => _ = meant.insert(address, *original),
@@ -78,6 +91,44 @@ impl Linked {
         }
         linked.meant = Some(meant);
         Ok(linked)
+    }
+
+    /// The checks take some names for the original's functions and variables, and run those in their place. So whatever the
+    /// rebuild defines under such a name must be the very thing that is checked at that address.
+    fn stand_in(&self, original: &Self, names: &Meanings) -> Option<String> {
+        let file = &original.world.original;
+        let mut meanings = HashMap::<&str, Vec<u64>>::new();
+        for (name, address) in &names.given {
+            meanings.entry(name).or_default().push(*address);
+        }
+        let functions =
+            file.functions.iter().filter(|it| it.kind == FunctionKind::Function).map(|it| (&it.name, it.address));
+        // The toolchain's own variables start with an underscore or end with a number.
+        let is_own = |name: &str| !name.starts_with('_') && !name.contains('.') && name != "data_start";
+        let variables = file.data.iter().filter(|it| is_own(&it.name)).map(|it| (&it.name, it.address));
+        for (name, address) in functions.chain(variables) {
+            meanings.entry(name).or_default().push(file.shown(address));
+        }
+        let is_toolchains = |shown: &u64| {
+            original.startup.functions.contains(&file.loaded(*shown))
+                || original.dynamic.copy_at(file.loaded(*shown)).is_some()
+        };
+        for (name, address) in self.defined.iter().filter(|(_, address)| !self.startup.functions.contains(address)) {
+            let mut meant = meanings.get(name.as_str()).cloned().unwrap_or_default();
+            meant.extend(
+                native::address_in_name(name).filter(|shown| file.memory.region(file.loaded(*shown)).is_some()),
+            );
+            let place = self.place(*address);
+            if let Some(first) = meant.first()
+                && !meant.iter().any(|shown| is_toolchains(shown) || place == format!("{shown:#x}"))
+            {
+                return Some(format!(
+                    "the checks take `{name}` for what the original has at {first:#x}, but it is not what stands under that \
+                    address comment, so nothing checks it. Put it there, or give it another name"
+                ));
+            }
+        }
+        None
     }
 
     /// What `pointer` leads to, in words that hold for both files.

@@ -50,9 +50,7 @@ impl<'a> Walk<'a> {
         let renamed = is_imported.then(|| names::runtime_name(bare)).flatten();
         let spellings = marked.chain([bare]).chain(renamed.as_deref()).filter(|_| symbol.global);
         let stated = spellings.flat_map(|name| self.scene.original.addresses(name)).copied();
-        // The names that decompilers make up say where they are.
-        let digits = ["sub_", "data_", "FUN_", "DAT_"].iter().find_map(|start| bare.strip_prefix(start));
-        let spelt = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        let spelt = native::address_in_name(bare);
         let spelt = spelt.filter(|address| symbol.place.is_none() && self.scene.original.view(*address).is_some());
         stated.chain(spelt.map(|address| (address, true))).collect()
     }

@@ -1,6 +1,7 @@
 //! Carries a new name, from `annotate` or from the header, to every use in a whole rebuild.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
 use matching::Marker;
@@ -29,6 +30,33 @@ pub struct Naming {
 
 fn refusal(cause: impl std::fmt::Display) -> miette::Report {
     miette!(code = "bad_annotation", help = "choose another name; nothing was changed", "{cause}")
+}
+
+/// Each name in `before` that another has taken the place of in `now`, with that one.
+fn renamed<'a>(before: &'a [Name], now: &'a [Name]) -> Result<Vec<(&'a Name, &'a Name)>> {
+    // A struct's new name does not make its fields new.
+    let without_tag = |name: &Name| match name {
+        Name::Field(_, word) => Name::Field(String::new(), word.clone()),
+        other => other.clone(),
+    };
+    let [old, new] = [before, now].map(|names| names.iter().map(without_tag).collect::<Vec<_>>());
+    let mut pairs = Vec::new();
+    for change in similar::capture_diff_slices(Algorithm::Patience, &old, &new) {
+        let DiffOp::Replace { .. } = change else { continue };
+        let gone = &before[change.old_range()];
+        let come = &now[change.new_range()];
+        if gone.len() != come.len() || gone.iter().zip(come).any(|(a, b)| discriminant(a) != discriminant(b)) {
+            let help = "rename first and import the header, then add and remove declarations";
+            return Err(miette!(
+                code = "bad_annotation",
+                help = help,
+                "it cannot be told what became of `{}`",
+                gone[0]
+            ));
+        }
+        pairs.extend(gone.iter().zip(come));
+    }
+    Ok(pairs)
 }
 
 impl Naming {
@@ -78,30 +106,21 @@ impl Naming {
     pub fn follow_header(&mut self) -> Result<Annotations> {
         let before: Vec<_> = self.record.names.iter().map(|name| Name::read(name)).collect();
         let now = self.sources.declared().map_err(refusal)?;
-        // A struct's new name does not make its fields new.
-        let spelling = |name: &Name| (std::mem::discriminant(name), name.word().to_owned());
-        let [old, new] =
-            [&before, &now].map(|names| names.iter().map(|name| format!("{:?}", spelling(name))).collect::<Vec<_>>());
         let mut undone = BTreeMap::new();
         let mut words = BTreeMap::new();
-        for change in similar::capture_diff_slices(Algorithm::Patience, &old, &new) {
-            let DiffOp::Replace { old_index, old_len, new_index, new_len } = change else { continue };
-            let is_paired = old_len == new_len
-                && (0..old_len).all(|it| spelling(&before[old_index + it]).0 == spelling(&now[new_index + it]).0);
-            if !is_paired {
-                let help = "rename first and import the header, then add and remove declarations";
-                let lost = &before[old_index];
-                return Err(miette!(code = "bad_annotation", help = help, "it cannot be told what became of `{lost}`"));
+        for (old, new) in renamed(&before, &now)? {
+            if now.iter().filter(|name| *name == new).count() > 1 {
+                return Err(refusal(format!("`{}` is taken", new.word())));
             }
-            for (place, old) in (new_index..).zip(&before[old_index..old_index + old_len]) {
-                if !matches!(old, Name::Field(..)) && !self.is_used(old.word()) && self.is_used(now[place].word()) {
-                    continue;
-                }
-                undone.insert(place, old.word().to_owned());
-                words.insert(old.clone(), now[place].word().to_owned());
+            let is_carried = !matches!(old, Name::Field(..)) && !self.is_used(old.word()) && self.is_used(new.word());
+            if !is_carried {
+                undone.insert(new.clone(), old.word().to_owned());
+                words.insert(old.clone(), new.word().to_owned());
             }
         }
+        // The header gets its old names back, and is then renamed with the rest.
         self.sources.redeclare(&undone).map_err(refusal)?;
+        self.record.names = names_in(&self.sources)?;
         let mut addition = Annotations::default();
         for (address, symbol) in self.symbols() {
             if let Some(word) = words.get(&Name::Symbol(symbol)) {
@@ -141,6 +160,9 @@ impl Naming {
 
     fn rename(&mut self, mut words: BTreeMap<Name, String>) -> Result<()> {
         words.retain(|name, word| name.word() != word);
+        if words.is_empty() {
+            return Ok(());
+        }
         let linked: String = LINKERS.iter().flat_map(|file| std::fs::read_to_string(self.folder.join(file))).collect();
         for name in words.keys() {
             let is_known = |word: &str| word == name.word();
@@ -156,7 +178,11 @@ impl Naming {
             }
             self.is_annotated &= matches!(name, Name::Symbol(_));
         }
-        self.sources.rename(&words).map_err(refusal)
+        self.sources.rename(&words).map_err(refusal)?;
+        for name in &mut self.record.names {
+            *name = Name::read(name).after(&words).to_string();
+        }
+        Ok(())
     }
 
     /// What to do about the types and variables that the sources do not show.
@@ -179,8 +205,9 @@ impl Naming {
         if self.is_annotated && self.record.sources == sources_digest(&self.stored) {
             self.record.sources = sources_digest(&self.sources);
         }
-        self.record.names = names_in(&self.sources)?;
-        self.record.write(&self.folder)?;
+        if Record::read(&self.folder)?.as_ref() != Some(&self.record) {
+            self.record.write(&self.folder)?;
+        }
         Ok(count)
     }
 }

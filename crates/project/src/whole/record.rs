@@ -15,7 +15,7 @@ use super::unwritable;
 pub(super) const RECORD: &str = "generated.toml";
 const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Record {
     format: u32,

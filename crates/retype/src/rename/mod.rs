@@ -43,6 +43,15 @@ impl Name {
         word
     }
 
+    /// What it is called once each of `words` has been given.
+    pub fn after(&self, words: &BTreeMap<Name, String>) -> Self {
+        let word = |name: &Self| words.get(name).map_or(name.word(), String::as_str).to_owned();
+        match self {
+            Self::Field(tag, _) => Self::Field(word(&Self::Struct(tag.clone())), word(self)),
+            _ => self.with_word(&word(self)),
+        }
+    }
+
     pub fn with_word(&self, word: &str) -> Self {
         match self {
             Self::Symbol(_) => Self::Symbol(word.into()),
@@ -72,14 +81,16 @@ fn line_of(text: &str, mention: &Mention) -> usize {
     text[..mention.place.start].matches('\n').count() + 1
 }
 
-/// `text` with each of `places`, which are in order, replaced by its word.
-fn replaced(text: &str, places: &[(&Mention, &str)]) -> String {
+/// `text` with the new word for each of its mentions that has one.
+fn replaced(text: &str, mentions: &[Mention], words: &BTreeMap<Name, String>) -> String {
     let mut changed = String::new();
     let mut done = 0;
-    for (mention, word) in places {
-        changed += &text[done..mention.place.start];
-        changed += word;
-        done = mention.place.end;
+    for mention in mentions {
+        if let Some(word) = mention.name().and_then(|name| words.get(name)) {
+            changed += &text[done..mention.place.start];
+            changed += word;
+            done = mention.place.end;
+        }
     }
     changed + &text[done..]
 }
@@ -91,12 +102,10 @@ impl Sources {
         Ok(mentions.iter().filter_map(Mention::declared).cloned().collect())
     }
 
-    /// Gives some of [`Self::declared`], by their places there, other words. Nothing else changes.
-    pub fn redeclare(&mut self, words: &BTreeMap<usize, String>) -> Result<(), String> {
+    /// Gives each name its new word in the header alone, whatever that makes of the code.
+    pub fn redeclare(&mut self, words: &BTreeMap<Name, String>) -> Result<(), String> {
         let mentions = Scan::default().read(&self.header)?;
-        let declarations = mentions.iter().filter(|mention| mention.declared().is_some()).enumerate();
-        let places: Vec<_> = declarations.filter_map(|(place, it)| Some((it, words.get(&place)?.as_str()))).collect();
-        self.header = replaced(&self.header, &places);
+        self.header = replaced(&self.header, &mentions, words);
         Ok(())
     }
 
@@ -125,11 +134,7 @@ impl Sources {
                 }
             }
         }
-        let mut texts = Vec::new();
-        for (_, text, mentions) in &read {
-            let places: Vec<_> = mentions.iter().filter_map(|it| Some((it, words.get(it.name()?)?.as_str()))).collect();
-            texts.push(replaced(text, &places));
-        }
+        let texts: Vec<_> = read.iter().map(|(_, text, mentions)| replaced(text, mentions, words)).collect();
         for (own, new) in [&mut self.header].into_iter().chain(self.files.values_mut()).zip(texts) {
             *own = new;
         }

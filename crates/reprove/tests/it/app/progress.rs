@@ -75,7 +75,7 @@ fn a_function_that_differs_in_its_place_is_not_made_good_by_another_check() {
     let bench = shop();
     bench.json(&["rebuild", "libshop.so", "--out", "whole"], 0);
     let file = functions_file(&bench, "whole");
-    bench.write(&file, bench.read(&file).replacen("return 0u;", "return 1u;", 1));
+    bench.write(&file, bench.read(&file).replacen("return 0;", "return 1;", 1));
     let inside = |line: &str| {
         let mut command = bench.command(&line.split(' ').collect::<Vec<_>>());
         command.current_dir(bench.path("whole")).output().unwrap().status.code()

@@ -39,7 +39,7 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
 
     let file = functions_file(&bench, "libshop-rebuild");
     let before = bench.read(&file);
-    edit(&mut tab, "return 0u;", "return 1u;");
+    edit(&mut tab, "return 0;", "return 1;");
     tab.press("3", ALT);
     tab.click(".functions td", "total");
     tab.sees(".if-unsaved", "not saved");
@@ -47,11 +47,11 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
     tab.press("s", CONTROL);
     tab.sees(".judged .status", "differs");
     assert_eq!(tab.count(".pair mark"), 2);
-    assert_eq!(bench.read(&file), before.replacen("return 0u;", "return 1u;", 1));
+    assert_eq!(bench.read(&file), before.replacen("return 0;", "return 1;", 1));
     tab.sees("#job", "2 verified, 1 differs");
     tab.look("counterexample");
 
-    edit(&mut tab, "return 1u;", "return nothing;");
+    edit(&mut tab, "return 1;", "return nothing;");
     tab.click("button", "Save and check");
     tab.sees(".outcome .failure", "nothing");
     tab.sees(".bench > header", "failed");
@@ -61,7 +61,7 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
     tab.click("button", "Save and check");
     tab.sees(".judged", "proved");
     tab.sees("#job", "3 verified");
-    assert_eq!(bench.read(&file), before.replacen("return 0u;", "return 0; // no goods", 1));
+    assert_eq!(bench.read(&file), before.replacen("return 0;", "return 0; // no goods", 1));
 
     tab.click(".parts a", "program.h");
     tab.until("byId('editor')?.value.includes('#pragma once')");
@@ -85,7 +85,7 @@ fn an_edit_overwrites_nothing_and_a_source_that_is_gone_is_named() {
     tab.sees("#notes", "takes out the address comment");
 
     edit(&mut tab, "function", "mine\n// FUNCTION");
-    let theirs = bench.read(&file).replace("/ 10)", "/ 10) /* theirs */");
+    let theirs = bench.read(&file).replace("/ 10;", "/ 10; /* theirs */");
     bench.write(&file, &theirs);
     tab.press("s", CONTROL);
     tab.sees("#notes", "has changed since it was opened here");

@@ -42,7 +42,7 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
     let file = functions_file(&bench, "libshop-rebuild");
     let before = bench.read(&file);
     tmux.press(&["e"]);
-    replace_last_statement(&tmux, "    return 1u;");
+    replace_last_statement(&tmux, "    return 1;");
     tmux.press(&["C-c", "C-d"]);
     tmux.shows("Leaving loses 1 edit not saved");
     tmux.enter("/work total");
@@ -50,7 +50,7 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
     assert_eq!(bench.read(&file), before);
     tmux.press(&["C-s"]);
     assert_contains(tmux.shows("total  ✗ differs"), "Counterexample");
-    assert_eq!(bench.read(&file), before.replacen("return 0u;", "return 1u;", 1));
+    assert_eq!(bench.read(&file), before.replacen("return 0;", "return 1;", 1));
     tmux.look("counterexample");
 
     tmux.press(&["e"]);
@@ -61,7 +61,7 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
     replace_last_statement(&tmux, "    return 0;");
     tmux.press(&["C-s"]);
     tmux.shows("total  ✓ verified, proved");
-    assert_eq!(bench.read(&file), before.replacen("return 0u;", "return 0;", 1));
+    assert_eq!(bench.read(&file), before);
 
     bench.write(&file, before);
     tmux.press(&["C-c"]);

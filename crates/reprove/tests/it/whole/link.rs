@@ -69,3 +69,42 @@ fn a_name_keeps_its_default_version_beside_an_older_one() {
     assert_contains(exports("library.so"), "up@@B");
     assert_eq!(exports("out/build/library.so"), exports("library.so"));
 }
+
+#[test]
+fn what_is_linked_under_a_name_of_the_originals_must_be_what_is_checked() {
+    let bench = Bench::new();
+    bench.write(
+        "library.c",
+        "static long calls;
+        static __attribute__((noinline)) int twice(int x) { return x * 0x4b; }
+        int api(int x) { calls++; return twice(x) + 1; }
+        long count(void) { return calls; }",
+    );
+    bench.shell("cc -O2 -shared -fPIC -s library.c -o library.so");
+    rebuild(&bench, "./library.so", &[]);
+    let path = bench.shell("grep -l 'sub_' out/src/*.c").trim().to_owned();
+    let text = bench.read(&path);
+    let word = |start: &str| text.split([' ', '(', '+', ';']).find(|word| word.starts_with(start)).unwrap();
+    let [function, global] = ["sub_", "data_"].map(word);
+    let comment = format!("// FUNCTION: LIBRARY 0x{}\n", &function["sub_".len()..]);
+    assert_contains(&text, &comment);
+
+    let wrong = text.replace("75", "76");
+    let own_counter = text.replace(&format!("{global}++"), "counter++").replacen('\n', "\nstatic long counter;\n", 1);
+    for (edited, symbols, name) in [
+        (wrong.replace(&comment, ""), String::new(), function),
+        (wrong.replace(&comment, &comment.replace("FUNCTION", "LIBRARY")), String::new(), function),
+        (
+            wrong.replace(&comment, &format!("{comment}i32 decoy(i32 x) {{ return x * 75; }}\n")),
+            String::new(),
+            function,
+        ),
+        (own_counter.replace("static long", "long"), format!("counter = 0x{}", &global["data_".len()..]), "counter"),
+    ] {
+        bench.write(&path, edited);
+        bench.write("out/symbols.txt", symbols);
+        let (exit, rechecked) = inside(&bench, &["recheck"]);
+        assert_eq!(exit, Some(1), "{rechecked}");
+        assert_contains(&rechecked["link"]["reason"], &format!("the checks take `{name}`"));
+    }
+}

@@ -98,10 +98,11 @@ fn a_new_name_reaches_every_use_and_breaks_no_check() {
     assert_eq!(code(&bench), before);
 
     bench.shell(
-        "sed -i 's/ worth(/ value(/; s/i32 field_8;/i32 count;/; s/define calls/define visits/' out/src/program.h",
+        "sed -i 's/ worth(/ value(/; s/i32 field_8;/i32 count;/; s/define calls/define visits/; s/struct item/struct line/' out/src/program.h",
     );
+    annotate(&bench, &["describe", "--comment", "Says what it is."], 0);
     annotate(&bench, &["--import", "src/program.h"], 0);
-    for part in ["value(rec1", "visits++", "rec1->count"] {
+    for part in ["value(rec1", "visits++", "rec1->count", "struct line *rec1"] {
         assert_contains(code(&bench), part);
     }
     assert_contains(&annotate(&bench, &[], 0)["annotations"], "visits");
