@@ -24,8 +24,8 @@ struct Linked {
     world: World,
     dynamic: Dynamic,
     startup: Startup,
-    /// For a rebuild: where the original has each of its symbols that stands under an address comment.
-    meant: Option<BTreeMap<u64, u64>>,
+    /// For a rebuild: where the original has each of its symbols that stands under an address comment, and its size.
+    meant: Option<BTreeMap<u64, (u64, u64)>>,
     /// For a rebuild: each symbol that it defines.
     defined: Vec<(String, u64)>,
 }
@@ -84,7 +84,7 @@ impl Linked {
             linked.defined.push((name.to_owned(), address));
             // A symbol that C cannot spell is given to a C name by a label.
             match names.get(name).or_else(|| names.get(&crate::names::identifier(name))) {
-                Some(original) => _ = meant.insert(address, *original),
+                Some(original) => _ = meant.insert(address, (*original, symbol.size())),
                 None if CRTBEGIN.contains(&name) => _ = linked.startup.functions.insert(address),
                 None => {}
             }
@@ -146,7 +146,9 @@ impl Linked {
         }
         let Some(meant) = &self.meant else { return format!("{:#x}", world.original.shown(pointer)) };
         match meant.range(..=pointer).next_back() {
-            Some((start, original)) if *start == pointer || !world.original.memory.is_code(pointer) => {
+            Some((start, (original, size)))
+                if *start == pointer || pointer - start <= *size && !world.original.memory.is_code(pointer) =>
+            {
                 format!("{:#x}", original + (pointer - start))
             }
             _ => format!("{}, which has no address comment,", world.label(pointer)),

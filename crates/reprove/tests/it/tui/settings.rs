@@ -63,7 +63,8 @@ fn the_first_run_leads_to_a_task_whose_reply_streams_in_and_the_key_is_never_sho
     tmux.enter("str");
     let checks = tmux.shows("[ Start ]");
     assert!(checks.contains("✓ ok") && checks.contains("the key lasts until you leave"), "{checks}");
-    tmux.press(&["Down", "Down", "Down", "Down"]);
+    // The models come last, after however many tools there are.
+    tmux.press(&["Down"; 40]);
     assert_contains(tmux.shows("strong called a tool"), "small called a tool");
     tmux.press(&["Tab", "Enter"]);
     tmux.shows("New task");

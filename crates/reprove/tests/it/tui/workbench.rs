@@ -63,7 +63,7 @@ fn a_whole_file_is_rebuilt_and_a_function_of_it_edited_until_it_is_proved_again(
     tmux.shows("total  ✓ verified, proved");
     assert_eq!(bench.read(&file), before);
 
-    bench.write(&file, before);
+    bench.write(&file, before.replacen("return 0;", "return 1 - 1;", 1));
     tmux.press(&["C-c"]);
     tmux.enter("/work total");
     assert_contains(tmux.shows("total  ! stale"), "! stale, was verified");
