@@ -117,6 +117,8 @@ impl Body {
         let earlier = &self.ops[self.instruction(index).start..index];
         match earlier.iter().rfind(|op| op.output().is_none_or(|out| out.overlaps(slot)))? {
             Op::Compute { kind: super::op::Kind::Copy, out, a, .. } if *out == slot => a.number(),
+            // As the count of a shift is masked.
+            Op::Compute { kind: super::op::Kind::And, out, a, b } if *out == slot => Some(a.number()? & b.number()?),
             _ => None,
         }
     }

@@ -16,6 +16,7 @@ use crate::world::World;
 const MOST_TERMS: usize = 60_000;
 /// A goal is sought at no more than this many of the times that its op runs.
 const OCCASIONS: usize = 2;
+const SMALL_INDEX: u128 = 3;
 
 /// Something to ask the solver for.
 pub struct Wish {
@@ -189,6 +190,13 @@ impl Watcher for Follower<'_> {
             let y = known[1].unwrap_or_else(|| self.terms.constant(y, b.bits()));
             for goal in self.open_goals(at) {
                 let truth = meets(self.world, &mut self.terms, (at.body, at.index), self.goals.all[goal].aim, [x, y]);
+                // What is scaled is mostly an index, and the original comes through only with a small one.
+                if self.goals.all[goal].is_scaling() {
+                    let bound = self.terms.constant(SMALL_INDEX, a.bits());
+                    let is_small = self.terms.less(Kind::Less, x, bound);
+                    let truth = self.terms.and(truth, is_small);
+                    self.wish(Some(goal), truth);
+                }
                 self.wish(Some(goal), truth);
             }
             term = Some(self.terms.apply(kind, x, y, u32::from(out.size) * 8));

@@ -49,6 +49,11 @@ impl Goal {
         self.body.addresses[self.index]
     }
 
+    /// Whether it is that some state scales a value other than 0.
+    pub fn is_scaling(&self) -> bool {
+        unscaled(&self.body, self.index).map(Aim::Acts) == Some(self.aim)
+    }
+
     /// The op that stands in for the real one, where this is planted as a fault.
     pub fn fault(&self) -> Option<Op> {
         match (self.aim, self.body.ops[self.index]) {
@@ -105,8 +110,16 @@ impl Goals {
             if counts {
                 aims.extend(faults(&body, index, is_in_loop));
             }
+            for (_, is_required) in &mut aims {
+                *is_required = *is_required && counts && !is_inner_work(&body, index);
+            }
+            if counts
+                && side == ORIGINAL
+                && let Some(op) = unscaled(&body, index)
+            {
+                aims.push((Aim::Acts(op), true));
+            }
             for (aim, is_required) in aims {
-                let is_required = is_required && counts && !is_inner_work(&body, index);
                 let body = body.clone();
                 self.all.push(Goal {
                     side,
@@ -166,6 +179,18 @@ fn ways(body: &Body, index: usize) -> Vec<(Aim, bool)> {
         _ => 0,
     };
     (0..count).map(|way| (Aim::Way(way), true)).collect()
+}
+
+/// An op that multiplies by a constant, with that left out. States in which an index is always 0 say nothing of its stride.
+fn unscaled(body: &Body, index: usize) -> Option<Op> {
+    let Op::Compute { kind, out, a, b } = body.ops[index] else { return None };
+    let least = match kind {
+        Kind::ShiftLeft => 1,
+        Kind::Multiply => 2,
+        _ => return None,
+    };
+    let scales = body.number(index, a).is_none() && body.number(index, b)? >= least;
+    scales.then_some(Op::Compute { kind: Kind::Copy, out, a, b })
 }
 
 /// The faults for one op, each with whether some state must make it act.

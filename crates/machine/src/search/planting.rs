@@ -35,6 +35,7 @@ impl Check {
         let goal = &self.goals.all[number];
         let change = match (goal.fault(), goal.body.ops[goal.index]) {
             (Some(Op::Nothing), _) => "its store dropped",
+            _ if goal.is_scaling() => "its scale left out",
             (Some(Op::Compute { kind, .. }), Op::Compute { kind: real, .. }) if kind == real => "a constant off by one",
             (Some(Op::Compute { .. }), _) if goal.is_required => "its comparison's edge moved",
             (Some(Op::Compute { kind: Kind::Add | Kind::Subtract | Kind::And | Kind::Or, .. }), _) => {

@@ -497,3 +497,21 @@ fn a_struct_whose_address_its_callee_takes_is_compared() {
     placed.verify(&placed.source, &[], 0);
     placed.wrong("folders * 3", "folders * 5");
 }
+
+#[test]
+fn a_stride_is_not_verified_by_states_whose_index_is_always_zero() {
+    let placed = Placed::new(
+        "struct state { short *head; unsigned size; int level, good; };
+        int f(struct state *s, const char *table) {
+            memset(s->head, 0, s->size);
+            s->good = *(const short *)(table + s->level * 16L);
+            return 0;
+        }",
+    );
+    let wrong = placed.source.replace("16L", "17L");
+    placed.bench.write("rebuild.c", format!("{HEADERS}{wrong}"));
+    let check = ["verify", "--original", "original.so", "--function", "f", "--rebuild", "rebuild.c"];
+    for seed in ["1", "2", "3", "4", "5", "6"] {
+        placed.bench.json(&[&check[..], &["--seed", seed, "--count", "1"]].concat(), 1);
+    }
+}
