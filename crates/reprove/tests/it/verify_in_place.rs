@@ -501,9 +501,9 @@ fn a_struct_whose_address_its_callee_takes_is_compared() {
 #[test]
 fn a_stride_is_not_verified_by_states_whose_index_is_always_zero() {
     let placed = Placed::new(
-        "struct state { short *head; unsigned size; int level, good; };
+        "struct state { short *head; unsigned size; long level; int good; };
         int f(struct state *s, const char *table) {
-            memset(s->head, 0, s->size);
+            if (s->size != 0x5eed1234) return -1;
             s->good = *(const short *)(table + s->level * 16L);
             return 0;
         }",
