@@ -190,7 +190,17 @@ fn unscaled(body: &Body, index: usize) -> Option<Op> {
         _ => return None,
     };
     let scales = body.number(index, a).is_none() && body.number(index, b)? >= least;
-    scales.then_some(Op::Compute { kind: Kind::Copy, out, a, b })
+    // A division shifts only to join the halves of its dividend.
+    let divides = |op: &Op| {
+        matches!(
+            op,
+            Op::Compute { kind: Kind::Divide | Kind::SignedDivide | Kind::Remainder | Kind::SignedRemainder, .. }
+        )
+    };
+    if !scales || body.ops[body.instruction(index)].iter().any(divides) {
+        return None;
+    }
+    Some(Op::Compute { kind: Kind::Copy, out, a, b })
 }
 
 /// The faults for one op, each with whether some state must make it act.
